@@ -1,0 +1,182 @@
+use std::ops::Range;
+
+use gimli::constants::*;
+
+use crate::{Cfa, Cpu, Frame, Register, Saved};
+
+/// Encodes frames as the instructions of an FDE, for the CIE of [`Writer`](super::Writer).
+///
+/// gimli can do this too, but it allocates, and takes longer than the agent does for a whole function.
+#[derive(Debug)]
+pub struct Program<'a> {
+    out: &'a mut Vec<u8>,
+    cpu: Cpu,
+    frame: Frame,
+    /// The code offset that the instructions so far have advanced to.
+    location: u32,
+    /// Where the last row ends.
+    covered: u32,
+    big_endian: bool,
+}
+
+impl<'a> Program<'a> {
+    /// A little-endian program for the start of a function. It is appended to `out`.
+    #[inline]
+    pub fn new(cpu: Cpu, out: &'a mut Vec<u8>) -> Self {
+        Self { out, cpu, frame: Frame::entry(cpu), location: 0, covered: 0, big_endian: false }
+    }
+
+    /// Sets the byte order.
+    #[must_use]
+    pub fn big_endian(self, big_endian: bool) -> Self {
+        Self { big_endian, ..self }
+    }
+
+    /// The instructions of the CIE, which lead to the frame at a function's entry.
+    pub(super) fn write_entry_frame(cpu: Cpu, out: &'a mut Vec<u8>) {
+        let blank = Frame::new(Cfa::Indirect(Register(0), 0, 0));
+        Self { frame: blank, ..Self::new(cpu, out) }.change_to(0, &Frame::entry(cpu));
+    }
+
+    /// Adds the frame for a stretch of code that lies beyond all earlier ones.
+    #[inline]
+    pub fn row(&mut self, range: Range<u32>, frame: &Frame) {
+        self.skip_to(range.start);
+        self.change_to(range.start, frame);
+        self.covered = range.end;
+    }
+
+    /// Ends the program for code of this size.
+    #[inline]
+    pub fn finish(mut self, code_size: u32) {
+        self.skip_to(code_size);
+    }
+
+    /// An FDE has no gaps, so code without a rule gets one that stops every unwinder.
+    #[inline]
+    fn skip_to(&mut self, offset: u32) {
+        if offset > self.covered {
+            let dead_end = self.frame.with(self.cpu.return_address(), Saved::Lost);
+            self.change_to(self.covered, &dead_end.with(self.cpu.stack_pointer(), Saved::Lost));
+        }
+    }
+
+    fn change_to(&mut self, offset: u32, next: &Frame) {
+        let current = self.frame;
+        if next.cfa != current.cfa {
+            self.advance(offset);
+            self.cfa(current.cfa, next.cfa);
+        }
+        for (register, saved) in current.changes(next) {
+            self.advance(offset);
+            self.register(register.0 as u8, saved);
+        }
+        if next.signed != current.signed {
+            self.advance(offset);
+            self.out.push(DW_CFA_AARCH64_negate_ra_state.0);
+        }
+        self.frame = *next;
+    }
+
+    #[inline]
+    fn advance(&mut self, offset: u32) {
+        let delta = offset.saturating_sub(self.location);
+        self.location += delta;
+        let (opcode, width) = match delta {
+            0 => return,
+            1..0x40 => return self.out.push(DW_CFA_advance_loc.0 | delta as u8),
+            0x40..0x100 => (DW_CFA_advance_loc1, 1),
+            0x100..0x10000 => (DW_CFA_advance_loc2, 2),
+            _ => (DW_CFA_advance_loc4, 4),
+        };
+        self.out.push(opcode.0);
+        super::write::put_integer(self.out, delta.into(), width, self.big_endian);
+    }
+
+    fn cfa(&mut self, current: Cfa, next: Cfa) {
+        match (current, next) {
+            (Cfa::Offset(was, _), Cfa::Offset(register, offset @ 0..)) if was == register => {
+                self.out.push(DW_CFA_def_cfa_offset.0);
+                self.unsigned(offset as u64);
+            }
+            (_, Cfa::Offset(register, offset @ 0..)) => {
+                self.out.push(DW_CFA_def_cfa.0);
+                self.unsigned(register.0.into());
+                self.unsigned(offset as u64);
+            }
+            (_, Cfa::Offset(register, offset)) => {
+                self.out.push(DW_CFA_def_cfa_sf.0);
+                self.unsigned(register.0.into());
+                self.signed(-i64::from(offset));
+            }
+            (_, Cfa::Indirect(register, offset, addend)) => {
+                self.out.push(DW_CFA_def_cfa_expression.0);
+                self.expression(register, offset, Some(addend));
+            }
+        }
+    }
+
+    fn register(&mut self, register: u8, saved: Saved) {
+        match saved {
+            Saved::Unchanged if self.cpu.abi().entry.get(Register(register.into())) == saved => {
+                self.out.push(DW_CFA_restore.0 | register);
+            }
+            Saved::Unchanged => self.out.extend([DW_CFA_same_value.0, register]),
+            Saved::Lost => self.out.extend([DW_CFA_undefined.0, register]),
+            Saved::AtCfa(offset @ ..=0) => {
+                self.out.push(DW_CFA_offset.0 | register);
+                self.unsigned(offset.unsigned_abs().into());
+            }
+            Saved::AtCfa(offset) => {
+                self.out.extend([DW_CFA_offset_extended_sf.0, register]);
+                self.signed(-i64::from(offset));
+            }
+            Saved::AtRegister(base, offset) => {
+                self.out.extend([DW_CFA_expression.0, register]);
+                self.expression(base, offset, None);
+            }
+            Saved::InRegister(other) => {
+                self.out.extend([DW_CFA_register.0, register]);
+                self.unsigned(other.0.into());
+            }
+        }
+    }
+
+    /// `register + offset`, or with an addend, `*(register + offset) + addend`.
+    fn expression(&mut self, register: Register, offset: i32, addend: Option<i32>) {
+        let length_at = self.out.len();
+        self.out.push(0);
+        if register.0 < 32 {
+            self.out.push(DW_OP_breg0.0 + register.0 as u8);
+        } else {
+            self.out.push(DW_OP_bregx.0);
+            self.unsigned(register.0.into());
+        }
+        self.signed(offset.into());
+        if let Some(addend) = addend {
+            self.out.push(DW_OP_deref.0);
+            if addend != 0 {
+                self.out.push(DW_OP_plus_uconst.0);
+                self.unsigned(i64::from(addend) as u64);
+            }
+        }
+        self.out[length_at] = (self.out.len() - length_at - 1) as u8;
+    }
+
+    #[inline]
+    fn unsigned(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.out.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.out.push(value as u8);
+    }
+
+    fn signed(&mut self, mut value: i64) {
+        while !(-0x40..0x40).contains(&value) {
+            self.out.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.out.push(value as u8 & 0x7f);
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds where records start, also after damage.
+
+use super::{Entry, Record, body};
+use crate::record::PREFIX_SIZE;
+use crate::{Endian, Error, ErrorKind};
+
+/// Linux gives out no larger process id.
+const PID_LIMIT: u32 = 1 << 22;
+/// A writer's unfinished group is at most lines, unwind tables, a load and a move.
+const GROUP_RECORDS: usize = 4;
+/// How many records of unknown kinds in a row are believed.
+const UNKNOWN_RUN: usize = 16;
+
+/// The records of a [`Dump`](super::Dump). Reading goes on after an error, and takes linear time.
+#[derive(Clone, Debug)]
+pub struct Records<'a> {
+    bytes: &'a [u8],
+    endian: Endian,
+    offset: usize,
+    /// The record at `offset`, if looking ahead has parsed it already.
+    parsed: Option<Entry<'a>>,
+    /// Where the zeros start that a writer has allocated and not yet filled.
+    zero_tail: usize,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(bytes: &'a [u8], endian: Endian, offset: usize) -> Self {
+        let zero_tail = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        Self { bytes, endian, offset, parsed: None, zero_tail }
+    }
+
+    /// The record at `offset`. Any bytes pass for an unknown record, so what follows has to vouch for it.
+    #[inline]
+    fn record(&self, offset: usize) -> Option<Entry<'a>> {
+        let first = body::parse(self.bytes, self.endian, offset)?;
+        let mut entry = first;
+        for _ in 0..UNKNOWN_RUN {
+            if !matches!(entry.record, Record::Unknown { .. }) || end(&entry) == self.bytes.len() {
+                return Some(first);
+            }
+            entry = body::parse(self.bytes, self.endian, end(&entry))?;
+        }
+        None
+    }
+
+    /// The record at `offset`, if it is too well-formed to be chance bytes inside another.
+    fn convincing_record(&self, offset: usize) -> Option<Entry<'a>> {
+        let entry = body::parse(self.bytes, self.endian, offset)?;
+        let convincing = match entry.record {
+            Record::Load(load) => {
+                let same_address = load.vma == load.code_addr || load.vma == 0;
+                load.pid < PID_LIMIT && load.code_addr != 0 && !load.code.is_empty() && same_address
+            }
+            Record::Move(moved) => moved.pid < PID_LIMIT && moved.code_size <= u32::MAX.into(),
+            Record::DebugInfo(info) => {
+                let first_address = self.endian.u64_at(self.bytes, offset + 32);
+                info.nr_entry() > 0
+                    && first_address.is_some_and(|first| first.abs_diff(info.code_addr()) < 1 << 24)
+            }
+            Record::UnwindingInfo(info) => info.eh_frame_hdr.first() == Some(&1),
+            Record::Close | Record::Unknown { .. } => false,
+        };
+        convincing.then_some(entry)
+    }
+
+    fn search(&self, from: usize, to: usize) -> Option<Entry<'a>> {
+        (from..to.min(self.zero_tail)).find_map(|offset| self.convincing_record(offset))
+    }
+
+    /// A writer that maps its dump stores a group's first size last. Until then the group is not part of
+    /// the dump, and what there is of it may be incomplete.
+    fn is_unfinished_group(&self, offset: usize) -> bool {
+        if self.endian.u32_at(self.bytes, offset + 4) != Some(0) {
+            return false;
+        }
+        let mut from = offset + 1;
+        for _ in 0..GROUP_RECORDS {
+            match self.search(from, self.zero_tail) {
+                None => return true,
+                Some(entry) if end(&entry) + PREFIX_SIZE > self.bytes.len() => return false,
+                Some(entry) => from = end(&entry),
+            }
+        }
+        false
+    }
+
+    fn skip_to(&mut self, next: Option<Entry<'a>>, kind: ErrorKind) -> Error {
+        let start = self.offset;
+        self.offset = next.map_or(self.bytes.len(), |entry| entry.offset as usize);
+        self.parsed = next;
+        Error { offset: start as u64, skipped: (self.offset - start) as u64, kind }
+    }
+
+    #[cold]
+    fn damage(&mut self) -> Option<Error> {
+        if self.is_unfinished_group(self.offset) {
+            self.offset = self.bytes.len();
+            return None;
+        }
+        let next = self.search(self.offset + 1, self.zero_tail);
+        let size = self.endian.u32_at(self.bytes, self.offset + 4);
+        let cut_off =
+            next.is_none() && size.is_none_or(|size| size as usize > self.bytes.len() - self.offset);
+        Some(self.skip_to(next, if cut_off { ErrorKind::Truncated } else { ErrorKind::Malformed }))
+    }
+}
+
+fn end(entry: &Entry<'_>) -> usize {
+    entry.offset as usize + entry.size as usize
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Entry<'a>, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.offset >= self.zero_tail {
+            return None;
+        }
+        let Some(entry) = self.parsed.take().or_else(|| self.record(self.offset)) else {
+            return self.damage().map(Err);
+        };
+        // A torn record still has a sound start. What gives it away is that no record follows it.
+        self.parsed = self.record(end(&entry));
+        if self.parsed.is_none()
+            && end(&entry) < self.zero_tail
+            && let Some(inside) = self.search(self.offset + 1, end(&entry))
+        {
+            return Some(Err(self.skip_to(Some(inside), ErrorKind::Torn)));
+        }
+        self.offset = end(&entry);
+        Some(Ok(entry))
+    }
+}

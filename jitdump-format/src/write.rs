@@ -1,0 +1,137 @@
+use crate::Endian;
+use crate::record::*;
+
+/// Where a [`Writer`] puts its bytes.
+pub trait Sink {
+    /// Appends `bytes`.
+    fn put(&mut self, bytes: &[u8]);
+}
+
+impl Sink for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl<S: Sink> Sink for &mut S {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        (**self).put(bytes);
+    }
+}
+
+/// Encodes a header and records, with no padding: readers disagree on where a padded load's code is.
+///
+/// The caller keeps each record under 4 GiB, and NULs out of names.
+#[derive(Debug)]
+pub struct Writer<S> {
+    sink: S,
+    endian: Endian,
+}
+
+impl<S: Sink> Writer<S> {
+    /// A writer that appends to `sink`.
+    #[inline]
+    pub fn new(sink: S, endian: Endian) -> Self {
+        Self { sink, endian }
+    }
+
+    /// Gives the sink back.
+    #[inline]
+    pub fn into_inner(self) -> S {
+        self.sink
+    }
+
+    /// Writes the file's header.
+    pub fn header(&mut self, header: &Header) {
+        for field in [MAGIC, header.version, Header::SIZE as u32, header.elf_mach, 0, header.pid] {
+            self.u32(field);
+        }
+        self.u64(header.timestamp);
+        self.u64(header.flags);
+    }
+
+    /// Writes a load.
+    #[inline]
+    pub fn load(&mut self, timestamp: u64, load: &Load<'_>) {
+        self.prefix(LOAD, Load::size_for(load.name.len(), load.code.len()), timestamp);
+        self.u32(load.pid);
+        self.u32(load.tid);
+        for field in [load.vma, load.code_addr, load.code.len() as u64, load.code_index] {
+            self.u64(field);
+        }
+        self.string(load.name);
+        self.sink.put(load.code);
+    }
+
+    /// Writes a move.
+    #[inline]
+    pub fn moved(&mut self, timestamp: u64, moved: &Move) {
+        self.prefix(MOVE, Move::SIZE, timestamp);
+        self.u32(moved.pid);
+        self.u32(moved.tid);
+        for field in [moved.vma, moved.old_code_addr, moved.new_code_addr, moved.code_size, moved.code_index]
+        {
+            self.u64(field);
+        }
+    }
+
+    /// Writes the source lines of the function that is about to be loaded at `code_addr`.
+    #[inline]
+    pub fn debug_info<'a>(
+        &mut self,
+        timestamp: u64,
+        code_addr: u64,
+        entries: impl Iterator<Item = DebugEntry<'a>> + Clone,
+    ) {
+        self.prefix(DEBUG_INFO, DebugEntry::record_size(entries.clone()), timestamp);
+        self.u64(code_addr);
+        self.u64(entries.clone().count() as u64);
+        for entry in entries {
+            self.u64(entry.code_addr);
+            self.u32(entry.line);
+            self.u32(entry.discrim);
+            self.string(entry.file);
+        }
+    }
+
+    /// Writes unwind tables in the order that perf reads, which is the reverse of the specification's.
+    #[inline]
+    pub fn unwinding_info(&mut self, timestamp: u64, info: &UnwindingInfo<'_>) {
+        self.prefix(UNWINDING_INFO, info.size(), timestamp);
+        self.u64((info.eh_frame.len() + info.eh_frame_hdr.len()) as u64);
+        self.u64(info.eh_frame_hdr.len() as u64);
+        self.u64(info.mapped_size);
+        self.sink.put(info.eh_frame);
+        self.sink.put(info.eh_frame_hdr);
+    }
+
+    /// Writes the record that ends a dump. It is optional, and perf reads nothing after it.
+    pub fn close(&mut self, timestamp: u64) {
+        self.prefix(CLOSE, PREFIX_SIZE, timestamp);
+    }
+
+    #[inline]
+    fn prefix(&mut self, id: u32, size: usize, timestamp: u64) {
+        self.u32(id);
+        self.u32(size as u32);
+        self.u64(timestamp);
+    }
+
+    #[inline]
+    fn string(&mut self, text: &[u8]) {
+        self.sink.put(text);
+        self.sink.put(&[0]);
+    }
+
+    #[inline]
+    fn u32(&mut self, value: u32) {
+        self.sink.put(&self.endian.u32_bytes(value));
+    }
+
+    #[inline]
+    fn u64(&mut self, value: u64) {
+        self.sink.put(&self.endian.u64_bytes(value));
+    }
+}

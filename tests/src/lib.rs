@@ -1,0 +1,11 @@
+//! What the tests share: finding tools, running them in a scratch directory, and reading perf's stacks.
+
+mod perf;
+mod scratch;
+mod stacks;
+mod tools;
+
+pub use perf::Perf;
+pub use scratch::{Run, Scratch};
+pub use stacks::{Sample, Score};
+pub use tools::{built, corpus, project, tool};

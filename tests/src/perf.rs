@@ -1,0 +1,39 @@
+use std::process::Command;
+
+use crate::{Run, Sample, Scratch, tool};
+
+/// One of the builds of perf that `scripts/install-perfs` makes, by version and unwinder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Perf(pub &'static str);
+
+impl Perf {
+    /// Debian's own. Every other build reads what it records.
+    pub const DEBIAN: Self = Self("6.1-libunwind");
+    /// The newest with libunwind.
+    pub const LIBUNWIND: Self = Self("6.12-libunwind");
+    /// The newest with libdw.
+    pub const LIBDW: Self = Self("6.12-libdw");
+    /// All five.
+    pub const ALL: [Self; 5] =
+        [Self::DEBIAN, Self("6.1-libdw"), Self("6.3-libunwind"), Self::LIBUNWIND, Self::LIBDW];
+
+    /// This perf, to run in `scratch`.
+    pub fn command(self, scratch: &Scratch) -> Command {
+        scratch.command(tool(&format!("perfs/perf-{}", self.0)))
+    }
+
+    /// `perf record` into `perf.data`, with `options` such as `-k 1 --call-graph dwarf`. The program to
+    /// record is still to be added.
+    pub fn record(self, scratch: &Scratch, options: &str) -> Command {
+        let mut command = self.command(scratch);
+        command.args("record -N --no-bpf-event -e cpu-clock:u -F 999 -o perf.data".split(' '));
+        command.args(options.split_whitespace()).arg("--");
+        command
+    }
+
+    /// The samples of a recording, with the stacks that this perf shows.
+    pub fn samples(self, scratch: &Scratch, recording: &str) -> Vec<Sample> {
+        let options = "script --ns --no-inline --max-stack 4096 -F pid,time,ip,sym -i";
+        Sample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
+    }
+}

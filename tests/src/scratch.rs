@@ -1,0 +1,84 @@
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{built, project};
+
+/// A test's own directory, which is the working directory, `HOME` and `JITPERF_DIR` of its commands.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    /// Makes the directory. It is removed afterwards unless `JITPERF_KEEP` is set.
+    #[allow(clippy::new_without_default, reason = "it touches the disk")]
+    pub fn new() -> Self {
+        let keep = std::env::var_os("JITPERF_KEEP").is_some();
+        let directory = tempfile::Builder::new().prefix("jitperf-test-").disable_cleanup(keep).tempdir();
+        Self(directory.expect("a temporary directory"))
+    }
+
+    /// The directory.
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// A path in the directory.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root().join(name)
+    }
+
+    /// A command that runs here, where perf's build-id cache has no other test's files.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.root()).stdin(Stdio::null());
+        command.env("HOME", self.root()).env("JITPERF_DIR", self.root()).env("DEBUGINFOD_URLS", "");
+        command
+    }
+
+    /// The `jitperf` command.
+    pub fn jitperf(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(built("jitperf"));
+        command.args(arguments);
+        command
+    }
+
+    /// Compiles a C file of the project into this directory.
+    pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
+        let source = project(source);
+        let program = self.path(source.file_stem().expect("a file name"));
+        self.command("gcc")
+            .args(["-O1", "-g", "-Wall", "-o"])
+            .args([&program, &source])
+            .args(flags)
+            .succeed();
+        program
+    }
+}
+
+/// Runs a command to its end.
+pub trait Run {
+    /// Its output, whatever its status. A program that cannot start fails the test.
+    fn finish(&mut self) -> Output;
+
+    /// Its standard output. Any status but 0 fails the test.
+    fn succeed(&mut self) -> String;
+}
+
+impl Run for Command {
+    #[track_caller]
+    fn finish(&mut self) -> Output {
+        match self.output() {
+            Ok(output) => output,
+            Err(error) => panic!("{self:?} did not start ({error}): run scripts/install-tools"),
+        }
+    }
+
+    #[track_caller]
+    fn succeed(&mut self) -> String {
+        let output = self.finish();
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        assert!(output.status.success(), "{self:?}: {}\n{stdout:.2000}\n{stderr:.4000}", output.status);
+        stdout.into_owned()
+    }
+}
