@@ -1,0 +1,1 @@
+//! Logs a JIT's code for Linux profilers, from inside its process.

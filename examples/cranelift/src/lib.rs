@@ -1,0 +1,1 @@
+//! A Cranelift JIT.

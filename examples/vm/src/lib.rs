@@ -1,0 +1,1 @@
+//! A small VM with a hand-written JIT.

@@ -1,0 +1,1 @@
+//! Writes ELF shared objects for JIT-compiled functions.

@@ -1,0 +1,1 @@
+//! Derives unwind rules from a function's machine code.

@@ -1,0 +1,1 @@
+//! Samples a program with perf_event_open.

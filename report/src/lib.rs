@@ -1,0 +1,1 @@
+//! Flame graphs, Firefox Profiler files and pprof from a jitperf profile.

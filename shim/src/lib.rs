@@ -1,0 +1,1 @@
+//! A preloaded library that logs the code of unmodified runtimes.
