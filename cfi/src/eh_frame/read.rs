@@ -75,10 +75,8 @@ impl<'a> Table<'a> {
         let offset_of = |at: u64| at.saturating_sub(address).min(size.into()) as u32;
         let mut context = UnwindContext::<usize, OnStack>::new_in();
         let mut done = None;
-        self.entries(cpu, |section, fde| {
-            if offset_of(fde.initial_address()) == offset_of(fde.end_address()) {
-                return Ok(());
-            }
+        let covers = |fde: &Entry<'_>| offset_of(fde.initial_address()) != offset_of(fde.end_address());
+        self.entries_by_address(cpu, covers, |section, fde| {
             let done = done.get_or_insert(0);
             let invalid = |error| table_error(fde.offset(), error);
             let bases = self.bases();
@@ -99,6 +97,31 @@ impl<'a> Table<'a> {
 
     fn bases(&self) -> BaseAddresses {
         BaseAddresses::default().set_eh_frame(self.address).set_text(0).set_got(0)
+    }
+
+    /// Visits the `wanted` FDEs by ascending address, or in the table's order if they are too many to sort
+    /// on the stack.
+    fn entries_by_address(
+        &self,
+        cpu: Cpu,
+        wanted: impl Fn(&Entry<'a>) -> bool,
+        mut visit: impl FnMut(&EhFrame<Slice<'a>>, &Entry<'a>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (mut found, mut count) = ([(0, 0); 32], 0);
+        self.entries(cpu, |_, fde| {
+            if wanted(fde) {
+                if let Some(slot) = found.get_mut(count) {
+                    *slot = (fde.initial_address(), fde.offset());
+                }
+                count += 1;
+            }
+            Ok(())
+        })?;
+        let Some(found) = found.get_mut(..count) else {
+            return self.entries(cpu, |section, fde| if wanted(fde) { visit(section, fde) } else { Ok(()) });
+        };
+        found.sort_unstable();
+        found.iter().try_for_each(|&(_, offset)| self.only(offset).entries(cpu, &mut visit))
     }
 
     fn entries(
