@@ -1,1 +1,60 @@
-//! Derives unwind rules from a function's machine code.
+//! Derives unwind rules from a function's machine code, for x86-64, i686 and aarch64.
+//!
+//! The code is run on symbols in place of values, along every path, to learn where the return address and the
+//! caller's registers are at each instruction. Where the code leaves that open, there is no rule.
+//!
+//! ```
+//! use jitperf_cfi::{Cfa, Cpu, x86_64::RSP};
+//!
+//! let code = [0x53, 0xff, 0xd0, 0x5b, 0xc3]; // push rbx; call rax; pop rbx; ret
+//! let rules = jitperf_infer::analyse(Cpu::X86_64, &code, 0x1000, None).rules;
+//! assert_eq!(rules.at(1).unwrap().cfa, Cfa::Offset(RSP, 16));
+//! ```
+#![forbid(unsafe_code)]
+
+mod aarch64;
+mod instruction;
+mod listing;
+mod rules;
+mod search;
+mod state;
+mod x86;
+
+use jitperf_cfi::{Cpu, Rules};
+
+use crate::instruction::{Convention, Decode};
+use crate::listing::Listing;
+
+/// Larger code gets no derived rules. Up to this size, time and memory grow linearly.
+pub const MAX_CODE_SIZE: usize = 2 << 20;
+
+/// What [`analyse`] found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// The best rules for the code.
+    pub rules: Rules,
+    /// The first code offset at which the producer's rules are provably wrong, and stay so in `rules`.
+    pub contradiction: Option<u32>,
+}
+
+/// The rules for `code`, which runs at `address`.
+///
+/// The producer's rules win. Derived rules fill their gaps, and replace them only where they go on describing a
+/// frame that the code has taken down. The code may be any bytes.
+pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) -> Analysis {
+    let Some(abi) = Convention::of(cpu).filter(|_| (1..=MAX_CODE_SIZE).contains(&code.len())) else {
+        return Analysis { rules: producer.cloned().unwrap_or_default(), contradiction: None };
+    };
+    let decoder: &mut dyn Decode = match cpu {
+        Cpu::Aarch64 => &mut aarch64::Decoder(code),
+        _ => &mut x86::Decoder::new(abi, code, address),
+    };
+    let size = code.len() as u32;
+    let listing = &Listing::new(decoder, size, abi.instruction_alignment);
+    let code = rules::Code { abi, listing, findings: &search::search(abi, listing), size };
+    match producer.filter(|rules| !rules.rows().is_empty()) {
+        Some(producer) => code.merged_with(producer),
+        None => Analysis { rules: code.derived(), contradiction: None },
+    }
+}

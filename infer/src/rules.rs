@@ -1,0 +1,101 @@
+//! Turns the states into rules, and merges them with the producer's.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use jitperf_cfi::{Cfa, Frame, Rules};
+
+use crate::Analysis;
+use crate::instruction::{Convention, Flow};
+use crate::listing::Listing;
+use crate::search::Finding;
+use crate::state::{State, Verdict};
+
+/// Code this short may be a stand-in, such as the pointer that CPython 3.15 logs, and decode well by chance.
+const STAND_IN_SIZE: u32 = 16;
+
+pub(crate) struct Code<'a> {
+    pub(crate) abi: &'static Convention,
+    pub(crate) listing: &'a Listing,
+    pub(crate) findings: &'a [Option<Finding>],
+    pub(crate) size: u32,
+}
+
+impl Code<'_> {
+    /// Calls `visit` for each instruction that has a state.
+    fn each_state(&self, mut visit: impl FnMut(Range<u32>, &State, &Finding)) {
+        for (block, finding) in self.findings.iter().enumerate() {
+            let Some(finding) = finding else { continue };
+            let mut state = State::clone(&finding.state);
+            for instruction in self.listing.instructions(block) {
+                match instruction.flow {
+                    Flow::Invalid => break,
+                    // The rule of a call must also hold while the callee runs.
+                    Flow::Call(_) => state.call(),
+                    _ => {}
+                }
+                visit(instruction.bytes.clone(), &state, finding);
+                state.execute(self.listing.effects(instruction), instruction.bytes.start);
+            }
+        }
+    }
+
+    pub(crate) fn derived(&self) -> Rules {
+        let mut rules = Rules::default();
+        self.each_state(|bytes, state, finding| {
+            let uses_frame_pointer = |frame: &Frame| matches!(frame.cfa, Cfa::Offset(anchor, _) if anchor.0 == u16::from(self.abi.fp));
+            if let Some(frame) = state.rule().filter(|frame| !finding.in_doubt || uses_frame_pointer(frame)) {
+                rules.push(bytes, &frame);
+            }
+        });
+        rules
+    }
+
+    /// The producer's rules, with derived ones in their gaps and in the epilogues that they leave out.
+    pub(crate) fn merged_with(&self, producer: &Rules) -> Analysis {
+        let derived = self.derived();
+        let explained: u32 = derived.rows().iter().map(|(bytes, _)| bytes.end - bytes.start).sum();
+        if self.size <= STAND_IN_SIZE && explained < self.size {
+            return Analysis { rules: producer.clone(), contradiction: None };
+        }
+
+        let (mut epilogues, mut contradiction) = (Rules::default(), None);
+        // A rule that outlives its frame has been right before.
+        let mut were_right = HashSet::new();
+        let key = |frame: &Frame| match frame.cfa {
+            Cfa::Offset(anchor, offset) => Some((anchor, offset)),
+            _ => None,
+        };
+        self.each_state(|bytes, state, finding| {
+            let (Some(theirs), Some(ours)) = (producer.at(bytes.start), derived.at(bytes.start)) else {
+                return;
+            };
+            match state.judge(theirs) {
+                Verdict::Right => _ = were_right.insert(key(theirs)),
+                _ if !finding.proven => {}
+                Verdict::FrameIsGone if were_right.contains(&key(theirs)) => epilogues.push(bytes, ours),
+                Verdict::FrameIsGone | Verdict::Wrong => _ = contradiction.get_or_insert(bytes.start),
+                Verdict::Unknown => {}
+            }
+        });
+        Analysis { rules: overlay(&epilogues, &overlay(producer, &derived)), contradiction }
+    }
+}
+
+/// The rules of `top`, and those of `bottom` where it has none.
+fn overlay(top: &Rules, bottom: &Rules) -> Rules {
+    let mut rules = Rules::default();
+    let mut below = bottom.rows().iter().peekable();
+    for (bytes, frame) in top.rows() {
+        while let Some((lower, frame)) = below.peek() {
+            rules.push(lower.start..lower.end.min(bytes.start), frame);
+            if lower.end > bytes.start {
+                break;
+            }
+            below.next();
+        }
+        rules.push(bytes.clone(), frame);
+    }
+    below.for_each(|(bytes, frame)| rules.push(bytes.clone(), frame));
+    rules
+}

@@ -1,0 +1,232 @@
+//! Spreads one guess along jumps and branches, and gathers the evidence for and against it.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::{Search, Visit};
+use crate::instruction::{Effect, Flow, Reg};
+use crate::state::State;
+
+/// What the code says of the state in which a region starts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Evidence {
+    /// It returns, makes a tail call after an epilogue, or joins what an earlier start has reached.
+    pub(super) leaves_well: bool,
+    /// It joins a region that is anchored.
+    pub(super) rejoins: bool,
+    /// It saves the frame pointer or the return address.
+    pub(super) has_prologue: bool,
+    pub(super) calls: bool,
+    /// It does what whole functions rarely do.
+    pub(super) odd: bool,
+    /// It joins other code with another frame.
+    pub(super) clashes: bool,
+    /// It cannot be so.
+    pub(super) refuted: bool,
+    /// By how many bytes the stack was too deep, the first time that it was.
+    pub(super) surplus: Option<i32>,
+}
+
+impl Evidence {
+    pub(super) fn is_for(&self) -> bool {
+        self.leaves_well || self.rejoins
+    }
+
+    pub(super) fn is_against(&self) -> bool {
+        self.refuted || (self.clashes && !self.is_for())
+    }
+}
+
+/// The spread of one region, which can be taken back.
+pub(super) struct Spread {
+    pub(super) evidence: Evidence,
+    /// The blocks that were changed, with what they held before.
+    pub(super) undo: Vec<(usize, Option<Visit>)>,
+    pending: BTreeSet<usize>,
+    started_with_frame: bool,
+    /// Counts the spreads, to tell whether a block is in `undo`.
+    serial: u32,
+}
+
+impl Search<'_> {
+    /// Follows `state` from `block` up to the calls that have not yet been seen to return. New blocks go to
+    /// the region that is next to be added.
+    pub(super) fn spread(&mut self, from: Option<usize>, block: usize, state: &State) -> Spread {
+        self.spreads += 1;
+        let mut spread = Spread {
+            evidence: Evidence::default(),
+            undo: Vec::new(),
+            pending: BTreeSet::new(),
+            started_with_frame: !state.is_as_at_entry(),
+            serial: self.spreads,
+        };
+        self.reach(&mut spread, from, block, state);
+        while let Some(block) = spread.pending.pop_first().filter(|_| !spread.evidence.refuted) {
+            self.run(&mut spread, block);
+        }
+        spread
+    }
+
+    pub(super) fn take_back(&mut self, spread: Spread) {
+        spread.undo.into_iter().for_each(|(block, visit)| self.visits[block] = visit);
+    }
+
+    /// The state after a block, and whether all in it was plausible. `None` once the work allowed is done.
+    pub(super) fn state_after(&mut self, block: usize) -> Option<(State, bool)> {
+        let instructions = self.listing.instructions(block);
+        self.fuel = self.fuel.saturating_sub(instructions.len() + 1);
+        let mut state = State::clone(&self.visits[block].as_ref().filter(|_| self.fuel > 0)?.state);
+        let mut plausible = true;
+        for instruction in instructions {
+            plausible &= state.execute(self.listing.effects(instruction), instruction.bytes.start);
+        }
+        Some((state, plausible))
+    }
+
+    /// The state in which the call at the end of `block` returns.
+    pub(super) fn returned(&self, block: usize, mut state: State, popped: i32) -> State {
+        state.call();
+        if let Some(call) = self.listing.instructions(block).last() {
+            state.pop_arguments(popped, call.bytes.start);
+        }
+        state
+    }
+
+    fn run(&mut self, spread: &mut Spread, block: usize) {
+        let Some((state, true)) = self.state_after(block) else { return spread.evidence.refuted = true };
+        let (listing, abi) = (self.listing, self.abi);
+        let is_new = self.visits[block].as_ref().is_some_and(|visit| visit.region == self.regions.len());
+        // What an older block does says nothing of this region.
+        let mut ignored = Evidence::default();
+        let evidence = if is_new { &mut spread.evidence } else { &mut ignored };
+        evidence.has_prologue |=
+            state.has_saved(if abi.call_pushes == 0 { abi.return_address } else { abi.fp });
+        let is_tail_call = spread.started_with_frame && state.is_as_at_entry();
+        match listing.flow(block) {
+            Flow::Next | Flow::Padding => match listing.after(block) {
+                Some(next) => self.reach(spread, Some(block), next, &state),
+                None => evidence.odd = true,
+            },
+            Flow::Jump(target) => match listing.block_at(target) {
+                Some(target) => self.reach(spread, Some(block), target, &state),
+                None => evidence.jumps_away(&state, is_tail_call),
+            },
+            Flow::JumpThrough(register) if state.holds_return_address(Some(register)) => {}
+            Flow::JumpThrough(_) => evidence.jumps_away(&state, is_tail_call),
+            Flow::Branch { target, if_equal } => {
+                evidence.odd |= listing.after(block).is_none();
+                for (successor, taken) in [(listing.block_at(target), true), (listing.after(block), false)] {
+                    let Some(successor) = successor else { continue };
+                    match *listing.effects_before_end(block) {
+                        [Effect::CompareStack(register)] if if_equal == Some(taken) => {
+                            let mut state = state.clone();
+                            state.stack_equals(register);
+                            self.reach(spread, Some(block), successor, &state);
+                        }
+                        _ => self.reach(spread, Some(block), successor, &state),
+                    }
+                }
+            }
+            Flow::Call(_) => {
+                evidence.calls = true;
+                evidence.odd |= abi.calls_need_a_frame && state.depth().is_some_and(|depth| depth <= 0);
+                if let Some(popped) = self.visits[block].as_ref().and_then(|visit| visit.callee_pops) {
+                    self.reach(spread, Some(block), block + 1, &self.returned(block, state, popped));
+                }
+            }
+            Flow::Return(through) => {
+                let pushed = matches!(
+                    listing.effects_before_end(block),
+                    [.., Effect::Store { .. }, Effect::Add { .. }]
+                );
+                evidence.returns(&state, through, pushed && through.is_none());
+            }
+            Flow::Trap => {}
+            Flow::Invalid => evidence.odd = true,
+        }
+    }
+
+    fn reach(&mut self, spread: &mut Spread, from: Option<usize>, block: usize, state: &State) {
+        let region = self.regions.len();
+        let visit = match &self.visits[block] {
+            None => {
+                Visit { state: Rc::new(state.clone()), region, only_from: from, callee_pops: None, spread: 0 }
+            }
+            Some(old) if from.is_some() && old.only_from == from => {
+                if *old.state == *state {
+                    return;
+                }
+                Visit { state: Rc::new(state.clone()), ..*old }
+            }
+            Some(old) => {
+                let joined = old.state.join(state, block);
+                let comes_from_new = from
+                    .and_then(|from| self.visits[from].as_ref())
+                    .is_none_or(|visit| visit.region == region);
+                if comes_from_new && old.state.finds_caller() {
+                    self.weigh_join(&mut spread.evidence, block, old, state, &joined);
+                }
+                // A later start is only a guess, and may be data. It must not spoil what is known.
+                if old.region < self.first_region || (joined == *old.state && old.only_from.is_none()) {
+                    return;
+                }
+                Visit { state: Rc::new(joined), only_from: None, ..*old }
+            }
+        };
+        if self.visits[block].as_ref().is_none_or(|old| old.state != visit.state) {
+            spread.pending.insert(block);
+        }
+        let old = self.visits[block].replace(Visit { spread: spread.serial, ..visit });
+        if old.as_ref().is_none_or(|old| old.spread != spread.serial) {
+            spread.undo.push((block, old));
+        }
+    }
+
+    fn weigh_join(&self, evidence: &mut Evidence, block: usize, old: &Visit, new: &State, joined: &State) {
+        let Some(region) = self.regions.get(old.region) else {
+            return evidence.clashes |= !joined.finds_caller() && !self.listing.is_dead_end(block);
+        };
+        if old.state.has_layout_of(new)
+            || (joined.depth().is_none() && joined.has_frame_pointer() && old.region < self.first_region)
+        {
+            evidence.leaves_well |= old.region < self.first_region && region.proven;
+            evidence.rejoins |= region.anchored;
+        } else if !self.listing.is_dead_end(block) {
+            evidence.clashes |= !joined.finds_caller();
+            if let (Some(depth), Some(expected)) = (new.depth(), old.state.depth()) {
+                evidence.too_deep(depth - expected);
+            }
+        }
+    }
+}
+
+impl Evidence {
+    fn too_deep(&mut self, bytes: i32) {
+        self.surplus = self.surplus.or((bytes > 0).then_some(bytes));
+    }
+
+    fn jumps_away(&mut self, state: &State, is_tail_call: bool) {
+        self.leaves_well |= is_tail_call;
+        self.odd |= !state.finds_caller() || (state.depth().is_some_and(|depth| depth < 0));
+    }
+
+    fn returns(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
+        match (state.holds_return_address(through), state.depth()) {
+            (true, Some(0)) => self.leaves_well = true,
+            (true, Some(depth)) if through.is_some() && depth > 0 => {
+                self.refuted = true;
+                self.too_deep(depth);
+            }
+            // The function has dropped its arguments, or moved its return address.
+            (true, _) => {}
+            // It has replaced its return address, or jumps by pushing the target.
+            (false, Some(0)) if through.is_none() => {}
+            (false, _) if pushed_target => {}
+            (false, None) if !state.has_frame_pointer() => self.odd = true,
+            (false, depth) => {
+                self.refuted = true;
+                self.too_deep(depth.unwrap_or(0));
+            }
+        }
+    }
+}
