@@ -25,4 +25,4 @@ pub use endian::Endian;
 pub use error::{Error, ErrorKind};
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};
 pub use record::{DebugEntry, Header, Load, Move, UnwindingInfo};
-pub use write::{Sink, Writer};
+pub use write::{DebugInfoWriter, Sink, Writer};

@@ -55,6 +55,13 @@ impl<S: Sink> Writer<S> {
     /// Writes a load.
     #[inline]
     pub fn load(&mut self, timestamp: u64, load: &Load<'_>) {
+        self.load_without_code(timestamp, load);
+        self.sink.put(load.code);
+    }
+
+    /// Writes a load up to its code, which the caller puts straight after it.
+    #[inline]
+    pub fn load_without_code(&mut self, timestamp: u64, load: &Load<'_>) {
         self.prefix(LOAD, Load::size_for(load.name.len(), load.code.len()), timestamp);
         self.u32(load.pid);
         self.u32(load.tid);
@@ -62,7 +69,6 @@ impl<S: Sink> Writer<S> {
             self.u64(field);
         }
         self.string(load.name);
-        self.sink.put(load.code);
     }
 
     /// Writes a move.
@@ -88,12 +94,15 @@ impl<S: Sink> Writer<S> {
         self.prefix(DEBUG_INFO, DebugEntry::record_size(entries.clone()), timestamp);
         self.u64(code_addr);
         self.u64(entries.clone().count() as u64);
-        for entry in entries {
-            self.u64(entry.code_addr);
-            self.u32(entry.line);
-            self.u32(entry.discrim);
-            self.string(entry.file);
-        }
+        entries.for_each(|entry| self.debug_entry(&entry));
+    }
+
+    #[inline]
+    fn debug_entry(&mut self, entry: &DebugEntry<'_>) {
+        self.u64(entry.code_addr);
+        self.u32(entry.line);
+        self.u32(entry.discrim);
+        self.string(entry.file);
     }
 
     /// Writes unwind tables in the order that perf reads, which is the reverse of the specification's.
@@ -133,5 +142,46 @@ impl<S: Sink> Writer<S> {
     #[inline]
     fn u64(&mut self, value: u64) {
         self.sink.put(&self.endian.u64_bytes(value));
+    }
+}
+
+/// Encodes a function's source lines in one pass, for a caller that learns of them one by one.
+#[derive(Debug)]
+pub struct DebugInfoWriter<'a> {
+    writer: Writer<&'a mut Vec<u8>>,
+    start: usize,
+    count: u64,
+}
+
+impl<'a> DebugInfoWriter<'a> {
+    /// Starts a record at the end of `out`, for the function that is about to be loaded at `code_addr`.
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, endian: Endian, timestamp: u64, code_addr: u64) -> Self {
+        let start = out.len();
+        let mut writer = Writer::new(out, endian);
+        writer.debug_info(timestamp, code_addr, std::iter::empty());
+        Self { writer, start, count: 0 }
+    }
+
+    /// Adds an entry.
+    #[inline]
+    pub fn entry(&mut self, entry: &DebugEntry<'_>) {
+        self.writer.debug_entry(entry);
+        self.count += 1;
+    }
+
+    /// The size of the record so far, in bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.writer.sink.len() - self.start
+    }
+
+    /// Fills in the record's size and count.
+    #[inline]
+    pub fn finish(self) {
+        let (size, endian) = (self.size() as u32, self.writer.endian);
+        let record = &mut self.writer.sink[self.start..][..DEBUG_INFO_FIXED_SIZE];
+        record[4..8].copy_from_slice(&endian.u32_bytes(size));
+        record[24..].copy_from_slice(&endian.u64_bytes(self.count));
     }
 }

@@ -1,0 +1,41 @@
+//! Decides between the mapping and plain writes.
+
+use std::path::Path;
+use std::{fs, iter};
+
+use crate::{Backend, sys};
+
+/// On these, space that is allocated stays so. Where blocks are copied on write or lie on another machine, a
+/// store into a mapping can still find no room, and that is a SIGBUS.
+const SAFE_FILE_SYSTEMS: [u32; 4] = [EXT4, XFS, TMPFS, OVERLAY];
+const EXT4: u32 = 0xef53;
+const XFS: u32 = 0x5846_5342;
+const TMPFS: u32 = 0x0102_1994;
+const OVERLAY: u32 = 0x794c_7630;
+
+pub(super) fn suits_mapping(backend: Backend, directory: &Path) -> bool {
+    match backend {
+        Backend::Mmap => true,
+        Backend::Writev => false,
+        Backend::Auto => {
+            sys::file_system(directory).is_ok_and(|kind| SAFE_FILE_SYSTEMS.contains(&kind))
+                && !runs_under_samply()
+        }
+    }
+}
+
+/// `samply record` reads a dump while it grows, and never looks again at zeros that it has seen.
+fn runs_under_samply() -> bool {
+    const GENERATIONS: usize = 8;
+    let parent = name_and_parent(std::os::unix::process::parent_id());
+    iter::successors(parent, |(_, parent)| name_and_parent(*parent))
+        .take(GENERATIONS)
+        .any(|(name, _)| name == "samply")
+}
+
+fn name_and_parent(pid: u32) -> Option<(String, u32)> {
+    // PID (NAME) STATE PARENT …
+    let status = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (name, rest) = status.split_once('(')?.1.rsplit_once(')')?;
+    Some((name.to_owned(), rest.split_whitespace().nth(1)?.parse().ok()?))
+}

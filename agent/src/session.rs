@@ -1,0 +1,180 @@
+//! What an agent has in one process, and what it hands down through `fork`.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::time::Duration;
+use std::{process, thread};
+
+use crate::dump::Dump;
+use crate::function::Code;
+use crate::group::{Group, Stamp};
+use crate::stock_perf::Reserve;
+use crate::sys::{self, Visit};
+use crate::{Error, Function, FunctionId, Settings, Unwind, UnwindError};
+
+/// A child inherits its parent's functions, so it must not reuse their numbers or their shadow addresses.
+///
+/// Only the holder of the session's lock changes this. It is atomic so that a fork at any moment copies
+/// sound values.
+#[derive(Default)]
+pub(crate) struct Lineage {
+    last_index: AtomicU64,
+    reserve: Reserve,
+}
+
+impl Lineage {
+    pub(crate) fn has_issued(&self, index: u64) -> bool {
+        index <= self.last_index.load(Relaxed)
+    }
+}
+
+pub(crate) struct Session {
+    pub(crate) process: sys::Process,
+    pid: u32,
+    path: OnceLock<PathBuf>,
+    // Not parking_lot's, whose global table of waiters can be left locked in a forked child.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    dump: Option<Dump>,
+    group: Group,
+    checked_copy: Vec<u8>,
+}
+
+impl Session {
+    pub(crate) fn new(process: sys::Process) -> Self {
+        Self { process, pid: process::id(), path: OnceLock::new(), state: Mutex::default() }
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.get().map(PathBuf::as_path)
+    }
+
+    /// A panic in a caller's line table poisons the lock, but it comes before anything is written.
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    pub(crate) fn enter<'a>(
+        &'a self,
+        state: &'a mut State,
+        settings: &'a Settings,
+        lineage: &'a Lineage,
+        tid: u32,
+    ) -> Locked<'a> {
+        Locked { session: self, state, settings, lineage, tid }
+    }
+
+    /// Cuts the zeros off the dump's end; later records are appended by system calls.
+    ///
+    /// At exit the lock's holder may be suspended for good, so this gives up before long. Zeros do no harm.
+    pub(crate) fn trim(&self) {
+        const TRIES: u32 = 100;
+        let Ok(_visit) = Visit::begin() else { return };
+        let _no_cancel = sys::NoCancel::new();
+        for _ in 0..TRIES {
+            let mut state = match self.state.try_lock() {
+                Ok(state) => state,
+                Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+                Err(TryLockError::WouldBlock) => {
+                    thread::sleep(Duration::from_millis(1));
+                    continue;
+                }
+            };
+            return state.dump.as_mut().map_or((), Dump::unmap);
+        }
+    }
+}
+
+/// A session whose lock this thread holds.
+pub(crate) struct Locked<'a> {
+    session: &'a Session,
+    state: &'a mut State,
+    settings: &'a Settings,
+    lineage: &'a Lineage,
+    tid: u32,
+}
+
+impl Locked<'_> {
+    pub(crate) fn open(&mut self) -> Result<(), Error> {
+        let stamp = self.stamp();
+        self.session.dump(&mut self.state.dump, self.settings, stamp).map(drop)
+    }
+
+    #[inline]
+    pub(crate) fn load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
+        let stamp = self.stamp();
+        let index = self.lineage.last_index.load(Relaxed) + 1;
+        let State { dump, group, checked_copy } = &mut *self.state;
+        let code = match function.code {
+            Code::Borrowed(code) => code,
+            Code::Unchecked { address, size } => sys::read_into(checked_copy, address, size, self.tid)?,
+        };
+        let reserve = self.settings.stock_perf.then_some(&self.lineage.reserve);
+        group.describe_frames(&function.unwind, code, function.address).or_else(|error| {
+            match (error, function.code, function.unwind) {
+                // A table may describe the code where it was written, and the copy is not there.
+                (
+                    UnwindError::NotCovered { .. },
+                    Code::Unchecked { address, .. },
+                    Unwind::EhFrame(_) | Unwind::Table(_),
+                ) => group.describe_frames(&function.unwind, code, address as u64).map_err(|_| error),
+                _ => Err(error),
+            }
+        })?;
+        let parts = group.load(stamp, index, function, code, reserve)?;
+        self.session.dump(dump, self.settings, stamp)?.append(parts)?;
+        self.lineage.last_index.store(index, Relaxed);
+        let id = FunctionId { index, address: function.address, size: code.len() as u64 };
+        self.state.release_large_buffers();
+        Ok(id)
+    }
+
+    pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<(), Error> {
+        let stamp = self.stamp();
+        let parts = self.state.group.moved(stamp, id, new_address);
+        self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)
+    }
+
+    /// The time is taken under the lock: samply loses names when times go backwards in a file.
+    #[inline]
+    fn stamp(&self) -> Stamp {
+        let time = if self.settings.arch_timestamp { sys::cpu_counter() } else { sys::monotonic_time() };
+        Stamp { time, pid: self.session.pid, tid: self.tid }
+    }
+}
+
+impl Session {
+    #[inline]
+    fn dump<'a>(
+        &self,
+        dump: &'a mut Option<Dump>,
+        settings: &Settings,
+        stamp: Stamp,
+    ) -> Result<&'a mut Dump, Error> {
+        match dump {
+            Some(dump) => Ok(dump),
+            None => {
+                let dump = dump.insert(Dump::create(settings, stamp)?);
+                self.path.get_or_init(|| dump.path().to_owned());
+                Ok(dump)
+            }
+        }
+    }
+}
+
+impl State {
+    /// One huge function should not cost the host memory for the rest of its life.
+    #[inline]
+    fn release_large_buffers(&mut self) {
+        const LARGE: usize = 1 << 20;
+        if self.checked_copy.capacity() + self.group.capacity() > LARGE {
+            (self.checked_copy, self.group) = Default::default();
+        }
+    }
+}

@@ -1,0 +1,141 @@
+use std::path::PathBuf;
+
+use crate::{Error, sys};
+
+/// How bytes get into the dump.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// `Mmap` where the file system and the profiler suit it, and `Writev` elsewhere.
+    #[default]
+    Auto,
+    /// Stores into a shared mapping, with no system call. Changes to `Writev` if the mapping cannot grow.
+    Mmap,
+    /// One write for each function. The file never has a tail of zeros, which suits live readers.
+    Writev,
+}
+
+/// What an [`Agent`](crate::Agent) does. Start from [`Settings::from_env`] to leave users a say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Whether logging starts switched on. `JITPERF_ENABLED`; true by default.
+    pub enabled: bool,
+    /// Where the private directory `jitted-XXXXXX` is made. `JITPERF_DIR`, else `JITDUMPDIR`; by default the
+    /// first of `/tmp`, `/var/tmp` and `/dev/shm` that works.
+    pub directory: Option<PathBuf>,
+    /// The size in bytes that a dump never outgrows. `JITPERF_MAX_SIZE`; 4 GiB by default.
+    pub max_size: u64,
+    /// The dump's permissions, whatever the umask. `JITPERF_MODE`; `0o600` by default.
+    pub mode: u32,
+    /// How bytes get into the dump. `JITPERF_BACKEND`.
+    pub backend: Backend,
+    /// Whether to add the records that `perf inject --jit` needs for whole stacks. `JITPERF_STOCK_PERF`;
+    /// true by default.
+    pub stock_perf: bool,
+    /// Whether a thread takes the dump's page faults off the callers. `JITPERF_THREAD`; false by default.
+    pub background_thread: bool,
+    /// Whether times come from the CPU's counter, as hardware tracing needs, and not from `CLOCK_MONOTONIC`.
+    /// `JITDUMP_USE_ARCH_TIMESTAMP`; false by default.
+    pub arch_timestamp: bool,
+    /// Whether to keep the one warning about a failure off standard error. `JITPERF_QUIET`; false by default.
+    pub quiet: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            directory: None,
+            max_size: 4 << 30,
+            mode: 0o600,
+            backend: Backend::Auto,
+            stock_perf: true,
+            background_thread: false,
+            arch_timestamp: false,
+            quiet: false,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, as changed by the environment. A setuid or setgid program gets the plain defaults.
+    pub fn from_env() -> Result<Self, Error> {
+        let default = Self::default();
+        Ok(Self {
+            enabled: switch("JITPERF_ENABLED")?.unwrap_or(default.enabled),
+            directory: sys::variable("JITPERF_DIR")
+                .or_else(|| sys::variable("JITDUMPDIR"))
+                .map(PathBuf::from),
+            max_size: parsed("JITPERF_MAX_SIZE", "a size such as 65536, 500M or 2G", size)?
+                .unwrap_or(default.max_size),
+            mode: parsed("JITPERF_MODE", "an octal mode such as 640", mode)?.unwrap_or(default.mode),
+            backend: parsed("JITPERF_BACKEND", "auto, mmap or writev", backend)?.unwrap_or(default.backend),
+            stock_perf: switch("JITPERF_STOCK_PERF")?.unwrap_or(default.stock_perf),
+            background_thread: switch("JITPERF_THREAD")?.unwrap_or(default.background_thread),
+            // The variable is perf's, whose own agent takes any value but 0 as yes.
+            arch_timestamp: sys::variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
+            quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
+        })
+    }
+}
+
+fn parsed<T>(
+    name: &'static str,
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let Some(value) = sys::variable(name) else { return Ok(None) };
+    let value = value.to_str().and_then(|text| parse(&text.to_ascii_lowercase()));
+    value.map(Some).ok_or(Error::Setting { name, expected })
+}
+
+fn switch(name: &'static str) -> Result<Option<bool>, Error> {
+    parsed(name, "0 or 1", |text| match text {
+        "1" | "on" | "yes" | "true" => Some(true),
+        "0" | "off" | "no" | "false" => Some(false),
+        _ => None,
+    })
+}
+
+fn size(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit {
+        "" => 0,
+        "k" | "kib" => 10,
+        "m" | "mib" => 20,
+        "g" | "gib" => 30,
+        _ => return None,
+    };
+    let size = digits.parse::<u64>().ok()?.checked_mul(1 << shift)?;
+    Some(if size == 0 { u64::MAX } else { size })
+}
+
+fn mode(text: &str) -> Option<u32> {
+    u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777)
+}
+
+fn backend(text: &str) -> Option<Backend> {
+    match text {
+        "auto" => Some(Backend::Auto),
+        "mmap" => Some(Backend::Mmap),
+        "writev" => Some(Backend::Writev),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_have_binary_units_and_zero_lifts_the_cap() {
+        assert_eq!(["7", "64k", "3mib", "0"].map(size), [7, 64 << 10, 3 << 20, u64::MAX].map(Some));
+        assert_eq!(["", "k", "-1", "1.5g", "1t", "99999999999g"].map(size), [None; 6]);
+    }
+
+    #[test]
+    fn modes_are_octal_permissions() {
+        assert_eq!(["640", "0644", "4755", "9"].map(mode), [Some(0o640), Some(0o644), None, None]);
+    }
+}

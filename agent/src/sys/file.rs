@@ -1,0 +1,74 @@
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem::{self, MaybeUninit};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use memmap2::MmapOptions;
+
+use super::{process::file_size_limit, retry};
+
+/// Makes a directory that only its owner can enter. `template` ends in `XXXXXX`.
+pub(crate) fn make_private_directory(template: &Path) -> io::Result<PathBuf> {
+    let mut name = CString::new(template.as_os_str().as_bytes())?.into_bytes_with_nul();
+    // SAFETY: the string is ours to change, and ends in a NUL.
+    if unsafe { libc::mkdtemp(name.as_mut_ptr().cast()) }.is_null() {
+        return Err(io::Error::last_os_error());
+    }
+    name.pop();
+    Ok(OsString::from_vec(name).into())
+}
+
+/// The magic number of the file system that holds `path`.
+pub(crate) fn file_system(path: &Path) -> io::Result<u32> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: both pointers are valid for the call.
+    retry(|| unsafe { libc::statfs64(path.as_ptr(), status.as_mut_ptr()) })?;
+    // SAFETY: the call has filled it.
+    Ok(unsafe { status.assume_init() }.f_type as u32)
+}
+
+/// A host that has closed a standard stream may still print to it, which must not end up in our file.
+pub(crate) fn off_standard_streams(file: File) -> io::Result<File> {
+    // The standard library gives a copy a number from 3 up.
+    if file.as_raw_fd() <= libc::STDERR_FILENO { file.try_clone() } else { Ok(file) }
+}
+
+/// Maps the file as executable, which is how profilers learn of it. The mapping stays for those that attach.
+pub(crate) fn map_marker(file: &File) -> io::Result<()> {
+    // SAFETY: the mapping is never read, so it does not matter that the file changes.
+    unsafe { MmapOptions::new().len(1).map_exec(file) }.map(mem::forget)
+}
+
+/// Growing a file past `RLIMIT_FSIZE` raises SIGXFSZ, so ask first.
+pub(crate) fn check_file_size(size: u64) -> io::Result<()> {
+    if size <= file_size_limit() { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
+}
+
+/// Gives a range of the file its blocks on the disk.
+pub(crate) fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    check_file_size(range.end)?;
+    let (start, length) = (range.start as i64, (range.end - range.start) as i64);
+    // Not retried: tmpfs starts again after each signal, so a fast timer could keep it from ever finishing.
+    let _blocked = super::BlockedSignals::new();
+    // SAFETY: the call takes no pointer.
+    if unsafe { libc::fallocate64(file.as_raw_fd(), 0, start, length) } == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
+}
+
+/// Writes at least one byte of `parts`, and says how many.
+pub(crate) fn write_at(file: &File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+    let (fd, count) = (file.as_raw_fd(), parts.len() as i32);
+    // SAFETY: an `IoSlice` is laid out as an `iovec`.
+    match retry(|| unsafe { libc::pwritev64(fd, parts.as_ptr().cast(), count, offset as i64) })? {
+        0 => Err(io::ErrorKind::WriteZero.into()),
+        written => Ok(written as usize),
+    }
+}

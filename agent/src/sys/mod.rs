@@ -1,0 +1,48 @@
+//! Safe wrappers for all that the agent needs `unsafe` for.
+#![allow(unsafe_code)]
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")
+)))]
+compile_error!("jitperf-agent supports Linux on x86-64, aarch64 and i686");
+
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86/mod.rs")]
+mod cpu;
+mod file;
+mod guest;
+mod memory;
+mod process;
+mod slot;
+mod window;
+
+use std::io;
+
+pub(crate) use cpu::cpu_counter;
+pub(crate) use file::*;
+pub(crate) use guest::*;
+pub use memory::read_memory;
+pub(crate) use memory::{read_into, reserve};
+pub(crate) use process::*;
+pub(crate) use slot::Slot;
+pub(crate) use window::{Pages, Window};
+
+use crate::Cpu;
+
+pub(crate) const CPU: Cpu = Cpu::HOST.expect("the CPU is checked above");
+
+/// Makes a system call, again if a signal interrupts it.
+fn retry<T: Default + PartialOrd>(mut call: impl FnMut() -> T) -> io::Result<T> {
+    loop {
+        let result = call();
+        if result >= T::default() {
+            return Ok(result);
+        }
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+use std::{io, ptr};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+/// Where in a record its size is. Readers stop at a size of 0.
+const SIZE_FIELD: Range<usize> = 4..8;
+
+/// A shared, writable mapping of a part of the dump.
+pub(crate) struct Window {
+    map: Arc<MmapRaw>,
+    start: u64,
+}
+
+impl Window {
+    pub(crate) fn new(file: &File, range: Range<u64>) -> io::Result<Self> {
+        let map =
+            MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map_raw(file)?;
+        Ok(Self { map: Arc::new(map), start: range.start })
+    }
+
+    pub(crate) fn end(&self) -> u64 {
+        self.start + self.map.len() as u64
+    }
+
+    pub(crate) fn pages(&self, range: Range<u64>) -> Pages {
+        let (offset, length) = (range.start - self.start, range.end - range.start);
+        Pages { map: Arc::clone(&self.map), offset: offset as usize, length: length as usize }
+    }
+
+    /// Copies a group of records over zeros at this offset in the file. False if it is not in the window.
+    ///
+    /// The first record's size is stored last. If the process dies before that, readers see none of the group.
+    #[inline]
+    pub(crate) fn commit(&mut self, offset: u64, [first, second, third]: [&[u8]; 3]) -> bool {
+        /// Records are not padded, so the field may lie at any address.
+        #[repr(C, packed)]
+        struct Unaligned(u32);
+
+        let Some((&[i0, i1, i2, i3, s0, s1, s2, s3], rest)) = first.split_first_chunk() else { return false };
+        let size = (first.len() + second.len() + third.len()) as u64;
+        if offset < self.start || offset + size > self.end() {
+            return false;
+        }
+        // SAFETY: the group lies in the mapping, to which no reference exists and only this method writes.
+        unsafe {
+            let group = self.map.as_mut_ptr().add((offset - self.start) as usize);
+            group.cast::<[u8; 4]>().write([i0, i1, i2, i3]);
+            let mut next = group.add(SIZE_FIELD.end);
+            for part in [rest, second, third] {
+                if !part.is_empty() {
+                    ptr::copy_nonoverlapping(part.as_ptr(), next, part.len());
+                    next = next.add(part.len());
+                }
+            }
+            fence(Ordering::Release);
+            // One instruction on each of our CPUs, so no signal can come between its bytes.
+            let size = Unaligned(u32::from_ne_bytes([s0, s1, s2, s3]));
+            group.add(SIZE_FIELD.start).cast::<Unaligned>().write_volatile(size);
+        }
+        true
+    }
+}
+
+/// Some pages of a window, which they keep mapped.
+pub(crate) struct Pages {
+    map: Arc<MmapRaw>,
+    offset: usize,
+    length: usize,
+}
+
+impl Pages {
+    /// Takes their page faults in one go. An error means that a store would have been a SIGBUS.
+    pub(crate) fn populate(&self) -> io::Result<()> {
+        match self.map.advise_range(Advice::PopulateWrite, self.offset, self.length) {
+            Err(error) if error.raw_os_error() == Some(libc::EFAULT) => Err(error),
+            // Before Linux 5.14 the stores take the faults.
+            _ => Ok(()),
+        }
+    }
+}
