@@ -27,7 +27,7 @@ pub(crate) enum Code<'a> {
 pub(crate) enum Lines<'a> {
     OneFile(&'a [u8], &'a [(u32, u32)]),
     Rows(&'a [Line<'a>]),
-    Computed(usize, &'a dyn Fn(usize) -> Line<'a>),
+    Table(&'a dyn LineTable),
 }
 
 impl<'a> Function<'a> {
@@ -67,10 +67,10 @@ impl<'a> Function<'a> {
         Self { lines: Lines::Rows(rows), ..self }
     }
 
-    /// Gives `count` source lines straight from a table of the JIT's own: `row` is called with each index.
+    /// Gives source lines straight from a table of the JIT's own.
     #[inline]
-    pub fn lines_from(self, count: usize, row: &'a dyn Fn(usize) -> Line<'a>) -> Self {
-        Self { lines: Lines::Computed(count, row), ..self }
+    pub fn line_table(self, table: &'a dyn LineTable) -> Self {
+        Self { lines: Lines::Table(table), ..self }
     }
 
     /// Says how to get from the function to its caller. Without this, stacks may end here.
@@ -123,7 +123,7 @@ impl<'a> Lines<'a> {
         match *self {
             Self::OneFile(_, rows) => rows.len(),
             Self::Rows(rows) => rows.len(),
-            Self::Computed(count, _) => count,
+            Self::Table(table) => table.count(),
         }
     }
 
@@ -132,7 +132,7 @@ impl<'a> Lines<'a> {
         match *self {
             Self::OneFile(file, rows) => Line::new(rows[index].0, file, rows[index].1),
             Self::Rows(rows) => rows[index],
-            Self::Computed(_, row) => row(index),
+            Self::Table(table) => table.row(index),
         }
     }
 }
@@ -141,6 +141,15 @@ impl fmt::Debug for Lines<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries((0..self.len()).map(|index| self.row(index))).finish()
     }
+}
+
+/// Source lines in a form of the JIT's own, which the agent reads without a copy.
+pub trait LineTable {
+    /// How many rows there are.
+    fn count(&self) -> usize;
+
+    /// The row at `index`. Rows are asked for in order, while the agent's lock is held.
+    fn row(&self, index: usize) -> Line<'_>;
 }
 
 /// The source of the code from one offset up to the next row's.

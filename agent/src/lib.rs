@@ -24,7 +24,7 @@ mod sys;
 
 pub use agent::Agent;
 pub use error::Error;
-pub use function::{Function, FunctionId, Line};
+pub use function::{Function, FunctionId, Line, LineTable};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
 pub use settings::{Backend, Settings};

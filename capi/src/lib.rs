@@ -1,1 +1,129 @@
-//! The C interface of jitperf's agent.
+//! The C interface of jitperf's agent. `include/jitperf.h` documents it.
+//!
+//! A `cdylib` that links this crate (`use jitperf as _;`) exports the same symbols, and they use its own
+//! [`Agent::global`].
+#![allow(unsafe_code)]
+#![allow(clippy::missing_safety_doc, reason = "each pointer is null or what the header says")]
+
+mod argument;
+mod function;
+mod outcome;
+mod settings;
+
+use std::ffi::{c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+pub use function::{CFunction, CLine, CStep};
+use jitperf_agent::{Agent, Error, FunctionId};
+use outcome::status;
+pub use settings::CSettings;
+
+/// Whether functions are being logged.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_enabled() -> c_int {
+    Agent::global().is_ok_and(Agent::is_enabled).into()
+}
+
+/// Logs a function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_log(function: *const CFunction) -> c_int {
+    status(|| {
+        let mut widened = None;
+        // SAFETY: the caller's promise covers the struct and what it points at.
+        unsafe { argument::sized(function, &mut widened)?.log() }
+    })
+}
+
+/// Logs that a function has moved.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_moved(id: *mut FunctionId, new_address: usize) -> c_int {
+    status(|| {
+        // SAFETY: the caller's promise.
+        let id = unsafe { id.as_mut() }.ok_or(Error::Invalid("the id is null"))?;
+        *id = Agent::global()?.moved(*id, new_address as u64)?;
+        Ok(())
+    })
+}
+
+/// Gives the settings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_configure(settings: *const CSettings) -> c_int {
+    status(|| {
+        // SAFETY: the caller's promise covers the struct and what it points at.
+        Agent::configure(unsafe { argument::sized(settings, &mut None)?.settings() }?)?;
+        Ok(())
+    })
+}
+
+/// Makes the dump now.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_open() -> c_int {
+    status(|| Ok(Agent::global()?.open()?))
+}
+
+/// Switches logging on or off.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_set_enabled(enabled: c_int) {
+    if let Ok(agent) = Agent::global() {
+        agent.set_enabled(enabled != 0);
+    }
+}
+
+/// The failure that stopped logging, or 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_failure() -> c_int {
+    status(|| Agent::global()?.failure().map_or(Ok(()), |failure| Err(failure.clone().into())))
+}
+
+/// Why this thread's last failed call failed.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_error_message() -> *const c_char {
+    outcome::message()
+}
+
+/// Copies the dump's path, and gives its length.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_path(buffer: *mut c_char, size: usize) -> usize {
+    let path = Agent::global().ok().and_then(Agent::path).unwrap_or_default();
+    let path = path.as_os_str().as_bytes();
+    if !buffer.is_null() && size > 0 {
+        let length = path.len().min(size - 1);
+        // SAFETY: the caller promises room for `size` bytes.
+        unsafe {
+            ptr::copy_nonoverlapping(path.as_ptr(), buffer.cast(), length);
+            buffer.add(length).write(0);
+        }
+    }
+    path.len()
+}
+
+/// The header's `struct jitperf_api_`. Only ever add to its end.
+#[repr(C)]
+struct Api {
+    struct_size: usize,
+    enabled: extern "C" fn() -> c_int,
+    log: unsafe extern "C" fn(*const CFunction) -> c_int,
+    moved: unsafe extern "C" fn(*mut FunctionId, usize) -> c_int,
+    configure: unsafe extern "C" fn(*const CSettings) -> c_int,
+    open: extern "C" fn() -> c_int,
+    set_enabled: extern "C" fn(c_int),
+    failure: extern "C" fn() -> c_int,
+    error_message: extern "C" fn() -> *const c_char,
+    path: unsafe extern "C" fn(*mut c_char, usize) -> usize,
+}
+
+/// The one symbol that the header looks up.
+#[unsafe(export_name = "jitperf_api_v1")]
+static API: Api = Api {
+    struct_size: size_of::<Api>(),
+    enabled: jitperf_enabled,
+    log: jitperf_log,
+    moved: jitperf_moved,
+    configure: jitperf_configure,
+    open: jitperf_open,
+    set_enabled: jitperf_set_enabled,
+    failure: jitperf_failure,
+    error_message: jitperf_error_message,
+    path: jitperf_path,
+};
