@@ -1,1 +1,0 @@
-//! A Cranelift JIT.

@@ -1,1 +1,0 @@
-//! A small VM with a hand-written JIT.
