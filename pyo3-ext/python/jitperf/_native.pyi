@@ -1,0 +1,46 @@
+from collections.abc import Callable, Iterable
+from typing import ClassVar, Literal, SupportsIndex, final
+
+from _typeshed import StrPath
+from typing_extensions import Buffer, TypeAlias
+
+__version__: str
+
+_Register: TypeAlias = str | int
+_Step: TypeAlias = (
+    tuple[int, Literal["push", "pop", "restore"], _Register]
+    | tuple[int, Literal["alloc", "free", "set_frame_pointer", "reset_stack"], int]
+    | tuple[int, Literal["save"], _Register, int]
+    | tuple[int, Literal["remember", "recall", "toggle_signing"]]
+)
+
+@final
+class CodeId: ...
+
+@final
+class Prologue:
+    FRAME_POINTER: ClassVar[Prologue]
+    LEAF: ClassVar[Prologue]
+
+@final
+class EhFrame:
+    def __new__(
+        cls, table: SupportsIndex | Buffer, size: int | None = None, *, address: int | None = None
+    ) -> EhFrame: ...
+
+def log(
+    name: str | bytes,
+    code: SupportsIndex | Buffer,
+    size: int | None = None,
+    *,
+    address: int | None = None,
+    lines: Iterable[tuple[int, StrPath, int]] | None = None,
+    unwind: Prologue | EhFrame | Iterable[_Step] | None = None,
+) -> CodeId: ...
+def moved(code: CodeId, address: int) -> None: ...
+def log_object(image: bytes, locate: Callable[[str], int], rename: Callable[[str], str]) -> None: ...
+def set_hook() -> None: ...
+def clear_hook() -> None: ...
+def resume() -> None: ...
+def wants_hook() -> bool: ...
+def has_foreign_hook() -> bool: ...

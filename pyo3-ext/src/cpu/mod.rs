@@ -1,0 +1,16 @@
+//! The trampoline's machine code and the registers' names, for the CPU that we are built for.
+//!
+//! A trampoline calls its fourth argument with the first three, in a frame of its own.
+
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) use aarch64::*;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64::*;
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("the jitperf Python package needs Linux on x86-64 or aarch64");

@@ -1,0 +1,114 @@
+//! Ties a trampoline to a code object, in its `co_extra`, for as long as the object lives.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use jitperf_agent::Agent;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
+use pyo3::types::PyString;
+use pyo3::{ffi, intern};
+
+use super::arena::Trampoline;
+use super::pool::{Label, Lease, Pool};
+use super::{cache, cpython};
+
+/// Stands for all the frames beyond the depth that we name.
+const TOO_DEEP: Label<'_> = Label { name: "[deeper frames]", file: "<jitperf>", line: 1 };
+/// Stands for the functions that could not be logged.
+const UNLOGGED: Label<'_> = Label { name: "[not logged]", ..TOO_DEEP };
+
+/// Nothing calls into Python while this is held. So its holder is never paused, and since `os.fork` waits
+/// for every other thread to pause, a child never inherits it locked.
+fn pool() -> MutexGuard<'static, Pool> {
+    static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What `co_extra` points to.
+struct Binding {
+    code: usize,
+    lease: Lease,
+}
+
+/// Hands out trampolines. There is one for the process.
+pub(super) struct Binder {
+    extra_index: ffi::Py_ssize_t,
+    pub(super) too_deep: Trampoline,
+    unlogged: Trampoline,
+}
+
+impl Binder {
+    pub(super) fn new(_: Python<'_>) -> PyResult<Self> {
+        let too_deep = pool().lease(&TOO_DEEP)?.trampoline;
+        let unlogged = pool().lease(&UNLOGGED)?.trampoline;
+        // SAFETY: the token shows that the thread is attached.
+        match unsafe { ffi::PyUnstable_Eval_RequestCodeExtraIndex(unbind) } {
+            ..0 => Err(PyRuntimeError::new_err("other tools have taken every co_extra slot of code objects")),
+            extra_index => Ok(Self { extra_index, too_deep, unlogged }),
+        }
+    }
+
+    /// The trampoline of `code`, which is made and logged on first sight.
+    pub(super) fn trampoline(&self, code: &Bound<'_, PyAny>) -> Trampoline {
+        // Free-threaded 3.14 does not guard `co_extra` itself.
+        let trampoline = with_critical_section(code, || {
+            let bind = || catch_unwind(AssertUnwindSafe(|| self.bind(code))).ok().flatten();
+            self.bound(code).or_else(|| cpython::unobserved(code.py(), bind))
+        });
+        let Some(trampoline) = trampoline else { return self.unlogged };
+        cache::insert(code.as_ptr().addr(), trampoline);
+        trampoline
+    }
+
+    fn bound(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
+        let mut extra = std::ptr::null_mut();
+        // SAFETY: only `bind` stores at our index, and the binding lives as long as the code object.
+        unsafe {
+            ffi::PyUnstable_Code_GetExtra(code.as_ptr(), self.extra_index, &mut extra);
+            extra.cast::<Binding>().as_ref().map(|binding| binding.lease.trampoline)
+        }
+    }
+
+    fn bind(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
+        let py = code.py();
+        let name = code.getattr(intern!(py, cpython::NAME_ATTRIBUTE)).ok()?.cast_into().ok()?;
+        let file = code.getattr(intern!(py, "co_filename")).ok()?.cast_into().ok()?;
+        let line = code.getattr(intern!(py, "co_firstlineno")).ok()?.extract().unwrap_or(0);
+        let label = Label { name: &text(&name), file: &text(&file), line };
+        let lease = Agent::global().is_ok_and(Agent::is_enabled).then(|| pool().lease(&label));
+        let lease = lease.and_then(Result::ok).or_else(|| pool().lease(&UNLOGGED).ok())?;
+        let trampoline = lease.trampoline;
+        let binding = Box::into_raw(Box::new(Binding { code: code.as_ptr().addr(), lease })).cast();
+        // SAFETY: the code object takes the box over and passes it to `unbind`, unless the call fails.
+        unsafe {
+            if ffi::PyUnstable_Code_SetExtra(code.as_ptr(), self.extra_index, binding) != 0 {
+                unbind(binding);
+                return None;
+            }
+        }
+        Some(trampoline)
+    }
+}
+
+/// Called as a code object dies, with null if it never ran.
+extern "C" fn unbind(binding: *mut c_void) {
+    if !binding.is_null() {
+        // SAFETY: `bind` made the box, and each one comes here once.
+        let Binding { code, lease } = *unsafe { Box::from_raw(binding.cast::<Binding>()) };
+        cache::remove(code);
+        pool().release(lease);
+    }
+}
+
+/// A string as a dump can hold it: with neither a lone surrogate nor a NUL.
+fn text<'a>(string: &'a Bound<'_, PyString>) -> Cow<'a, str> {
+    match string.to_string_lossy() {
+        text if text.contains('\0') => text.replace('\0', "\u{fffd}").into(),
+        text => text,
+    }
+}

@@ -1,0 +1,44 @@
+//! From a code object's address to its trampoline's, in two loads and without a lock.
+//!
+//! Each code object has one entry that it may use, and shares it with others. An entry holds the
+//! trampoline's address, and that address XOR the code object's, so a half-written one reads as a miss.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::arena::Trampoline;
+
+const ENTRIES: usize = 1 << 14;
+
+#[repr(align(16))]
+struct Entry {
+    trampoline: AtomicUsize,
+    check: AtomicUsize,
+}
+
+static CACHE: [Entry; ENTRIES] =
+    [const { Entry { trampoline: AtomicUsize::new(0), check: AtomicUsize::new(0) } }; ENTRIES];
+
+#[inline]
+fn entry(code: usize) -> &'static Entry {
+    // No code object is smaller than 128 bytes.
+    &CACHE[(code >> 7) % ENTRIES]
+}
+
+/// The address of a trampoline. `code` is not null.
+#[inline]
+pub(super) fn get(code: usize) -> Option<usize> {
+    let entry = entry(code);
+    let trampoline = entry.trampoline.load(Relaxed);
+    (entry.check.load(Relaxed) ^ trampoline == code && trampoline != 0).then_some(trampoline)
+}
+
+pub(super) fn insert(code: usize, trampoline: Trampoline) {
+    let entry = entry(code);
+    entry.trampoline.store(trampoline.address(), Relaxed);
+    entry.check.store(trampoline.address() ^ code, Relaxed);
+}
+
+pub(super) fn remove(code: usize) {
+    entry(code).check.store(0, Relaxed);
+}

@@ -1,0 +1,87 @@
+"""`jitperf.log` and `jitperf.moved`."""
+
+import platform
+
+import pytest
+
+from harness import PROGRAMS
+
+PAGES = """
+import ctypes, mmap, pathlib, jitperf, pytest
+page = mmap.PAGESIZE
+memory = mmap.mmap(-1, 2 * page)
+address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+print(address)
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program generates x86-64 code")
+@pytest.mark.parametrize("form", ["leaf", "frame-pointer", "steps", "eh-frame"])
+def test_each_form_of_unwind_info_leads_to_the_caller(scratch, form):
+    scratch.record(PROGRAMS / "generated.py", form)
+    scratch.require_chain([" kernel", "py::caller:", "Py_BytesMain"])
+
+
+def test_addresses_buffers_and_moves(scratch):
+    source = """
+import numpy
+jitperf.log("address", address, 16, lines=[(0, "a.lox", 3), (4, pathlib.Path("b.lox"), 9)])
+jitperf.log(b"mmap", memory, 32)
+jitperf.log("numpy address", numpy.uint64(address), 8)
+jitperf.log("view", memoryview(memory)[64:72])
+jitperf.log("ctypes", (ctypes.c_uint32 * 3).from_buffer(memory, 128))
+copy = jitperf.log("copy", b"\\xc3", address=address + 256)
+jitperf.moved(copy, address + 300)
+jitperf.moved(copy, address + 400)
+"""
+    base = int(scratch.python(PAGES + source).stdout)
+    loads = [(load["name"], load["code_addr"] - base, load["code_size"]) for load in scratch.records("load")]
+    assert loads == [
+        ("address", 0, 16),
+        ("mmap", 0, 32),
+        ("numpy address", 0, 8),
+        ("view", 64, 8),
+        ("ctypes", 128, 12),
+        ("copy", 256, 1),
+    ]
+    moves = [(move["old_code_addr"] - base, move["new_code_addr"] - base) for move in scratch.records("move")]
+    assert [move for move in moves if move[0] != move[1]] == [(256, 300), (300, 400)]
+    assert b"\x09\0\0\0\0\0\0\0b.lox\0" in scratch.dumps()[0].read_bytes()
+
+
+def test_bad_input_raises_and_spoils_nothing(scratch):
+    source = """
+assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address + page), page, 0) == 0
+for kind, text, arguments, options in [
+    (ValueError, "not all readable", (address, 2 * page), {}),
+    (ValueError, "not all readable", (memory,), {}),
+    (ValueError, "not all readable", (8, 8), {}),
+    (ValueError, "null", (0, 8), {}),
+    (ValueError, "not an address", (-1, 8), {}),
+    (ValueError, "not an address", (1 << 64, 8), {}),
+    (ValueError, "empty", (address, 0), {}),
+    (ValueError, "1 GiB", (address, 1 << 40), {}),
+    (ValueError, "only 1 bytes", (b"x", 2), {}),
+    (ValueError, "contiguous", (memoryview(memory)[:8:2],), {}),
+    (TypeError, "needs a size", (address,), {}),
+    (TypeError, "as an int", (ctypes.c_void_p(address), 8), {}),
+    (TypeError, "bytes-like", ("text",), {}),
+    (TypeError, "unwind must be", (address, 8), {"unwind": 1}),
+    (TypeError, "unwind must be", (address, 8), {"unwind": b"table"}),
+    (ValueError, "not an unwind step", (address, 8), {"unwind": [(1, "jump")]}),
+    (ValueError, "register", (address, 8), {"unwind": [(1, "push", "zmm0")]}),
+    (ValueError, "frees more", (address, 8), {"unwind": [(1, "free", 64)]}),
+    (ValueError, "eh_frame", (address, 8), {"unwind": jitperf.EhFrame(b"nonsense")}),
+    (ValueError, "line", (address, 8), {"lines": [(4, "a", 1), (0, "a", 2)]}),
+]:
+    with pytest.raises(kind, match=text):
+        jitperf.log("bad", *arguments, **options)
+with pytest.raises(ValueError, match="NUL"):
+    jitperf.log("a\\0b", address, 8)
+with pytest.raises(ValueError, match="not all readable"):
+    jitperf.EhFrame(address + page, 64)
+with pytest.raises(ValueError, match="null"):
+    jitperf.moved(jitperf.log("good", address, 8), 0)
+"""
+    scratch.python(PAGES + source)
+    assert scratch.names() == ["good"]
