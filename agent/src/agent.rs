@@ -31,23 +31,22 @@ impl Agent {
     /// Fails only if an environment variable makes no sense.
     #[inline]
     pub fn global() -> Result<&'static Self, Error> {
-        let agent = GLOBAL.get().unwrap_or_else(Self::global_from_env);
-        match agent.failure() {
-            Some(error @ Error::Setting { .. }) => Err(error.clone()),
-            _ => Ok(agent),
-        }
+        GLOBAL.get().map_or_else(Self::global_from_env, Ok)
     }
 
     #[cold]
-    fn global_from_env() -> &'static Self {
-        let _errno = sys::SavedErrno::new();
-        let settings = Settings::from_env();
-        let agent = GLOBAL.replace(None, Self::new(settings.clone().unwrap_or_default()));
-        let agent = agent.unwrap_or_else(|earlier| earlier);
-        if let Err(error) = settings {
-            agent.stop(&error);
+    fn global_from_env() -> Result<&'static Self, Error> {
+        static REFUSED: Slot<Error> = Slot::new();
+        if let Some(error) = REFUSED.get() {
+            return Err(error.clone());
         }
-        agent
+        let _errno = sys::SavedErrno::new();
+        let settings = Settings::from_env().inspect_err(|error| {
+            if REFUSED.replace(None, error.clone()).is_ok() && !Settings::quiet_in_env() {
+                warn(error);
+            }
+        })?;
+        Ok(GLOBAL.replace(None, Self::new(settings)).unwrap_or_else(|earlier| earlier))
     }
 
     /// Makes the process's agent with these settings, unless it exists already.
@@ -172,10 +171,14 @@ impl Agent {
         if self.state.swap(FAILED, Relaxed) != FAILED {
             self.failure.get_or_init(|| error.clone());
             if !self.settings.quiet {
-                sys::warn(&format!("jitperf: logging has stopped: {error}\n"));
+                warn(error);
             }
         }
     }
+}
+
+fn warn(failure: &Error) {
+    sys::warn(&format!("jitperf: logging has stopped: {failure}\n"));
 }
 
 impl Drop for Agent {

@@ -21,6 +21,7 @@ mod session;
 mod settings;
 mod stock_perf;
 mod sys;
+mod tables;
 
 pub use agent::Agent;
 pub use error::Error;

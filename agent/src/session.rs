@@ -11,7 +11,8 @@ use crate::function::Code;
 use crate::group::{Group, Stamp};
 use crate::stock_perf::Reserve;
 use crate::sys::{self, Visit};
-use crate::{Error, Function, FunctionId, Settings, Unwind, UnwindError};
+use crate::tables::TableBuffers;
+use crate::{Error, Function, FunctionId, Settings, Unwind};
 
 /// A child inherits its parent's functions, so it must not reuse their numbers or their shadow addresses.
 ///
@@ -40,8 +41,15 @@ pub(crate) struct Session {
 #[derive(Default)]
 pub(crate) struct State {
     dump: Option<Dump>,
-    group: Group,
+    buffers: Buffers,
+}
+
+/// Reused from call to call, so that the usual one allocates nothing.
+#[derive(Default)]
+struct Buffers {
     checked_copy: Vec<u8>,
+    tables: TableBuffers,
+    records: Vec<u8>,
 }
 
 impl Session {
@@ -102,54 +110,53 @@ pub(crate) struct Locked<'a> {
 
 impl Locked<'_> {
     pub(crate) fn open(&mut self) -> Result<(), Error> {
-        let stamp = self.stamp();
+        let stamp = self.session.stamp(self.settings, self.tid);
         self.session.dump(&mut self.state.dump, self.settings, stamp).map(drop)
     }
 
     #[inline]
     pub(crate) fn load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
-        let stamp = self.stamp();
         let index = self.lineage.last_index.load(Relaxed) + 1;
-        let State { dump, group, checked_copy } = &mut *self.state;
+        let id = FunctionId { index, address: function.address, size: function.size() as u64 };
+        let Buffers { checked_copy, tables, records } = &mut self.state.buffers;
         let code = match function.code {
             Code::Borrowed(code) => code,
             Code::Unchecked { address, size } => sys::read_into(checked_copy, address, size, self.tid)?,
         };
         let reserve = self.settings.stock_perf.then_some(&self.lineage.reserve);
-        group.describe_frames(&function.unwind, code, function.address).or_else(|error| {
-            match (error, function.code, function.unwind) {
-                // A table may describe the code where it was written, and the copy is not there.
-                (
-                    UnwindError::NotCovered { .. },
-                    Code::Unchecked { address, .. },
-                    Unwind::EhFrame(_) | Unwind::Table(_),
-                ) => group.describe_frames(&function.unwind, code, address as u64).map_err(|_| error),
-                _ => Err(error),
-            }
-        })?;
-        let parts = group.load(stamp, index, function, code, reserve)?;
-        self.session.dump(dump, self.settings, stamp)?.append(parts)?;
+        let tables = match function.unwind {
+            Unwind::None => None,
+            _ => Some(tables.build(function, code, reserve)?),
+        };
+
+        // Only now: if the reserve has grown, perf must see that mapping before the shadow that lies in it.
+        let stamp = self.session.stamp(self.settings, self.tid);
+        let mut group = Group::new(records, stamp);
+        if function.lines.len() > 0 {
+            group.lines(function, self.settings.stock_perf)?;
+        }
+        let parts = group.load(id, function.name, code, tables.as_ref());
+        self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)?;
         self.lineage.last_index.store(index, Relaxed);
-        let id = FunctionId { index, address: function.address, size: code.len() as u64 };
-        self.state.release_large_buffers();
+        self.state.buffers.release_if_large();
         Ok(id)
     }
 
     pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<(), Error> {
-        let stamp = self.stamp();
-        let parts = self.state.group.moved(stamp, id, new_address);
+        let stamp = self.session.stamp(self.settings, self.tid);
+        let parts = Group::new(&mut self.state.buffers.records, stamp).moved(id, new_address);
         self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)
-    }
-
-    /// The time is taken under the lock: samply loses names when times go backwards in a file.
-    #[inline]
-    fn stamp(&self) -> Stamp {
-        let time = if self.settings.arch_timestamp { sys::cpu_counter() } else { sys::monotonic_time() };
-        Stamp { time, pid: self.session.pid, tid: self.tid }
     }
 }
 
 impl Session {
+    /// The time is taken under the lock: samply loses names when times go backwards in a file.
+    #[inline]
+    fn stamp(&self, settings: &Settings, tid: u32) -> Stamp {
+        let time = if settings.arch_timestamp { sys::cpu_counter() } else { sys::monotonic_time() };
+        Stamp { time, pid: self.pid, tid }
+    }
+
     #[inline]
     fn dump<'a>(
         &self,
@@ -168,13 +175,13 @@ impl Session {
     }
 }
 
-impl State {
+impl Buffers {
     /// One huge function should not cost the host memory for the rest of its life.
     #[inline]
-    fn release_large_buffers(&mut self) {
+    fn release_if_large(&mut self) {
         const LARGE: usize = 1 << 20;
-        if self.checked_copy.capacity() + self.group.capacity() > LARGE {
-            (self.checked_copy, self.group) = Default::default();
+        if self.checked_copy.capacity() + self.tables.capacity() + self.records.capacity() > LARGE {
+            *self = Self::default();
         }
     }
 }

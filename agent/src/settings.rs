@@ -78,6 +78,11 @@ impl Settings {
             quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
         })
     }
+
+    /// For when the rest of the environment makes no sense.
+    pub(crate) fn quiet_in_env() -> bool {
+        switch("JITPERF_QUIET") == Ok(Some(true))
+    }
 }
 
 fn parsed<T>(

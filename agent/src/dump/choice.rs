@@ -1,26 +1,22 @@
 //! Decides between the mapping and plain writes.
 
-use std::path::Path;
 use std::{fs, iter};
 
-use crate::{Backend, sys};
+use crate::Backend;
 
 /// On these, space that is allocated stays so. Where blocks are copied on write or lie on another machine, a
 /// store into a mapping can still find no room, and that is a SIGBUS.
 const SAFE_FILE_SYSTEMS: [u32; 4] = [EXT4, XFS, TMPFS, OVERLAY];
 const EXT4: u32 = 0xef53;
 const XFS: u32 = 0x5846_5342;
-const TMPFS: u32 = 0x0102_1994;
+pub(super) const TMPFS: u32 = 0x0102_1994;
 const OVERLAY: u32 = 0x794c_7630;
 
-pub(super) fn suits_mapping(backend: Backend, directory: &Path) -> bool {
+pub(super) fn suits_mapping(backend: Backend, file_system: u32) -> bool {
     match backend {
         Backend::Mmap => true,
         Backend::Writev => false,
-        Backend::Auto => {
-            sys::file_system(directory).is_ok_and(|kind| SAFE_FILE_SYSTEMS.contains(&kind))
-                && !runs_under_samply()
-        }
+        Backend::Auto => SAFE_FILE_SYSTEMS.contains(&file_system) && !runs_under_samply(),
     }
 }
 

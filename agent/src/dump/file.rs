@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, IoSlice};
 use std::mem;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Parts;
@@ -86,7 +86,7 @@ impl DumpFile {
 
     fn take_if_ours(&mut self) -> Option<File> {
         let file = self.file.take()?;
-        if identity(&file).is_ok_and(|identity| identity == self.identity) {
+        if sys::identity(&file).is_ok_and(|identity| identity == self.identity) {
             return Some(file);
         }
         // The number is the host's now, and not ours to close.
@@ -96,23 +96,12 @@ impl DumpFile {
 
     /// Writes a group at the file's end, or leaves the file as it was.
     pub(super) fn append(&mut self, length: u64, parts: Parts<'_>) -> Result<(), Error> {
-        self.write_all(length, parts).map_err(|cause| {
+        let written =
+            self.descriptor().and_then(|file| sys::write_all_at(file, &mut parts.map(IoSlice::new), length));
+        written.map_err(|cause| {
             self.cut(length);
             Error::io("write", &self.path, &cause)
         })
-    }
-
-    fn write_all(&mut self, mut offset: u64, parts: Parts<'_>) -> io::Result<()> {
-        let file = self.descriptor()?;
-        let end = offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
-        sys::check_file_size(end)?;
-        let mut rest = &mut parts.map(IoSlice::new)[..];
-        while offset < end {
-            let written = sys::write_at(file, rest, offset)?;
-            IoSlice::advance_slices(&mut rest, written);
-            offset += written as u64;
-        }
-        Ok(())
     }
 
     /// Shortens the file, if it can. Every reader copes with what would be left.
@@ -133,10 +122,6 @@ impl Drop for DumpFile {
 fn open(options: &mut OpenOptions, path: &Path) -> io::Result<(File, (u64, u64))> {
     let file = options.read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
     let file = sys::off_standard_streams(file)?;
-    let identity = identity(&file)?;
+    let identity = sys::identity(&file)?;
     Ok((file, identity))
-}
-
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }

@@ -1,4 +1,6 @@
 //! Appends through a window of the file that is mapped shared, so that a store is in the file at once.
+//!
+//! A store into a hole on a full disk is a SIGBUS, so the file gets its space before the window is used.
 
 use std::io;
 use std::ops::Range;
@@ -12,26 +14,25 @@ const KIB: u64 = 1 << 10;
 /// A multiple of every page size. Steps grow with the file from here, so that a small dump stays small.
 const FIRST_STEP: u64 = 64 * KIB;
 /// How much is made ready at a time: little enough to be still in the cache when it is written.
-const STEP: u64 = 256 * KIB;
+const STEP: u64 = 512 * KIB;
 /// Waking the pager is a system call, so it gets more at a time.
-const PAGER_STEP: u64 = 2048 * KIB;
+const PAGER_STEP: u64 = 1024 * KIB;
 /// This bounds the resident memory.
-const WINDOW: u64 = 8192 * KIB;
+const WINDOW: u64 = 4096 * KIB;
 
 pub(super) struct Mapped {
     window: Option<Window>,
     /// Stores up to here need no system call.
     ready: u64,
-    /// The file's size. A store into a hole on a full disk would be a SIGBUS.
-    allocated: u64,
-    populated: u64,
+    file_size: u64,
+    on_tmpfs: bool,
     pager: Option<Pager>,
 }
 
 impl Mapped {
-    pub(super) fn new(background_thread: bool) -> Self {
+    pub(super) fn new(file_size: u64, on_tmpfs: bool, background_thread: bool) -> Self {
         let pager = if background_thread { Pager::start() } else { None };
-        Self { window: None, ready: 0, allocated: 0, populated: 0, pager }
+        Self { window: None, ready: 0, file_size, on_tmpfs, pager }
     }
 
     /// Stores a group from `start` to `end`, unless [`Mapped::prepare`] has to come first.
@@ -47,37 +48,41 @@ impl Mapped {
         group: Range<u64>,
         max_size: u64,
     ) -> io::Result<()> {
-        let step = match self.pager {
-            Some(_) => PAGER_STEP,
-            None => group.start.next_power_of_two().clamp(FIRST_STEP, STEP),
+        let file = file.descriptor()?;
+        let step = if self.pager.is_some() {
+            PAGER_STEP
+        } else {
+            group.start.next_power_of_two().clamp(FIRST_STEP, STEP)
         };
         let ready = group.end.next_multiple_of(step).min(max_size);
-        // The pager works a step ahead of the callers.
-        let ahead = if self.pager.is_some() { (ready + step).min(max_size) } else { ready };
-        let file = file.descriptor()?;
-
-        if ahead > self.allocated {
-            sys::allocate(file, self.allocated..ahead)?;
-            self.allocated = ahead;
+        let mut fresh = self.file_size..ready;
+        if self.pager.is_some() {
+            // The pager works a step ahead of the callers.
+            fresh.end = (ready + step).min(max_size);
+            sys::allocate(file, fresh.clone())?;
+        } else {
+            // A write makes pages for less than half of what faults take.
+            sys::write_zeros(file, fresh.clone())?;
         }
+        self.file_size = fresh.end;
+
         let window = match &mut self.window {
-            Some(window) if window.end() >= ahead => window,
+            Some(window) if window.end() >= fresh.end => window,
             outgrown => {
-                let start = group.start - group.start % FIRST_STEP;
-                let window = Window::new(file, start..ahead.max(start + WINDOW))?;
+                fresh.start = group.start - group.start % FIRST_STEP;
+                let window = Window::new(file, fresh.start..fresh.end.max(fresh.start + WINDOW))?;
                 if let (Some(old), Some(pager)) = (outgrown.take(), &self.pager) {
                     pager.release(old);
                 }
-                self.populated = start;
                 outgrown.insert(window)
             }
         };
-        let pages = window.pages(self.populated..ahead);
         match &self.pager {
-            Some(pager) => pager.populate(pages),
-            None => pages.populate()?,
+            Some(pager) => pager.populate(window.pages(fresh)),
+            None if self.on_tmpfs => window.pages(fresh).map_present(),
+            None => {}
         }
-        (self.ready, self.populated) = (ready, ahead);
+        self.ready = ready;
         Ok(())
     }
 }

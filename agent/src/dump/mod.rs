@@ -53,9 +53,11 @@ impl Dump {
         writer.header(&header);
 
         let mut file = DumpFile::create(parent, stamp.pid, settings.mode, &writer.into_inner())?;
-        let maps = choice::suits_mapping(settings.backend, parent) && file.hide_name().is_ok();
-        let mapped = maps.then(|| Mapped::new(settings.background_thread));
-        Ok(Self { file, length: Header::SIZE as u64, max_size: settings.max_size, mapped })
+        let (length, file_system) = (Header::SIZE as u64, sys::file_system(parent).unwrap_or(0));
+        let maps = choice::suits_mapping(settings.backend, file_system) && file.hide_name().is_ok();
+        let mapped =
+            maps.then(|| Mapped::new(length, file_system == choice::TMPFS, settings.background_thread));
+        Ok(Self { file, length, max_size: settings.max_size, mapped })
     }
 
     pub(crate) fn path(&self) -> &Path {

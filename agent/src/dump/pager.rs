@@ -24,7 +24,7 @@ impl Pager {
         let work = move || {
             for job in jobs {
                 match job {
-                    Job::Populate(pages) => drop(pages.populate()),
+                    Job::Populate(pages) => pages.populate(),
                     Job::Release(window) => drop(window),
                 }
             }

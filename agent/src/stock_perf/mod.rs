@@ -20,6 +20,7 @@ const ENTRY_SIZE: usize = 8;
 const OLD_PERF_SKEW: usize = 0x80;
 
 /// The second map of a function's file.
+#[derive(Clone, Copy)]
 pub(crate) struct Shadow {
     pub(crate) address: u64,
     pub(crate) size: u64,

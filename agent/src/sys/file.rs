@@ -5,6 +5,7 @@ use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memmap2::MmapOptions;
@@ -45,7 +46,7 @@ pub(crate) fn map_marker(file: &File) -> io::Result<()> {
 }
 
 /// Growing a file past `RLIMIT_FSIZE` raises SIGXFSZ, so ask first.
-pub(crate) fn check_file_size(size: u64) -> io::Result<()> {
+fn check_file_size(size: u64) -> io::Result<()> {
     if size <= file_size_limit() { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
 }
 
@@ -63,12 +64,51 @@ pub(crate) fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
     }
 }
 
-/// Writes at least one byte of `parts`, and says how many.
-pub(crate) fn write_at(file: &File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
-    let (fd, count) = (file.as_raw_fd(), parts.len() as i32);
-    // SAFETY: an `IoSlice` is laid out as an `iovec`.
-    match retry(|| unsafe { libc::pwritev64(fd, parts.as_ptr().cast(), count, offset as i64) })? {
-        0 => Err(io::ErrorKind::WriteZero.into()),
-        written => Ok(written as usize),
+/// Writes all of `parts` at `offset`.
+pub(crate) fn write_all_at(file: &File, mut parts: &mut [IoSlice<'_>], mut offset: u64) -> io::Result<()> {
+    let end = offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
+    check_file_size(end)?;
+    while offset < end {
+        let (fd, count) = (file.as_raw_fd(), parts.len() as i32);
+        // SAFETY: an `IoSlice` is laid out as an `iovec`.
+        let written = retry(|| unsafe { libc::pwritev64(fd, parts.as_ptr().cast(), count, offset as i64) })?;
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        IoSlice::advance_slices(&mut parts, written as usize);
+        offset += written as u64;
     }
+    Ok(())
+}
+
+/// Fills a range of the file with zeros.
+pub(crate) fn write_zeros(file: &File, range: Range<u64>) -> io::Result<()> {
+    const PIECES: usize = 32;
+    static ZEROS: [u8; 16 << 10] = [0; _];
+    for start in range.clone().step_by(PIECES * ZEROS.len()) {
+        let piece =
+            |index| (range.end - start).saturating_sub((index * ZEROS.len()) as u64).min(ZEROS.len() as u64);
+        let mut parts: [_; PIECES] =
+            std::array::from_fn(|index| IoSlice::new(&ZEROS[..piece(index) as usize]));
+        write_all_at(file, &mut parts, start)?;
+    }
+    Ok(())
+}
+
+/// The file's device and inode.
+pub(crate) fn identity(file: &File) -> io::Result<(u64, u64)> {
+    let mut status = MaybeUninit::<libc::statx>::zeroed();
+    // Asking for no more matters: once its times have been read, a file's next write has to update them.
+    let (fd, flags, wanted) = (file.as_raw_fd(), libc::AT_EMPTY_PATH, libc::STATX_INO);
+    // SAFETY: zeros are a valid status, and the pointers are valid for the call.
+    let (result, status) = unsafe {
+        (
+            libc::syscall(libc::SYS_statx, fd, c"".as_ptr(), flags, wanted, status.as_mut_ptr()),
+            status.assume_init(),
+        )
+    };
+    if result == 0 {
+        return Ok((libc::makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino));
+    }
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }

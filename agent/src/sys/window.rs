@@ -73,12 +73,13 @@ pub(crate) struct Pages {
 }
 
 impl Pages {
-    /// Takes their page faults in one go. An error means that a store would have been a SIGBUS.
-    pub(crate) fn populate(&self) -> io::Result<()> {
-        match self.map.advise_range(Advice::PopulateWrite, self.offset, self.length) {
-            Err(error) if error.raw_os_error() == Some(libc::EFAULT) => Err(error),
-            // Before Linux 5.14 the stores take the faults.
-            _ => Ok(()),
-        }
+    /// Takes their write faults in one go. Where that fails, as before Linux 5.14, the stores take them.
+    pub(crate) fn populate(&self) {
+        let _ = self.map.advise_range(Advice::PopulateWrite, self.offset, self.length);
+    }
+
+    /// Maps pages that exist already, many to a fault. Only on tmpfs does that also make them writable.
+    pub(crate) fn map_present(&self) {
+        let _ = self.map.advise_range(Advice::PopulateRead, self.offset, self.length);
     }
 }
