@@ -1,6 +1,8 @@
 //! What the analysis knows of any CPU: its calling convention, and instructions reduced to their effect on
 //! registers, on the stack and on control.
 
+use std::ops::Range;
+
 use jitperf_cfi::Cpu;
 
 /// A general register by its DWARF number, or [`SCRATCH`].
@@ -8,6 +10,9 @@ pub(crate) type Reg = u8;
 
 /// A register that no CPU has, for values on their way between two others.
 pub(crate) const SCRATCH: Reg = 32;
+
+/// The register that holds a result or an exception, on each of the CPUs.
+pub(crate) const RESULT: Reg = 0;
 
 /// One step of an instruction. Loads and stores move a whole word.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +33,11 @@ pub(crate) enum Effect {
     Constant {
         to: Reg,
         value: i32,
+    },
+    /// Takes the address of a place in the code, which may be a jump table.
+    CodeAddress {
+        to: Reg,
+        offset: u32,
     },
     /// Replaces bits 16 to 31.
     SetHighHalf {
@@ -84,6 +94,22 @@ pub(crate) enum Flow {
     Trap,
     /// Bytes that no program would run.
     Invalid,
+}
+
+impl Flow {
+    pub(crate) fn target(self) -> Target {
+        match self {
+            Self::Jump(target) | Self::Branch { target, .. } | Self::Call(target) => target,
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Instruction {
+    pub(crate) bytes: Range<u32>,
+    pub(crate) flow: Flow,
+    /// Its part of the list of all effects.
+    pub(crate) effects: Range<u32>,
 }
 
 pub(crate) trait Decode {

@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod aarch64;
+mod discovery;
 mod instruction;
 mod listing;
 mod rules;
@@ -43,18 +44,24 @@ pub struct Analysis {
 /// The producer's rules win. Derived rules fill their gaps, and replace them only where they go on describing a
 /// frame that the code has taken down. The code may be any bytes.
 pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) -> Analysis {
-    let Some(abi) = Convention::of(cpu).filter(|_| (1..=MAX_CODE_SIZE).contains(&code.len())) else {
+    let producer = producer.filter(|rules| !rules.rows().is_empty());
+    let is_usable = (1..=MAX_CODE_SIZE).contains(&code.len()) && !(producer.is_some() && is_stand_in(code));
+    let Some(abi) = Convention::of(cpu).filter(|_| is_usable) else {
         return Analysis { rules: producer.cloned().unwrap_or_default(), contradiction: None };
     };
     let decoder: &mut dyn Decode = match cpu {
         Cpu::Aarch64 => &mut aarch64::Decoder(code),
         _ => &mut x86::Decoder::new(abi, code, address),
     };
-    let size = code.len() as u32;
-    let listing = &Listing::new(decoder, size, abi.instruction_alignment);
-    let code = rules::Code { abi, listing, findings: &search::search(abi, listing), size };
-    match producer.filter(|rules| !rules.rows().is_empty()) {
+    let listing = &Listing::new(decoder, code, abi.instruction_alignment);
+    let code = rules::Code { abi, listing, findings: &search::search(abi, listing) };
+    match producer {
         Some(producer) => code.merged_with(producer),
         None => Analysis { rules: code.derived(), contradiction: None },
     }
+}
+
+/// The stand-in pointer: CPython 3.15 logs an address in place of its trampoline, and one may decode by chance.
+fn is_stand_in(code: &[u8]) -> bool {
+    matches!(code, [_, _, _, _, _, _, 0, 0])
 }

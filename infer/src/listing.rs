@@ -1,15 +1,9 @@
-//! Splits code into instructions and basic blocks.
+//! Groups instructions into basic blocks.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::instruction::{Decode, Effect, Flow, Target};
-
-pub(crate) struct Instruction {
-    pub(crate) bytes: Range<u32>,
-    pub(crate) flow: Flow,
-    effects: Range<u32>,
-}
+use crate::discovery::discover;
+use crate::instruction::{Decode, Effect, Flow, Instruction, Target};
 
 /// Instructions that run one after another. A call ends a block.
 pub(crate) struct Block {
@@ -29,51 +23,16 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// Follows jumps first, then returns from calls, then sweeps what is left. So data between instructions
-    /// cannot put the decoder out of step with code that is known to run.
-    pub(crate) fn new(decoder: &mut dyn Decode, size: u32, alignment: u32) -> Self {
-        let (mut instructions, mut effects) = (Vec::new(), Vec::new());
-        let mut taken = vec![false; size as usize];
-        let mut pending = VecDeque::from([0]);
-        let mut sweep = (0..size).step_by(alignment as usize);
-        while let Some((start, follow)) =
-            pending.pop_front().map(|at| (at, true)).or_else(|| Some((sweep.next()?, false)))
-        {
-            if taken.get(start as usize) != Some(&false) {
-                continue;
-            }
-            let first_effect = effects.len();
-            let (mut length, mut flow) = decoder.decode(start, &mut effects);
-            if taken[start as usize..][..length as usize].contains(&true) {
-                (length, flow) = (1, Flow::Invalid);
-                effects.truncate(first_effect);
-            }
-            let end = start + length;
-            taken[start as usize..end as usize].fill(true);
-            instructions.push(Instruction {
-                bytes: start..end,
-                flow,
-                effects: first_effect as u32..effects.len() as u32,
-            });
-            if follow {
-                target_of(flow).into_iter().for_each(|target| pending.push_front(target));
-                match flow {
-                    Flow::Next | Flow::Padding | Flow::Branch { .. } => pending.push_front(end),
-                    Flow::Call(_) => pending.push_back(end),
-                    _ => {}
-                }
-            }
-        }
-        instructions.sort_unstable_by_key(|instruction| instruction.bytes.start);
-        let mut listing =
-            Self { instructions, effects, blocks: Vec::new(), starts: vec![None; size as usize] };
+    pub(crate) fn new(decoder: &mut dyn Decode, code: &[u8], alignment: u32) -> Self {
+        let (instructions, effects) = discover(decoder, code, alignment);
+        let mut listing = Self { instructions, effects, blocks: Vec::new(), starts: vec![None; code.len()] };
         listing.find_blocks();
         listing
     }
 
     fn find_blocks(&mut self) {
         let mut is_target = vec![false; self.starts.len()];
-        for target in self.instructions.iter().filter_map(|instruction| target_of(instruction.flow)) {
+        for target in self.instructions.iter().filter_map(|instruction| instruction.flow.target()) {
             is_target[target as usize] = true;
         }
         let (mut ended, mut all_padding) = (true, false);
@@ -107,8 +66,8 @@ impl Listing {
         &self.effects[instruction.effects.start as usize..instruction.effects.end as usize]
     }
 
-    pub(crate) fn all_effects(&self) -> &[Effect] {
-        &self.effects
+    pub(crate) fn block_effects(&self, block: usize) -> impl Iterator<Item = &Effect> {
+        self.instructions(block).iter().flat_map(|instruction| self.effects(instruction))
     }
 
     /// The effects of the instruction before the block's last.
@@ -141,12 +100,5 @@ impl Listing {
             Flow::Call(_) => self.after(block).is_none_or(stops),
             _ => false,
         }
-    }
-}
-
-fn target_of(flow: Flow) -> Target {
-    match flow {
-        Flow::Jump(target) | Flow::Branch { target, .. } | Flow::Call(target) => target,
-        _ => None,
     }
 }

@@ -11,14 +11,10 @@ use crate::listing::Listing;
 use crate::search::Finding;
 use crate::state::{State, Verdict};
 
-/// Code this short may be a stand-in, such as the pointer that CPython 3.15 logs, and decode well by chance.
-const STAND_IN_SIZE: u32 = 16;
-
 pub(crate) struct Code<'a> {
     pub(crate) abi: &'static Convention,
     pub(crate) listing: &'a Listing,
     pub(crate) findings: &'a [Option<Finding>],
-    pub(crate) size: u32,
 }
 
 impl Code<'_> {
@@ -54,10 +50,6 @@ impl Code<'_> {
     /// The producer's rules, with derived ones in their gaps and in the epilogues that they leave out.
     pub(crate) fn merged_with(&self, producer: &Rules) -> Analysis {
         let derived = self.derived();
-        let explained: u32 = derived.rows().iter().map(|(bytes, _)| bytes.end - bytes.start).sum();
-        if self.size <= STAND_IN_SIZE && explained < self.size {
-            return Analysis { rules: producer.clone(), contradiction: None };
-        }
 
         let (mut epilogues, mut contradiction) = (Rules::default(), None);
         // A rule that outlives its frame has been right before.

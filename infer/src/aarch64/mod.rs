@@ -73,7 +73,7 @@ impl Decode for Decoder<'_> {
             }
             0b1010 | 0b1011 => return (4, self.control(word, offset, effects)),
             0b0010 => effects.extend(scalable_vector(word)),
-            0b1000 | 0b1001 => effects.push(with_immediate(word)),
+            0b1000 | 0b1001 => effects.push(with_immediate(word, offset)),
             0b0101 | 0b1101 => effects.extend(with_registers(word)),
             0b0111 | 0b1111 => effects.extend(vector(word)),
             _ => memory::effects(word, effects),
@@ -125,9 +125,13 @@ impl Decoder<'_> {
     }
 }
 
-fn with_immediate(word: Word) -> Effect {
+fn with_immediate(word: Word, offset: u32) -> Effect {
     let half = word.field(5, 16);
     match word.field(23, 3) {
+        0b000 | 0b001 if !word.bit(31) => CodeAddress {
+            to: word.register(0),
+            offset: offset.wrapping_add_signed(word.signed(5, 19) << 2 | word.field(29, 2)),
+        },
         0b010 if word.bit(31) => {
             let amount = word.field(10, 12) << (12 * word.field(22, 1));
             let offset = if word.bit(30) { -amount } else { amount };

@@ -4,19 +4,24 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Search, Visit};
-use crate::instruction::{Effect, Flow, Reg};
-use crate::state::State;
+use crate::instruction::{Effect, Flow, Instruction, Reg};
+use crate::state::{CallersFrame, State};
 
 /// What the code says of the state in which a region starts.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Evidence {
     /// It returns, makes a tail call after an epilogue, or joins what an earlier start has reached.
     pub(super) leaves_well: bool,
+    /// Where it leaves, a register that it should preserve has another value.
+    pub(super) untidy: bool,
     /// It joins a region that is anchored.
     pub(super) rejoins: bool,
     /// It saves the frame pointer or the return address.
     pub(super) has_prologue: bool,
+    /// It returns to its caller, at whatever depth.
+    pub(super) returns: bool,
     pub(super) calls: bool,
+    pub(super) uses_callers_frame: bool,
     /// It does what whole functions rarely do.
     pub(super) odd: bool,
     /// It joins other code with another frame.
@@ -71,16 +76,14 @@ impl Search<'_> {
         spread.undo.into_iter().for_each(|(block, visit)| self.visits[block] = visit);
     }
 
-    /// The state after a block, and whether all in it was plausible. `None` once the work allowed is done.
-    pub(super) fn state_after(&mut self, block: usize) -> Option<(State, bool)> {
+    /// The state after a block, and what it does to the caller's frame. `None` once the work allowed is done.
+    pub(super) fn state_after(&mut self, block: usize) -> Option<(State, CallersFrame)> {
         let instructions = self.listing.instructions(block);
         self.fuel = self.fuel.saturating_sub(instructions.len() + 1);
         let mut state = State::clone(&self.visits[block].as_ref().filter(|_| self.fuel > 0)?.state);
-        let mut plausible = true;
-        for instruction in instructions {
-            plausible &= state.execute(self.listing.effects(instruction), instruction.bytes.start);
-        }
-        Some((state, plausible))
+        let execute = |one: &Instruction| state.execute(self.listing.effects(one), one.bytes.start);
+        let usage = instructions.iter().map(execute).max()?;
+        Some((state, usage))
     }
 
     /// The state in which the call at the end of `block` returns.
@@ -93,26 +96,34 @@ impl Search<'_> {
     }
 
     fn run(&mut self, spread: &mut Spread, block: usize) {
-        let Some((state, true)) = self.state_after(block) else { return spread.evidence.refuted = true };
+        let Some((state, usage)) =
+            self.state_after(block).filter(|(_, usage)| *usage != CallersFrame::TakenDown)
+        else {
+            return spread.evidence.refuted = true;
+        };
         let (listing, abi) = (self.listing, self.abi);
         let is_new = self.visits[block].as_ref().is_some_and(|visit| visit.region == self.regions.len());
         // What an older block does says nothing of this region.
         let mut ignored = Evidence::default();
         let evidence = if is_new { &mut spread.evidence } else { &mut ignored };
-        evidence.has_prologue |=
-            state.has_saved(if abi.call_pushes == 0 { abi.return_address } else { abi.fp });
-        let is_tail_call = spread.started_with_frame && state.is_as_at_entry();
+        evidence.has_prologue |= state.has_had_frame;
+        evidence.uses_callers_frame |= usage == CallersFrame::Used;
+        let is_tail_call = (spread.started_with_frame || state.has_had_frame) && state.is_as_at_entry();
         match listing.flow(block) {
             Flow::Next | Flow::Padding => match listing.after(block) {
                 Some(next) => self.reach(spread, Some(block), next, &state),
-                None => evidence.odd = true,
+                None => evidence.odd |= !listing.is_padding(block),
             },
             Flow::Jump(target) => match listing.block_at(target) {
                 Some(target) => self.reach(spread, Some(block), target, &state),
-                None => evidence.jumps_away(&state, is_tail_call),
+                None => evidence.weigh_jump_away(&state, is_tail_call),
             },
             Flow::JumpThrough(register) if state.holds_return_address(Some(register)) => {}
-            Flow::JumpThrough(_) => evidence.jumps_away(&state, is_tail_call),
+            // A `switch` after what only looks like an epilogue.
+            Flow::JumpThrough(register) if is_tail_call && state.is_indexed(register) && !state.is_tidy() => {
+                evidence.odd = true
+            }
+            Flow::JumpThrough(_) => evidence.weigh_jump_away(&state, is_tail_call),
             Flow::Branch { target, if_equal } => {
                 evidence.odd |= listing.after(block).is_none();
                 for (successor, taken) in [(listing.block_at(target), true), (listing.after(block), false)] {
@@ -139,7 +150,7 @@ impl Search<'_> {
                     listing.effects_before_end(block),
                     [.., Effect::Store { .. }, Effect::Add { .. }]
                 );
-                evidence.returns(&state, through, pushed && through.is_none());
+                evidence.weigh_return(&state, through, pushed && through.is_none());
             }
             Flow::Trap => {}
             Flow::Invalid => evidence.odd = true,
@@ -190,6 +201,7 @@ impl Search<'_> {
             || (joined.depth().is_none() && joined.has_frame_pointer() && old.region < self.first_region)
         {
             evidence.leaves_well |= old.region < self.first_region && region.proven;
+            evidence.untidy |= joined.intact() < old.state.intact();
             evidence.rejoins |= region.anchored;
         } else if !self.listing.is_dead_end(block) {
             evidence.clashes |= !joined.finds_caller();
@@ -205,20 +217,24 @@ impl Evidence {
         self.surplus = self.surplus.or((bytes > 0).then_some(bytes));
     }
 
-    fn jumps_away(&mut self, state: &State, is_tail_call: bool) {
+    fn weigh_jump_away(&mut self, state: &State, is_tail_call: bool) {
         self.leaves_well |= is_tail_call;
-        self.odd |= !state.finds_caller() || (state.depth().is_some_and(|depth| depth < 0));
+        self.untidy |= is_tail_call && !state.is_tidy();
+        self.odd |= state.depth().is_some_and(|depth| depth < 0) && !state.is_ready_to_leave();
     }
 
-    fn returns(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
+    fn weigh_return(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
         match (state.holds_return_address(through), state.depth()) {
-            (true, Some(0)) => self.leaves_well = true,
+            (true, Some(0)) => {
+                self.leaves_well = true;
+                self.untidy |= !state.is_tidy();
+            }
             (true, Some(depth)) if through.is_some() && depth > 0 => {
                 self.refuted = true;
                 self.too_deep(depth);
             }
             // The function has dropped its arguments, or moved its return address.
-            (true, _) => {}
+            (true, _) => self.returns = true,
             // It has replaced its return address, or jumps by pushing the target.
             (false, Some(0)) if through.is_none() => {}
             (false, _) if pushed_target => {}

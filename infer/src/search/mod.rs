@@ -5,9 +5,10 @@
 //! that it reaches before any further guess. A region that contradicts the code is taken back.
 
 mod flow;
+mod guesses;
 mod starts;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use self::flow::{Evidence, Spread};
@@ -58,6 +59,8 @@ struct Search<'a> {
     regions: Vec<Region>,
     /// The region of the start that is being tried.
     first_region: usize,
+    /// The blocks that have not yet been searched for guesses.
+    unlearned: VecDeque<usize>,
     spreads: u32,
     fuel: usize,
 }
@@ -77,7 +80,16 @@ pub(crate) fn search(abi: &'static Convention, listing: &Listing) -> Vec<Option<
     let blocks = listing.blocks.len();
     let size: usize = (0..blocks).map(|block| listing.instructions(block).len() + 1).sum();
     let (visits, fuel) = (vec![None; blocks], FUEL_PER_INSTRUCTION * size);
-    let mut search = Search { abi, listing, visits, regions: Vec::new(), first_region: 0, spreads: 0, fuel };
+    let mut search = Search {
+        abi,
+        listing,
+        visits,
+        regions: Vec::new(),
+        first_region: 0,
+        unlearned: VecDeque::new(),
+        spreads: 0,
+        fuel,
+    };
     search.try_all_starts();
 
     let Search { visits, mut regions, .. } = search;
@@ -108,7 +120,8 @@ impl Search<'_> {
         reach
     }
 
-    fn keep(&mut self, proven: bool) {
+    fn keep(&mut self, reach: &Reach, proven: bool) {
+        self.unlearned.extend(&reach.blocks);
         self.regions[self.first_region..]
             .iter_mut()
             .for_each(|region| region.proven = proven && region.anchored);
@@ -158,6 +171,9 @@ impl Search<'_> {
         }
         let evidence = spread.evidence;
         if evidence.is_against() {
+            if std::env::var_os("DBG").is_some() {
+                eprintln!("ret {:x} {evidence:?}", self.listing.instructions(call + 1)[0].bytes.start);
+            }
             reach.evidence.odd = true;
             return self.take_back(spread);
         }
@@ -171,6 +187,8 @@ impl Search<'_> {
         // A return that only fits with a correction says nothing for the start.
         reach.evidence.leaves_well |= evidence.leaves_well && (popped == 0 || before.has_frame_pointer());
         reach.evidence.odd |= evidence.odd;
+        reach.evidence.uses_callers_frame |= evidence.uses_callers_frame;
+        reach.evidence.untidy |= evidence.untidy;
         if popped != 0 {
             self.mark_ancestors(parent, |region| &mut region.in_doubt);
         } else if evidence.is_for() {

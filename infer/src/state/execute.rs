@@ -6,18 +6,34 @@ use crate::instruction::{Convention, Effect, Reg, SCRATCH};
 /// More than any frame saves. It bounds the cost of a state.
 const MAX_SLOTS: usize = 32;
 
+/// What code does with the frame that, by its state, is its caller's. It may well be its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CallersFrame {
+    Untouched,
+    /// As V8's bytecode handlers do.
+    Used,
+    TakenDown,
+}
+
 impl State {
-    /// Applies the effects of the instruction at `offset`. False if it takes down a frame that the code, by
-    /// this state, never had.
-    pub(crate) fn execute(&mut self, effects: &[Effect], offset: u32) -> bool {
+    /// Applies the effects of the instruction at `offset`.
+    pub(crate) fn execute(&mut self, effects: &[Effect], offset: u32) -> CallersFrame {
         let &Convention { sp, fp, word, .. } = self.abi;
-        let mut plausible = true;
+        let mut usage = CallersFrame::Untouched;
         for &effect in effects {
-            let (to, value) = match effect {
-                Effect::Add { to, from, offset } => {
-                    plausible &= to != sp || self.get(from) != Value::Callers(fp);
-                    (to, self.get(from).plus(offset))
+            usage = usage.max(match effect {
+                Effect::Add { to, from, .. } if to == sp && self.get(from) == Value::Callers(fp) => {
+                    CallersFrame::TakenDown
                 }
+                Effect::Load { base, .. } | Effect::Store { base, .. }
+                    if self.get(base) == Value::Callers(fp) =>
+                {
+                    CallersFrame::Used
+                }
+                _ => CallersFrame::Untouched,
+            });
+            let (to, value) = match effect {
+                Effect::Add { to, from, offset } => (to, self.get(from).plus(offset)),
                 Effect::AddScaled { to, left, right, factor } => (to, self.sum(left, right, factor)),
                 Effect::Constant { to, value } => (to, Value::Constant(value)),
                 Effect::SetHighHalf { to, bits } => match self.get(to) {
@@ -33,7 +49,7 @@ impl State {
                     (to, self.slot(self.get(base).plus(offset)))
                 }
                 Effect::LoadIndexed { to } => (to, Value::Indexed),
-                Effect::Clobber(to) => (to, Value::Unknown),
+                Effect::Clobber(to) | Effect::CodeAddress { to, .. } => (to, Value::Unknown),
                 Effect::Store { from, base, offset } => {
                     self.store(self.get(base).plus(offset), word, self.get(from));
                     continue;
@@ -54,7 +70,7 @@ impl State {
         if self.get(SCRATCH) != Value::Indexed {
             self.put(SCRATCH, Value::Unknown);
         }
-        plausible
+        usage
     }
 
     /// Forgets what a callee may change.
@@ -95,7 +111,8 @@ impl State {
     fn expect_saved_frame_pointer(&mut self, above_stack_pointer: i32) {
         let &Convention { sp, fp, .. } = self.abi;
         let is_unknown = self.slot(self.get(sp).plus(above_stack_pointer)) == Value::Unknown;
-        if is_unknown && self.has_frame_pointer() {
+        let is_guessed = self.get(sp).offset_from(Base::START).is_some();
+        if is_unknown && !is_guessed && self.has_frame_pointer() {
             let top = self.get(fp).plus(above_stack_pointer.saturating_neg());
             if top.address().is_some() {
                 self.put(sp, top);
@@ -105,6 +122,15 @@ impl State {
 
     fn store(&mut self, place: Value, size: i32, value: Value) {
         let Some(place) = place.address() else { return };
+        // Either a callee has moved the stack pointer, or the code patches its return address in place.
+        let record =
+            self.get(self.abi.fp).offset_from(place.base).map_or(0..0, |at| at..at + 2 * self.abi.word);
+        if record.contains(&place.offset)
+            && self.has_frame_pointer()
+            && self.has_saved(self.abi.return_address)
+        {
+            return;
+        }
         let overlapping = place.offset - self.abi.word + 1..place.offset + size;
         self.slots.retain(|(at, _)| at.base != place.base || !overlapping.contains(&at.offset));
         let is_wanted = match value {
@@ -118,6 +144,12 @@ impl State {
         };
         if is_wanted && self.slots.len() < MAX_SLOTS {
             self.slots.push((place, value));
+            self.has_had_frame |= match self.abi.call_pushes {
+                0 => value == Value::Callers(self.abi.return_address),
+                word => {
+                    value == Value::Callers(self.abi.fp) && Value::Stack(place) == Value::at_cfa(-2 * word)
+                }
+            };
         }
     }
 
@@ -142,6 +174,11 @@ impl State {
             Value::Indexed if self.is_moving_arguments() => {
                 self.forget(Base::CFA);
                 self.put(sp, Value::at_cfa(0));
+            }
+            // Room for more arguments. The return address is about to be copied in ways that are not followed.
+            Value::Indexed if self.is_as_at_entry() => {
+                self.forget(Base::CFA);
+                self.start_base(Base::after(offset));
             }
             _ => self.start_base(Base::after(offset)),
         }

@@ -3,6 +3,7 @@
 mod execute;
 mod rule;
 
+pub(crate) use execute::CallersFrame;
 pub(crate) use rule::Verdict;
 
 use crate::instruction::{Convention, Reg, SCRATCH};
@@ -81,6 +82,8 @@ pub(crate) struct State {
     /// The words on the stack that are of interest, oldest first.
     slots: Vec<(Address, Value)>,
     signed: bool,
+    /// Whether the return address has been on the stack, on x86 with the caller's frame pointer next to it.
+    pub(crate) has_had_frame: bool,
 }
 
 impl PartialEq for State {
@@ -92,7 +95,13 @@ impl PartialEq for State {
 impl State {
     /// Just after a call.
     pub(crate) fn entry(abi: &'static Convention) -> Self {
-        let mut state = Self { abi, registers: [Value::Unknown; _], slots: Vec::new(), signed: false };
+        let mut state = Self {
+            abi,
+            registers: [Value::Unknown; _],
+            slots: Vec::new(),
+            signed: false,
+            has_had_frame: false,
+        };
         for &register in abi.preserved {
             state.put(register, Value::Callers(register));
         }
@@ -155,9 +164,8 @@ impl State {
         saved == Value::Callers(self.abi.fp) || saved.address().is_some()
     }
 
-    /// Whether a register is saved, as only a function's own prologue would have it.
-    pub(crate) fn has_saved(&self, register: Reg) -> bool {
-        self.slots.iter().any(|&(_, value)| value == Value::Callers(register))
+    fn has_saved(&self, register: Reg) -> bool {
+        self.first_copy(Value::Callers(register)).is_some()
     }
 
     pub(crate) fn holds_return_address(&self, register: Option<Reg>) -> bool {
@@ -165,10 +173,14 @@ impl State {
         value == Value::Callers(self.abi.return_address)
     }
 
+    /// Whether the return address is where a call leaves it.
+    pub(crate) fn is_ready_to_leave(&self) -> bool {
+        self.holds_return_address((self.abi.call_pushes == 0).then_some(self.abi.return_address))
+    }
+
     /// Whether a jump from here would be a tail call.
     pub(crate) fn is_as_at_entry(&self) -> bool {
-        let place = (self.abi.call_pushes == 0).then_some(self.abi.return_address);
-        self.depth() == Some(0) && self.holds_return_address(place)
+        self.depth() == Some(0) && self.is_ready_to_leave()
     }
 
     pub(crate) fn is_indexed(&self, register: Reg) -> bool {
@@ -185,15 +197,31 @@ impl State {
             && (call_pushes > 0 || self.depth().is_some_and(|depth| depth <= 0))
     }
 
-    /// Whether both have the same things in the same places on the stack.
+    /// How many of the preserved registers can still be found.
+    pub(crate) fn intact(&self) -> usize {
+        let is_intact =
+            |&&register: &&Reg| self.get(register) == Value::Callers(register) || self.has_saved(register);
+        self.abi.preserved.iter().filter(is_intact).count()
+    }
+
+    pub(crate) fn is_tidy(&self) -> bool {
+        self.intact() == self.abi.preserved.len()
+    }
+
+    /// Whether both have the same depth, and have saved the same registers in the same places.
     pub(crate) fn has_layout_of(&self, other: &Self) -> bool {
         let within = |one: &Self, another: &Self| {
-            one.slots.iter().all(|slot| slot.1.address().is_some() || another.slots.contains(slot))
+            let saves = one.slots.iter().filter(|(_, value)| value.address().is_none());
+            saves.map(|&(_, value)| value).all(|value| one.first_copy(value) == another.first_copy(value))
         };
         self.depth() == other.depth()
             && self.has_frame_pointer() == other.has_frame_pointer()
             && within(self, other)
             && within(other, self)
+    }
+
+    fn first_copy(&self, value: Value) -> Option<Address> {
+        self.slots.iter().find(|slot| slot.1 == value).map(|&(at, _)| at)
     }
 
     /// What holds in `block` whichever of the two states leads there.
@@ -206,6 +234,7 @@ impl State {
         }
         joined.slots.retain(|slot| other.slots.contains(slot));
         joined.signed |= other.signed;
+        joined.has_had_frame &= other.has_had_frame;
         if self.get(sp) != other.get(sp) {
             if self.abi.call_pushes > 0 && joined.is_moving_arguments() {
                 joined.put(sp, self.get(sp));

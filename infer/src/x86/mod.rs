@@ -100,9 +100,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn target(&self, instruction: &Instruction) -> Target {
-        let offset = instruction.near_branch_target().wrapping_sub(self.address);
         let direct = matches!(instruction.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
-        (direct && offset < self.code.len() as u64).then_some(offset as u32)
+        self.offset_of(instruction.near_branch_target()).filter(|_| direct)
+    }
+
+    fn offset_of(&self, address: u64) -> Target {
+        let offset = address.wrapping_sub(self.address);
+        (offset < self.code.len() as u64).then_some(offset as u32)
     }
 
     /// The general register that `register` is part of.
@@ -215,6 +219,9 @@ impl<'a> Decoder<'a> {
                     value: immediate(instruction, 1).filter(|value| *value >= 0)?,
                 },
             },
+            (Mnemonic::Lea, Some(to)) if instruction.is_ip_rel_memory_operand() => {
+                CodeAddress { to, offset: self.offset_of(instruction.ip_rel_memory_address())? }
+            }
             (Mnemonic::Lea, Some(to)) => match self.memory(instruction, 1) {
                 Some((from, offset)) => Add { to, from, offset },
                 None => {

@@ -1,0 +1,61 @@
+//! Measures derived rules against the `.eh_frame` of any ELF files, and prints a Markdown table.
+//!
+//! `cargo run --release -p jitperf-infer --example accuracy -- [--list] FILE…`
+//!
+//! `--list` also names each instruction with a wrong rule or none. `docs/unwinding.md` has the method.
+
+mod compare;
+mod measure;
+mod objdump;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use measure::{Tally, measure};
+
+fn main() -> ExitCode {
+    let (flags, paths): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    if paths.is_empty() || flags.iter().any(|flag| flag != "--list") {
+        eprintln!("usage: accuracy [--list] FILE...");
+        return ExitCode::from(2);
+    }
+    let faults: &mut dyn Write = if flags.is_empty() { &mut io::sink() } else { &mut io::stdout() };
+    let mut tallies = Vec::new();
+    for path in &paths {
+        match measure(Path::new(path), faults) {
+            Ok(tally) => tallies.push(tally),
+            Err(error) => {
+                eprintln!("{path}: {error}");
+                return ExitCode::FAILURE;
+            }
+        }
+    }
+    println!("| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | ns each |");
+    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
+    paths.iter().zip(&tallies).for_each(|(path, tally)| print_row(path, tally));
+    let sum = |count: fn(&Tally) -> u64| tallies.iter().map(count).sum();
+    let total = Tally {
+        all: sum(|tally| tally.all),
+        all_with_rule: sum(|tally| tally.all_with_rule),
+        reachable: sum(|tally| tally.reachable),
+        reachable_with_rule: sum(|tally| tally.reachable_with_rule),
+        differing: sum(|tally| tally.differing),
+        by_faulty_table: sum(|tally| tally.by_faulty_table),
+        time: tallies.iter().map(|tally| tally.time).sum(),
+    };
+    print_row("All", &total);
+    ExitCode::SUCCESS
+}
+
+fn print_row(name: &str, tally: &Tally) {
+    let Tally { all, all_with_rule, reachable, reachable_with_rule, differing, time, .. } = *tally;
+    println!(
+        "| {name} | {all} | {:.2}% | {reachable} | {:.2}% | {:.3}% | {:.3}% | {:.0} |",
+        100.0 * all_with_rule as f64 / all as f64,
+        tally.coverage(),
+        100.0 * differing as f64 / reachable_with_rule as f64,
+        tally.error_rate(),
+        time.as_nanos() as f64 / all as f64,
+    );
+}
