@@ -35,6 +35,11 @@ impl<'a> DebugInfo<'a> {
         DebugEntries { rest: self.entries, left: self.count, endian: self.endian, last_file: b"", name_field }
     }
 
+    /// Whether the file names hold NULs, and so cannot be the real ones.
+    pub fn has_garbled_names(&self) -> bool {
+        self.name_field_with_nuls().is_some()
+    }
+
     /// Node 20 writes names of the right length from the wrong memory, so that they hold NULs. Then the
     /// entries cannot be told apart by their names' ends, but they are all of one size.
     fn name_field_with_nuls(&self) -> Option<usize> {

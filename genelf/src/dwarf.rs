@@ -1,0 +1,95 @@
+//! Source lines, as one DWARF 4 compilation unit over all the code.
+
+use gimli::write::{
+    Address, AttributeValue, DwarfUnit, EndianVec, LineProgram, LineString, Result, Sections, Writer,
+};
+use gimli::{Encoding, Format, LineEncoding, RunTimeEndian};
+
+use crate::input::elf_string;
+use crate::layout::Places;
+use crate::{Function, Line, Target};
+
+pub(crate) struct Section {
+    pub(crate) name: &'static str,
+    pub(crate) bytes: Vec<u8>,
+}
+
+pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Places) -> Result<Vec<Section>> {
+    let Some(first_line) = functions.iter().find_map(|function| function.lines.first()) else {
+        return Ok(Vec::new());
+    };
+    let encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: target.word_size() };
+    let endian = if target.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+    let mut dwarf = DwarfUnit::new(encoding);
+    let unit = &mut dwarf.unit;
+    let no_directory = LineString::String(Vec::new());
+    unit.line_program =
+        LineProgram::new(encoding, LineEncoding::default(), no_directory, None, file(first_line), None);
+
+    let root = unit.root();
+    let mut entries = vec![(root, elf_string(&first_line.file), places.code_address, places.code_size)];
+    for function in functions {
+        let address = places.code_address + function.offset;
+        add_sequence(&mut unit.line_program, function, address);
+        entries.push((
+            unit.add(root, gimli::DW_TAG_subprogram),
+            function.name,
+            address,
+            function.code.len() as u64,
+        ));
+    }
+    for (id, name, address, size) in entries {
+        let entry = unit.get_mut(id);
+        entry.set(gimli::DW_AT_name, AttributeValue::String(name.to_vec()));
+        entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(address)));
+        entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(size));
+    }
+
+    let mut written = Sections::new(EndianVec::new(endian));
+    dwarf.write(&mut written)?;
+    let mut sections =
+        vec![Section { name: ".debug_aranges", bytes: address_ranges(target, endian, places)? }];
+    written.for_each_mut(|id, section| {
+        sections.push(Section { name: id.name(), bytes: section.take() });
+        Result::Ok(())
+    })?;
+    sections.retain(|section| !section.bytes.is_empty());
+    Ok(sections)
+}
+
+fn file(line: &Line<'_>) -> LineString {
+    LineString::String(elf_string(&line.file).to_vec())
+}
+
+fn add_sequence(program: &mut LineProgram, function: &Function<'_>, address: u64) {
+    let size = function.code.len() as u64;
+    let mut lines: Vec<_> = function.lines.iter().filter(|line| u64::from(line.offset) < size).collect();
+    if lines.is_empty() {
+        return;
+    }
+    lines.sort_by_key(|line| line.offset);
+    program.begin_sequence(Some(Address::Constant(address)));
+    // Readers disagree on which of several rows at one address counts, so only the last is written.
+    for line in lines.chunk_by(|a, b| a.offset == b.offset).filter_map(<[_]>::last) {
+        let file = program.add_file(file(line), program.default_directory(), None);
+        let row = program.row();
+        (row.address_offset, row.file, row.line) = (line.offset.into(), file, line.line.into());
+        program.generate_row();
+    }
+    program.end_sequence(size);
+}
+
+/// elfutils finds a compilation unit only through `.debug_aranges`, which gimli does not write.
+fn address_ranges(target: Target, endian: RunTimeEndian, places: &Places) -> Result<Vec<u8>> {
+    const VERSION: u16 = 2;
+    let word = target.word_size();
+    let mut section = EndianVec::new(endian);
+    section.write_u32(12 + 4 * u32::from(word))?;
+    section.write_u16(VERSION)?;
+    section.write_u32(0)?; // the unit's offset
+    section.write(&[word, 0, 0, 0, 0, 0])?; // no segments, then padding
+    for value in [places.code_address, places.code_size, 0, 0] {
+        section.write_udata(value, word)?;
+    }
+    Ok(section.take())
+}

@@ -1,0 +1,75 @@
+use std::borrow::Cow;
+
+use jitperf_cfi::Rules;
+use object::elf;
+
+/// The machine that the code is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub(crate) machine: u16,
+    pub(crate) is_64: bool,
+    pub(crate) big_endian: bool,
+}
+
+impl Target {
+    /// A target by ELF's `e_machine`. The class is 32-bit if the machine has no other.
+    pub fn new(machine: u16, big_endian: bool) -> Self {
+        let only_32 = [elf::EM_386, elf::EM_ARM, elf::EM_PPC, elf::EM_SPARC, elf::EM_68K, elf::EM_SH];
+        Self { machine, is_64: !only_32.contains(&elf::Machine(machine)), big_endian }
+    }
+
+    pub(crate) fn word_size(self) -> u8 {
+        if self.is_64 { 8 } else { 4 }
+    }
+}
+
+/// The source line of the code from one offset in a function up to the next line's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line<'a> {
+    /// The offset in the function.
+    pub offset: u32,
+    /// The source file.
+    pub file: Cow<'a, str>,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+/// A function to put in a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) code: &'a [u8],
+    pub(crate) offset: u64,
+    pub(crate) lines: &'a [Line<'a>],
+    pub(crate) rules: Option<&'a Rules>,
+}
+
+impl<'a> Function<'a> {
+    /// A function at the start of the file's code.
+    pub fn new(name: &'a str, code: &'a [u8]) -> Self {
+        Self { name: elf_string(name), code, offset: 0, lines: &[], rules: None }
+    }
+
+    /// Puts the function this many bytes into the file's code.
+    #[must_use]
+    pub fn at(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Adds source lines, in any order. Those beyond the code are left out.
+    #[must_use]
+    pub fn lines(self, lines: &'a [Line<'a>]) -> Self {
+        Self { lines, ..self }
+    }
+
+    /// Adds unwind rules, which must be for the target's CPU.
+    #[must_use]
+    pub fn rules(self, rules: &'a Rules) -> Self {
+        Self { rules: Some(rules).filter(|rules| !rules.rows().is_empty()), ..self }
+    }
+}
+
+/// ELF and DWARF strings end at a NUL, and readers pass over empty ones.
+pub(crate) fn elf_string(text: &str) -> &[u8] {
+    text.split('\0').next().filter(|text| !text.is_empty()).unwrap_or("[unnamed]").as_bytes()
+}

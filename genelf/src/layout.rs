@@ -1,0 +1,106 @@
+//! Where the parts of a file lie, and the segments that say so.
+
+use std::ops::Range;
+
+use object::elf::{self, ProgramFlags, ProgramType};
+use object::write::elf::ProgramHeader;
+
+use crate::MAX_SPAN;
+
+const PAGE: u64 = 0x1000;
+/// The code is at the same offset in every file. Hotspot tells files apart by a mapping's start less its
+/// offset, which thus differs whenever the start does.
+pub(crate) const CODE_OFFSET: u64 = 0x200;
+
+/// How a file is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// A compact shared object in which each address equals its file offset.
+    Ordinary,
+    /// For perf's own unwinders, when other code is packed around this code.
+    ///
+    /// libdw starts a module at its mapping's start less its offset, so an empty first segment lets the
+    /// code be mapped at offset 0. libunwind reads the tables through a mapping, so they get an address
+    /// of their own. The result breaks ELF's rule that segments ascend.
+    Detached {
+        /// How far above the start of the code the tables will be mapped.
+        tables_distance: u64,
+    },
+}
+
+/// The addresses and offsets of one file.
+pub(crate) struct Places {
+    pub(crate) detached: bool,
+    pub(crate) code_address: u64,
+    pub(crate) code_size: u64,
+    pub(crate) tables_offset: u64,
+    pub(crate) tables_address: u64,
+}
+
+impl Layout {
+    /// The file offset of the tables that follow code of this size.
+    pub const fn tables_offset(code_size: u64) -> u64 {
+        (CODE_OFFSET + code_size).next_multiple_of(16)
+    }
+
+    pub(crate) fn places(self, code_size: u64) -> Option<Places> {
+        let tables_offset = Self::tables_offset(Some(code_size).filter(|&size| size <= MAX_SPAN)?);
+        let (code_address, tables_address) = match self {
+            Self::Ordinary => (CODE_OFFSET, tables_offset),
+            Self::Detached { tables_distance: distance @ ..=MAX_SPAN } => (PAGE, PAGE + distance),
+            Self::Detached { .. } => return None,
+        };
+        Some(Places {
+            detached: self != Self::Ordinary,
+            code_address,
+            code_size,
+            tables_offset,
+            tables_address,
+        })
+    }
+}
+
+impl Places {
+    /// The program headers. `tables` is the size of `.eh_frame_hdr`, and of it with `.eh_frame`.
+    pub(crate) fn segments(&self, note: Range<u64>, tables: Option<(u64, u64)>) -> Vec<ProgramHeader> {
+        let align = if self.detached { 1 } else { PAGE };
+        let executable = elf::PF_R | elf::PF_X;
+        let code = segment(elf::PT_LOAD, executable, CODE_OFFSET, self.code_address, self.code_size, align);
+        let at_tables = |kind, size, align| {
+            segment(kind, elf::PF_R, self.tables_offset, self.tables_address, size, align)
+        };
+        let tables_load = tables.map(|(_, size)| at_tables(elf::PT_LOAD, size, align));
+        let loads = if self.detached {
+            // libdw ends a module where its last segment does, so that must be the code.
+            [Some(ProgramHeader { p_offset: 0, p_filesz: 0, ..code.clone() }), tables_load, Some(code)]
+        } else {
+            [Some(segment(elf::PT_LOAD, elf::PF_R, 0, 0, note.end, align)), Some(code), tables_load]
+        };
+        let others = [
+            Some(segment(elf::PT_NOTE, elf::PF_R, note.start, note.start, note.end - note.start, 4)),
+            tables.map(|(header_size, _)| at_tables(elf::PT_GNU_EH_FRAME, header_size, 4)),
+        ];
+        loads.into_iter().chain(others).flatten().collect()
+    }
+}
+
+fn segment(
+    p_type: ProgramType,
+    p_flags: ProgramFlags,
+    offset: u64,
+    address: u64,
+    size: u64,
+    align: u64,
+) -> ProgramHeader {
+    ProgramHeader {
+        p_type,
+        p_flags,
+        p_offset: offset,
+        p_vaddr: address,
+        p_paddr: address,
+        p_filesz: size,
+        p_memsz: size,
+        p_align: align,
+    }
+}
