@@ -1,0 +1,40 @@
+mod archive;
+mod check;
+mod compare;
+mod completions;
+mod dump;
+mod elf;
+mod inject;
+
+use std::process::ExitCode;
+
+use jitperf_profile::Finding;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Inject(inject::Args),
+    Check(check::Args),
+    Archive(archive::Args),
+    Compare(compare::Args),
+    Dump(dump::Args),
+    Elf(elf::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Inject(args) => inject::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Archive(args) => archive::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Dump(args) => dump::run(args),
+            Self::Elf(args) => elf::run(args),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+fn warn_of_faults(findings: &[Finding]) {
+    findings.iter().filter(|finding| finding.is_fault).for_each(|fault| eprintln!("warning: {fault}"));
+}

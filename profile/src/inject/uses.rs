@@ -1,0 +1,61 @@
+//! Which JIT code the samples need mapped, and from when.
+
+use rustc_hash::FxHashMap;
+
+use crate::jit::Placement;
+use crate::perf_data::Sample;
+use crate::unwind::{Code, End, Site, Unwinder};
+
+/// Part of a function, as one process saw it over one recorded mapping.
+///
+/// A viewer lets each later mapping hide what it covers, so a new one underneath makes a new use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Use {
+    pub(super) process: usize,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) placement: Placement,
+    pub(super) underneath: Option<u32>,
+}
+
+/// Each use, with the time of its first sample.
+#[derive(Default)]
+pub(super) struct Uses(FxHashMap<Use, u64>);
+
+impl Uses {
+    pub(super) fn note(&mut self, sample: &Sample<'_>, unwinder: &mut Unwinder<'_>) {
+        let Unwinder { stack, sites, .. } = unwinder;
+        let Some(process) = stack.process else { return };
+        stack.frames.iter().for_each(|site| self.add(process, site, sample.time));
+        // Viewers look up the addresses that stay as recorded just as they are.
+        let recorded = sample
+            .chain()
+            .filter(|_| stack.end == End::NotUnwound)
+            .chain(sample.ip)
+            .map(|(_, address)| address);
+        for address in recorded.chain(sample.branch_addresses()) {
+            self.add(process, &sites.get(Some(process), address, sample.time), sample.time);
+        }
+    }
+
+    fn add(&mut self, process: usize, site: &Site<'_>, time: u64) {
+        if let Code::Jit(hit) = &site.code {
+            let underneath = site.mapping.map(|mapping| mapping.serial);
+            let key = Use {
+                process,
+                start: hit.cell.start,
+                end: hit.cell.end,
+                placement: *hit.placement,
+                underneath,
+            };
+            self.0.entry(key).and_modify(|first| *first = time.min(*first)).or_insert(time);
+        }
+    }
+
+    /// By process, then by address.
+    pub(super) fn into_sorted(self) -> Vec<(Use, u64)> {
+        let mut uses: Vec<_> = self.0.into_iter().collect();
+        uses.sort_unstable();
+        uses
+    }
+}

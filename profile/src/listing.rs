@@ -1,0 +1,143 @@
+//! Lists a dump's records as they are in the file, for people or as JSON lines.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use jitdump_format::{Dump, Endian, Entry, Record};
+use serde_json::{Value, json};
+
+use crate::error::{InFile, Result};
+use crate::jit::{DumpFile, damage_finding};
+use crate::text::printable_bytes;
+use crate::{Error, Finding};
+
+/// Writes one line for the header and one for each record. Returns the damage that was passed over.
+pub fn list_dump(path: &Path, as_json: bool, out: &mut impl Write) -> Result<Vec<Finding>> {
+    let contents = DumpFile::read(path)?;
+    let dump = Dump::parse(&contents).map_err(|error| Error::at(path, error.offset, error.kind))?;
+    let mut findings = Vec::new();
+    let mut list = || {
+        if as_json { write_json(out, &header_json(&dump)) } else { write_header(out, &dump) }?;
+        for entry in dump.records() {
+            match entry {
+                Ok(entry) if as_json => write_json(out, &entry_json(&entry))?,
+                Ok(entry) => write_entry(out, &entry)?,
+                Err(error) => findings.push(damage_finding(&error, path)),
+            }
+        }
+        out.flush()
+    };
+    list().in_file(Path::new("standard output"))?;
+    Ok(findings)
+}
+
+/// JSON allows DEL and the C1 controls in strings, but terminals act on them.
+fn write_json(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    let text = value.to_string();
+    let mut rest = text.as_str();
+    while let Some((at, control)) =
+        rest.char_indices().find(|(_, c)| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'))
+    {
+        write!(out, "{}\\u{:04x}", &rest[..at], u32::from(control))?;
+        rest = &rest[at + control.len_utf8()..];
+    }
+    writeln!(out, "{rest}")
+}
+
+fn byte_order(dump: &Dump<'_>) -> &'static str {
+    if dump.endian() == Endian::Big { "big" } else { "little" }
+}
+
+fn header_json(dump: &Dump<'_>) -> Value {
+    let header = dump.header();
+    json!({
+        "type": "header", "offset": 0, "version": header.version, "elf_mach": header.elf_mach, "pid": header.pid,
+        "timestamp": header.timestamp, "flags": header.flags, "byte_order": byte_order(dump),
+    })
+}
+
+fn entry_json(entry: &Entry<'_>) -> Value {
+    let mut value = match entry.record {
+        Record::Load(load) => json!({
+            "type": "load", "pid": load.pid, "tid": load.tid, "vma": load.vma, "code_addr": load.code_addr,
+            "code_size": load.code.len(), "code_index": load.code_index, "name": String::from_utf8_lossy(load.name),
+        }),
+        Record::Move(moved) => json!({
+            "type": "move", "pid": moved.pid, "tid": moved.tid, "vma": moved.vma, "old_code_addr": moved.old_code_addr,
+            "new_code_addr": moved.new_code_addr, "code_size": moved.code_size, "code_index": moved.code_index,
+        }),
+        Record::DebugInfo(info) => {
+            let entries = info.entries().map(|entry| {
+                let file = String::from_utf8_lossy(entry.file);
+                json!({ "code_addr": entry.code_addr, "line": entry.line, "discrim": entry.discrim, "file": file })
+            });
+            json!({ "type": "debug_info", "code_addr": info.code_addr(), "entries": entries.collect::<Vec<_>>() })
+        }
+        Record::UnwindingInfo(info) => json!({
+            "type": "unwinding_info", "eh_frame_size": info.eh_frame.len(), "eh_frame_hdr_size": info.eh_frame_hdr.len(),
+            "mapped_size": info.mapped_size,
+        }),
+        Record::Close => json!({ "type": "close" }),
+        Record::Unknown { id, .. } => json!({ "type": "unknown", "id": id }),
+        _ => json!({ "type": "unknown" }),
+    };
+    (value["offset"], value["size"], value["timestamp"]) =
+        (entry.offset.into(), entry.size.into(), entry.timestamp.into());
+    value
+}
+
+fn write_header(out: &mut impl Write, dump: &Dump<'_>) -> io::Result<()> {
+    let header = dump.header();
+    writeln!(out, "{:>10}  {:>19}  record", "offset", "time")?;
+    write!(out, "{:>10}  {:>19}  header          version {}, ", 0, header.timestamp, header.version)?;
+    writeln!(
+        out,
+        "pid {}, machine {}, {}-endian, flags {:#x}",
+        header.pid,
+        header.elf_mach,
+        byte_order(dump),
+        header.flags
+    )
+}
+
+fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
+    write!(out, "{:>10}  {:>19}  ", entry.offset, entry.timestamp)?;
+    match entry.record {
+        Record::Load(load) => {
+            let name = printable_bytes(load.name);
+            writeln!(
+                out,
+                "load            #{} at {:#x}, {} bytes: {name}",
+                load.code_index,
+                load.code_addr,
+                load.code.len()
+            )
+        }
+        Record::Move(moved) => {
+            let (old, new) = (moved.old_code_addr, moved.new_code_addr);
+            writeln!(
+                out,
+                "move            #{} from {old:#x} to {new:#x}, {} bytes",
+                moved.code_index, moved.code_size
+            )
+        }
+        Record::DebugInfo(info) => {
+            write!(out, "debug_info      for {:#x}, {} entries", info.code_addr(), info.nr_entry())?;
+            let first = info
+                .entries()
+                .next()
+                .map(|first| format!(" from {}:{}", printable_bytes(first.file), first.line));
+            writeln!(out, "{}", first.unwrap_or_default())
+        }
+        Record::UnwindingInfo(info) => {
+            let (table, header) = (info.eh_frame.len(), info.eh_frame_hdr.len());
+            writeln!(
+                out,
+                "unwinding_info  {table} bytes of .eh_frame, {header} of header, {} mapped",
+                info.mapped_size
+            )
+        }
+        Record::Close => writeln!(out, "close"),
+        _ => writeln!(out, "unknown         {} bytes", entry.size),
+    }
+}

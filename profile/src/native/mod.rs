@@ -1,0 +1,14 @@
+//! Native code: finding the recorded binaries, and their unwind rules, symbols and lines.
+
+mod binary;
+mod find;
+mod frames;
+mod kernel;
+mod lines;
+mod symbols;
+mod vdso;
+
+pub(crate) use binary::Binary;
+pub(crate) use find::{Binaries, build_id_path};
+pub(crate) use kernel::{KALLSYMS, KernelSymbols};
+pub(crate) use symbols::demangle;

@@ -1,0 +1,40 @@
+/// Reads little-endian fields off the front of a slice.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    pub(super) fn at(bytes: &'a [u8], offset: usize) -> Self {
+        Self(bytes.get(offset..).unwrap_or_default())
+    }
+
+    pub(super) fn take(&mut self, size: u64) -> Option<&'a [u8]> {
+        self.0.split_off(..usize::try_from(size).ok()?)
+    }
+
+    pub(super) fn words(&mut self, count: u64) -> Option<&'a [[u8; 8]]> {
+        Some(self.take(count.checked_mul(8)?)?.as_chunks().0)
+    }
+
+    pub(super) fn u16(&mut self) -> Option<u16> {
+        Some(u16::from_le_bytes(*self.take(2)?.first_chunk()?))
+    }
+
+    pub(super) fn u32(&mut self) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.take(4)?.first_chunk()?))
+    }
+
+    pub(super) fn u64(&mut self) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.take(8)?.first_chunk()?))
+    }
+
+    /// What is left, up to the first NUL.
+    pub(super) fn text(self) -> &'a [u8] {
+        &self.0[..memchr::memchr(0, self.0).unwrap_or(self.0.len())]
+    }
+
+    /// A string of the header's kind: a size, then that many bytes with padding.
+    pub(super) fn sized_text(&mut self) -> Option<&'a [u8]> {
+        let size = self.u32()?;
+        Some(Self(self.take(size.into())?).text())
+    }
+}

@@ -1,0 +1,138 @@
+//! What a conversion or a check has to tell the user.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::error::write_place;
+use crate::text::counted;
+
+/// Something wrong with a file, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Whether names or stacks suffer. Other findings are quirks that jitperf makes up for.
+    pub is_fault: bool,
+    /// The file.
+    pub file: PathBuf,
+    /// Where in the file, if it is one place.
+    pub offset: Option<u64>,
+    /// What is wrong.
+    pub cause: String,
+    /// What to do.
+    pub remedy: String,
+}
+
+impl Finding {
+    pub(crate) fn fault(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            is_fault: true,
+            file: file.to_owned(),
+            offset: None,
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    pub(crate) fn quirk(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { is_fault: false, ..Self::fault(file, cause, remedy) }
+    }
+
+    pub(crate) fn at(self, offset: u64) -> Self {
+        Self { offset: Some(offset), ..self }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_place(f, &self.file, self.offset)?;
+        write!(f, "{}\n  remedy: {}", self.cause, self.remedy)
+    }
+}
+
+/// Counts the places that have one problem, so that it is reported once.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    count: u64,
+    first: u64,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, offset: u64) {
+        self.first = if self.count == 0 { offset } else { self.first };
+        self.count += 1;
+    }
+
+    /// The finding, placed at the first offset. `describe` gets the count with `noun`.
+    pub(crate) fn finding(self, noun: &str, describe: impl FnOnce(String) -> Finding) -> Option<Finding> {
+        (self.count > 0).then(|| describe(counted(self.count, noun)).at(self.first))
+    }
+}
+
+/// How well a recording's samples came out. It displays as the faults, then a line or two of figures.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// All samples.
+    pub samples: u64,
+    /// Samples in which every frame lies in a logged function, a binary or the kernel.
+    pub named: u64,
+    /// Samples with a stack in user space.
+    pub with_stack: u64,
+    /// Stacks that reach the root of their thread.
+    pub whole: u64,
+    /// Stacks that were deeper than the recorded copy.
+    pub cut_short: u64,
+    /// Stacks that pass through a frame with no unwind rule, by its frame pointer.
+    pub by_frame_pointer: u64,
+    /// The frames of the deepest stack.
+    pub deepest: usize,
+    /// Records that the kernel dropped while recording.
+    pub lost: u64,
+    /// Functions in the dumps and perf maps.
+    pub functions: u64,
+    /// What is wrong with the recording and the files that it needs.
+    pub findings: Vec<Finding>,
+}
+
+impl Summary {
+    /// The figures alone.
+    pub fn figures(&self) -> String {
+        let mut text = counted(self.samples, "sample");
+        if self.samples > 0 {
+            text += &format!(", {} named", share(self.named, self.samples));
+        }
+        if self.with_stack > 0 {
+            let [whole, cut] = [self.whole, self.cut_short].map(|count| share(count, self.with_stack));
+            text += &format!("; stacks: {whole} whole, {cut} cut short");
+        }
+        if self.by_frame_pointer > 0 {
+            text += &format!(", {} partly by frame pointer", share(self.by_frame_pointer, self.with_stack));
+        }
+        if self.functions > 0 {
+            text += &format!("; {} logged", counted(self.functions, "JIT function"));
+        }
+        text
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 10;
+        let mut faults = self.findings.iter().filter(|finding| finding.is_fault);
+        faults.by_ref().take(SHOWN).try_for_each(|fault| writeln!(f, "warning: {fault}"))?;
+        match faults.count() {
+            0 => {}
+            more => writeln!(f, "warning: {more} more; `jitperf check` lists them all")?,
+        }
+        f.write_str(&self.figures())
+    }
+}
+
+/// A percentage that shows 0 or 100 only when it is exactly that.
+pub(crate) fn share(part: u64, total: u64) -> String {
+    match part {
+        0 => "0%".to_owned(),
+        _ if part >= total => "100%".to_owned(),
+        _ => format!("{:.1}%", (100.0 * part as f64 / total as f64).clamp(0.1, 99.9)),
+    }
+}
