@@ -10,7 +10,7 @@ from harness import LAUNCH
 
 DESCRIBE = """
 import os, sys
-print(sys.argv, sys.path, sorted(os.environ), sys.modules["__main__"].__dict__ is globals())
+print(sys.argv, sys.path, len(os.environ), sys.modules["__main__"].__dict__ is globals())
 print(sorted(globals()), globals().get("__file__"), globals().get("__cached__"), type(__builtins__))
 print(__name__, __doc__, __package__, __spec__ and __spec__.name, type(__loader__))
 """

@@ -3,10 +3,12 @@
 from harness import CHAIN, LAUNCH, PROGRAMS
 
 CHURN = """
+import gc
 template = compile("0", "", "eval")
 def churn(start, stop):
     for i in range(start, stop):
         eval(template.replace(co_firstlineno=i + 1))
+        if i % 2000 == 0: gc.collect()  # Free-threaded builds free code objects only then.
 def executable_blocks():
     with open("/proc/self/maps") as maps:
         ranges = [line.split()[0].split("-") for line in maps if " r-xp " in line and len(line.split()) == 5]

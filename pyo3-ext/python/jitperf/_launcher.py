@@ -71,7 +71,7 @@ def absolute(path: str) -> str:
     """As CPython does it for a script, which leaves `..` alone."""
     if os.path.isabs(path):
         return path
-    return os.getcwd() if path == "." else os.path.join(os.getcwd(), path)
+    return os.getcwd() if path == "." and sys.version_info >= (3, 11) else os.path.join(os.getcwd(), path)
 
 
 def fresh_main() -> dict[str, object]:

@@ -1,6 +1,6 @@
 //! The frame evaluator that sends each Python call through its function's trampoline.
 //!
-//! Each path ends in a tail call, so that no frame of ours shows in a profile or takes up stack.
+//! The usual paths end in a tail call, so that no frame of ours shows in a profile or takes up stack.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -39,7 +39,15 @@ unsafe extern "C-unwind" fn evaluate_slowly(
     // SAFETY: as for `evaluate`.
     unsafe {
         if !(stack::is_shallow() && c_calls::are_plentiful(thread)) {
-            return evaluate_deep(thread, frame, throw);
+            if cpython::INLINES_CALLS {
+                return evaluate_unhooked(thread, frame, throw);
+            }
+            if stack::is_exhausted() {
+                // These versions have no such guard, and their callers clean up a frame that never ran.
+                let message = c"maximum recursion depth exceeded: the C stack is full";
+                ffi::PyErr_SetString(ffi::PyExc_RecursionError, message.as_ptr());
+                return std::ptr::null_mut();
+            }
         }
         let code = (*frame).code();
         match cache::get(code.addr()).or_else(|| look_up(code)) {
@@ -57,23 +65,17 @@ unsafe fn look_up(code: *mut PyObject) -> Option<usize> {
 }
 
 /// Workaround "unhook when deep", for CPython 3.11 and later: any hook makes Python calls recurse in C, so
-/// a recursion that needs no C stack without it would overflow. Older versions always recurse in C, and
-/// have no guard of their own.
+/// a recursion that needs no C stack without it would overflow.
 #[cold]
 #[inline(never)]
-unsafe extern "C-unwind" fn evaluate_deep(
+unsafe extern "C-unwind" fn evaluate_unhooked(
     thread: *mut PyThreadState,
     frame: *mut Frame,
     throw: c_int,
 ) -> *mut PyObject {
-    // SAFETY: as for `evaluate`. Up to 3.10, the caller cleans up a frame that fails without having run.
+    // SAFETY: as for `evaluate`.
     unsafe {
         let py = Python::assume_attached();
-        if !cpython::INLINES_CALLS && stack::is_exhausted() {
-            let message = c"maximum recursion depth exceeded: the C stack is full";
-            ffi::PyErr_SetString(ffi::PyExc_RecursionError, message.as_ptr());
-            return std::ptr::null_mut();
-        }
         match BINDER.get(py) {
             Some(binder) if suspend(py) => {
                 let result = bounce(binder.too_deep.address(), thread, frame, throw);

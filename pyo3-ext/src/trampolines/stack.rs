@@ -39,6 +39,7 @@ pub(super) fn is_shallow() -> bool {
 }
 
 /// Whether a few more calls would overflow it.
+#[inline(never)]
 pub(super) fn is_exhausted() -> bool {
     let near_end =
         |stack: Range<usize>| stack_pointer().wrapping_sub(stack.start) < RESERVE.min(stack.len() / 8);
