@@ -76,7 +76,8 @@ impl Agent {
     #[inline]
     pub fn log(&self, function: Function<'_>) -> Result<FunctionId, Error> {
         match self.state.load(Relaxed) {
-            ON => self.log_now(&function),
+            // The copy keeps the compiler from building the function in memory before it has looked.
+            ON => self.log_now(&Function { ..function }),
             OFF => Ok(FunctionId::default()),
             _ => Err(Error::Stopped),
         }
@@ -115,6 +116,12 @@ impl Agent {
     #[inline]
     pub fn is_enabled(&self) -> bool {
         self.state.load(Relaxed) == ON
+    }
+
+    /// A byte that is 0 while [`Agent::is_enabled`] is true, for `jitperf.h` to read without a call.
+    #[doc(hidden)]
+    pub fn state_address(&self) -> *const u8 {
+        self.state.as_ptr()
     }
 
     /// Switches logging on or off. After a failure it stays off.

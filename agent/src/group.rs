@@ -2,6 +2,7 @@
 
 use jitdump_format::{DebugEntry, DebugInfoWriter, Endian, Load, Move, Writer};
 
+use crate::buffer::Buffer;
 use crate::dump::Parts;
 use crate::function::{MAX_SIZE, has_nul};
 use crate::stock_perf::{self, Shadow};
@@ -18,13 +19,13 @@ pub(crate) struct Stamp {
 
 /// The records of one call, less the code, in a buffer that is reused.
 pub(crate) struct Group<'a> {
-    records: &'a mut Vec<u8>,
+    records: &'a mut Buffer,
     stamp: Stamp,
 }
 
 impl<'a> Group<'a> {
     #[inline]
-    pub(crate) fn new(records: &'a mut Vec<u8>, stamp: Stamp) -> Self {
+    pub(crate) fn new(records: &'a mut Buffer, stamp: Stamp) -> Self {
         records.clear();
         Self { records, stamp }
     }
@@ -38,7 +39,7 @@ impl<'a> Group<'a> {
             discrim: row.column,
             file: row.file,
         };
-        let mut record = DebugInfoWriter::new(self.records, Endian::NATIVE, self.stamp.time, address);
+        let mut record = DebugInfoWriter::new(&mut *self.records, Endian::NATIVE, self.stamp.time, address);
         let mut last = Line::new(0, "", 0);
         for index in 0..function.lines.len() {
             let row = function.lines.row(index);
@@ -77,18 +78,18 @@ impl<'a> Group<'a> {
         let load =
             Load { pid, tid, vma: id.address, code_addr: id.address, code_index: id.index, name, code };
         self.writer().load_without_code(time, &load);
-        let code_at = self.records.len();
+        let code_at = self.records.bytes().len();
         if let Some(Shadow { address, size }) = tables.and_then(|tables| tables.shadow) {
             self.move_record(FunctionId { address, size, ..id }, address);
         }
-        let (before, after) = self.records.split_at(code_at);
+        let (before, after) = self.records.bytes().split_at(code_at);
         [before, code, after]
     }
 
     /// Ends the group with a move.
     pub(crate) fn moved(mut self, id: FunctionId, new_address: u64) -> Parts<'a> {
         self.move_record(id, new_address);
-        [self.records, &[], &[]]
+        [self.records.bytes(), &[], &[]]
     }
 
     #[inline]
@@ -101,7 +102,7 @@ impl<'a> Group<'a> {
     }
 
     #[inline]
-    fn writer(&mut self) -> Writer<&mut Vec<u8>> {
+    fn writer(&mut self) -> Writer<&mut Buffer> {
         Writer::new(self.records, Endian::NATIVE)
     }
 }

@@ -13,6 +13,7 @@
 //! Once [`Agent::log`] has returned, the function is in that file, however the process ends.
 
 mod agent;
+mod buffer;
 mod dump;
 mod error;
 mod function;

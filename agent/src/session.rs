@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::Duration;
 use std::{process, thread};
 
+use crate::buffer::Buffer;
 use crate::dump::Dump;
 use crate::function::Code;
 use crate::group::{Group, Stamp};
@@ -49,7 +50,7 @@ pub(crate) struct State {
 struct Buffers {
     checked_copy: Vec<u8>,
     tables: TableBuffers,
-    records: Vec<u8>,
+    records: Buffer,
 }
 
 impl Session {

@@ -189,13 +189,25 @@ JITPERF_API size_t jitperf_path(char *buffer, size_t size);
 
 #undef JITPERF_API
 
-#ifndef JITPERF_LINK
-/* The rest is how the functions above find the library. Nothing in it is for direct use. */
+/* The rest is how the functions above reach the library. Nothing in it is for direct use. */
 
+/* Asks the library once where its state is, and from then on reads it without a call. */
+static inline int jitperf_is_on_(const unsigned char *(*locate)(void)) {
+    static const unsigned char *found;
+    const unsigned char *state = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
+    if (__builtin_expect(!state, 0))
+        __atomic_store_n(&found, state = locate(), __ATOMIC_RELEASE);
+    return __atomic_load_n(state, __ATOMIC_RELAXED) == 0;
+}
+
+#ifdef JITPERF_LINK
+extern const unsigned char *jitperf_state_(void);
+#define jitperf_enabled() jitperf_is_on_(jitperf_state_)
+#else
 /* The symbol jitperf_api_v1. Later releases only add to its end. */
 struct jitperf_api_ {
     size_t struct_size;
-    int (*enabled)(void);
+    const unsigned char *(*state)(void);
     int (*log)(const jitperf_function *);
     int (*moved)(jitperf_id *, uintptr_t);
     int (*configure)(const jitperf_settings *);
@@ -226,7 +238,7 @@ static inline const struct jitperf_api_ *jitperf_find_(void) {
 
 static inline int jitperf_enabled(void) {
     const struct jitperf_api_ *api = jitperf_find_();
-    return api ? api->enabled() : 0;
+    return api ? jitperf_is_on_(api->state) : 0;
 }
 
 static inline int jitperf_log(const jitperf_function *function) {

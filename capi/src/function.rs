@@ -52,8 +52,7 @@ unsafe impl Growing for CFunction {
 
 /// `jitperf_step`.
 #[repr(C)]
-#[derive(Debug)]
-pub struct CStep {
+struct CStep {
     offset: u32,
     kind: u16,
     reg: u16,
@@ -62,8 +61,7 @@ pub struct CStep {
 
 /// `jitperf_line`.
 #[repr(C)]
-#[derive(Debug)]
-pub struct CLine {
+struct CLine {
     offset: u32,
     line: u32,
     column: u32,

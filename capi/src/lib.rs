@@ -14,7 +14,7 @@ use std::ffi::{c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
-pub use function::{CFunction, CLine, CStep};
+pub use function::CFunction;
 use jitperf_agent::{Agent, Error, FunctionId};
 use outcome::status;
 pub use settings::CSettings;
@@ -23,6 +23,12 @@ pub use settings::CSettings;
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_enabled() -> c_int {
     Agent::global().is_ok_and(Agent::is_enabled).into()
+}
+
+/// A byte that is 0 while functions are being logged. With it, the header's `jitperf_enabled` needs no call.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_state_() -> *const u8 {
+    Agent::global().map_or(&1, Agent::state_address)
 }
 
 /// Logs a function.
@@ -102,7 +108,7 @@ pub unsafe extern "C" fn jitperf_path(buffer: *mut c_char, size: usize) -> usize
 #[repr(C)]
 struct Api {
     struct_size: usize,
-    enabled: extern "C" fn() -> c_int,
+    state: extern "C" fn() -> *const u8,
     log: unsafe extern "C" fn(*const CFunction) -> c_int,
     moved: unsafe extern "C" fn(*mut FunctionId, usize) -> c_int,
     configure: unsafe extern "C" fn(*const CSettings) -> c_int,
@@ -117,7 +123,7 @@ struct Api {
 #[unsafe(export_name = "jitperf_api_v1")]
 static API: Api = Api {
     struct_size: size_of::<Api>(),
-    enabled: jitperf_enabled,
+    state: jitperf_state_,
     log: jitperf_log,
     moved: jitperf_moved,
     configure: jitperf_configure,

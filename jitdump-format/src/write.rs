@@ -15,7 +15,7 @@ impl Sink for Vec<u8> {
 }
 
 impl<S: Sink> Sink for &mut S {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         (**self).put(bytes);
     }
@@ -97,7 +97,7 @@ impl<S: Sink> Writer<S> {
         entries.for_each(|entry| self.debug_entry(&entry));
     }
 
-    #[inline]
+    #[inline(always)]
     fn debug_entry(&mut self, entry: &DebugEntry<'_>) {
         self.u64(entry.code_addr);
         self.u32(entry.line);
@@ -121,25 +121,25 @@ impl<S: Sink> Writer<S> {
         self.prefix(CLOSE, PREFIX_SIZE, timestamp);
     }
 
-    #[inline]
+    #[inline(always)]
     fn prefix(&mut self, id: u32, size: usize, timestamp: u64) {
         self.u32(id);
         self.u32(size as u32);
         self.u64(timestamp);
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, text: &[u8]) {
         self.sink.put(text);
         self.sink.put(&[0]);
     }
 
-    #[inline]
+    #[inline(always)]
     fn u32(&mut self, value: u32) {
         self.sink.put(&self.endian.u32_bytes(value));
     }
 
-    #[inline]
+    #[inline(always)]
     fn u64(&mut self, value: u64) {
         self.sink.put(&self.endian.u64_bytes(value));
     }
@@ -147,41 +147,42 @@ impl<S: Sink> Writer<S> {
 
 /// Encodes a function's source lines in one pass, for a caller that learns of them one by one.
 #[derive(Debug)]
-pub struct DebugInfoWriter<'a> {
-    writer: Writer<&'a mut Vec<u8>>,
-    start: usize,
+pub struct DebugInfoWriter<S> {
+    writer: Writer<S>,
+    size: usize,
     count: u64,
 }
 
-impl<'a> DebugInfoWriter<'a> {
-    /// Starts a record at the end of `out`, for the function that is about to be loaded at `code_addr`.
+impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
+    /// Starts a record at the end of `sink`, for the function that is about to be loaded at `code_addr`.
     #[inline]
-    pub fn new(out: &'a mut Vec<u8>, endian: Endian, timestamp: u64, code_addr: u64) -> Self {
-        let start = out.len();
-        let mut writer = Writer::new(out, endian);
+    pub fn new(sink: S, endian: Endian, timestamp: u64, code_addr: u64) -> Self {
+        let mut writer = Writer::new(sink, endian);
         writer.debug_info(timestamp, code_addr, std::iter::empty());
-        Self { writer, start, count: 0 }
+        Self { writer, size: DEBUG_INFO_FIXED_SIZE, count: 0 }
     }
 
     /// Adds an entry.
     #[inline]
     pub fn entry(&mut self, entry: &DebugEntry<'_>) {
         self.writer.debug_entry(entry);
+        self.size += DEBUG_ENTRY_FIXED_SIZE + entry.file.len() + 1;
         self.count += 1;
     }
 
     /// The size of the record so far, in bytes.
     #[inline]
     pub fn size(&self) -> usize {
-        self.writer.sink.len() - self.start
+        self.size
     }
 
     /// Fills in the record's size and count.
     #[inline]
-    pub fn finish(self) {
-        let (size, endian) = (self.size() as u32, self.writer.endian);
-        let record = &mut self.writer.sink[self.start..][..DEBUG_INFO_FIXED_SIZE];
-        record[4..8].copy_from_slice(&endian.u32_bytes(size));
+    pub fn finish(mut self) {
+        let (written, endian) = (self.writer.sink.as_mut(), self.writer.endian);
+        let start = written.len() - self.size;
+        let record = &mut written[start..][..DEBUG_INFO_FIXED_SIZE];
+        record[4..8].copy_from_slice(&endian.u32_bytes(self.size as u32));
         record[24..].copy_from_slice(&endian.u64_bytes(self.count));
     }
 }

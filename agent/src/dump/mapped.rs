@@ -2,6 +2,7 @@
 //!
 //! A store into a hole on a full disk is a SIGBUS, so the file gets its space before the window is used.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -24,7 +25,10 @@ pub(super) struct Mapped {
     window: Option<Window>,
     /// Stores up to here need no system call.
     ready: u64,
-    file_size: u64,
+    /// The file has its space up to here.
+    backed: u64,
+    /// Its blocks are allocated up to here, which makes it cheaper to write them.
+    allocated: u64,
     on_tmpfs: bool,
     pager: Option<Pager>,
 }
@@ -32,7 +36,7 @@ pub(super) struct Mapped {
 impl Mapped {
     pub(super) fn new(file_size: u64, on_tmpfs: bool, background_thread: bool) -> Self {
         let pager = if background_thread { Pager::start() } else { None };
-        Self { window: None, ready: 0, file_size, on_tmpfs, pager }
+        Self { window: None, ready: 0, backed: file_size, allocated: file_size, on_tmpfs, pager }
     }
 
     /// Stores a group from `start` to `end`, unless [`Mapped::prepare`] has to come first.
@@ -55,16 +59,10 @@ impl Mapped {
             group.start.next_power_of_two().clamp(FIRST_STEP, STEP)
         };
         let ready = group.end.next_multiple_of(step).min(max_size);
-        let mut fresh = self.file_size..ready;
-        if self.pager.is_some() {
-            // The pager works a step ahead of the callers.
-            fresh.end = (ready + step).min(max_size);
-            sys::allocate(file, fresh.clone())?;
-        } else {
-            // A write makes pages for less than half of what faults take.
-            sys::write_zeros(file, fresh.clone())?;
-        }
-        self.file_size = fresh.end;
+        // The pager works a step ahead of the callers.
+        let backed = if self.pager.is_some() { (ready + step).min(max_size) } else { ready };
+        let mut fresh = self.backed..backed;
+        self.back(file, fresh.clone(), max_size)?;
 
         let window = match &mut self.window {
             Some(window) if window.end() >= fresh.end => window,
@@ -82,7 +80,23 @@ impl Mapped {
             None if self.on_tmpfs => window.pages(fresh).map_present(),
             None => {}
         }
-        self.ready = ready;
+        (self.ready, self.backed) = (ready, backed);
         Ok(())
+    }
+
+    fn back(&mut self, file: &File, range: Range<u64>, max_size: u64) -> io::Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        if self.pager.is_some() {
+            return sys::allocate(file, range);
+        }
+        if !self.on_tmpfs && range.start >= STEP && range.end > self.allocated {
+            let ahead = (range.end + range.end.min(WINDOW)).min(max_size);
+            let _only_for_speed = sys::allocate(file, range.start..ahead);
+            self.allocated = ahead;
+        }
+        // A write makes pages for less than half of what faults take.
+        sys::write_zeros(file, range)
     }
 }

@@ -67,7 +67,11 @@ impl Workload<'_> {
             }
             burst();
         });
-        if self.measure == "memory" { peak_resident_mb() } else { Ok((cpu_time() - self.start) / f64::from(self.loads)) }
+        if self.measure == "memory" {
+            peak_resident_mb()
+        } else {
+            Ok((cpu_time() - self.start) / f64::from(self.loads))
+        }
     }
 
     fn tail(&self, log: impl Fn(&[u8]) -> bool) -> f64 {

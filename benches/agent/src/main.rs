@@ -113,7 +113,10 @@ impl Drivers {
             let mut cc = Command::new("cc");
             cc.current_dir(sources).args(["-O2", "-pthread", "-I../../capi/include", "src/driver.c", "-o"]);
             cc.arg(&program).arg("-L").arg(&libraries).arg(format!("-Wl,-rpath,{}", libraries.display()));
-            ensure!(cc.args(flags).status().context("cc did not start")?.success(), "driver.c did not compile");
+            ensure!(
+                cc.args(flags).status().context("cc did not start")?.success(),
+                "driver.c did not compile"
+            );
             Ok(program)
         };
         let linked = compile("bench-agent-linked", &["-DJITPERF_LINK", "-ljitperf"])?;

@@ -1,0 +1,51 @@
+use jitdump_format::Sink;
+
+/// Bytes that are appended a field at a time. With a `Vec`, each field would cost a call to `memcpy`.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    room: Vec<u8>,
+    length: usize,
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.room.len()
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.room[..self.length]
+    }
+
+    #[cold]
+    fn grow_and_put(&mut self, bytes: &[u8]) {
+        const FIRST_SIZE: usize = 4096;
+        self.room.resize((self.length + bytes.len()).next_power_of_two().max(FIRST_SIZE), 0);
+        self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
+    }
+}
+
+impl Sink for Buffer {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        let end = self.length + bytes.len();
+        match self.room.get_mut(self.length..end) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => self.grow_and_put(bytes),
+        }
+        self.length = end;
+    }
+}
+
+impl AsMut<[u8]> for Buffer {
+    #[inline]
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.room[..self.length]
+    }
+}
