@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use jitperf_profile::printable;
+
+/// Why there is no report.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// A filter matches no sample.
+    NoMatch {
+        /// `process`, `thread` or `event`.
+        kind: &'static str,
+        /// What was asked for.
+        wanted: String,
+        /// What the recording has.
+        present: Vec<String>,
+    },
+    /// No format has this name.
+    UnknownFormat(String),
+    /// The output would replace a recording.
+    OutputIsRecording(PathBuf),
+    /// The output could not be written.
+    Write(PathBuf, io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoMatch { kind, wanted, present } => {
+                const SHOWN: usize = 20;
+                write!(f, "no samples of {kind} `{}`", printable(wanted))?;
+                for (index, name) in present.iter().take(SHOWN).enumerate() {
+                    write!(f, "{}{}", if index == 0 { "; choose from " } else { ", " }, printable(name))?;
+                }
+                match present.len().saturating_sub(SHOWN) {
+                    0 => Ok(()),
+                    rest => write!(f, " and {rest} more"),
+                }
+            }
+            Self::UnknownFormat(name) => {
+                write!(f, "`{}` is not one of {}", printable(name), crate::Format::NAMES.join(", "))
+            }
+            Self::OutputIsRecording(path) => {
+                write!(f, "{} is a recording; name another file for the report", path.display())
+            }
+            Self::Write(path, error) => write!(f, "cannot write {}: {error}", path.display()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,44 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::Error;
+
+pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    let result = match fs::metadata(path) {
+        // A pipe or a device must be written to, not replaced.
+        Ok(metadata) if !metadata.is_file() => File::create(path).and_then(|mut file| write(&mut file)),
+        Ok(_) if is_recording(path) => return Err(Error::OutputIsRecording(path.to_owned())),
+        Ok(_) => fs::canonicalize(path).and_then(|target| replace(&target, write)),
+        Err(_) => std::path::absolute(path).and_then(|target| replace(&target, write)),
+    };
+    result.map_err(|error| Error::Write(path.to_owned(), error))
+}
+
+fn is_recording(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && matches!(&magic, b"PERFILE2" | b"2ELIFREP")
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut file = tempfile::Builder::new()
+        .prefix(".jitperf-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))?;
+    write(file.as_file_mut())?;
+    file.persist(path)?;
+    Ok(())
+}
+
+pub(crate) fn gzip(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut encoder = GzEncoder::new(out, Compression::default());
+    write(&mut encoder)?;
+    encoder.try_finish()
+}
