@@ -14,7 +14,7 @@ pub(crate) struct Function<'a> {
     pub(crate) name: Cow<'a, str>,
     /// `jit`, `native`, `kernel` or `unknown`.
     pub(crate) kind: &'static str,
-    /// The binary's file name; empty for JIT code.
+    /// The file name of native code's binary.
     pub(crate) module: Cow<'a, str>,
 }
 
@@ -27,7 +27,8 @@ impl<'a> Function<'a> {
             FrameKind::Unknown => "unknown",
         };
         let name = if frame.function.trim().is_empty() { "[unnamed]" } else { &frame.function };
-        let module = frame.module.rsplit('/').next().unwrap_or_default();
+        let path = if frame.kind == FrameKind::Native { &*frame.module } else { "" };
+        let module = path.rsplit('/').next().unwrap_or_default();
         Self { name: printable(name), kind, module: printable(module) }
     }
 }

@@ -1,10 +1,13 @@
 mod archive;
 mod check;
+mod clean;
 mod compare;
 mod completions;
 mod dump;
 mod elf;
 mod inject;
+mod record;
+mod report;
 
 use std::process::ExitCode;
 
@@ -12,24 +15,30 @@ use jitperf_profile::Finding;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Record(record::Args),
+    Report(report::Args),
     Inject(inject::Args),
     Check(check::Args),
     Archive(archive::Args),
     Compare(compare::Args),
     Dump(dump::Args),
     Elf(elf::Args),
+    Clean(clean::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Record(args) => record::run(args),
+            Self::Report(args) => report::run(args),
             Self::Inject(args) => inject::run(args),
             Self::Check(args) => check::run(args),
             Self::Archive(args) => archive::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Dump(args) => dump::run(args),
             Self::Elf(args) => elf::run(args),
+            Self::Clean(args) => clean::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

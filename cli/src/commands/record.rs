@@ -1,0 +1,101 @@
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use jitperf_record::{Event, Options};
+
+use crate::input::{Sources, quoted};
+
+/// Sample a program, and leave a finished recording and a flame graph
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  jitperf record -- node app.js
+  jitperf record -F 4999 -o slow.data -- python3 -m pytest
+  jitperf record -p 1234 --duration 30
+
+The exit status is the program's.")]
+pub(crate) struct Args {
+    /// The recording; an earlier one becomes FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+    /// The flame graph [default: the recording's name, plus .svg]
+    #[arg(long, value_name = "FILE")]
+    flamegraph: Option<PathBuf>,
+    /// Samples a second, in each running thread
+    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = Options::default().frequency)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    frequency: u32,
+    /// Attach to running processes and their children
+    #[arg(short, long, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    pid: Vec<u32>,
+    /// Stop after this long, and end COMMAND: 10, 0.5, 500ms, 30s or 2m
+    #[arg(short, long, value_name = "SECONDS", value_parser = duration)]
+    duration: Option<Duration>,
+    /// cycles or cpu-clock [default: cycles, where the machine counts them]
+    #[arg(short, long)]
+    event: Option<Event>,
+    /// The most stack to copy for a sample; deeper stacks are cut
+    #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_size)]
+    #[arg(value_parser = clap::value_parser!(u32).range(8..=65536))]
+    stack_size: u32,
+    /// Leave out time in the kernel, even where you may sample it
+    #[arg(long)]
+    user_only: bool,
+    /// Let runtimes inline as usual; inlined functions are then missing from stacks
+    #[arg(long)]
+    keep_inlining: bool,
+    /// Set nothing: leave the command's environment and arguments as they are
+    #[arg(long)]
+    no_setup: bool,
+    #[command(flatten)]
+    sources: Sources,
+    /// The program to run. With --pid it is not sampled, and only sets how long to record
+    #[arg(trailing_var_arg = true, required_unless_present = "pid")]
+    command: Vec<OsString>,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("give a positive number of seconds, such as 10 or 0.5")
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut options = Options::default();
+    options.command = args.command;
+    options.attach = args.pid;
+    options.output = args.output;
+    options.flamegraph = args.flamegraph;
+    options.event = args.event;
+    options.frequency = args.frequency;
+    options.stack_size = args.stack_size;
+    options.duration = args.duration;
+    options.user_only = args.user_only;
+    options.setup = !args.no_setup;
+    options.keep_inlining = args.keep_inlining;
+    options.conversion = args.sources.into_options();
+    let status = jitperf_record::record(&options, &mut Messages)?;
+    let _ = writeln!(Messages, "next: jitperf report -i {}", quoted(&options.output));
+    Ok(status.into())
+}
+
+/// Standard error, without a line of progress in the way.
+struct Messages;
+
+impl Write for Messages {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        crate::progress::clear();
+        io::stderr().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// What to record, and how.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The program to start, and its arguments. With `attach`, it only sets how long to record.
+    pub command: Vec<OsString>,
+    /// Running processes to sample, with their descendants.
+    pub attach: Vec<u32>,
+    /// The recording.
+    pub output: PathBuf,
+    /// The flame graph. By default, the recording's name with `.svg` added.
+    pub flamegraph: Option<PathBuf>,
+    /// What triggers samples. By default, cycles where the machine counts them.
+    pub event: Option<Event>,
+    /// Samples in each second that a thread runs.
+    pub frequency: u32,
+    /// The most bytes of stack to copy for a sample. The kernel allows a little under 64 KiB.
+    pub stack_size: u32,
+    /// Stops after this long, and ends the program that was started.
+    pub duration: Option<Duration>,
+    /// Leaves out time in the kernel, even where the user may sample it.
+    pub user_only: bool,
+    /// Changes the command's environment and arguments so that runtimes describe their code.
+    pub setup: bool,
+    /// Lets runtimes inline, even where that hides functions from stacks.
+    pub keep_inlining: bool,
+    /// Where the conversion finds files, and how it shows its progress.
+    pub conversion: jitperf_profile::Options,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            attach: Vec::new(),
+            output: "perf.data".into(),
+            flamegraph: None,
+            event: None,
+            frequency: 999,
+            stack_size: 65528,
+            duration: None,
+            user_only: false,
+            setup: true,
+            keep_inlining: false,
+            conversion: Default::default(),
+        }
+    }
+}
+
+/// What triggers samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The CPU's cycle counter.
+    Cycles,
+    /// A timer that runs while the thread does.
+    CpuClock,
+}
+
+impl Event {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Cycles => "cycles",
+            Self::CpuClock => "cpu-clock",
+        }
+    }
+}
+
+impl FromStr for Event {
+    type Err = anyhow::Error;
+
+    fn from_str(name: &str) -> anyhow::Result<Self> {
+        let event = [Self::Cycles, Self::CpuClock].into_iter().find(|event| event.name() == name);
+        event.ok_or_else(|| {
+            anyhow::anyhow!("choose cycles or cpu-clock; for others, use perf record and jitperf inject")
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Adds switches to a command line and an environment, keeping what the user has there.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Command;
+
+use super::table::{self, Place};
+use crate::Progress;
+
+/// The command line, and what is to be added to it and to the environment.
+pub(super) struct Changes<'a> {
+    arguments: Vec<OsString>,
+    added_arguments: Vec<String>,
+    directory: &'a Path,
+    variables: BTreeMap<&'static str, Addition>,
+}
+
+struct Addition {
+    values: Vec<String>,
+    separator: &'static str,
+    goes_first: bool,
+}
+
+impl<'a> Changes<'a> {
+    pub(super) fn new(arguments: &[OsString], directory: &'a Path) -> Self {
+        Self {
+            arguments: arguments.to_vec(),
+            added_arguments: Vec::new(),
+            directory,
+            variables: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, place: &Place, value: &str) {
+        match *place {
+            Place::Before(variable, separator) | Place::After(variable, separator) => {
+                let addition = Addition {
+                    values: Vec::new(),
+                    separator,
+                    goes_first: matches!(place, Place::Before(..)),
+                };
+                self.variables.entry(variable).or_insert(addition).values.push(value.to_owned());
+            }
+            Place::Argument(program) => {
+                let is =
+                    |argument: &OsString, name: &str| Path::new(argument).file_name() == Some(name.as_ref());
+                let launched = table::LAUNCHERS.iter().any(|launcher| is(&self.arguments[0], launcher));
+                let position = self.arguments.iter().position(|argument| is(argument, program));
+                if let Some(position) = position.filter(|&position| position == 0 || launched) {
+                    self.arguments.insert(position + 1, value.into());
+                    self.added_arguments.push(format!("{program} {value}"));
+                }
+            }
+        }
+    }
+
+    pub(super) fn describe(&self, progress: &mut Progress) {
+        let directory = self.directory.to_string_lossy();
+        let mut lines = vec![format!("JITPERF_DIR={directory}")];
+        for (variable, Addition { values, separator, .. }) in &self.variables {
+            lines
+                .push(format!("{variable}+={}", values.join(separator).replace(&*directory, "$JITPERF_DIR")));
+        }
+        lines.extend_from_slice(&self.added_arguments);
+        progress
+            .say(format_args!("switching runtimes on (--no-setup sets nothing):\n  {}", lines.join("\n  ")));
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.arguments[0]);
+        command.args(&self.arguments[1..]).env("JITPERF_DIR", self.directory);
+        for (variable, Addition { values, separator, goes_first }) in &self.variables {
+            let mut parts = vec![OsString::from(values.join(separator))];
+            if let Some(users) = env::var_os(variable).filter(|value| !value.is_empty()) {
+                parts.insert(usize::from(*goes_first), users);
+            }
+            command.env(variable, parts.join(OsStr::new(separator)));
+        }
+        command
+    }
+}

@@ -1,0 +1,103 @@
+//! Switches on each runtime's support for profilers, in a command and in all that it starts.
+
+mod changes;
+mod shim;
+mod table;
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use jitperf_profile::printable;
+use tempfile::TempDir;
+
+use self::changes::Changes;
+use self::table::Condition;
+use crate::{Options, Progress, directories, procfs};
+
+/// A private directory for helper scripts and dumps, which is removed when this is dropped.
+pub(crate) struct Setup {
+    directory: TempDir,
+    created: SystemTime,
+}
+
+impl Setup {
+    /// Makes the directory and the changed command, and says what was set.
+    pub(crate) fn new(options: &Options, progress: &mut Progress) -> Result<(Self, Command)> {
+        let directory = directories::create().context("cannot make a temporary directory")?;
+        let shim = shim::find()?;
+        let shim = fill(directory.path(), shim)
+            .with_context(|| format!("cannot fill {}", directory.path().display()))?;
+        if shim.is_none() {
+            progress.warn(format_args!(
+                "{} was not found, so {}. Install the jitperf wheel, or name the library in JITPERF_SHIM.",
+                shim::NAME,
+                table::LOST_WITHOUT_SHIM
+            ));
+        }
+        let holds = |condition: &Condition| match condition {
+            Condition::Shim => shim.is_some(),
+            Condition::NoShim => shim.is_none(),
+            Condition::NoInlining => !options.keep_inlining,
+        };
+        let mut changes = Changes::new(&options.command, directory.path());
+        for switch in table::SWITCHES.iter().filter(|switch| switch.when.iter().all(holds)) {
+            let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
+            changes.add(&switch.place, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
+        }
+        changes.describe(progress);
+        let created = fs::metadata(directory.path().join(table::HELPERS[0].0))?.modified()?;
+        let command = changes.command();
+        Ok((Self { directory, created }, command))
+    }
+
+    /// What the helper scripts have to tell the user.
+    pub(crate) fn notes(&self) -> BTreeSet<String> {
+        let paths = directories::entries(self.directory.path());
+        let notes = paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "note"));
+        notes.filter_map(|path| Some(printable(&fs::read_to_string(path).ok()?).into_owned())).collect()
+    }
+
+    /// Removes the directory, and the files that our switches made these processes leave.
+    pub(crate) fn remove(self, processes: &BTreeSet<u32>) {
+        let is_ours = |path: &Path| {
+            let fresh = |file: &fs::Metadata| file.modified().is_ok_and(|time| time >= self.created);
+            let user = rustix::process::geteuid().as_raw();
+            path.symlink_metadata().is_ok_and(|file| file.uid() == user && fresh(&file))
+        };
+        for path in directories::entries("/tmp".as_ref()) {
+            if litter_of(&path).is_some_and(|pid| processes.contains(&pid) && !procfs::is_running(pid))
+                && is_ours(&path)
+            {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// Leaves the dumps on disk.
+    pub(crate) fn keep(self) -> PathBuf {
+        self.directory.keep()
+    }
+}
+
+fn litter_of(path: &Path) -> Option<u32> {
+    let name = path.file_name()?.to_str()?;
+    let middle = table::LITTER.iter().find_map(|(start, end)| name.strip_prefix(start)?.strip_suffix(end))?;
+    middle.split('-').next()?.parse().ok()
+}
+
+/// Writes the helpers, and returns a path to the shim that needs no quoting.
+fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
+    table::HELPERS.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))?;
+    let Some(mut shim) = shim else { return Ok(None) };
+    if !directories::is_plain(&shim) {
+        let link = directory.join(shim::NAME);
+        std::os::unix::fs::symlink(&shim, &link)?;
+        shim = link;
+    }
+    Ok(Some(shim.to_string_lossy().into_owned()))
+}

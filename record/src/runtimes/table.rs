@@ -1,0 +1,72 @@
+//! What makes each runtime describe its code. To add a runtime, add rows.
+//!
+//! In values, `{shim}` is the path of the preload library and `{helpers}` the folder of [`HELPERS`].
+
+pub(super) struct Switch {
+    pub(super) when: &'static [Condition],
+    pub(super) place: Place,
+    pub(super) value: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Condition {
+    Shim,
+    NoShim,
+    /// The user did not ask to keep inlining.
+    NoInlining,
+}
+
+pub(super) enum Place {
+    /// Ahead of what a variable holds, with this separator. Later options win, so the user's still do.
+    Before(&'static str, &'static str),
+    /// Behind what a variable holds, with this separator.
+    After(&'static str, &'static str),
+    /// The first argument of the program with this name.
+    Argument(&'static str),
+}
+
+use Condition::*;
+use Place::*;
+
+const NODE: Place = Before("NODE_OPTIONS", " ");
+const JAVA: Place = Before("JAVA_TOOL_OPTIONS", " ");
+
+pub(super) const SWITCHES: &[Switch] = &[
+    // Sanitizers insist on being preloaded first.
+    Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },
+    Switch { when: &[], place: Before("PYTHONPATH", ":"), value: "{helpers}" },
+    Switch {
+        when: &[],
+        place: NODE,
+        value: "--perf-basic-prof --interpreted-frames-native-stack --require {helpers}/node-tidy.cjs",
+    },
+    Switch { when: &[NoInlining], place: NODE, value: "--require {helpers}/node-no-inlining.cjs" },
+    Switch { when: &[Shim], place: Argument("dart"), value: "--generate-perf-events-symbols" },
+    Switch { when: &[NoShim], place: Argument("dart"), value: "--generate-perf-jitdump" },
+    Switch { when: &[], place: JAVA, value: "-XX:+PreserveFramePointer" },
+    Switch { when: &[Shim], place: JAVA, value: "-agentpath:{shim}" },
+    Switch {
+        when: &[NoShim],
+        place: JAVA,
+        value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+    },
+];
+
+/// Scripts for what no variable can do, by file name. One may leave a `*.note` beside itself for the user.
+pub(super) const HELPERS: &[(&str, &str)] = &[
+    ("sitecustomize.py", include_str!("sitecustomize.py")),
+    ("node-tidy.cjs", include_str!("node-tidy.cjs")),
+    ("node-no-inlining.cjs", include_str!("node-no-inlining.cjs")),
+];
+
+/// Programs that run the command in their arguments.
+pub(super) const LAUNCHERS: &[&str] = &[
+    "chrt", "env", "ionice", "nice", "nohup", "numactl", "setarch", "setsid", "stdbuf", "taskset", "time",
+    "timeout",
+];
+
+/// The files that the switches make runtimes leave in `/tmp`: what comes before the process id, and after.
+pub(super) const LITTER: &[(&str, &str)] = &[("perf-", ".map"), ("jit-", ".dump"), ("jit-", ".cmts")];
+
+pub(super) const LOST_WITHOUT_SHIM: &str = "code from LLVM, wasmtime and the C API gets no names, Java has names \
+    only if it exits normally, and code at a reused address may get the wrong name";

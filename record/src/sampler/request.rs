@@ -1,0 +1,123 @@
+//! What the sampler asks of the kernel, and what it settles for.
+
+use std::io;
+
+use perf_event_open_sys::bindings::*;
+
+use crate::sys::{Attributes, PerfEvent};
+use crate::{Event, Options};
+
+/// The registers that samples carry: all general ones, by perf's numbering.
+pub(crate) const USER_REGISTERS: u64 = cfg_select! {
+    target_arch = "x86_64" => 0x00ff_0fff,
+    target_arch = "x86" => 0x0fff,
+    target_arch = "aarch64" => 0x1_ffff_ffff,
+    _ => 0,
+};
+
+/// A record's size is 16 bits wide. The kernel shortens the copy further to fit the other fields.
+const LARGEST_STACK: u32 = 0xfff8;
+
+/// A way of sampling that this kernel grants.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) event: Event,
+    pub(crate) frequency: u32,
+    pub(crate) kernel: bool,
+    stack_size: u32,
+    /// The kernel can tell the number of lost records at any time (Linux 6.0).
+    counts_lost: bool,
+    /// Sampling starts when a child calls `exec`.
+    on_exec: bool,
+}
+
+impl Request {
+    /// The best request that works on every CPU, tried on our own thread.
+    pub(super) fn negotiate(options: &Options, frequency: u32, cpus: &[u32]) -> io::Result<Self> {
+        let events = options.event.map_or(vec![Event::Cycles, Event::CpuClock], |event| vec![event]);
+        let stack_size = options.stack_size.clamp(8, LARGEST_STACK).next_multiple_of(8);
+        let on_exec = options.attach.is_empty();
+        let mut refusal = io::ErrorKind::Unsupported.into();
+        for event in events {
+            for (kernel, counts_lost) in [(true, true), (true, false), (false, true), (false, false)] {
+                let request = Self {
+                    event,
+                    frequency,
+                    kernel: kernel && !options.user_only,
+                    stack_size,
+                    counts_lost,
+                    on_exec,
+                };
+                match cpus.iter().try_for_each(|&cpu| PerfEvent::open(request.samples(0), 0, cpu).map(drop)) {
+                    Ok(()) => return Ok(request),
+                    Err(error) => refusal = error,
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    /// The event's name, as perf spells it.
+    pub(crate) fn name(&self) -> String {
+        format!("{}{}", self.event.name(), if self.kernel { "" } else { ":u" })
+    }
+
+    /// The event that takes samples. We are woken each time that it has written `watermark` bytes.
+    pub(super) fn samples(&self, watermark: usize) -> Attributes {
+        let mut attributes = self.common(watermark);
+        let fields = &mut attributes.0;
+        (fields.type_, fields.config) = match self.event {
+            Event::Cycles => (PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES.into()),
+            Event::CpuClock => (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
+        };
+        fields.set_freq(1);
+        fields.sample_freq = self.frequency.into();
+        fields.set_exclude_kernel((!self.kernel).into());
+        fields.set_exclude_callchain_user(1);
+        fields.sample_type |= u64::from(PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN);
+        fields.sample_type |= u64::from(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+        fields.sample_regs_user = USER_REGISTERS;
+        fields.sample_stack_user = self.stack_size;
+        attributes
+    }
+
+    /// The event that tells of mappings, names, forks and exits.
+    pub(super) fn tracking(&self, watermark: usize) -> Attributes {
+        let mut attributes = self.common(watermark);
+        (attributes.0.type_, attributes.0.config) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY.into());
+        attributes.0.set_exclude_kernel(1);
+        track(attributes)
+    }
+
+    /// Both events as the one that the recording describes. Their records end in the same fields.
+    pub(crate) fn recorded(&self) -> Attributes {
+        track(Self { counts_lost: false, ..*self }.samples(0))
+    }
+
+    fn common(&self, watermark: usize) -> Attributes {
+        let mut attributes = Attributes::new();
+        let fields = &mut attributes.0;
+        fields.sample_type = u64::from(PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
+        fields.set_sample_id_all(1);
+        fields.read_format = if self.counts_lost { PERF_FORMAT_LOST.into() } else { 0 };
+        fields.set_disabled(1);
+        fields.set_enable_on_exec(self.on_exec.into());
+        fields.set_inherit(1);
+        fields.set_exclude_hv(1);
+        // Dumps are stamped with this clock.
+        fields.set_use_clockid(1);
+        fields.clockid = libc::CLOCK_MONOTONIC;
+        fields.set_watermark((watermark > 0).into());
+        fields.wakeup_watermark = watermark as u32;
+        attributes
+    }
+}
+
+fn track(mut attributes: Attributes) -> Attributes {
+    attributes.0.set_mmap(1);
+    attributes.0.set_mmap2(1);
+    attributes.0.set_comm(1);
+    attributes.0.set_comm_exec(1);
+    attributes.0.set_task(1);
+    attributes
+}
