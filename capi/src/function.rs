@@ -2,12 +2,14 @@
 
 use std::ffi::c_char;
 use std::mem::{MaybeUninit, offset_of};
+use std::slice;
 
 use jitperf_agent::{
     Agent, Error, Function, FunctionId, Line, LineTable, Register, Step, Table, Unwind, read_memory,
 };
 
 use crate::argument::{Growing, array, is_possible, string};
+use crate::observer::{self, OBSERVER};
 use crate::outcome::Failure;
 
 const UNWIND_NONE: u32 = 0;
@@ -96,6 +98,9 @@ impl CFunction {
         if let Some(id) = &mut id {
             **id = FunctionId::default();
         }
+        if !observer::allows_logging() {
+            return Ok(());
+        }
         let agent = Agent::global()?;
         if !agent.is_enabled() && agent.failure().is_none() {
             return Ok(());
@@ -104,6 +109,10 @@ impl CFunction {
         let logged = unsafe { self.log_with_unwind(agent) }?;
         if let Some(id) = id {
             *id = logged;
+        }
+        if let Some(observer) = OBSERVER.get().filter(|_| logged.index() != 0) {
+            // SAFETY: the agent has just read these bytes.
+            (observer.logged)(logged.address(), unsafe { slice::from_raw_parts(self.code, self.code_size) });
         }
         Ok(())
     }

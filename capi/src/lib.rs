@@ -7,6 +7,7 @@
 
 mod argument;
 mod function;
+mod observer;
 mod outcome;
 mod settings;
 
@@ -16,19 +17,22 @@ use std::ptr;
 
 pub use function::CFunction;
 use jitperf_agent::{Agent, Error, FunctionId};
+#[doc(hidden)]
+pub use observer::{OBSERVER, Observer};
 use outcome::status;
 pub use settings::CSettings;
 
 /// Whether functions are being logged.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_enabled() -> c_int {
-    Agent::global().is_ok_and(Agent::is_enabled).into()
+    (observer::allows_logging() && Agent::global().is_ok_and(Agent::is_enabled)).into()
 }
 
 /// A byte that is 0 while functions are being logged. With it, the header's `jitperf_enabled` needs no call.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_state_() -> *const u8 {
-    Agent::global().map_or(&1, Agent::state_address)
+    static NEVER: u8 = 1;
+    if observer::allows_logging() { Agent::global().map_or(&NEVER, Agent::state_address) } else { &NEVER }
 }
 
 /// Logs a function.
@@ -65,7 +69,7 @@ pub unsafe extern "C" fn jitperf_configure(settings: *const CSettings) -> c_int 
 /// Makes the dump now.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_open() -> c_int {
-    status(|| Ok(Agent::global()?.open()?))
+    status(|| if observer::allows_logging() { Ok(Agent::global()?.open()?) } else { Ok(()) })
 }
 
 /// Switches logging on or off.
