@@ -73,6 +73,8 @@ impl Request {
         fields.set_freq(1);
         fields.sample_freq = self.frequency.into();
         fields.set_exclude_kernel((!self.kernel).into());
+        // Newer kernels want privilege for the kernel's part of a call chain, even in samples of user code.
+        fields.set_exclude_callchain_kernel((!self.kernel).into());
         fields.set_exclude_callchain_user(1);
         fields.sample_type |= u64::from(PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN);
         fields.sample_type |= u64::from(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
