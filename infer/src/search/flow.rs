@@ -12,7 +12,7 @@ use crate::state::{CallersFrame, State};
 pub(super) struct Evidence {
     /// It returns, makes a tail call after an epilogue, or joins what an earlier start has reached.
     pub(super) leaves_well: bool,
-    /// Where it leaves, a register that it should preserve has another value.
+    /// It loses the caller's value of a register.
     pub(super) untidy: bool,
     /// It joins a region that is anchored.
     pub(super) rejoins: bool,
@@ -49,6 +49,7 @@ pub(super) struct Spread {
     pub(super) undo: Vec<(usize, Option<Visit>)>,
     pending: BTreeSet<usize>,
     started_with_frame: bool,
+    intact_at_start: usize,
     /// Counts the spreads, to tell whether a block is in `undo`.
     serial: u32,
 }
@@ -63,6 +64,7 @@ impl Search<'_> {
             undo: Vec::new(),
             pending: BTreeSet::new(),
             started_with_frame: !state.is_as_at_entry(),
+            intact_at_start: state.intact(),
             serial: self.spreads,
         };
         self.reach(&mut spread, from, block, state);
@@ -106,6 +108,8 @@ impl Search<'_> {
         // What an older block does says nothing of this region.
         let mut ignored = Evidence::default();
         let evidence = if is_new { &mut spread.evidence } else { &mut ignored };
+        let is_untidy = state.intact() < spread.intact_at_start;
+        evidence.untidy |= is_untidy;
         evidence.has_prologue |= state.has_had_frame;
         evidence.uses_callers_frame |= usage == CallersFrame::Used;
         let is_tail_call = (spread.started_with_frame || state.has_had_frame) && state.is_as_at_entry();
@@ -120,7 +124,7 @@ impl Search<'_> {
             },
             Flow::JumpThrough(register) if state.holds_return_address(Some(register)) => {}
             // A `switch` after what only looks like an epilogue.
-            Flow::JumpThrough(register) if is_tail_call && state.is_indexed(register) && !state.is_tidy() => {
+            Flow::JumpThrough(register) if is_tail_call && state.is_indexed(register) && is_untidy => {
                 evidence.odd = true
             }
             Flow::JumpThrough(_) => evidence.weigh_jump_away(&state, is_tail_call),
@@ -197,7 +201,7 @@ impl Search<'_> {
         let Some(region) = self.regions.get(old.region) else {
             return evidence.clashes |= !joined.finds_caller() && !self.listing.is_dead_end(block);
         };
-        if old.state.has_layout_of(new)
+        if old.state.fits(new)
             || (joined.depth().is_none() && joined.has_frame_pointer() && old.region < self.first_region)
         {
             evidence.leaves_well |= old.region < self.first_region && region.proven;
@@ -219,16 +223,12 @@ impl Evidence {
 
     fn weigh_jump_away(&mut self, state: &State, is_tail_call: bool) {
         self.leaves_well |= is_tail_call;
-        self.untidy |= is_tail_call && !state.is_tidy();
         self.odd |= state.depth().is_some_and(|depth| depth < 0) && !state.is_ready_to_leave();
     }
 
     fn weigh_return(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
         match (state.holds_return_address(through), state.depth()) {
-            (true, Some(0)) => {
-                self.leaves_well = true;
-                self.untidy |= !state.is_tidy();
-            }
+            (true, Some(0)) => self.leaves_well = true,
             (true, Some(depth)) if through.is_some() && depth > 0 => {
                 self.refuted = true;
                 self.too_deep(depth);

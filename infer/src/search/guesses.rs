@@ -37,9 +37,10 @@ impl Guesses {
         self.switches.0.iter().map(|(state, _)| state)
     }
 
-    /// The states in the function's body, each with whether it is the usual one.
+    /// The states in the function's body, each with whether it has the usual depth.
     pub(super) fn bodies(&self) -> impl Iterator<Item = (&State, bool)> {
-        self.bodies.0.iter().zip(0..).map(|((state, _), rank)| (state, rank == 0))
+        let usual = self.bodies.0.first().map(|(state, _)| state.depth());
+        self.bodies.0.iter().map(move |(state, _)| (state, Some(state.depth()) == usual))
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod flow;
 mod guesses;
+mod orphans;
 mod starts;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -154,9 +155,7 @@ impl Search<'_> {
             search.spread(Some(call), call + 1, &search.returned(call, before.clone(), popped))
         };
         let landing = self.visits[self.listing.blocks[call + 1].past_padding].as_ref();
-        if landing
-            .is_some_and(|landing| !landing.state.has_layout_of(&self.returned(call, before.clone(), 0)))
-        {
+        if landing.is_some_and(|landing| !landing.state.fits(&self.returned(call, before.clone(), 0))) {
             return;
         }
 

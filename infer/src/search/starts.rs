@@ -1,22 +1,9 @@
-//! Guesses the state at the first instruction, and in blocks that no jump names: the cases of a `switch`,
-//! exception handlers, and further entry points.
+//! Guesses the state at the first instruction, then goes through the blocks that this leaves unreached.
 
 use super::guesses::Guesses;
 use super::{Reach, Search};
-use crate::instruction::{Convention, Effect, Flow, RESULT};
+use crate::instruction::{Convention, Effect, Flow};
 use crate::state::State;
-
-/// How well a guess fits, from worst to best.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Fit {
-    Bad,
-    /// The code never shows its frame.
-    Possible,
-    /// Right as to the return address.
-    Proven,
-    /// Right as to all registers.
-    Perfect,
-}
 
 impl Search<'_> {
     pub(super) fn try_all_starts(&mut self) {
@@ -57,7 +44,12 @@ impl Search<'_> {
     }
 
     /// Keeps what a start reaches, unless the code speaks against it or `is_enough` is not met.
-    fn try_start(&mut self, block: usize, state: &State, is_enough: impl FnOnce(&Reach) -> bool) -> bool {
+    pub(super) fn try_start(
+        &mut self,
+        block: usize,
+        state: &State,
+        is_enough: impl FnOnce(&Reach) -> bool,
+    ) -> bool {
         let mut reach = self.start(block, state);
         if std::env::var_os("DBG").is_some() {
             eprintln!(
@@ -95,81 +87,10 @@ impl Search<'_> {
             }
         }
     }
-
-    /// Starts at a block that no jump names, with the guess that fits best.
-    fn adopt(&mut self, guesses: &Guesses, block: usize, entry: &State, inside_frame: &State) {
-        let switches = guesses.switches().map(|state| (state, Origin::Switch));
-        let bodies = guesses
-            .bodies()
-            .map(|(state, is_usual)| (state, if is_usual { Origin::UsualFrame } else { Origin::OtherFrame }));
-        // Code that does not start as a function may be many, as HotSpot's interpreter is. Their frames differ.
-        let least = if self.visits[0].is_some() { Fit::Possible } else { Fit::Proven };
-        let (mut best, mut is_ambiguous) = (None::<(Fit, &State, Origin)>, false);
-        for (state, origin) in
-            switches.chain(bodies).chain([(entry, Origin::Entry), (inside_frame, Origin::Outside)])
-        {
-            let (mut fit, is_landing_pad) = (Fit::Bad, self.is_landing_pad(block));
-            if self.try_start(block, state, |reach| {
-                fit = reach.fit(state, origin, is_landing_pad);
-                fit == Fit::Perfect
-            }) {
-                return;
-            }
-            match best {
-                _ if fit < least => {}
-                Some((Fit::Possible, other, Origin::Switch))
-                    if fit == Fit::Possible && origin == Origin::Switch =>
-                {
-                    is_ambiguous |= other.rule().map(|rule| rule.cfa) != state.rule().map(|rule| rule.cfa);
-                }
-                Some((better, ..)) if better >= fit => {}
-                _ => (best, is_ambiguous) = (Some((fit, state, origin)), false),
-            }
-        }
-        if let Some((_, state, _)) = best.filter(|_| !is_ambiguous) {
-            self.try_start(block, state, |_| true);
-        }
-    }
-
-    /// Whether the block first puts away the register in which an exception arrives.
-    fn is_landing_pad(&self, block: usize) -> bool {
-        let mut effects = self.listing.block_effects(block);
-        matches!(
-            effects.next(),
-            Some(Effect::Add { from: RESULT, offset: 0, .. } | Effect::Store { from: RESULT, .. })
-        )
-    }
-}
-
-/// Where a guess comes from.
-#[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    Switch,
-    UsualFrame,
-    OtherFrame,
-    Entry,
-    /// A frame that other code has set up.
-    Outside,
 }
 
 impl Reach {
     fn is_function(&self) -> bool {
         self.evidence.leaves_well || self.evidence.has_prologue || self.evidence.returns
-    }
-
-    fn fit(&self, guess: &State, origin: Origin, is_landing_pad: bool) -> Fit {
-        let evidence = self.evidence;
-        match origin {
-            _ if evidence.leaves_well && (evidence.untidy || origin == Origin::Outside) => Fit::Proven,
-            _ if evidence.leaves_well => Fit::Perfect,
-            _ if evidence.odd || evidence.uses_callers_frame => Fit::Bad,
-            Origin::Entry if evidence.has_prologue => Fit::Proven,
-            Origin::Switch => Fit::Possible,
-            // Other code that only jumps away may be a stub that runs after a call, as HotSpot's are.
-            Origin::UsualFrame if evidence.calls || is_landing_pad || guess.has_frame_pointer() => {
-                Fit::Possible
-            }
-            _ => Fit::Bad,
-        }
     }
 }

@@ -204,20 +204,25 @@ impl State {
         self.abi.preserved.iter().filter(is_intact).count()
     }
 
-    pub(crate) fn is_tidy(&self) -> bool {
-        self.intact() == self.abi.preserved.len()
-    }
-
     /// Whether both have the same depth, and have saved the same registers in the same places.
     pub(crate) fn has_layout_of(&self, other: &Self) -> bool {
-        let within = |one: &Self, another: &Self| {
-            let saves = one.slots.iter().filter(|(_, value)| value.address().is_none());
-            saves.map(|&(_, value)| value).all(|value| one.first_copy(value) == another.first_copy(value))
-        };
+        self.agrees(other, |value| self.first_copy(value) == other.first_copy(value))
+    }
+
+    /// The same, except that a register need not be saved where it has its caller's value.
+    pub(crate) fn fits(&self, other: &Self) -> bool {
+        let is_live = |register, value| self.get(register) == value && other.get(register) == value;
+        self.agrees(other, |value| {
+            self.first_copy(value) == other.first_copy(value)
+                || matches!(value, Value::Callers(register) if is_live(register, value))
+        })
+    }
+
+    fn agrees(&self, other: &Self, on_saved_value: impl Fn(Value) -> bool) -> bool {
+        let values = self.slots.iter().chain(&other.slots).map(|&(_, value)| value);
         self.depth() == other.depth()
             && self.has_frame_pointer() == other.has_frame_pointer()
-            && within(self, other)
-            && within(other, self)
+            && values.filter(|value| value.address().is_none()).all(on_saved_value)
     }
 
     fn first_copy(&self, value: Value) -> Option<Address> {
