@@ -93,12 +93,10 @@ impl Frame {
         registers(self.changed).map(|register| (register, self.get(register)))
     }
 
-    /// The registers for which `next` has another rule, with that rule.
+    /// The registers for which `other` may have another rule.
     #[inline]
-    pub(crate) fn changes(&self, next: &Self) -> impl Iterator<Item = (Register, Saved)> {
-        registers(self.changed | next.changed)
-            .map(|register| (register, next.get(register)))
-            .filter(|&(register, saved)| saved != self.get(register))
+    pub(crate) fn saved_in_either(&self, other: &Self) -> impl Iterator<Item = Register> + use<> {
+        registers(self.changed | other.changed)
     }
 }
 

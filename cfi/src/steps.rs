@@ -53,10 +53,10 @@ pub(crate) struct Tracker<F> {
 type Problem = &'static str;
 
 impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(cpu: Cpu, size: u32, row: F) -> Self {
-        let state = State { frame: Frame::entry(cpu), depth: entry_depth(cpu) };
-        Self { cpu, size, offset: 0, state, remembered: None, row }
+        let depth = entry_depth(cpu);
+        Self { cpu, size, offset: 0, state: State { frame: cpu.abi().entry, depth }, remembered: None, row }
     }
 
     #[inline]
@@ -85,6 +85,7 @@ impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
         }
     }
 
+    #[inline]
     fn apply(&mut self, step: Step) -> Result<(), Problem> {
         let push_size = i64::from(self.cpu.abi().push_size);
         let frame_pointer = self.cpu.frame_pointer();

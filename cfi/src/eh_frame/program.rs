@@ -21,7 +21,7 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// A little-endian program for the start of a function. It is appended to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn new(cpu: Cpu, out: &'a mut Vec<u8>) -> Self {
         Self { out, cpu, frame: Frame::entry(cpu), location: 0, covered: 0, big_endian: false }
     }
@@ -32,14 +32,8 @@ impl<'a> Program<'a> {
         Self { big_endian, ..self }
     }
 
-    /// The instructions of the CIE, which lead to the frame at a function's entry.
-    pub(super) fn write_entry_frame(cpu: Cpu, out: &'a mut Vec<u8>) {
-        let blank = Frame::new(Cfa::Indirect(Register(0), 0, 0));
-        Self { frame: blank, ..Self::new(cpu, out) }.change_to(0, &Frame::entry(cpu));
-    }
-
     /// Adds the frame for a stretch of code that lies beyond all earlier ones.
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self, range: Range<u32>, frame: &Frame) {
         self.skip_to(range.start);
         self.change_to(range.start, frame);
@@ -47,45 +41,65 @@ impl<'a> Program<'a> {
     }
 
     /// Ends the program for code of this size.
-    #[inline]
-    pub fn finish(mut self, code_size: u32) {
-        self.skip_to(code_size);
+    #[inline(always)]
+    pub fn finish(self, code_size: u32) {
+        // Testing first saves moving the whole frame.
+        if code_size > self.covered {
+            { self }.skip_to(code_size);
+        }
     }
 
     /// An FDE has no gaps, so code without a rule gets one that stops every unwinder.
     #[inline]
     fn skip_to(&mut self, offset: u32) {
         if offset > self.covered {
-            let dead_end = self.frame.with(self.cpu.return_address(), Saved::Lost);
-            self.change_to(self.covered, &dead_end.with(self.cpu.stack_pointer(), Saved::Lost));
+            self.dead_end();
         }
     }
 
+    #[cold]
+    fn dead_end(&mut self) {
+        let dead_end = self.frame.with(self.cpu.return_address(), Saved::Lost);
+        self.change_to(self.covered, &dead_end.with(self.cpu.stack_pointer(), Saved::Lost));
+    }
+
+    #[inline(always)]
     fn change_to(&mut self, offset: u32, next: &Frame) {
-        let current = self.frame;
-        if next.cfa != current.cfa {
+        // A frame is large, so only what differs is copied.
+        if next.cfa != self.frame.cfa {
             self.advance(offset);
-            self.cfa(current.cfa, next.cfa);
+            self.cfa(self.frame.cfa, next.cfa);
+            self.frame.cfa = next.cfa;
         }
-        for (register, saved) in current.changes(next) {
-            self.advance(offset);
-            self.register(register.0 as u8, saved);
+        for register in self.frame.saved_in_either(next) {
+            let saved = next.get(register);
+            if saved != self.frame.get(register) {
+                self.advance(offset);
+                self.register(register.0 as u8, saved);
+                self.frame.set(register, saved);
+            }
         }
-        if next.signed != current.signed {
+        if next.signed != self.frame.signed {
             self.advance(offset);
             self.out.push(DW_CFA_AARCH64_negate_ra_state.0);
+            self.frame.signed = next.signed;
         }
-        self.frame = *next;
     }
 
     #[inline]
     fn advance(&mut self, offset: u32) {
         let delta = offset.saturating_sub(self.location);
         self.location += delta;
+        match delta {
+            0 => {}
+            1..0x40 => self.out.push(DW_CFA_advance_loc.0 | delta as u8),
+            _ => self.advance_far(delta),
+        }
+    }
+
+    fn advance_far(&mut self, delta: u32) {
         let (opcode, width) = match delta {
-            0 => return,
-            1..0x40 => return self.out.push(DW_CFA_advance_loc.0 | delta as u8),
-            0x40..0x100 => (DW_CFA_advance_loc1, 1),
+            ..0x100 => (DW_CFA_advance_loc1, 1),
             0x100..0x10000 => (DW_CFA_advance_loc2, 2),
             _ => (DW_CFA_advance_loc4, 4),
         };
@@ -93,6 +107,7 @@ impl<'a> Program<'a> {
         super::write::put_integer(self.out, delta.into(), width, self.big_endian);
     }
 
+    #[inline(always)]
     fn cfa(&mut self, current: Cfa, next: Cfa) {
         match (current, next) {
             (Cfa::Offset(was, _), Cfa::Offset(register, offset @ 0..)) if was == register => {

@@ -1,7 +1,6 @@
 use gimli::constants::*;
 
-use super::Program;
-use crate::Cpu;
+use crate::{Cfa, Cpu, Saved};
 
 /// How FDEs give the address of their code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +12,7 @@ pub enum Pointers {
     Absolute,
 }
 
-/// Appends an `.eh_frame` section to a buffer: one CIE, then an FDE for each [`Program`].
+/// Appends an `.eh_frame` section to a buffer: one CIE, then an FDE for each [`Program`](super::Program).
 #[derive(Debug)]
 pub struct Writer<'a> {
     out: &'a mut Vec<u8>,
@@ -26,6 +25,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// Starts a section that will lie at `address`, and writes its CIE.
+    #[inline(always)]
     pub fn new(out: &'a mut Vec<u8>, cpu: Cpu, address: u64, pointers: Pointers, big_endian: bool) -> Self {
         const VERSION: u8 = 1;
         // With factors of 1 and -1, any offset can be encoded.
@@ -40,13 +40,21 @@ impl<'a> Writer<'a> {
         let return_address = cpu.return_address().0 as u8;
         out.extend([0; 8]);
         out.extend([VERSION, b'z', b'R', 0, CODE_FACTOR, DATA_FACTOR, return_address, 1, encoding]);
-        Program::write_entry_frame(cpu, out);
+        // The frame at a function's entry. Every number here is below 128, and so takes one byte.
+        let entry = &cpu.abi().entry;
+        if let Cfa::Offset(register, offset) = entry.cfa {
+            out.extend([DW_CFA_def_cfa.0, register.0 as u8, offset as u8]);
+        }
+        if let Saved::AtCfa(offset) = entry.get(cpu.return_address()) {
+            out.extend([DW_CFA_offset.0 | return_address, offset.unsigned_abs() as u8]);
+        }
         let mut writer = Self { out, start, cpu, address, pointers, big_endian };
         writer.end_entry(start);
         writer
     }
 
     /// Writes the FDE of the code at `code_address`, and returns the FDE's address.
+    #[inline(always)]
     pub fn fde(&mut self, code_address: u64, code_size: u32, program: &[u8]) -> u64 {
         let entry = self.out.len();
         let fde_address = self.address.wrapping_add((entry - self.start) as u64);
@@ -65,13 +73,16 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the terminator.
+    #[inline]
     pub fn finish(self) {
         self.out.extend([0; 4]);
     }
 
+    #[inline(always)]
     fn end_entry(&mut self, entry: usize) {
         let size = (self.out.len() - entry).next_multiple_of(self.cpu.word_size().into());
-        self.out.resize(entry + size, DW_CFA_nop.0);
+        self.out.extend([DW_CFA_nop.0; 8]);
+        self.out.truncate(entry + size);
         let length = size as u32 - 4;
         let bytes = if self.big_endian { length.to_be_bytes() } else { length.to_le_bytes() };
         self.out[entry..entry + 4].copy_from_slice(&bytes);
@@ -103,9 +114,8 @@ pub fn write_header(
 /// Appends the low `width` bytes of `value`.
 #[inline]
 pub(super) fn put_integer(out: &mut Vec<u8>, value: u64, width: usize, big_endian: bool) {
-    if big_endian {
-        out.extend_from_slice(&value.to_be_bytes()[8 - width..]);
-    } else {
-        out.extend_from_slice(&value.to_le_bytes()[..width]);
-    }
+    // A copy of a fixed size is one instruction; one of `width` bytes would be a call.
+    let end = out.len() + width;
+    out.extend(if big_endian { (value << (64 - 8 * width)).to_be_bytes() } else { value.to_le_bytes() });
+    out.truncate(end);
 }
