@@ -1,1 +1,16 @@
-//! A preloaded library that logs the code of unmodified runtimes.
+//! `libjitperf_preload.so` logs the code of unmodified runtimes.
+//!
+//! Each module in `hooks` hears of code in its own way, and hands it to `sighting`, which logs it once through
+//! the process's agent. The library has no Rust interface.
+
+mod hooks;
+mod seen;
+mod settings;
+mod sighting;
+mod sys;
+
+/// All that runs in a process without a JIT.
+fn at_start() {
+    hooks::c_api::observe();
+    hooks::perf_map::find_libc();
+}

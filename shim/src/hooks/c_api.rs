@@ -1,0 +1,17 @@
+//! The C interface. Its functions are those of `jitperf-capi`, exported again from here.
+//!
+//! A runtime that calls it gets what it asked for, even if another hook has seen the code.
+
+use jitperf::{OBSERVER, Observer};
+
+use crate::seen;
+use crate::settings::Hook;
+
+pub(crate) fn observe() {
+    let _set_already = OBSERVER.set(Observer { is_on: || Hook::CApi.is_on(), logged });
+}
+
+fn logged(address: u64, code: &[u8]) {
+    seen::remember(Hook::CApi, address, code);
+    Hook::CApi.fired(format_args!("{} bytes at {address:#x}", code.len()));
+}

@@ -1,0 +1,214 @@
+//! The little of JVMTI that the agent uses. The numbers are those of its specification.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_void};
+use std::{ptr, slice};
+
+use super::names;
+
+/// A `JavaVM *` or a `jvmtiEnv *`: it leads to a table of functions.
+pub(super) type Interface = *const *const *const c_void;
+
+/// A `jmethodID`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub(super) struct Method(*const c_void);
+
+/// A `jvmtiEnv *` that the JVM has given out.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Jvmti(Interface);
+
+/// Calls the function in a slot of the table, counted from 1. The error is the JVM's code.
+macro_rules! call {
+    ($interface:expr, $slot:expr $(, $argument:expr => $type:ty)*) => {{
+        let function = (*$interface).add($slot - 1).cast::<unsafe extern "C" fn(Interface $(, $type)*) -> i32>();
+        match (*function)($interface $(, $argument)*) {
+            0 => Ok(()),
+            error => Err(error),
+        }
+    }};
+}
+
+const GET_ENV: usize = 7;
+const SET_EVENT_NOTIFICATION_MODE: usize = 2;
+const DEALLOCATE: usize = 47;
+const GET_CLASS_SIGNATURE: usize = 48;
+const GET_SOURCE_FILE_NAME: usize = 50;
+const GET_METHOD_NAME: usize = 64;
+const GET_METHOD_DECLARING_CLASS: usize = 65;
+const GET_LINE_NUMBER_TABLE: usize = 70;
+const SET_EVENT_CALLBACKS: usize = 122;
+const GENERATE_EVENTS: usize = 123;
+const DISPOSE_ENVIRONMENT: usize = 127;
+const GET_PHASE: usize = 133;
+const ADD_CAPABILITIES: usize = 142;
+
+const COMPILED_METHOD_LOAD: i32 = 68;
+const DYNAMIC_CODE_GENERATED: i32 = 70;
+
+/// `jvmtiEventCallbacks`, which has a slot for each event from 50 on.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Callbacks {
+    pub(super) before: [usize; COMPILED_METHOD_LOAD as usize - 50],
+    pub(super) compiled: Option<Compiled>,
+    pub(super) unloaded: usize,
+    pub(super) generated: Option<unsafe extern "C" fn(Jvmti, *const c_char, usize, i32)>,
+}
+
+type Compiled = unsafe extern "C" fn(Jvmti, Method, i32, usize, i32, *const Location, *const Record);
+
+/// `jvmtiAddrLocationMap`.
+#[repr(C)]
+pub(super) struct Location {
+    pub(super) address: usize,
+    pub(super) bytecode: i64,
+}
+
+/// `jvmtiCompiledMethodLoadRecordHeader`, HotSpot's form of an event's `compile_info`.
+#[repr(C)]
+pub(super) struct Record {
+    pub(super) kind: i32,
+    pub(super) major_version: i32,
+    minor_version: i32,
+    pub(super) next: *const Record,
+}
+
+/// `jvmtiCompiledMethodLoadInlineRecord`.
+#[repr(C)]
+pub(super) struct InlineRecord {
+    header: Record,
+    pub(super) count: i32,
+    pub(super) stacks: *const InlineStack,
+}
+
+/// `PCStackInfo`. The innermost method comes first.
+#[repr(C)]
+pub(super) struct InlineStack {
+    pub(super) address: usize,
+    pub(super) depth: i32,
+    pub(super) methods: *const Method,
+    pub(super) bytecodes: *const i32,
+}
+
+/// `jvmtiLineNumberEntry`.
+#[repr(C)]
+struct LineNumber(i64, u32);
+
+/// As the JVM spells them.
+pub(super) struct Names {
+    pub(super) class: String,
+    pub(super) method: String,
+    pub(super) signature: String,
+}
+
+/// An array from the JVM, which may be null if it is empty.
+pub(super) unsafe fn array<'a, T>(first: *const T, count: i32) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if first.is_null() { &[] } else { unsafe { slice::from_raw_parts(first, count.max(0) as usize) } }
+}
+
+type Text = *mut c_char;
+
+impl Jvmti {
+    /// A new environment in the JVM that `vm` is.
+    pub(super) unsafe fn new(vm: Interface) -> Result<Self, i32> {
+        const VERSION_1_0: i32 = 0x3001_0000;
+        let mut jvmti = ptr::null();
+        // SAFETY: the caller's promise.
+        unsafe { call!(vm, GET_ENV, &mut jvmti => &mut Interface, VERSION_1_0 => i32) }.map(|()| Self(jvmti))
+    }
+
+    /// Neither this nor a copy may be used again.
+    pub(super) unsafe fn dispose(self) {
+        // SAFETY: the caller's promise.
+        let _ = unsafe { call!(self.0, DISPOSE_ENVIRONMENT) };
+    }
+
+    /// Whether the JVM is loading the agents of its command line.
+    pub(super) fn is_starting(self) -> bool {
+        const ON_LOAD: i32 = 1;
+        let mut phase = 0;
+        // SAFETY: the arguments are as specified.
+        unsafe { call!(self.0, GET_PHASE, &mut phase => &mut i32) }.is_ok() && phase == ON_LOAD
+    }
+
+    /// Asks for the events. A JVM that is running also tells of the code that it has.
+    pub(super) fn subscribe(self, callbacks: &Callbacks) -> Result<(), i32> {
+        const CAN_GET_SOURCE_FILES_AND_LINES: u32 = 1 << 11 | 1 << 12;
+        const CAN_GENERATE_COMPILED_METHOD_LOADS: u32 = 1 << 27;
+        const ENABLE: i32 = 1;
+        // SAFETY: the arguments are as specified, and the JVM copies the structs.
+        unsafe {
+            let add = |bits| call!(self.0, ADD_CAPABILITIES, &[bits, 0, 0, 0] => &[u32; 4]);
+            add(CAN_GENERATE_COMPILED_METHOD_LOADS)?;
+            let _names_are_enough = add(CAN_GET_SOURCE_FILES_AND_LINES);
+            call!(self.0, SET_EVENT_CALLBACKS, callbacks => &Callbacks, size_of::<Callbacks>() as i32 => i32)?;
+            for event in [DYNAMIC_CODE_GENERATED, COMPILED_METHOD_LOAD] {
+                call!(self.0, SET_EVENT_NOTIFICATION_MODE, ENABLE => i32, event => i32, 0 => usize)?;
+                if !self.is_starting() {
+                    call!(self.0, GENERATE_EVENTS, event => i32)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn names(self, method: Method) -> Option<Names> {
+        let class = self.class(method)?.1;
+        let (mut name, mut signature) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the arguments are as specified, and the strings are ours to free.
+        unsafe {
+            call!(self.0, GET_METHOD_NAME, method => Method, &mut name => &mut Text, &mut signature => &mut Text, 0 => usize).ok()?;
+            Some(Names { class, method: self.take(name), signature: self.take(signature) })
+        }
+    }
+
+    pub(super) fn class_and_file(self, method: Method) -> Option<(String, String)> {
+        let ((class, signature), mut file) = (self.class(method)?, ptr::null_mut());
+        // SAFETY: the arguments are as specified, and the string is ours to free.
+        unsafe {
+            call!(self.0, GET_SOURCE_FILE_NAME, class => usize, &mut file => &mut Text).ok()?;
+            Some((signature, self.take(file)))
+        }
+    }
+
+    /// Each line's first bytecode and its number.
+    pub(super) fn lines(self, method: Method) -> Option<Vec<(i64, u32)>> {
+        let (mut count, mut first) = (0, ptr::null_mut());
+        // SAFETY: the arguments are as specified, and the array is ours to free.
+        unsafe {
+            call!(self.0, GET_LINE_NUMBER_TABLE, method => Method, &mut count => &mut i32, &mut first => &mut *mut LineNumber).ok()?;
+            let lines = array(first, count).iter().map(|line| (line.0, line.1)).collect();
+            self.free(first);
+            Some(lines)
+        }
+    }
+
+    /// A reference that lasts until the event's end, and the class's descriptor.
+    fn class(self, method: Method) -> Option<(usize, String)> {
+        let (mut class, mut signature) = (0, ptr::null_mut());
+        // SAFETY: the arguments are as specified, and the string is ours to free.
+        unsafe {
+            call!(self.0, GET_METHOD_DECLARING_CLASS, method => Method, &mut class => &mut usize).ok()?;
+            call!(self.0, GET_CLASS_SIGNATURE, class => usize, &mut signature => &mut Text, 0 => usize)
+                .ok()?;
+            Some((class, self.take(signature)))
+        }
+    }
+
+    unsafe fn take(self, text: Text) -> String {
+        // SAFETY: the caller gives up a string that the JVM has allocated.
+        unsafe {
+            let copy = names::decode(CStr::from_ptr(text).to_bytes());
+            self.free(text);
+            copy
+        }
+    }
+
+    unsafe fn free<T>(self, memory: *mut T) {
+        // SAFETY: the caller gives up memory that the JVM has allocated.
+        let _ = unsafe { call!(self.0, DEALLOCATE, memory => *mut T) };
+    }
+}

@@ -1,0 +1,79 @@
+//! Turns the JVM's descriptors into what a Java programmer would write.
+
+/// Such as `java.lang.String.indexOf(String, int)`. The parameters tell overloads apart.
+pub(super) fn method(class: &str, name: &str, signature: &str) -> String {
+    let mut rest = signature.trim_start_matches('(');
+    let parameters: Vec<_> = std::iter::from_fn(|| parameter(&mut rest)).collect();
+    format!("{}.{name}({})", class_path(class).replace('/', "."), parameters.join(", "))
+}
+
+/// Such as `java/lang/String.java`.
+pub(super) fn source_path(class: &str, file: &str) -> String {
+    class_path(class)
+        .rsplit_once('/')
+        .map_or_else(|| file.to_owned(), |(package, _)| format!("{package}/{file}"))
+}
+
+fn class_path(descriptor: &str) -> &str {
+    descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor)
+}
+
+/// Takes one type off the front of `rest`.
+fn parameter(rest: &mut &str) -> Option<String> {
+    let element = rest.trim_start_matches('[');
+    let brackets = "[]".repeat(rest.len() - element.len());
+    let letter;
+    (letter, *rest) = element.split_at_checked(1)?;
+    let name = match letter {
+        "B" => "byte",
+        "C" => "char",
+        "D" => "double",
+        "F" => "float",
+        "I" => "int",
+        "J" => "long",
+        "S" => "short",
+        "Z" => "boolean",
+        "L" => {
+            let path;
+            (path, *rest) = rest.split_once(';')?;
+            path.rsplit('/').next()?
+        }
+        _ => return None,
+    };
+    Some(format!("{name}{brackets}"))
+}
+
+/// Decodes the JVM's own form of UTF-8, which encodes the halves of a UTF-16 pair one by one.
+pub(super) fn decode(mut bytes: &[u8]) -> String {
+    let units = std::iter::from_fn(|| {
+        let (first, length) = match *bytes.first()? {
+            byte @ 0xe0.. => (byte & 0x0f, 3),
+            byte @ 0xc0.. => (byte & 0x1f, 2),
+            byte => (byte, 1),
+        };
+        let unit;
+        (unit, bytes) = bytes.split_at_checked(length)?;
+        Some(unit[1..].iter().fold(u16::from(first), |value, byte| value << 6 | u16::from(byte & 0x3f)))
+    });
+    char::decode_utf16(units).map(|unit| unit.ok().filter(|&c| c != '\0').unwrap_or('\u{fffd}')).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn methods_read_as_in_java() {
+        assert_eq!(
+            method("La/B$C;", "f", "([[ILjava/lang/String;[La/B;Z)J"),
+            "a.B$C.f(int[][], String, B[], boolean)"
+        );
+        assert_eq!(method("LTop;", "<init>", "()V"), "Top.<init>()");
+        assert_eq!([source_path("La/b/C$D;", "C.java"), source_path("LC;", "C.kt")], ["a/b/C.java", "C.kt"]);
+    }
+
+    #[test]
+    fn pairs_are_joined() {
+        assert_eq!(decode(b"a\xc3\xa9\xed\xa0\xb5\xed\xb1\xa5"), "a\u{e9}\u{1d465}");
+    }
+}

@@ -1,0 +1,99 @@
+//! The text of a perf map.
+
+use std::mem;
+
+use crate::sighting::MAX_NAME;
+
+/// `START SIZE NAME`, with the numbers in hexadecimal.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Entry<'a> {
+    pub(super) address: usize,
+    pub(super) size: usize,
+    pub(super) name: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    pub(super) fn parse(line: &'a [u8]) -> Option<Self> {
+        let (address, rest) = number(line.trim_ascii_start())?;
+        let (size, name) = number(rest)?;
+        Some(Self { address, size, name: name.strip_suffix(b"\r").unwrap_or(name) })
+    }
+}
+
+fn number(text: &[u8]) -> Option<(usize, &[u8])> {
+    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()));
+    let digits = word.strip_prefix(b"0x").or_else(|| word.strip_prefix(b"0X")).unwrap_or(word);
+    Some((usize::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest.trim_ascii_start()))
+}
+
+/// Puts lines together that come in pieces.
+#[derive(Default)]
+pub(super) struct Splitter {
+    unfinished: Vec<u8>,
+    /// The line's start is gone, and its tail could pass for a line with another address.
+    skipping: bool,
+    last_piece_began_mid_line: bool,
+}
+
+impl Splitter {
+    /// The lines that `piece` completes.
+    pub(super) fn whole_lines(&mut self, mut piece: &[u8]) -> Vec<u8> {
+        self.last_piece_began_mid_line = self.skipping || !self.unfinished.is_empty();
+        if self.skipping {
+            let Some(end) = memchr::memchr(b'\n', piece) else { return Vec::new() };
+            (self.skipping, piece) = (false, &piece[end + 1..]);
+        }
+        let (ends, start) = piece.split_at(memchr::memrchr(b'\n', piece).map_or(0, |end| end + 1));
+        let mut lines = if ends.is_empty() { Vec::new() } else { mem::take(&mut self.unfinished) };
+        lines.extend_from_slice(ends);
+        if self.unfinished.len() < MAX_NAME {
+            self.unfinished.extend_from_slice(start);
+        }
+        lines
+    }
+
+    /// Goes back to the last byte that the file took of the last piece, if it took any.
+    pub(super) fn fell_short(&mut self, last_written: Option<u8>) {
+        self.unfinished.clear();
+        self.skipping = last_written.map_or(self.last_piece_began_mid_line, |byte| byte != b'\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_have_several_dialects() {
+        let entry = Some(Entry { address: 0x7fa0, size: 0x1c, name: b"JS:*a b" });
+        for line in ["7fa0 1c JS:*a b", "0x7FA0 0X1C JS:*a b\r", " 00007fa0\t1c  JS:*a b"] {
+            assert_eq!(Entry::parse(line.as_bytes()), entry);
+        }
+        for line in ["7fa0", "x 1 f", "1 -1 f", "0x 1 f", "11112222333344445 1 f"] {
+            assert_eq!(Entry::parse(line.as_bytes()), None);
+        }
+    }
+
+    #[test]
+    fn any_cut_gives_the_same_lines() {
+        let text = b"a0 1 f\nb0 2 g\n";
+        for size in 1..text.len() {
+            let mut splitter = Splitter::default();
+            assert_eq!(
+                text.chunks(size).flat_map(|piece| splitter.whole_lines(piece)).collect::<Vec<_>>(),
+                text
+            );
+        }
+    }
+
+    #[test]
+    fn the_tail_of_a_short_write_is_no_line() {
+        let mut splitter = Splitter::default();
+        splitter.whole_lines(b"abc0 1 f\n");
+        splitter.fell_short(Some(b'a'));
+        assert_eq!(splitter.whole_lines(b"bc0 1 f\nd0 1 g\n"), b"d0 1 g\n");
+        splitter.whole_lines(b"e0 1 h\n");
+        splitter.fell_short(None);
+        assert_eq!(splitter.whole_lines(b"f0 1 i\n"), b"f0 1 i\n");
+    }
+}

@@ -1,0 +1,94 @@
+//! Which hooks are on, and what they say about their work.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use crate::sys;
+
+/// A way to hear of code. Each value is a bit of a set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hook {
+    CApi = 1,
+    PerfMap = 2,
+    Frames = 4,
+    Gdb = 8,
+    Jvmti = 16,
+}
+
+/// Bits beside those of the hooks that are off.
+const DEBUG: u8 = 32;
+const DEBUG_FUNCTIONS: u8 = 64;
+const READ: u8 = 128;
+
+impl Hook {
+    const ALL: [Self; 5] = [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::CApi => "c-api",
+            Self::PerfMap => "perf-map",
+            Self::Frames => "register-frame",
+            Self::Gdb => "gdb",
+            Self::Jvmti => "jvmti",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_on(self) -> bool {
+        settings() & self as u8 == 0
+    }
+
+    /// Notes that the hook has logged a function.
+    #[inline]
+    pub(crate) fn fired(self, function: fmt::Arguments<'_>) {
+        static FIRED: AtomicU8 = AtomicU8::new(0);
+        let settings = settings();
+        if settings & DEBUG != 0 && FIRED.fetch_or(self as u8, Relaxed) & self as u8 == 0 {
+            self.debug(format_args!("fired"));
+        }
+        if settings & DEBUG_FUNCTIONS != 0 {
+            self.debug(format_args!("logged {function}"));
+        }
+    }
+
+    /// Prints a line if the user has asked for such lines.
+    #[cold]
+    pub(crate) fn debug(self, text: fmt::Arguments<'_>) {
+        if settings() & DEBUG != 0 {
+            sys::print(&format!("jitperf[{}]: {}: {text}\n", std::process::id(), self.name()));
+        }
+    }
+}
+
+/// The environment is read when a hook first has work, so other processes do not pay for it.
+#[inline]
+fn settings() -> u8 {
+    static SETTINGS: AtomicU8 = AtomicU8::new(0);
+    if SETTINGS.load(Relaxed) == 0 {
+        SETTINGS.store(READ | disabled_hooks() | debug_level(), Relaxed);
+    }
+    SETTINGS.load(Relaxed)
+}
+
+#[cold]
+fn disabled_hooks() -> u8 {
+    let names = sys::variable(c"JITPERF_DISABLE_HOOKS");
+    names.split([',', ' ']).filter(|name| !name.is_empty()).fold(0, |disabled, name| {
+        let hooks = Hook::ALL.iter().filter(|hook| name == "all" || name == hook.name());
+        let named = hooks.fold(0, |set, &hook| set | hook as u8);
+        if named == 0 {
+            let known = Hook::ALL.map(Hook::name).join(", ");
+            sys::print(&format!("jitperf: JITPERF_DISABLE_HOOKS: {name:?} is none of {known}, all\n"));
+        }
+        disabled | named
+    })
+}
+
+#[cold]
+fn debug_level() -> u8 {
+    match sys::variable(c"JITPERF_DEBUG").as_str() {
+        "" | "0" | "off" | "no" | "false" => 0,
+        "2" => DEBUG | DEBUG_FUNCTIONS,
+        _ => DEBUG,
+    }
+}

@@ -1,0 +1,87 @@
+//! The one way from a hook to the agent.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use jitperf_agent::{Agent, Error, Function, Line, Table, Unwind, read_memory};
+
+use crate::settings::Hook;
+use crate::{seen, sys};
+
+/// Longer names are cut.
+pub(crate) const MAX_NAME: usize = 1 << 20;
+
+/// Code that a hook has heard of. Nothing in it is trusted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sighting<'a> {
+    /// Empty if the hook knows none.
+    pub(crate) name: &'a [u8],
+    pub(crate) address: usize,
+    pub(crate) size: usize,
+    pub(crate) lines: &'a [Line<'a>],
+    pub(crate) rules: Option<Table<'a>>,
+}
+
+/// Whether `hook` should do the work of finding code.
+pub(crate) fn is_wanted(hook: Hook) -> bool {
+    hook.is_on() && Agent::global().is_ok_and(Agent::is_enabled)
+}
+
+impl Sighting<'_> {
+    /// Logs the code, unless another hook has logged it under a name.
+    pub(crate) fn log(&self, hook: Hook) {
+        let address = self.address as u64;
+        if self.size == 0 {
+            return;
+        }
+        if if self.name.is_empty() { seen::is_named(address) } else { seen::by_another(hook, address) } {
+            return hook.debug(format_args!("skipped {self}: it has been logged already"));
+        }
+        if let Err(error) = self.write(hook) {
+            return hook.debug(format_args!("skipped {self}: {error}"));
+        }
+        hook.fired(format_args!("{self}"));
+        let head = &mut [0; seen::HEAD][..self.size.min(seen::HEAD)];
+        if !self.name.is_empty() && read_memory(self.address, head).is_ok() {
+            seen::remember(hook, address, head);
+        }
+    }
+
+    /// A name is worth having even without the rules or the bytes.
+    fn write(&self, hook: Hook) -> Result<(), Error> {
+        const MAX_BLANK: usize = 1 << 24;
+        let (agent, name) = (Agent::global()?, self.loggable_name());
+        let function = Function::checked(&name, self.address, self.size).line_rows(self.lines);
+        let logged = match agent.log(function.unwind(self.rules.map_or(Unwind::None, Unwind::Table))) {
+            Err(Error::Unwind(error)) => {
+                hook.debug(format_args!("skipped the unwind rules of {self}: {error}"));
+                agent.log(function)
+            }
+            Err(Error::Unreadable { .. }) if self.size <= MAX_BLANK && sys::is_mapped(self.address) => {
+                hook.debug(format_args!("skipped the bytes of {self}: they cannot be read"));
+                let mut blank = Vec::new();
+                blank.try_reserve(self.size).map_err(|_| Error::Exhausted(libc::ENOMEM))?;
+                blank.resize(self.size, 0);
+                agent.log(Function::new(&name, &blank).at(self.address as u64).line_rows(self.lines))
+            }
+            logged => logged,
+        };
+        logged.map(drop)
+    }
+
+    fn loggable_name(&self) -> Cow<'_, [u8]> {
+        match &self.name[..self.name.len().min(MAX_NAME)] {
+            [] => format!("jit_{:#x}", self.address).into_bytes().into(),
+            name if name.contains(&0) => {
+                name.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect()
+            }
+            name => name.into(),
+        }
+    }
+}
+
+impl fmt::Display for Sighting<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\", {} bytes at {:#x}", self.loggable_name().escape_ascii(), self.size, self.address)
+    }
+}

@@ -1,0 +1,133 @@
+//! Asks the dynamic loader for libraries and their symbols.
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use super::guest::keeping_errno;
+
+type Symbol = NonNull<c_void>;
+
+fn symbol(handle: *mut c_void, name: &CStr) -> Option<Symbol> {
+    // SAFETY: each caller gives a valid handle.
+    keeping_errno(|| found(unsafe { libc::dlsym(handle, name.as_ptr()) }))
+}
+
+/// The host must not take the loader's complaint for one of its own.
+fn found(pointer: *mut c_void) -> Option<Symbol> {
+    if pointer.is_null() {
+        // SAFETY: the call takes no argument.
+        unsafe { libc::dlerror() };
+    }
+    NonNull::new(pointer)
+}
+
+/// The first definition in the global scope.
+pub(crate) fn global_symbol(name: &CStr) -> Option<Symbol> {
+    symbol(libc::RTLD_DEFAULT, name)
+}
+
+/// The first definition in the global scope after this library.
+pub(crate) fn next_symbol(name: &CStr) -> Option<Symbol> {
+    symbol(libc::RTLD_NEXT, name)
+}
+
+/// The function of libc, or of a library that was preloaded later, that a hook hides.
+pub(crate) struct Next<F>(AtomicPtr<c_void>, PhantomData<F>);
+
+impl<F: Copy> Next<F> {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
+    }
+
+    /// `F` must be the type of libc's function `name`.
+    #[inline]
+    pub(crate) unsafe fn get(&self, name: &CStr) -> F {
+        let function = NonNull::new(self.0.load(Relaxed)).unwrap_or_else(|| self.find(name));
+        // SAFETY: the caller's promise.
+        unsafe { std::mem::transmute_copy(&function) }
+    }
+
+    #[cold]
+    fn find(&self, name: &CStr) -> Symbol {
+        // Nothing comes next if the user has preloaded libc itself, and first.
+        let function = next_symbol(name).or_else(|| global_symbol(name)).expect("libc is loaded");
+        self.0.store(function.as_ptr(), Relaxed);
+        function
+    }
+}
+
+/// A library that is loaded, or the program.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Library {
+    /// What the loader has added to the addresses in its file.
+    pub(crate) bias: usize,
+    /// Empty for the program.
+    name: CString,
+}
+
+impl Library {
+    /// In the order in which they were loaded, from the program on.
+    pub(crate) fn all() -> Vec<Self> {
+        unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+            // SAFETY: the loader gives a valid description, and the pointer that it was given.
+            unsafe {
+                let library = Library::new((*info).dlpi_addr as usize, (*info).dlpi_name);
+                (*all.cast::<Vec<Library>>()).push(library);
+            }
+            0
+        }
+        let mut all = Vec::new();
+        // SAFETY: the pointer is what `add` takes it for.
+        unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut(&mut all).cast()) };
+        all
+    }
+
+    /// The one that holds `address`.
+    pub(crate) fn at(address: usize) -> Option<Self> {
+        const RTLD_DL_LINKMAP: c_int = 2;
+        #[repr(C)]
+        struct LinkMap(usize, *const c_char);
+        let mut map: *const LinkMap = ptr::null();
+        // SAFETY: the address is not read, and the loader gives a map that starts with these fields, or none.
+        unsafe {
+            let (address, map_place) = (ptr::without_provenance(address), ptr::from_mut(&mut map).cast());
+            libc::dladdr1(address, &mut std::mem::zeroed(), map_place, RTLD_DL_LINKMAP);
+            map.as_ref().map(|map| Self::new(map.0, map.1))
+        }
+    }
+
+    /// Loads libgcc for good, if it is not there yet.
+    pub(crate) fn libgcc() -> Option<Self> {
+        const NAME: &CStr = c"libgcc_s.so.1";
+        // SAFETY: the name is a string.
+        found(unsafe { libc::dlopen(NAME.as_ptr(), libc::RTLD_LAZY) })?;
+        Some(Self { bias: 0, name: NAME.into() })
+    }
+
+    unsafe fn new(bias: usize, name: *const c_char) -> Self {
+        // SAFETY: the caller gives null or a string.
+        Self { bias, name: if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } }.into() }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        if self.name.is_empty() {
+            Path::new("/proc/self/exe")
+        } else {
+            Path::new(OsStr::from_bytes(self.name.to_bytes()))
+        }
+    }
+
+    /// The first definition in the library or in those that it needs, unless that is this library's.
+    pub(crate) fn symbol(&self, name: &CStr) -> Option<Symbol> {
+        // SAFETY: the name is a string, and no library is loaded or run.
+        let handle = found(unsafe { libc::dlopen(self.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
+        let symbol = symbol(handle.as_ptr(), name);
+        // SAFETY: the handle is not used again.
+        unsafe { libc::dlclose(handle.as_ptr()) };
+        symbol.filter(|symbol| Self::at(symbol.addr().get()) != Self::at((found as *const ()).addr()))
+    }
+}

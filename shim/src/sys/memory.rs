@@ -1,0 +1,94 @@
+//! Maps memory, and reads memory that may not be there.
+
+use std::fs::File;
+use std::path::Path;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use jitperf_agent::read_memory;
+use memmap2::Mmap;
+use object::Pod;
+
+use super::guest::keeping_errno;
+
+/// The smallest size of a page.
+pub(super) const PAGE: usize = 4096;
+
+/// Fresh zeros, or null.
+pub(super) fn map(size: usize) -> *mut u8 {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: nothing is replaced.
+    let start = keeping_errno(|| unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) });
+    if start == libc::MAP_FAILED { ptr::null_mut() } else { start.cast() }
+}
+
+/// The range must come from [`map`], and be out of use.
+pub(super) unsafe fn unmap(start: *mut u8, size: usize) {
+    // SAFETY: the caller's promise.
+    keeping_errno(|| unsafe { libc::munmap(start.cast(), size) });
+}
+
+/// An array that is mapped at its first use, so that the loader need not map it in every process.
+pub(crate) struct Zeroed<const N: usize>(AtomicPtr<[AtomicU64; N]>);
+
+impl<const N: usize> Zeroed<N> {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    pub(crate) fn get(&self) -> Option<&[AtomicU64; N]> {
+        if self.0.load(Acquire).is_null() {
+            let new = map(N * 8);
+            if self.0.compare_exchange(ptr::null_mut(), new.cast(), AcqRel, Acquire).is_err()
+                && !new.is_null()
+            {
+                // SAFETY: nobody else has seen it.
+                unsafe { unmap(new, N * 8) };
+            }
+        }
+        // SAFETY: it is null, or zeros that stay mapped.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+}
+
+/// Whether there is a mapping at `address`, readable or not.
+pub(crate) fn is_mapped(address: usize) -> bool {
+    // SAFETY: the first call takes no pointer, and the second does nothing but check its range.
+    unsafe {
+        let page = address & !(libc::getauxval(libc::AT_PAGESZ) as usize - 1);
+        libc::msync(ptr::without_provenance_mut(page), 1, libc::MS_ASYNC) == 0
+    }
+}
+
+/// Maps the file of a library that is loaded.
+pub(crate) fn map_file(path: &Path) -> Option<Mmap> {
+    // SAFETY: a process whose libraries are rewritten in place is lost with or without this.
+    File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
+}
+
+/// A checked copy. It grows in steps, so that a size that is far too large fails before it has cost much.
+pub(crate) fn read_bytes(address: usize, size: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() < size {
+        let done = bytes.len();
+        let step = done.max(1 << 16).min(size - done);
+        bytes.try_reserve_exact(step).ok()?;
+        bytes.resize(done + step, 0);
+        read_memory(address.checked_add(done)?, &mut bytes[done..]).ok()?;
+    }
+    Some(bytes)
+}
+
+/// A checked copy of one value.
+pub(crate) fn read_value<T: Pod>(address: usize) -> Option<T> {
+    // SAFETY: any bytes are a valid `Pod`.
+    let mut value = unsafe { std::mem::zeroed() };
+    read_memory(address, object::bytes_of_mut(&mut value)).ok().map(|()| value)
+}
+
+/// A checked copy of pointers and sizes.
+pub(crate) fn read_words<const N: usize>(address: usize) -> Option<[usize; N]> {
+    let mut words = [[0; size_of::<usize>()]; N];
+    read_memory(address, words.as_flattened_mut()).ok().map(|()| words.map(usize::from_ne_bytes))
+}

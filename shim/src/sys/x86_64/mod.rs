@@ -1,0 +1,17 @@
+//! Assembly for x86-64.
+
+/// Goes on in a function, with the arguments and the return address as they are.
+macro_rules! jump {
+    () => {
+        "jmp {}"
+    };
+}
+
+/// Goes on in a function, with the return address as its second argument.
+macro_rules! jump_with_caller {
+    () => {
+        ".cfi_startproc; mov rsi, [rsp]; jmp {}; .cfi_endproc"
+    };
+}
+
+pub(crate) use {jump, jump_with_caller};
