@@ -34,6 +34,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
 
+    let outer = compile(no_unwind)?;
+    println!("{}", (0..rounds).fold(1, |number, _| outer(number)));
+    Ok(())
+}
+
+/// Not inlined: the compiler's large frame would push `main` out of perf's default copy of the stack.
+#[inline(never)]
+fn compile(no_unwind: bool) -> Result<extern "C" fn(u64) -> u64, Box<dyn Error>> {
     let mut module = JITModule::new(JITBuilder::with_flags(adapter::FLAGS, default_libcall_names())?);
     let (mut defined, mut last) = (Vec::new(), None);
     for (name, count) in FUNCTIONS {
@@ -53,10 +61,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let outer = module.get_finalized_function(last.ok_or("there is no function")?);
     #[allow(unsafe_code)]
-    // SAFETY: `build` gives every function this signature, and the module outlives the calls.
-    let outer = unsafe { std::mem::transmute::<*const u8, extern "C" fn(u64) -> u64>(outer) };
-    println!("{}", (0..rounds).fold(1, |number, _| outer(number)));
-    Ok(())
+    // SAFETY: `build` gives every function this signature, and a dropped module leaves its code in place.
+    Ok(unsafe { std::mem::transmute::<*const u8, extern "C" fn(u64) -> u64>(outer) })
 }
 
 /// `fn(x) { for i in (1..=count).rev() { x = callee(x) * 31 + i } x }`

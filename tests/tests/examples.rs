@@ -1,0 +1,136 @@
+//! The Rust examples under real `perf record`, through `jitperf inject`, as the five perf builds show them.
+
+use std::collections::BTreeSet;
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project};
+
+/// Every call that the examples' JIT code makes, as callee and caller. The outermost have native callers.
+const CALLS: &[(&str, &str)] = &[
+    ("toy::stir", "toy::mix"),
+    ("toy::mix", "toy::block"),
+    ("toy::squeeze", "toy::block"),
+    ("toy::block", "toy::checksum"),
+    ("toy::checksum", "example_vm::main"),
+    ("clif::leaf", "clif::inner"),
+    ("clif::inner", "clif::middle"),
+    ("clif::middle", "clif::outer"),
+    ("clif::outer", "example_cranelift::main"),
+];
+
+fn record(perf: Perf, example: &str, flags: &str) -> Scratch {
+    let scratch = Scratch::new();
+    let mut command = perf.record(&scratch, "-k 1 --call-graph dwarf --user-callchains");
+    command.arg(built(example)).args(["--rounds", "300"]).args(flags.split_whitespace()).succeed();
+    scratch.jitperf(&["inject", "-i", "perf.data", "-o", "out.data"]).succeed();
+    scratch
+}
+
+fn caller_of(function: &str) -> Option<&'static str> {
+    CALLS.iter().find(|call| call.0 == function).map(|call| call.1)
+}
+
+fn is_exact(sample: &Sample) -> bool {
+    let jit_frames = sample.frames.iter().take_while(|frame| caller_of(frame).is_some()).count();
+    // Some builds of perf do not demangle, so a name is matched by its parts.
+    let is_right = |call: &[String]| {
+        caller_of(&call[0]).is_some_and(|caller| caller.split("::").all(|part| call[1].contains(part)))
+    };
+    sample.frames.windows(2).take(jit_frames).all(is_right)
+        && sample.frames.iter().any(|frame| frame == "main")
+}
+
+/// Returns the samples in JIT code, after requiring that each has its exact chain.
+#[track_caller]
+fn require_exact(mut samples: Vec<Sample>, case: impl std::fmt::Debug) -> Vec<Sample> {
+    let total = samples.len();
+    assert!(!samples.iter().any(|sample| sample.frames == ["[unknown]"]), "{case:?}: a sample has no name");
+    samples.retain(|sample| caller_of(&sample.frames[0]).is_some());
+    assert!(samples.len() * 2 > total, "{case:?}: {} of {total} samples are in JIT code", samples.len());
+    Score::of(&samples, is_exact).require(100.0, case);
+    samples
+}
+
+#[track_caller]
+fn require_exact_everywhere(example: &str, flags: &str) {
+    let scratch = record(Perf::DEBIAN, example, flags);
+    for perf in Perf::ALL {
+        require_exact(perf.samples(&scratch, "out.data"), (perf, flags));
+    }
+    let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
+    require_exact(Sample::from_folded(&folded), ("report on the raw recording", flags));
+}
+
+#[test]
+fn vm_stacks_are_exact_wherever_the_code_is_and_in_any_order() {
+    for place in ["", "--heap"] {
+        for order in ["ascending", "descending", "mixed"] {
+            require_exact_everywhere("example-vm", &format!("{place} --order {order}"));
+        }
+    }
+}
+
+#[test]
+fn each_perf_can_be_the_recorder() {
+    for perf in Perf::ALL {
+        require_exact(perf.samples(&record(perf, "example-vm", ""), "out.data"), perf);
+    }
+}
+
+#[test]
+fn vm_stacks_are_exact_without_unwind_info() {
+    require_exact_everywhere("example-vm", "--no-unwind");
+    require_exact_everywhere("example-vm", "--no-unwind --heap --order descending");
+}
+
+/// `stir` is little but a prologue and an epilogue, which is what makes the scores above mean something.
+#[test]
+fn samples_land_in_prologues_and_epilogues() {
+    let scratch = record(Perf::DEBIAN, "example-vm", "--no-unwind --rounds 1000");
+    let samples = require_exact(Perf::DEBIAN.samples(&scratch, "out.data"), "stir");
+    let in_stir = samples.iter().filter(|sample| sample.frames[0] == "toy::stir");
+    let places: BTreeSet<u64> = in_stir.map(|sample| sample.address).collect();
+    assert!(places.len() > 4, "only four instructions have the whole frame, and samples hit {places:x?}");
+}
+
+#[test]
+fn cranelift_stacks_are_exact() {
+    require_exact_everywhere("example-cranelift", "");
+    require_exact_everywhere("example-cranelift", "--no-unwind");
+}
+
+#[test]
+fn perf_shows_the_vms_lines_and_instructions() {
+    let scratch = record(Perf::DEBIAN, "example-vm", "");
+    let source = std::fs::read_to_string(project("examples/vm/checksum.toy")).unwrap();
+    let function_at =
+        |line: usize| source.lines().take(line).filter_map(|text| text.strip_prefix("fn ")).last();
+    for perf in Perf::ALL {
+        let run = |arguments: &str| perf.command(&scratch).args(arguments.split(' ')).succeed();
+        let report = run("report -i out.data --stdio --no-children -g none -q --sort srcline,sym");
+        let rows: Vec<&str> = report.lines().filter(|row| row.contains("toy::")).collect();
+        assert!(rows.len() >= 5, "{perf:?}: {report}");
+        for row in rows {
+            let line =
+                row.split_once("checksum.toy:").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+            let function = line.and_then(function_at).unwrap_or_else(|| panic!("{perf:?}: {row}"));
+            assert!(row.contains(&format!("toy::{function}")), "{perf:?}: {row}");
+        }
+        let listing = run("annotate -i out.data --stdio -s toy::squeeze");
+        assert!(listing.contains("imul") && listing.contains("xor 40503"), "{perf:?}: {listing}");
+    }
+}
+
+#[test]
+fn vm_computes_what_the_program_says() {
+    let scratch = Scratch::new();
+    let run = |program: &str| {
+        std::fs::write(scratch.path("test.toy"), program).unwrap();
+        scratch.command(built("example-vm")).args(["--rounds", "1", "test.toy"]).finish()
+    };
+    let output = run(
+        "fn twice\n mul 2\nend\nfn main\n repeat 3\n repeat 2\n call twice\n end\n add 1\n end\n xor 1\nend",
+    );
+    assert_eq!(output.stdout, b"84\n");
+    let output = run("fn main\n call main\nend");
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("line 2"));
+}

@@ -1,0 +1,282 @@
+//! `jitperf record` and `jitperf clean`: starting, stopping, attaching, refusals, and what is left on disk.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built};
+
+const CHAIN: &[&str] = &["toy::mix", "toy::block", "toy::checksum", "example_vm", "main"];
+/// Minutes of work: the test ends the VM, or fails.
+const ENDLESS: [&str; 2] = ["--rounds", "200000"];
+
+#[track_caller]
+fn require_chains(scratch: &Scratch, recording: &str) {
+    Score::chain(&Perf::DEBIAN.samples(scratch, recording), CHAIN).require(100.0, recording);
+}
+
+fn record_vm(scratch: &Scratch, options: &[&str]) -> Command {
+    let mut command = scratch.jitperf(&["record"]);
+    command.args(options).arg("--").arg(built("example-vm")).args(["--rounds", "200"]);
+    command
+}
+
+fn files(scratch: &Scratch) -> BTreeSet<String> {
+    fs::read_dir(scratch.root())
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect()
+}
+
+#[track_caller]
+fn require(output: &Output, status: i32, message: &str) {
+    let messages = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(status) && messages.contains(message),
+        "{}\n{messages}",
+        output.status
+    );
+}
+
+#[track_caller]
+fn wait_for<T>(mut found: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(60) {
+        if let Some(value) = found() {
+            return value;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    panic!("waited for a minute");
+}
+
+fn stat(pid: u32) -> Option<Vec<String>> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(stat.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
+}
+
+/// Waits until the process has run for a further tenth of a second, however busy the machine is.
+fn let_run(pid: u32) {
+    let ticks = || stat(pid).expect("the process is alive")[11].parse::<u64>().unwrap();
+    let goal = ticks() + 10;
+    wait_for(|| (ticks() >= goal).then_some(()));
+}
+
+/// A command in a process group of its own, which is killed if the test fails.
+struct Background(Option<Child>);
+
+impl Background {
+    fn start(command: &mut Command) -> Self {
+        Self(Some(command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    fn pid(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    fn child(&self) -> u32 {
+        let parent = self.pid().to_string();
+        let pids = || {
+            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        };
+        wait_for(|| pids().find(|&pid| stat(pid).is_some_and(|fields| fields[1] == parent)))
+    }
+
+    fn signal(&self, name: &str, whole_group: bool) {
+        let target = format!("{}{}", if whole_group { "-" } else { "" }, self.pid());
+        Command::new("bash").args(["-c", r#"kill -s "$0" -- "$1""#, name, &target]).finish();
+    }
+
+    fn finish(mut self) -> Output {
+        self.0.take().unwrap().wait_with_output().unwrap()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            self.signal("KILL", true);
+            let _ = self.0.take().map(|mut child| child.wait());
+        }
+    }
+}
+
+#[test]
+fn leaves_a_recording_a_flame_graph_and_nothing_else() {
+    let scratch = Scratch::new();
+    let output = record_vm(&scratch, &[]).env("PATH", "").finish();
+    require(&output, 0, "toy::");
+    assert!(
+        String::from_utf8(output.stdout).unwrap().trim().parse::<u64>().is_ok(),
+        "the output is the VM's"
+    );
+    assert_eq!(Vec::from_iter(files(&scratch)), ["perf.data", "perf.data.jit", "perf.data.svg"]);
+    assert!(fs::read_to_string(scratch.path("perf.data.svg")).unwrap().contains("toy::squeeze"));
+    for perf in Perf::ALL {
+        Score::chain(&perf.samples(&scratch, "perf.data"), CHAIN).require(100.0, perf);
+        let report = perf.command(&scratch).args(["report", "--stdio", "--header"]).finish();
+        assert!(report.status.success() && report.stderr.is_empty(), "{perf:?}: {report:?}");
+    }
+}
+
+#[test]
+fn keeps_the_earlier_recording() {
+    let scratch = Scratch::new();
+    record_vm(&scratch, &[]).succeed();
+    require(&scratch.jitperf(&["record", "--", "./absent"]).finish(), 1, "cannot run ./absent");
+    assert!(!files(&scratch).contains("perf.data.old"), "a failed start moves nothing");
+    scratch.jitperf(&["record", "--", "true"]).succeed();
+    require_chains(&scratch, "perf.data.old");
+}
+
+#[test]
+fn follows_children_and_exits_with_the_programs_status() {
+    let scratch = Scratch::new();
+    let shell =
+        |script| scratch.jitperf(&["record", "--", "sh", "-c", script]).arg(built("example-vm")).finish();
+    require(&shell("kill -KILL $$"), 137, "perf.data.svg");
+    require(&shell(r#""$0" --rounds 100 & "$0" --rounds 100; wait; exit 7"#), 7, "perf.data.svg");
+    require_chains(&scratch, "perf.data");
+    let samples = Perf::DEBIAN.samples(&scratch, "perf.data");
+    let pids: BTreeSet<_> =
+        samples.iter().filter(|sample| sample.has("toy::")).map(|sample| sample.pid).collect();
+    assert_eq!(pids.len(), 2);
+}
+
+#[test]
+fn ctrl_c_and_other_signals_finish_cleanly() {
+    for (signal, whole_group, status) in [("INT", true, 130), ("INT", false, 0), ("TERM", false, 0)] {
+        let scratch = Scratch::new();
+        let recorder = Background::start(record_vm(&scratch, &[]).args(ENDLESS));
+        let vm = recorder.child();
+        let_run(vm);
+        recorder.signal(signal, whole_group);
+        require(&recorder.finish(), status, "perf.data.svg");
+        assert!(stat(vm).is_none() && files(&scratch).len() == 3, "{:?}", files(&scratch));
+        require_chains(&scratch, "perf.data");
+    }
+}
+
+#[test]
+fn a_duration_ends_the_program_and_its_children() {
+    let scratch = Scratch::new();
+    let mut command =
+        scratch.jitperf(&["record", "--duration", "1", "--", "sh", "-c", r#""$0" "$@"; echo survived"#]);
+    let output = command.arg(built("example-vm")).args(ENDLESS).finish();
+    require(&output, 0, "perf.data.svg");
+    assert_eq!(output.stdout, b"");
+    require_chains(&scratch, "perf.data");
+}
+
+#[test]
+fn attaches_to_a_process_and_its_children_and_leaves_them_running() {
+    let scratch = Scratch::new();
+    let mut shell = scratch.command("sh");
+    let shell =
+        Background::start(shell.args(["-c", r#""$0" "$@"; :"#]).arg(built("example-vm")).args(ENDLESS));
+    let vm = shell.child();
+    let_run(vm);
+    for (pid, limit) in [(vm, &["--duration", "0.7"][..]), (shell.pid(), &["--", "sleep", "0.7"])] {
+        scratch.jitperf(&["record", "-p", &pid.to_string()]).args(limit).succeed();
+        require_chains(&scratch, "perf.data");
+    }
+
+    // With no limit, the recording ends when the process does.
+    let recorder = Background::start(&mut scratch.jitperf(&["record", "-p", &vm.to_string()]));
+    wait_for(|| files(&scratch).into_iter().find(|name| name.starts_with("jitperf-raw-")));
+    let_run(vm);
+    drop(shell);
+    require(&recorder.finish(), 0, "toy::");
+}
+
+#[test]
+fn reports_lost_samples_even_at_the_very_end() {
+    let scratch = Scratch::new();
+    let recorder = Background::start(record_vm(&scratch, &[]).args(["--rounds", "700"]));
+    let vm = recorder.child();
+    let_run(vm);
+    recorder.signal("STOP", false);
+    wait_for(|| (stat(vm)?[0] == "Z").then_some(()));
+    recorder.signal("CONT", false);
+    require(&recorder.finish(), 0, "lower frequency");
+    require_chains(&scratch, "perf.data");
+}
+
+#[test]
+fn works_for_an_ordinary_user_with_little_locked_memory() {
+    let scratch = Scratch::new();
+    fs::set_permissions(scratch.root(), fs::Permissions::from_mode(0o777)).unwrap();
+    for program in ["jitperf", "example-vm"] {
+        scratch.command("cp").arg(built(program)).arg(".").succeed();
+    }
+    let cpus: usize = scratch.command("getconf").arg("_NPROCESSORS_ONLN").succeed().trim().parse().unwrap();
+    let mut command = scratch.command("prlimit");
+    command
+        .arg(format!("--memlock={}", cpus * 300 * 1024))
+        .args("./jitperf record ./example-vm --rounds 300".split(' '));
+    if scratch.command("id").arg("-u").succeed() == "0\n" {
+        command.uid(65534).gid(65534);
+    }
+    require(&command.finish(), 0, "perf.data.svg");
+    let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
+    Score::chain(&Sample::from_folded(&folded), CHAIN).require(100.0, "nobody");
+}
+
+#[test]
+fn a_full_disk_ends_the_sampling_and_not_the_program() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command("prlimit");
+    command
+        .arg("--fsize=5000000")
+        .arg(built("jitperf"))
+        .args(["record", "-F", "4999", "--"])
+        .arg(built("example-vm"));
+    let output = command.env("PADDING", "x".repeat(20_000)).args(["--rounds", "600"]).finish();
+    require(&output, 0, "sampling stops early");
+    assert!(!output.stdout.is_empty());
+    require_chains(&scratch, "perf.data");
+}
+
+#[test]
+fn refusals_name_the_remedy_before_the_program_runs() {
+    let scratch = Scratch::new();
+    let container = scratch.compile("tests/programs/forbid_perf_events.c", &[]);
+    let output = scratch.command(container).arg(built("jitperf")).args(["record", "touch", "ran"]).finish();
+    require(&output, 1, "--cap-add PERFMON");
+    for (options, status, message) in [
+        ("-o absent/perf.data", 1, "absent/perf.data"),
+        ("-o .", 1, "regular file"),
+        ("-p 4194305", 1, "no process 4194305"),
+        ("-F 0", 2, "--freq"),
+        ("--duration soon", 2, "seconds"),
+    ] {
+        let output =
+            scratch.jitperf(&["record"]).args(options.split(' ')).args(["--", "touch", "ran"]).finish();
+        require(&output, status, message);
+    }
+    assert_eq!(Vec::from_iter(files(&scratch)), ["forbid_perf_events"]);
+}
+
+#[test]
+fn clean_removes_only_the_dumps_of_ended_processes() {
+    let scratch = Scratch::new();
+    scratch.command(built("example-vm")).args(["--rounds", "1"]).succeed();
+    let ended = files(&scratch).pop_first().unwrap();
+    let running = Background::start(scratch.command(built("example-vm")).args(ENDLESS));
+    let_run(running.pid());
+    fs::create_dir(scratch.path("jitted-notes")).unwrap();
+    fs::write(scratch.path("jitted-notes/todo.txt"), "").unwrap();
+    std::os::unix::fs::symlink(scratch.path(&ended), scratch.path("jitted-link")).unwrap();
+    let mut expected = files(&scratch);
+
+    let listed = scratch.jitperf(&["clean", "--dry-run", "."]).succeed();
+    assert!(listed.lines().count() == 1 && listed.contains(&ended), "{listed}");
+    assert_eq!(files(&scratch), expected);
+    assert!(scratch.jitperf(&["clean", "--dry-run"]).succeed().contains(&ended), "it looks in JITPERF_DIR");
+    assert_eq!(scratch.jitperf(&["clean", "."]).succeed(), listed);
+    expected.remove(&ended);
+    assert_eq!(files(&scratch), expected);
+}
