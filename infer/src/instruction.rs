@@ -72,6 +72,21 @@ pub(crate) enum Effect {
     ToggleSigning,
 }
 
+impl Effect {
+    /// The register through which it loads or stores.
+    pub(crate) fn memory_base(self) -> Option<Reg> {
+        match self {
+            Self::Load { base, .. } | Self::Store { base, .. } => Some(base),
+            _ => None,
+        }
+    }
+}
+
+/// Whether these are the effects of an x86 `push`.
+pub(crate) fn is_push(effects: &[Effect], sp: Reg) -> bool {
+    matches!(*effects, [.., Effect::Store { base, offset: ..0, .. }, Effect::Add { to, .. }] if base == sp && to == sp)
+}
+
 /// An offset in the code, or `None` for a place outside it.
 pub(crate) type Target = Option<u32>;
 

@@ -27,7 +27,7 @@ use crate::instruction::{Convention, Decode};
 use crate::listing::Listing;
 
 /// Larger code gets no derived rules. Up to this size, time and memory grow linearly.
-pub const MAX_CODE_SIZE: usize = 2 << 20;
+pub const MAX_CODE_SIZE: usize = 1 << 20;
 
 /// What [`analyse`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

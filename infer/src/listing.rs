@@ -75,9 +75,13 @@ impl Listing {
         self.instructions(block).iter().nth_back(1).map_or(&[], |instruction| self.effects(instruction))
     }
 
+    pub(crate) fn last(&self, block: usize) -> &Instruction {
+        &self.instructions[self.blocks[block].instructions.end - 1]
+    }
+
     /// How the block ends.
     pub(crate) fn flow(&self, block: usize) -> Flow {
-        self.instructions[self.blocks[block].instructions.end - 1].flow
+        self.last(block).flow
     }
 
     pub(crate) fn is_padding(&self, block: usize) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use jitperf_cfi::{Cfa, Frame, Rules};
+use jitperf_cfi::{Cfa, Frame, Register, Rules};
 
 use crate::Analysis;
 use crate::instruction::{Convention, Flow};
@@ -39,8 +39,11 @@ impl Code<'_> {
     pub(crate) fn derived(&self) -> Rules {
         let mut rules = Rules::default();
         self.each_state(|bytes, state, finding| {
-            let uses_frame_pointer = |frame: &Frame| matches!(frame.cfa, Cfa::Offset(anchor, _) if anchor.0 == u16::from(self.abi.fp));
-            if let Some(frame) = state.rule().filter(|frame| !finding.in_doubt || uses_frame_pointer(frame)) {
+            let is_safe = |frame: &Frame| {
+                !finding.in_doubt
+                    || anchor_of(frame).is_some_and(|(anchor, _)| anchor.0 == self.abi.fp.into())
+            };
+            if let Some(frame) = state.rule().filter(is_safe) {
                 rules.push(bytes, &frame);
             }
         });
@@ -50,28 +53,29 @@ impl Code<'_> {
     /// The producer's rules, with derived ones in their gaps and in the epilogues that they leave out.
     pub(crate) fn merged_with(&self, producer: &Rules) -> Analysis {
         let derived = self.derived();
-
         let (mut epilogues, mut contradiction) = (Rules::default(), None);
         // A rule that outlives its frame has been right before.
         let mut were_right = HashSet::new();
-        let key = |frame: &Frame| match frame.cfa {
-            Cfa::Offset(anchor, offset) => Some((anchor, offset)),
-            _ => None,
-        };
         self.each_state(|bytes, state, finding| {
             let (Some(theirs), Some(ours)) = (producer.at(bytes.start), derived.at(bytes.start)) else {
                 return;
             };
             match state.judge(theirs) {
-                Verdict::Right => _ = were_right.insert(key(theirs)),
+                Verdict::Right => _ = were_right.insert(anchor_of(theirs)),
                 _ if !finding.proven => {}
-                Verdict::FrameIsGone if were_right.contains(&key(theirs)) => epilogues.push(bytes, ours),
+                Verdict::FrameIsGone if were_right.contains(&anchor_of(theirs)) => {
+                    epilogues.push(bytes, ours)
+                }
                 Verdict::FrameIsGone | Verdict::Wrong => _ = contradiction.get_or_insert(bytes.start),
                 Verdict::Unknown => {}
             }
         });
         Analysis { rules: overlay(&epilogues, &overlay(producer, &derived)), contradiction }
     }
+}
+
+fn anchor_of(frame: &Frame) -> Option<(Register, i32)> {
+    if let Cfa::Offset(anchor, offset) = frame.cfa { Some((anchor, offset)) } else { None }
 }
 
 /// The rules of `top`, and those of `bottom` where it has none.

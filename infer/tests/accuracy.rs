@@ -12,7 +12,13 @@ use std::path::Path;
 fn check(path: &str) {
     let tally = measure::measure(Path::new(path), &mut std::io::sink());
     let tally = tally.unwrap_or_else(|error| panic!("{path}: {error}: run scripts/install-tools"));
-    assert!(tally.reachable > 200_000 && tally.coverage() >= 97.0 && tally.error_rate() <= 0.1, "{tally:#?}");
+    assert!(
+        tally.reachable > 200_000
+            && tally.coverage() >= 97.0
+            && tally.error_rate() <= 0.1
+            && tally.false_alarms <= 1,
+        "{tally:#?}"
+    );
 }
 
 #[test]

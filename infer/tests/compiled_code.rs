@@ -133,10 +133,26 @@ fn a_callee_that_pops_its_arguments() {
 }
 
 #[test]
+fn several_callees_that_pop_their_arguments() {
+    check(
+        I686,
+        "push ebx       | sp+4
+         push 1         | sp+8 bx@-8
+         call away      | sp+12 bx@-8
+         push eax       | sp+8 bx@-8
+         push 2         | sp+12 bx@-8
+         call away      | sp+16 bx@-8
+         call away      | sp+8 bx@-8
+         pop ebx
+         ret            | sp+4",
+    );
+}
+
+#[test]
 fn no_rule_where_either_of_two_callees_may_have_popped() {
     check(
         I686,
-        "push 1         | sp+4
+        "sub esp, 4     | sp+4
          call away      | sp+8
          inc eax        | none
          call away

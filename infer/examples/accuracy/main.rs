@@ -31,8 +31,10 @@ fn main() -> ExitCode {
             }
         }
     }
-    println!("| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | ns each |");
-    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
+    println!(
+        "| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | False alarms | ns each |"
+    );
+    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
     paths.iter().zip(&tallies).for_each(|(path, tally)| print_row(path, tally));
     let sum = |count: fn(&Tally) -> u64| tallies.iter().map(count).sum();
     let total = Tally {
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         reachable_with_rule: sum(|tally| tally.reachable_with_rule),
         differing: sum(|tally| tally.differing),
         by_faulty_table: sum(|tally| tally.by_faulty_table),
+        false_alarms: sum(|tally| tally.false_alarms),
         time: tallies.iter().map(|tally| tally.time).sum(),
     };
     print_row("All", &total);
@@ -49,9 +52,10 @@ fn main() -> ExitCode {
 }
 
 fn print_row(name: &str, tally: &Tally) {
-    let Tally { all, all_with_rule, reachable, reachable_with_rule, differing, time, .. } = *tally;
+    let Tally { all, all_with_rule, reachable, reachable_with_rule, differing, false_alarms, time, .. } =
+        *tally;
     println!(
-        "| {name} | {all} | {:.2}% | {reachable} | {:.2}% | {:.3}% | {:.3}% | {:.0} |",
+        "| {name} | {all} | {:.2}% | {reachable} | {:.2}% | {:.3}% | {:.3}% | {false_alarms} | {:.0} |",
         100.0 * all_with_rule as f64 / all as f64,
         tally.coverage(),
         100.0 * differing as f64 / reachable_with_rule as f64,

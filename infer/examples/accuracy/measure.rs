@@ -23,6 +23,8 @@ pub(crate) struct Tally {
     pub(crate) differing: u64,
     /// Those of `differing` in functions whose table is itself at odds with the code.
     pub(crate) by_faulty_table: u64,
+    /// Functions with a sound table that the analysis, given that table, says is wrong.
+    pub(crate) false_alarms: u64,
     /// Spent in the analysis.
     pub(crate) time: Duration,
 }
@@ -71,7 +73,7 @@ pub(crate) fn measure(path: &Path, faults: &mut dyn Write) -> Result<Tally, Box<
         tally.time += clock.elapsed();
         let index = |address| instructions.partition_point(|instruction| instruction.address < address);
         let function =
-            Function { cpu, start, instructions: &instructions[index(start)..index(fde.code.end)] };
+            Function { cpu, start, code, instructions: &instructions[index(start)..index(fde.code.end)] };
         function.compare(&ours, &theirs, &mut tally, faults)?;
     }
     Ok(tally)
@@ -80,6 +82,7 @@ pub(crate) fn measure(path: &Path, faults: &mut dyn Write) -> Result<Tally, Box<
 struct Function<'a> {
     cpu: Cpu,
     start: u64,
+    code: &'a [u8],
     instructions: &'a [Instruction],
 }
 
@@ -93,6 +96,12 @@ impl Function<'_> {
     ) -> std::io::Result<()> {
         let mut referee = Referee::new(self.cpu, theirs, self.instructions, self.start);
         let is_faulty = is_faulty(self.cpu, theirs, self.instructions, self.start);
+        let contradiction =
+            jitperf_infer::analyse(self.cpu, self.code, self.start, Some(theirs)).contradiction;
+        if let Some(offset) = contradiction.filter(|_| !is_faulty) {
+            tally.false_alarms += 1;
+            writeln!(faults, "false-alarm {:x} {:x}", self.start, self.start + u64::from(offset))?;
+        }
         let mut falls_in = true;
         for instruction @ Instruction { address, text } in self.instructions {
             let is_reachable = falls_in || !instruction.is_filler();

@@ -3,44 +3,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Search, Visit};
-use crate::instruction::{Effect, Flow, Instruction, Reg};
+use super::evidence::Evidence;
+use super::{BLOCK_COST, Search, Visit};
+use crate::instruction::{Effect, Flow, Instruction, is_push};
 use crate::state::{CallersFrame, State};
-
-/// What the code says of the state in which a region starts.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Evidence {
-    /// It returns, makes a tail call after an epilogue, or joins what an earlier start has reached.
-    pub(super) leaves_well: bool,
-    /// It loses the caller's value of a register.
-    pub(super) untidy: bool,
-    /// It joins a region that is anchored.
-    pub(super) rejoins: bool,
-    /// It saves the frame pointer or the return address.
-    pub(super) has_prologue: bool,
-    /// It returns to its caller, at whatever depth.
-    pub(super) returns: bool,
-    pub(super) calls: bool,
-    pub(super) uses_callers_frame: bool,
-    /// It does what whole functions rarely do.
-    pub(super) odd: bool,
-    /// It joins other code with another frame.
-    pub(super) clashes: bool,
-    /// It cannot be so.
-    pub(super) refuted: bool,
-    /// By how many bytes the stack was too deep, the first time that it was.
-    pub(super) surplus: Option<i32>,
-}
-
-impl Evidence {
-    pub(super) fn is_for(&self) -> bool {
-        self.leaves_well || self.rejoins
-    }
-
-    pub(super) fn is_against(&self) -> bool {
-        self.refuted || (self.clashes && !self.is_for())
-    }
-}
 
 /// The spread of one region, which can be taken back.
 pub(super) struct Spread {
@@ -81,20 +47,11 @@ impl Search<'_> {
     /// The state after a block, and what it does to the caller's frame. `None` once the work allowed is done.
     pub(super) fn state_after(&mut self, block: usize) -> Option<(State, CallersFrame)> {
         let instructions = self.listing.instructions(block);
-        self.fuel = self.fuel.saturating_sub(instructions.len() + 1);
+        self.fuel = self.fuel.saturating_sub(instructions.len() + BLOCK_COST);
         let mut state = State::clone(&self.visits[block].as_ref().filter(|_| self.fuel > 0)?.state);
         let execute = |one: &Instruction| state.execute(self.listing.effects(one), one.bytes.start);
         let usage = instructions.iter().map(execute).max()?;
         Some((state, usage))
-    }
-
-    /// The state in which the call at the end of `block` returns.
-    pub(super) fn returned(&self, block: usize, mut state: State, popped: i32) -> State {
-        state.call();
-        if let Some(call) = self.listing.instructions(block).last() {
-            state.pop_arguments(popped, call.bytes.start);
-        }
-        state
     }
 
     fn run(&mut self, spread: &mut Spread, block: usize) {
@@ -146,15 +103,11 @@ impl Search<'_> {
                 evidence.calls = true;
                 evidence.odd |= abi.calls_need_a_frame && state.depth().is_some_and(|depth| depth <= 0);
                 if let Some(popped) = self.visits[block].as_ref().and_then(|visit| visit.callee_pops) {
-                    self.reach(spread, Some(block), block + 1, &self.returned(block, state, popped));
+                    self.reach(spread, Some(block), block + 1, &self.returned(block, &state, popped));
                 }
             }
             Flow::Return(through) => {
-                let pushed = matches!(
-                    listing.effects_before_end(block),
-                    [.., Effect::Store { .. }, Effect::Add { .. }]
-                );
-                evidence.weigh_return(&state, through, pushed && through.is_none());
+                evidence.weigh_return(&state, through, is_push(listing.effects_before_end(block), abi.sp));
             }
             Flow::Trap => {}
             Flow::Invalid => evidence.odd = true,
@@ -211,37 +164,6 @@ impl Search<'_> {
             evidence.clashes |= !joined.finds_caller();
             if let (Some(depth), Some(expected)) = (new.depth(), old.state.depth()) {
                 evidence.too_deep(depth - expected);
-            }
-        }
-    }
-}
-
-impl Evidence {
-    fn too_deep(&mut self, bytes: i32) {
-        self.surplus = self.surplus.or((bytes > 0).then_some(bytes));
-    }
-
-    fn weigh_jump_away(&mut self, state: &State, is_tail_call: bool) {
-        self.leaves_well |= is_tail_call;
-        self.odd |= state.depth().is_some_and(|depth| depth < 0) && !state.is_ready_to_leave();
-    }
-
-    fn weigh_return(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
-        match (state.holds_return_address(through), state.depth()) {
-            (true, Some(0)) => self.leaves_well = true,
-            (true, Some(depth)) if through.is_some() && depth > 0 => {
-                self.refuted = true;
-                self.too_deep(depth);
-            }
-            // The function has dropped its arguments, or moved its return address.
-            (true, _) => self.returns = true,
-            // It has replaced its return address, or jumps by pushing the target.
-            (false, Some(0)) if through.is_none() => {}
-            (false, _) if pushed_target => {}
-            (false, None) if !state.has_frame_pointer() => self.odd = true,
-            (false, depth) => {
-                self.refuted = true;
-                self.too_deep(depth.unwrap_or(0));
             }
         }
     }

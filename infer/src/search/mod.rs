@@ -4,6 +4,8 @@
 //! how a call returns, and the state in blocks that no jump names. Each such guess opens a *region*: the blocks
 //! that it reaches before any further guess. A region that contradicts the code is taken back.
 
+mod calls;
+mod evidence;
 mod flow;
 mod guesses;
 mod orphans;
@@ -12,13 +14,18 @@ mod starts;
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
-use self::flow::{Evidence, Spread};
+use self::evidence::Evidence;
+use self::flow::Spread;
 use crate::instruction::{Convention, Flow};
 use crate::listing::Listing;
 use crate::state::State;
 
-/// How often an instruction may be visited on average. Compilers' code needs about four visits.
-const FUEL_PER_INSTRUCTION: usize = 64;
+/// How often the search may visit a block, on average. It keeps the time linear.
+const VISITS: usize = 32;
+/// What a block costs beyond its instructions.
+const BLOCK_COST: usize = 8;
+/// So that small code with many guesses to try never runs out.
+const SPARE_FUEL: usize = 50_000;
 
 #[derive(Clone)]
 struct Visit {
@@ -56,6 +63,10 @@ pub(crate) struct Finding {
 struct Search<'a> {
     abi: &'static Convention,
     listing: &'a Listing,
+    /// Whether the first guess for a call is that its callee pops what was just pushed.
+    callees_pop: bool,
+    /// Whether that guess has ever failed.
+    was_surprised: bool,
     visits: Vec<Option<Visit>>,
     regions: Vec<Region>,
     /// The region of the start that is being tried.
@@ -63,6 +74,7 @@ struct Search<'a> {
     /// The blocks that have not yet been searched for guesses.
     unlearned: VecDeque<usize>,
     spreads: u32,
+    /// The work that is still allowed, in instructions.
     fuel: usize,
 }
 
@@ -78,12 +90,21 @@ struct Reach {
 
 /// What is known at the start of each block.
 pub(crate) fn search(abi: &'static Convention, listing: &Listing) -> Vec<Option<Finding>> {
+    let first = search_as(abi, listing, false);
+    // Code whose callees all pop their arguments needs no correction once that is the guess.
+    let second = first.regions.iter().any(|region| region.in_doubt).then(|| search_as(abi, listing, true));
+    second.filter(|search| !search.was_surprised).unwrap_or(first).findings()
+}
+
+fn search_as<'a>(abi: &'static Convention, listing: &'a Listing, callees_pop: bool) -> Search<'a> {
     let blocks = listing.blocks.len();
-    let size: usize = (0..blocks).map(|block| listing.instructions(block).len() + 1).sum();
-    let (visits, fuel) = (vec![None; blocks], FUEL_PER_INSTRUCTION * size);
+    let size: usize = (0..blocks).map(|block| listing.instructions(block).len() + BLOCK_COST).sum();
+    let (visits, fuel) = (vec![None; blocks], VISITS * size + SPARE_FUEL);
     let mut search = Search {
         abi,
         listing,
+        callees_pop,
+        was_surprised: false,
         visits,
         regions: Vec::new(),
         first_region: 0,
@@ -92,21 +113,24 @@ pub(crate) fn search(abi: &'static Convention, listing: &Listing) -> Vec<Option<
         fuel,
     };
     search.try_all_starts();
-
-    let Search { visits, mut regions, .. } = search;
-    for index in 0..regions.len() {
-        let inherited = regions[index].parent.is_some_and(|parent| regions[parent].in_doubt);
-        regions[index].in_doubt = !regions[index].anchored && (regions[index].in_doubt || inherited);
-    }
-    let finding = |Visit { state, region, .. }| Finding {
-        state,
-        proven: regions[region].proven,
-        in_doubt: regions[region].in_doubt,
-    };
-    visits.into_iter().map(|visit| visit.map(finding)).collect()
+    search
 }
 
 impl Search<'_> {
+    fn findings(self) -> Vec<Option<Finding>> {
+        let Search { visits, mut regions, .. } = self;
+        for index in 0..regions.len() {
+            let inherited = regions[index].parent.is_some_and(|parent| regions[parent].in_doubt);
+            regions[index].in_doubt = !regions[index].anchored && (regions[index].in_doubt || inherited);
+        }
+        let finding = |Visit { state, region, .. }| Finding {
+            state,
+            proven: regions[region].proven,
+            in_doubt: regions[region].in_doubt,
+        };
+        visits.into_iter().map(|visit| visit.map(finding)).collect()
+    }
+
     /// Follows `state` from `block` as far as it goes. The result must be kept or dropped.
     fn start(&mut self, block: usize, state: &State) -> Reach {
         self.first_region = self.regions.len();
@@ -141,69 +165,6 @@ impl Search<'_> {
                 let landing = self.listing.blocks[next].past_padding;
                 reach.calls.insert((self.listing.blocks[landing].is_jump_target, block));
             }
-        }
-    }
-
-    /// Tries whether the call at the end of a block returns, and if need be, whether it pops arguments.
-    fn try_return(&mut self, reach: &mut Reach, call: usize) {
-        let (Some((before, _)), Some(Visit { region: parent, .. })) =
-            (self.state_after(call), self.visits[call].clone())
-        else {
-            return;
-        };
-        let attempt = |search: &mut Self, popped| {
-            search.spread(Some(call), call + 1, &search.returned(call, before.clone(), popped))
-        };
-        let landing = self.visits[self.listing.blocks[call + 1].past_padding].as_ref();
-        if landing.is_some_and(|landing| !landing.state.fits(&self.returned(call, before.clone(), 0))) {
-            return;
-        }
-
-        let (mut spread, mut popped) = (attempt(self, 0), 0);
-        if let Some(surplus) = spread.evidence.surplus {
-            self.take_back(spread);
-            (spread, popped) = (attempt(self, surplus), surplus);
-            if spread.evidence.is_against() || spread.evidence.surplus.is_some() {
-                self.take_back(spread);
-                (spread, popped) = (attempt(self, 0), 0);
-            }
-        }
-        let evidence = spread.evidence;
-        if evidence.is_against() {
-            if std::env::var_os("DBG").is_some() {
-                eprintln!("ret {:x} {evidence:?}", self.listing.instructions(call + 1)[0].bytes.start);
-            }
-            reach.evidence.odd = true;
-            return self.take_back(spread);
-        }
-
-        self.visits[call].iter_mut().for_each(|visit| visit.callee_pops = Some(popped));
-        self.add_region(
-            reach,
-            spread,
-            Region { parent: Some(parent), anchored: evidence.is_for(), ..Region::default() },
-        );
-        // A return that only fits with a correction says nothing for the start.
-        reach.evidence.leaves_well |= evidence.leaves_well && (popped == 0 || before.has_frame_pointer());
-        reach.evidence.odd |= evidence.odd;
-        reach.evidence.uses_callers_frame |= evidence.uses_callers_frame;
-        reach.evidence.untidy |= evidence.untidy;
-        if popped != 0 {
-            self.mark_ancestors(parent, |region| &mut region.in_doubt);
-        } else if evidence.is_for() {
-            self.mark_ancestors(parent, |region| &mut region.anchored);
-        }
-    }
-
-    /// Sets a flag of a region and of those that lead to it, up to one that is anchored.
-    fn mark_ancestors(&mut self, first: usize, flag: fn(&mut Region) -> &mut bool) {
-        let mut next = Some(first);
-        while let Some(region) = next.map(|index| &mut self.regions[index]).filter(|region| !region.anchored)
-        {
-            if std::mem::replace(flag(region), true) {
-                break;
-            }
-            next = region.parent;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Picks a state for a block that no jump names: a case of a `switch`, an exception handler, or another entry.
 
 use super::Search;
-use super::flow::Evidence;
+use super::evidence::Evidence;
 use super::guesses::Guesses;
 use crate::instruction::{Effect, RESULT};
 use crate::state::State;

@@ -35,7 +35,7 @@ impl Search<'_> {
         };
         let moves_stack = |effect: &Effect| matches!(*effect, Effect::Add { to, .. } if to == sp);
         let saves_fp = |effect: &Effect| matches!(*effect, Effect::Store { from, .. } if from == fp);
-        let uses_frame = |effect: &Effect| matches!(*effect, Effect::Load { base, .. } | Effect::Store { base, .. } if base == fp);
+        let uses_frame = |effect: &Effect| effect.memory_base() == Some(fp);
         calls_need_a_frame
             && call_pushes > 0
             && !listing.block_effects(0).any(moves_stack)
@@ -51,22 +51,12 @@ impl Search<'_> {
         is_enough: impl FnOnce(&Reach) -> bool,
     ) -> bool {
         let mut reach = self.start(block, state);
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "start {:x} {:?} {:?}",
-                self.listing.instructions(block)[0].bytes.start,
-                state.rule(),
-                reach.evidence
-            );
-        }
         // Paths from the first instruction that clash only cost the blocks where they meet.
         reach.evidence.clashes &= block > 0;
         let is_kept = !reach.evidence.is_against() && is_enough(&reach);
         if is_kept {
-            self.keep(
-                &reach,
-                reach.evidence.leaves_well || (block == 0 && reach.is_function() && !reach.evidence.odd),
-            );
+            let is_plain_function = block == 0 && reach.is_function() && !reach.evidence.odd;
+            self.keep(&reach, reach.evidence.leaves_well || is_plain_function);
         } else {
             self.drop(&reach);
         }

@@ -21,17 +21,7 @@ impl State {
         let &Convention { sp, fp, word, .. } = self.abi;
         let mut usage = CallersFrame::Untouched;
         for &effect in effects {
-            usage = usage.max(match effect {
-                Effect::Add { to, from, .. } if to == sp && self.get(from) == Value::Callers(fp) => {
-                    CallersFrame::TakenDown
-                }
-                Effect::Load { base, .. } | Effect::Store { base, .. }
-                    if self.get(base) == Value::Callers(fp) =>
-                {
-                    CallersFrame::Used
-                }
-                _ => CallersFrame::Untouched,
-            });
+            usage = usage.max(self.use_of_callers_frame(effect));
             let (to, value) = match effect {
                 Effect::Add { to, from, offset } => (to, self.get(from).plus(offset)),
                 Effect::AddScaled { to, left, right, factor } => (to, self.sum(left, right, factor)),
@@ -71,6 +61,26 @@ impl State {
             self.put(SCRATCH, Value::Unknown);
         }
         usage
+    }
+
+    fn use_of_callers_frame(&self, effect: Effect) -> CallersFrame {
+        let points_to_it = |register| self.get(register) == Value::Callers(self.abi.fp);
+        match effect {
+            Effect::Add { to, from, .. } if to == self.abi.sp && points_to_it(from) => {
+                CallersFrame::TakenDown
+            }
+            _ if effect.memory_base().is_some_and(points_to_it) => CallersFrame::Used,
+            _ => CallersFrame::Untouched,
+        }
+    }
+
+    /// How many of the `pushed` bytes on top of the stack come after the last saved register.
+    pub(crate) fn arguments_among(&self, pushed: i32) -> i32 {
+        let is_save = |&above: &i32| {
+            let place = self.get(self.abi.sp).plus(above);
+            self.first_copy(self.slot(place)).is_some_and(|first| Value::Stack(first) == place)
+        };
+        (0..pushed).step_by(self.abi.word as usize).find(is_save).unwrap_or(pushed)
     }
 
     /// Forgets what a callee may change.
