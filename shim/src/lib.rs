@@ -8,9 +8,3 @@ mod seen;
 mod settings;
 mod sighting;
 mod sys;
-
-/// All that runs in a process without a JIT.
-fn at_start() {
-    hooks::c_api::observe();
-    hooks::perf_map::find_libc();
-}

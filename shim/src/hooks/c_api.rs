@@ -7,7 +7,7 @@ use jitperf::{OBSERVER, Observer};
 use crate::seen;
 use crate::settings::Hook;
 
-pub(crate) fn observe() {
+pub(super) fn observe() {
     let _set_already = OBSERVER.set(Observer { is_on: || Hook::CApi.is_on(), logged });
 }
 

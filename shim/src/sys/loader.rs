@@ -51,6 +51,13 @@ impl<F: Copy> Next<F> {
         unsafe { std::mem::transmute_copy(&function) }
     }
 
+    /// The function, if [`Next::get`] has been called.
+    #[inline]
+    pub(crate) fn if_found(&self) -> Option<F> {
+        // SAFETY: the promise of that call.
+        NonNull::new(self.0.load(Relaxed)).map(|function| unsafe { std::mem::transmute_copy(&function) })
+    }
+
     #[cold]
     fn find(&self, name: &CStr) -> Symbol {
         // Nothing comes next if the user has preloaded libc itself, and first.

@@ -30,7 +30,7 @@ pub(crate) const CPU: Cpu = Cpu::HOST.expect("the agent supports this CPU");
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
-        crate::at_start();
+        crate::hooks::at_start();
     }
     construct
 };

@@ -22,7 +22,7 @@ unsafe extern "C" fn __deregister_frame(table: *const c_void) {
 unsafe extern "C" fn register(table: *const c_void, caller: usize) {
     // SAFETY: the argument is the host's.
     unsafe { forward(c"__register_frame", table, caller) };
-    sys::as_guest(|| super::registered(table.addr(), Library::at(caller)));
+    sys::as_guest(|| super::registered(table.addr(), caller));
 }
 
 unsafe extern "C" fn deregister(table: *const c_void, caller: usize) {

@@ -4,6 +4,7 @@ mod exports;
 mod table;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 pub(super) use table::Fde;
 
@@ -12,7 +13,7 @@ use crate::settings::Hook;
 use crate::sighting::{self, Sighting};
 use crate::sys::{Library, Shared};
 
-/// The rules of code without a name, for as long as they are registered. A perf map may yet name the code.
+/// The rules of code without a name, for as long as they are registered. Another hook may yet name the code.
 #[derive(Default)]
 struct Nameless {
     by_code: BTreeMap<usize, Fde>,
@@ -21,22 +22,22 @@ struct Nameless {
 
 static NAMELESS: Shared<Nameless> = Shared::new();
 
-fn registered(table: usize, jit: Option<Library>) {
+fn registered(table: usize, caller: usize) {
     if table == 0 || !sighting::is_wanted(Hook::Frames) {
         return;
     }
-    let mut fdes = table::read(table);
-    if Hook::Gdb.is_on() && !fdes.is_empty() {
-        gdb::log_objects(jit, &mut fdes);
-    }
-    for fde in &fdes {
-        let (address, size) = (fde.code.start, fde.code.len());
-        Sighting { address, size, rules: Some(fde.table()), ..Sighting::default() }.log(Hook::Frames);
-    }
+    let fdes = table::read(table);
+    let starts: Vec<_> = fdes.iter().map(|fde| fde.code.start).collect();
     NAMELESS.with(|nameless| {
-        nameless.code_by_table.insert(table, fdes.iter().map(|fde| fde.code.start).collect());
-        nameless.by_code.extend(fdes.into_iter().map(|fde| (fde.code.start, fde)));
+        nameless.by_code.extend(starts.iter().copied().zip(fdes));
+        nameless.code_by_table.insert(table, starts.clone());
     });
+    if Hook::Gdb.is_on() && !starts.is_empty() {
+        gdb::table_registered(Library::at(caller));
+    }
+    let left: Vec<_> = NAMELESS
+        .with(|nameless| starts.iter().filter_map(|start| nameless.by_code.get(start)).cloned().collect());
+    left.iter().for_each(log_nameless);
 }
 
 fn deregistered(table: usize) {
@@ -47,7 +48,19 @@ fn deregistered(table: usize) {
     });
 }
 
-/// The rules that were registered for the code that starts at `address`, which is about to get a name.
-pub(super) fn take_nameless(address: usize) -> Option<Fde> {
-    NAMELESS.with(|nameless| nameless.by_code.remove(&address))
+pub(super) fn log_nameless(fde: &Fde) {
+    let (address, size) = (fde.code.start, fde.code.len());
+    Sighting { address, size, rules: Some(fde.table()), ..Sighting::default() }.log(Hook::Frames);
+}
+
+/// Hands over the rules of the code that starts in one of `ranges`, by address. It is about to get names.
+pub(super) fn take_nameless(ranges: &[Range<usize>]) -> Vec<Fde> {
+    let mut fdes = Vec::new();
+    NAMELESS.with(|nameless| {
+        for range in ranges {
+            fdes.extend(nameless.by_code.extract_if(range.clone(), |_, _| true).map(|(_, fde)| fde));
+        }
+    });
+    fdes.sort_unstable_by_key(|fde| fde.code.start);
+    fdes
 }

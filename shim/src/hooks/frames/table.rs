@@ -8,6 +8,7 @@ use crate::settings::Hook;
 use crate::sys;
 
 /// The rules of one function, as a table of their own: a CIE and an FDE.
+#[derive(Clone)]
 pub(crate) struct Fde {
     pub(crate) code: Range<usize>,
     bytes: Vec<u8>,
@@ -55,8 +56,7 @@ impl Entry {
     }
 }
 
-/// The functions of a table, by ascending address. libgcc is given a whole table, and LLVM's libunwind one FDE
-/// at a time.
+/// The functions of a table. libgcc is given a whole table, and LLVM's libunwind one FDE at a time.
 pub(super) fn read(table: usize) -> Vec<Fde> {
     let Some(first) = Entry::read(table) else { return Vec::new() };
     let is_whole = first.cie_address().is_none();
@@ -70,6 +70,5 @@ pub(super) fn read(table: usize) -> Vec<Fde> {
             None => Hook::Frames.debug(format_args!("skipped the FDE at {:#x}: malformed", entry.address)),
         }
     }
-    fdes.sort_unstable_by_key(|fde| fde.code.start);
     fdes
 }

@@ -41,7 +41,9 @@ impl Outline {
     }
 
     pub(super) fn copy(&self) -> Option<Vec<u8>> {
-        (self.place.len() <= MAX_SIZE).then(|| sys::read_bytes(self.place.start, self.place.len()))?
+        let is_still_there = Self::read(self.place.clone()).is_some_and(|now| now.code == self.code);
+        (is_still_there && self.place.len() <= MAX_SIZE)
+            .then(|| sys::read_bytes(self.place.start, self.place.len()))?
     }
 }
 

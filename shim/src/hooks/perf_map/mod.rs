@@ -7,7 +7,9 @@ mod exports;
 mod lines;
 mod stream;
 
-pub(crate) use exports::find_libc;
+use std::slice;
+
+pub(super) use exports::find_libc;
 use lines::{Entry, Splitter};
 
 use super::frames;
@@ -52,7 +54,7 @@ fn log(line: &[u8]) {
     let Some(Entry { address, size, name }) = Entry::parse(line) else {
         return Hook::PerfMap.debug(format_args!("skipped \"{}\": not START SIZE NAME", line.escape_ascii()));
     };
-    let fde = frames::take_nameless(address);
-    let rules = fde.as_ref().map(frames::Fde::table);
+    let fdes = frames::take_nameless(slice::from_ref(&(address..address.saturating_add(1))));
+    let rules = fdes.first().map(frames::Fde::table);
     Sighting { name, address, size, rules, ..Sighting::default() }.log(Hook::PerfMap);
 }

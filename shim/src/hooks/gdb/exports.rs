@@ -1,0 +1,89 @@
+//! `pthread_mutex_unlock`, for the names of LLVM's ORC.
+//!
+//! ORC lists an object only after it has registered the table, and may never call another hook. But it holds a
+//! mutex while it changes the list. So a thread whose table has found no object looks again at each of its next
+//! few unlocks, and the names are logged before the code runs. Any other unlock pays a load and a branch.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+
+use libc::pthread_mutex_t;
+
+use crate::sys::{self, Next};
+
+/// Ample for both of LLVM's linkers. Each look costs a few system calls.
+const LOOKS: u32 = 64;
+
+/// Not thread-local, since the first use of such a variable may call a `malloc` that is unlocking.
+struct Waiter {
+    thread: AtomicUsize,
+    looks_left: AtomicU32,
+}
+
+static WAITERS: [Waiter; 16] =
+    [const { Waiter { thread: AtomicUsize::new(0), looks_left: AtomicU32::new(0) } }; 16];
+/// A bit for each waiter that is in use.
+static WAITING: AtomicU32 = AtomicU32::new(0);
+
+static NEXT: Next<unsafe extern "C" fn(*mut pthread_mutex_t) -> c_int> = Next::new();
+
+unsafe extern "C" {
+    fn mtx_unlock(mutex: *mut pthread_mutex_t) -> c_int;
+}
+
+pub(crate) fn find_libc() {
+    // SAFETY: the type is that of libc's function.
+    unsafe { NEXT.get(c"pthread_mutex_unlock") };
+}
+
+/// With too many waiters, one loses its place. Its object is then found when the next table comes.
+pub(super) fn look_again_soon() {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    let index = own_index().unwrap_or_else(|| TURN.fetch_add(1, Relaxed) % WAITERS.len());
+    WAITERS[index].thread.store(this_thread(), Relaxed);
+    WAITERS[index].looks_left.store(LOOKS, Relaxed);
+    WAITING.fetch_or(1 << index, Relaxed);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int {
+    // SAFETY: the argument is the host's.
+    unsafe {
+        match NEXT.if_found() {
+            Some(next) if WAITING.load(Relaxed) == 0 => next(mutex),
+            _ => unlock_and_look(mutex),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn unlock_and_look(mutex: *mut pthread_mutex_t) -> c_int {
+    // SAFETY: the argument is the host's, and glibc's two kinds of mutex are one.
+    let result = unsafe {
+        match NEXT.if_found() {
+            Some(next) => next(mutex),
+            // Before this library's constructor. `dlsym` might call the `malloc` whose mutex this is.
+            None if mtx_unlock(mutex) == 0 => 0,
+            None => libc::EPERM,
+        }
+    };
+    if let Some(index) = own_index().filter(|index| WAITING.load(Relaxed) & 1 << index != 0)
+        && let Some(has_found) = sys::as_guest(super::log_new_objects)
+        && (has_found || WAITERS[index].looks_left.fetch_sub(1, Relaxed) <= 1)
+    {
+        WAITING.fetch_and(!(1 << index), Relaxed);
+    }
+    result
+}
+
+fn own_index() -> Option<usize> {
+    let thread = this_thread();
+    WAITERS.iter().position(|waiter| waiter.thread.load(Relaxed) == thread)
+}
+
+fn this_thread() -> usize {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::pthread_self() as usize }
+}
