@@ -50,6 +50,11 @@ impl Setup {
             changes.add(&switch.place, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
         }
         changes.describe(progress);
+        if !options.keep_inlining {
+            progress.say(
+                "Node and Java will not inline, so that stacks show every call; --keep-inlining lets them",
+            );
+        }
         let created = fs::metadata(directory.path().join(table::HELPERS[0].0))?.modified()?;
         let command = changes.command();
         Ok((Self { directory, created }, command))
@@ -62,18 +67,15 @@ impl Setup {
         notes.filter_map(|path| Some(printable(&fs::read_to_string(path).ok()?).into_owned())).collect()
     }
 
-    /// Removes the directory, and the files that our switches made these processes leave.
+    /// Removes the directory, and the perf maps that our switches made these processes write.
     pub(crate) fn remove(self, processes: &BTreeSet<u32>) {
-        let is_ours = |path: &Path| {
-            let fresh = |file: &fs::Metadata| file.modified().is_ok_and(|time| time >= self.created);
-            let user = rustix::process::geteuid().as_raw();
-            path.symlink_metadata().is_ok_and(|file| file.uid() == user && fresh(&file))
-        };
-        for path in directories::entries("/tmp".as_ref()) {
-            if litter_of(&path).is_some_and(|pid| processes.contains(&pid) && !procfs::is_running(pid))
-                && is_ours(&path)
-            {
-                let _ = fs::remove_file(path);
+        let user = rustix::process::geteuid().as_raw();
+        let is_ours =
+            |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(|time| time >= self.created);
+        for &pid in processes {
+            let map = format!("/tmp/perf-{pid}.map");
+            if fs::symlink_metadata(&map).is_ok_and(is_ours) && !procfs::is_running(pid) {
+                let _ = fs::remove_file(map);
             }
         }
     }
@@ -82,12 +84,6 @@ impl Setup {
     pub(crate) fn keep(self) -> PathBuf {
         self.directory.keep()
     }
-}
-
-fn litter_of(path: &Path) -> Option<u32> {
-    let name = path.file_name()?.to_str()?;
-    let middle = table::LITTER.iter().find_map(|(start, end)| name.strip_prefix(start)?.strip_suffix(end))?;
-    middle.split('-').next()?.parse().ok()
 }
 
 /// Writes the helpers, and returns a path to the shim that needs no quoting.

@@ -41,9 +41,15 @@ pub(super) const SWITCHES: &[Switch] = &[
         value: "--perf-basic-prof --interpreted-frames-native-stack --require {helpers}/node-tidy.cjs",
     },
     Switch { when: &[NoInlining], place: NODE, value: "--require {helpers}/node-no-inlining.cjs" },
-    Switch { when: &[Shim], place: Argument("dart"), value: "--generate-perf-events-symbols" },
-    Switch { when: &[NoShim], place: Argument("dart"), value: "--generate-perf-jitdump" },
+    Switch { when: &[], place: Argument("dart"), value: "--generate-perf-events-symbols" },
     Switch { when: &[], place: JAVA, value: "-XX:+PreserveFramePointer" },
+    Switch { when: &[NoInlining], place: JAVA, value: "-XX:-Inline" },
+    // Interpreted methods have no names, so compile after 16 calls instead of 256.
+    Switch {
+        when: &[NoInlining],
+        place: JAVA,
+        value: "-XX:Tier3InvocationThreshold=16 -XX:Tier0InvokeNotifyFreqLog=4",
+    },
     Switch { when: &[Shim], place: JAVA, value: "-agentpath:{shim}" },
     Switch {
         when: &[NoShim],
@@ -65,8 +71,5 @@ pub(super) const LAUNCHERS: &[&str] = &[
     "timeout",
 ];
 
-/// The files that the switches make runtimes leave in `/tmp`: what comes before the process id, and after.
-pub(super) const LITTER: &[(&str, &str)] = &[("perf-", ".map"), ("jit-", ".dump"), ("jit-", ".cmts")];
-
 pub(super) const LOST_WITHOUT_SHIM: &str = "code from LLVM, wasmtime and the C API gets no names, Java has names \
-    only if it exits normally, and code at a reused address may get the wrong name";
+    only if it exits normally, and in other runtimes a stack may skip a frame or show an outdated name";

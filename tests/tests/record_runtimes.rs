@@ -1,0 +1,160 @@
+//! `jitperf record` switches real runtimes on, with no flag from the user and no privilege.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, tool};
+
+const CHAIN: &[&str] = &["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
+
+/// `jitperf record`, with no capabilities even if the tests run as root. The command is still to be added.
+fn record(scratch: &Scratch, options: &[&str]) -> Command {
+    let mut command = scratch.command("setpriv");
+    if scratch.command("id").arg("-u").succeed() == "0\n" {
+        command.args(["--bounding-set=-all", "--inh-caps=-all"]);
+    }
+    command.arg(built("jitperf")).arg("record").args(options).arg("--");
+    command
+}
+
+/// Runs the command, and returns what it wrote to standard output and to standard error.
+#[track_caller]
+fn run(command: &mut Command) -> [String; 2] {
+    let output = command.finish();
+    let text = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{command:?}: {text:#?}");
+    text
+}
+
+fn python_at(version: &str) -> PathBuf {
+    tool(&format!("python-{version}/bin/python3"))
+}
+
+fn workload(name: &str) -> PathBuf {
+    project(&format!("tests/workloads/{name}"))
+}
+
+/// Requires the chain in every perf, and that the runtime left no file behind.
+#[track_caller]
+fn require_chains(scratch: &Scratch, percent: f64, case: &str) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for perf in Perf::ALL {
+        samples = perf.samples(scratch, "perf.data");
+        Score::chain(&samples, CHAIN).require(percent, (case, perf));
+    }
+    let names =
+        fs::read_dir(scratch.root()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let litter: Vec<_> =
+        names.filter(|name| !name.starts_with("perf.data") && !name.starts_with('.')).collect();
+    assert_eq!(litter, [""; 0], "{case}");
+    for pid in samples.iter().map(|sample| sample.pid) {
+        let map = fs::metadata(format!("/tmp/perf-{pid}.map")).and_then(|map| map.modified());
+        let start = fs::metadata(scratch.root()).and_then(|directory| directory.created()).unwrap();
+        assert!(!map.is_ok_and(|written| written >= start), "{case}: the map of {pid} is left");
+    }
+    samples
+}
+
+/// Records the command with the shim, and again as after `cargo install`.
+#[track_caller]
+fn require_chains_with_and_without_the_shim(command: &[&OsStr], percent: f64) {
+    let scratch = Scratch::new();
+    run(record(&scratch, &[]).args(command));
+    require_chains(&scratch, percent, "with the shim");
+    let [_, messages] = run(record(&scratch, &[]).args(command).env("JITPERF_SHIM", ""));
+    assert!(messages.contains("libjitperf_preload.so was not found, so"), "{messages}");
+    require_chains(&scratch, percent, "without the shim");
+}
+
+#[test]
+fn python() {
+    let command = [python_at("3.13"), workload("chain.py"), "0.4".into()];
+    require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+}
+
+#[test]
+fn python_40_calls_deep_in_a_child_that_is_killed() {
+    for version in ["3.12", "3.13", "3.14", "3.15"] {
+        let scratch = Scratch::new();
+        run(record(&scratch, &[]).arg(python_at(version)).arg(project("tests/programs/deep_chain.py")));
+        let samples = require_chains(&scratch, 99.0, version);
+        let chain = [&CHAIN[..2], &["descend"; 41], &CHAIN[2..], &["<module>", "Py_BytesMain"]].concat();
+        Score::chain(&samples, &chain).require(99.0, version);
+    }
+}
+
+#[test]
+fn node_started_by_a_script() {
+    let chain = workload("chain.js");
+    let command = ["sh".as_ref(), "-c".as_ref(), r#"node "$0" 0.5; :"#.as_ref(), chain.as_os_str()];
+    require_chains_with_and_without_the_shim(&command, 99.0);
+}
+
+#[test]
+fn dart() {
+    let command = [tool("dart-sdk/bin/dart"), workload("chain.dart"), "30000".into()];
+    require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+}
+
+#[test]
+fn java() {
+    let classes = Scratch::new();
+    classes.command("javac").args(["-d", "."]).arg(workload("Chain.java")).succeed();
+    let command =
+        ["java".as_ref(), "-cp".as_ref(), classes.root().as_os_str(), "Chain".as_ref(), "2".as_ref()];
+    require_chains_with_and_without_the_shim(&command, 95.0);
+}
+
+#[test]
+fn python_uses_our_package_and_still_runs_the_users_sitecustomize() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("jitperf.py"), "def _autostart(): print('package')").unwrap();
+    fs::write(scratch.path("sitecustomize.py"), "print('theirs'); mark = 7").unwrap();
+    let script =
+        "import sitecustomize, sys; print(sitecustomize.mark, any('record' in p for p in sys.path[1:3]))";
+    let [output, _] = run(record(&scratch, &[])
+        .arg(python_at("3.9"))
+        .args(["-c", script])
+        .env("PYTHONPATH", scratch.root()));
+    assert_eq!(output, "package\ntheirs\n7 False\n");
+}
+
+#[test]
+fn an_old_python_without_our_package_gets_one_hint() {
+    let scratch = Scratch::new();
+    let [_, messages] =
+        run(record(&scratch, &[]).args(["sh", "-c", r#""$0" -c ''; "$0" -c ''"#]).arg(python_at("3.9")));
+    assert_eq!(messages.matches("install the jitperf package").count(), 1, "{messages}");
+}
+
+#[test]
+fn adds_to_the_users_variables_and_says_so() {
+    let scratch = Scratch::new();
+    // LD_PRELOAD has no way to quote this.
+    let shim = scratch.path("a b:c.so");
+    fs::copy(built("libjitperf_preload.so"), &shim).unwrap();
+    let users =
+        [("LD_PRELOAD", "libm.so.6"), ("NODE_OPTIONS", "--no-warnings"), ("JAVA_TOOL_OPTIONS", "-Xmx1g")];
+    let [environment, messages] = run(record(&scratch, &[]).arg("env").envs(users).env("JITPERF_SHIM", shim));
+    for (variable, value) in users {
+        let line = environment.lines().find(|line| line.starts_with(variable)).unwrap();
+        assert!(line.contains(value) && line.contains("jitperf-record-"), "{line}");
+        assert!(messages.contains(&format!("{variable}+=")), "{messages}");
+    }
+    assert!(!messages.contains("ld.so"), "{messages}");
+    let [environment, _] = run(record(&scratch, &["--keep-inlining"]).arg("env"));
+    assert!(environment.contains("--perf-basic-prof") && !environment.contains("inlin"), "{environment}");
+}
+
+#[test]
+fn with_no_setup_the_program_starts_as_it_would_alone() {
+    let scratch = Scratch::new();
+    for probe in ["env", "grep ^Sig[BI] /proc/self/status", "cat /proc/self/limits", "ls /proc/self/fd"] {
+        let words: Vec<_> = probe.split(' ').collect();
+        let [recorded, _] = run(record(&scratch, &["--no-setup"]).args(&words));
+        let mut alone = scratch.command("setpriv");
+        assert_eq!(recorded, alone.args(&words).succeed());
+    }
+}
