@@ -28,9 +28,9 @@ def test_a_new_code_object_at_an_old_address_has_its_own_name(scratch):
 
 def test_trampolines_are_reused_late_and_their_blocks_stay_apart(scratch):
     source = """
-churn(0, 60_000)
+churn(0, 50_000)
 early = executable_blocks()
-churn(60_000, 80_000)
+churn(50_000, 80_000)
 full = executable_blocks()
 churn(80_000, 160_000)
 assert len(early) < len(full) == len(executable_blocks()), (early, full)

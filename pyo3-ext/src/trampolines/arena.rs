@@ -8,7 +8,7 @@ use memmap2::MmapMut;
 
 use crate::cpu;
 
-const STRIDE: usize = cpu::TRAMPOLINE.len().next_multiple_of(16);
+const SIZE: usize = cpu::TRAMPOLINE.len();
 /// A multiple of every page size.
 const BLOCK: usize = 64 << 10;
 
@@ -33,7 +33,7 @@ impl Arena {
         loop {
             match self.unused.as_mut().and_then(Iterator::next) {
                 Some(code) => return Ok(Trampoline(&code[0])),
-                None => self.unused = Some(map_block()?.chunks_exact(STRIDE)),
+                None => self.unused = Some(map_block()?.chunks_exact(SIZE)),
             }
         }
     }
@@ -43,8 +43,8 @@ impl Arena {
 /// mapping, which hides the names that a forked child has inherited. Untouched padding keeps them apart.
 fn map_block() -> io::Result<&'static [u8]> {
     let mut map = MmapMut::map_anon(2 * BLOCK)?;
-    for copy in map[..BLOCK].chunks_exact_mut(STRIDE) {
-        copy[..cpu::TRAMPOLINE.len()].copy_from_slice(cpu::TRAMPOLINE);
+    for copy in map[..BLOCK].chunks_exact_mut(SIZE) {
+        copy.copy_from_slice(cpu::TRAMPOLINE);
     }
     // SAFETY: the range is the start of our own mapping, which is only read from here on.
     if unsafe { libc::mprotect(map.as_mut_ptr().cast(), BLOCK, libc::PROT_READ | libc::PROT_EXEC) } != 0 {

@@ -25,14 +25,25 @@ const UNLOGGED: Label<'_> = Label { name: "[not logged]", ..TOO_DEEP };
 /// Nothing calls into Python while this is held. So its holder is never paused, and since `os.fork` waits
 /// for every other thread to pause, a child never inherits it locked.
 fn pool() -> MutexGuard<'static, Pool> {
-    static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
+    static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(|| Mutex::new(Pool::new()));
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What `co_extra` points to.
+/// What `co_extra` holds, packed into the pointer itself to spare an allocation for each function.
 struct Binding {
-    code: usize,
     lease: Lease,
+    cache_index: usize,
+}
+
+impl Binding {
+    fn pack(self) -> *mut c_void {
+        std::ptr::without_provenance_mut((self.lease.0 as usize + 1) * cache::ENTRIES + self.cache_index)
+    }
+
+    fn unpack(extra: *mut c_void) -> Option<Self> {
+        let slot = (extra.addr() / cache::ENTRIES).checked_sub(1)?;
+        Some(Self { lease: Lease(slot as u32), cache_index: extra.addr() % cache::ENTRIES })
+    }
 }
 
 /// Hands out trampolines. There is one for the process.
@@ -44,8 +55,8 @@ pub(super) struct Binder {
 
 impl Binder {
     pub(super) fn new(_: Python<'_>) -> PyResult<Self> {
-        let too_deep = pool().lease(&TOO_DEEP)?.trampoline;
-        let unlogged = pool().lease(&UNLOGGED)?.trampoline;
+        let (_, too_deep) = pool().lease(&TOO_DEEP)?;
+        let (_, unlogged) = pool().lease(&UNLOGGED)?;
         // SAFETY: the token shows that the thread is attached.
         match unsafe { ffi::PyUnstable_Eval_RequestCodeExtraIndex(unbind) } {
             ..0 => Err(PyRuntimeError::new_err("other tools have taken every co_extra slot of code objects")),
@@ -67,11 +78,9 @@ impl Binder {
 
     fn bound(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
         let mut extra = std::ptr::null_mut();
-        // SAFETY: only `bind` stores at our index, and the binding lives as long as the code object.
-        unsafe {
-            ffi::PyUnstable_Code_GetExtra(code.as_ptr(), self.extra_index, &mut extra);
-            extra.cast::<Binding>().as_ref().map(|binding| binding.lease.trampoline)
-        }
+        // SAFETY: it is a code object, and the index is ours.
+        unsafe { ffi::PyUnstable_Code_GetExtra(code.as_ptr(), self.extra_index, &mut extra) };
+        Binding::unpack(extra).map(|binding| pool().trampoline(binding.lease))
     }
 
     fn bind(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
@@ -81,26 +90,21 @@ impl Binder {
         let line = code.getattr(intern!(py, "co_firstlineno")).ok()?.extract().unwrap_or(0);
         let label = Label { name: &text(&name), file: &text(&file), line };
         let lease = Agent::global().is_ok_and(Agent::is_enabled).then(|| pool().lease(&label));
-        let lease = lease.and_then(Result::ok).or_else(|| pool().lease(&UNLOGGED).ok())?;
-        let trampoline = lease.trampoline;
-        let binding = Box::into_raw(Box::new(Binding { code: code.as_ptr().addr(), lease })).cast();
-        // SAFETY: the code object takes the box over and passes it to `unbind`, unless the call fails.
-        unsafe {
-            if ffi::PyUnstable_Code_SetExtra(code.as_ptr(), self.extra_index, binding) != 0 {
-                unbind(binding);
-                return None;
-            }
+        let (lease, trampoline) = lease.and_then(Result::ok).or_else(|| pool().lease(&UNLOGGED).ok())?;
+        let extra = Binding { lease, cache_index: cache::index(code.as_ptr().addr()) }.pack();
+        // SAFETY: as in `bound`.
+        if unsafe { ffi::PyUnstable_Code_SetExtra(code.as_ptr(), self.extra_index, extra) } != 0 {
+            unbind(extra);
+            return None;
         }
         Some(trampoline)
     }
 }
 
 /// Called as a code object dies, with null if it never ran.
-extern "C" fn unbind(binding: *mut c_void) {
-    if !binding.is_null() {
-        // SAFETY: `bind` made the box, and each one comes here once.
-        let Binding { code, lease } = *unsafe { Box::from_raw(binding.cast::<Binding>()) };
-        cache::remove(code);
+extern "C" fn unbind(extra: *mut c_void) {
+    if let Some(Binding { lease, cache_index }) = Binding::unpack(extra) {
+        cache::clear(cache_index);
         pool().release(lease);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::arena::Trampoline;
 
-const ENTRIES: usize = 1 << 14;
+pub(super) const ENTRIES: usize = 1 << 14;
 
 #[repr(align(16))]
 struct Entry {
@@ -19,26 +19,26 @@ struct Entry {
 static CACHE: [Entry; ENTRIES] =
     [const { Entry { trampoline: AtomicUsize::new(0), check: AtomicUsize::new(0) } }; ENTRIES];
 
+/// Which entry a code object may use. None is smaller than 128 bytes.
 #[inline]
-fn entry(code: usize) -> &'static Entry {
-    // No code object is smaller than 128 bytes.
-    &CACHE[(code >> 7) % ENTRIES]
+pub(super) fn index(code: usize) -> usize {
+    (code >> 7) % ENTRIES
 }
 
 /// The address of a trampoline. `code` is not null.
 #[inline]
 pub(super) fn get(code: usize) -> Option<usize> {
-    let entry = entry(code);
+    let entry = &CACHE[index(code)];
     let trampoline = entry.trampoline.load(Relaxed);
     (entry.check.load(Relaxed) ^ trampoline == code && trampoline != 0).then_some(trampoline)
 }
 
 pub(super) fn insert(code: usize, trampoline: Trampoline) {
-    let entry = entry(code);
+    let entry = &CACHE[index(code)];
     entry.trampoline.store(trampoline.address(), Relaxed);
     entry.check.store(trampoline.address() ^ code, Relaxed);
 }
 
-pub(super) fn remove(code: usize) {
-    entry(code).check.store(0, Relaxed);
+pub(super) fn clear(index: usize) {
+    CACHE[index].check.store(0, Relaxed);
 }

@@ -5,31 +5,31 @@
 //! without users is renamed only when [`IDLE_KEPT`] others have fallen idle after it.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
 use jitperf_agent::{Agent, Function, Unwind};
 use pyo3::PyResult;
 use pyo3::exceptions::PyRuntimeError;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::arena::{Arena, Trampoline};
 use crate::cpu;
 use crate::error::exception;
 
 const IDLE_KEPT: usize = 1 << 16;
+const RECENT: usize = 1 << 15;
 
 /// What a profile shows of a Python function.
+#[derive(Hash)]
 pub(super) struct Label<'a> {
     pub(super) name: &'a str,
     pub(super) file: &'a str,
     pub(super) line: u32,
 }
 
-/// One user's claim on a trampoline, to be given back with [`Pool::release`].
-pub(super) struct Lease {
-    pub(super) trampoline: Trampoline,
-    slot: u32,
-}
+/// One user's claim on a slot, to be given back with [`Pool::release`].
+#[derive(Clone, Copy)]
+pub(super) struct Lease(pub(super) u32);
 
 struct Slot {
     trampoline: Trampoline,
@@ -40,38 +40,45 @@ struct Slot {
     queued: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Pool {
     arena: Arena,
     slots: Vec<Slot>,
-    by_key: FxHashMap<u64, u32>,
+    /// By a key's low bits, its high half and its slot. Forgetting one costs only a second trampoline, and
+    /// a table this small stays in the CPU's cache.
+    recent: Vec<(u32, u32)>,
     idle: VecDeque<u32>,
     symbol: String,
 }
 
 impl Pool {
+    pub(super) fn new() -> Self {
+        let (arena, slots, idle, symbol) = Default::default();
+        Self { arena, slots, recent: vec![(0, 0); RECENT], idle, symbol }
+    }
+
     /// A trampoline that has been logged with this label.
-    pub(super) fn lease(&mut self, label: &Label<'_>) -> PyResult<Lease> {
-        self.symbol.clear();
-        self.symbol.extend(["py::", label.name, ":", label.file]);
-        let mut hasher = DefaultHasher::new();
-        (&self.symbol, label.line).hash(&mut hasher);
-        let key = hasher.finish();
-        let index = match self.by_key.get(&key) {
-            Some(&index) => index,
-            None => self.add(key, label)?,
-        };
-        let slot = &mut self.slots[index as usize];
-        slot.users += 1;
-        Ok(Lease { trampoline: slot.trampoline, slot: index })
+    pub(super) fn lease(&mut self, label: &Label<'_>) -> PyResult<(Lease, Trampoline)> {
+        let key = FxBuildHasher.hash_one(label);
+        let (place, high_half) = (key as usize % RECENT, (key >> 32) as u32);
+        let (seen, mut index) = self.recent[place];
+        if seen != high_half || self.slots.get(index as usize).is_none_or(|slot| slot.key != key) {
+            index = self.add(key, label)?;
+            self.recent[place] = (high_half, index);
+        }
+        self.slots[index as usize].users += 1;
+        Ok((Lease(index), self.trampoline(Lease(index))))
+    }
+
+    pub(super) fn trampoline(&self, lease: Lease) -> Trampoline {
+        self.slots[lease.0 as usize].trampoline
     }
 
     pub(super) fn release(&mut self, lease: Lease) {
-        let slot = &mut self.slots[lease.slot as usize];
+        let slot = &mut self.slots[lease.0 as usize];
         slot.users -= 1;
         if slot.users == 0 && !slot.queued {
             slot.queued = true;
-            self.idle.push_back(lease.slot);
+            self.idle.push_back(lease.0);
         }
     }
 
@@ -83,6 +90,8 @@ impl Pool {
                 PyRuntimeError::new_err(format!("cannot map executable memory for trampolines: {error}"))
             })?,
         };
+        self.symbol.clear();
+        self.symbol.extend(["py::", label.name, ":", label.file]);
         let lines = [(0, label.line)];
         let function = Function::new(&self.symbol, cpu::TRAMPOLINE)
             .at(trampoline.address() as u64)
@@ -96,7 +105,6 @@ impl Pool {
             Some(old) => *old = slot,
             None => self.slots.push(slot),
         }
-        self.by_key.insert(key, index);
         Ok(index)
     }
 
@@ -106,7 +114,6 @@ impl Pool {
             let slot = &mut self.slots[index as usize];
             slot.queued = false;
             if slot.users == 0 {
-                self.by_key.remove(&slot.key);
                 return Some(index);
             }
         }
