@@ -17,12 +17,11 @@ LAUNCH = ["-m", "jitperf"]
 
 
 class Scratch:
-    """A test's own directory, which is the working directory and HOME of its commands."""
+    """A test's own directory, which is the working directory, HOME and JITPERF_DIR of its commands."""
 
-    def __init__(self, root, dump_root):
+    def __init__(self, root):
         self.root = root
-        self.dump_root = dump_root
-        self.env = {**os.environ, "HOME": str(root), "JITPERF_DIR": str(dump_root), "DEBUGINFOD_URLS": ""}
+        self.env = {**os.environ, "HOME": str(root), "JITPERF_DIR": str(root), "DEBUGINFOD_URLS": ""}
 
     def finish(self, *command, stdin="", timeout=300, **env):
         env = {name: str(value) for name, value in {**self.env, **env}.items() if value is not None}
@@ -52,7 +51,7 @@ class Scratch:
         return self.succeed(sys.executable, *options, self.write("main.py", source), **env)
 
     def dumps(self):
-        return sorted(self.dump_root.glob("jitted-*/jit-*.dump"))
+        return sorted(self.root.glob("jitted-*/jit-*.dump"))
 
     def records(self, kind=None):
         lines = (self.succeed(JITPERF, "dump", dump, "--json").stdout.splitlines() for dump in self.dumps())
@@ -71,8 +70,6 @@ class Scratch:
 
     def stacks(self, build=PERFS[0], stock=False):
         """Each sample's frames, leaf first, as a build of perf shows them after our inject or its own."""
-        for elf in self.dump_root.glob("*/*.so"):
-            elf.unlink()  # Overwriting them would have ext4 write each one out at once.
         self.succeed(perf(build) if stock else JITPERF, *"inject --jit -f -i perf.data -o out.data".split())
         script = "script --no-inline --max-stack 4096 -F ip,sym -i out.data"
         samples = self.succeed(perf(build), *script.split()).stdout.split("\n\n")

@@ -45,7 +45,7 @@ def test_importing_changes_nothing(scratch):
         import jitperf
         assert state() == before and not jitperf.is_active()
     """)
-    assert list(scratch.dump_root.iterdir()) == []
+    assert list(scratch.root.glob("jitted-*")) == []
 
 
 def test_only_functions_that_run_while_active_are_logged_and_only_once(scratch):

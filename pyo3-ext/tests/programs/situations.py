@@ -1,10 +1,10 @@
-"""Runs the chain wl_outer > wl_middle > wl_inner > wl_leaf in the situation that argv[1] names."""
+"""Runs the chain wl_outer > wl_middle > wl_inner > wl_leaf in the situation that argv[1] names.
 
-import multiprocessing
+It imports late, because stock perf writes a file for each function that has run.
+"""
+
 import os
-import signal
 import sys
-import threading
 import time
 
 
@@ -41,7 +41,7 @@ if __name__ == "__main__":
         os._exit(0)
     elif situation == "kill":
         wl_outer()
-        os.kill(os.getpid(), signal.SIGTERM)
+        os.kill(os.getpid(), 15)  # SIGTERM
     elif situation == "deep":
         wl_outer(depth=40)
     elif situation == "forked-child":
@@ -56,7 +56,11 @@ if __name__ == "__main__":
         os.wait()
         wl_outer()
     elif situation == "thread":
+        import threading
+
         threading.Thread(target=wl_outer).start()
     else:
+        import multiprocessing
+
         with multiprocessing.get_context(situation).Pool(1) as pool:
             pool.apply(wl_outer)
