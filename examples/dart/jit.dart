@@ -37,7 +37,7 @@ Pointer<Uint8> install(Uint8List code) {
 
 @pragma('vm:never-inline')
 void spin(void Function(int) generated) {
-  for (final watch = Stopwatch()..start(); watch.elapsedMilliseconds < 1000;) {
+  for (var round = 0; round < 1500; round++) {
     generated(1000000);
   }
 }

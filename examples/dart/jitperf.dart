@@ -37,7 +37,9 @@ final _free = _process.lookupFunction<Void Function(Pointer), void Function(Poin
 
 /// Null unless `libjitperf_preload.so` is preloaded.
 final _log = _process.providesSymbol('jitperf_log')
-    ? _process.lookupFunction<Int Function(Pointer<_Function>), int Function(Pointer<_Function>)>('jitperf_log')
+    ? _process.lookupFunction<Int Function(Pointer<_Function>), int Function(Pointer<_Function>)>(
+        'jitperf_log',
+      )
     : null;
 
 /// Logs code that is final and has not yet run. Gives 0, or a negative `errno`.

@@ -1,0 +1,182 @@
+//! Unmodified runtimes, under real perf.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::process::{Child, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, tool};
+
+use crate::{dumps, include_flag, library, preloaded, throws};
+
+const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
+const DART: &str = "dart-sdk/bin/dart";
+const DART_MAP: &str = "--generate-perf-events-symbols";
+
+/// Records a command, deletes its perf map, injects, and gives the stacks that perf then shows.
+fn profile(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) -> Vec<Sample> {
+    let mut record = Perf::DEBIAN.record(scratch, "-k 1 -F 499 --call-graph dwarf,16384");
+    record.arg("env").arg(format!("LD_PRELOAD={}", library().display())).args(command).succeed();
+    dumps::take_perf_maps(scratch);
+    scratch.jitperf(&["inject", "-i", "perf.data", "-o", "jit.data"]).succeed();
+    Perf::LIBDW.samples(scratch, "jit.data")
+}
+
+/// As [`Score::chain`], but the runtime's start may take most of the samples.
+fn require_chain(samples: &[Sample], chain: &[&str], percent: f64) {
+    let in_leaf = samples.iter().filter(|sample| sample.has(chain[0]));
+    Score::of(in_leaf, |sample| sample.has_chain(chain)).require(percent, chain);
+    // A leaf without a name would escape that count. Stripped native code has none either, but has callers.
+    Score::of(samples, |sample| sample.frames.iter().any(|frame| frame != "[unknown]"))
+        .require(percent, "named");
+    let callees =
+        samples.iter().filter(|sample| sample.frames.get(1).is_some_and(|it| it.contains(chain[1])));
+    let unnamed = callees.filter(|sample| sample.frames[0] == "[unknown]").count();
+    assert!(unnamed * 100 <= samples.len(), "{unnamed} callees of {} have no name", chain[1]);
+}
+
+fn lines_of(scratch: &Scratch, name: &str) -> Vec<String> {
+    dumps::functions(scratch).into_iter().filter(|it| it.name == name).flat_map(|it| it.lines).collect()
+}
+
+/// A process that is killed when its test ends.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ended = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !is_so() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+fn the_c_example_links_nothing() {
+    for flags in [["-fPIE", "-pie"], ["-fno-pie", "-no-pie"]] {
+        let scratch = Scratch::new();
+        let vm = scratch.compile("examples/c/vm.c", &[&include_flag(), flags[0], flags[1]]);
+        scratch.command(&vm).arg("0.01").succeed();
+        assert!(dumps::paths(&scratch).is_empty());
+        Score::chain(&profile(&scratch, &[&vm, &"0.3"]), &[&CHAIN[..], &["main"]].concat())
+            .require(99.0, flags);
+    }
+}
+
+#[test]
+fn code_with_rules_and_no_name_unwinds() {
+    let scratch = Scratch::new();
+    let program = throws(&scratch, &[]);
+    let samples = profile(&scratch, &[&program]);
+    Score::chain(&samples, &["spin", "jit_0x10000000", "through_jit", "main"]).require(99.0, "C++");
+}
+
+#[test]
+fn dart() {
+    let workload = project("tests/workloads/chain.dart");
+    require_chain(&profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &workload, &"30000"]), &CHAIN, 99.0);
+}
+
+#[test]
+fn the_dart_example_logs_its_own_code() {
+    let samples = profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &project("examples/dart/jit.dart")]);
+    require_chain(&samples, &["generated::countdown", "_spin", "_main"], 99.0);
+}
+
+#[test]
+fn a_killed_dart_keeps_every_name_of_its_map() {
+    let scratch = Scratch::new();
+    let mut dart = preloaded(&scratch, tool(DART));
+    let dart = dart.arg(DART_MAP).arg(project("tests/workloads/chain.dart")).arg("100000000").spawn();
+    let dart = Running(dart.unwrap());
+    let map = format!("/tmp/perf-{}.map", dart.0.id());
+    wait_until("Dart is writing", || {
+        !dumps::paths(&scratch).is_empty() && std::fs::metadata(&map).is_ok_and(|map| map.len() > 100_000)
+    });
+    drop(dart);
+    let logged: HashSet<_> = dumps::functions(&scratch)
+        .iter()
+        .map(|function| format!("{:x} {:x} {}", function.address, function.code.len(), function.name))
+        .collect();
+    let map = dumps::take_perf_maps(&scratch);
+    let whole_lines = &map[..map.rfind('\n').unwrap()];
+    let lost: Vec<_> = whole_lines.lines().filter(|line| !logged.contains(*line)).take(5).collect();
+    assert_eq!(lost, [""; 0]);
+}
+
+#[test]
+fn node() {
+    // V8 gives interpreted functions no frames of their own names, unless it is asked to.
+    let (map, frames) = ("--perf-basic-prof", "--interpreted-frames-native-stack");
+    let workload = project("tests/workloads/chain.js");
+    let samples =
+        profile(&Scratch::new(), &[&"node", &map, &frames, &"--no-turbo-inlining", &workload, &"0.7"]);
+    require_chain(&samples, &CHAIN, 99.0);
+}
+
+#[test]
+fn cpython_3_12() {
+    let python = tool("python-3.12/bin/python");
+    let samples =
+        profile(&Scratch::new(), &[&python, &"-Xperf", &project("tests/workloads/chain.py"), &"0.5"]);
+    require_chain(&samples, &CHAIN, 99.0);
+}
+
+#[test]
+fn lli_with_each_of_its_linkers() {
+    for engine in ["-jit-kind=orc", "-jit-kind=mcjit", "-jit-linker=jitlink"] {
+        let scratch = Scratch::new();
+        let samples = profile(&scratch, &[&"lli", &engine, &project("tests/programs/shim/chain.ll")]);
+        Score::chain(&samples, &[&CHAIN[..], &["main", "_start"]].concat()).require(99.0, engine);
+        assert!(lines_of(&scratch, "wl_leaf").contains(&"/src/chain.toy:12".into()), "{engine}");
+    }
+}
+
+#[test]
+fn numba_whose_descriptor_is_hidden() {
+    let (python, workload) = (tool("python-dev/bin/python"), project("tests/programs/shim/chain_numba.py"));
+    require_chain(&profile(&Scratch::new(), &[&python, &workload]), &CHAIN, 99.0);
+}
+
+fn compile_java(scratch: &Scratch) {
+    scratch.command("javac").args(["-d", "."]).arg(project("tests/workloads/Chain.java")).succeed();
+}
+
+#[test]
+fn java_without_frame_pointers() {
+    let scratch = Scratch::new();
+    compile_java(&scratch);
+    let agent = format!("JAVA_TOOL_OPTIONS=-agentpath:{}", library().display());
+    // The interpreter's frames have no names of methods, so the chain is compiled early.
+    let early = "-XX:CompileCommand=CompileThresholdScaling,Chain::wl_*,0.01";
+    let samples = profile(&scratch, &[&agent, &"java", &"-XX:-Inline", &"-Xbatch", &early, &"Chain", &"1.5"]);
+    require_chain(&samples, &CHAIN, 95.0);
+    require_chain(&samples, &["wl_leaf", "JavaMain"], 95.0);
+    assert!(lines_of(&scratch, "Chain.wl_leaf(int)").contains(&"Chain.java:7".into()));
+}
+
+#[test]
+fn a_running_jvm_tells_of_its_earlier_code() {
+    let scratch = Scratch::new();
+    compile_java(&scratch);
+    let mut java = scratch.command("java");
+    java.args(["-XX:-Inline", "-Xlog:jit+compilation=debug:compiled", "Chain", "300"]).stdout(Stdio::null());
+    let java = Running(java.spawn().unwrap());
+    wait_until("the chain is compiled", || {
+        std::fs::read_to_string(scratch.path("compiled")).is_ok_and(|log| log.matches("::wl_").count() >= 8)
+    });
+    let pid = java.0.id().to_string();
+    scratch.command("jcmd").args([&pid, "JVMTI.agent_load"]).arg(library()).succeed();
+    drop(java);
+    let _left_by_the_kill = std::fs::remove_file(format!("/tmp/.java_pid{pid}"));
+    let names = dumps::names(&scratch);
+    for name in ["Interpreter", "Chain.wl_leaf(int)"] {
+        assert!(names.iter().any(|logged| logged == name), "{name} is not among {} names", names.len());
+    }
+}
