@@ -31,3 +31,7 @@ pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
 pub use settings::{Backend, Settings};
 pub use sys::read_memory;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

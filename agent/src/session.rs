@@ -79,7 +79,7 @@ impl Session {
         Locked { session: self, state, settings, lineage, tid }
     }
 
-    /// Cuts the zeros off the dump's end; later records are appended by system calls.
+    /// Cuts the zeros off the dump's end.
     ///
     /// At exit the lock's holder may be suspended for good, so this gives up before long. Zeros do no harm.
     pub(crate) fn trim(&self) {
@@ -95,7 +95,7 @@ impl Session {
                     continue;
                 }
             };
-            return state.dump.as_mut().map_or((), Dump::unmap);
+            return state.dump.as_mut().map_or((), Dump::trim);
         }
     }
 }

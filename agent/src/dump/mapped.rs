@@ -45,6 +45,11 @@ impl Mapped {
         end <= self.ready && self.window.as_mut().is_some_and(|window| window.commit(start, parts))
     }
 
+    /// The file is about to be cut to this size.
+    pub(super) fn forget_room(&mut self, file_size: u64) {
+        (self.ready, self.backed, self.allocated) = (0, file_size, file_size);
+    }
+
     /// Makes room for `group`, and for some more, but not past `max_size`.
     pub(super) fn prepare(
         &mut self,

@@ -78,7 +78,7 @@ impl Dump {
     fn append_slowly(&mut self, end: u64, parts: Parts<'_>) -> Result<(), Error> {
         let _no_cancel = sys::NoCancel::new();
         if end > self.max_size {
-            self.unmap();
+            self.trim();
             return Err(Error::SizeCap(self.max_size));
         }
         if let Some(mapped) = &mut self.mapped
@@ -88,13 +88,15 @@ impl Dump {
             return Ok(());
         }
         // Whatever stops the mapping from growing, writes may still work. If not, they fail at the true end.
-        self.unmap();
+        self.trim();
+        self.mapped = None;
         self.file.append(self.length, parts)
     }
 
-    /// Gives up the mapping, and the zeros that were allocated for it.
-    pub(crate) fn unmap(&mut self) {
-        if self.mapped.take().is_some() {
+    /// Cuts off the zeros that wait for more records. If more do come, so do new zeros.
+    pub(crate) fn trim(&mut self) {
+        if let Some(mapped) = &mut self.mapped {
+            mapped.forget_room(self.length);
             self.file.cut(self.length);
         }
     }

@@ -26,31 +26,20 @@ pub(crate) struct Shadow {
     pub(crate) size: u64,
 }
 
-/// Appends an `.eh_frame_hdr` to the `.eh_frame` in `tables`, and finds a place for the shadow map. When the
-/// reserve has none, `tables` is left as it was.
+/// Finds a place for the shadow map of the code at `address`, whose tables end `extent` bytes from its start.
 #[inline]
-pub(crate) fn shadow_tables(
-    reserve: &Reserve,
-    tables: &mut Vec<u8>,
-    address: u64,
-    size: u32,
-    program: &[u8],
-) -> Option<Shadow> {
-    let eh_frame_size = tables.len();
-    absolute_header(tables, address, size, program);
+pub(crate) fn shadow(reserve: &Reserve, address: u64, extent: u64) -> Option<Shadow> {
     // libunwind reads whole words, so it may go a little past the tables.
-    let size = u64::from(size).next_multiple_of(8) + tables.len() as u64 + 8;
-    let shadow = reserve.take(size, address).map(|address| Shadow { address, size });
-    if shadow.is_none() {
-        tables.truncate(eh_frame_size);
-    }
-    shadow
+    let size = extent + 8;
+    reserve.take(size, address).map(|address| Shadow { address, size })
 }
 
+/// Appends an `.eh_frame_hdr` to the `.eh_frame` in `tables`. [`set_address`] completes it.
+///
 /// Seen through the shadow map, relative pointers lead to the shadow and not to the code. So the header has
 /// one entry that matches every address, and leads to an FDE of its own with the code's absolute address.
 #[inline]
-fn absolute_header(tables: &mut Vec<u8>, address: u64, size: u32, program: &[u8]) {
+pub(crate) fn write_absolute_header(tables: &mut Vec<u8>, size: u32, program: &[u8]) {
     /// Version 1; a relative pointer to `.eh_frame`; a 32-bit count; entries relative to the header.
     const ENCODINGS: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
     const AFTER_ENTRY: usize = (TABLE_AT + ENTRY_SIZE).next_multiple_of(8);
@@ -64,7 +53,7 @@ fn absolute_header(tables: &mut Vec<u8>, address: u64, size: u32, program: &[u8]
     let section_at = if fits_between { AFTER_ENTRY } else { AFTER_SKEWED };
     tables.resize(start + section_at, 0);
     let mut section = Writer::new(tables, CPU, section_at as u64, Pointers::Absolute, false);
-    let fde_at = section.fde(address, size, program) as i32;
+    let fde_at = section.fde(0, size, program) as i32;
     section.finish();
     tables.resize(tables.len().max(start + SKEWED_AT + ENTRY_SIZE), 0);
 
@@ -77,6 +66,16 @@ fn absolute_header(tables: &mut Vec<u8>, address: u64, size: u32, program: &[u8]
     put(4, -(start as i32 + 4), 1);
     put(TABLE_AT, i32::MIN, fde_at);
     put(SKEWED_AT, i32::MIN, fde_at - OLD_PERF_SKEW as i32);
+}
+
+/// Fills in the code's address, in a header from [`write_absolute_header`].
+#[inline]
+pub(crate) fn set_address(header: &mut [u8], address: u64) {
+    /// An FDE starts with its length and its CIE's place.
+    const ADDRESS_IN_FDE: usize = 8;
+    let fde_at = u32::from_le_bytes(std::array::from_fn(|index| header[TABLE_AT + 4 + index])) as usize;
+    let word = (address as usize).to_le_bytes();
+    header[fde_at + ADDRESS_IN_FDE..][..word.len()].copy_from_slice(&word);
 }
 
 /// perf ends a line table at its last row, which then covers nothing. One more row, at the end of the code,

@@ -27,7 +27,7 @@ impl Window {
     }
 
     pub(crate) fn pages(&self, range: Range<u64>) -> Pages {
-        let (offset, length) = (range.start - self.start, range.end - range.start);
+        let (offset, length) = (range.start - self.start, range.end.saturating_sub(range.start));
         Pages { map: Arc::clone(&self.map), offset: offset as usize, length: length as usize }
     }
 

@@ -31,10 +31,13 @@ static inline void plain(void) {
 
 static void described(void) {
     static const jitperf_line lines[] = {{0, 1}, {12, 2}, {40, 3}};
+    /* The agent reuses its tables when a function is like the last, so none is. */
+    static uint32_t frame = 32;
+    frame ^= 16;
     jitperf_step steps[] = {
         {1, JITPERF_STEP_PUSH, JITPERF_X86_64_RBX},
-        {5, JITPERF_STEP_ALLOC, 0, 32},
-        {size - 2, JITPERF_STEP_FREE, 0, 32},
+        {5, JITPERF_STEP_ALLOC, 0, frame},
+        {size - 2, JITPERF_STEP_FREE, 0, frame},
         {size - 1, JITPERF_STEP_POP, JITPERF_X86_64_RBX},
     };
     jitperf_function f = {

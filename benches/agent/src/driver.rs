@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
@@ -25,8 +26,13 @@ pub(crate) fn run(writer: &str, measure: &str, loads: u32, size: u32, threads: u
         }
         "described" => {
             let agent = Agent::global()?;
-            let steps = [(1, Push(RBX)), (5, Alloc(32)), (size - 2, Free(32)), (size - 1, Pop(RBX))];
+            let frame = AtomicU32::new(32);
             workload.run(|code| {
+                // The agent reuses its tables when a function is like the last, so none is.
+                let bytes = frame.load(Relaxed) ^ 16;
+                frame.store(bytes, Relaxed);
+                let steps =
+                    [(1, Push(RBX)), (5, Alloc(bytes)), (size - 2, Free(bytes)), (size - 1, Pop(RBX))];
                 let function = Function::new(black_box(NAME), code).unwind(Unwind::Steps(&steps));
                 agent.log(function.lines("module.src", &[(0, 1), (12, 2), (40, 3)])).is_ok()
             })
