@@ -1,0 +1,189 @@
+//! The agent's dumps through tools that are not ours: `perf inject --jit` in five builds, and samply.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, tool};
+
+const DWARF: &str = "-k 1 --call-graph dwarf,8192";
+const CHAIN: [&str; 14] =
+    ["f11", "f10", "f9", "f8", "f7", "f6", "f5", "f4", "f3", "f2", "f1", "f0", "run", "main"];
+
+struct Jit {
+    scratch: Scratch,
+    program: PathBuf,
+    /// perf's libdw unwinder needs the dump's path to start with `/tmp/jitted-`.
+    dumps: tempfile::TempDir,
+}
+
+impl Jit {
+    fn new(flags: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let (include, library) = (project("capi/include"), built("libjitperf.so"));
+        let linking = ["-I", include.to_str().unwrap(), "-DJITPERF_LINK", library.to_str().unwrap()];
+        let program = scratch.compile("tests/programs/packed_jit.c", &[&linking, flags].concat());
+        Self {
+            scratch,
+            program,
+            dumps: tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap(),
+        }
+    }
+
+    fn record(&self, options: &str, arguments: &str) -> Command {
+        let mut command = Perf::DEBIAN.record(&self.scratch, options);
+        command.arg(&self.program).args(arguments.split_whitespace()).env("JITPERF_DIR", self.dumps.path());
+        command
+    }
+
+    /// The samples after this perf's own inject.
+    fn samples(&self, perf: Perf) -> Vec<Sample> {
+        // Each build makes its own kind of ELF file, and the cache would serve the last one's.
+        let _ = fs::remove_dir_all(self.scratch.path(".debug"));
+        let _ = fs::remove_file(self.scratch.path("jit.data"));
+        perf.command(&self.scratch).args(["inject", "--jit", "-i", "perf.data", "-o", "jit.data"]).succeed();
+        perf.samples(&self.scratch, "jit.data")
+    }
+
+    #[track_caller]
+    fn require_whole_stacks(&self, perfs: &[Perf], case: &str) {
+        for &perf in perfs {
+            exact(&self.samples(perf)).require(100.0, (case, perf));
+        }
+    }
+}
+
+/// Of the samples in the leaf, those with exactly the true chain.
+#[track_caller]
+fn exact(samples: &[Sample]) -> Score {
+    let in_leaf: Vec<_> =
+        samples.iter().filter(|sample| sample.frames.first().is_some_and(|leaf| leaf == CHAIN[0])).collect();
+    assert!(
+        in_leaf.len() * 3 > samples.len(),
+        "{} of {} samples name the leaf",
+        in_leaf.len(),
+        samples.len()
+    );
+    Score::of(in_leaf, |sample| sample.frames.get(..CHAIN.len()).is_some_and(|frames| frames == CHAIN))
+}
+
+fn whole_stacks_in_each_kind_of_memory(flags: &[&str]) {
+    for arguments in ["", "heap descending long"] {
+        let jit = Jit::new(flags);
+        jit.record(DWARF, arguments).succeed();
+        jit.require_whole_stacks(&Perf::ALL, arguments);
+    }
+}
+
+#[test]
+fn packed_code_has_whole_stacks_in_a_position_independent_program() {
+    whole_stacks_in_each_kind_of_memory(&["-fPIE", "-pie"]);
+}
+
+#[test]
+fn packed_code_has_whole_stacks_in_a_program_at_a_fixed_address() {
+    whole_stacks_in_each_kind_of_memory(&["-fno-PIE", "-no-pie"]);
+}
+
+#[test]
+fn without_the_recipe_libunwind_has_only_names() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "descending").env("JITPERF_STOCK_PERF", "0").succeed();
+    assert_eq!(exact(&jit.samples(Perf::LIBUNWIND)).percent(), 0.0);
+    jit.require_whole_stacks(&[Perf::LIBDW], "no recipe");
+}
+
+#[test]
+fn names_still_work_when_the_reserve_has_run_out() {
+    let jit = Jit::new(&["-fno-PIE", "-no-pie"]);
+    jit.record(DWARF, "heap bulk").succeed();
+    assert_eq!(exact(&jit.samples(Perf::LIBUNWIND)).percent(), 0.0);
+    jit.require_whole_stacks(&[Perf::LIBDW], "no reserve");
+}
+
+#[test]
+fn the_other_writers_give_whole_stacks_too() {
+    for variable in [("JITPERF_BACKEND", "writev"), ("JITPERF_THREAD", "1")] {
+        let jit = Jit::new(&[]);
+        jit.record(DWARF, "").envs([variable]).succeed();
+        jit.require_whole_stacks(&[Perf::DEBIAN], variable.0);
+    }
+}
+
+#[test]
+fn perf_converts_the_dump_once_and_finds_the_last_line() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "").succeed();
+    jit.samples(Perf::LIBUNWIND);
+    let perf = |arguments: &str| Perf::LIBUNWIND.command(&jit.scratch).args(arguments.split(' ')).succeed();
+    let maps = perf("script -i jit.data -G -F pid --show-mmap-events");
+    let loads_and_shadows = maps.lines().filter(|line| line.ends_with("-12.so")).count();
+    assert_eq!(loads_and_shadows, 2, "{maps}");
+    let lines = perf("report -i jit.data --stdio -g none --no-children --sort sym,srcline");
+    assert!(lines.contains("chain.src:211"), "{lines}");
+}
+
+#[test]
+fn code_that_is_mapped_twice_resolves_where_it_runs() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "memfd").succeed();
+    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW], "memfd");
+}
+
+#[test]
+fn moved_code_keeps_its_name() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "move").succeed();
+    jit.require_whole_stacks(&[Perf::LIBDW], "move");
+}
+
+#[test]
+fn forked_workers_inherit_names_without_a_copy_of_the_dump() {
+    let jit = Jit::new(&[]);
+    // Stock perf makes a file of each function, which is slow. `JITPERF_INHERITED=10000` makes it the long run.
+    let inherited = std::env::var("JITPERF_INHERITED").unwrap_or("300".into());
+    jit.record(DWARF, "fork").env("FUNCTIONS", inherited).succeed();
+    let dumps = fs::read_dir(jit.dumps.path())
+        .unwrap()
+        .flat_map(|entry| fs::read_dir(entry.unwrap().path()).unwrap());
+    let mut sizes: Vec<_> = dumps.map(|dump| dump.unwrap().metadata().unwrap().len()).collect();
+    sizes.sort();
+    assert!(sizes.len() == 17 && sizes[15] < 1000, "{sizes:?}");
+    for perf in [Perf::DEBIAN, Perf::LIBDW] {
+        let samples = jit.samples(perf);
+        exact(&samples).require(100.0, perf);
+        let mut workers: Vec<_> =
+            samples.iter().filter(|sample| sample.has(CHAIN[0])).map(|sample| sample.pid).collect();
+        workers.dedup();
+        assert_eq!(workers.len(), 32);
+    }
+}
+
+#[test]
+fn a_profiler_that_attaches_late_sees_earlier_functions() {
+    let jit = Jit::new(&[]);
+    let mut command = jit.scratch.command(&jit.program);
+    command.arg("wait").env("JITPERF_DIR", jit.dumps.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut process = command.spawn().unwrap();
+    BufReader::new(process.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    Perf::DEBIAN
+        .record(&jit.scratch, &format!("{DWARF} -p {}", process.id()))
+        .args(["sleep", "0.6"])
+        .succeed();
+    assert!(process.wait().unwrap().success());
+    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW], "attached");
+}
+
+#[test]
+fn samply_names_every_function() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "leaves").succeed();
+    let import = ["import", "perf.data", "--save-only", "-o", "profile.json"];
+    jit.scratch.command(tool("samply/bin/samply")).args(import).succeed();
+    // The profile holds only the names of functions that were sampled.
+    let profile = fs::read_to_string(jit.scratch.path("profile.json")).unwrap();
+    for name in &CHAIN[..12] {
+        assert!(profile.contains(&format!("\"{name}\"")), "{name} is missing");
+    }
+}
