@@ -1,0 +1,85 @@
+//! Runtimes that log no unwind info get whole stacks, through rules derived from their machine code.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, tool};
+
+const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
+const LINKS: [&str; 5] = ["link_3", "link_2", "link_1", "link_0", "drive"];
+
+const DART_FLAGS: &str = "--generate-perf-jitdump";
+const NODE_FLAGS: &str = "--perf-prof --no-turbo-inlining --interpreted-frames-native-stack";
+
+/// The stacks of a program of the project, as perf shows them after `jitperf inject`.
+fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &str) -> Vec<Sample> {
+    let scratch = Scratch::new();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf,32768 -m 4096");
+    record.arg(runtime).args(flags.split_whitespace()).arg(project(program)).arg(argument).succeed();
+    scratch.jitperf(&["inject", "-i", "perf.data", "-o", "jit.data"]).succeed();
+    Perf::DEBIAN.samples(&scratch, "jit.data")
+}
+
+/// Whether the stack ends where the kernel starts a process or a thread.
+fn reaches_root(sample: &Sample) -> bool {
+    sample.frames.last().is_some_and(|root| root == "_start" || root.contains("clone"))
+}
+
+#[track_caller]
+fn require_whole_chain(samples: &[Sample], case: &str) {
+    let in_leaf = samples.iter().filter(|sample| sample.has(CHAIN[0]));
+    Score::of(in_leaf, |sample| sample.has_chain(&CHAIN) && reaches_root(sample)).require(99.0, case);
+}
+
+/// A sample in any link must show each link from there outwards, once. A walk by frame pointers does not: it skips
+/// the caller of a function that is in its prologue or its epilogue.
+#[track_caller]
+fn require_no_skipped_frame(samples: &[Sample], case: &str) {
+    let links = |sample: &Sample| {
+        let link = |frame: &String| LINKS.iter().position(|link| frame.contains(link));
+        Vec::from_iter(sample.frames.iter().filter_map(link))
+    };
+    let in_links = || samples.iter().filter(|sample| !links(sample).is_empty());
+    Score::of(in_links(), reaches_root).require(99.0, case);
+    let has_every_link = |sample: &Sample| links(sample) == Vec::from_iter(links(sample)[0]..LINKS.len());
+    Score::of(in_links().filter(|sample| reaches_root(sample)), has_every_link).require(100.0, case);
+}
+
+#[test]
+fn dart() {
+    let dart = tool("dart-sdk/bin/dart");
+    require_whole_chain(&profile(&dart, DART_FLAGS, "tests/workloads/chain.dart", "20000"), "chain");
+    require_no_skipped_frame(
+        &profile(&dart, DART_FLAGS, "tests/programs/short_calls.dart", "2500"),
+        "short calls",
+    );
+}
+
+fn node(node: &Path, flags: &str) {
+    let flags = format!("{NODE_FLAGS} {flags}");
+    require_whole_chain(&profile(node, &flags, "tests/workloads/chain.js", "0.5"), "chain");
+    for tier in ["", "--no-opt", "--no-opt --no-sparkplug"] {
+        let samples = profile(node, &format!("{flags} {tier}"), "tests/programs/short_calls.js", "0.5");
+        require_no_skipped_frame(&samples, &format!("short calls {tier}"));
+    }
+}
+
+#[test]
+fn debians_node() {
+    node(Path::new("node"), "");
+}
+
+#[test]
+fn latest_node() {
+    node(&tool("node-latest/bin/node"), "--no-maglev-inlining");
+}
+
+#[test]
+fn wasmtime() {
+    let python = tool("wasmtime/bin/python");
+    require_whole_chain(&profile(&python, "", "tests/workloads/chain_wasm.py", "0.5"), "chain");
+    require_no_skipped_frame(
+        &profile(&python, "", "tests/programs/short_calls_wasm.py", "0.7"),
+        "short calls",
+    );
+}
