@@ -79,6 +79,30 @@ impl Session {
         Locked { session: self, state, settings, lineage, tid }
     }
 
+    /// The time is taken under the lock: samply loses names when times go backwards in a file.
+    #[inline]
+    fn stamp(&self, settings: &Settings, tid: u32) -> Stamp {
+        let time = if settings.arch_timestamp { sys::cpu_counter() } else { sys::monotonic_time() };
+        Stamp { time, pid: self.pid, tid }
+    }
+
+    #[inline]
+    fn dump<'a>(
+        &self,
+        dump: &'a mut Option<Dump>,
+        settings: &Settings,
+        stamp: Stamp,
+    ) -> Result<&'a mut Dump, Error> {
+        match dump {
+            Some(dump) => Ok(dump),
+            None => {
+                let dump = dump.insert(Dump::create(settings, stamp)?);
+                self.path.get_or_init(|| dump.path().to_owned());
+                Ok(dump)
+            }
+        }
+    }
+
     /// Cuts the zeros off the dump's end.
     ///
     /// At exit the lock's holder may be suspended for good, so this gives up before long. Zeros do no harm.
@@ -147,32 +171,6 @@ impl Locked<'_> {
         let stamp = self.session.stamp(self.settings, self.tid);
         let parts = Group::new(&mut self.state.buffers.records, stamp).moved(id, new_address);
         self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)
-    }
-}
-
-impl Session {
-    /// The time is taken under the lock: samply loses names when times go backwards in a file.
-    #[inline]
-    fn stamp(&self, settings: &Settings, tid: u32) -> Stamp {
-        let time = if settings.arch_timestamp { sys::cpu_counter() } else { sys::monotonic_time() };
-        Stamp { time, pid: self.pid, tid }
-    }
-
-    #[inline]
-    fn dump<'a>(
-        &self,
-        dump: &'a mut Option<Dump>,
-        settings: &Settings,
-        stamp: Stamp,
-    ) -> Result<&'a mut Dump, Error> {
-        match dump {
-            Some(dump) => Ok(dump),
-            None => {
-                let dump = dump.insert(Dump::create(settings, stamp)?);
-                self.path.get_or_init(|| dump.path().to_owned());
-                Ok(dump)
-            }
-        }
     }
 }
 

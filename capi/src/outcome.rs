@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 
-use jitperf_agent::Error;
+use jitperf_agent::{Error, SavedErrno};
 
 const MESSAGE_SIZE: usize = 512;
 
@@ -29,6 +29,7 @@ impl From<Error> for Failure {
 
 #[inline]
 pub(crate) fn status(call: impl FnOnce() -> Result<(), Failure>) -> c_int {
+    let _errno = SavedErrno::new();
     match panic::catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => 0,
         Ok(Err(failure)) => report(&failure),

@@ -21,7 +21,7 @@ impl DumpFile {
     /// Makes `parent/jitted-XXXXXX/jit-PID.dump` and its marker mapping, or leaves nothing behind.
     ///
     /// In a directory of its own, nobody can plant a link under the name, or truncate the file by opening
-    /// the same name for a dump of theirs.
+    /// the same name for a dump of theirs. perf's libdw unwinder needs the prefix `/tmp/jitted-`.
     pub(super) fn create(parent: &Path, pid: u32, mode: u32, header: &[u8]) -> Result<Self, Error> {
         let directory = sys::make_private_directory(&parent.join("jitted-XXXXXX"))
             .map_err(|cause| Error::io("make a directory in", parent, &cause))?;

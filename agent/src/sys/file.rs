@@ -54,7 +54,7 @@ fn check_file_size(size: u64) -> io::Result<()> {
 pub(crate) fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
     check_file_size(range.end)?;
     let (start, length) = (range.start as i64, (range.end - range.start) as i64);
-    // Not retried: tmpfs starts again after each signal, so a fast timer could keep it from ever finishing.
+    // tmpfs starts again after each signal, so with retries a fast timer could keep it from ever finishing.
     let _blocked = super::BlockedSignals::new();
     // SAFETY: the call takes no pointer.
     if unsafe { libc::fallocate64(file.as_raw_fd(), 0, start, length) } == 0 {

@@ -9,12 +9,15 @@ use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use super::{Process, is_vfork_child, process, retry, thread_id};
 use crate::Error;
 
-/// Puts `errno` back when dropped.
-pub(crate) struct SavedErrno(*mut c_int, c_int);
+/// Puts `errno` back when dropped. For jitperf's own crates; no part of the stable interface.
+#[derive(Debug)]
+pub struct SavedErrno(*mut c_int, c_int);
 
 impl SavedErrno {
+    /// Notes this thread's `errno`.
     #[inline]
-    pub(crate) fn new() -> Self {
+    #[allow(clippy::new_without_default, reason = "it is a guard")]
+    pub fn new() -> Self {
         // SAFETY: libc gives each thread a valid place.
         unsafe {
             let place = libc::__errno_location();

@@ -22,7 +22,8 @@ use std::io;
 
 pub(crate) use cpu::cpu_counter;
 pub(crate) use file::*;
-pub(crate) use guest::*;
+pub use guest::SavedErrno;
+pub(crate) use guest::{BlockedSignals, NoCancel, Visit, warn};
 pub use memory::read_memory;
 pub(crate) use memory::{read_into, reserve};
 pub(crate) use process::*;

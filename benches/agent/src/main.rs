@@ -45,7 +45,7 @@ const BURSTS: [Case; 8] = [
     Case { title: "256 B on tmpfs", directory: TMPFS, ..BURST },
     Case { title: "256 B on disk, ours with unwind info and lines", described: true, ..BURST },
     Case { title: "64 B on disk", size: 64, ..BURST },
-    Case { title: "4 KiB on disk", size: 4096, loads: 50_000, ..BURST },
+    Case { title: "4 KiB on disk, 50,000 loads", size: 4096, loads: 50_000, ..BURST },
     Case { title: "256 B on disk, two threads", threads: 2, ..BURST },
     Case { title: "256 B on disk, background thread", variables: THREAD, ..BURST },
     Case { title: "256 B on disk, writev backend", variables: &[("JITPERF_BACKEND", "writev")], ..BURST },
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
     let wanted = |table: &str| arguments.is_empty() || arguments.iter().any(|argument| argument == table);
     let drivers = Drivers::build()?;
     if wanted("cpu") {
-        println!("CPU ns for each load, in a burst:\n");
+        println!("CPU ns for each load, in a burst of 200,000:\n");
         let writers = ["rust", "c", "wasmtime", "writev", "stdio", "floor"];
         drivers.table(&BURSTS, &writers, ROUNDS, 0)?;
     }
