@@ -184,7 +184,8 @@ fn five_fdes(cpu: Cpu, encoding: u8, directive: &str) -> String {
     let (return_address, stack_pointer) = (cpu.return_address().0, cpu.stack_pointer().0);
     let mut table = format!(
         "cie: .long 2f - 1f\n1: .long 0\n.byte 1\n.asciz \"zR\"\n\
-         .byte 1, 0x7c, {return_address}, 1, {encoding}, 0x0c, {stack_pointer}, 8, 0x80 + {return_address}, 2\n2:\n"
+         .byte 1, 0x7c, {return_address}, 1, {encoding}\n\
+         .byte 0x0c, {stack_pointer}, 8, 0x80 + {return_address}, 2\n2:\n"
     );
     let base = if encoding & 0x10 == 0 { String::new() } else { format!("- {TABLE_ADDRESS} - (. - cie)") };
     for number in [3, 0, 4, 1, 2] {

@@ -84,7 +84,10 @@ impl Effect {
 
 /// Whether these are the effects of an x86 `push`.
 pub(crate) fn is_push(effects: &[Effect], sp: Reg) -> bool {
-    matches!(*effects, [.., Effect::Store { base, offset: ..0, .. }, Effect::Add { to, .. }] if base == sp && to == sp)
+    let [.., Effect::Store { base, offset: ..0, .. }, Effect::Add { to, .. }] = *effects else {
+        return false;
+    };
+    base == sp && to == sp
 }
 
 /// An offset in the code, or `None` for a place outside it.

@@ -41,8 +41,8 @@ pub struct Analysis {
 
 /// The rules for `code`, which runs at `address`.
 ///
-/// The producer's rules win. Derived rules fill their gaps, and replace them only where they go on describing a
-/// frame that the code has taken down. The code may be any bytes.
+/// The producer's rules win. Derived rules fill their gaps, and replace them only where they go on describing
+/// a frame that the code has taken down. The code may be any bytes.
 pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) -> Analysis {
     let producer = producer.filter(|rules| !rules.rows().is_empty());
     let is_usable = (1..=MAX_CODE_SIZE).contains(&code.len()) && !(producer.is_some() && is_stand_in(code));
@@ -61,7 +61,8 @@ pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) ->
     }
 }
 
-/// The stand-in pointer: CPython 3.15 logs an address in place of its trampoline, and one may decode by chance.
+/// The stand-in pointer: CPython 3.15 logs an address in place of its trampoline, and one may decode by
+/// chance.
 fn is_stand_in(code: &[u8]) -> bool {
     matches!(code, [_, _, _, _, _, _, 0, 0])
 }

@@ -31,8 +31,8 @@ fn require_whole_chain(samples: &[Sample], case: &str) {
     Score::of(in_leaf, |sample| sample.has_chain(&CHAIN) && reaches_root(sample)).require(99.0, case);
 }
 
-/// A sample in any link must show each link from there outwards, once. A walk by frame pointers does not: it skips
-/// the caller of a function that is in its prologue or its epilogue.
+/// A sample in any link must show each link from there outwards, once. A walk by frame pointers does not: it
+/// skips the caller of a function that is in its prologue or its epilogue.
 #[track_caller]
 fn require_no_skipped_frame(samples: &[Sample], case: &str) {
     let links = |sample: &Sample| {

@@ -83,8 +83,8 @@ impl<'a> Referee<'a> {
     }
 }
 
-/// Whether a table is at odds with the instructions in a way that shows without following any jump. Only tables
-/// that people wrote, for assembly language, tend to be.
+/// Whether a table is at odds with the instructions in a way that shows without following any jump. Only
+/// tables that people wrote, for assembly language, tend to be.
 pub(crate) fn is_faulty(cpu: Cpu, table: &Rules, instructions: &[Instruction], start: u64) -> bool {
     let word = i32::from(cpu.word_size());
     let depth_at = |instruction: &Instruction| depth(cpu, table.at((instruction.address - start) as u32)?);

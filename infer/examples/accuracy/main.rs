@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         }
     }
     println!(
-        "| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | False alarms | ns each |"
+        "| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | False alarms | ns |"
     );
     println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
     paths.iter().zip(&tallies).for_each(|(path, tally)| print_row(path, tally));

@@ -1,4 +1,5 @@
-//! A file's instructions according to GNU objdump, so that the measurement shares no decoder with the analysis.
+//! A file's instructions according to GNU objdump, so that the measurement shares no decoder with the
+//! analysis.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

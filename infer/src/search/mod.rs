@@ -1,8 +1,8 @@
 //! Finds the state at the start of each block, by guessing and checking.
 //!
 //! Jumps and branches are certain. Three things are not: the state in which the code is entered, whether and
-//! how a call returns, and the state in blocks that no jump names. Each such guess opens a *region*: the blocks
-//! that it reaches before any further guess. A region that contradicts the code is taken back.
+//! how a call returns, and the state in blocks that no jump names. Each such guess opens a *region*: the
+//! blocks that it reaches before any further guess. A region that contradicts the code is taken back.
 
 mod calls;
 mod evidence;
@@ -83,8 +83,8 @@ struct Search<'a> {
 struct Reach {
     evidence: Evidence,
     blocks: Vec<usize>,
-    /// The calls whose return is still to be tried. Those that return to the target of a jump come last, since
-    /// the jump is the better witness if the callee never returns.
+    /// The calls whose return is still to be tried. Those that return to the target of a jump come last,
+    /// since the jump is the better witness if the callee never returns.
     calls: BTreeSet<(bool, usize)>,
 }
 

@@ -1,4 +1,4 @@
-//! Picks a state for a block that no jump names: a case of a `switch`, an exception handler, or another entry.
+//! Picks a state for a block that no jump names: a `switch` case, an exception handler or another entry.
 
 use super::Search;
 use super::evidence::Evidence;
@@ -37,7 +37,8 @@ impl Search<'_> {
             .bodies()
             .map(|(state, is_usual)| (state, if is_usual { Origin::UsualFrame } else { Origin::OtherFrame }));
         let others = [(entry, Origin::Entry), (inside_frame, Origin::Outside)];
-        // Code that does not start as a function may be many, as HotSpot's interpreter is. Their frames differ.
+        // Code that does not start as a function may be many, as HotSpot's interpreter is. Their frames
+        // differ.
         let least = if self.visits[0].is_some() {
             Fit::Possible { tidy: false }
         } else {
@@ -72,7 +73,8 @@ impl Search<'_> {
     }
 }
 
-/// The first of those that fit best. Without proof, a `switch` goes before the body, and must be the only one.
+/// The first of those that fit best. Without proof, a `switch` goes before the body, and must be the only
+/// one.
 fn best<'a>(fitting: &[(Fit, Origin, &'a State)]) -> Option<&'a State> {
     let rank = |&&(fit, origin, _): &&(Fit, Origin, _)| {
         (fit >= Fit::Proven { tidy: false }, origin == Origin::Switch, fit)

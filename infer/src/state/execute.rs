@@ -185,7 +185,8 @@ impl State {
                 self.forget(Base::CFA);
                 self.put(sp, Value::at_cfa(0));
             }
-            // Room for more arguments. The return address is about to be copied in ways that are not followed.
+            // Room for more arguments. The return address is about to be copied in ways that are not
+            // followed.
             Value::Indexed if self.is_as_at_entry() => {
                 self.forget(Base::CFA);
                 self.start_base(Base::after(offset));

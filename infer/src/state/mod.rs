@@ -10,7 +10,7 @@ use crate::instruction::{Convention, Reg, SCRATCH};
 
 /// What a stack address counts from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Base(u32);
+struct Base(u32);
 
 impl Base {
     /// The canonical frame address.
@@ -88,7 +88,9 @@ pub(crate) struct State {
 
 impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
-        self.registers == other.registers && self.slots == other.slots && self.signed == other.signed
+        (self.signed, self.has_had_frame) == (other.signed, other.has_had_frame)
+            && self.registers == other.registers
+            && self.slots == other.slots
     }
 }
 

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use jitperf_cfi::{Cfa, Cpu, Frame, Register, Rules, Saved};
 
-/// Each line of `text` is `instruction | rule`. A line without a rule keeps that of the line before; `?` allows
-/// any rule and `none` wants none. [`describe`] shows how rules are written.
+/// Each line of `text` is `instruction | rule`. A line without a rule keeps that of the line before; `?`
+/// allows any rule and `none` wants none. [`describe`] shows how rules are written.
 pub(crate) struct Assembly {
     cpu: Cpu,
     pub(crate) code: Vec<u8>,
