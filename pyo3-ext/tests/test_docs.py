@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness import PROJECT
 
 SNIPPETS = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python.md").read_text(), re.DOTALL)

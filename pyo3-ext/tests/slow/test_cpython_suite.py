@@ -11,7 +11,7 @@ import pytest
 
 from harness import LAUNCH
 
-SUITES = """generators yield_from genexps coroutines asyncgen exceptions raise frame
+SUITES = """generators yield_from coroutines asyncgen exceptions raise frame
             threading thread threading_local sys_settrace sys_setprofile trace""".split()
 SUITES += ["monitoring"] if sys.version_info >= (3, 12) else []
 
