@@ -8,10 +8,10 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use jitperf_agent::Agent;
 use pyo3::exceptions::PyRuntimeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::PyString;
-use pyo3::{ffi, intern};
 
 use super::arena::Trampoline;
 use super::pool::{Label, Lease, Pool};
@@ -49,18 +49,22 @@ impl Binding {
 /// Hands out trampolines. There is one for the process.
 pub(super) struct Binder {
     extra_index: ffi::Py_ssize_t,
+    /// Of a code object's name, file and line. `intern!` would let other threads run in mid-call.
+    attributes: [Py<PyString>; 3],
     pub(super) too_deep: Trampoline,
     unlogged: Trampoline,
 }
 
 impl Binder {
-    pub(super) fn new(_: Python<'_>) -> PyResult<Self> {
+    pub(super) fn new(py: Python<'_>) -> PyResult<Self> {
+        let attributes = [cpython::NAME_ATTRIBUTE, "co_filename", "co_firstlineno"]
+            .map(|name| PyString::intern(py, name).unbind());
         let (_, too_deep) = pool().lease(&TOO_DEEP)?;
         let (_, unlogged) = pool().lease(&UNLOGGED)?;
         // SAFETY: the token shows that the thread is attached.
         match unsafe { ffi::PyUnstable_Eval_RequestCodeExtraIndex(unbind) } {
             ..0 => Err(PyRuntimeError::new_err("other tools have taken every co_extra slot of code objects")),
-            extra_index => Ok(Self { extra_index, too_deep, unlogged }),
+            extra_index => Ok(Self { extra_index, attributes, too_deep, unlogged }),
         }
     }
 
@@ -80,14 +84,13 @@ impl Binder {
         let mut extra = std::ptr::null_mut();
         // SAFETY: it is a code object, and the index is ours.
         unsafe { ffi::PyUnstable_Code_GetExtra(code.as_ptr(), self.extra_index, &mut extra) };
-        Binding::unpack(extra).map(|binding| pool().trampoline(binding.lease))
+        Binding::unpack(extra).and_then(|binding| pool().trampoline(binding.lease))
     }
 
     fn bind(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
-        let py = code.py();
-        let name = code.getattr(intern!(py, cpython::NAME_ATTRIBUTE)).ok()?.cast_into().ok()?;
-        let file = code.getattr(intern!(py, "co_filename")).ok()?.cast_into().ok()?;
-        let line = code.getattr(intern!(py, "co_firstlineno")).ok()?.extract().unwrap_or(0);
+        let [name, file, line] = self.attributes.each_ref().map(|attribute| code.getattr(attribute).ok());
+        let (name, file) = (name?.cast_into().ok()?, file?.cast_into().ok()?);
+        let line = line?.extract().unwrap_or(0);
         let label = Label { name: &text(&name), file: &text(&file), line };
         let lease = Agent::global().is_ok_and(Agent::is_enabled).then(|| pool().lease(&label));
         let (lease, trampoline) = lease.and_then(Result::ok).or_else(|| pool().lease(&UNLOGGED).ok())?;

@@ -1,8 +1,8 @@
 //! Which trampoline stands for which function.
 //!
-//! Code objects with the same name, file and line share one, so code that is compiled over and over costs
-//! neither memory nor records. Profilers cope badly with an address that changes its name, so a trampoline
-//! without users is renamed only when [`IDLE_KEPT`] others have fallen idle after it.
+//! Code objects with the same name, file and line usually share one, so code that is compiled over and over
+//! costs neither memory nor records. Profilers cope badly with an address that changes its name, so a
+//! trampoline without users is renamed only when [`IDLE_KEPT`] others have fallen idle after it.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -65,16 +65,17 @@ impl Pool {
             index = self.add(key, label)?;
             self.recent[place] = (high_half, index);
         }
-        self.slots[index as usize].users += 1;
-        Ok((Lease(index), self.trampoline(Lease(index))))
+        let slot = &mut self.slots[index as usize];
+        slot.users += 1;
+        Ok((Lease(index), slot.trampoline))
     }
 
-    pub(super) fn trampoline(&self, lease: Lease) -> Trampoline {
-        self.slots[lease.0 as usize].trampoline
+    pub(super) fn trampoline(&self, lease: Lease) -> Option<Trampoline> {
+        Some(self.slots.get(lease.0 as usize)?.trampoline)
     }
 
     pub(super) fn release(&mut self, lease: Lease) {
-        let slot = &mut self.slots[lease.0 as usize];
+        let Some(slot) = self.slots.get_mut(lease.0 as usize) else { return };
         slot.users -= 1;
         if slot.users == 0 && !slot.queued {
             slot.queued = true;

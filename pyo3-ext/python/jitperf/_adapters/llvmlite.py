@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -21,11 +20,6 @@ def adapt(engines: ModuleType) -> None:
     check_version("llvmlite", sys.modules["llvmlite"].__version__, oldest=(0, 43), newest=(0, 50))
     for method in COMPILING_METHODS:
         wrap(engines.ExecutionEngine, method, _compile)
-
-
-def live_engines() -> list[Any]:
-    engine = sys.modules["llvmlite.binding.executionengine"].ExecutionEngine
-    return [found for found in gc.get_objects() if type(found) is engine and not found.closed]
 
 
 def _compile(original: Callable[..., object], engine: Any, *args: object, **kwargs: object) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -9,6 +10,8 @@ from typing import Any
 
 from .._warn import warn_once
 from . import check_version, llvmlite, wrap
+
+_engines: list[Any] = []
 
 
 def adapt(codegen: ModuleType) -> None:
@@ -19,7 +22,7 @@ def adapt(codegen: ModuleType) -> None:
         wrap(codegen.JitEngine, method, _compile)
     wrap(codegen.JITCodeLibrary, "add_ir_module", _add_unwind_tables)
     if not getattr(codegen.__spec__, "_initializing", False):
-        _log_earlier_code()
+        _log_earlier_code(codegen)
 
 
 def _compile(original: Callable[..., object], proxy: Any, *args: object, **kwargs: object) -> object:
@@ -41,9 +44,11 @@ def _add_unwind_tables(original: Callable[..., object], library: object, ir_modu
     return original(library, ir_module)
 
 
-def _log_earlier_code() -> None:
+def _log_earlier_code(codegen: ModuleType) -> None:
     """Numba keeps the object file of each function that it has compiled, in case it is to be cached."""
-    for engine in llvmlite.live_engines():
+    if not _engines:  # The search is slow, and an engine lasts as long as the process.
+        _engines.extend(found._ee for found in gc.get_objects() if type(found) is codegen.JitEngine)
+    for engine in _engines:
         for module in list(engine._modules):
             try:
                 image = module._CPUCodeLibrary__library._compiled_object
