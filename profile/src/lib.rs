@@ -54,6 +54,7 @@ pub use export::export_elf;
 pub use inject::{inject, keep_previous};
 pub use listing::list_dump;
 pub use model::{Frame, FrameKind, Profile, Sample, Thread};
+pub use native::preload_kernel_symbols;
 pub use options::Options;
 pub use summary::{Finding, Summary};
 pub use text::printable;

@@ -30,6 +30,8 @@ pub fn clean(places: &[PathBuf], dry_run: bool, out: &mut dyn Write, messages: &
     // A forked child still needs its parent's dump, and a process in a container has another id there.
     let mapped = mapped_dumps();
     found.retain(|path| files(path).iter().all(|(owner, file)| !mapped.contains(&(*owner, file.ino()))));
+    let in_use = recorder_directories_in_use();
+    found.retain(|path| !path.file_name().is_some_and(|name| in_use.contains(name)));
 
     let mut progress = Progress(messages);
     let (mut count, mut total) = (0, 0);
@@ -80,6 +82,12 @@ fn mapped_dumps() -> BTreeSet<(Option<u32>, u64)> {
     let mappings = procfs::processes().into_iter().flat_map(|pid| procfs::mappings(pid).unwrap_or_default());
     let dumps = mappings.map(|map| (dump_owner(ffi::OsStr::from_bytes(&map.path).as_ref()), map.inode));
     dumps.filter(|(owner, _)| owner.is_some()).collect()
+}
+
+/// The names of the directories that running processes have from a recorder.
+fn recorder_directories_in_use() -> BTreeSet<ffi::OsString> {
+    let paths = procfs::processes().into_iter().filter_map(|pid| procfs::variable(pid, "JITPERF_DIR"));
+    paths.filter_map(|path| Some(Path::new(ffi::OsStr::from_bytes(&path)).file_name()?.to_owned())).collect()
 }
 
 /// Each file below `directory`, with the process id in its name if it is a dump. Links are not followed.

@@ -66,7 +66,7 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
     }
     let reported = finish::report(options, progress);
     if let Some(setup) = setup {
-        setup.remove(&processes);
+        setup.remove(&processes, progress);
     }
     reported.map(|()| status)
 }

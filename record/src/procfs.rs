@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
+use std::time::{Duration, Instant};
 
 pub(crate) fn kernel_setting(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
@@ -47,6 +48,25 @@ pub(crate) fn process_of(tid: u32) -> Option<u32> {
 pub(crate) fn is_running(pid: u32) -> bool {
     let runs = |&tid: &u32| status(tid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']));
     threads(pid).is_ok_and(|threads| threads.iter().any(runs))
+}
+
+/// Waits for processes that are not our children, and leaves in the list those that outlast `limit`.
+pub(crate) fn wait_for_end(processes: &mut Vec<u32>, limit: Duration) {
+    let start = Instant::now();
+    loop {
+        processes.retain(|&pid| is_running(pid));
+        if processes.is_empty() || start.elapsed() >= limit {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The value of a variable when the process started.
+pub(crate) fn variable(pid: u32, name: &str) -> Option<Vec<u8>> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let mut entries = environment.split(|&byte| byte == 0);
+    entries.find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
 }
 
 fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {

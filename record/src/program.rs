@@ -40,13 +40,14 @@ impl Program {
         if let Some(status) = self.wait(if interrupted { GRACE } else { Duration::ZERO }, signals) {
             return status;
         }
-        let pid = self.0.id();
-        for member in procfs::family(&[pid]).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+        let mut family = Vec::from_iter(procfs::family(&[self.0.id()]));
+        for member in family.iter().filter_map(|&pid| Pid::from_raw(pid as i32)) {
             let _ = kill_process(member, Signal::TERM);
         }
         let status = self.wait(PATIENCE, signals);
-        if status.is_none() {
-            progress.warn(format_args!("the program, process {pid}, is still running after SIGTERM"));
+        procfs::wait_for_end(&mut family, if status.is_some() { GRACE } else { Duration::ZERO });
+        if let Some(pid) = family.first() {
+            progress.warn(format_args!("process {pid} is still running after SIGTERM"));
         }
         status.filter(|&status| i32::from(status) != SIGNALLED + libc::SIGTERM).unwrap_or(0)
     }

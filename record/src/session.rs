@@ -58,6 +58,10 @@ impl<'a> Session<'a> {
         let request = &self.sampler.request;
         progress.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
         let mut program = command.map(|command| Program::start(command, signals)).transpose()?;
+        if request.kernel {
+            // The flame graph will need them, and this way nobody waits.
+            let _ = std::thread::Builder::new().spawn(jitperf_profile::preload_kernel_symbols);
+        }
         let ending = self.sample(program.as_mut(), signals, progress)?;
         Ok(program.map_or(0, |mut program| program.end(ending == Ending::Interrupted, signals, progress)))
     }

@@ -1,9 +1,9 @@
 //! `jitperf record` switches real runtimes on, with no flag from the user and no privilege.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, tool};
 
@@ -156,5 +156,54 @@ fn with_no_setup_the_program_starts_as_it_would_alone() {
         let [recorded, _] = run(record(&scratch, &["--no-setup"]).args(&words));
         let mut alone = scratch.command("setpriv");
         assert_eq!(recorded, alone.args(&words).succeed());
+    }
+}
+
+#[test]
+fn a_descendant_that_outlives_the_recording_can_still_start_node() {
+    let scratch = Scratch::new();
+    scratch.command("mkfifo").args(["go", "result"]).succeed();
+    let daemon = "(read line <go; exec node -p 6*7 >result) >/dev/null 2>&1 &";
+    let [_, messages] = run(record(&scratch, &[]).args(["sh", "-c", daemon]));
+    let cleaned = scratch.jitperf(&["clean", "."]).succeed();
+    fs::write(scratch.path("go"), "\n").unwrap();
+    assert_eq!(fs::read_to_string(scratch.path("result")).unwrap(), "42\n");
+    assert!(messages.contains("is still running") && cleaned.is_empty(), "{messages}{cleaned}");
+}
+
+#[test]
+fn node_keeps_its_output_clean_in_a_read_only_directory() {
+    let scratch = Scratch::new();
+    let mut command = record(&scratch, &["-o", scratch.path("perf.data").to_str().unwrap()]);
+    let [output, _] = run(command.args(["node", "-p", "6*7"]).current_dir("/proc"));
+    assert_eq!(output, "42\n");
+}
+
+/// Runs the pages' shell lines, apart from those that build, need a process id, or clean this machine.
+#[test]
+fn the_manuals_commands_work() {
+    let scratch = Scratch::new();
+    for (name, text) in [("app.py", ""), ("app.js", ""), ("app.dart", "main() {}")] {
+        fs::write(scratch.path(name), text).unwrap();
+    }
+    fs::write(scratch.path("App.java"), "class App { public static void main(String[] a) {} }").unwrap();
+    scratch.command("sh").args(["-c", "javac App.java && jar cfe app.jar App App.class"]).succeed();
+    let release = built("jitperf").parent().unwrap().to_owned();
+    let folders = [release.clone(), tool("python-3.13/bin"), tool("dart-sdk/bin")];
+    let path =
+        env::join_paths(folders.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
+    fs::create_dir(scratch.path("target")).unwrap();
+    std::os::unix::fs::symlink(release, scratch.path("target/release")).unwrap();
+
+    for page in ["examples/README.md", "docs/recording.md", "docs/runtimes.md"] {
+        let text = fs::read_to_string(project(page)).unwrap();
+        let lines =
+            text.split("```sh\n").skip(1).flat_map(|rest| rest.lines().take_while(|line| *line != "```"));
+        let skipped = |line: &str| ["cargo ", "PID", "-p 1234"].iter().any(|word| line.contains(word));
+        let lines: Vec<_> = lines.filter(|line| !skipped(line) && *line != "jitperf clean").collect();
+        assert!(lines.len() >= 5, "{page}");
+        for line in lines {
+            scratch.command("sh").args(["-c", line]).env("PATH", &path).succeed();
+        }
     }
 }

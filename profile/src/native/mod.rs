@@ -10,5 +10,6 @@ mod vdso;
 
 pub(crate) use binary::Binary;
 pub(crate) use find::{Binaries, build_id_path};
+pub use kernel::preload_kernel_symbols;
 pub(crate) use kernel::{KALLSYMS, KernelSymbols};
 pub(crate) use symbols::demangle;

@@ -5,10 +5,11 @@ mod shim;
 mod table;
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -18,6 +19,9 @@ use tempfile::TempDir;
 use self::changes::Changes;
 use self::table::Condition;
 use crate::{Options, Progress, directories, procfs};
+
+/// How long to wait for descendants that are about to follow the program.
+const LINGERING: Duration = Duration::from_millis(300);
 
 /// A private directory for helper scripts and dumps, which is removed when this is dropped.
 pub(crate) struct Setup {
@@ -43,6 +47,7 @@ impl Setup {
             Condition::Shim => shim.is_some(),
             Condition::NoShim => shim.is_none(),
             Condition::NoInlining => !options.keep_inlining,
+            Condition::ReadOnly => rustix::fs::access(".", rustix::fs::Access::WRITE_OK).is_err(),
         };
         let mut changes = Changes::new(&options.command, directory.path());
         for switch in table::SWITCHES.iter().filter(|switch| switch.when.iter().all(holds)) {
@@ -68,15 +73,25 @@ impl Setup {
     }
 
     /// Removes the directory, and the perf maps that our switches made these processes write.
-    pub(crate) fn remove(self, processes: &BTreeSet<u32>) {
+    pub(crate) fn remove(self, processes: &BTreeSet<u32>, progress: &mut Progress) {
+        let mut survivors = Vec::from_iter(processes.iter().copied());
+        procfs::wait_for_end(&mut survivors, LINGERING);
         let user = rustix::process::geteuid().as_raw();
         let is_ours =
             |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(|time| time >= self.created);
-        for &pid in processes {
+        for pid in processes.iter().filter(|pid| !survivors.contains(pid)) {
             let map = format!("/tmp/perf-{pid}.map");
-            if fs::symlink_metadata(&map).is_ok_and(is_ours) && !procfs::is_running(pid) {
+            if fs::symlink_metadata(&map).is_ok_and(is_ours) {
                 let _ = fs::remove_file(map);
             }
+        }
+        // A daemon passes our switches on, and Node does not start if a script that they name is gone.
+        if let Some(pid) = survivors.first() {
+            let directory = self.keep();
+            progress.say(format_args!(
+                "process {pid} is still running and may need {}; `jitperf clean` removes that later",
+                directory.display()
+            ));
         }
     }
 
@@ -88,7 +103,12 @@ impl Setup {
 
 /// Writes the helpers, and returns a path to the shim that needs no quoting.
 fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
-    table::HELPERS.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))?;
+    // A descendant that becomes another user must still be able to read them. Dumps have private folders.
+    fs::set_permissions(directory, Permissions::from_mode(0o711))?;
+    for (name, text) in table::HELPERS {
+        fs::write(directory.join(name), text)?;
+        fs::set_permissions(directory.join(name), Permissions::from_mode(0o644))?;
+    }
     let Some(mut shim) = shim else { return Ok(None) };
     if !directories::is_plain(&shim) {
         let link = directory.join(shim::NAME);

@@ -12,8 +12,10 @@ pub(super) struct Switch {
 pub(super) enum Condition {
     Shim,
     NoShim,
-    /// The user did not ask to keep inlining.
+    /// Whole stacks count for more than full speed: the user did not ask to keep inlining.
     NoInlining,
+    /// The working directory cannot be written to.
+    ReadOnly,
 }
 
 pub(super) enum Place {
@@ -32,8 +34,9 @@ const NODE: Place = Before("NODE_OPTIONS", " ");
 const JAVA: Place = Before("JAVA_TOOL_OPTIONS", " ");
 
 pub(super) const SWITCHES: &[Switch] = &[
-    // Sanitizers insist on being preloaded first.
     Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },
+    // AddressSanitizer would refuse to start behind a preloaded library.
+    Switch { when: &[Shim], place: Before("ASAN_OPTIONS", ":"), value: "verify_asan_link_order=0" },
     Switch { when: &[], place: Before("PYTHONPATH", ":"), value: "{helpers}" },
     Switch {
         when: &[],
@@ -41,6 +44,9 @@ pub(super) const SWITCHES: &[Switch] = &[
         value: "--perf-basic-prof --interpreted-frames-native-stack --require {helpers}/node-tidy.cjs",
     },
     Switch { when: &[NoInlining], place: NODE, value: "--require {helpers}/node-no-inlining.cjs" },
+    // If V8 cannot create its log, it writes the log to standard output.
+    Switch { when: &[ReadOnly], place: Argument("node"), value: "--no-logfile-per-isolate" },
+    Switch { when: &[ReadOnly], place: Argument("node"), value: "--logfile={helpers}/v8.log" },
     Switch { when: &[], place: Argument("dart"), value: "--generate-perf-events-symbols" },
     Switch { when: &[], place: JAVA, value: "-XX:+PreserveFramePointer" },
     Switch { when: &[NoInlining], place: JAVA, value: "-XX:-Inline" },
