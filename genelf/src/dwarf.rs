@@ -27,6 +27,8 @@ pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Plac
         LineProgram::new(encoding, LineEncoding::default(), no_directory, None, file(first_line), None);
 
     let root = unit.root();
+    // Without a directory, elfutils prints relative file names after "(null)".
+    unit.get_mut(root).set(gimli::DW_AT_comp_dir, AttributeValue::String(b".".to_vec()));
     let mut entries = vec![(root, elf_string(&first_line.file), places.code_address, places.code_size)];
     for function in functions {
         let address = places.code_address + function.offset;

@@ -1,5 +1,6 @@
 //! Counts how the samples came out, and works out why some did badly.
 
+use crate::contents::Contents;
 use crate::mapped_file::Backing;
 use crate::perf_data::Sample;
 use crate::session::Session;
@@ -117,19 +118,34 @@ impl<'a> Census<'a> {
     }
 
     fn missing_files(&self) -> impl Iterator<Item = Finding> {
-        let files = self
-            .files
-            .iter()
-            .zip(&self.session.processes.files)
-            .filter(|(_, file)| file.backing != Backing::Memory);
-        files.filter_map(|(uses, file)| {
-            let remedy = match file.backing {
-                Backing::Image => "keep the recording's .jit directory beside it, or convert the original again",
-                _ => "give --symfs a directory that has the recorded version, or use `jitperf archive` where it was recorded",
-            };
-            let finding = self.about(uses.unnamed, "pass through this file, which is missing, changed or not ELF", remedy)?;
-            Some(Finding { file: file.path.clone(), ..finding })
-        })
+        let files = self.files.iter().zip(&self.session.processes.files);
+        files.filter(|(uses, file)| uses.unnamed > 0 && file.backing != Backing::Memory).filter_map(
+            |(uses, file)| {
+                // Runtimes map snapshots of compiled code from files of their own formats.
+                let is_snapshot =
+                    Contents::open(&file.path).is_ok_and(|contents| !contents.starts_with(b"\x7fELF"));
+                let (state, remedy) = match file.backing {
+                    _ if is_snapshot => {
+                        ("is not ELF and whose code was not logged", "have the runtime log the code in it")
+                    }
+                    Backing::Image => (
+                        "is missing",
+                        "keep the .jit directory beside the recording, or convert the original again",
+                    ),
+                    _ => (
+                        "is missing or has changed",
+                        "give --symfs the recorded version, or use `jitperf archive` where it was recorded",
+                    ),
+                };
+                let finding =
+                    self.about(uses.unnamed, &format!("pass through this file, which {state}"), remedy)?;
+                Some(Finding {
+                    file: file.path.clone(),
+                    is_fault: finding.is_fault && !is_snapshot,
+                    ..finding
+                })
+            },
+        )
     }
 
     fn about_stacks(&self) -> impl Iterator<Item = Finding> {
@@ -140,7 +156,7 @@ impl<'a> Census<'a> {
             "none: a sample holds no more than this".to_owned()
         } else {
             let size = self.deepest_cut.clamp(copied + 1, LARGEST_COPY).next_power_of_two().min(LARGEST_COPY);
-            format!("record with `--call-graph dwarf,{size}`")
+            format!("record with `--call-graph dwarf,{size}` (jitperf record: `--stack-size {size}`)")
         };
         let cut = self.about(
             cut_short,
@@ -186,12 +202,14 @@ impl<'a> Census<'a> {
             "log code before running it",
         );
         let lost = (self.summary.lost > 0).then(|| {
-            let cause =
-                format!("the kernel dropped {} while recording", counted(self.summary.lost, "record"));
+            let cause = format!(
+                "{} lost while recording: the kernel's buffer was full",
+                counted(self.summary.lost, "record")
+            );
             Finding::fault(
                 path,
                 cause,
-                "record at a lower frequency, or with a larger buffer (`perf record -m`)",
+                "record at a lower frequency, or with a larger buffer (`ulimit -l`, and perf's `-m`)",
             )
         });
         [

@@ -58,12 +58,7 @@ pub fn check(path: &Path, options: &Options) -> Result<Checked> {
         check_dump(path)
     } else if has_extension("map") && start != MAGIC {
         let map = PerfMap::parse(path, fs::read(path).in_file(path)?);
-        let bytes = map.extents().map(|(_, size)| u64::from(size)).sum();
-        let figures = format!(
-            "{}, {} of code",
-            counted(map.function_count().into(), "function"),
-            counted(bytes, "byte")
-        );
+        let figures = counted(map.function_count().into(), "function");
         (map.findings, figures)
     } else {
         let summary = Session::open(path, options)?.walk(|_| Ok(()))?.summary;

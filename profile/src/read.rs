@@ -160,7 +160,9 @@ fn jit_frames(session: &Session, id: FunctionId, offsets: &[u64], with_lines: bo
     let lines = if with_lines { session.jit.lines(id) } else { Vec::new() };
     let frame = |&offset: &u64| {
         let line = lines[..lines.partition_point(|line| u64::from(line.offset) <= offset)].last();
-        let source = line.filter(|line| line.line != 0).map(|line| (line.file.to_string(), line.line));
+        let source = line
+            .filter(|line| line.line != 0)
+            .map(|line| (line.file.trim_start_matches("./").to_owned(), line.line));
         Frame { function: function.clone(), module: String::new(), source, kind: FrameKind::Jit }
     };
     offsets.iter().map(frame).collect()

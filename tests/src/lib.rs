@@ -4,8 +4,12 @@ mod perf;
 mod scratch;
 mod stacks;
 mod tools;
+mod toy;
+mod viewers;
 
 pub use perf::Perf;
 pub use scratch::{Run, Scratch};
 pub use stacks::{Sample, Score};
 pub use tools::{built, corpus, project, tool};
+pub use toy::Toy;
+pub use viewers::{hotspot_samples, samply_profile};

@@ -26,7 +26,8 @@ impl Perf {
     /// record is still to be added.
     pub fn record(self, scratch: &Scratch, options: &str) -> Command {
         let mut command = self.command(scratch);
-        command.args("record -N --no-bpf-event -e cpu-clock:u -F 999 -o perf.data".split(' '));
+        command
+            .args("record -N --no-bpf-event -e cpu-clock:u --user-callchains -F 999 -o perf.data".split(' '));
         command.args(options.split_whitespace()).arg("--");
         command
     }

@@ -43,6 +43,15 @@ impl Scratch {
         command
     }
 
+    /// Converts `perf.data` to `out.data`, and returns what that printed.
+    #[track_caller]
+    pub fn inject(&self, options: &[&str]) -> String {
+        let output = self.jitperf(&["inject", "-i", "perf.data", "-o", "out.data"]).args(options).finish();
+        let printed = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(output.status.success() && output.stdout.is_empty(), "inject: {}\n{printed}", output.status);
+        printed
+    }
+
     /// Compiles a C file of the project into this directory.
     pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
         let source = project(source);

@@ -120,9 +120,10 @@ impl<'a> Iterator for Records<'a> {
         let Some(entry) = self.parsed.take().or_else(|| self.record(self.offset)) else {
             return self.damage().map(Err);
         };
-        // A torn record still has a sound start. What gives it away is that no record follows it.
+        // A torn record still has a sound start. What gives it away is that no record follows it, or
+        // that an earlier one does, because the writer has repeated itself.
         self.parsed = self.record(end(&entry));
-        if self.parsed.is_none()
+        if self.parsed.is_none_or(|next| next.timestamp < entry.timestamp)
             && end(&entry) < self.zero_tail
             && let Some(inside) = self.search(self.offset + 1, end(&entry))
         {

@@ -56,3 +56,8 @@ impl Machine {
         self.native.map_or(0, |arch| arch.cpu.elf_machine())
     }
 }
+
+/// The trampolines of `python -X perf` that a frame pointer does not get through.
+pub(crate) fn cpython_trampolines(cpu: Cpu) -> &'static [&'static [u8]] {
+    if cpu == Cpu::X86_64 { &x86::CPYTHON_TRAMPOLINES } else { &[] }
+}

@@ -81,7 +81,7 @@ impl Images {
             let path = output
                 .write_image(&format!("{IMAGE_PREFIX}{}{address}.so", hex(&elf.build_id[..8])), &elf.bytes)?;
             let tables = plan.tables_address.map(|address| (address, elf.tables));
-            let path = if keep_stacks { keep_stacks::avoid_jitted_prefix(path) } else { path };
+
             Ok(Image { path, build_id: elf.build_id, code_offset: elf.code_offset, tables })
         });
         let slots = plans.iter().enumerate().flat_map(|(file, plan)| {

@@ -1,8 +1,6 @@
 //! What perf's own unwinders need in order to walk through packed JIT code.
 
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use jitperf_cfi::{Cpu, Frame, Rules};
 use jitperf_genelf::{Layout, MAX_SPAN};
@@ -67,14 +65,4 @@ pub(super) fn fill_gaps(rules: &Rules, machine: u16, size: u32) -> Rules {
         filled.push(0..size, &fallback);
     }
     filled
-}
-
-/// perf's libdw unwinder ignores the offset in a mapping whose path starts with these very characters.
-pub(super) fn avoid_jitted_prefix(path: PathBuf) -> PathBuf {
-    match path.strip_prefix("/tmp") {
-        Ok(rest) if path.as_os_str().as_bytes().starts_with(b"/tmp/jitted-") => {
-            Path::new("/tmp/.").join(rest)
-        }
-        _ => path,
-    }
 }

@@ -9,13 +9,16 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::images::Images;
 use super::uses::Use;
+use crate::mapped_file::Backing;
 use crate::perf_data::side_band::{Mmap, false_exec_record, mmap_record};
+use crate::processes::{Mapping, Process};
 use crate::session::Session;
 
 /// Each record with its time, in ascending order.
 pub(super) fn records(session: &Session, uses: &[(Use, u64)], images: &Images) -> Vec<(u64, Vec<u8>)> {
     let events = &session.recording.events;
-    let mut records = Vec::new();
+    let by_process = uses.chunk_by(|a, b| a.0.process == b.0.process);
+    let mut records: Vec<_> = by_process.flat_map(|uses| inherited(session, uses[0].0.process)).collect();
     for Region { uses, contested } in regions(uses, images) {
         let process = &session.processes.all[uses[0].0.process];
         let (file, base) = images.base_of(&uses[0].0.placement);
@@ -53,6 +56,32 @@ pub(super) fn records(session: &Session, uses: &[(Use, u64)], images: &Images) -
     }
     records.sort_by_key(|&(time, _)| time);
     records
+}
+
+/// Hotspot loses a forked child's binaries when the fork comes soon after they were mapped, so their
+/// mappings are repeated under the child's pid.
+fn inherited(session: &Session, child: usize) -> Vec<(u64, Vec<u8>)> {
+    let processes = &session.processes;
+    let Process { pid, start, .. } = processes.all[child];
+    let ancestors: Vec<_> = processes.lineage(child, start).skip(1).collect();
+    let mappings = ancestors.into_iter().rev().flat_map(|(ancestor, until)| {
+        processes.all[ancestor].mappings.occupants().iter().take_while(move |mapping| mapping.time <= until)
+    });
+    let record = |mapping: &Mapping| {
+        let file = &processes.files[mapping.file];
+        let Mapping { file_offset, executable, .. } = *mapping;
+        let mmap = Mmap {
+            pid,
+            range: mapping.range.clone(),
+            file_offset,
+            executable,
+            path: file.path.as_os_str().as_bytes(),
+        };
+        // Executable memory is repeated too, since it may lie over part of an earlier file mapping.
+        let repeats = file.backing == Backing::File || (file.backing == Backing::Memory && executable);
+        repeats.then(|| (start, mmap_record(&session.recording.events, &mmap, start)))
+    };
+    mappings.filter_map(record).collect()
 }
 
 /// Uses that one mapping can serve.

@@ -39,7 +39,7 @@ pub fn inject(input: &Path, output: &Path, options: &Options) -> Result<Summary>
     let resolves =
         !options.keep_stacks && can_unwind && events.attrs().iter().any(|attr| attr.copies_stacks());
 
-    let mut uses = Uses::default();
+    let mut uses = Uses::new(options.keep_stacks);
     let mut resolved = resolves.then(|| output.temporary().map(Resolved::new)).transpose()?;
     let Walked { mut summary, reached_files } = session.walk(|(record, unwound)| {
         let unwound = unwound.map(|(sample, unwinder)| {

@@ -1,9 +1,12 @@
 //! Which JIT code the samples need mapped, and from when.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use crate::jit::Placement;
 use crate::perf_data::Sample;
+use crate::timeline::Occupant;
 use crate::unwind::{Code, End, Site, Unwinder};
 
 /// Part of a function, as one process saw it over one recorded mapping.
@@ -19,10 +22,17 @@ pub(super) struct Use {
 }
 
 /// Each use, with the time of its first sample.
-#[derive(Default)]
-pub(super) struct Uses(FxHashMap<Use, u64>);
+pub(super) struct Uses {
+    first_times: FxHashMap<Use, u64>,
+    whole_functions: bool,
+}
 
 impl Uses {
+    /// perf's own unwinders find a file's base only from a mapping at offset 0, and need `whole_functions`.
+    pub(super) fn new(whole_functions: bool) -> Self {
+        Self { first_times: FxHashMap::default(), whole_functions }
+    }
+
     pub(super) fn note(&mut self, sample: &Sample<'_>, unwinder: &mut Unwinder<'_>) {
         let Unwinder { stack, sites, .. } = unwinder;
         let Some(process) = stack.process else { return };
@@ -41,20 +51,16 @@ impl Uses {
     fn add(&mut self, process: usize, site: &Site<'_>, time: u64) {
         if let Code::Jit(hit) = &site.code {
             let underneath = site.mapping.map(|mapping| mapping.serial);
-            let key = Use {
-                process,
-                start: hit.cell.start,
-                end: hit.cell.end,
-                placement: *hit.placement,
-                underneath,
-            };
-            self.0.entry(key).and_modify(|first| *first = time.min(*first)).or_insert(time);
+            let Range { start, end } =
+                if self.whole_functions { hit.placement.range() } else { hit.cell.clone() };
+            let key = Use { process, start, end, placement: *hit.placement, underneath };
+            self.first_times.entry(key).and_modify(|first| *first = time.min(*first)).or_insert(time);
         }
     }
 
     /// By process, then by address.
     pub(super) fn into_sorted(self) -> Vec<(Use, u64)> {
-        let mut uses: Vec<_> = self.0.into_iter().collect();
+        let mut uses: Vec<_> = self.first_times.into_iter().collect();
         uses.sort_unstable();
         uses
     }

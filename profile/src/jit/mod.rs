@@ -17,8 +17,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) use discover::Search;
 pub(crate) use dump::DumpFile;
 pub(crate) use index::{MAX_CODE_SIZE, damage_finding};
-use jitperf_cfi::Rules;
+use jitperf_cfi::{Cpu, Rules};
 use jitperf_genelf::{Line, Target};
+use jitperf_infer::Analysis;
 pub(crate) use perf_map::PerfMap;
 pub(crate) use rules::contradiction_finding;
 use rustc_hash::FxHashMap;
@@ -174,6 +175,16 @@ impl JitCode {
         logged.map_or_else(|| vec![0; placement.size as usize].into(), |load| load.code.into())
     }
 
+    fn analyse(&self, function: FunctionId) -> Option<Analysis> {
+        match self.format(function) {
+            Format::Dump(dump) => dump.analyse(function.index),
+            Format::PerfMap(map) => {
+                let cpu = Cpu::from_elf_machine(self.machine.into())?;
+                Some(jitperf_infer::analyse(cpu, map.known_code(cpu, function.index)?, 0, None))
+            }
+        }
+    }
+
     pub(crate) fn lines(&self, function: FunctionId) -> Vec<Line<'_>> {
         self.dump(function).map_or_else(Vec::new, |dump| dump.lines(function.index))
     }
@@ -192,7 +203,7 @@ impl JitCode {
         if let Some(rules) = lock().rules.get(&function) {
             return Arc::clone(rules);
         }
-        let Some(analysis) = self.dump(function).and_then(|dump| dump.analyse(function.index)) else {
+        let Some(analysis) = self.analyse(function) else {
             return Arc::default();
         };
         let mut cache = lock();

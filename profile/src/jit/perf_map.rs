@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
+use jitperf_cfi::Cpu;
+
 use super::{FunctionId, MAX_CODE_SIZE, Placement};
 use crate::Finding;
 use crate::summary::Tally;
@@ -13,22 +15,23 @@ const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub(crate) struct PerfMap {
     pub(crate) bytes: Vec<u8>,
-    names: Vec<Range<usize>>,
+    /// Where each function's name is in `bytes`, and its size.
+    functions: Vec<(Range<usize>, u32)>,
     pub(super) placements: Vec<Placement>,
     pub(crate) findings: Vec<Finding>,
 }
 
 impl PerfMap {
     pub(crate) fn parse(path: &Path, bytes: Vec<u8>) -> Self {
-        let (mut names, mut placements) = (Vec::new(), Vec::new());
+        let (mut functions, mut placements) = (Vec::new(), Vec::new());
         let mut malformed = Tally::default();
         let mut offset = if bytes.starts_with(UTF8_MARK) { UTF8_MARK.len() } else { 0 };
         for line in bytes[offset..].split(|&byte| byte == b'\n') {
             let text = line.trim_ascii_end();
             if let Some((start, size, name)) = fields(text) {
-                let function = FunctionId { source: 0, index: names.len() as u32 };
+                let function = FunctionId { source: 0, index: functions.len() as u32 };
                 placements.push(Placement { start, size, pid: 0, time: 0, function });
-                names.push(offset + text.len() - name.len()..offset + text.len());
+                functions.push((offset + text.len() - name.len()..offset + text.len(), size));
             } else if !text.is_empty() && !text.starts_with(b"#") {
                 malformed.add(offset as u64);
             }
@@ -41,20 +44,22 @@ impl PerfMap {
         let findings = malformed.finding("line", |count| {
             Finding::fault(path, format!("{count} not understood, skipped"), remedy)
         });
-        Self { bytes, names, placements, findings: findings.into_iter().collect() }
+        Self { bytes, functions, placements, findings: findings.into_iter().collect() }
     }
 
     pub(crate) fn function_count(&self) -> u32 {
-        self.names.len() as u32
+        self.functions.len() as u32
     }
 
     pub(crate) fn name(&self, function: u32) -> Cow<'_, str> {
-        printable_bytes(&self.bytes[self.names[function as usize].clone()])
+        printable_bytes(&self.bytes[self.functions[function as usize].0.clone()])
     }
 
-    /// Each function's address and size.
-    pub(crate) fn extents(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.placements.iter().map(|placement| (placement.start, placement.size))
+    /// `python -X perf` names copies of one short trampoline, which in some versions keeps no frame pointer.
+    pub(super) fn known_code(&self, cpu: Cpu, function: u32) -> Option<&'static [u8]> {
+        let (name, size) = &self.functions[function as usize];
+        let mut trampolines = crate::arch::cpython_trampolines(cpu).iter().copied();
+        trampolines.find(|code| code.len() == *size as usize && self.bytes[name.clone()].starts_with(b"py::"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! A function's unwind rules: its producer's, then those derived from its code.
 
+use std::borrow::Cow;
+
 use jitdump_format::{Load, Record};
 use jitperf_cfi::eh_frame::Table;
 use jitperf_cfi::{Cpu, Error, Rules, Unwind};
@@ -25,10 +27,11 @@ impl DumpFile {
         let Record::UnwindingInfo(info) = self.record(logged.unwind?.get())? else { return None };
         let (load, owner) = (self.load(function)?, self.load(logged.unwind_owner)?);
         let after_code = owner.code_addr.wrapping_add(owner.code.len().next_multiple_of(8) as u64);
-        let address = self.absolute_address(info.eh_frame_hdr).unwrap_or(after_code);
+        let address = self.absolute_address(info.eh_frame_hdr, owner.code_addr).unwrap_or(after_code);
         // A CIE is short, so the first length shows the table's byte order, which may not be the dump's.
         let big_endian = info.eh_frame.starts_with(&[0, 0]);
-        let table = Table::new(info.eh_frame, address).big_endian(big_endian);
+        let eh_frame = without_omitted_lsda(info.eh_frame);
+        let table = Table::new(&eh_frame, address).big_endian(big_endian);
 
         let is_owner = logged.unwind_owner == function;
         let start = if is_owner { sole_fde_start(cpu, &table, &load) } else { None };
@@ -39,17 +42,35 @@ impl DumpFile {
     }
 
     /// LLVM's header says where the table really lies; everyone else follows perf's layout.
-    fn absolute_address(&self, header: &[u8]) -> Option<u64> {
+    fn absolute_address(&self, header: &[u8], code_address: u64) -> Option<u64> {
+        const ABSOLUTE: [u8; 2] = [gimli::DW_EH_PE_udata8.0, gimli::DW_EH_PE_sdata8.0];
         let [1, encoding, _, _, pointer @ ..] = header else { return None };
-        let bytes = *pointer
-            .first_chunk()
-            .filter(|_| [gimli::DW_EH_PE_udata8.0, gimli::DW_EH_PE_sdata8.0].contains(encoding))?;
-        Some(if self.big_endian { u64::from_be_bytes(bytes) } else { u64::from_le_bytes(bytes) })
+        // Some versions write only the low half of the address. The table is near its code in any case.
+        let low_half = if self.big_endian {
+            u32::from_be_bytes(*pointer.last_chunk()?)
+        } else {
+            u32::from_le_bytes(*pointer.first_chunk()?)
+        };
+        let distance = low_half.wrapping_sub(code_address as u32).cast_signed();
+        ABSOLUTE.contains(encoding).then(|| code_address.wrapping_add_signed(distance.into()))
     }
 
     pub(crate) fn unwind_offset(&self, function: u32) -> u64 {
         self.functions[function as usize].unwind.map_or(0, u64::from)
     }
+}
+
+/// V8's CIE announces an LSDA pointer and then omits it, which gimli refuses. Repeating the `R` item in its
+/// place says the same in as many bytes.
+fn without_omitted_lsda(eh_frame: &[u8]) -> Cow<'_, [u8]> {
+    const AUGMENTATION_AT: usize = 9;
+    const OMIT: u8 = gimli::DW_EH_PE_omit.0;
+    let mut patched = Cow::Borrowed(eh_frame);
+    if let Some(&[b'z', b'L', b'R', 0, _, _, _, 2, OMIT, encoding, ..]) = eh_frame.get(AUGMENTATION_AT..) {
+        let augmentation = &mut patched.to_mut()[AUGMENTATION_AT..];
+        (augmentation[1], augmentation[8]) = (b'R', encoding);
+    }
+    patched
 }
 
 /// A lone FDE of exactly the code's size is the code's, wherever its producer believed perf would put it.

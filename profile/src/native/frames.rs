@@ -8,7 +8,7 @@ use gimli::{
     UnwindOffset, UnwindSection, Vendor,
 };
 use jitperf_cfi::eh_frame::frame_of_row;
-use jitperf_cfi::{Cpu, Rules};
+use jitperf_cfi::{Cpu, Frame, Rules, Saved};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
@@ -31,6 +31,7 @@ pub(super) struct FrameTables {
     eh_frame: Section,
     eh_frame_hdr: Section,
     plts: Vec<Section>,
+    entry_point: u64,
     /// Made only if the header has no table.
     eh_frame_index: OnceCell<FdeIndex>,
     debug_frame: OnceCell<(Vec<u8>, FdeIndex)>,
@@ -51,6 +52,7 @@ impl FrameTables {
             eh_frame: section(".eh_frame").unwrap_or_default(),
             eh_frame_hdr: section(".eh_frame_hdr").unwrap_or_default(),
             plts: [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(section).collect(),
+            entry_point: elf.entry(),
             ..Self::default()
         }
     }
@@ -64,6 +66,7 @@ impl Binary {
             .or_else(|| self.plt_rule(tables, arch, address))
             .or_else(|| self.eh_frame_rule(tables, arch.cpu, address))
             .or_else(|| self.debug_frame_rule(tables, arch.cpu, address))
+            .or_else(|| entry_point_rule(tables, arch.cpu, address))
             .or_else(|| self.derived_rule(tables, arch.cpu, address))
     }
 
@@ -125,6 +128,13 @@ impl Binary {
     }
 }
 
+/// The dynamic loader's first instructions have no FDE on some CPUs. Nothing calls them.
+fn entry_point_rule(tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {
+    const START_UP_CODE: u64 = 96;
+    let is_entry = tables.entry_point != 0 && address.wrapping_sub(tables.entry_point) < START_UP_CODE;
+    is_entry.then(|| Rule { caller: Saved::Lost, ..Rule::call(cpu, Frame::entry(cpu)) })
+}
+
 fn vendor(cpu: Cpu) -> Vendor {
     if cpu == Cpu::Aarch64 { Vendor::AArch64 } else { Vendor::Default }
 }
@@ -162,6 +172,6 @@ where
         fde.unwind_info_for_address(section, bases, &mut context, address).ok()?,
     )?;
     // jitperf's own files mark code that has no rule by losing the stack pointer.
-    let is_rule = frame.get(cpu.stack_pointer()) != jitperf_cfi::Saved::Lost;
+    let is_rule = frame.get(cpu.stack_pointer()) != Saved::Lost;
     is_rule.then(|| Rule { is_signal: fde.is_signal_trampoline(), ..Rule::call(cpu, frame) })
 }

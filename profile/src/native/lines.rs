@@ -22,7 +22,7 @@ impl Binary {
                 .ok()?;
         let line_of = |address| {
             let location = context.find_location(address).ok()??;
-            Some((printable(location.file?).into_owned(), location.line?))
+            Some((printable(location.file?.trim_start_matches("./")).into_owned(), location.line?))
         };
         Some(addresses.map(line_of).collect())
     }

@@ -19,6 +19,12 @@ pub(super) const I686: Arch = Arch {
     ..X86_64
 };
 
+/// `sub rsp, 8; call rcx; add rsp, 8; ret`, without and with `endbr64`.
+pub(super) const CPYTHON_TRAMPOLINES: [&[u8]; 2] = [
+    b"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
+    b"\xf3\x0f\x1e\xfa\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
+];
+
 /// An entry may push its number and jump to the first, which pushes one more word.
 fn plt_frame(cpu: Cpu, plt: &[u8], offset: usize) -> Frame {
     const ENTRY_SIZE: usize = 16;

@@ -1,0 +1,173 @@
+//! The files, as elfutils, binutils, gdb and gimli see them.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use jitperf_cfi::eh_frame::Table;
+use jitperf_cfi::{Cpu, Rules, Step, Unwind};
+use jitperf_genelf::{Elf, Error, Function, Layout, Line, Target, write};
+use object::{Object, ObjectSection, ObjectSymbol};
+
+const X86_64: Cpu = Cpu::X86_64;
+
+fn build(cpu: Cpu, function: Function<'_>) -> Elf {
+    write(Target::new(cpu.elf_machine(), false), &[function], Layout::Ordinary).unwrap()
+}
+
+fn run(directory: &Path, command: &str) -> String {
+    let output = Command::new("sh").args(["-c", command]).current_dir(directory).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success() && stderr.is_empty(), "{command}: {stdout:.2000}{stderr}");
+    stdout
+}
+
+fn three_lines() -> [Line<'static>; 3] {
+    [(0, "a.lox", 3), (4, "lib/b.lox", 900), (11, "a.lox", 5)].map(|(offset, file, line)| Line {
+        offset,
+        file: file.into(),
+        line,
+    })
+}
+
+#[test]
+fn e1_the_fde_covers_exactly_the_code() {
+    let directory = tempfile::tempdir().unwrap();
+    let (mut names, mut expected) = (String::new(), Vec::new());
+    for (cpu, big_endian) in
+        [(X86_64, false), (Cpu::I686, false), (Cpu::Aarch64, false), (Cpu::Aarch64, true)]
+    {
+        for size in 1..=64 {
+            let (code, lines) = (vec![0x90; size], three_lines());
+            let rules =
+                Rules::new(cpu, &Unwind::Steps(&[(size as u32 / 2, Step::Alloc(16))]), &code, 0).unwrap();
+            let function = Function::new("f", &code).rules(&rules).lines(&lines[..size % 4]);
+            let elf =
+                write(Target::new(cpu.elf_machine(), big_endian), &[function], Layout::Ordinary).unwrap();
+            let name = format!("{}.so", expected.len());
+            fs::write(directory.path().join(&name), &elf.bytes).unwrap();
+            names += &format!(" {name}");
+            expected.push((elf.code_offset, elf.code_offset + size as u64));
+        }
+    }
+    run(directory.path(), &format!("eu-elflint --strict -q {names}"));
+    let frames = run(directory.path(), &format!("readelf --debug-dump=frames {names}"));
+    let address = |text| u64::from_str_radix(text, 16).unwrap();
+    let ranges = frames.lines().filter_map(|line| line.split_once(" pc=")?.1.split_once(".."));
+    assert_eq!(ranges.map(|(start, end)| (address(start), address(end))).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_target_alone_decides_machine_class_and_byte_order() {
+    let directory = tempfile::tempdir().unwrap();
+    for (machine, big_endian, described) in
+        [(3, false, "ELF32 little Intel"), (22, true, "ELF64 big IBM"), (40, false, "ELF32 little ARM")]
+    {
+        let elf = write(Target::new(machine, big_endian), &[Function::new("f", &[0; 8])], Layout::Ordinary)
+            .unwrap();
+        fs::write(directory.path().join("f.so"), elf.bytes).unwrap();
+        let header = run(directory.path(), "eu-elflint --strict -q f.so && readelf -h f.so");
+        assert!(described.split(' ').all(|word| header.contains(word)), "{header}");
+    }
+}
+
+#[test]
+fn e2_each_of_a_compilers_five_functions_keeps_its_rules() {
+    let directory = tempfile::tempdir().unwrap();
+    let define = |n| format!("int f{n}(int (*g)(char *)) {{ char b[{n}00]; return g(b) + g(b + 1); }}\n");
+    fs::write(directory.path().join("five.c"), (1..=5).map(define).collect::<String>()).unwrap();
+    run(directory.path(), "gcc -O2 -fno-stack-protector -shared -nostdlib -o five.so five.c");
+    let bytes = fs::read(directory.path().join("five.so")).unwrap();
+    let library = object::File::parse(&*bytes).unwrap();
+    let [text, eh_frame] = [".text", ".eh_frame"].map(|name| library.section_by_name(name).unwrap());
+    let table = Unwind::Table(Table::new(eh_frame.data().unwrap(), eh_frame.address()));
+
+    // Each row of the FDE that starts at `start`, as its offset and its CFA.
+    let rows = |file: &str, start: u64| -> Vec<(u64, String)> {
+        let frames = run(directory.path(), &format!("readelf --debug-dump=frames-interp {file}"));
+        let fde = frames.split("\n\n").find(|entry| entry.contains(&format!("pc={start:016x}"))).unwrap();
+        let row = |line: &str| {
+            Some((
+                u64::from_str_radix(line.get(..16)?, 16).ok()? - start,
+                line.split_whitespace().nth(1)?.to_owned(),
+            ))
+        };
+        fde.lines().filter_map(row).collect()
+    };
+    let functions: Vec<_> = library.dynamic_symbols().filter(|symbol| symbol.size() > 0).collect();
+    assert_eq!(functions.len(), 5);
+    for symbol in functions {
+        let code = text.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
+        let rules = Rules::new(X86_64, &table, code, symbol.address()).unwrap();
+        let elf = build(X86_64, Function::new(symbol.name().unwrap(), code).rules(&rules));
+        fs::write(directory.path().join("f.so"), elf.bytes).unwrap();
+        let expected = rows("five.so", symbol.address());
+        assert!(expected.len() > 2);
+        assert_eq!(rows("f.so", elf.code_offset), expected);
+    }
+}
+
+#[test]
+fn e3_the_build_id_covers_names_rules_and_lines() {
+    let code = [0x90; 128];
+    let id = |name: &str, step: u32, line: u32| {
+        let rules = Rules::new(X86_64, &Unwind::Steps(&[(step, Step::Alloc(8))]), &code, 0).unwrap();
+        let lines = [Line { offset: 0, file: "a".into(), line }];
+        let [elf, again] =
+            [(); 2].map(|()| build(X86_64, Function::new(name, &code).rules(&rules).lines(&lines)));
+        assert_eq!(elf.bytes, again.bytes);
+        assert_eq!(object::File::parse(&*elf.bytes).unwrap().build_id().unwrap().unwrap(), elf.build_id);
+        elf.build_id
+    };
+    let ids: HashSet<_> =
+        (2..102).flat_map(|n| [id(&format!("f{n}"), 1, 1), id("f", n, 1), id("f", 1, n)]).collect();
+    assert_eq!(ids.len(), 300);
+}
+
+#[test]
+fn e4_every_addr2line_agrees_and_gdb_and_objdump_open_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let (code, lines) = ([0x90; 12], three_lines());
+    let functions = [Function::new("first", &code), Function::new("fib", &code).lines(&lines).at(40)];
+    let elf = write(Target::new(X86_64.elf_machine(), false), &functions, Layout::Ordinary).unwrap();
+    fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
+    let addresses = [0, 6, 11].map(|offset| elf.code_offset + 40 + offset);
+    let expected = ["./a.lox:3", "./lib/b.lox:900", "./a.lox:5"];
+    for tool in ["addr2line", "eu-addr2line"] {
+        let printed = run(
+            directory.path(),
+            &format!("{tool} -e f.so {:#x} {:#x} {:#x}", addresses[0], addresses[1], addresses[2]),
+        );
+        assert_eq!(printed.lines().collect::<Vec<_>>(), expected, "{tool}");
+    }
+
+    let file = object::File::parse(&*elf.bytes).unwrap();
+    let section =
+        |id: gimli::SectionId| file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
+    let dwarf =
+        gimli::Dwarf::load(|id| section(id).map(|data| gimli::EndianSlice::new(data, gimli::LittleEndian)));
+    let context = addr2line::Context::from_dwarf(dwarf.unwrap()).unwrap();
+    let locations = addresses.map(|address| context.find_location(address).unwrap().unwrap());
+    assert_eq!(
+        locations.map(|location| format!("{}:{}", location.file.unwrap(), location.line.unwrap())),
+        expected
+    );
+
+    let by_gdb = run(
+        directory.path(),
+        "eu-elflint --strict -q f.so && gdb -nx -batch -ex 'disassemble fib' -ex 'info line lib/b.lox:900' f.so",
+    );
+    assert!(by_gdb.matches("nop").count() == 12 && by_gdb.contains("<fib+4>"), "{by_gdb}");
+    let by_objdump = run(directory.path(), "objdump -dl f.so");
+    assert!(by_objdump.contains("<fib>:") && by_objdump.contains("lib/b.lox:900"), "{by_objdump}");
+}
+
+#[test]
+fn impossible_input_is_refused() {
+    let function = Function::new("f", &[0; 8]);
+    let result =
+        |functions: &[Function<'_>]| write(Target::new(62, false), functions, Layout::Ordinary).map(drop);
+    assert_eq!(result(&[function, function.at(7)]), Err(Error::Overlap));
+    assert_eq!(result(&[function.at(u64::MAX)]), Err(Error::TooLarge));
+}

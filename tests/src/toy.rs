@@ -1,0 +1,79 @@
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{Perf, Run, Sample, Score, Scratch};
+
+/// `tests/programs/toy_jit.c`, compiled in a scratch directory.
+pub struct Toy {
+    /// Where it runs.
+    pub scratch: Scratch,
+    /// The executable.
+    pub program: PathBuf,
+}
+
+impl Toy {
+    /// The options of `perf record` that jitperf works best with.
+    pub const DWARF: &str = "-k 1 --call-graph dwarf";
+
+    /// Compiles the program.
+    pub fn compile(flags: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let program = scratch.compile("tests/programs/toy_jit.c", flags);
+        Self { scratch, program }
+    }
+
+    /// Compiles the program and records it, with stack copies, into `perf.data`.
+    pub fn recorded(arguments: &[&str]) -> Self {
+        let toy = Self::compile(&[]);
+        toy.record(Perf::DEBIAN, Self::DWARF).args(arguments).succeed();
+        toy
+    }
+
+    /// `perf record` of the program, whose arguments are still to be added.
+    pub fn record(&self, perf: Perf, options: &str) -> Command {
+        let mut command = perf.record(&self.scratch, options);
+        command.arg(&self.program);
+        command
+    }
+
+    /// The only dump in the scratch directory.
+    pub fn dump(&self) -> PathBuf {
+        let entries = fs::read_dir(self.scratch.root()).expect("the scratch directory");
+        let mut paths = entries.map(|entry| entry.expect("an entry").path());
+        paths.find(|path| path.extension().is_some_and(|extension| extension == "dump")).expect("a dump")
+    }
+
+    /// Converts `perf.data` to `out.data`, and returns what that printed.
+    #[track_caller]
+    pub fn inject(&self, options: &[&str]) -> String {
+        self.scratch.inject(options)
+    }
+
+    /// Requires that each of `perfs` shows the exact stack for every JIT sample of `out.data`.
+    #[track_caller]
+    pub fn require_exact(&self, perfs: &[Perf], case: impl std::fmt::Debug) {
+        for perf in perfs {
+            Self::score(&perf.samples(&self.scratch, "out.data")).require(100.0, (&case, perf));
+        }
+    }
+
+    /// Scores the samples that are in JIT code, or in code with no name.
+    pub fn score(samples: &[Sample]) -> Score {
+        const ROLES: [&str; 6] = ["leaf", "inner", "middle", "outer", "run", "main"];
+        let role = |sample: &Sample| {
+            let (role, generation) = sample.frames.first()?.rsplit_once('_')?;
+            Some((ROLES[..4].iter().position(|&known| known == role)?, generation.to_owned()))
+        };
+        // A library's nameless code has named callers; a JIT frame without its name has few or none.
+        let is_lost = |sample: &Sample| {
+            sample.frames.iter().take(4).all(|frame| frame == "[unknown]") && sample.has("run_")
+        };
+        Score::of(samples.iter().filter(|sample| role(sample).is_some() || is_lost(sample)), |sample| {
+            let Some((depth, generation)) = role(sample) else { return false };
+            let name =
+                |&role: &&str| if role == "main" { role.to_owned() } else { format!("{role}_{generation}") };
+            sample.frames.starts_with(&ROLES[depth..].iter().map(name).collect::<Vec<_>>())
+        })
+    }
+}

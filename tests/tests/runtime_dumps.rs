@@ -1,0 +1,82 @@
+//! Real runtimes that write their own dumps, through `jitperf inject` and into each viewer.
+
+use std::fs;
+
+use jitperf_tests::{Perf, Run, Score, Scratch, hotspot_samples, project, samply_profile, tool};
+
+const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
+const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
+
+#[track_caller]
+fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
+    for perf in Perf::ALL {
+        Score::chain(&perf.samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, perf));
+    }
+    Score::chain(&hotspot_samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, "Hotspot"));
+    let profile = samply_profile(scratch, "out.data");
+    assert!(CHAIN.iter().all(|name| profile.contains(name)), "samply lacks {runtime}'s names");
+}
+
+#[test]
+fn cpython_also_after_a_fork() {
+    for (version, arguments) in [("3.13", &["0.4", "fork"][..]), ("3.14", &["0.4"]), ("3.15", &["0.4"])] {
+        let scratch = Scratch::new();
+        let mut record = Perf::DEBIAN.record(&scratch, OPTIONS);
+        record.arg(tool(&format!("python-{version}/bin/python"))).args(["-X", "perf_jit"]);
+        record.arg(project("tests/workloads/chain.py")).args(arguments).succeed();
+        scratch.inject(&[]);
+        require_chain_everywhere(&scratch, version);
+        // CPython always writes to /tmp.
+        for sample in Perf::DEBIAN.samples(&scratch, "out.data") {
+            let _ = fs::remove_file(format!("/tmp/jit-{}.dump", sample.pid));
+        }
+    }
+}
+
+#[test]
+fn cpython_with_only_a_perf_map() {
+    let scratch = Scratch::new();
+    let mut record = Perf::DEBIAN.record(&scratch, OPTIONS);
+    record.arg(tool("python-3.12/bin/python")).args(["-X", "perf"]);
+    record.arg(project("tests/workloads/chain.py")).arg("0.3").succeed();
+    scratch.inject(&[]);
+    let samples = Perf::DEBIAN.samples(&scratch, "out.data");
+    fs::remove_file(format!("/tmp/perf-{}.map", samples[0].pid)).unwrap();
+    Score::chain(&samples, &[&CHAIN[..], &["Py_BytesMain"]].concat()).require(99.0, "perf map");
+}
+
+#[test]
+fn node_with_its_true_source_line() {
+    let (scratch, script) = (Scratch::new(), project("tests/workloads/chain.js"));
+    Perf::DEBIAN
+        .record(&scratch, OPTIONS)
+        .args(["node", "--perf-prof", "--no-turbo-inlining", "--interpreted-frames-native-stack"])
+        .arg(&script)
+        .arg("0.6")
+        .succeed();
+    scratch.inject(&[]);
+    require_chain_everywhere(&scratch, "Node");
+
+    let hot_line = 1 + fs::read_to_string(script)
+        .unwrap()
+        .lines()
+        .position(|line| line.contains("the hot line"))
+        .unwrap();
+    let options = "report -i out.data --stdio -q --no-children -g none --sort srcline --symbol-filter wl_leaf --percent-limit 20";
+    let report = Perf::LIBDW.command(&scratch).args(options.split(' ')).succeed();
+    assert!(
+        report.lines().next().unwrap().trim_end().ends_with(&format!(" chain.js:{hot_line}")),
+        "{report}"
+    );
+}
+
+#[test]
+fn dart() {
+    let scratch = Scratch::new();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");
+    record.arg(tool("dart-sdk/bin/dart")).args(["--disable-dart-dev", "--generate-perf-jitdump"]);
+    record.arg(project("tests/workloads/chain.dart")).arg("30000").env("TMPDIR", scratch.root()).succeed();
+    scratch.inject(&[]);
+    require_chain_everywhere(&scratch, "Dart");
+    let _ = fs::remove_file(format!("/tmp/jit-{}.dump", Perf::DEBIAN.samples(&scratch, "out.data")[0].pid));
+}
