@@ -10,8 +10,6 @@ use crate::perf_data::side_band::{BuildId, FileIdentity};
 
 /// The directory of a converted recording's ELF files is the recording's name and this.
 pub(crate) const IMAGE_DIRECTORY_SUFFIX: &str = ".jit";
-/// Not perf's `jitted-`: samply takes a file of that name to hold a single function.
-pub(crate) const IMAGE_PREFIX: &str = "jit-";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Backing {
@@ -66,7 +64,7 @@ fn backing_of(path: &Path) -> Backing {
         Backing::Memory
     } else if let Some(pid) = pid_in_name(path, "jit-", ".dump") {
         Backing::Marker(pid)
-    } else if is_library(IMAGE_PREFIX) && directory.ends_with(IMAGE_DIRECTORY_SUFFIX.as_bytes()) {
+    } else if is_library("jit") && directory.ends_with(IMAGE_DIRECTORY_SUFFIX.as_bytes()) {
         Backing::Image
     } else if is_library("jitted-") {
         Backing::PerfImage

@@ -12,4 +12,4 @@ pub use scratch::{Run, Scratch};
 pub use stacks::{Sample, Score};
 pub use tools::{built, corpus, project, tool};
 pub use toy::Toy;
-pub use viewers::{hotspot_samples, samply_profile};
+pub use viewers::{hotspot_samples, samply_functions};

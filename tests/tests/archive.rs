@@ -60,6 +60,9 @@ fn corpus_recordings_from_other_cpus() {
         let mut report = scratch.jitperf(&["report", "--format", "folded", "-i"]);
         let folded =
             report.arg(directory.join("perf.data")).arg("--symfs").arg(directory.join("root")).succeed();
-        Score::chain(&Sample::from_folded(&folded), &chain[..frames]).require(percent, name);
+        let samples = Sample::from_folded(&folded);
+// Where V8 interprets a caller, the frame is the interpreter's.
+let in_leaf = samples.iter().filter(|sample| sample.has("wl_leaf") && !sample.frames[1].contains("Interpreter"));
+Score::of(in_leaf, |sample| sample.has_chain(&chain[..frames])).require(percent, name);
     }
 }

@@ -84,10 +84,12 @@ fn c8_few_of_many_functions_make_few_files_and_no_litter() {
 #[test]
 fn very_many_sampled_functions_share_a_file() {
     // Neighbours keep their distance in the file; functions far apart do not.
-    for (extras, case) in [("extras=400", "neighbours"), ("extras=40000", "scattered")] {
-        let toy = Toy::recorded(&[extras, "called=400", "generations=2", "rounds=3000000"]);
+    for (extras, case) in [("extras=1500", "neighbours"), ("extras=150000", "scattered")] {
+        let toy = Toy::compile(&[]);
+let arguments = [extras, "called=1500", "generations=2", "ms=20", "rounds=1500000"];
+toy.record(Perf::DEBIAN, "-k 1 -F 5000 --call-graph dwarf,1024").args(arguments).succeed();
         toy.inject(&[]);
-        assert_eq!(fs::read_dir(toy.scratch.path("out.data.jit")).unwrap().count(), 1);
+        assert!(fs::read_dir(toy.scratch.path("out.data.jit")).unwrap().count() < 20);
         toy.require_exact(&Perf::ALL, case);
         let stride = if case == "neighbours" { 1 } else { 100 };
         for (viewer, samples) in [
@@ -99,7 +101,7 @@ fn very_many_sampled_functions_share_a_file() {
                 .filter(|sample| sample.frames.get(1).is_some_and(|caller| caller == "run_extras")))
             .filter_map(|sample| sample.frames[0].strip_prefix("extra_")?.parse().ok())
             .collect();
-            assert!(numbers.len() > 150, "{viewer}, {case}: {}", numbers.len());
+            assert!(numbers.len() > 1000, "{viewer}, {case}: {}", numbers.len());
             assert!(
                 numbers.is_sorted() && numbers.iter().all(|number| number % stride == 0),
                 "{viewer}, {case}: {numbers:?}"

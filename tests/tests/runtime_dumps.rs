@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Score, Scratch, hotspot_samples, project, samply_profile, tool};
+use jitperf_tests::{Perf, Run, Score, Scratch, hotspot_samples, project, samply_functions, tool};
 
 const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
@@ -13,8 +13,8 @@ fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
         Score::chain(&perf.samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, perf));
     }
     Score::chain(&hotspot_samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, "Hotspot"));
-    let profile = samply_profile(scratch, "out.data");
-    assert!(CHAIN.iter().all(|name| profile.contains(name)), "samply lacks {runtime}'s names");
+    let functions = samply_functions(scratch, "out.data");
+    assert!(CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))), "samply lacks {runtime}'s names");
 }
 
 #[test]

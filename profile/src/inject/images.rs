@@ -6,23 +6,15 @@ use std::path::PathBuf;
 use jitperf_genelf::{Elf, Function, Layout};
 use rustc_hash::FxHashMap;
 
+use super::grouping::{Group, group};
 use super::keep_stacks::{self, FreeSpace};
 use super::output::Output;
 use super::uses::Use;
 use crate::error::Result;
 use crate::jit::{FunctionId, JitCode, Placement};
-use crate::mapped_file::IMAGE_PREFIX;
 use crate::session::Session;
 use crate::text::{counted, hex};
 use crate::{Error, Finding, parallel};
-
-/// With more sampled functions than this, files are shared: perf's time is quadratic in their number.
-const MERGE_ABOVE: usize = 128;
-/// Neighbours this close keep their distance in a shared file, so that one mapping serves them all.
-/// Less than a page, so that no other mapping can lie between them.
-pub(super) const LARGEST_GAP: u64 = 1024;
-const FUNCTIONS_PER_FILE: usize = 4096;
-const CODE_PER_FILE: u64 = 16 << 20;
 
 pub(super) struct Image {
     pub(super) path: PathBuf,
@@ -38,9 +30,9 @@ pub(super) struct Images {
     slots: FxHashMap<(FunctionId, u64), (usize, u64)>,
 }
 
-/// What goes into one file: functions, each with its offset in the code.
+/// What goes into one file.
 struct Plan {
-    functions: Vec<(Placement, u64)>,
+    functions: Group,
     tables_address: Option<u64>,
 }
 
@@ -60,13 +52,8 @@ impl Images {
         sampled.dedup_by_key(|placement| (placement.function, placement.start));
         let plans = if keep_stacks {
             plan_detached(session, uses, sampled, findings)
-        } else if sampled.len() > MERGE_ABOVE {
-            plan_merged(jit, sampled)
         } else {
-            sampled
-                .into_iter()
-                .map(|placement| Plan { functions: vec![(placement, 0)], tables_address: None })
-                .collect()
+            group(jit, &sampled).into_iter().map(|functions| Plan { functions, tables_address: None }).collect()
         };
         if !plans.is_empty() {
             output.create_image_directory()?;
@@ -75,11 +62,7 @@ impl Images {
         let output = &*output;
         let files = parallel::map(&plans, |plan| {
             let elf = plan.build(jit).map_err(|error| Error::new(output.path(), error))?;
-            // libunwind finds a file's base from all its mappings, so a detached one serves a single address.
-            let address =
-                plan.tables_address.map_or_else(String::new, |_| format!("-{:x}", plan.functions[0].0.start));
-            let path = output
-                .write_image(&format!("{IMAGE_PREFIX}{}{address}.so", hex(&elf.build_id[..8])), &elf.bytes)?;
+            let path = output.write_image(&plan.file_name(&elf), &elf.bytes)?;
             let tables = plan.tables_address.map(|address| (address, elf.tables));
 
             Ok(Image { path, build_id: elf.build_id, code_offset: elf.code_offset, tables })
@@ -100,6 +83,17 @@ impl Images {
 }
 
 impl Plan {
+    fn file_name(&self, elf: &Elf) -> String {
+        let id = hex(&elf.build_id[..8]);
+        match (&self.functions[..], self.tables_address) {
+            // samply treats a file of perf's name as JIT code, but takes it to hold a single function.
+            ([_], None) => format!("jitted-{id}.so"),
+            // libunwind finds a file's base from all its mappings, so a detached one serves a single address.
+            ([(function, _)], Some(_)) => format!("jit-{id}-{:x}.so", function.start),
+            _ => format!("jit-{id}.so"),
+        }
+    }
+
     fn build(&self, jit: &JitCode) -> Result<Elf, jitperf_genelf::Error> {
         let parts: Vec<_> = (self.functions.iter())
             .map(|(placement, _)| {
@@ -124,27 +118,6 @@ impl Plan {
     }
 }
 
-fn plan_merged(jit: &JitCode, sampled: Vec<Placement>) -> Vec<Plan> {
-    let mut plans: Vec<Plan> = Vec::new();
-    for placement in sampled {
-        let joined = plans.last_mut().and_then(|plan| {
-            let &(last, last_offset) = plan.functions.last()?;
-            let end = last_offset + u64::from(last.size);
-            let gap = placement.start.checked_sub(last.start.saturating_add(last.size.into()));
-            let gap =
-                gap.filter(|&gap| gap <= LARGEST_GAP && last.function.source == placement.function.source);
-            let has_room = plan.functions.len() < FUNCTIONS_PER_FILE && end < CODE_PER_FILE;
-            (has_room && jit.target(last.function) == jit.target(placement.function)).then(|| {
-                plan.functions.push((placement, gap.map_or(end.next_multiple_of(16), |gap| end + gap)))
-            })
-        });
-        if joined.is_none() {
-            plans.push(Plan { functions: vec![(placement, 0)], tables_address: None });
-        }
-    }
-    plans
-}
-
 fn plan_detached(
     session: &Session,
     uses: &[(Use, u64)],
@@ -153,14 +126,14 @@ fn plan_detached(
 ) -> Vec<Plan> {
     sampled.sort_by_key(|placement| placement.start);
     let mut space = FreeSpace::new(&session.processes, uses);
-    let plan = |placement: Placement| {
+    let place = |placement: Placement| {
         // The tables' size does not depend on where they go, so a trial finds it.
         let mut plan = Plan { functions: vec![(placement, 0)], tables_address: Some(placement.start) };
         let size = plan.build(&session.jit).map_or(0, |elf| elf.tables.end - elf.tables.start);
         plan.tables_address = space.take(&placement, size);
         plan
     };
-    let plans: Vec<_> = sampled.into_iter().map(plan).collect();
+    let plans: Vec<_> = sampled.into_iter().map(place).collect();
     let homeless = plans.iter().filter(|plan| plan.tables_address.is_none()).count() as u64;
     findings.extend((homeless > 0).then(|| {
         let cause = format!(

@@ -14,6 +14,9 @@ use crate::perf_data::side_band::{Mmap, false_exec_record, mmap_record};
 use crate::processes::{Mapping, Process};
 use crate::session::Session;
 
+/// One mapping serves neighbours this close. Less than a page, so no other mapping can lie between them.
+const LARGEST_GAP: u64 = 2048;
+
 /// Each record with its time, in ascending order.
 pub(super) fn records(session: &Session, uses: &[(Use, u64)], images: &Images) -> Vec<(u64, Vec<u8>)> {
     let events = &session.recording.events;
@@ -116,7 +119,7 @@ fn regions<'a>(uses: &'a [(Use, u64)], images: &'a Images) -> impl Iterator<Item
         }
         let continues = |(last, contested): &&mut (Range<usize>, bool)| {
             let previous = &uses[last.end - 1].0;
-            let near = first.start - previous.end <= super::images::LARGEST_GAP;
+            let near = first.start - previous.end <= LARGEST_GAP;
             !contested && near && images.base_of(&previous.placement) == images.base_of(&first.placement)
         };
         match regions

@@ -3,6 +3,7 @@
 //! One pass unwinds the samples into a temporary file, and notes the code that they need. Then the ELF files
 //! ("images") are written, and the records are copied to the output with mappings of them in between.
 
+mod grouping;
 mod images;
 mod keep_stacks;
 mod mappings;

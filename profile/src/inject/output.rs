@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -55,7 +56,7 @@ impl Output {
         let path = self.image_directory.join(name);
         if !path.metadata().is_ok_and(|metadata| metadata.len() == bytes.len() as u64) {
             self.new_images.lock().unwrap_or_else(PoisonError::into_inner).push(path.clone());
-            fs::write(&path, bytes).in_file(&path)?;
+            write_sparse(&path, bytes).in_file(&path)?;
         }
         Ok(path)
     }
@@ -77,6 +78,22 @@ impl Drop for Output {
         // This succeeds only if it is empty.
         let _ = fs::remove_dir(&self.image_directory);
     }
+}
+
+/// Leaves holes for the gaps between functions. The file has its full size only once it is whole.
+fn write_sparse(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    const BLOCK: usize = 4096;
+    let file = File::create(path)?;
+    let blocks: Vec<_> = bytes.chunks(BLOCK).map(|block| block == [0; BLOCK]).collect();
+    let mut start = 0;
+    for run in blocks.chunk_by(|a, b| a == b) {
+        let end = bytes.len().min(start + run.len() * BLOCK);
+        if !run[0] {
+            file.write_all_at(&bytes[start..end], start as u64)?;
+        }
+        start = end;
+    }
+    file.set_len(bytes.len() as u64)
 }
 
 /// Renames a recording to `NAME.old`, as perf does before it records. It keeps its ELF files.
