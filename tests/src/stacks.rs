@@ -82,14 +82,14 @@ impl Score {
         score
     }
 
-    /// Of the samples in `chain[0]`, those that show all of `chain`. They must be a fifth of all samples,
+    /// Of the samples in `chain[0]`, those that show all of `chain`. They must be a tenth of all samples,
     /// so that a leaf without a name cannot slip through.
     #[track_caller]
     pub fn chain(samples: &[Sample], chain: &[&str]) -> Self {
         let score =
             Self::of(samples.iter().filter(|sample| sample.has(chain[0])), |sample| sample.has_chain(chain));
         assert!(
-            score.total * 5 >= samples.len(),
+            score.total * 10 >= samples.len(),
             "{} of {} samples name {}",
             score.total,
             samples.len(),

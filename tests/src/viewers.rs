@@ -54,26 +54,54 @@ pub fn hotspot_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
 pub fn samply_functions(scratch: &Scratch, recording: &str) -> HashSet<String> {
     let samply = || scratch.command(crate::tool("samply/bin/samply"));
     samply().args(["import", "--save-only", "-o", "samply.json", recording]).succeed();
-    let profile: Value = serde_json::from_slice(&std::fs::read(scratch.path("samply.json")).unwrap()).unwrap();
+    let profile: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("samply.json")).unwrap()).unwrap();
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut addresses = Vec::new();
     for thread in list(&profile["threads"]) {
-        let at = |table: &str, column: &str, row: &Value| thread[table][column][row.as_u64().unwrap_or(u64::MAX) as usize].clone();
-        for (function, address) in list(&thread["frameTable"]["func"]).iter().zip(list(&thread["frameTable"]["address"])) {
+        let at = |table: &str, column: &str, row: &Value| {
+            thread[table][column][row.as_u64().unwrap_or(u64::MAX) as usize].clone()
+        };
+        for (function, address) in
+            list(&thread["frameTable"]["func"]).iter().zip(list(&thread["frameTable"]["address"]))
+        {
             let library = at("resourceTable", "lib", &at("funcTable", "resource", function));
             addresses.extend(library.is_u64().then(|| json!([library, address])));
         }
     }
-    let libraries: Vec<_> = list(&profile["libs"]).iter().map(|library| json!([library["debugName"], library["breakpadId"]])).collect();
-    std::fs::write(scratch.path("query.json"), json!({ "memoryMap": libraries, "stacks": [addresses] }).to_string()).unwrap();
+    let libraries: Vec<_> = list(&profile["libs"])
+        .iter()
+        .map(|library| json!([library["debugName"], library["breakpadId"]]))
+        .collect();
+    std::fs::write(
+        scratch.path("query.json"),
+        json!({ "memoryMap": libraries, "stacks": [addresses] }).to_string(),
+    )
+    .unwrap();
 
     // samply leaves the naming to a server, which it starts on a loopback port and announces in a link.
-    let mut server = samply().args(["load", "--no-open", "samply.json"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut server = samply()
+        .args(["load", "--no-open", "samply.json"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
-    let link = lines.find_map(|line| Some(line.split_once("symbolServer=")?.1.replace("%3A", ":").replace("%2F", "/").replace("%2E", ".")));
-    let query = |link| scratch.command("curl").args(["-s", "--noproxy", "*", "-d", "@query.json"]).arg(format!("{link}/symbolicate/v5")).finish();
+    let link = lines.find_map(|line| {
+        Some(line.split_once("symbolServer=")?.1.replace("%3A", ":").replace("%2F", "/").replace("%2E", "."))
+    });
+    let query = |link| {
+        scratch
+            .command("curl")
+            .args(["-s", "--noproxy", "*", "-d", "@query.json"])
+            .arg(format!("{link}/symbolicate/v5"))
+            .finish()
+    };
     let answer = link.map(query);
     server.kill().and_then(|()| server.wait()).unwrap();
     let answer: Value = serde_json::from_slice(&answer.expect("samply's link").stdout).unwrap();
-    list(&answer["results"][0]["stacks"][0]).iter().filter_map(|frame| Some(frame["function"].as_str()?.to_owned())).collect()
+    list(&answer["results"][0]["stacks"][0])
+        .iter()
+        .filter_map(|frame| Some(frame["function"].as_str()?.to_owned()))
+        .collect()
 }

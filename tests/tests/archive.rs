@@ -54,15 +54,15 @@ fn corpus_recordings_from_other_cpus() {
         ("aarch64-unwind", 5, 100.0),
         ("aarch64-perf61-unwind", 5, 100.0),
         ("i686-unwind", 5, 100.0),
-        ("aarch64-node", 4, 98.0),
+        // In two of its samples V8 is still interpreting the callers, which thus have no frames of their own.
+        ("aarch64-node", 4, 97.9),
     ] {
         let directory = corpus("cross").join(name);
         let mut report = scratch.jitperf(&["report", "--format", "folded", "-i"]);
         let folded =
             report.arg(directory.join("perf.data")).arg("--symfs").arg(directory.join("root")).succeed();
         let samples = Sample::from_folded(&folded);
-// Where V8 interprets a caller, the frame is the interpreter's.
-let in_leaf = samples.iter().filter(|sample| sample.has("wl_leaf") && !sample.frames[1].contains("Interpreter"));
-Score::of(in_leaf, |sample| sample.has_chain(&chain[..frames])).require(percent, name);
+        let in_leaf = samples.iter().filter(|sample| sample.frames[0].contains("wl_leaf"));
+        Score::of(in_leaf, |sample| sample.has_chain(&chain[..frames])).require(percent, name);
     }
 }

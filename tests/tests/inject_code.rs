@@ -86,8 +86,8 @@ fn very_many_sampled_functions_share_a_file() {
     // Neighbours keep their distance in the file; functions far apart do not.
     for (extras, case) in [("extras=1500", "neighbours"), ("extras=150000", "scattered")] {
         let toy = Toy::compile(&[]);
-let arguments = [extras, "called=1500", "generations=2", "ms=20", "rounds=1500000"];
-toy.record(Perf::DEBIAN, "-k 1 -F 5000 --call-graph dwarf,1024").args(arguments).succeed();
+        let arguments = [extras, "called=1500", "generations=2", "ms=20", "rounds=1500000"];
+        toy.record(Perf::DEBIAN, "-k 1 -F 5000 --call-graph dwarf,1024").args(arguments).succeed();
         toy.inject(&[]);
         assert!(fs::read_dir(toy.scratch.path("out.data.jit")).unwrap().count() < 20);
         toy.require_exact(&Perf::ALL, case);

@@ -14,7 +14,10 @@ fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
     }
     Score::chain(&hotspot_samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, "Hotspot"));
     let functions = samply_functions(scratch, "out.data");
-    assert!(CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))), "samply lacks {runtime}'s names");
+    assert!(
+        CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))),
+        "samply lacks {runtime}'s names"
+    );
 }
 
 #[test]

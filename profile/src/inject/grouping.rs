@@ -38,7 +38,8 @@ fn merge(jit: &JitCode, sampled: &[Placement], pack: bool) -> Vec<Group> {
             let gap = placement.start.checked_sub(last.start.saturating_add(last.size.into()));
             let gap = gap.filter(|&gap| gap <= reach && last.function.source == placement.function.source);
             let offset = gap.map(|gap| end + gap).or(pack.then(|| end.next_multiple_of(16)))?;
-            (offset < CODE_PER_FILE && jit.target(last.function) == jit.target(placement.function)).then_some(offset)
+            (offset < CODE_PER_FILE && jit.target(last.function) == jit.target(placement.function))
+                .then_some(offset)
         });
         match offset.zip(groups.last_mut()) {
             Some((offset, group)) => group.push((placement, offset)),

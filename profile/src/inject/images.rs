@@ -53,7 +53,10 @@ impl Images {
         let plans = if keep_stacks {
             plan_detached(session, uses, sampled, findings)
         } else {
-            group(jit, &sampled).into_iter().map(|functions| Plan { functions, tables_address: None }).collect()
+            group(jit, &sampled)
+                .into_iter()
+                .map(|functions| Plan { functions, tables_address: None })
+                .collect()
         };
         if !plans.is_empty() {
             output.create_image_directory()?;

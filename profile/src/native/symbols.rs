@@ -13,7 +13,10 @@ struct Symbol {
     addresses: Range<u64>,
     /// Symbols written in assembly often have no size, and are taken to reach to the next.
     is_sized: bool,
-    name: Box<[u8]>,
+    is_local: bool,
+    /// Whether `name` is a place in the debug file. Few names are ever needed, so none is copied.
+    in_debug_file: bool,
+    name: Range<u32>,
 }
 
 /// In ascending order, with one for each address.
@@ -21,34 +24,33 @@ pub(super) struct Symbols(Vec<Symbol>);
 
 impl Symbols {
     fn of(binary: &Binary) -> Self {
-        let mut ranked = Vec::new();
-        for elf in binary.files() {
+        let mut symbols = Vec::new();
+        for (elf, in_debug_file) in binary.files().zip([false, true]) {
+            let start = binary.bytes(in_debug_file).as_ptr().addr();
             for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
-                let Some(section) = symbol.section_index().and_then(|index| elf.section_by_index(index).ok())
-                else {
-                    continue;
-                };
+                let Some(end) = end_of_code(&elf, &symbol) else { continue };
                 let name = symbol.name_bytes().unwrap_or_default();
-                let is_label = symbol.kind() == SymbolKind::Unknown
-                    && section.kind() == SectionKind::Text
-                    && !name.starts_with(b"$");
-                if name.is_empty() || !(symbol.kind() == SymbolKind::Text || is_label) {
-                    continue;
+                let is_marker = symbol.kind() == SymbolKind::Unknown && name.starts_with(b"$");
+                let offset = name.as_ptr().addr().wrapping_sub(start);
+                if !name.is_empty()
+                    && !is_marker
+                    && let Ok(name_end) = u32::try_from(offset + name.len())
+                {
+                    let (is_sized, is_local) = (symbol.size() > 0, symbol.is_local());
+                    let (addresses, name) = (symbol.address()..end, offset as u32..name_end);
+                    symbols.push(Symbol { addresses, is_sized, is_local, in_debug_file, name });
                 }
-                let is_sized = symbol.size() > 0;
-                let end = if is_sized {
-                    symbol.address().saturating_add(symbol.size())
-                } else {
-                    section.address().saturating_add(section.size())
-                };
-                // Of several names for one function, the public and plainest is the one that people know.
-                let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                let rank = (symbol.address(), !is_sized, symbol.is_local(), underscores, name.len());
-                ranked.push((rank, Symbol { addresses: symbol.address()..end, is_sized, name: name.into() }));
             }
         }
-        ranked.sort_by_key(|&(rank, _)| rank);
-        let mut symbols: Vec<_> = ranked.into_iter().map(|(_, symbol)| symbol).collect();
+        symbols.sort_by_key(|symbol| symbol.addresses.start);
+        for aliases in symbols.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start) {
+            // Of several names for one function, the public and plainest is the one that people know.
+            aliases.sort_by_key(|symbol| {
+                let name = binary.name_of(symbol);
+                let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+                (!symbol.is_sized, symbol.is_local, underscores, name.len())
+            });
+        }
         symbols.dedup_by(|next, kept| {
             next.addresses.start == kept.addresses.start
                 || (kept.is_sized && next.addresses.end <= kept.addresses.end)
@@ -58,7 +60,28 @@ impl Symbols {
     }
 }
 
+/// Where the code ends that a symbol names, if it names any.
+fn end_of_code(elf: &object::File<'_>, symbol: &object::Symbol<'_, '_>) -> Option<u64> {
+    let (kind, section) = (symbol.kind(), symbol.section_index()?);
+    let section = || elf.section_by_index(section).ok();
+    if kind != SymbolKind::Text && (kind != SymbolKind::Unknown || section()?.kind() != SectionKind::Text) {
+        return None;
+    }
+    match symbol.size() {
+        0 => section().map(|section| section.address().saturating_add(section.size())),
+        size => Some(symbol.address().saturating_add(size)),
+    }
+}
+
 impl Binary {
+    fn bytes(&self, of_debug_file: bool) -> &[u8] {
+        if of_debug_file { self.debug_file().map_or(&[], |file| file) } else { &self.contents }
+    }
+
+    fn name_of(&self, symbol: &Symbol) -> &[u8] {
+        &self.bytes(symbol.in_debug_file)[symbol.name.start as usize..symbol.name.end as usize]
+    }
+
     fn symbol_at(&self, address: u64) -> Option<&Symbol> {
         let symbols = &self.symbols.get_or_init(|| Symbols::of(self)).0;
         let below = &symbols[..symbols.partition_point(|symbol| symbol.addresses.start <= address)];
@@ -67,7 +90,7 @@ impl Binary {
 
     /// The name as the file has it, made printable.
     pub(crate) fn function_at(&self, address: u64) -> Option<Cow<'_, str>> {
-        self.symbol_at(address).map(|symbol| printable_bytes(&symbol.name))
+        self.symbol_at(address).map(|symbol| printable_bytes(self.name_of(symbol)))
     }
 
     pub(super) fn sized_function_at(&self, address: u64) -> Option<Range<u64>> {
