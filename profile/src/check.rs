@@ -51,7 +51,8 @@ pub fn check(path: &Path, options: &Options) -> Result<Checked> {
     if path.is_file() {
         File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;
     }
-    let has_extension = |wanted| path.extension().is_some_and(|extension| extension == wanted);
+    let has_extension =
+        |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
     let is_dump =
         start.starts_with(b"DTiJ") || start.starts_with(b"JiTD") || (has_extension("dump") && start != MAGIC);
     let (findings, figures) = if is_dump && path.is_file() {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, corpus};
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, project};
 
 fn folded(scratch: &Scratch, recording: &str) -> String {
     scratch.jitperf(&["report", "--format", "folded", "-i", recording]).succeed()
@@ -45,24 +45,15 @@ fn raw_and_converted_recordings_give_the_same_report_even_when_moved() {
     assert_eq!(folded(&toy.scratch, "moved/out.data"), report);
 }
 
+/// The files are as version 0.1.0 wrote them. They must never be made anew.
 #[test]
-#[ignore = "needs JITPERF_CORPUS"]
-fn corpus_recordings_from_other_cpus() {
+fn what_the_first_release_wrote_still_opens() {
     let scratch = Scratch::new();
-    let chain = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main"];
-    for (name, frames, percent) in [
-        ("aarch64-unwind", 5, 100.0),
-        ("aarch64-perf61-unwind", 5, 100.0),
-        ("i686-unwind", 5, 100.0),
-        // In two of its samples V8 is still interpreting the callers, which thus have no frames of their own.
-        ("aarch64-node", 4, 97.9),
-    ] {
-        let directory = corpus("cross").join(name);
-        let mut report = scratch.jitperf(&["report", "--format", "folded", "-i"]);
-        let folded =
-            report.arg(directory.join("perf.data")).arg("--symfs").arg(directory.join("root")).succeed();
-        let samples = Sample::from_folded(&folded);
-        let in_leaf = samples.iter().filter(|sample| sample.frames[0].contains("wl_leaf"));
-        Score::of(in_leaf, |sample| sample.has_chain(&chain[..frames])).require(percent, name);
-    }
+    scratch.command("tar").arg("xf").arg(project("tests/fixtures/0.1.0/converted.tar.gz")).succeed();
+    let samples = Sample::from_folded(&folded(&scratch, "perf.data"));
+    let chain = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main", "_start"];
+    Score::chain(&samples, &chain).require(100.0, "an archive of a converted recording");
+
+    let checked = scratch.jitperf(&["check"]).arg(project("tests/fixtures/0.1.0/agent.dump")).succeed();
+    assert!(checked.contains("@FIG@") && !checked.contains("warning"), "{checked}");
 }

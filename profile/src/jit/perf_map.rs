@@ -26,7 +26,7 @@ impl PerfMap {
         let (mut functions, mut placements) = (Vec::new(), Vec::new());
         let mut malformed = Tally::default();
         let mut offset = if bytes.starts_with(UTF8_MARK) { UTF8_MARK.len() } else { 0 };
-        for line in bytes[offset..].split(|&byte| byte == b'\n') {
+        for line in bytes[offset..].split(|&byte| matches!(byte, b'\n' | b'\r')) {
             let text = line.trim_ascii_end();
             if let Some((start, size, name)) = fields(text) {
                 let function = FunctionId { source: 0, index: functions.len() as u32 };

@@ -66,7 +66,7 @@ impl Binary {
             .or_else(|| self.plt_rule(tables, arch, address))
             .or_else(|| self.eh_frame_rule(tables, arch.cpu, address))
             .or_else(|| self.debug_frame_rule(tables, arch.cpu, address))
-            .or_else(|| entry_point_rule(tables, arch.cpu, address))
+            .or_else(|| self.entry_point_rule(tables, arch.cpu, address))
             .or_else(|| self.derived_rule(tables, arch.cpu, address))
     }
 
@@ -117,6 +117,15 @@ impl Binary {
         rule_in(&section(bytes, cpu), &bases, look_up(fdes, address)?, cpu, address)
     }
 
+    /// The dynamic loader's first instructions have no FDE on some CPUs. Nothing calls them.
+    fn entry_point_rule(&self, tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {
+        const START_UP_CODE: u64 = 96;
+        let is_near = tables.entry_point != 0 && address.wrapping_sub(tables.entry_point) < START_UP_CODE;
+        (is_near
+            && self.sized_function_at(address).is_none_or(|function| function.start == tables.entry_point))
+        .then(|| Rule { caller: Saved::Lost, ..Rule::call(cpu, Frame::entry(cpu)) })
+    }
+
     fn derived_rule(&self, tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {
         let function = self.sized_function_at(address)?;
         let code = self.code_from(function.start).get(..(function.end - function.start) as usize)?;
@@ -126,13 +135,6 @@ impl Binary {
             .or_insert_with(|| jitperf_infer::analyse(cpu, code, function.start, None).rules);
         rules.at((address - function.start) as u32).map(|frame| Rule::call(cpu, *frame))
     }
-}
-
-/// The dynamic loader's first instructions have no FDE on some CPUs. Nothing calls them.
-fn entry_point_rule(tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {
-    const START_UP_CODE: u64 = 96;
-    let is_entry = tables.entry_point != 0 && address.wrapping_sub(tables.entry_point) < START_UP_CODE;
-    is_entry.then(|| Rule { caller: Saved::Lost, ..Rule::call(cpu, Frame::entry(cpu)) })
 }
 
 fn vendor(cpu: Cpu) -> Vendor {
