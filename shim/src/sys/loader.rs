@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
@@ -36,34 +37,45 @@ pub(crate) fn next_symbol(name: &CStr) -> Option<Symbol> {
 }
 
 /// The function of libc, or of a library that was preloaded later, that a hook hides.
-pub(crate) struct Next<F>(AtomicPtr<c_void>, PhantomData<F>);
+pub(crate) struct Next<F> {
+    function: AtomicPtr<c_void>,
+    /// A copy, so that the constructor touches no page of strings.
+    name: [u8; 24],
+    signature: PhantomData<F>,
+}
 
 impl<F: Copy> Next<F> {
-    pub(crate) const fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
-    }
-
     /// `F` must be the type of libc's function `name`.
-    #[inline]
-    pub(crate) unsafe fn get(&self, name: &CStr) -> F {
-        let function = NonNull::new(self.0.load(Relaxed)).unwrap_or_else(|| self.find(name));
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::transmute_copy(&function) }
+    pub(crate) const unsafe fn new(name: &str) -> Self {
+        let mut copy = [0; 24];
+        assert!(name.len() < copy.len());
+        copy.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
+        Self { function: AtomicPtr::new(ptr::null_mut()), name: copy, signature: PhantomData }
     }
 
-    /// The function, if [`Next::get`] has been called.
+    #[inline]
+    pub(crate) fn get(&self) -> F {
+        self.if_found().unwrap_or_else(|| self.find())
+    }
+
+    /// The function, if it has been looked up.
     #[inline]
     pub(crate) fn if_found(&self) -> Option<F> {
-        // SAFETY: the promise of that call.
-        NonNull::new(self.0.load(Relaxed)).map(|function| unsafe { std::mem::transmute_copy(&function) })
+        // SAFETY: the promise made to `new`.
+        NonNull::new(self.function.load(Relaxed)).map(|function| unsafe { mem::transmute_copy(&function) })
     }
 
     #[cold]
-    fn find(&self, name: &CStr) -> Symbol {
+    fn find(&self) -> F {
         // Nothing comes next if the user has preloaded libc itself, and first.
-        let function = next_symbol(name).or_else(|| global_symbol(name)).expect("libc is loaded");
-        self.0.store(function.as_ptr(), Relaxed);
-        function
+        for scope in [libc::RTLD_NEXT, libc::RTLD_DEFAULT] {
+            // SAFETY: the name ends in a NUL.
+            self.function.store(unsafe { libc::dlsym(scope, self.name.as_ptr().cast()) }, Relaxed);
+            if let Some(function) = self.if_found() {
+                return function;
+            }
+        }
+        std::process::abort()
     }
 }
 
@@ -102,7 +114,7 @@ impl Library {
         // SAFETY: the address is not read, and the loader gives a map that starts with these fields, or none.
         unsafe {
             let (address, map_place) = (ptr::without_provenance(address), ptr::from_mut(&mut map).cast());
-            libc::dladdr1(address, &mut std::mem::zeroed(), map_place, RTLD_DL_LINKMAP);
+            libc::dladdr1(address, &mut mem::zeroed(), map_place, RTLD_DL_LINKMAP);
             map.as_ref().map(|map| Self::new(map.0, map.1))
         }
     }

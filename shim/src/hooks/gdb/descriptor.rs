@@ -23,8 +23,6 @@ pub(super) fn find(jit: Option<Library>) -> Vec<usize> {
     let hidden = [jit, Library::all().into_iter().next()].map(|library| hidden_in(library?));
     let mut found: Vec<_> =
         exported.map(|symbol| Some(symbol?.addr().get())).into_iter().chain(hidden).flatten().collect();
-    found.sort_unstable();
-    found.dedup();
     found.retain(|&descriptor| sys::read_value(descriptor) == Some(VERSION));
     found
 }

@@ -26,15 +26,16 @@ static WAITERS: [Waiter; 16] =
 /// A bit for each waiter that is in use.
 static WAITING: AtomicU32 = AtomicU32::new(0);
 
-static NEXT: Next<unsafe extern "C" fn(*mut pthread_mutex_t) -> c_int> = Next::new();
+// SAFETY: the type is that of libc's function.
+static NEXT: Next<unsafe extern "C" fn(*mut pthread_mutex_t) -> c_int> =
+    unsafe { Next::new("pthread_mutex_unlock") };
 
 unsafe extern "C" {
     fn mtx_unlock(mutex: *mut pthread_mutex_t) -> c_int;
 }
 
 pub(crate) fn find_libc() {
-    // SAFETY: the type is that of libc's function.
-    unsafe { NEXT.get(c"pthread_mutex_unlock") };
+    NEXT.get();
 }
 
 /// With too many waiters, one loses its place. Its object is then found when the next table comes.

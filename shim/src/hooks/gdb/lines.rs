@@ -26,8 +26,9 @@ struct Row {
 impl Lines {
     pub(super) fn of(image: &Image<'_>) -> Self {
         let mut lines = Self::default();
-        if let Err(error) = lines.read(image) {
-            Hook::Gdb.debug(format_args!("skipped some source lines: {error}"));
+        // gimli's messages would add tables that every process has to relocate.
+        if lines.read(image).is_err() {
+            Hook::Gdb.debug(format_args!("skipped some source lines: the DWARF is malformed"));
         }
         lines
     }

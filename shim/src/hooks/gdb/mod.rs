@@ -25,7 +25,7 @@ const MAX_UNREGISTERED: usize = 1 << 10;
 
 #[derive(Default)]
 struct Lists {
-    descriptors: BTreeSet<usize>,
+    descriptors: Vec<usize>,
     /// The objects that have been met, by where they and their code lie.
     known: BTreeSet<(usize, usize)>,
     /// Those whose unwind tables are still to come. Until then, their code may not be final.
@@ -37,7 +37,13 @@ static LISTS: Shared<Lists> = Shared::new();
 /// Logs the object whose table `jit` has just registered, now or as soon as it is listed.
 pub(super) fn table_registered(jit: Option<Library>) {
     let descriptors = descriptor::find(jit);
-    LISTS.with(|lists| lists.descriptors.extend(&descriptors));
+    LISTS.with(|lists| {
+        for descriptor in &descriptors {
+            if !lists.descriptors.contains(descriptor) {
+                lists.descriptors.push(*descriptor);
+            }
+        }
+    });
     if !descriptors.is_empty() && !log_new_objects() {
         exports::look_again_soon();
     }

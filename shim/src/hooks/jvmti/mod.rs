@@ -48,16 +48,14 @@ fn compiled(jvmti: Jvmti, method: Method, address: usize, size: usize, positions
 
 fn source(jvmti: Jvmti, method: Method) -> Option<Source> {
     let (class, file) = jvmti.class_and_file(method)?;
-    let mut lines = jvmti.lines(method)?;
-    lines.sort_unstable();
-    Some(Source { file: names::source_path(&class, &file), lines })
+    Some(Source { file: names::source_path(&class, &file), lines: jvmti.lines(method)? })
 }
 
 impl Source {
     /// The prologue has bytecode -1, and counts as the first line.
     fn place(&self, bytecode: i64) -> Option<(&str, u32)> {
-        let index = self.lines.partition_point(|&(first, _)| first <= bytecode).saturating_sub(1);
-        Some((&self.file, self.lines.get(index)?.1))
+        let started = self.lines.iter().filter(|&&(first, _)| first <= bytecode.max(0));
+        Some((&self.file, started.max()?.1))
     }
 }
 

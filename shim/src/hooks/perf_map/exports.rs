@@ -30,10 +30,9 @@ macro_rules! hooks {
 
             #[inline]
             pub(in super::super) fn next() -> Function {
-                static NEXT: sys::Next<Function> = sys::Next::new();
-                const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
-                // SAFETY: the name ends in its only NUL, and the type is that of libc's function.
-                unsafe { NEXT.get(CStr::from_bytes_with_nul_unchecked(NAME)) }
+                // SAFETY: the type is that of libc's function.
+                static NEXT: sys::Next<Function> = unsafe { sys::Next::new(stringify!($name)) };
+                NEXT.get()
             }
 
             #[unsafe(no_mangle)]

@@ -15,3 +15,15 @@ macro_rules! jump_with_caller {
 }
 
 pub(crate) use {jump, jump_with_caller};
+
+// On this CPU Rust calls libc through addresses that the loader must fill in at once. The build script sends
+// those calls here, and a jump through the PLT is bound when it is first taken.
+#[cfg(not(test))]
+std::arch::global_asm!(
+    concat!(".irp name, ", env!("LAZY_FUNCTIONS")),
+    r#".pushsection .text.__wrap_\name, "ax"
+    .globl __wrap_\name; .hidden __wrap_\name
+    __wrap_\name: .cfi_startproc; jmp __real_\name@PLT; .cfi_endproc
+    .popsection
+    .endr"#
+);
