@@ -66,15 +66,21 @@ fn is_abandoned(path: &Path) -> bool {
     if !name.starts_with("jitted-") {
         return false;
     }
-    // Anything but dumps makes it somebody's own folder.
+    // Anything but dumps, and perf's ELF files for them, makes it somebody's own folder.
     let entries = directories::entries(path);
     let settled =
         || directory.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > SETTLING_TIME));
-    entries.iter().all(|entry| has_ended(dump_owner(entry))) && (!entries.is_empty() || settled())
+    entries.iter().all(|entry| has_ended(dump_owner(entry).or_else(|| image_owner(entry))))
+        && (!entries.is_empty() || settled())
 }
 
 fn dump_owner(path: &Path) -> Option<u32> {
     path.file_name()?.to_str()?.strip_prefix("jit-")?.strip_suffix(".dump")?.parse().ok()
+}
+
+/// `perf inject --jit` writes `jitted-PID-INDEX.so` beside a dump, and keeps a copy in its own cache.
+fn image_owner(path: &Path) -> Option<u32> {
+    path.file_name()?.to_str()?.strip_prefix("jitted-")?.strip_suffix(".so")?.split_once('-')?.0.parse().ok()
 }
 
 /// The process id in the name of each dump that some process has mapped, with the file's inode.

@@ -77,13 +77,14 @@ impl<'a> Session<'a> {
         loop {
             let time_left = self.options.duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
             self.sampler.wait(signals.as_fd(), time_left.min(LONGEST_WAIT))?;
-            let finished = |program: &mut &mut Program| program.status().is_some();
-            let ending = match () {
-                () if signals.interrupted() => Some(Ending::Interrupted),
-                () if self.sampler.is_idle() || program.as_mut().is_some_and(finished) => {
-                    Some(Ending::Finished)
-                }
-                () => time_left.is_zero().then_some(Ending::TimeUp),
+            let ending = if signals.interrupted() {
+                Some(Ending::Interrupted)
+            } else if self.sampler.is_idle()
+                || program.as_mut().and_then(|program| program.status()).is_some()
+            {
+                Some(Ending::Finished)
+            } else {
+                time_left.is_zero().then_some(Ending::TimeUp)
             };
             if ending.is_some() {
                 self.sampler.stop()?;

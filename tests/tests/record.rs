@@ -265,6 +265,7 @@ fn clean_removes_only_the_dumps_of_ended_processes() {
     let scratch = Scratch::new();
     scratch.command(built("example-vm")).args(["--rounds", "1"]).succeed();
     let ended = files(&scratch).pop_first().unwrap();
+    fs::write(scratch.path(&ended).join("jitted-4194305-1.so"), "").unwrap();
     let running = Background::start(scratch.command(built("example-vm")).args(ENDLESS));
     let_run(running.pid());
     fs::create_dir(scratch.path("jitted-notes")).unwrap();
