@@ -34,7 +34,9 @@ impl Sighting<'_> {
         if self.size == 0 {
             return;
         }
-        if if self.name.is_empty() { seen::is_named(address) } else { seen::by_another(hook, address) } {
+        let is_logged =
+            if self.name.is_empty() { seen::is_named(address) } else { seen::by_another(hook, address) };
+        if is_logged {
             return hook.debug(format_args!("skipped {self}: it has been logged already"));
         }
         if let Err(error) = self.write(hook) {
