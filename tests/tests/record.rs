@@ -117,8 +117,8 @@ fn leaves_a_recording_a_flame_graph_and_nothing_else() {
     assert!(fs::read_to_string(scratch.path("perf.data.svg")).unwrap().contains("toy::squeeze"));
     for perf in Perf::ALL {
         Score::chain(&perf.samples(&scratch, "perf.data"), CHAIN).require(100.0, perf);
-        let report = perf.command(&scratch).args(["report", "--stdio", "--header"]).finish();
-        assert!(report.status.success() && report.stderr.is_empty(), "{perf:?}: {report:?}");
+        let report = perf.command(&scratch).args(["report", "--stdio", "--header"]).succeed();
+        assert!(report.contains("toy::stir") && report.contains("jitperf record"), "{perf:?}: {report}");
     }
 }
 
