@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const DISK: &str = "/var/tmp";
 const TMPFS: &str = "/dev/shm";
 
@@ -69,7 +69,7 @@ fn main() -> Result<()> {
     if wanted("tail") {
         println!("p99.9 of a call in ns, at 20,000 loads of 256 B a second, on disk:\n");
         let cases = [Case { title: "Background thread", variables: THREAD, ..PACED }, PACED];
-        drivers.table(&cases, &["rust", "c", "wasmtime", "writev"], 3, 0)?;
+        drivers.table(&cases, &["rust", "c", "wasmtime", "writev"], ROUNDS, 0)?;
     }
     if wanted("off") {
         println!("CPU ns for each call, with logging off:\n");
@@ -157,6 +157,10 @@ impl Drivers {
             let mut results = vec![Vec::new(); writers.len()];
             for _ in 0..rounds {
                 for (results, writer) in results.iter_mut().zip(writers) {
+                    // A virtual machine may hand idle memory back to its host, and pay dearly to touch it again.
+                    if case.measure == "cpu" {
+                        self.measure(case, writer)?;
+                    }
                     results.push(self.measure(case, writer)?);
                 }
             }
