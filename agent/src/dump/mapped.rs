@@ -69,19 +69,18 @@ impl Mapped {
         let mut fresh = self.backed..backed;
         self.back(file, fresh.clone(), max_size)?;
 
+        let mut old = None;
         let window = match &mut self.window {
             Some(window) if window.end() >= fresh.end => window,
             outgrown => {
                 fresh.start = group.start - group.start % FIRST_STEP;
                 let window = Window::new(file, fresh.start..fresh.end.max(fresh.start + WINDOW))?;
-                if let (Some(old), Some(pager)) = (outgrown.take(), &self.pager) {
-                    pager.release(old);
-                }
+                old = outgrown.take();
                 outgrown.insert(window)
             }
         };
         match &self.pager {
-            Some(pager) => pager.populate(window.pages(fresh)),
+            Some(pager) => pager.populate(window.pages(fresh), old),
             None if self.on_tmpfs => window.pages(fresh).map_present(),
             None => {}
         }

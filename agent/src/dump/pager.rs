@@ -9,24 +9,20 @@ use crossbeam_channel::Sender;
 
 use crate::sys::{self, Pages, Window};
 
-enum Job {
-    Populate(Pages),
-    Release(Window),
-}
+/// Pages to populate, and then a window to unmap.
+type Job = (Pages, Option<Window>);
 
 /// The thread ends when this is dropped.
 pub(super) struct Pager(Sender<Job>);
 
 impl Pager {
     pub(super) fn start() -> Option<Self> {
-        const BACKLOG: usize = 2;
-        let (sender, jobs) = crossbeam_channel::bounded(BACKLOG);
+        const BACKLOG: usize = 1;
+        let (sender, jobs) = crossbeam_channel::bounded::<Job>(BACKLOG);
         let work = move || {
-            for job in jobs {
-                match job {
-                    Job::Populate(pages) => pages.populate(),
-                    Job::Release(window) => drop(window),
-                }
+            for (pages, outgrown) in jobs {
+                pages.populate();
+                drop(outgrown);
             }
         };
         // The thread inherits the mask, so it never gets a signal that was meant for the host.
@@ -34,11 +30,7 @@ impl Pager {
         thread::Builder::new().name("jitperf-pager".into()).spawn(work).ok().map(|_| Self(sender))
     }
 
-    pub(super) fn populate(&self, pages: Pages) {
-        let _behind = self.0.try_send(Job::Populate(pages));
-    }
-
-    pub(super) fn release(&self, window: Window) {
-        let _behind = self.0.try_send(Job::Release(window));
+    pub(super) fn populate(&self, pages: Pages, outgrown: Option<Window>) {
+        let _behind = self.0.try_send((pages, outgrown));
     }
 }

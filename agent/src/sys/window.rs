@@ -6,8 +6,13 @@ use std::{io, ptr};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
+use super::cpu::prefetch;
+
 /// Where in a record its size is. Readers stop at a size of 0.
 const SIZE_FIELD: Range<usize> = 4..8;
+
+const CACHE_LINE: usize = 64;
+const PREFETCH_LIMIT: usize = 1024;
 
 /// A shared, writable mapping of a part of the dump.
 pub(crate) struct Window {
@@ -60,6 +65,11 @@ impl Window {
             // One instruction on each of our CPUs, so no signal can come between its bytes.
             let size = Unaligned(u32::from_ne_bytes([s0, s1, s2, s3]));
             group.add(SIZE_FIELD.start).cast::<Unaligned>().write_volatile(size);
+            // The next group is likely to be of a like size, and need not wait for its memory.
+            let ahead = (next.addr() - group.addr()).min(PREFETCH_LIMIT);
+            (CACHE_LINE..ahead + CACHE_LINE)
+                .step_by(CACHE_LINE)
+                .for_each(|at| prefetch(next.wrapping_add(at)));
         }
         true
     }

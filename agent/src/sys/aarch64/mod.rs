@@ -1,3 +1,12 @@
+/// Asks for a cache line that will soon be written.
+#[inline]
+pub(super) fn prefetch(address: *const u8) {
+    // SAFETY: a hint never faults, whatever the address.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    };
+}
+
 /// The virtual counter.
 pub(crate) fn cpu_counter() -> u64 {
     let ticks;
