@@ -65,7 +65,7 @@ fn the_header_alone_finds_a_preloaded_library_and_does_nothing_without_one() {
     for command in ["gcc -std=c99 -fno-PIE -no-pie", "g++ -xc++ -O2"] {
         let scratch = Scratch::new();
         compiler(&scratch, command).arg(project("tests/programs/capi.c")).succeed();
-        assert_eq!(scratch.command("./a.out").succeed(), "");
+        assert_eq!(scratch.command("./a.out").env_remove("LD_PRELOAD").succeed(), "");
         assert_eq!(fs::read_dir(scratch.root()).unwrap().count(), 1);
         check_calls(&scratch, scratch.command("./a.out").env("LD_PRELOAD", built("libjitperf.so")));
     }

@@ -60,7 +60,7 @@ fn stock_perf_reads_a_dump_whose_writer_was_killed() {
     Perf::DEBIAN.command(&host.scratch).args(["inject", "--jit", "-i", "perf.data", "-o", "out"]).succeed();
     assert_none_lost(&host);
     let files = fs::read_dir(host.only_dump().parent().unwrap()).unwrap().count() as u64;
-    assert_eq!(files - 1, host.logged().iter().sum());
+    assert_eq!(files - 1, host.logged().iter().sum::<u64>());
 }
 
 #[test]
