@@ -78,9 +78,8 @@ impl Processes {
             }
             match SideBand::parse(record) {
                 Some(SideBand::Mmap(mmap, _)) if mmap.pid == KERNEL_PID => {
-                    if mmap.path == b"[kernel.kallsyms]_text" {
-                        processes.kernel_text = Some(mmap.file_offset);
-                    }
+                    let text = (mmap.path == b"[kernel.kallsyms]_text").then_some(mmap.file_offset);
+                    processes.kernel_text = processes.kernel_text.or(text);
                 }
                 Some(SideBand::Mmap(mmap, identity)) => {
                     let mapping = Mapping {

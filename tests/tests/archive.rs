@@ -55,5 +55,9 @@ fn what_the_first_release_wrote_still_opens() {
     Score::chain(&samples, &chain).require(100.0, "an archive of a converted recording");
 
     let checked = scratch.jitperf(&["check"]).arg(project("tests/fixtures/0.1.0/agent.dump")).succeed();
-    assert!(checked.contains("@FIG@") && !checked.contains("warning"), "{checked}");
+    assert!(
+        checked.contains("4 functions, 4 with source lines, 4 with unwind rules")
+            && !checked.contains("warning"),
+        "{checked}"
+    );
 }

@@ -122,6 +122,23 @@ fn c3_a_dump_can_be_read_while_it_is_written() {
 }
 
 #[test]
+fn a_later_load_without_a_name_does_not_hide_the_runtimes_own() {
+    let toy = Toy::recorded(&[]);
+    let bytes = fs::read(toy.dump()).unwrap();
+    let dump = Dump::parse(&bytes).unwrap();
+    let mut writer = Writer::new(Vec::new(), Endian::Little);
+    writer.header(dump.header());
+    for entry in dump.records().map(Result::unwrap) {
+        let Record::Load(load) = entry.record else { panic!("{entry:?}") };
+        let name = format!("jit_{:#x}", load.code_addr);
+        writer.load(entry.timestamp + 1, &jitdump_format::Load { name: name.as_bytes(), ..load });
+    }
+    fs::write(toy.scratch.path("second"), writer.into_inner()).unwrap();
+    says(&toy.inject(&["--dump", toy.dump().to_str().unwrap(), "--dump", "second"]), &["8 JIT functions"]);
+    toy.require_exact(&[Perf::DEBIAN], "two dumps");
+}
+
+#[test]
 fn one_bad_dump_does_not_spoil_another() {
     let toy = Toy::compile(&[]);
     let script = "mkdir bad; ./toy_jit dir=bad ms=1; echo junk junk > bad/$(ls bad); ./toy_jit";
@@ -145,6 +162,16 @@ fn c4_a_dump_that_is_a_day_off_still_gives_names() {
     rewrite(&toy.dump(), Endian::Little, |header| header, |time| time + DAY);
     says(&toy.inject(&[]), &["not on the recording's clock", "CLOCK_MONOTONIC"]);
     toy.require_exact(&[Perf::DEBIAN], "a day late");
+}
+
+#[test]
+fn code_that_is_logged_just_after_it_starts_to_run_is_named() {
+    let toy = Toy::recorded(&[]);
+    rewrite(&toy.dump(), Endian::Little, |header| header, |time| time + 30_000_000);
+    toy.inject(&[]);
+    toy.require_exact(&[Perf::DEBIAN], "30 ms late");
+    Score::of(&Perf::DEBIAN.samples(&toy.scratch, "out.data"), |sample| sample.has("leaf_0"))
+        .require(80.0, "named");
 }
 
 #[test]

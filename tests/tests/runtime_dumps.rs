@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Score, Scratch, hotspot_samples, project, samply_functions, tool};
+use jitperf_tests::{Perf, Run, Score, Scratch, built, hotspot_samples, project, samply_functions, tool};
 
 const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
@@ -59,6 +59,8 @@ fn node_with_its_true_source_line() {
         .succeed();
     scratch.inject(&[]);
     require_chain_everywhere(&scratch, "Node");
+    let checked = scratch.command("sh").args(["-c", "$0 check jit-*.dump"]).arg(built("jitperf")).succeed();
+    assert!(!checked.contains("cannot be used") && !checked.contains(" 0 with unwind rules"), "{checked}");
 
     let hot_line = 1 + fs::read_to_string(script)
         .unwrap()

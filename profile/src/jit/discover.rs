@@ -83,6 +83,7 @@ impl JitCode {
             machine: search.machine,
             cache: Default::default(),
         };
+        (0..code.processes.len()).for_each(|process| code.drop_placeholders(process));
         for (process, moves, dump) in discovery.stray_moves {
             findings.extend(code.apply_stray_moves(search.processes, process, &moves, dump));
         }

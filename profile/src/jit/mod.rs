@@ -7,6 +7,7 @@ mod index;
 mod inherited;
 mod lines;
 mod perf_map;
+mod placeholders;
 mod rules;
 
 use std::borrow::Cow;
@@ -22,7 +23,7 @@ use jitperf_genelf::{Line, Target};
 use jitperf_infer::Analysis;
 pub(crate) use perf_map::PerfMap;
 pub(crate) use rules::contradiction_finding;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Finding;
 use crate::processes::Processes;
@@ -154,9 +155,14 @@ impl JitCode {
         }
     }
 
+    /// A perf map beside a dump repeats it, and is not counted.
     pub(crate) fn function_count(&self) -> u64 {
-        let counts = self.sources.iter().map(|source| match &source.format {
+        let with_dump = self.processes.iter().filter(|code| !code.loads.occupants().is_empty());
+        let repeats: FxHashSet<_> =
+            with_dump.filter_map(|code| Some(code.perf_map.occupants().first()?.function.source)).collect();
+        let counts = (0..).zip(&self.sources).map(|(index, source)| match &source.format {
             Format::Dump(dump) => dump.function_count(),
+            Format::PerfMap(_) if repeats.contains(&index) => 0,
             Format::PerfMap(map) => map.function_count(),
         });
         counts.map(u64::from).sum()

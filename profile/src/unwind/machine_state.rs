@@ -104,10 +104,8 @@ impl<'a> MachineState<'a> {
         match (frame.cfa, frame.get(cpu.frame_pointer())) {
             // The frame pointer points at where its old value is saved, which places the frame.
             (Cfa::Offset(base, _), saved) if base == cpu.stack_pointer() && !self.exact_stack_pointer => {
-                match saved {
-                    Saved::AtCfa(offset) => self.address(cpu.frame_pointer(), offset.saturating_neg()),
-                    _ => Err(End::Lost),
-                }
+                let Saved::AtCfa(offset) = saved else { return Err(End::Lost) };
+                self.address(cpu.frame_pointer(), offset.saturating_neg())
             }
             (Cfa::Offset(base, offset), _) => self.address(base, offset),
             (Cfa::Indirect(base, offset, addend), _) => {
