@@ -144,6 +144,17 @@ fn numba_whose_descriptor_is_hidden() {
     require_chain(&profile(&Scratch::new(), &[&python, &workload]), &CHAIN, 99.0);
 }
 
+#[test]
+fn wasmtime_with_its_perf_map_or_its_debug_info() {
+    let workload = std::fs::read_to_string(project("tests/workloads/chain_wasm.py")).unwrap();
+    for setting in ["profiler = \"perfmap\"", "debug_info = True"] {
+        let (scratch, script) = (Scratch::new(), workload.replace("profiler = \"jitdump\"", setting));
+        assert_ne!(script, workload);
+        let samples = profile(&scratch, &[&tool("wasmtime/bin/python"), &"-c", &script, &"0.3"]);
+        require_chain(&samples, &CHAIN, 99.0);
+    }
+}
+
 fn compile_java(scratch: &Scratch) {
     scratch.command("javac").args(["-d", "."]).arg(project("tests/workloads/Chain.java")).succeed();
 }

@@ -72,11 +72,13 @@ impl<'a> Image<'a> {
         functions
     }
 
-    /// In a relocatable object, a symbol's value counts from its section. A section of debug info may have an
-    /// address too, but what points into it is an offset.
+    /// In a relocatable object, a symbol's value counts from its section, and wasmtime leaves it so in an
+    /// object of another kind. A section of debug info may have an address too, but what points into it is an
+    /// offset.
     fn address(&self, symbol: &impl ObjectSymbol<'a>) -> Option<u64> {
         let section = self.0.section_by_index(symbol.section_index()?).ok()?;
-        let is_relative = self.0.kind() == ObjectKind::Relocatable && section.kind() == SectionKind::Text;
+        let is_relative = section.kind() == SectionKind::Text
+            && (self.0.kind() == ObjectKind::Relocatable || symbol.address() < section.address());
         Some(symbol.address().wrapping_add(if is_relative { section.address() } else { 0 }))
     }
 
