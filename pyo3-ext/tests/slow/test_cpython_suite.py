@@ -14,6 +14,8 @@ from harness import LAUNCH
 SUITES = """generators yield_from coroutines asyncgen exceptions raise frame
             threading thread threading_local sys_settrace sys_setprofile trace""".split()
 SUITES += ["monitoring"] if sys.version_info >= (3, 12) else []
+# Any frame hook changes some events that these expect, so CPython's own hook is the yardstick.
+CHANGED_BY_HOOKS = ["sys_settrace", "monitoring"] if sys.version_info >= (3, 12) else []
 
 
 def outcome(scratch, *command):
@@ -27,6 +29,7 @@ def outcome(scratch, *command):
 def test_the_same_tests_pass(scratch, suite):
     python = os.environ.get("JITPERF_SUITE_PYTHON", sys.executable)
     command = ["-m", "unittest", f"test.test_{suite}"]
-    plain = outcome(scratch, python, *command)
-    assert outcome(scratch, python, *LAUNCH, *command) == plain
+    baseline = ["-X", "perf"] if suite in CHANGED_BY_HOOKS else []
+    expected = outcome(scratch, python, *baseline, *command)
+    assert outcome(scratch, python, *LAUNCH, *command) == expected
     assert scratch.dumps()
