@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares `jitperf record` with `perf record --call-graph dwarf`, `perf inject --jit` and `perf script`.
 
-Both sample the CPU clock in user space, at the same rate and stack size. Prints a Markdown table of medians.
+Both sample the CPU clock in user space, at the same rate and stack size. Prints a Markdown table.
 """
 
 import argparse
@@ -101,14 +101,18 @@ def with_perf(workload: Workload, stack: int, perf: Path | str) -> Result:
     return measure(commands, kept)
 
 
-def median(results: tuple[Result, ...]) -> Result:
-    cpu, size, wait = (statistics.median(vars(each)[field] for each in results) for field in vars(results[0]))
-    return Result(cpu, int(size), wait)
+def typical(results: tuple[Result, ...]) -> Result:
+    """The least CPU time, since noise only ever adds to it, and the median of the rest."""
+    return Result(
+        min(result.cpu for result in results),
+        statistics.median_low(result.size for result in results),
+        statistics.median(result.wait for result in results),
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--stack-size", type=int, default=65528)
     parser.add_argument("--perf", default=shutil.which("perf"))
     options = parser.parse_args()
@@ -122,7 +126,7 @@ def main() -> None:
             (alone(workload), with_perf(workload, stack, options.perf), with_jitperf(workload, stack))
             for _ in range(options.runs)
         ]
-        plain, perf, ours = (median(results) for results in zip(*runs, strict=True))
+        plain, perf, ours = (typical(results) for results in zip(*runs, strict=True))
         print(
             f"| {workload.name} | {perf.cpu / plain.cpu:.2f} | {ours.cpu / plain.cpu:.2f} "
             f"| {perf.size / 1e6:.0f} MB | {ours.size / 1e6:.2f} MB | {perf.size / ours.size:.0f} "
