@@ -64,9 +64,14 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
             error.context(format!("kept the samples in {}{dumps}, for `jitperf inject`", raw.display()))
         );
     }
+    // Removing files takes as long as drawing the flame graph.
+    let tidying = std::thread::spawn(move || {
+        drop(raw);
+        setup?.remove(&processes)
+    });
     let reported = finish::report(options, progress);
-    if let Some(setup) = setup {
-        setup.remove(&processes, progress);
+    if let Ok(Some(message)) = tidying.join() {
+        progress.say(message);
     }
     reported.map(|()| status)
 }

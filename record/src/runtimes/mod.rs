@@ -72,8 +72,9 @@ impl Setup {
         notes.filter_map(|path| Some(printable(&fs::read_to_string(path).ok()?).into_owned())).collect()
     }
 
-    /// Removes the directory, and the perf maps that our switches made these processes write.
-    pub(crate) fn remove(self, processes: &BTreeSet<u32>, progress: &mut Progress) {
+    /// Removes the directory, and the perf maps that our switches made these processes write. If the
+    /// directory has to stay, returns a message that says why.
+    pub(crate) fn remove(self, processes: &BTreeSet<u32>) -> Option<String> {
         let mut survivors = Vec::from_iter(processes.iter().copied());
         procfs::wait_for_end(&mut survivors, LINGERING);
         let user = rustix::process::geteuid().as_raw();
@@ -86,13 +87,11 @@ impl Setup {
             }
         }
         // A daemon passes our switches on, and Node does not start if a script that they name is gone.
-        if let Some(pid) = survivors.first() {
-            let directory = self.keep();
-            progress.say(format_args!(
-                "process {pid} is still running and may need {}; `jitperf clean` removes that later",
-                directory.display()
-            ));
-        }
+        let pid = survivors.first()?;
+        let directory = self.keep().display().to_string();
+        Some(format!(
+            "process {pid} is still running and may need {directory}; `jitperf clean` removes that later"
+        ))
     }
 
     /// Leaves the dumps on disk.
