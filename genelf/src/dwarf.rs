@@ -27,8 +27,6 @@ pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Plac
         LineProgram::new(encoding, LineEncoding::default(), no_directory, None, file(first_line), None);
 
     let root = unit.root();
-    // Without a directory, elfutils prints relative file names after "(null)".
-    unit.get_mut(root).set(gimli::DW_AT_comp_dir, AttributeValue::String(b".".to_vec()));
     let mut entries = vec![(root, elf_string(&first_line.file), places.code_address, places.code_size)];
     for function in functions {
         let address = places.code_address + function.offset;
@@ -70,10 +68,12 @@ fn add_sequence(program: &mut LineProgram, function: &Function<'_>, address: u64
         return;
     }
     lines.sort_by_key(|line| line.offset);
+    // With no directory, elfutils prints relative file names after "(null)".
+    let directory = program.add_directory(LineString::String(b".".to_vec()));
     program.begin_sequence(Some(Address::Constant(address)));
     // Readers disagree on which of several rows at one address counts, so only the last is written.
     for line in lines.chunk_by(|a, b| a.offset == b.offset).filter_map(<[_]>::last) {
-        let file = program.add_file(file(line), program.default_directory(), None);
+        let file = program.add_file(file(line), directory, None);
         let row = program.row();
         (row.address_offset, row.file, row.line) = (line.offset.into(), file, line.line.into());
         program.generate_row();

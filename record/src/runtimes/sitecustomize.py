@@ -13,14 +13,6 @@ def leave_note(text: str) -> None:
         note.write(text)
 
 
-def use_cpythons_support() -> bool:
-    """Says whether that gives whole stacks."""
-    # CPython's own dump is buffered, so a kill or a fork tears it. Its map is not.
-    getattr(sys, "activate_stack_trampoline")("perf")  # noqa: B009 (new in 3.12)
-    # The trampolines of 3.12 keep no frame pointer, so their code is needed, which only the shim logs.
-    return sys.version_info >= (3, 13) or "libjitperf_preload" in os.environ.get("LD_PRELOAD", "")
-
-
 def switch_on() -> None:
     try:
         __import__("jitperf")._autostart()
@@ -29,10 +21,9 @@ def switch_on() -> None:
         missing = isinstance(error, ImportError) and error.name == "jitperf"
         remedy = "install the jitperf package for it with pip" if missing else f"jitperf failed: {error!r}"
     try:
-        works = use_cpythons_support()
+        # CPython's own dump is buffered, so a kill or a fork tears it. Its map is not.
+        getattr(sys, "activate_stack_trampoline")("perf")  # noqa: B009 (new in 3.12)
     except Exception:
-        works = False
-    if not works:
         leave_note(f"{sys.executable} gives no whole stacks of Python functions by itself; {remedy}")
 
 
