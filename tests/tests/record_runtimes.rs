@@ -70,8 +70,10 @@ fn require_chains_with_and_without_the_shim(command: &[&OsStr], percent: f64) {
 
 #[test]
 fn python() {
-    let command = [python_at("3.13"), workload("chain.py"), "0.4".into()];
-    require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+    for version in ["3.12", "3.13"] {
+        let command = [python_at(version), workload("chain.py"), "0.4".into()];
+        require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+    }
 }
 
 #[test]
