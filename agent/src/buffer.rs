@@ -1,9 +1,12 @@
 use jitdump_format::Sink;
 
+use crate::Error;
+
 /// Bytes that are appended a field at a time. With a `Vec`, each field would cost a call to `memcpy`.
 #[derive(Default)]
 pub(crate) struct Buffer {
     room: Vec<u8>,
+    /// Past the end of `room` if there was no memory for more.
     length: usize,
 }
 
@@ -19,15 +22,24 @@ impl Buffer {
     }
 
     #[inline]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.room[..self.length]
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> Result<&[u8], Error> {
+        self.room.get(..self.length).ok_or(Error::NO_MEMORY)
     }
 
     #[cold]
     fn grow_and_put(&mut self, bytes: &[u8]) {
         const FIRST_SIZE: usize = 4096;
-        self.room.resize((self.length + bytes.len()).next_power_of_two().max(FIRST_SIZE), 0);
-        self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
+        let size = (self.length + bytes.len()).next_power_of_two().max(FIRST_SIZE);
+        let is_whole = self.length <= self.room.len();
+        if is_whole && self.room.try_reserve_exact(size - self.room.len()).is_ok() {
+            self.room.resize(size, 0);
+            self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
+        }
     }
 }
 
@@ -46,6 +58,6 @@ impl Sink for Buffer {
 impl AsMut<[u8]> for Buffer {
     #[inline]
     fn as_mut(&mut self) -> &mut [u8] {
-        &mut self.room[..self.length]
+        self.room.get_mut(..self.length).unwrap_or_default()
     }
 }

@@ -22,7 +22,7 @@ pub enum Error {
         /// The size of the range.
         size: usize,
     },
-    /// The system had no memory or no descriptor to spare for a checked copy. Holds the `errno`.
+    /// The system had no memory for the records, or no descriptor for a checked copy. Holds the `errno`.
     Exhausted(i32),
     /// The call came from a signal handler or a hook that interrupted the agent on the same thread, or from
     /// a child of `vfork`.
@@ -72,6 +72,8 @@ impl Error {
         matches!(self, Self::Setting { .. } | Self::Io { .. } | Self::SizeCap(_))
     }
 
+    pub(crate) const NO_MEMORY: Self = Self::Exhausted(libc::ENOMEM);
+
     pub(crate) fn io(action: &'static str, path: &Path, cause: &io::Error) -> Self {
         Self::Io { action, path: path.to_owned(), errno: cause.raw_os_error().unwrap_or(libc::EIO) }
     }
@@ -92,7 +94,7 @@ impl fmt::Display for Error {
                 write!(f, "the {size} bytes at {address:#x} are not all readable")
             }
             Self::Exhausted(errno) => {
-                write!(f, "cannot make a checked copy: {}", io::Error::from_raw_os_error(*errno))
+                write!(f, "cannot copy the function: {}", io::Error::from_raw_os_error(*errno))
             }
             Self::Reentered => {
                 f.write_str("the agent was called from inside itself, or from a child of vfork")

@@ -70,7 +70,7 @@ impl<'a> Group<'a> {
         name: &[u8],
         code: &'a [u8],
         tables: Option<&Tables<'_>>,
-    ) -> Parts<'a> {
+    ) -> Result<Parts<'a>, Error> {
         let Stamp { time, pid, tid } = self.stamp;
         if let Some(tables) = tables {
             self.writer().unwinding_info(time, &tables.info);
@@ -78,18 +78,18 @@ impl<'a> Group<'a> {
         let load =
             Load { pid, tid, vma: id.address, code_addr: id.address, code_index: id.index, name, code };
         self.writer().load_without_code(time, &load);
-        let code_at = self.records.bytes().len();
+        let code_at = self.records.len();
         if let Some(Shadow { address, size }) = tables.and_then(|tables| tables.shadow) {
             self.move_record(FunctionId { address, size, ..id }, address);
         }
-        let (before, after) = self.records.bytes().split_at(code_at);
-        [before, code, after]
+        let (before, after) = self.records.bytes()?.split_at(code_at);
+        Ok([before, code, after])
     }
 
     /// Ends the group with a move.
-    pub(crate) fn moved(mut self, id: FunctionId, new_address: u64) -> Parts<'a> {
+    pub(crate) fn moved(mut self, id: FunctionId, new_address: u64) -> Result<Parts<'a>, Error> {
         self.move_record(id, new_address);
-        [self.records.bytes(), &[], &[]]
+        Ok([self.records.bytes()?, &[], &[]])
     }
 
     #[inline]

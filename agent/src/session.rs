@@ -141,6 +141,13 @@ impl Locked<'_> {
 
     #[inline]
     pub(crate) fn load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
+        let loaded = self.write_load(function);
+        self.state.buffers.release_if_large();
+        loaded
+    }
+
+    #[inline]
+    fn write_load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
         let index = self.lineage.last_index.load(Relaxed) + 1;
         let id = FunctionId { index, address: function.address, size: function.size() as u64 };
         let Buffers { checked_copy, tables, records } = &mut self.state.buffers;
@@ -160,16 +167,15 @@ impl Locked<'_> {
         if function.lines.len() > 0 {
             group.lines(function, self.settings.stock_perf)?;
         }
-        let parts = group.load(id, function.name, code, tables.as_ref());
+        let parts = group.load(id, function.name, code, tables.as_ref())?;
         self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)?;
         self.lineage.last_index.store(index, Relaxed);
-        self.state.buffers.release_if_large();
         Ok(id)
     }
 
     pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<(), Error> {
         let stamp = self.session.stamp(self.settings, self.tid);
-        let parts = Group::new(&mut self.state.buffers.records, stamp).moved(id, new_address);
+        let parts = Group::new(&mut self.state.buffers.records, stamp).moved(id, new_address)?;
         self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)
     }
 }

@@ -1,5 +1,7 @@
 //! Turns a function's unwind info into the `.eh_frame` and `.eh_frame_hdr` of its unwind record.
 
+use std::collections::TryReserveError;
+
 use jitdump_format::UnwindingInfo;
 use jitperf_cfi::eh_frame::{self, Pointers, Program};
 
@@ -49,11 +51,11 @@ impl TableBuffers {
         };
         if self.last_size.take() != Some(size) || steps != Some(&self.last_steps) {
             self.encode_program(function, code)?;
+            self.make_room(steps.map_or(0, <[_]>::len)).map_err(|_| Error::NO_MEMORY)?;
             self.write_eh_frame(size);
             if reserve.is_some() {
                 stock_perf::write_absolute_header(&mut self.sections, size, &self.program);
             }
-            self.last_steps.clear();
             self.last_steps.extend_from_slice(steps.unwrap_or_default());
         }
 
@@ -75,7 +77,7 @@ impl TableBuffers {
     fn encode_program(&mut self, function: &Function<'_>, code: &[u8]) -> Result<(), Error> {
         match (self.encode_at(&function.unwind, code, function.address), function.code) {
             // A table may describe the code where it was written, and a checked copy is not there.
-            (Err(error @ UnwindError::NotCovered { .. }), Code::Unchecked { address, .. }) => {
+            (Err(error @ Error::Unwind(UnwindError::NotCovered { .. })), Code::Unchecked { address, .. }) => {
                 self.encode_at(&function.unwind, code, address as u64).map_err(|_| error)?;
             }
             (result, _) => result?,
@@ -86,17 +88,33 @@ impl TableBuffers {
         Ok(())
     }
 
-    fn encode_at(&mut self, unwind: &Unwind<'_>, code: &[u8], address: u64) -> Result<(), UnwindError> {
+    fn encode_at(&mut self, unwind: &Unwind<'_>, code: &[u8], address: u64) -> Result<(), Error> {
         self.program.clear();
         let mut program = Program::new(CPU, &mut self.program);
-        unwind.rows(CPU, code, address, |range, frame| program.row(range, frame))?;
+        let mut whole = true;
+        unwind.rows(CPU, code, address, |range, frame| {
+            whole = whole && program.try_row(range, frame).is_ok()
+        })?;
+        if !whole {
+            return Err(Error::NO_MEMORY);
+        }
         program.finish(code.len() as u32);
         Ok(())
     }
 
+    /// Empties the buffers that follow from the program, and grows them while that can still fail.
+    #[inline]
+    fn make_room(&mut self, step_count: usize) -> Result<(), TryReserveError> {
+        /// The program is written twice. This is more than all the rest.
+        const FRAMING: usize = 512;
+        self.sections.clear();
+        self.last_steps.clear();
+        self.sections.try_reserve(2 * self.program.len() + FRAMING)?;
+        self.last_steps.try_reserve(step_count)
+    }
+
     #[inline]
     fn write_eh_frame(&mut self, size: u32) {
-        self.sections.clear();
         let mut section =
             eh_frame::Writer::new(&mut self.sections, CPU, eh_frame_at(size), Pointers::Relative, false);
         self.fde_at = section.fde(0, size, &self.program);

@@ -176,11 +176,11 @@ impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
         self.size
     }
 
-    /// Fills in the record's size and count.
+    /// Fills in the record's size and count, unless the sink has lost the record.
     #[inline]
     pub fn finish(mut self) {
         let (written, endian) = (self.writer.sink.as_mut(), self.writer.endian);
-        let start = written.len() - self.size;
+        let Some(start) = written.len().checked_sub(self.size) else { return };
         let record = &mut written[start..][..DEBUG_INFO_FIXED_SIZE];
         record[4..8].copy_from_slice(&endian.u32_bytes(self.size as u32));
         record[24..].copy_from_slice(&endian.u64_bytes(self.count));

@@ -21,7 +21,7 @@ pub fn read_memory(address: usize, buffer: &mut [u8]) -> Result<(), Error> {
 /// As [`read_memory`], but a huge, bad range costs no memory. `tid` is any live thread of the process.
 pub(crate) fn read_into(buffer: &mut Vec<u8>, address: usize, size: usize, tid: u32) -> Result<&[u8], Error> {
     buffer.clear();
-    buffer.try_reserve(size).map_err(|_| Error::Exhausted(libc::ENOMEM))?;
+    buffer.try_reserve(size).map_err(|_| Error::NO_MEMORY)?;
     read(address, &mut buffer.spare_capacity_mut()[..size], tid)?;
     // SAFETY: `read` has filled that many bytes.
     unsafe { buffer.set_len(size) };

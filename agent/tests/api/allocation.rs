@@ -5,16 +5,22 @@ use std::cell::Cell;
 
 use jitperf_agent::{Function, Step, Unwind};
 
-use crate::{CODE, Fixture};
+use crate::{CODE, Fixture, names};
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static LARGEST_BLOCK: Cell<usize> = const { Cell::new(usize::MAX) };
+}
 
 struct Counting;
 
-// SAFETY: it forwards every call.
+// SAFETY: it forwards every call, or fails.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        if layout.size() > LARGEST_BLOCK.get() {
+            return std::ptr::null_mut();
+        }
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -45,4 +51,30 @@ fn the_usual_load_allocates_nothing() {
     let before = ALLOCATIONS.get();
     (0..1000).for_each(|_| log());
     assert!(before > 0 && ALLOCATIONS.get() == before);
+}
+
+#[test]
+fn a_lack_of_memory_fails_only_that_call() {
+    let code = vec![0x90; 200_000];
+    let long_name = "n".repeat(100_000);
+    let lines: Vec<_> = (0..10_000).map(|offset| (offset, 1)).collect();
+    let step = |index| if index % 2 == 0 { Step::Alloc(16) } else { Step::Free(16) };
+    let steps: Vec<_> = (0..40_000).map(|index| (4 * index + 4, step(index))).collect();
+    let fixture = Fixture::new(|_| {});
+    let large = Function::new("large", &code);
+    LARGEST_BLOCK.set(1 << 16);
+    let results = [
+        Function::new(&long_name, CODE),
+        Function::checked("large", code.as_ptr() as usize, code.len()),
+        large.lines("f.src", &lines),
+        // The program, the tables and the copy of the steps, in turn, are the first to be too large.
+        large.unwind(Unwind::Steps(&steps)),
+        large.unwind(Unwind::Steps(&steps[..15_000])),
+        large.unwind(Unwind::Steps(&steps[..8_000])),
+        Function::new("small", CODE),
+    ]
+    .map(|function| fixture.agent.log(function).err().map(|error| error.errno()));
+    LARGEST_BLOCK.set(usize::MAX);
+    assert_eq!(results[..6], [Some(libc::ENOMEM); 6]);
+    assert_eq!(names(&fixture.bytes()), [b"small"]);
 }

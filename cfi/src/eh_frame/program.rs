@@ -1,3 +1,4 @@
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 use gimli::constants::*;
@@ -38,6 +39,16 @@ impl<'a> Program<'a> {
         self.skip_to(range.start);
         self.change_to(range.start, frame);
         self.covered = range.end;
+    }
+
+    /// As [`Program::row`], but a lack of memory is an error, and not the end of the process.
+    #[inline(always)]
+    pub fn try_row(&mut self, range: Range<u32>, frame: &Frame) -> Result<(), TryReserveError> {
+        /// More than a new rule for every register takes, with a dead end on each side.
+        const LARGEST_ROW: usize = 16 * Frame::REGISTERS;
+        self.out.try_reserve(LARGEST_ROW)?;
+        self.row(range, frame);
+        Ok(())
     }
 
     /// Ends the program for code of this size.
