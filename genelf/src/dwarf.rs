@@ -9,6 +9,9 @@ use crate::input::elf_string;
 use crate::layout::Places;
 use crate::{Function, Line, Target};
 
+/// What relative file names start from. With none, `eu-addr2line` prints them after "(null)".
+const DIRECTORY: &[u8] = b".";
+
 pub(crate) struct Section {
     pub(crate) name: &'static str,
     pub(crate) bytes: Vec<u8>,
@@ -22,11 +25,12 @@ pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Plac
     let endian = if target.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
     let mut dwarf = DwarfUnit::new(encoding);
     let unit = &mut dwarf.unit;
-    let no_directory = LineString::String(Vec::new());
+    let directory = LineString::String(DIRECTORY.to_vec());
     unit.line_program =
-        LineProgram::new(encoding, LineEncoding::default(), no_directory, None, file(first_line), None);
+        LineProgram::new(encoding, LineEncoding::default(), directory, None, file(first_line), None);
 
     let root = unit.root();
+    unit.get_mut(root).set(gimli::DW_AT_comp_dir, AttributeValue::String(DIRECTORY.to_vec()));
     let mut entries = vec![(root, elf_string(&first_line.file), places.code_address, places.code_size)];
     for function in functions {
         let address = places.code_address + function.offset;
@@ -68,8 +72,7 @@ fn add_sequence(program: &mut LineProgram, function: &Function<'_>, address: u64
         return;
     }
     lines.sort_by_key(|line| line.offset);
-    // With no directory, elfutils prints relative file names after "(null)".
-    let directory = program.add_directory(LineString::String(b".".to_vec()));
+    let directory = program.default_directory();
     program.begin_sequence(Some(Address::Constant(address)));
     // Readers disagree on which of several rows at one address counts, so only the last is written.
     for line in lines.chunk_by(|a, b| a.offset == b.offset).filter_map(<[_]>::last) {

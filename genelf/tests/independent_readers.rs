@@ -139,7 +139,8 @@ fn e4_every_addr2line_agrees_and_gdb_and_objdump_open_it() {
             directory.path(),
             &format!("{tool} -e f.so {:#x} {:#x} {:#x}", addresses[0], addresses[1], addresses[2]),
         );
-        assert_eq!(printed.lines().collect::<Vec<_>>(), expected, "{tool}");
+        // As paths, because elfutils repeats the "./".
+        assert_eq!(printed.lines().map(Path::new).collect::<Vec<_>>(), expected.map(Path::new), "{tool}");
     }
 
     let file = object::File::parse(&*elf.bytes).unwrap();
