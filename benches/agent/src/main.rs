@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 11;
 const DISK: &str = "/var/tmp";
 const TMPFS: &str = "/dev/shm";
 
