@@ -1,5 +1,6 @@
 //! What the tests share: finding tools, running them in a scratch directory, and reading perf's stacks.
 
+mod litter;
 mod perf;
 mod scratch;
 mod stacks;
@@ -7,6 +8,7 @@ mod tools;
 mod toy;
 mod viewers;
 
+pub use litter::remove_litter;
 pub use perf::Perf;
 pub use scratch::{Run, Scratch};
 pub use stacks::{Sample, Score};

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, tool};
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, remove_litter, tool};
 
 const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const LINKS: [&str; 5] = ["link_3", "link_2", "link_1", "link_0", "drive"];
@@ -17,7 +17,9 @@ fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &st
     let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf,32768 -m 4096");
     record.arg(runtime).args(flags.split_whitespace()).arg(project(program)).arg(argument).succeed();
     scratch.jitperf(&["inject", "-i", "perf.data", "-o", "jit.data"]).succeed();
-    Perf::DEBIAN.samples(&scratch, "jit.data")
+    let samples = Perf::DEBIAN.samples(&scratch, "jit.data");
+    remove_litter(&samples);
+    samples
 }
 
 /// Whether the stack ends where the kernel starts a process or a thread.

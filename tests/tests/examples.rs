@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project};
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, remove_litter};
 
 /// Every call that the examples' JIT code makes, as callee and caller. The outermost have native callers.
 const CALLS: &[(&str, &str)] = &[
@@ -58,6 +58,8 @@ fn require_exact_everywhere(example: &str, flags: &str) {
     }
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     require_exact(Sample::from_folded(&folded), ("report on the raw recording", flags));
+    // Under perf, Cranelift writes a perf map of its own.
+    remove_litter(&Perf::DEBIAN.samples(&scratch, "out.data"));
 }
 
 #[test]

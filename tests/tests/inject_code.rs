@@ -127,7 +127,10 @@ fn c9_cut_stacks_are_counted_and_the_advice_works() {
 #[test]
 fn c10_a_perf_map_alone_gives_names() {
     for memory in ["anonymous", "heap"] {
-        let toy = Toy::recorded(&["perf-map", &format!("memory={memory}")]);
+        let toy = Toy::compile(&[]);
+        // The tests may run under the shim, which would turn the map into a dump.
+        let mut record = toy.record(Perf::DEBIAN, Toy::DWARF);
+        record.args(["perf-map", &format!("memory={memory}")]).env_remove("LD_PRELOAD").succeed();
         let pid = Perf::DEBIAN.samples(&toy.scratch, "perf.data")[0].pid;
         let path = format!("/tmp/perf-{pid}.map");
         let untidy = |line: &str| format!("0x{}  (hot, inlined)\r\n\r\n", line.replacen(' ', "\t0X", 1));

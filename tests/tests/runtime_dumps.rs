@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Score, Scratch, built, hotspot_samples, project, samply_functions, tool};
+use jitperf_tests::{
+    Perf, Run, Score, Scratch, built, hotspot_samples, project, remove_litter, samply_functions, tool,
+};
 
 const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
@@ -18,6 +20,7 @@ fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
         CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))),
         "samply lacks {runtime}'s names"
     );
+    remove_litter(&Perf::DEBIAN.samples(scratch, "out.data"));
 }
 
 #[test]
@@ -29,10 +32,6 @@ fn cpython_also_after_a_fork() {
         record.arg(project("tests/workloads/chain.py")).args(arguments).succeed();
         scratch.inject(&[]);
         require_chain_everywhere(&scratch, version);
-        // CPython always writes to /tmp.
-        for sample in Perf::DEBIAN.samples(&scratch, "out.data") {
-            let _ = fs::remove_file(format!("/tmp/jit-{}.dump", sample.pid));
-        }
     }
 }
 
@@ -44,7 +43,7 @@ fn cpython_with_only_a_perf_map() {
     record.arg(project("tests/workloads/chain.py")).arg("0.3").succeed();
     scratch.inject(&[]);
     let samples = Perf::DEBIAN.samples(&scratch, "out.data");
-    fs::remove_file(format!("/tmp/perf-{}.map", samples[0].pid)).unwrap();
+    remove_litter(&samples);
     Score::chain(&samples, &[&CHAIN[..], &["Py_BytesMain"]].concat()).require(99.0, "perf map");
 }
 
@@ -83,5 +82,4 @@ fn dart() {
     record.arg(project("tests/workloads/chain.dart")).arg("30000").env("TMPDIR", scratch.root()).succeed();
     scratch.inject(&[]);
     require_chain_everywhere(&scratch, "Dart");
-    let _ = fs::remove_file(format!("/tmp/jit-{}.dump", Perf::DEBIAN.samples(&scratch, "out.data")[0].pid));
 }

@@ -62,7 +62,7 @@ fn the_c_example_links_nothing() {
     for flags in [["-fPIE", "-pie"], ["-fno-pie", "-no-pie"]] {
         let scratch = Scratch::new();
         let vm = scratch.compile("examples/c/vm.c", &[&include_flag(), flags[0], flags[1]]);
-        scratch.command(&vm).arg("0.01").succeed();
+        scratch.command(&vm).arg("0.01").env_remove("LD_PRELOAD").succeed();
         assert!(dumps::paths(&scratch).is_empty());
         Score::chain(&profile(&scratch, &[&vm, &"0.3"]), &[&CHAIN[..], &["main"]].concat())
             .require(99.0, flags);
