@@ -1,6 +1,7 @@
 //! The Rust examples under real `perf record`, through `jitperf inject`, as the five perf builds show them.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, remove_litter};
 
@@ -25,6 +26,19 @@ fn record(perf: Perf, example: &str, flags: &str) -> Scratch {
     scratch
 }
 
+/// The converted samples, after requiring that none is in JIT code with no name. Native files have nameless
+/// code of their own, such as `_init` of a stripped library.
+#[track_caller]
+fn shown_by(perf: Perf, scratch: &Scratch) -> Vec<Sample> {
+    let leaves = perf.command(scratch).args("script -G -F ip,sym,dso -i out.data".split(' ')).succeed();
+    let is_native = |file: &str| {
+        file == "[vdso]" || Path::new(file).is_file() && !file.contains("/jitted-") && !file.ends_with(".map")
+    };
+    let mut nameless = leaves.lines().filter_map(|leaf| leaf.split_once("[unknown] (")?.1.strip_suffix(')'));
+    assert_eq!(nameless.find(|file| !is_native(file)), None, "{perf:?}: a sample has no name");
+    perf.samples(scratch, "out.data")
+}
+
 fn caller_of(function: &str) -> Option<&'static str> {
     CALLS.iter().find(|call| call.0 == function).map(|call| call.1)
 }
@@ -43,7 +57,6 @@ fn is_exact(sample: &Sample) -> bool {
 #[track_caller]
 fn require_exact(mut samples: Vec<Sample>, case: impl std::fmt::Debug) -> Vec<Sample> {
     let total = samples.len();
-    assert!(!samples.iter().any(|sample| sample.frames == ["[unknown]"]), "{case:?}: a sample has no name");
     samples.retain(|sample| caller_of(&sample.frames[0]).is_some());
     assert!(samples.len() * 2 > total, "{case:?}: {} of {total} samples are in JIT code", samples.len());
     Score::of(&samples, is_exact).require(100.0, case);
@@ -54,9 +67,10 @@ fn require_exact(mut samples: Vec<Sample>, case: impl std::fmt::Debug) -> Vec<Sa
 fn require_exact_everywhere(example: &str, flags: &str) {
     let scratch = record(Perf::DEBIAN, example, flags);
     for perf in Perf::ALL {
-        require_exact(perf.samples(&scratch, "out.data"), (perf, flags));
+        require_exact(shown_by(perf, &scratch), (perf, flags));
     }
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
+    assert!(!folded.lines().any(|stack| stack.starts_with("[unknown] ")), "a sample has no name: {folded}");
     require_exact(Sample::from_folded(&folded), ("report on the raw recording", flags));
     // Under perf, Cranelift writes a perf map of its own.
     remove_litter(&Perf::DEBIAN.samples(&scratch, "out.data"));
@@ -74,7 +88,7 @@ fn vm_stacks_are_exact_wherever_the_code_is_and_in_any_order() {
 #[test]
 fn each_perf_can_be_the_recorder() {
     for perf in Perf::ALL {
-        require_exact(perf.samples(&record(perf, "example-vm", ""), "out.data"), perf);
+        require_exact(shown_by(perf, &record(perf, "example-vm", "")), perf);
     }
 }
 
@@ -88,7 +102,7 @@ fn vm_stacks_are_exact_without_unwind_info() {
 #[test]
 fn samples_land_in_prologues_and_epilogues() {
     let scratch = record(Perf::DEBIAN, "example-vm", "--no-unwind --rounds 1000");
-    let samples = require_exact(Perf::DEBIAN.samples(&scratch, "out.data"), "stir");
+    let samples = require_exact(shown_by(Perf::DEBIAN, &scratch), "stir");
     let in_stir = samples.iter().filter(|sample| sample.frames[0] == "toy::stir");
     let places: BTreeSet<u64> = in_stir.map(|sample| sample.address).collect();
     assert!(places.len() > 4, "only four instructions have the whole frame, and samples hit {places:x?}");
