@@ -66,14 +66,15 @@ fn require_exact(mut samples: Vec<Sample>, case: impl std::fmt::Debug) -> Vec<Sa
 #[track_caller]
 fn require_exact_everywhere(example: &str, flags: &str) {
     let scratch = record(Perf::DEBIAN, example, flags);
+    let mut samples = Vec::new();
     for perf in Perf::ALL {
-        require_exact(shown_by(perf, &scratch), (perf, flags));
+        samples = require_exact(shown_by(perf, &scratch), (perf, flags));
     }
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     assert!(!folded.lines().any(|stack| stack.starts_with("[unknown] ")), "a sample has no name: {folded}");
     require_exact(Sample::from_folded(&folded), ("report on the raw recording", flags));
     // Under perf, Cranelift writes a perf map of its own.
-    remove_litter(&Perf::DEBIAN.samples(&scratch, "out.data"));
+    remove_litter(&samples);
 }
 
 #[test]

@@ -11,8 +11,10 @@ const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
 
 #[track_caller]
 fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
+    let mut samples = Vec::new();
     for perf in Perf::ALL {
-        Score::chain(&perf.samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, perf));
+        samples = perf.samples(scratch, "out.data");
+        Score::chain(&samples, &CHAIN).require(99.0, (runtime, perf));
     }
     Score::chain(&hotspot_samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, "Hotspot"));
     let functions = samply_functions(scratch, "out.data");
@@ -20,7 +22,7 @@ fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
         CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))),
         "samply lacks {runtime}'s names"
     );
-    remove_litter(&Perf::DEBIAN.samples(scratch, "out.data"));
+    remove_litter(&samples);
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn cpython_with_only_a_perf_map() {
     record.arg(project("tests/workloads/chain.py")).arg("0.3").succeed();
     scratch.inject(&[]);
     let samples = Perf::DEBIAN.samples(&scratch, "out.data");
-    remove_litter(&samples);
+    fs::remove_file(format!("/tmp/perf-{}.map", samples[0].pid)).unwrap();
     Score::chain(&samples, &[&CHAIN[..], &["Py_BytesMain"]].concat()).require(99.0, "perf map");
 }
 
