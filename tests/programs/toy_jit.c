@@ -162,7 +162,7 @@ int main(int count, char **values) {
 
     for (int generation = 0; generation < number("generations", 1); generation++) {
         compile(region, generation);
-        fflush(NULL);
+        if (!option("buffered")) fflush(NULL);
         if (option("fork") && fork()) return wait(NULL) < 0;
         if (option("announce")) printf("ready\n"), fflush(stdout);
         if (option("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);

@@ -1,5 +1,7 @@
 //! What the tests share: finding tools, running them in a scratch directory, and reading perf's stacks.
 
+mod background;
+mod chain;
 mod litter;
 mod perf;
 mod scratch;
@@ -8,6 +10,8 @@ mod tools;
 mod toy;
 mod viewers;
 
+pub use background::{Background, let_run, process_status, wait_for};
+pub use chain::{Chain, function_of};
 pub use litter::remove_litter;
 pub use perf::Perf;
 pub use scratch::{Run, Scratch};

@@ -4,7 +4,7 @@ use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{built, project};
+use crate::{Sample, built, project};
 
 /// A test's own directory, which is the working directory, `HOME` and `JITPERF_DIR` of its commands.
 pub struct Scratch(TempDir);
@@ -41,6 +41,22 @@ impl Scratch {
         let mut command = self.command(built("jitperf"));
         command.args(arguments);
         command
+    }
+
+    /// The `jitperf` command with no capabilities, even if the tests run as root.
+    pub fn unprivileged_jitperf(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command("setpriv");
+        if self.command("id").arg("-u").succeed() == "0\n" {
+            command.args(["--bounding-set=-all", "--inh-caps=-all"]);
+        }
+        command.arg(built("jitperf")).args(arguments);
+        command
+    }
+
+    /// The samples of a recording, as `jitperf report` shows them.
+    #[track_caller]
+    pub fn stacks(&self, recording: &str) -> Vec<Sample> {
+        Sample::from_folded(&self.jitperf(&["report", "--format", "folded", "-i", recording]).succeed())
     }
 
     /// Converts `perf.data` to `out.data`, and returns what that printed.

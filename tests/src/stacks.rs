@@ -52,10 +52,20 @@ impl Sample {
         self.frames.iter().any(|frame| frame.contains(name))
     }
 
-    /// Whether frames whose names contain those of `chain`, leaf first, appear in that order.
-    pub fn has_chain(&self, chain: &[&str]) -> bool {
-        let mut frames = self.frames.iter();
-        chain.iter().all(|name| frames.any(|frame| frame.contains(name)))
+    /// Whether the stack ends where the kernel starts a process or a thread.
+    pub fn reaches_root(&self) -> bool {
+        const ROOTS: [&str; 7] =
+            ["_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone", "__GI___clone3"];
+        // libunwind adds a frame with no address, and the linker may have stripped `_start` of its name.
+        let named = self
+            .frames
+            .iter()
+            .rposition(|frame| !frame.starts_with('['))
+            .map(|at| (&*self.frames[at], self.frames.len() - at));
+        named.is_some_and(|(name, from_end)| {
+            (ROOTS.contains(&name) && from_end <= 2)
+                || (name.starts_with("__libc_start_main") && from_end == 2)
+        })
     }
 }
 
@@ -79,22 +89,6 @@ impl Score {
                 score.first_failure.get_or_insert_with(|| sample.clone());
             }
         }
-        score
-    }
-
-    /// Of the samples in `chain[0]`, those that show all of `chain`. They must be a tenth of all samples,
-    /// so that a leaf without a name cannot slip through.
-    #[track_caller]
-    pub fn chain(samples: &[Sample], chain: &[&str]) -> Self {
-        let score =
-            Self::of(samples.iter().filter(|sample| sample.has(chain[0])), |sample| sample.has_chain(chain));
-        assert!(
-            score.total * 10 >= samples.len(),
-            "{} of {} samples name {}",
-            score.total,
-            samples.len(),
-            chain[0]
-        );
         score
     }
 

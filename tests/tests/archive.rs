@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, project};
+use jitperf_tests::{Chain, Perf, Run, Sample, Scratch, Toy, project};
 
 fn folded(scratch: &Scratch, recording: &str) -> String {
     scratch.jitperf(&["report", "--format", "folded", "-i", recording]).succeed()
@@ -51,8 +51,28 @@ fn what_the_first_release_wrote_still_opens() {
     let scratch = Scratch::new();
     scratch.command("tar").arg("xf").arg(project("tests/fixtures/0.1.0/converted.tar.gz")).succeed();
     let samples = Sample::from_folded(&folded(&scratch, "perf.data"));
-    let chain = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main", "_start"];
-    Score::chain(&samples, &chain).require(100.0, "an archive of a converted recording");
+    Chain::workload()
+        .called_by(&["main", "_start"])
+        .score(&samples)
+        .require(100.0, "an archive of a converted recording");
+
+    // `record` left its recordings unmarked. Its callers' addresses are inside their calls all the same.
+    let recorded = Scratch::new();
+    recorded.command("tar").arg("xf").arg(project("tests/fixtures/0.1.0/recorded.tar.gz")).succeed();
+    Chain::workload()
+        .called_by(&["main", "_start"])
+        .score(&recorded.stacks("perf.data"))
+        .require(100.0, "recorded");
+    let checked = recorded.jitperf(&["check", "perf.data"]).succeed();
+    assert!(checked.contains("100% whole") && !checked.contains("warning"), "{checked}");
+    recorded.inject(&[]);
+    assert!(
+        Perf::DEBIAN
+            .command(&recorded)
+            .args(["evlist", "-v", "-i", "out.data"])
+            .succeed()
+            .contains("max_stack: 8000")
+    );
 
     let checked = scratch.jitperf(&["check"]).arg(project("tests/fixtures/0.1.0/agent.dump")).succeed();
     assert!(

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use jitdump_format::{Dump, Record};
-use jitperf_tests::{Perf, Run, Score, Scratch, built, project};
+use jitperf_tests::{Chain, Perf, Run, Scratch, built, project};
 
 const STRICT: [&str; 6] = ["-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"];
 
@@ -120,7 +120,6 @@ fn the_example_vm_has_whole_stacks_through_both_converters() {
     Perf::DEBIAN.command(&scratch).args(["inject", "--jit", "-i", "perf.data", "-o", "stock"]).succeed();
     for recording in ["ours", "stock"] {
         let samples = Perf::DEBIAN.samples(&scratch, recording);
-        Score::chain(&samples, &["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main"])
-            .require(100.0, recording);
+        Chain::workload().called_by(&["main"]).score(&samples).require(100.0, recording);
     }
 }

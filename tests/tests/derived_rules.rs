@@ -3,9 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, remove_litter, tool};
+use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, project, remove_litter, tool};
 
-const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const LINKS: [&str; 5] = ["link_3", "link_2", "link_1", "link_0", "drive"];
 
 const DART_FLAGS: &str = "--generate-perf-jitdump";
@@ -22,15 +21,9 @@ fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &st
     samples
 }
 
-/// Whether the stack ends where the kernel starts a process or a thread.
-fn reaches_root(sample: &Sample) -> bool {
-    sample.frames.last().is_some_and(|root| root == "_start" || root.contains("clone"))
-}
-
 #[track_caller]
 fn require_whole_chain(samples: &[Sample], case: &str) {
-    let in_leaf = samples.iter().filter(|sample| sample.has(CHAIN[0]));
-    Score::of(in_leaf, |sample| sample.has_chain(&CHAIN) && reaches_root(sample)).require(99.0, case);
+    Chain::workload().in_at_least(25).score(samples).require(99.0, case);
 }
 
 /// A sample in any link must show each link from there outwards, once. A walk by frame pointers does not: it
@@ -42,9 +35,9 @@ fn require_no_skipped_frame(samples: &[Sample], case: &str) {
         Vec::from_iter(sample.frames.iter().filter_map(link))
     };
     let in_links = || samples.iter().filter(|sample| !links(sample).is_empty());
-    Score::of(in_links(), reaches_root).require(99.0, case);
+    Score::of(in_links(), Sample::reaches_root).require(99.0, case);
     let has_every_link = |sample: &Sample| links(sample) == Vec::from_iter(links(sample)[0]..LINKS.len());
-    Score::of(in_links().filter(|sample| reaches_root(sample)), has_every_link).require(100.0, case);
+    Score::of(in_links().filter(|sample| sample.reaches_root()), has_every_link).require(100.0, case);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn listing(scratch: &Scratch, dump: &Path) -> Vec<Value> {
 }
 
 #[test]
-fn e5_e6_lines_in_a_batch_with_and_without_the_bias() {
+fn lines_in_a_batch_with_and_without_the_bias() {
     for bias in [0, 0x40] {
         let scratch = Scratch::new();
         write_dump(&scratch, |writer| {

@@ -1,6 +1,6 @@
 //! Recordings of other CPUs' programs give their stacks here. `scripts/make-foreign-fixtures` makes them.
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, corpus, project};
+use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, corpus, project};
 
 const CHAIN: [&str; 6] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main", "_start"];
 
@@ -11,7 +11,7 @@ fn report(scratch: &Scratch, arguments: &[&str]) -> Vec<Sample> {
 /// The program logs no unwind info, and has no frame pointers below `wl_outer`.
 #[track_caller]
 fn require_exact(samples: &[Sample], case: &str) {
-    Score::chain(samples, &CHAIN).require(100.0, case);
+    Chain::workload().called_by(&CHAIN[4..]).score(samples).require(100.0, case);
     let in_jit = samples.iter().filter(|sample| sample.has("wl_"));
     Score::of(in_jit, |sample| sample.frames == CHAIN[CHAIN.len().saturating_sub(sample.frames.len())..])
         .require(100.0, case);
@@ -63,6 +63,6 @@ fn the_corpus_recordings_give_their_chains() {
         let [recording, root] = ["perf.data", "root"].map(|file| corpus(&format!("cross/{name}/{file}")));
         let samples =
             report(&Scratch::new(), &["-i", recording.to_str().unwrap(), "--symfs", root.to_str().unwrap()]);
-        Score::chain(&samples, &CHAIN[..frames]).require(percent, name);
+        Chain::workload().called_by(&CHAIN[4..frames]).without_root().score(&samples).require(percent, name);
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use jitperf_tests::{Perf, Run, Score, Toy, hotspot_samples};
 
 #[test]
-fn c6_code_keeps_its_names_when_its_memory_grows_or_is_protected() {
+fn code_keeps_its_names_when_its_memory_grows_or_is_protected() {
     for memory in ["anonymous", "heap", "bss", "memfd", "file"] {
         let toy = Toy::recorded(&[&format!("memory={memory}"), "protect"]);
         toy.inject(&[]);
@@ -16,7 +16,7 @@ fn c6_code_keeps_its_names_when_its_memory_grows_or_is_protected() {
 }
 
 #[test]
-fn c7_reused_and_moved_code_is_that_of_the_samples_time() {
+fn reused_and_moved_code_is_that_of_the_samples_time() {
     let toy = Toy::recorded(&["generations=3", "move", "ms=40"]);
     toy.inject(&[]);
     toy.require_exact(&Perf::ALL, "reused and moved");
@@ -61,7 +61,7 @@ fn exec_ends_the_old_code_even_at_the_same_addresses() {
 }
 
 #[test]
-fn c8_few_of_many_functions_make_few_files_and_no_litter() {
+fn few_of_many_functions_make_few_files_and_no_litter() {
     let toy = Toy::recorded(&["extras=200000", "called=100", "generations=0"]);
     let listing = || {
         let entries = [toy.scratch.root().to_owned(), toy.scratch.path("out.data.jit")]
@@ -78,7 +78,10 @@ fn c8_few_of_many_functions_make_few_files_and_no_litter() {
 
     toy.record(Perf::DEBIAN, Toy::DWARF).succeed();
     toy.inject(&[]);
-    assert_eq!(listing()[1], 4, "the replaced recording's files are gone");
+    assert_eq!(listing()[1], first[1] + 4, "a copy of the replaced recording may need its files");
+    toy.scratch.jitperf(&["clean", "."]).succeed();
+    assert_eq!(listing()[1], 4);
+    toy.require_exact(&[Perf::DEBIAN], "cleaned");
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn very_many_sampled_functions_share_a_file() {
 }
 
 #[test]
-fn c9_cut_stacks_are_counted_and_the_advice_works() {
+fn cut_stacks_are_counted_and_the_advice_works() {
     let toy = Toy::recorded(&["deep=12000"]);
     let printed = toy.inject(&[]);
     let size =
@@ -125,7 +128,7 @@ fn c9_cut_stacks_are_counted_and_the_advice_works() {
 }
 
 #[test]
-fn c10_a_perf_map_alone_gives_names() {
+fn a_perf_map_alone_gives_names() {
     for memory in ["anonymous", "heap"] {
         let toy = Toy::compile(&[]);
         // The tests may run under the shim, which would turn the map into a dump.

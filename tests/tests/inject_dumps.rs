@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use jitdump_format::{Dump, Endian, Header, Record, Writer};
-use jitperf_tests::{Perf, Run, Score, Toy};
+use jitperf_tests::{Chain, Perf, Run, Score, Toy};
 
 const DAY: u64 = 86_400_000_000_000;
 
@@ -27,7 +27,7 @@ fn says(printed: &str, phrases: &[&str]) {
 }
 
 #[test]
-fn c1_the_dumps_directory_makes_no_difference() {
+fn the_dumps_directory_makes_no_difference() {
     for directory in ["/tmp", ".", "a/b/c", "mes données"] {
         let toy = Toy::compile(&[]);
         fs::create_dir_all(toy.scratch.path(directory)).unwrap();
@@ -41,7 +41,7 @@ fn c1_the_dumps_directory_makes_no_difference() {
 }
 
 #[test]
-fn c2_a_dump_without_a_marker_is_found_by_name_or_given() {
+fn a_dump_without_a_marker_is_found_by_name_or_given() {
     let toy = Toy::recorded(&["no-marker"]);
     says(&toy.inject(&[]), &["no marker", "PROT_EXEC"]);
     toy.require_exact(&[Perf::DEBIAN], "found");
@@ -53,7 +53,7 @@ fn c2_a_dump_without_a_marker_is_found_by_name_or_given() {
 }
 
 #[test]
-fn c2_a_missing_empty_or_moved_dump_is_named_with_the_remedy() {
+fn a_missing_empty_or_moved_dump_is_named_with_the_remedy() {
     let toy = Toy::recorded(&[]);
     let dump = toy.dump();
     fs::rename(&dump, toy.scratch.path("saved")).unwrap();
@@ -65,7 +65,7 @@ fn c2_a_missing_empty_or_moved_dump_is_named_with_the_remedy() {
 }
 
 #[test]
-fn c2_odd_headers_and_the_other_byte_order_are_read() {
+fn odd_headers_and_the_other_byte_order_are_read() {
     let toy = Toy::recorded(&[]);
     rewrite(
         &toy.dump(),
@@ -86,7 +86,7 @@ fn c2_odd_headers_and_the_other_byte_order_are_read() {
 }
 
 #[test]
-fn c3_records_after_damage_are_used() {
+fn records_after_damage_are_used() {
     let toy = Toy::recorded(&["extras=10", "generations=2"]);
     let bytes = fs::read(toy.dump()).unwrap();
     let third = Dump::parse(&bytes).unwrap().records().nth(2).unwrap().unwrap().offset as usize;
@@ -98,7 +98,7 @@ fn c3_records_after_damage_are_used() {
 }
 
 #[test]
-fn c3_a_dump_can_be_read_while_it_is_written() {
+fn a_dump_can_be_read_while_it_is_written() {
     let toy = Toy::compile(&[]);
     let mut writer =
         toy.scratch.command(&toy.program).args(["extras=300000", "generations=0"]).spawn().unwrap();
@@ -145,11 +145,14 @@ fn one_bad_dump_does_not_spoil_another() {
     Perf::DEBIAN.record(&toy.scratch, Toy::DWARF).args(["sh", "-c", script]).succeed();
     says(&toy.inject(&[]), &["bad/jit-", "not a jitdump"]);
     let samples = Perf::DEBIAN.samples(&toy.scratch, "out.data");
-    Score::chain(&samples, &["leaf_0", "outer_0", "main"]).require(100.0, "the good one");
+    Chain::new(&["leaf_0", "inner_0", "middle_0", "outer_0"])
+        .called_by(&["run_0", "main"])
+        .score(&samples)
+        .require(100.0, "the good one");
 }
 
 #[test]
-fn c4_a_recording_on_perfs_own_clock_still_gives_names() {
+fn a_recording_on_perfs_own_clock_still_gives_names() {
     let toy = Toy::compile(&[]);
     toy.record(Perf::DEBIAN, "--call-graph dwarf").succeed();
     says(&toy.inject(&[]), &["CLOCK_MONOTONIC", "-k 1"]);
@@ -157,7 +160,7 @@ fn c4_a_recording_on_perfs_own_clock_still_gives_names() {
 }
 
 #[test]
-fn c4_a_dump_that_is_a_day_off_still_gives_names() {
+fn a_dump_that_is_a_day_off_still_gives_names() {
     let toy = Toy::recorded(&["fork"]);
     rewrite(&toy.dump(), Endian::Little, |header| header, |time| time + DAY);
     says(&toy.inject(&[]), &["not on the recording's clock", "CLOCK_MONOTONIC"]);
@@ -175,7 +178,7 @@ fn code_that_is_logged_just_after_it_starts_to_run_is_named() {
 }
 
 #[test]
-fn c4_a_wrong_hardware_clock_flag_is_seen_through() {
+fn a_wrong_hardware_clock_flag_is_seen_through() {
     let toy = Toy::recorded(&["generations=3"]);
     rewrite(
         &toy.dump(),
@@ -222,7 +225,7 @@ fn hardware_timestamps_are_converted() {
 }
 
 #[test]
-fn c5_a_container_that_has_exited_gives_names() {
+fn a_container_that_has_exited_gives_names() {
     let toy = Toy::compile(&[]);
     fs::create_dir_all(toy.scratch.path("container/mnt")).unwrap();
     let script = "mount --bind container/mnt /mnt && exec ./toy_jit dir=/mnt generations=2";

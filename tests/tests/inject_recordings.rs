@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use jitperf_tests::{Perf, Run, Score, Scratch, Toy, built, corpus};
+use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, built, corpus};
 
 #[test]
 fn compressed_threaded_and_multi_event_recordings() {
@@ -143,7 +143,8 @@ fn kernel_frames_are_kept_above_the_user_frames() {
             .zip(&after)
             .all(|(before, after)| kernel_part(&before.frames) == kernel_part(&after.frames))
     );
-    Score::chain(&after, &["entry_SYSCALL", "__libc_start_main"]).require(95.0, "kernel, then user");
+    Score::of(after.iter().filter(|sample| kernel_part(&sample.frames).is_some()), Sample::reaches_root)
+        .require(95.0, "kernel, then user");
 }
 
 #[test]
@@ -224,7 +225,7 @@ fn damaged_recordings_never_crash_the_command() {
 }
 
 #[test]
-fn c11_a_conversion_that_fails_harms_nothing() {
+fn a_conversion_that_fails_harms_nothing() {
     let toy = Toy::recorded(&["ms=300"]);
     let input = fs::read(toy.scratch.path("perf.data")).unwrap();
     fs::hard_link(toy.scratch.path("perf.data"), toy.scratch.path("link.data")).unwrap();

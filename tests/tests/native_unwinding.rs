@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, Toy, project, tool};
+
+/// What libc has between `raise` and a handler.
+const SIGNALLING: &[&str] = &["__restore_rt", "__pthread_kill"];
 
 fn record_native(flags: &[&str], record_options: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -15,16 +18,20 @@ fn record_native(flags: &[&str], record_options: &str) -> Scratch {
     scratch
 }
 
+/// Whether the outermost `repeat` has its true caller, and the stack its root.
+fn is_whole(sample: &Sample) -> bool {
+    let caller =
+        sample.frames.iter().rposition(|frame| frame == "repeat").and_then(|at| sample.frames.get(at + 1));
+    caller.is_some_and(|caller| caller == "main" || caller == "in_thread") && sample.reaches_root()
+}
+
 #[track_caller]
 fn require_whole(scratch: &Scratch, case: &str) {
     let samples = Perf::LIBDW.samples(scratch, "out.data");
-    let reaches_root = |sample: &Sample| {
-        sample.has_chain(&["repeat", "main", "_start"]) || sample.has_chain(&["repeat", "in_thread", "clone"])
-    };
-    Score::of(&samples, reaches_root).require(97.0, case);
-    Score::of(samples.iter().filter(|sample| sample.has("repeat")), reaches_root).require(100.0, case);
-    let in_handler = samples.iter().filter(|sample| sample.has("in_handler"));
-    Score::of(in_handler, |sample| sample.has_chain(&["in_handler", "raise", "main"])).require(100.0, case);
+    Score::of(&samples, is_whole).require(97.0, case);
+    Score::of(samples.iter().filter(|sample| sample.has("repeat")), is_whole).require(100.0, case);
+    let raised = Chain::new(&["in_handler"]).called_by(&["raise", "main"]).through(SIGNALLING);
+    raised.in_at_least(10).score(&samples).require(100.0, case);
 }
 
 /// Runs `jitperf compare`, and requires agreement in 99.9% of the samples on which the perfs agree.
@@ -74,8 +81,7 @@ fn a_32_bit_program_on_a_64_bit_kernel() {
     let plain = samples
         .iter()
         .filter(|sample| (sample.has("realigned") || sample.has("through_plt")) && !sample.has("in_handler"));
-    Score::of(plain, |sample| sample.has_chain(&["repeat", "main", "_start"]) || sample.has("start_thread"))
-        .require(100.0, "i686");
+    Score::of(plain, is_whole).require(100.0, "i686");
 }
 
 #[test]
@@ -98,8 +104,8 @@ fn jit_code_under_a_signal_handler() {
     let toy = Toy::recorded(&["signal"]);
     toy.inject(&[]);
     let samples = Perf::DEBIAN.samples(&toy.scratch, "out.data");
-    Score::chain(&samples, &["leaf_0", "outer_0", "run_0", "on_signal", "raise", "main"])
-        .require(100.0, "signal");
+    let chain = Chain::new(&["leaf_0", "inner_0", "middle_0", "outer_0"]).through(SIGNALLING);
+    chain.called_by(&["run_0", "on_signal", "raise", "main"]).score(&samples).require(100.0, "signal");
 }
 
 #[test]

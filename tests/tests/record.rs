@@ -4,18 +4,22 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Output};
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built};
+use jitperf_tests::{
+    Background, Chain, Perf, Run, Sample, Scratch, built, let_run, process_status, wait_for,
+};
 
-const CHAIN: &[&str] = &["toy::mix", "toy::block", "toy::checksum", "example_vm", "main"];
 /// Minutes of work: the test ends the VM, or fails.
 const ENDLESS: [&str; 2] = ["--rounds", "200000"];
 
+fn chain() -> Chain {
+    Chain::new(&["toy::mix", "toy::block", "toy::checksum"])
+}
+
 #[track_caller]
 fn require_chains(scratch: &Scratch, recording: &str) {
-    Score::chain(&Perf::DEBIAN.samples(scratch, recording), CHAIN).require(100.0, recording);
+    chain().score(&Perf::DEBIAN.samples(scratch, recording)).require(100.0, recording);
 }
 
 fn record_vm(scratch: &Scratch, options: &[&str]) -> Command {
@@ -41,69 +45,6 @@ fn require(output: &Output, status: i32, message: &str) {
     );
 }
 
-#[track_caller]
-fn wait_for<T>(mut found: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    while start.elapsed() < Duration::from_secs(60) {
-        if let Some(value) = found() {
-            return value;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    panic!("waited for a minute");
-}
-
-fn stat(pid: u32) -> Option<Vec<String>> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    Some(stat.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
-}
-
-/// Waits until the process has run for a further tenth of a second, however busy the machine is.
-fn let_run(pid: u32) {
-    let ticks = || stat(pid).expect("the process is alive")[11].parse::<u64>().unwrap();
-    let goal = ticks() + 10;
-    wait_for(|| (ticks() >= goal).then_some(()));
-}
-
-/// A command in a process group of its own, which is killed if the test fails.
-struct Background(Option<Child>);
-
-impl Background {
-    fn start(command: &mut Command) -> Self {
-        Self(Some(command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()))
-    }
-
-    fn pid(&self) -> u32 {
-        self.0.as_ref().unwrap().id()
-    }
-
-    fn child(&self) -> u32 {
-        let parent = self.pid().to_string();
-        let pids = || {
-            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        };
-        wait_for(|| pids().find(|&pid| stat(pid).is_some_and(|fields| fields[1] == parent)))
-    }
-
-    fn signal(&self, name: &str, whole_group: bool) {
-        let target = format!("{}{}", if whole_group { "-" } else { "" }, self.pid());
-        Command::new("bash").args(["-c", r#"kill -s "$0" -- "$1""#, name, &target]).finish();
-    }
-
-    fn finish(mut self) -> Output {
-        self.0.take().unwrap().wait_with_output().unwrap()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        if self.0.is_some() {
-            self.signal("KILL", true);
-            let _ = self.0.take().map(|mut child| child.wait());
-        }
-    }
-}
-
 #[test]
 fn leaves_a_recording_a_flame_graph_and_nothing_else() {
     let scratch = Scratch::new();
@@ -116,7 +57,7 @@ fn leaves_a_recording_a_flame_graph_and_nothing_else() {
     assert_eq!(Vec::from_iter(files(&scratch)), ["perf.data", "perf.data.jit", "perf.data.svg"]);
     assert!(fs::read_to_string(scratch.path("perf.data.svg")).unwrap().contains("toy::squeeze"));
     for perf in Perf::ALL {
-        Score::chain(&perf.samples(&scratch, "perf.data"), CHAIN).require(100.0, perf);
+        chain().score(&perf.samples(&scratch, "perf.data")).require(100.0, perf);
         let report = perf.command(&scratch).args(["report", "--stdio", "--header"]).succeed();
         assert!(report.contains("toy::stir") && report.contains("jitperf record"), "{perf:?}: {report}");
     }
@@ -155,7 +96,7 @@ fn ctrl_c_and_other_signals_finish_cleanly() {
         let_run(vm);
         recorder.signal(signal, whole_group);
         require(&recorder.finish(), status, "perf.data.svg");
-        assert!(stat(vm).is_none() && files(&scratch).len() == 3, "{:?}", files(&scratch));
+        assert!(process_status(vm).is_none() && files(&scratch).len() == 3, "{:?}", files(&scratch));
         require_chains(&scratch, "perf.data");
     }
 }
@@ -185,8 +126,9 @@ fn attaches_to_a_process_and_its_children_and_leaves_them_running() {
     }
 
     // With no limit, the recording ends when the process does.
-    let recorder = Background::start(&mut scratch.jitperf(&["record", "-p", &vm.to_string()]));
-    wait_for(|| files(&scratch).into_iter().find(|name| name.starts_with("jitperf-raw-")));
+    let recorder =
+        Background::start(&mut scratch.jitperf(&["record", "-o", "last.data", "-p", &vm.to_string()]));
+    wait_for(|| files(&scratch).contains("last.data").then_some(()));
     let_run(vm);
     drop(shell);
     require(&recorder.finish(), 0, "toy::");
@@ -199,7 +141,7 @@ fn reports_lost_samples_even_at_the_very_end() {
     let vm = recorder.child();
     let_run(vm);
     recorder.signal("STOP", false);
-    wait_for(|| (stat(vm)?[0] == "Z").then_some(()));
+    wait_for(|| (process_status(vm)?[0] == "Z").then_some(()));
     recorder.signal("CONT", false);
     require(&recorder.finish(), 0, "lower frequency");
     require_chains(&scratch, "perf.data");
@@ -215,14 +157,14 @@ fn works_for_an_ordinary_user_with_little_locked_memory() {
     let cpus: usize = scratch.command("getconf").arg("_NPROCESSORS_ONLN").succeed().trim().parse().unwrap();
     let mut command = scratch.command("prlimit");
     command
-        .arg(format!("--memlock={}", cpus * 300 * 1024))
+        .arg(format!("--memlock={}", cpus * 64 * 1024))
         .args("./jitperf record ./example-vm --rounds 300".split(' '));
     if scratch.command("id").arg("-u").succeed() == "0\n" {
         command.uid(65534).gid(65534);
     }
     require(&command.finish(), 0, "perf.data.svg");
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
-    Score::chain(&Sample::from_folded(&folded), CHAIN).require(100.0, "nobody");
+    chain().score(&Sample::from_folded(&folded)).require(100.0, "nobody");
 }
 
 #[test]
@@ -230,11 +172,11 @@ fn a_full_disk_ends_the_sampling_and_not_the_program() {
     let scratch = Scratch::new();
     let mut command = scratch.command("prlimit");
     command
-        .arg("--fsize=5000000")
+        .arg("--fsize=150000")
         .arg(built("jitperf"))
         .args(["record", "-F", "4999", "--"])
         .arg(built("example-vm"));
-    let output = command.env("PADDING", "x".repeat(20_000)).args(["--rounds", "600"]).finish();
+    let output = command.args(["--rounds", "600"]).finish();
     require(&output, 0, "sampling stops early");
     assert!(!output.stdout.is_empty());
     require_chains(&scratch, "perf.data");

@@ -5,17 +5,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, tool};
-
-const CHAIN: &[&str] = &["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
+use jitperf_tests::{Chain, Perf, Run, Sample, Scratch, built, project, tool};
 
 /// `jitperf record`, with no capabilities even if the tests run as root. The command is still to be added.
 fn record(scratch: &Scratch, options: &[&str]) -> Command {
-    let mut command = scratch.command("setpriv");
-    if scratch.command("id").arg("-u").succeed() == "0\n" {
-        command.args(["--bounding-set=-all", "--inh-caps=-all"]);
-    }
-    command.arg(built("jitperf")).arg("record").args(options).arg("--");
+    let mut command = scratch.unprivileged_jitperf(&["record"]);
+    command.args(options).arg("--");
     command
 }
 
@@ -38,11 +33,11 @@ fn workload(name: &str) -> PathBuf {
 
 /// Requires the chain in every perf, and that the runtime left no file behind.
 #[track_caller]
-fn require_chains(scratch: &Scratch, percent: f64, case: &str) -> Vec<Sample> {
+fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) -> Vec<Sample> {
     let mut samples = Vec::new();
     for perf in Perf::ALL {
         samples = perf.samples(scratch, "perf.data");
-        Score::chain(&samples, CHAIN).require(percent, (case, perf));
+        chain.score(&samples).require(percent, (case, perf));
     }
     let names =
         fs::read_dir(scratch.root()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
@@ -59,20 +54,24 @@ fn require_chains(scratch: &Scratch, percent: f64, case: &str) -> Vec<Sample> {
 
 /// Records the command with the shim, and again as after `cargo install`.
 #[track_caller]
-fn require_chains_with_and_without_the_shim(command: &[&OsStr], percent: f64) {
+fn require_chains_with_and_without_the_shim(command: &[&OsStr], chain: &Chain, percent: f64) {
     let scratch = Scratch::new();
     run(record(&scratch, &[]).args(command));
-    require_chains(&scratch, percent, "with the shim");
+    require_chains(&scratch, chain, percent, "with the shim");
     let [_, messages] = run(record(&scratch, &[]).args(command).env("JITPERF_SHIM", ""));
     assert!(messages.contains("libjitperf_preload.so was not found, so"), "{messages}");
-    require_chains(&scratch, percent, "without the shim");
+    require_chains(&scratch, chain, percent, "without the shim");
 }
 
 #[test]
 fn python() {
     for version in ["3.12", "3.13"] {
         let command = [python_at(version), workload("chain.py"), "0.4".into()];
-        require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+        require_chains_with_and_without_the_shim(
+            &command.each_ref().map(|word| word.as_os_str()),
+            &Chain::workload().through_cpython(),
+            99.0,
+        );
     }
 }
 
@@ -81,9 +80,10 @@ fn python_40_calls_deep_in_a_child_that_is_killed() {
     for version in ["3.12", "3.13", "3.14", "3.15"] {
         let scratch = Scratch::new();
         run(record(&scratch, &[]).arg(python_at(version)).arg(project("tests/programs/deep_chain.py")));
-        let samples = require_chains(&scratch, 99.0, version);
-        let chain = [&CHAIN[..2], &["descend"; 41], &CHAIN[2..], &["<module>", "Py_BytesMain"]].concat();
-        Score::chain(&samples, &chain).require(99.0, version);
+        let chain = Chain::new(
+            &[&["wl_leaf", "wl_inner"][..], &["descend"; 41], &["wl_middle", "wl_outer"]].concat(),
+        );
+        require_chains(&scratch, &chain.called_by(&["<module>"]).through_cpython(), 99.0, version);
     }
 }
 
@@ -91,13 +91,17 @@ fn python_40_calls_deep_in_a_child_that_is_killed() {
 fn node_started_by_a_script() {
     let chain = workload("chain.js");
     let command = ["sh".as_ref(), "-c".as_ref(), r#"node "$0" 0.5; :"#.as_ref(), chain.as_os_str()];
-    require_chains_with_and_without_the_shim(&command, 99.0);
+    require_chains_with_and_without_the_shim(&command, &Chain::workload(), 99.0);
 }
 
 #[test]
 fn dart() {
     let command = [tool("dart-sdk/bin/dart"), workload("chain.dart"), "30000".into()];
-    require_chains_with_and_without_the_shim(&command.each_ref().map(|word| word.as_os_str()), 99.0);
+    require_chains_with_and_without_the_shim(
+        &command.each_ref().map(|word| word.as_os_str()),
+        &Chain::workload().in_at_least(25),
+        99.0,
+    );
 }
 
 #[test]
@@ -106,7 +110,7 @@ fn java() {
     classes.command("javac").args(["-d", "."]).arg(workload("Chain.java")).succeed();
     let command =
         ["java".as_ref(), "-cp".as_ref(), classes.root().as_os_str(), "Chain".as_ref(), "2".as_ref()];
-    require_chains_with_and_without_the_shim(&command, 95.0);
+    require_chains_with_and_without_the_shim(&command, &Chain::workload(), 95.0);
 }
 
 #[test]

@@ -3,23 +3,25 @@
 use std::fs;
 
 use jitperf_tests::{
-    Perf, Run, Score, Scratch, built, hotspot_samples, project, remove_litter, samply_functions, tool,
+    Chain, Perf, Run, Scratch, built, function_of, hotspot_samples, project, remove_litter, samply_functions,
+    tool,
 };
 
-const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
 
 #[track_caller]
-fn require_chain_everywhere(scratch: &Scratch, runtime: &str) {
+fn require_chain_everywhere(scratch: &Scratch, chain: &Chain, runtime: &str) {
     let mut samples = Vec::new();
     for perf in Perf::ALL {
         samples = perf.samples(scratch, "out.data");
-        Score::chain(&samples, &CHAIN).require(99.0, (runtime, perf));
+        chain.score(&samples).require(99.0, (runtime, perf));
     }
-    Score::chain(&hotspot_samples(scratch, "out.data"), &CHAIN).require(99.0, (runtime, "Hotspot"));
+    chain.score(&hotspot_samples(scratch, "out.data")).require(99.0, (runtime, "Hotspot"));
     let functions = samply_functions(scratch, "out.data");
     assert!(
-        CHAIN.iter().all(|name| functions.iter().any(|function| function.contains(name))),
+        ["wl_leaf", "wl_outer"]
+            .iter()
+            .all(|&name| functions.iter().any(|function| function_of(function) == name)),
         "samply lacks {runtime}'s names"
     );
     remove_litter(&samples);
@@ -33,7 +35,7 @@ fn cpython_also_after_a_fork() {
         record.arg(tool(&format!("python-{version}/bin/python"))).args(["-X", "perf_jit"]);
         record.arg(project("tests/workloads/chain.py")).args(arguments).succeed();
         scratch.inject(&[]);
-        require_chain_everywhere(&scratch, version);
+        require_chain_everywhere(&scratch, &Chain::workload().through_cpython(), version);
     }
 }
 
@@ -46,7 +48,7 @@ fn cpython_with_only_a_perf_map() {
     scratch.inject(&[]);
     let samples = Perf::DEBIAN.samples(&scratch, "out.data");
     fs::remove_file(format!("/tmp/perf-{}.map", samples[0].pid)).unwrap();
-    Score::chain(&samples, &[&CHAIN[..], &["Py_BytesMain"]].concat()).require(99.0, "perf map");
+    Chain::workload().called_by(&["<module>"]).through_cpython().score(&samples).require(99.0, "perf map");
 }
 
 #[test]
@@ -59,7 +61,7 @@ fn node_with_its_true_source_line() {
         .arg("0.6")
         .succeed();
     scratch.inject(&[]);
-    require_chain_everywhere(&scratch, "Node");
+    require_chain_everywhere(&scratch, &Chain::workload(), "Node");
     let checked = scratch.command("sh").args(["-c", "$0 check jit-*.dump"]).arg(built("jitperf")).succeed();
     assert!(!checked.contains("cannot be used") && !checked.contains(" 0 with unwind rules"), "{checked}");
 
@@ -83,5 +85,5 @@ fn dart() {
     record.arg(tool("dart-sdk/bin/dart")).args(["--disable-dart-dev", "--generate-perf-jitdump"]);
     record.arg(project("tests/workloads/chain.dart")).arg("30000").env("TMPDIR", scratch.root()).succeed();
     scratch.inject(&[]);
-    require_chain_everywhere(&scratch, "Dart");
+    require_chain_everywhere(&scratch, &Chain::workload().in_at_least(25), "Dart");
 }

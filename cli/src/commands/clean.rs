@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// List and remove your dump directories of processes that have ended
+/// Remove the dumps of processes that have ended, and ELF files that no recording needs
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -14,7 +14,7 @@ pub(crate) struct Args {
     /// Only list them
     #[arg(short = 'n', long)]
     dry_run: bool,
-    /// Where to look [default: $JITPERF_DIR, $JITDUMPDIR and /tmp]
+    /// Where to look [default: for dumps $JITPERF_DIR, $JITDUMPDIR and /tmp; for ELF files .]
     #[arg(value_name = "DIR")]
     places: Vec<PathBuf>,
 }

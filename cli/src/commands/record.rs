@@ -37,10 +37,10 @@ pub(crate) struct Args {
     /// cycles or cpu-clock [default: cycles, where the machine counts them]
     #[arg(short, long)]
     event: Option<Event>,
-    /// The most stack to copy for a sample; deeper stacks are cut
-    #[arg(long, value_name = "BYTES", default_value_t = Options::default().stack_size)]
+    /// The most stack to copy for a sample; deeper stacks are cut [default: 65528, or half if memory is short]
+    #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(8..=65536))]
-    stack_size: u32,
+    stack_size: Option<u32>,
     /// Leave out time in the kernel, even where you may sample it
     #[arg(long)]
     user_only: bool,
@@ -75,7 +75,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.flamegraph = args.flamegraph;
     options.event = args.event;
     options.frequency = args.frequency;
-    options.stack_size = args.stack_size;
+    options.stack_size = args.stack_size.map_or(options.stack_size, |size| size.next_multiple_of(16));
     options.duration = args.duration;
     options.user_only = args.user_only;
     options.setup = !args.no_setup;

@@ -1,11 +1,13 @@
+use std::borrow::Cow;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jitperf_profile::Profile;
+use jitperf_profile::internal::read_stacks;
 use jitperf_report::{Format, Options, Report};
+use jitperf_stacks::{Detail, Keep};
 
 use crate::input::Sources;
 
@@ -55,7 +57,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let garbles = format == Format::Pprof && output.is_none() && io::stdout().is_terminal();
     ensure!(!garbles, "pprof is binary; name a file with -o");
 
-    let (profile, summary) = Profile::read(&args.input, &args.sources.into_options(), format.shows_lines())?;
+    let detail = if format.shows_lines() { Detail::Lines } else { Detail::Names };
+    let keep = if format == Format::Firefox { Keep::EachSample } else { Keep::Totals };
+    let (stacks, summary) = read_stacks(&args.input, &args.sources.into_options(), detail, keep)?;
     crate::progress::clear();
     eprintln!("{summary}");
 
@@ -66,7 +70,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.fold_interpreter = args.fold_interpreter;
     options.rows = args.rows;
     options.title = args.title;
-    let report = Report::new(&profile, &options)?;
+    let report = Report::of_stacks(Cow::Owned(stacks), &options)?;
     if let Some(warning) = report.warning() {
         eprintln!("warning: {warning}");
     }

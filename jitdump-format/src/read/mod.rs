@@ -87,6 +87,12 @@ impl<'a> Dump<'a> {
         &self.header
     }
 
+    /// Where the header ends. For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn first_record(&self) -> u64 {
+        self.first_record as u64
+    }
+
     /// The file's byte order.
     pub fn endian(&self) -> Endian {
         self.endian

@@ -3,15 +3,21 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::SystemTime;
 
+use bytes::Bytes;
+use jitperf_code::roots::{ARCHIVE_NOTE, ARCHIVE_ROOT, relative};
+use jitperf_code::{KALLSYMS, ModuleId, build_id_path};
+use jitperf_engine::{Code, MappedFile, Sink, Unwound};
+use jitperf_perf_data::Recording;
+
 use crate::error::{InFile, Result};
-use crate::jit::Format;
-use crate::native::{KALLSYMS, build_id_path};
-use crate::roots::{ARCHIVE_NOTE, ARCHIVE_ROOT, relative};
-use crate::session::Session;
 use crate::staged::StagedFile;
-use crate::{Options, Summary};
+use crate::wording::summarise;
+use crate::{Error, Options, Summary};
+
+type Members = BTreeMap<PathBuf, Bytes>;
 
 const RECORDING: &str = "perf.data";
 const NOTE: &str = "\
@@ -24,17 +30,23 @@ A perf recording, packed by `jitperf archive`. root/ stands for / of the recorde
 /// Writes a tar file with `perf.data`, and under `root/` the dumps, ELF files, binaries and vDSO that it
 /// needs. The name chooses the compression: `.gz` or `.tgz`, `.zst`, or none.
 pub fn archive(input: &Path, output: &Path, options: &Options) -> Result<Summary> {
-    let session = Session::open(input, options)?;
-    let mut staged = StagedFile::create(output, &session.recording)?;
-    let mut has_kernel_frames = false;
-    let walked = session.walk(|(_, unwound)| {
-        has_kernel_frames |= unwound.is_some_and(|(_, unwinder)| !unwinder.stack.kernel.is_empty());
-        Ok(())
-    })?;
-    let kernel = if has_kernel_frames { session.kernel_symbols().text } else { String::new() };
+    let recording = Recording::open(input)?;
+    let replay = options.replay(&recording)?;
+    let staged = StagedFile::create(output, Some(&recording))?;
+    let mut members = Members::from([(ARCHIVE_NOTE.into(), NOTE.into())]);
+    for (path, bytes) in recording.files() {
+        let in_directory = path.file_name().filter(|_| path != recording.path);
+        members
+            .insert(PathBuf::from_iter([RECORDING.as_ref()].into_iter().chain(in_directory)), bytes.clone());
+    }
+    members.extend(replay.log_files().iter().map(|(path, bytes)| (in_root(path), bytes.clone())));
 
-    let mut members = members(&session, &walked.reached_files);
-    members.extend((!kernel.is_empty()).then(|| (in_root(Path::new(KALLSYMS)), kernel.as_bytes())));
+    let (kernel_symbols, mut reached) = (replay.kernel_symbols(), Reached::default());
+    let census = replay.run(false, &mut reached, options.reporter("unwinding"), |_| Ok::<_, Error>(()))?;
+    reached.files.values().for_each(|file| add_binary(&mut members, file));
+    let kernel = reached.has_kernel.then(|| kernel_symbols().text).filter(|text| !text.is_empty());
+    members.extend(kernel.map(|text| (in_root(Path::new(KALLSYMS)), text.into())));
+
     let file = BufWriter::new(&staged.file);
     let written = match output.extension().and_then(|extension| extension.to_str()) {
         Some("gz" | "tgz") => {
@@ -46,54 +58,57 @@ pub fn archive(input: &Path, output: &Path, options: &Options) -> Result<Summary
     };
     written.and_then(|mut file| file.flush()).in_file(output)?;
     staged.commit()?;
-    Ok(walked.summary)
+    Ok(summarise(census, &recording.path, &recording.schema))
 }
 
 fn in_root(path: &Path) -> PathBuf {
     Path::new(ARCHIVE_ROOT).join(relative(path))
 }
 
-fn members<'a>(session: &'a Session, reached_files: &[usize]) -> BTreeMap<PathBuf, &'a [u8]> {
-    let mut members = BTreeMap::from([(PathBuf::from(ARCHIVE_NOTE), NOTE.as_bytes())]);
-    for stream in &session.recording.streams {
-        let in_directory = stream.path.file_name().filter(|_| stream.path != session.recording.path);
-        members.insert(
-            PathBuf::from_iter([RECORDING.as_ref()].into_iter().chain(in_directory)),
-            &stream.contents,
-        );
-    }
-    for source in &session.jit.sources {
-        let bytes = match &source.format {
-            Format::Dump(dump) => &*dump.contents,
-            Format::PerfMap(map) => &map.bytes,
-        };
-        members.insert(in_root(&source.recorded_path), bytes);
-    }
-    for (file, binary) in
-        reached_files.iter().filter_map(|&file| Some((&session.processes.files[file], session.binary(file)?)))
-    {
-        let at_path = *members.entry(in_root(&file.path)).or_insert(&binary.contents);
-        let Some(id) = &binary.build_id else { continue };
-        // Two versions of a file can have had one path.
-        if at_path != &*binary.contents {
-            members.insert(in_root(&build_id_path(id, "")), &binary.contents);
-        }
-        members.extend(binary.debug_file().map(|debug| (in_root(&build_id_path(id, ".debug")), &**debug)));
-    }
-    members
+/// What the stacks pass through.
+#[derive(Default)]
+struct Reached {
+    files: BTreeMap<ModuleId, Rc<MappedFile>>,
+    has_kernel: bool,
 }
 
-fn pack<W: Write>(out: W, members: &BTreeMap<PathBuf, &[u8]>) -> io::Result<W> {
+impl Sink for Reached {
+    fn sample(&mut self, Unwound { stack, .. }: &Unwound<'_>) {
+        self.has_kernel |= !stack.kernel.is_empty();
+        let native = stack.frames.iter().filter(|location| matches!(location.code, Code::Native(..)));
+        for mapping in native.filter_map(|location| location.mapping.as_ref()) {
+            self.files.entry(mapping.file.id).or_insert_with(|| Rc::clone(&mapping.file));
+        }
+    }
+}
+
+fn add_binary(members: &mut Members, file: &MappedFile) {
+    let Some(binary) = file.binary() else { return };
+    let at_path = members.entry(in_root(&file.recorded_path)).or_insert_with(|| binary.contents.clone());
+    // Two versions of a file can have had one path.
+    if let Some(id) = binary.build_id.as_ref().filter(|_| *at_path != binary.contents) {
+        members.insert(in_root(&build_id_path(id, "")), binary.contents.clone());
+    }
+    if let Some(debug) = binary.debug_file() {
+        let path = binary
+            .build_id
+            .as_ref()
+            .map_or_else(|| debug.recorded_path.clone(), |id| build_id_path(id, ".debug"));
+        members.insert(in_root(&path), debug.contents.clone());
+    }
+}
+
+fn pack<W: Write>(out: W, members: &Members) -> io::Result<W> {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let mut builder = tar::Builder::new(out);
-    for (path, &bytes) in members {
+    for (path, bytes) in members {
         let mut header = tar::Header::new_gnu();
         header.set_size(bytes.len() as u64);
         header.set_mode(0o600);
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(now);
-        builder.append_data(&mut header, path, bytes)?;
+        builder.append_data(&mut header, path, &**bytes)?;
     }
     builder.into_inner()
 }

@@ -5,13 +5,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
+use jitperf_code::text::{counted, printable_path};
+use jitperf_code::{CodeLog, DumpReader, Effect, PerfMapReader, Tally};
+use jitperf_engine::Problem;
+use jitperf_perf_data::{MAGIC, Recording};
+
 use crate::error::{InFile, Result};
-use crate::jit::{DumpFile, PerfMap, contradiction_finding};
-use crate::perf_data::MAGIC;
-use crate::session::Session;
-use crate::summary::Tally;
-use crate::text::{counted, printable_path};
-use crate::{Finding, Options};
+use crate::{Error, Finding, Options, wording};
 
 /// The result of [`check`]. It displays as each finding, then the figures.
 #[derive(Clone, Debug)]
@@ -58,11 +58,14 @@ pub fn check(path: &Path, options: &Options) -> Result<Checked> {
     let (findings, figures) = if is_dump && path.is_file() {
         check_dump(path)
     } else if has_extension("map") && start != MAGIC {
-        let map = PerfMap::parse(path, fs::read(path).in_file(path)?);
-        let figures = counted(map.function_count().into(), "function");
-        (map.findings, figures)
+        let (mut map, functions) = PerfMapReader::whole(path, &fs::read(path).in_file(path)?.into(), 0);
+        let findings = map.take_findings().into_iter().map(wording::of_log).collect();
+        (findings, counted(functions.len() as u64, "function"))
     } else {
-        let summary = Session::open(path, options)?.walk(|_| Ok(()))?.summary;
+        let recording = Recording::open(path)?;
+        let replay = options.replay(&recording)?;
+        let census = replay.run(false, &mut (), options.reporter("unwinding"), |()| Ok::<_, Error>(()))?;
+        let summary = wording::summarise(census, &recording.path, &recording.schema);
         let figures = summary.figures();
         (summary.findings, figures)
     };
@@ -70,51 +73,49 @@ pub fn check(path: &Path, options: &Options) -> Result<Checked> {
 }
 
 fn check_dump(path: &Path) -> (Vec<Finding>, String) {
-    let mut dump = match DumpFile::open(path) {
+    let (mut dump, changes) = match DumpReader::whole(path, 0) {
         Ok(dump) => dump,
-        Err(error) => {
-            return (
-                vec![error.into_fault("let the program exit normally, and check that this is its dump")],
-                "unreadable".into(),
-            );
+        Err(finding) => {
+            let remedy = "let the program exit normally, and check that this is its dump".into();
+            return (vec![Finding { remedy, ..wording::of_log(finding) }], "unreadable".into());
         }
     };
-    let (mut with_lines, mut with_rules) = (0, 0);
-    let (mut zeros, mut unusable, mut first_problem) = (Tally::default(), Tally::default(), None);
-    let mut contradictions = Vec::new();
-    for function in 0..dump.function_count() {
-        with_lines += u64::from(!dump.lines(function).is_empty());
-        if dump
-            .load(function)
-            .is_some_and(|load| !load.code.is_empty() && load.code.iter().all(|&byte| byte == 0))
-        {
-            zeros.add(dump.load_offset(function));
+    let (mut functions, mut with_lines, mut with_rules) = (0, 0, 0);
+    let (mut zeros, mut unusable, mut wrong) = <(Tally, Tally, Tally)>::default();
+    let (mut first_unusable, mut first_wrong) = (None, None);
+    for change in changes {
+        let Effect::Load { function, .. } = change.effect else { continue };
+        let Some((_, load, tables)) = function.place_in_dump() else { continue };
+        functions += 1;
+        with_lines += u64::from(!function.lines().is_empty());
+        if function.size > 0 && function.code().iter().all(|&byte| byte == 0) {
+            zeros.add(load);
         }
-        match dump.producer_rules(function) {
-            Some(Ok(_)) => {
-                with_rules += 1;
-                contradictions.extend(
-                    dump.analyse(function).and_then(|analysis| Some((function, analysis.contradiction?))),
-                );
-            }
+        match function.producer_rules() {
+            Some(Ok(_)) => with_rules += 1,
             Some(Err(problem)) => {
-                unusable.add(dump.unwind_offset(function));
-                first_problem.get_or_insert(problem);
+                unusable.add(tables.unwrap_or(load));
+                first_unusable.get_or_insert(problem);
+                continue;
             }
-            None => {}
+            None => continue,
+        }
+        if let Some(code_offset) = function.contradiction() {
+            wrong.add(tables.unwrap_or(load));
+            first_wrong.get_or_insert_with(|| (function.name().into_owned(), code_offset));
         }
     }
     let more = [
-        zeros.finding("function", |count| {
-            Finding::quirk(path, format!("{count} whose code is all zeros, which rules out annotation and derived unwind rules"), "log code after writing it")
+        zeros.finding(path, Problem::BlankCode),
+        first_unusable.and_then(|first| {
+            unusable.finding(path, |functions| Problem::UnusableRules { functions, first })
         }),
-        first_problem.and_then(|problem| unusable.finding("function", |count| {
-            let cause = format!("{count} whose unwind tables cannot be used, so that rules are derived from the code: {problem}");
-            Finding::quirk(path, cause, "lay the tables out as perf expects, or log through jitperf's agent")
-        })),
-        contradictions.first().map(|&(function, offset)| contradiction_finding(&dump, function, offset, contradictions.len())),
+        first_wrong.and_then(|(name, code_offset)| {
+            wrong.finding(path, |functions| Problem::WrongRules { functions, name, code_offset })
+        }),
     ];
-    dump.findings.extend(more.into_iter().flatten());
-    let functions = counted(dump.function_count().into(), "function");
-    (dump.findings, format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules"))
+    let of_log = dump.take_findings().into_iter().map(wording::of_log);
+    let findings = of_log.chain(more.into_iter().flatten().map(wording::of_engine)).collect();
+    let functions = counted(functions, "function");
+    (findings, format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules"))
 }

@@ -6,10 +6,11 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use jitperf_code::text::{printable_bytes, printable_path};
+use jitperf_perf_data::{Attr, Recording};
+
 use crate::error::{InFile, Result};
-use crate::perf_data::{Attr, Recording};
 use crate::summary::share;
-use crate::text::{printable_bytes, printable_path};
 use crate::{Error, Options, inject};
 
 /// A frame as `perf script` prints it: a function and an offset in it, or no name and an offset in a file.
@@ -50,7 +51,7 @@ pub fn compare(input: &Path, perfs: &[PathBuf], options: &Options) -> Result<Com
     let directory = tempfile::tempdir().in_file(&std::env::temp_dir())?;
     let [resolved, kept] = ["resolved.data", "kept.data"].map(|name| directory.path().join(name));
     inject(input, &kept, &Options { keep_stacks: true, ..options.clone() })?;
-    if !Recording::open(&kept)?.events.attrs().iter().any(Attr::copies_stacks) {
+    if !Recording::open(&kept)?.schema.attrs().iter().any(Attr::copies_stacks) {
         return Err(Error::new(
             input,
             "the samples hold no stacks to unwind; record with `perf record --call-graph dwarf`",

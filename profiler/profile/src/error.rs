@@ -1,7 +1,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::text::printable_path;
+use jitperf_code::text::printable_path;
+use jitperf_perf_data::Fault;
 
 /// Why a file could not be read or written at all.
 #[derive(Debug)]
@@ -27,9 +28,19 @@ impl Error {
     pub fn is_closed_pipe(&self) -> bool {
         self.closed_pipe
     }
+}
 
-    pub(crate) fn into_fault(self, remedy: &str) -> crate::Finding {
-        crate::Finding { offset: self.offset, ..crate::Finding::fault(&self.file, self.cause, remedy) }
+impl From<jitperf_perf_data::Error> for Error {
+    fn from(jitperf_perf_data::Error { file, fault }: jitperf_perf_data::Error) -> Self {
+        let offset = if let Fault::Header(offset, _) = fault { Some(offset) } else { None };
+        Self { offset, ..Self::new(&file, fault) }
+    }
+}
+
+impl From<jitperf_code::Finding> for Error {
+    fn from(finding: jitperf_code::Finding) -> Self {
+        let crate::Finding { file, offset, cause, .. } = crate::wording::of_log(finding);
+        Self { offset, ..Self::new(&file, cause) }
     }
 }
 

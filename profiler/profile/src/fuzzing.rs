@@ -2,29 +2,40 @@
 
 use std::path::Path;
 
-use crate::Options;
-use crate::contents::Contents;
-use crate::jit::PerfMap;
-use crate::perf_data::Recording;
-use crate::session::Session;
+use bytes::Bytes;
+use jitperf_code::{Effect, PerfMapReader};
+use jitperf_engine::{Sink, Unwound};
+use jitperf_perf_data::Recording;
+
+use crate::{Error, Options};
+
+struct Rewriter;
+
+impl Sink for Rewriter {
+    fn sample(&mut self, Unwound { sample, stack, .. }: &Unwound<'_>) {
+        sample.write_resolved(&stack.kernel, Some(0), stack.verdict, &mut Vec::new());
+    }
+}
 
 /// Reads a recording, and unwinds and rewrites its samples.
 pub fn perf_data(bytes: &[u8]) {
-    // With an empty stand-in for `/`, the paths in the input lead nowhere.
-    let options = Options { symfs: Some("/nonexistent".into()), ..Options::default() };
-    let recording = Recording::parse(Path::new("/nonexistent/perf.data"), Contents::Copied(bytes.to_vec()));
-    let Ok(session) = recording.and_then(|recording| Session::new(recording, &options)) else { return };
-    let _ = session.recording.features.event_names().count();
-    let _ = session.walk(|(_, unwound)| {
-        unwound
-            .into_iter()
-            .for_each(|(sample, unwinder)| sample.write_resolved(&unwinder.stack.kernel, &mut Vec::new()));
-        Ok(())
-    });
+    // With a stand-in for `/` that holds no files, the paths in the input lead nowhere.
+    let options = Options { symfs: Some("/proc/self/ns".into()), ..Options::default() };
+    let Ok(recording) = Recording::parse(Path::new("/nonexistent/perf.data"), Bytes::copy_from_slice(bytes))
+    else {
+        return;
+    };
+    recording.features.clone().redescribe(&recording.schema.resolved());
+    let _ = options
+        .replay(&recording)
+        .and_then(|replay| replay.run(true, &mut Rewriter, drop, |_| Ok::<_, Error>(())));
 }
 
 /// Reads a perf map and each of its names.
 pub fn perf_map(bytes: &[u8]) {
-    let map = PerfMap::parse(Path::new("perf-1.map"), bytes.to_vec());
-    (0..map.function_count()).for_each(|function| drop(map.name(function)));
+    for change in PerfMapReader::whole(Path::new("perf-1.map"), &Bytes::copy_from_slice(bytes), 0).1 {
+        if let Effect::Name { function, .. } = change.effect {
+            drop(function.name());
+        }
+    }
 }

@@ -9,52 +9,53 @@
 //! # Ok::<(), jitperf_profile::Error>(())
 //! ```
 
-// What the files say.
-mod jit;
-mod mapped_file;
-mod native;
-mod perf_data;
-mod processes;
-
-// Putting them together.
-mod arch;
-mod census;
-mod session;
-mod timeline;
-mod unwind;
-
-// What can be done with the result.
+// The engine's sinks.
 mod archive;
 mod check;
-mod compare;
-mod export;
-#[cfg(any(test, feature = "fuzzing"))]
-#[doc(hidden)]
-pub mod fuzzing;
+mod convert;
 mod inject;
-mod listing;
-mod model;
 mod read;
 
+// What else can be done with a file.
+mod compare;
+mod export;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+mod listing;
+
 // Shared by all of the above.
-mod contents;
 mod error;
+mod model;
 mod options;
-mod parallel;
-mod roots;
 mod staged;
 mod summary;
-mod text;
+mod wording;
+
+use std::borrow::Cow;
 
 pub use archive::archive;
 pub use check::{Checked, check};
 pub use compare::{Comparison, Disagreement, compare};
 pub use error::Error;
 pub use export::export_elf;
-pub use inject::{inject, keep_previous};
+pub use inject::inject;
 pub use listing::list_dump;
 pub use model::{Frame, FrameKind, Profile, Sample, Thread};
-pub use native::preload_kernel_symbols;
 pub use options::Options;
+pub use staged::keep_previous;
 pub use summary::{Finding, Summary};
-pub use text::printable;
+
+/// Escapes the characters that would act on a terminal, break a line or reorder the text around them.
+pub fn printable(name: &str) -> Cow<'_, str> {
+    jitperf_code::text::printable(name)
+}
+
+/// For jitperf's own crates; no part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::convert::Converter;
+    pub use crate::read::{read_stacks, stacks_of};
+    pub use crate::staged::StagedFile;
+    pub use crate::wording::summarise;
+}

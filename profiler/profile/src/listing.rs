@@ -4,16 +4,17 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use jitdump_format::{Dump, Endian, Entry, Record};
+use jitperf_code::text::printable_bytes;
+use jitperf_code::{DumpReader, Problem};
 use serde_json::{Value, json};
 
 use crate::error::{InFile, Result};
-use crate::jit::{DumpFile, damage_finding};
-use crate::text::printable_bytes;
+use crate::wording;
 use crate::{Error, Finding};
 
 /// Writes one line for the header and one for each record. Returns the damage that was passed over.
 pub fn list_dump(path: &Path, as_json: bool, out: &mut impl Write) -> Result<Vec<Finding>> {
-    let contents = DumpFile::read(path)?;
+    let contents = DumpReader::contents(path)?;
     let dump = Dump::parse(&contents).map_err(|error| Error::at(path, error.offset, error.kind))?;
     let mut findings = Vec::new();
     let mut list = || {
@@ -22,7 +23,11 @@ pub fn list_dump(path: &Path, as_json: bool, out: &mut impl Write) -> Result<Vec
             match entry {
                 Ok(entry) if as_json => write_json(out, &entry_json(&entry))?,
                 Ok(entry) => write_entry(out, &entry)?,
-                Err(error) => findings.push(damage_finding(&error, path)),
+                Err(error) => findings.push(wording::of_log(jitperf_code::Finding::new(
+                    path,
+                    error.offset,
+                    Problem::Damage(error),
+                ))),
             }
         }
         out.flush()

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use jitperf_code::text::counted;
+
 use crate::error::write_place;
-use crate::text::counted;
 
 /// Something wrong with a file, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,35 +37,12 @@ impl Finding {
     pub(crate) fn quirk(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { is_fault: false, ..Self::fault(file, cause, remedy) }
     }
-
-    pub(crate) fn at(self, offset: u64) -> Self {
-        Self { offset: Some(offset), ..self }
-    }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_place(f, &self.file, self.offset)?;
         write!(f, "{}\n  remedy: {}", self.cause, self.remedy)
-    }
-}
-
-/// Counts the places that have one problem, so that it is reported once.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
-    count: u64,
-    first: u64,
-}
-
-impl Tally {
-    pub(crate) fn add(&mut self, offset: u64) {
-        self.first = if self.count == 0 { offset } else { self.first };
-        self.count += 1;
-    }
-
-    /// The finding, placed at the first offset. `describe` gets the count with `noun`.
-    pub(crate) fn finding(self, noun: &str, describe: impl FnOnce(String) -> Finding) -> Option<Finding> {
-        (self.count > 0).then(|| describe(counted(self.count, noun)).at(self.first))
     }
 }
 

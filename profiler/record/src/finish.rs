@@ -1,13 +1,14 @@
-//! Turns the raw recording into what the user keeps: a perf.data, a flame graph and a summary.
+//! What the user gets besides the recording: a flame graph and a summary.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use jitperf_profile::Profile;
 use jitperf_report::{Format, Report};
 
-use crate::{Options, Progress, Size};
+use crate::analysis::Recorded;
+use crate::{Messages, Options, Size};
 
 /// The number of functions in the summary.
 const HOTTEST: usize = 5;
@@ -35,32 +36,29 @@ pub(crate) fn check_outputs(options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn convert(raw: &Path, options: &Options, progress: &mut Progress) -> Result<()> {
-    if fs::metadata(&options.output).is_ok_and(|earlier| earlier.len() > 0) {
-        jitperf_profile::keep_previous(&options.output)?;
-    }
-    let mut summary = jitperf_profile::inject(raw, &options.output, &options.conversion)?;
-    for fault in summary.findings.iter_mut().filter(|finding| finding.is_fault) {
-        // The user never sees the raw file.
-        if fault.file == raw {
-            (fault.file, fault.offset) = (options.output.clone(), None);
-        }
-    }
-    progress.show(format_args!("\n{summary}"));
-    Ok(())
-}
-
-pub(crate) fn report(options: &Options, progress: &mut Progress) -> Result<()> {
+/// The program has run, so its exit status counts for more than a failure here.
+pub(crate) fn report(
+    Recorded { stacks, summary, failure, .. }: &Recorded,
+    options: &Options,
+    messages: &mut Messages,
+) {
     let (output, flamegraph) = (&options.output, flamegraph_path(options));
-    let (profile, _) = Profile::read(output, &options.conversion, false)?;
-    let mut view = jitperf_report::Options::default();
-    Report::new(&profile, &view)?.save(Format::Svg, &flamegraph)?;
+    failure
+        .iter()
+        .for_each(|error| messages.warn(format_args!("the last samples could not be written: {error:#}")));
+    messages.show(format_args!("\n{summary}"));
 
+    let mut view = jitperf_report::Options::default();
+    let drawn =
+        Report::of_stacks(Cow::Borrowed(stacks), &view).and_then(|it| it.save(Format::Svg, &flamegraph));
     (view.rows, view.fold_interpreter) = (HOTTEST, true);
     let mut top = Vec::new();
-    Report::new(&profile, &view)?.write(Format::Top, &mut top)?;
-    let (top, size) = (String::from_utf8_lossy(&top), Size(fs::metadata(output)?.len()));
-    progress.show(format_args!("{top}\nrecording: {} ({size})", output.display()));
-    progress.show(format_args!("flame graph: {} (open it in a browser)", flamegraph.display()));
-    Ok(())
+    let _ = Report::of_stacks(Cow::Borrowed(stacks), &view).map(|it| it.write(Format::Top, &mut top));
+    let (top, size) =
+        (String::from_utf8_lossy(&top), Size(fs::metadata(output).map_or(0, |file| file.len())));
+    messages.show(format_args!("{top}\nrecording: {} ({size})", output.display()));
+    match drawn {
+        Ok(()) => messages.show(format_args!("flame graph: {} (open it in a browser)", flamegraph.display())),
+        Err(error) => messages.warn(error),
+    }
 }

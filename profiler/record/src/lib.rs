@@ -1,16 +1,16 @@
 //! `jitperf record` and `jitperf clean`: from a command to a finished recording and a flame graph.
 //!
-//! The sampler writes an ordinary raw perf.data, which [`jitperf_profile::inject`] then converts.
+//! The kernel's records go from the rings to the engine, which unwinds them and writes the recording as it goes.
 
+mod analysis;
 mod attach;
 mod clean;
 mod directories;
 mod finish;
+mod machine;
+mod messages;
 mod options;
-mod procfs;
 mod program;
-mod progress;
-mod raw;
 mod runtimes;
 mod sampler;
 mod session;
@@ -20,12 +20,20 @@ use std::io::Write;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use jitperf_engine::live::LiveFiles;
+use jitperf_engine::{SECOND, Settings};
+use jitperf_profile::internal::StagedFile;
+use jitperf_unwind::Machine;
 
+use self::analysis::{Analysis, Recording};
 pub use self::clean::clean;
+use self::messages::{Messages, Size};
 pub use self::options::{Event, Options};
-use self::progress::{Progress, Size};
 use self::runtimes::Setup;
 use self::session::Session;
+
+/// How long a sample may wait for a runtime that keeps its dump in a buffer.
+const PATIENCE: u64 = 60 * SECOND;
 
 /// Records, and returns the program's exit status as a shell would give it. Progress goes to `messages`.
 ///
@@ -36,13 +44,15 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
         "name a command or a process to record"
     );
     finish::check_outputs(options)?;
-    let progress = &mut Progress(messages);
-    let signals = sys::Signals::catch()?;
-    let mut session = Session::open(options, progress)?;
+    let (output, whereabouts) = (&options.output, options.conversion.whereabouts()?);
+    let messages = &mut Messages(messages);
+    let mut session = Session::open(options, messages)?;
+    let (schema, features) = session.describe()?;
+    let staged = StagedFile::create(output, None)?;
     let (setup, command) = match options.command.split_first() {
         None => (None, None),
         Some(_) if options.setup && options.attach.is_empty() => {
-            let (setup, command) = Setup::new(options, progress)?;
+            let (setup, command) = Setup::new(options, messages)?;
             (Some(setup), Some(command))
         }
         Some((program, arguments)) => {
@@ -51,27 +61,36 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
             (None, Some(command))
         }
     };
-    let status = session.run(command, &signals, progress)?;
-    setup.iter().flat_map(Setup::notes).for_each(|note| progress.warn(note));
+    let make = || {
+        let machine = Machine::named(features.arch().unwrap_or_default());
+        let tidier = setup.as_ref().map(Setup::tidier).unwrap_or_default();
+        Ok((
+            Settings {
+                path: output.clone(),
+                schema: schema.clone(),
+                machine,
+                locates_as_recorded: false,
+                patience: PATIENCE,
+            },
+            LiveFiles::new(output, whereabouts, machine.elf_machine()),
+            Recording::new((&staged, output), (&schema, &features), tidier)?,
+        ))
+    };
+    let (status, recorded) = std::thread::scope(|scope| {
+        let mut analysis = Analysis::start(scope, make)?;
+        let program = session.start(command, (&mut analysis, &schema), messages)?;
+        // Only now, so that a command that cannot start leaves an earlier recording where it is.
+        jitperf_profile::keep_previous(output)?;
+        staged.commit()?;
+        let status = session.run(program, (&mut analysis, &schema), messages)?;
+        anyhow::Ok((status, analysis.finish().context("the engine did not start")?))
+    })?;
 
-    let (raw, processes) =
-        session.raw.finish().with_context(|| format!("cannot write {}", options.output.display()))?;
-    if let Err(error) = finish::convert(&raw, options, progress) {
-        let dumps =
-            setup.map(|setup| format!(", and the dumps in {}", setup.keep().display())).unwrap_or_default();
-        let raw = raw.keep()?;
-        return Err(
-            error.context(format!("kept the samples in {}{dumps}, for `jitperf inject`", raw.display()))
-        );
-    }
-    // Removing files takes as long as drawing the flame graph.
-    let tidying = std::thread::spawn(move || {
-        drop(raw);
-        setup?.remove(&processes)
-    });
-    let reported = finish::report(options, progress);
-    if let Ok(Some(message)) = tidying.join() {
-        progress.say(message);
-    }
-    reported.map(|()| status)
+    setup.iter().flat_map(Setup::notes).for_each(|note| messages.warn(note));
+    finish::report(&recorded, options, messages);
+    setup
+        .and_then(|setup| setup.remove(recorded.survivors))
+        .into_iter()
+        .for_each(|message| messages.say(message));
+    Ok(status)
 }

@@ -20,6 +20,8 @@ pub struct Options {
     /// Samples in each second that a thread runs.
     pub frequency: u32,
     /// The most bytes of stack to copy for a sample. The kernel allows a little under 64 KiB.
+    ///
+    /// The default is halved where locked memory is too short for it.
     pub stack_size: u32,
     /// Stops after this long, and ends the program that was started.
     pub duration: Option<Duration>,
@@ -31,6 +33,13 @@ pub struct Options {
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::Options,
+}
+
+impl Options {
+    /// The command line rounds a size that the user gives, so that it differs from the default.
+    pub(crate) fn fits_stack_size(&self) -> bool {
+        self.stack_size == Self::default().stack_size
+    }
 }
 
 impl Default for Options {

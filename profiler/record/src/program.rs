@@ -5,11 +5,12 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use jitperf_engine::live::procfs;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::Messages;
 use crate::sys::Signals;
-use crate::{Progress, procfs};
 
 /// Ctrl-C reaches the program too. It has this long to act on it.
 const GRACE: Duration = Duration::from_secs(1);
@@ -21,8 +22,7 @@ const SIGNALLED: i32 = 128;
 pub(crate) struct Program(Child);
 
 impl Program {
-    pub(crate) fn start(mut command: Command, signals: &Signals) -> Result<Self> {
-        signals.exempt(&mut command);
+    pub(crate) fn start(mut command: Command) -> Result<Self> {
         let child =
             command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         Ok(Self(child))
@@ -36,7 +36,7 @@ impl Program {
     }
 
     /// Ends the program and its descendants. To die of our own SIGTERM counts as success.
-    pub(crate) fn end(&mut self, interrupted: bool, signals: &Signals, progress: &mut Progress) -> u8 {
+    pub(crate) fn end(&mut self, interrupted: bool, signals: &Signals, messages: &mut Messages) -> u8 {
         if let Some(status) = self.wait(if interrupted { GRACE } else { Duration::ZERO }, signals) {
             return status;
         }
@@ -45,9 +45,9 @@ impl Program {
             let _ = kill_process(member, Signal::TERM);
         }
         let status = self.wait(PATIENCE, signals);
-        procfs::wait_for_end(&mut family, if status.is_some() { GRACE } else { Duration::ZERO });
+        wait_for_end(&mut family, if status.is_some() { GRACE } else { Duration::ZERO });
         if let Some(pid) = family.first() {
-            progress.warn(format_args!("process {pid} is still running after SIGTERM"));
+            messages.warn(format_args!("process {pid} is still running after SIGTERM"));
         }
         status.filter(|&status| i32::from(status) != SIGNALLED + libc::SIGTERM).unwrap_or(0)
     }
@@ -62,5 +62,17 @@ impl Program {
             let _ = poll(&mut [PollFd::new(signals, PollFlags::IN)], rest.try_into().ok().as_ref());
         }
         self.status()
+    }
+}
+
+/// Waits for processes that are not our children, and leaves in the list those that outlast `limit`.
+pub(crate) fn wait_for_end(processes: &mut Vec<u32>, limit: Duration) {
+    let start = Instant::now();
+    loop {
+        processes.retain(|&pid| procfs::is_running(pid));
+        if processes.is_empty() || start.elapsed() >= limit {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

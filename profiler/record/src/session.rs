@@ -1,24 +1,29 @@
 //! Samples from the start of a recording to its end.
 
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use jitperf_perf_data::{Attr, Features, Host, Schema};
+use rustix::process::Resource;
+use rustix::time::ClockId;
 
+use crate::analysis::{Analysis, LONGEST_ROUND};
 use crate::program::Program;
-use crate::raw::RawFile;
 use crate::sampler::Sampler;
-use crate::sys::Signals;
-use crate::{Options, Progress, attach};
-
-/// The rings are drained at least this often.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+use crate::sys::{RaisedLimit, Signals};
+use crate::{Messages, Options, attach, machine};
 
 pub(crate) struct Session<'a> {
     options: &'a Options,
     sampler: Sampler,
-    pub(crate) raw: RawFile,
+    /// The processes to attach to.
+    attached: Vec<u32>,
+    signals: Signals,
+    /// Each thread takes descriptors, and so does each mapped file.
+    descriptors: RaisedLimit,
 }
 
 #[derive(PartialEq)]
@@ -30,75 +35,96 @@ enum Ending {
 
 impl<'a> Session<'a> {
     /// Asks the kernel for everything, so that a refusal comes before the program starts.
-    pub(crate) fn open(options: &'a Options, progress: &mut Progress) -> Result<Self> {
-        let processes = if options.attach.is_empty() {
+    pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
+        let (signals, descriptors) = (Signals::catch()?, RaisedLimit::new(Resource::Nofile));
+        let attached = if options.attach.is_empty() {
             Vec::new()
         } else {
-            attach::processes(&options.attach, progress)?
+            attach::processes(&options.attach, messages)?
         };
-        let threads = if options.attach.is_empty() { vec![0] } else { attach::threads(&processes) };
-        let sampler = Sampler::open(options, &threads, progress)?;
-        let mut raw = RawFile::create(&options.output, &sampler.request)
-            .with_context(|| format!("cannot write {}", options.output.display()))?;
-        if !processes.is_empty() {
-            // In this order, no mapping falls between what /proc shows and what the kernel reports.
-            sampler.start()?;
-            processes.iter().for_each(|&pid| raw.add_process(pid));
-        }
-        Ok(Self { options, sampler, raw })
+        let threads = if attached.is_empty() { vec![0] } else { attach::threads(&attached) };
+        Ok(Self {
+            options,
+            sampler: Sampler::open(options, &threads, messages)?,
+            attached,
+            signals,
+            descriptors,
+        })
     }
 
-    /// Runs the command, if any, and returns its exit status.
-    pub(crate) fn run(
+    /// How the records are laid out, and what the recording says of the machine.
+    pub(crate) fn describe(&self) -> Result<(Schema, Features)> {
+        let Sampler { request, cpus, .. } = &self.sampler;
+        let schema =
+            Schema::new(vec![Attr::new(request.recorded().bytes(), Vec::new())]).context("no event")?;
+        let system = rustix::system::uname();
+        let host = Host {
+            name: system.nodename().to_bytes(),
+            os_release: system.release().to_bytes(),
+            arch: system.machine().to_bytes(),
+            cpus: [cpus.last().map_or(0, |last| last + 1), cpus.len() as u32],
+            command_line: std::env::args_os().map(OsStringExt::into_vec).collect(),
+            clocks: [ClockId::Realtime, ClockId::Monotonic].map(machine::now),
+        };
+        let features = Features::new(&host, &schema, &[request.name()]);
+        Ok((schema, features))
+    }
+
+    /// Starts the sampling, and the command if there is one.
+    pub(crate) fn start<T>(
         &mut self,
         command: Option<Command>,
-        signals: &Signals,
-        progress: &mut Progress,
-    ) -> Result<u8> {
-        let request = &self.sampler.request;
-        progress.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
-        let mut program = command.map(|command| Program::start(command, signals)).transpose()?;
-        if request.kernel {
-            // The flame graph will need them, and this way nobody waits.
-            let _ = std::thread::Builder::new().spawn(jitperf_profile::preload_kernel_symbols);
+        (analysis, schema): (&mut Analysis<'_, T>, &Schema),
+        messages: &mut Messages,
+    ) -> Result<Option<Program>> {
+        let request = self.sampler.request;
+        analysis.add(request.kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
+        if !self.attached.is_empty() {
+            // In this order, no mapping falls between what /proc shows and what the kernel reports.
+            self.sampler.start()?;
+            analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
         }
-        let ending = self.sample(program.as_mut(), signals, progress)?;
-        Ok(program.map_or(0, |mut program| program.end(ending == Ending::Interrupted, signals, progress)))
+        messages.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
+        let start = |mut command| {
+            self.signals.exempt(&mut command);
+            self.descriptors.exempt(&mut command);
+            Program::start(command)
+        };
+        command.map(start).transpose()
     }
 
-    fn sample(
+    /// Samples to the end, and returns the program's exit status.
+    pub(crate) fn run<T>(
         &mut self,
-        mut program: Option<&mut Program>,
-        signals: &Signals,
-        progress: &mut Progress,
-    ) -> Result<Ending> {
+        mut program: Option<Program>,
+        (analysis, schema): (&mut Analysis<'_, T>, &Schema),
+        messages: &mut Messages,
+    ) -> Result<u8> {
         let start = Instant::now();
-        let mut writing = true;
-        loop {
+        let ending = loop {
             let time_left = self.options.duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
-            self.sampler.wait(signals.as_fd(), time_left.min(LONGEST_WAIT))?;
-            let ending = if signals.interrupted() {
-                Some(Ending::Interrupted)
-            } else if self.sampler.is_idle()
-                || program.as_mut().and_then(|program| program.status()).is_some()
-            {
-                Some(Ending::Finished)
-            } else {
-                time_left.is_zero().then_some(Ending::TimeUp)
-            };
-            if ending.is_some() {
+            self.sampler.wait(self.signals.as_fd(), time_left.min(LONGEST_ROUND))?;
+            analysis.drain(&mut self.sampler, false);
+            if let Some(error) = analysis.failure() {
+                messages.warn(format_args!("sampling stops early, since no more can be written: {error:#}"));
                 self.sampler.stop()?;
+                if program.is_none() {
+                    break Ending::Finished;
+                }
             }
-            if writing && let Err(error) = self.raw.add_round(&mut self.sampler, ending.is_some()) {
-                progress.warn(format_args!("sampling stops early, since no more can be written: {error}"));
-                self.sampler.stop()?;
-                writing = false;
+            if self.signals.interrupted() {
+                break Ending::Interrupted;
+            } else if self.sampler.is_idle() || program.as_mut().and_then(Program::status).is_some() {
+                break Ending::Finished;
+            } else if time_left.is_zero() {
+                break Ending::TimeUp;
             }
-            match ending {
-                Some(ending) => return Ok(ending),
-                None if !writing && program.is_none() => return Ok(Ending::Finished),
-                None => {}
-            }
-        }
+        };
+        self.sampler.stop()?;
+        analysis.drain(&mut self.sampler, true);
+        let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);
+        analysis.add(lost.map(|lost| schema.lost(lost, machine::now(ClockId::Monotonic))));
+        Ok(program
+            .map_or(0, |mut program| program.end(ending == Ending::Interrupted, &self.signals, messages)))
     }
 }

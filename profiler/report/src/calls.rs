@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use jitperf_profile::{Frame, FrameKind, printable};
+use jitperf_profile::printable;
+use jitperf_stacks::{Frame, FrameKind, Stacks};
 use rustc_hash::FxHashMap;
 
-use crate::Report;
+use crate::{Amount, Report};
 
 /// A function as reports show it. The name is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,16 +21,10 @@ pub(crate) struct Function<'a> {
 
 impl<'a> Function<'a> {
     pub(crate) fn of(frame: &'a Frame) -> Self {
-        let kind = match frame.kind {
-            FrameKind::Jit => "jit",
-            FrameKind::Native => "native",
-            FrameKind::Kernel => "kernel",
-            FrameKind::Unknown => "unknown",
-        };
         let name = if frame.function.trim().is_empty() { "[unnamed]" } else { &frame.function };
         let path = if frame.kind == FrameKind::Native { &*frame.module } else { "" };
         let module = path.rsplit('/').next().unwrap_or_default();
-        Self { name: printable(name), kind, module: printable(module) }
+        Self { name: printable(name), kind: frame.kind.name(), module: printable(module) }
     }
 }
 
@@ -40,11 +35,12 @@ pub(crate) struct Functions<'a> {
     of_frame: Vec<u32>,
 }
 
-/// The number of samples with each chain. A chain is indices into [`Functions::list`], root first.
-pub(crate) type Chains = BTreeMap<Vec<u32>, u64>;
+/// The amount of each chain. A chain is indices into [`Functions::list`], root first.
+pub(crate) type Chains = BTreeMap<Vec<u32>, Amount>;
 
 impl<'a> Functions<'a> {
-    pub(crate) fn new(frames: &'a [Frame]) -> Self {
+    pub(crate) fn new(stacks: &'a Stacks) -> Self {
+        let frames = &stacks.frames;
         let mut sorted: Vec<_> = frames.iter().map(Function::of).zip(0..).collect();
         sorted.sort_unstable();
         let mut functions = Self { list: Vec::new(), of_frame: vec![0; frames.len()] };
@@ -64,9 +60,9 @@ impl<'a> Functions<'a> {
         fold_interpreter: bool,
         root: impl Fn(u32) -> Option<u32>,
     ) -> Chains {
-        let mut counts = FxHashMap::<_, u64>::default();
+        let mut counts = FxHashMap::<_, Amount>::default();
         for sample in &report.samples {
-            *counts.entry((root(sample.thread), sample.stack)).or_default() += 1;
+            *counts.entry((root(sample.thread), sample.stack)).or_default() += report.amount(sample);
         }
         let mut chains = Chains::new();
         for ((root, stack), count) in counts {

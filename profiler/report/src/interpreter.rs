@@ -1,6 +1,6 @@
 //! Tells a runtime's own frames from the program's, so that they can be folded away.
 
-use jitperf_profile::{Frame, FrameKind, Profile};
+use jitperf_stacks::{Frame, FrameKind, Stacks};
 use rustc_hash::FxHashSet;
 
 /// How the names of dispatch loops start. Their time belongs to the function that they interpret.
@@ -27,14 +27,16 @@ enum Role {
 pub(crate) struct Interpreter(Vec<Role>);
 
 impl Interpreter {
-    pub(crate) fn find(profile: &Profile) -> Self {
-        let frame = |index: u32| &profile.frames[index as usize];
+    pub(crate) fn find(stacks: &Stacks) -> Self {
+        let frame = |index: u32| &stacks.frames[index as usize];
         let dispatches = |frame: &Frame| DISPATCH_LOOPS.iter().any(|name| frame.function.starts_with(name));
-        let calls = profile.stacks.iter().flat_map(|stack| stack.windows(2));
+        let calls = stacks.all().filter_map(|stack| {
+            stacks.pop(stack).and_then(|(caller, callee)| Some([callee, stacks.pop(caller)?.1]))
+        });
         let callers_of_jit =
             calls.filter(|call| frame(call[0]).kind == FrameKind::Jit).map(|call| frame(call[1]));
         let runtimes: FxHashSet<&str> = callers_of_jit
-            .chain(profile.frames.iter().filter(|frame| dispatches(frame)))
+            .chain(stacks.frames.iter().filter(|frame| dispatches(frame)))
             .filter(|frame| frame.kind == FrameKind::Native)
             .map(|frame| &*frame.module)
             .collect();
@@ -44,7 +46,7 @@ impl Interpreter {
             FrameKind::Native if runtimes.contains(&*frame.module) => Role::Runtime,
             _ => Role::Other,
         };
-        Self(profile.frames.iter().map(role).collect())
+        Self(stacks.frames.iter().map(role).collect())
     }
 
     /// The stack, leaf first, without dispatch loops and without the runtime's frames that lead to JIT code.

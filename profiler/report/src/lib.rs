@@ -11,6 +11,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod amount;
 mod calls;
 mod error;
 mod firefox;
@@ -23,11 +24,14 @@ mod select;
 mod svg;
 mod top;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
-use jitperf_profile::{Profile, Sample};
+use jitperf_profile::Profile;
+use jitperf_stacks::{Event, Sample, StackId, Stacks};
 
+use amount::Amount;
 pub use error::Error;
 pub use format::Format;
 
@@ -59,23 +63,29 @@ impl Default for Options {
 /// The chosen samples of a profile, ready to be written in any format.
 #[derive(Debug)]
 pub struct Report<'a> {
-    profile: &'a Profile,
+    stacks: Cow<'a, Stacks>,
     options: &'a Options,
-    event: &'a str,
-    samples: Vec<&'a Sample>,
+    event: Event,
+    samples: Vec<Sample>,
     interpreter: interpreter::Interpreter,
 }
 
 impl<'a> Report<'a> {
     /// Chooses the samples. A filter that matches nothing is an error.
     pub fn new(profile: &'a Profile, options: &'a Options) -> Result<Self, Error> {
-        let (event, samples) = select::samples(profile, options)?;
-        Ok(Self { profile, options, event, samples, interpreter: interpreter::Interpreter::find(profile) })
+        Self::of_stacks(Cow::Owned(jitperf_profile::internal::stacks_of(profile)), options)
+    }
+
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn of_stacks(stacks: Cow<'a, Stacks>, options: &'a Options) -> Result<Self, Error> {
+        let (event, samples) = select::samples(&stacks, options)?;
+        Ok(Self { interpreter: interpreter::Interpreter::find(&stacks), stacks, options, event, samples })
     }
 
     /// A warning about events that have samples, but were left out without being asked.
     pub fn warning(&self) -> Option<String> {
-        self.options.event.is_none().then(|| select::other_events(self.profile, self.event))?
+        self.options.event.is_none().then(|| select::other_events(&self.stacks, &self.event.name))?
     }
 
     /// Writes the report. Names from the profiled program stay text in every format.
@@ -102,19 +112,24 @@ impl<'a> Report<'a> {
     }
 
     fn title(&self) -> &str {
-        self.options.title.as_deref().unwrap_or_else(|| select::busiest_process(self.profile, &self.samples))
+        self.options.title.as_deref().unwrap_or_else(|| select::busiest_process(self))
     }
 
     /// The frames of a stack, root first.
-    fn frames(&self, stack: u32, fold_interpreter: bool) -> Vec<u32> {
-        let stack = &self.profile.stacks[stack as usize];
-        let mut frames = if fold_interpreter { self.interpreter.fold(stack) } else { stack.clone() };
+    fn frames(&self, stack: StackId, fold_interpreter: bool) -> Vec<u32> {
+        let stack: Vec<_> = self.stacks.frames_of(stack).collect();
+        let mut frames = if fold_interpreter { self.interpreter.fold(&stack) } else { stack };
         frames.reverse();
         frames
     }
 
-    /// Whether each period is in nanoseconds.
-    fn counts_time(&self) -> bool {
-        self.event.starts_with("cpu-clock") || self.event.starts_with("task-clock")
+    /// Shares follow the periods. Where those are equal, a sample weighs 1.
+    fn amount(&self, sample: &Sample) -> Amount {
+        let samples = sample.count.into();
+        Amount { samples, weight: if self.event.has_equal_periods() { samples } else { sample.weight } }
+    }
+
+    fn total(&self) -> Amount {
+        self.samples.iter().map(|sample| self.amount(sample)).sum()
     }
 }

@@ -2,15 +2,11 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::process::{Child, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, project, tool};
+use jitperf_tests::{Background, Chain, Perf, Run, Sample, Scratch, project, tool, wait_for};
 
 use crate::{dumps, include_flag, library, preloaded, throws};
 
-const CHAIN: [&str; 4] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer"];
 const DART: &str = "dart-sdk/bin/dart";
 const DART_MAP: &str = "--generate-perf-events-symbols";
 
@@ -23,38 +19,13 @@ fn profile(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) -> Vec<Sample> {
     Perf::LIBDW.samples(scratch, "jit.data")
 }
 
-/// As [`Score::chain`], but the runtime's start may take most of the samples.
-fn require_chain(samples: &[Sample], chain: &[&str], percent: f64) {
-    let in_leaf = samples.iter().filter(|sample| sample.has(chain[0]));
-    Score::of(in_leaf, |sample| sample.has_chain(chain)).require(percent, chain);
-    // A leaf without a name would escape that count. Stripped native code has none either, but has callers.
-    Score::of(samples, |sample| sample.frames.iter().any(|frame| frame != "[unknown]"))
-        .require(percent, "named");
-    let callees =
-        samples.iter().filter(|sample| sample.frames.get(1).is_some_and(|it| it.contains(chain[1])));
-    let unnamed = callees.filter(|sample| sample.frames[0] == "[unknown]").count();
-    assert!(unnamed * 100 <= samples.len(), "{unnamed} callees of {} have no name", chain[1]);
-}
-
 fn lines_of(scratch: &Scratch, name: &str) -> Vec<String> {
     dumps::functions(scratch).into_iter().filter(|it| it.name == name).flat_map(|it| it.lines).collect()
 }
 
-/// A process that is killed when its test ends.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ended = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !is_so() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        sleep(Duration::from_millis(20));
-    }
+#[track_caller]
+fn wait_until(mut is_so: impl FnMut() -> bool) {
+    wait_for(|| is_so().then_some(()));
 }
 
 #[test]
@@ -64,8 +35,7 @@ fn the_c_example_links_nothing() {
         let vm = scratch.compile("examples/c/vm.c", &[&include_flag(), flags[0], flags[1]]);
         scratch.command(&vm).arg("0.01").env_remove("LD_PRELOAD").succeed();
         assert!(dumps::paths(&scratch).is_empty());
-        Score::chain(&profile(&scratch, &[&vm, &"0.3"]), &[&CHAIN[..], &["main"]].concat())
-            .require(99.0, flags);
+        Chain::workload().called_by(&["main"]).score(&profile(&scratch, &[&vm, &"0.3"])).require(99.0, flags);
     }
 }
 
@@ -74,29 +44,39 @@ fn code_with_rules_and_no_name_unwinds() {
     let scratch = Scratch::new();
     let program = throws(&scratch, &[]);
     let samples = profile(&scratch, &[&program]);
-    Score::chain(&samples, &["spin", "jit_0x10000000", "through_jit", "main"]).require(99.0, "C++");
+    Chain::new(&["spin"])
+        .called_by(&["jit_0x10000000", "through_jit", "main"])
+        .score(&samples)
+        .require(99.0, "C++");
 }
 
 #[test]
 fn dart() {
     let workload = project("tests/workloads/chain.dart");
-    require_chain(&profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &workload, &"30000"]), &CHAIN, 99.0);
+    Chain::workload()
+        .in_at_least(25)
+        .score(&profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &workload, &"30000"]))
+        .require(99.0, "Dart");
 }
 
 #[test]
 fn the_dart_example_logs_its_own_code() {
     let samples = profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &project("examples/dart/jit.dart")]);
-    require_chain(&samples, &["generated::countdown", "_spin", "_main"], 99.0);
+    Chain::new(&["generated::countdown"])
+        .called_by(&["spin", "main"])
+        .in_at_least(10)
+        .score(&samples)
+        .require(99.0, "Dart");
 }
 
 #[test]
 fn a_killed_dart_keeps_every_name_of_its_map() {
     let scratch = Scratch::new();
     let mut dart = preloaded(&scratch, tool(DART));
-    let dart = dart.arg(DART_MAP).arg(project("tests/workloads/chain.dart")).arg("100000000").spawn();
-    let dart = Running(dart.unwrap());
-    let map = format!("/tmp/perf-{}.map", dart.0.id());
-    wait_until("Dart is writing", || {
+    let dart = dart.arg(DART_MAP).arg(project("tests/workloads/chain.dart")).arg("100000000");
+    let dart = Background::start(dart);
+    let map = format!("/tmp/perf-{}.map", dart.pid());
+    wait_until(|| {
         !dumps::paths(&scratch).is_empty() && std::fs::metadata(&map).is_ok_and(|map| map.len() > 100_000)
     });
     drop(dart);
@@ -117,7 +97,7 @@ fn node() {
     let workload = project("tests/workloads/chain.js");
     let samples =
         profile(&Scratch::new(), &[&"node", &map, &frames, &"--no-turbo-inlining", &workload, &"0.7"]);
-    require_chain(&samples, &CHAIN, 99.0);
+    Chain::workload().score(&samples).require(99.0, "Node");
 }
 
 #[test]
@@ -125,7 +105,7 @@ fn cpython_3_12() {
     let python = tool("python-3.12/bin/python");
     let samples =
         profile(&Scratch::new(), &[&python, &"-Xperf", &project("tests/workloads/chain.py"), &"0.5"]);
-    require_chain(&samples, &CHAIN, 99.0);
+    Chain::workload().through_cpython().score(&samples).require(99.0, "CPython");
 }
 
 #[test]
@@ -133,7 +113,7 @@ fn lli_with_each_of_its_linkers() {
     for engine in ["-jit-kind=orc", "-jit-kind=mcjit", "-jit-linker=jitlink"] {
         let scratch = Scratch::new();
         let samples = profile(&scratch, &[&"lli", &engine, &project("tests/programs/shim/chain.ll")]);
-        Score::chain(&samples, &[&CHAIN[..], &["main", "_start"]].concat()).require(99.0, engine);
+        Chain::workload().called_by(&["main"]).score(&samples).require(99.0, engine);
         assert!(lines_of(&scratch, "wl_leaf").contains(&"/src/chain.toy:12".into()), "{engine}");
     }
 }
@@ -141,7 +121,10 @@ fn lli_with_each_of_its_linkers() {
 #[test]
 fn numba_whose_descriptor_is_hidden() {
     let (python, workload) = (tool("python-dev/bin/python"), project("tests/programs/shim/chain_numba.py"));
-    require_chain(&profile(&Scratch::new(), &[&python, &workload]), &CHAIN, 99.0);
+    Chain::workload()
+        .in_at_least(10)
+        .score(&profile(&Scratch::new(), &[&python, &workload]))
+        .require(99.0, "Numba");
 }
 
 #[test]
@@ -151,7 +134,7 @@ fn wasmtime_with_its_perf_map_or_its_debug_info() {
         let (scratch, script) = (Scratch::new(), workload.replace("profiler = \"jitdump\"", setting));
         assert_ne!(script, workload);
         let samples = profile(&scratch, &[&tool("wasmtime/bin/python"), &"-c", &script, &"0.3"]);
-        require_chain(&samples, &CHAIN, 99.0);
+        Chain::workload().score(&samples).require(99.0, setting);
     }
 }
 
@@ -167,8 +150,7 @@ fn java_without_frame_pointers() {
     // The interpreter's frames have no names of methods, so the chain is compiled early.
     let early = "-XX:CompileCommand=CompileThresholdScaling,Chain::wl_*,0.01";
     let samples = profile(&scratch, &[&agent, &"java", &"-XX:-Inline", &"-Xbatch", &early, &"Chain", &"1.5"]);
-    require_chain(&samples, &CHAIN, 95.0);
-    require_chain(&samples, &["wl_leaf", "JavaMain"], 95.0);
+    Chain::workload().score(&samples).require(95.0, "Java");
     assert!(lines_of(&scratch, "Chain.wl_leaf(int)").contains(&"Chain.java:7".into()));
 }
 
@@ -177,12 +159,12 @@ fn a_running_jvm_tells_of_its_earlier_code() {
     let scratch = Scratch::new();
     compile_java(&scratch);
     let mut java = scratch.command("java");
-    java.args(["-XX:-Inline", "-Xlog:jit+compilation=debug:compiled", "Chain", "300"]).stdout(Stdio::null());
-    let java = Running(java.spawn().unwrap());
-    wait_until("the chain is compiled", || {
+    java.args(["-XX:-Inline", "-Xlog:jit+compilation=debug:compiled", "Chain", "300"]);
+    let java = Background::start(&mut java);
+    wait_until(|| {
         std::fs::read_to_string(scratch.path("compiled")).is_ok_and(|log| log.matches("::wl_").count() >= 8)
     });
-    let pid = java.0.id().to_string();
+    let pid = java.pid().to_string();
     scratch.command("jcmd").args([&pid, "JVMTI.agent_load"]).arg(library()).succeed();
     drop(java);
     let _left_by_the_kill = std::fs::remove_file(format!("/tmp/.java_pid{pid}"));

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::table::{self, Place};
-use crate::Progress;
+use crate::Messages;
 
 /// The command line, and what is to be added to it and to the environment.
 pub(super) struct Changes<'a> {
@@ -56,7 +56,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    pub(super) fn describe(&self, progress: &mut Progress) {
+    pub(super) fn describe(&self, messages: &mut Messages) {
         let directory = self.directory.to_string_lossy();
         let mut lines = vec![format!("JITPERF_DIR={directory}")];
         for (variable, Addition { values, separator, .. }) in &self.variables {
@@ -64,7 +64,7 @@ impl<'a> Changes<'a> {
                 .push(format!("{variable}+={}", values.join(separator).replace(&*directory, "$JITPERF_DIR")));
         }
         lines.extend_from_slice(&self.added_arguments);
-        progress
+        messages
             .say(format_args!("switching runtimes on (--no-setup sets nothing):\n  {}", lines.join("\n  ")));
     }
 

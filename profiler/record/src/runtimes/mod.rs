@@ -3,10 +3,11 @@
 mod changes;
 mod shim;
 mod table;
+mod tidier;
 
 use std::collections::BTreeSet;
 use std::fs::Permissions;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -18,7 +19,9 @@ use tempfile::TempDir;
 
 use self::changes::Changes;
 use self::table::Condition;
-use crate::{Options, Progress, directories, procfs};
+pub(crate) use self::tidier::Tidier;
+use crate::program::wait_for_end;
+use crate::{Messages, Options, directories};
 
 /// How long to wait for descendants that are about to follow the program.
 const LINGERING: Duration = Duration::from_millis(300);
@@ -31,13 +34,13 @@ pub(crate) struct Setup {
 
 impl Setup {
     /// Makes the directory and the changed command, and says what was set.
-    pub(crate) fn new(options: &Options, progress: &mut Progress) -> Result<(Self, Command)> {
+    pub(crate) fn new(options: &Options, messages: &mut Messages) -> Result<(Self, Command)> {
         let directory = directories::create().context("cannot make a temporary directory")?;
         let shim = shim::find()?;
         let shim = fill(directory.path(), shim)
             .with_context(|| format!("cannot fill {}", directory.path().display()))?;
         if shim.is_none() {
-            progress.warn(format_args!(
+            messages.warn(format_args!(
                 "{} was not found, so {}. Install the jitperf wheel, or name the library in JITPERF_SHIM.",
                 shim::NAME,
                 table::LOST_WITHOUT_SHIM
@@ -54,9 +57,9 @@ impl Setup {
             let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
             changes.add(&switch.place, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
         }
-        changes.describe(progress);
+        changes.describe(messages);
         if !options.keep_inlining {
-            progress.say(
+            messages.say(
                 "Node and Java will not inline, so that stacks show every call; --keep-inlining lets them",
             );
         }
@@ -72,31 +75,22 @@ impl Setup {
         notes.filter_map(|path| Some(printable(&fs::read_to_string(path).ok()?).into_owned())).collect()
     }
 
-    /// Removes the directory, and the perf maps that our switches made these processes write. If the
-    /// directory has to stay, returns a message that says why.
-    pub(crate) fn remove(self, processes: &BTreeSet<u32>) -> Option<String> {
-        let mut survivors = Vec::from_iter(processes.iter().copied());
-        procfs::wait_for_end(&mut survivors, LINGERING);
-        let user = rustix::process::geteuid().as_raw();
-        let is_ours =
-            |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(|time| time >= self.created);
-        for pid in processes.iter().filter(|pid| !survivors.contains(pid)) {
-            let map = format!("/tmp/perf-{pid}.map");
-            if fs::symlink_metadata(&map).is_ok_and(is_ours) {
-                let _ = fs::remove_file(map);
-            }
-        }
+    pub(crate) fn tidier(&self) -> Tidier {
+        Tidier::new(self.directory.path().to_owned(), self.created)
+    }
+
+    /// Removes the directory, and what `unfinished` processes leave. If the directory has to stay, returns a
+    /// message that says why.
+    pub(crate) fn remove(self, unfinished: Vec<u32>) -> Option<String> {
+        let (mut survivors, mut tidier) = (unfinished.clone(), self.tidier());
+        wait_for_end(&mut survivors, LINGERING);
+        unfinished.into_iter().filter(|pid| !survivors.contains(pid)).for_each(|pid| tidier.tidy(pid));
         // A daemon passes our switches on, and Node does not start if a script that they name is gone.
         let pid = survivors.first()?;
-        let directory = self.keep().display().to_string();
+        let directory = self.directory.keep().display().to_string();
         Some(format!(
             "process {pid} is still running and may need {directory}; `jitperf clean` removes that later"
         ))
-    }
-
-    /// Leaves the dumps on disk.
-    pub(crate) fn keep(self) -> PathBuf {
-        self.directory.keep()
     }
 }
 

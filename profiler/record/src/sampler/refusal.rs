@@ -3,13 +3,16 @@
 use std::io;
 
 use anyhow::{Error, anyhow};
+use jitperf_engine::live::procfs;
 
-use crate::procfs;
+use crate::machine;
 
 /// Why not even our own thread can be sampled.
 pub(super) fn of_sampling(error: io::Error) -> Error {
-    let paranoid = procfs::kernel_setting("perf_event_paranoid");
-    let remedy = remedy(error.raw_os_error().unwrap_or(0), paranoid, procfs::has_seccomp_filter());
+    let paranoid = machine::kernel_setting("perf_event_paranoid");
+    let is_filtered =
+        procfs::status(std::process::id()).and_then(|it| it.seccomp).is_some_and(|mode| mode != 0);
+    let remedy = remedy(error.raw_os_error().unwrap_or(0), paranoid, is_filtered);
     anyhow!("the kernel refuses to sample (perf_event_open: {error})\n{remedy}")
 }
 

@@ -8,7 +8,7 @@ use crate::sys::{Attributes, PerfEvent};
 use crate::{Event, Options};
 
 /// The registers that samples carry: all general ones, by perf's numbering.
-pub(crate) const USER_REGISTERS: u64 = cfg_select! {
+pub(super) const USER_REGISTERS: u64 = cfg_select! {
     target_arch = "x86_64" => 0x00ff_0fff,
     target_arch = "x86" => 0x0fff,
     target_arch = "aarch64" => 0x1_ffff_ffff,
@@ -24,37 +24,47 @@ pub(crate) struct Request {
     pub(crate) event: Event,
     pub(crate) frequency: u32,
     pub(crate) kernel: bool,
-    stack_size: u32,
+    pub(super) stack_size: u32,
     /// The kernel can tell the number of lost records at any time (Linux 6.0).
-    counts_lost: bool,
+    pub(super) counts_lost: bool,
+    /// It gives the build id of a mapped file (Linux 5.12).
+    pub(super) build_ids: bool,
     /// Sampling starts when a child calls `exec`.
-    on_exec: bool,
+    pub(super) on_exec: bool,
 }
 
 impl Request {
-    /// The best request that works on every CPU, tried on our own thread.
-    pub(super) fn negotiate(options: &Options, frequency: u32, cpus: &[u32]) -> io::Result<Self> {
-        let events = options.event.map_or(vec![Event::Cycles, Event::CpuClock], |event| vec![event]);
-        let stack_size = options.stack_size.clamp(8, LARGEST_STACK).next_multiple_of(8);
-        let on_exec = options.attach.is_empty();
-        let mut refusal = io::ErrorKind::Unsupported.into();
-        for event in events {
-            for (kernel, counts_lost) in [(true, true), (true, false), (false, true), (false, false)] {
-                let request = Self {
-                    event,
-                    frequency,
-                    kernel: kernel && !options.user_only,
-                    stack_size,
-                    counts_lost,
-                    on_exec,
-                };
-                match cpus.iter().try_for_each(|&cpu| PerfEvent::open(request.samples(0), 0, cpu).map(drop)) {
-                    Ok(()) => return Ok(request),
-                    Err(error) => refusal = error,
-                }
-            }
+    /// The best request that works on every CPU, tried on our own thread. Drops those that do not exist.
+    pub(super) fn negotiate(options: &Options, frequency: u32, cpus: &mut Vec<u32>) -> io::Result<Self> {
+        let mut request = Self {
+            event: Event::CpuClock,
+            frequency,
+            kernel: false,
+            stack_size: options.stack_size.clamp(8, LARGEST_STACK).next_multiple_of(8),
+            counts_lost: false,
+            build_ids: false,
+            on_exec: options.attach.is_empty(),
+        };
+        let try_on = |cpu, attributes| PerfEvent::open(attributes, 0, cpu).map(drop);
+        let errors: Vec<_> = cpus.iter().map(|&cpu| try_on(cpu, request.tracking()).err()).collect();
+        if errors.iter().any(Option::is_none) {
+            let is_absent =
+                |error: io::Error| matches!(error.raw_os_error(), Some(libc::ENODEV | libc::EINVAL));
+            let mut errors = errors.into_iter();
+            cpus.retain(|_| !errors.next().flatten().is_some_and(is_absent));
         }
-        Err(refusal)
+        let works = |request: Self| {
+            try_on(*cpus.first().ok_or(io::ErrorKind::Unsupported)?, request.tracking())?;
+            cpus.iter().try_for_each(|&cpu| try_on(cpu, request.samples(0))).map(|()| request)
+        };
+        request = match options.event {
+            Some(event) => works(Self { event, ..request })?,
+            None => works(Self { event: Event::Cycles, ..request }).or_else(|_| works(request))?,
+        };
+        let wishes: [fn(Self) -> Self; 2] =
+            [|it| Self { counts_lost: true, ..it }, |it| Self { build_ids: true, ..it }];
+        request = wishes.into_iter().fold(request, |request, wish| works(wish(request)).unwrap_or(request));
+        Ok(works(Self { kernel: !options.user_only, ..request }).unwrap_or(request))
     }
 
     /// The event's name, as perf spells it.
@@ -63,7 +73,7 @@ impl Request {
     }
 
     /// The event that takes samples. We are woken each time that it has written `watermark` bytes.
-    pub(super) fn samples(&self, watermark: usize) -> Attributes {
+    pub(super) fn samples(&self, watermark: u64) -> Attributes {
         let mut attributes = self.common(watermark);
         let fields = &mut attributes.0;
         (fields.type_, fields.config) = match self.event {
@@ -84,8 +94,9 @@ impl Request {
     }
 
     /// The event that tells of mappings, names, forks and exits.
-    pub(super) fn tracking(&self, watermark: usize) -> Attributes {
-        let mut attributes = self.common(watermark);
+    pub(super) fn tracking(&self) -> Attributes {
+        let mut attributes = self.common(1);
+        attributes.0.set_build_id(self.build_ids.into());
         (attributes.0.type_, attributes.0.config) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY.into());
         attributes.0.set_exclude_kernel(1);
         track(attributes)
@@ -96,7 +107,7 @@ impl Request {
         track(Self { counts_lost: false, ..*self }.samples(0))
     }
 
-    fn common(&self, watermark: usize) -> Attributes {
+    fn common(&self, watermark: u64) -> Attributes {
         let mut attributes = Attributes::new();
         let fields = &mut attributes.0;
         fields.sample_type = u64::from(PERF_SAMPLE_TID | PERF_SAMPLE_TIME);

@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 mod event;
+mod limit;
 mod ring;
 mod signals;
 
 pub(crate) use event::{Attributes, PerfEvent};
+pub(crate) use limit::RaisedLimit;
 pub(crate) use ring::{Record, Ring};
 pub(crate) use signals::Signals;

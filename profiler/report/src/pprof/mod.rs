@@ -1,159 +1,122 @@
 //! pprof's `profile.proto`, which fleet profilers such as Parca and Pyroscope take in.
 
-mod protobuf;
+mod messages;
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::io::{self, Write};
 
-use jitperf_profile::{Frame, printable};
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use jitperf_profile::printable;
+use jitperf_stacks::Frame;
+use prost::Message;
+use rustc_hash::FxBuildHasher;
 
-use self::protobuf::Message;
-use crate::calls::Function;
-use crate::{Report, output};
+use self::messages::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
+use crate::{Amount, Report, calls, output};
 
-/// The fields of the `Profile` message. Those of the small messages are named where they are written.
-mod field {
-    pub(super) const SAMPLE_TYPE: u64 = 1;
-    pub(super) const SAMPLE: u64 = 2;
-    pub(super) const MAPPING: u64 = 3;
-    pub(super) const LOCATION: u64 = 4;
-    pub(super) const FUNCTION: u64 = 5;
-    pub(super) const STRING_TABLE: u64 = 6;
-    pub(super) const DURATION_NANOS: u64 = 10;
-    pub(super) const PERIOD_TYPE: u64 = 11;
-    pub(super) const PERIOD: u64 = 12;
-}
+/// Ids count from 1, in the order of first use.
+#[derive(Default)]
+struct Ids<T>(IndexSet<T, FxBuildHasher>);
 
-pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let mut counts = BTreeMap::<_, [u64; 2]>::new();
-    for sample in &report.samples {
-        let [samples, events] = counts.entry((sample.thread, sample.stack)).or_default();
-        *samples += 1;
-        *events = events.saturating_add(sample.period);
+impl<T: Eq + Hash> Ids<T> {
+    fn of(&mut self, value: T) -> u64 {
+        self.0.insert_full(value).0 as u64 + 1
     }
-    let mut writer = Writer::default();
-    writer.string("");
-    writer.header(report);
-    let mut used_frames = BTreeSet::<u32>::new();
-    for ((thread, stack), values) in counts {
-        let frames = report.frames(stack, report.options.fold_interpreter);
-        writer.sample(report, thread, &frames, values);
-        used_frames.extend(frames);
-    }
-    for frame in used_frames {
-        writer.location(location_id(frame), &report.profile.frames[frame as usize]);
-    }
-    output::gzip(out, |out| out.write_all(&writer.profile.0))
-}
 
-fn location_id(frame: u32) -> u64 {
-    u64::from(frame) + 1
-}
-
-/// The position of `key` among the keys in the order of their first use, and whether this is that use.
-fn intern<K: Eq + Hash>(table: &mut FxHashMap<K, u64>, key: K) -> (u64, bool) {
-    let next = table.len() as u64;
-    let index = *table.entry(key).or_insert(next);
-    (index, index == next)
+    fn all(self) -> impl Iterator<Item = (u64, T)> {
+        (1..).zip(self.0)
+    }
 }
 
 #[derive(Default)]
-struct Writer<'a> {
-    profile: Message,
-    strings: FxHashMap<Cow<'a, str>, u64>,
-    mappings: FxHashMap<u64, u64>,
-    functions: FxHashMap<(u64, u64), u64>,
+struct Tables {
+    strings: IndexSet<String, FxBuildHasher>,
+    /// By file name.
+    mappings: Ids<i64>,
+    /// By name and file name.
+    functions: Ids<(i64, i64)>,
 }
 
-impl<'a> Writer<'a> {
-    fn add(&mut self, field: u64, message: Message) {
-        self.profile = std::mem::take(&mut self.profile).message(field, message);
+impl Tables {
+    fn string(&mut self, text: &str) -> i64 {
+        let text = printable(text);
+        self.strings.get_index_of(&*text).unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
     }
 
-    fn string(&mut self, text: impl Into<Cow<'a, str>>) -> u64 {
-        let text = text.into();
-        let (index, new) = intern(&mut self.strings, text.clone());
-        if new {
-            self.add(field::STRING_TABLE, Message(text.as_bytes().to_vec()));
-        }
-        index
+    fn value_type(&mut self, (name, unit): (&str, &str)) -> ValueType {
+        ValueType { r#type: self.string(name), unit: self.string(unit) }
     }
 
-    fn header(&mut self, report: &Report<'a>) {
-        let events = if report.counts_time() { ("cpu", "nanoseconds") } else { (report.event, "count") };
-        let types = [
-            (field::SAMPLE_TYPE, ("samples", "count")),
-            (field::SAMPLE_TYPE, events),
-            (field::PERIOD_TYPE, events),
-        ];
-        for (field, (name, unit)) in types {
-            // ValueType: type, unit.
-            let value_type =
-                Message::default().integer(1, self.string(printable(name))).integer(2, self.string(unit));
-            self.add(field, value_type);
-        }
-        let times = report.samples.iter().map(|sample| sample.time);
-        let duration = times.clone().max().unwrap_or(0) - times.min().unwrap_or(0);
-        let events: u128 = report.samples.iter().map(|sample| u128::from(sample.period)).sum();
-        let period = (events / report.samples.len().max(1) as u128) as u64;
-        self.profile = std::mem::take(&mut self.profile)
-            .integer(field::DURATION_NANOS, duration)
-            .integer(field::PERIOD, period);
+    fn location(&mut self, id: u64, frame: &Frame) -> Location {
+        let module =
+            if frame.module.is_empty() { &format!("[{}]", frame.kind.name()) } else { &*frame.module };
+        let (file, line) = frame.source.as_ref().map_or(("", 0), |(file, line)| (file, *line));
+        let (module, function) =
+            (self.string(module), (self.string(&calls::Function::of(frame).name), self.string(file)));
+        let line = Line { function_id: self.functions.of(function), line: line.into() };
+        Location { id, mapping_id: self.mappings.of(module), line: vec![line] }
     }
+}
 
-    fn sample(&mut self, report: &Report<'a>, thread: u32, root_first: &[u32], values: [u64; 2]) {
-        let thread = &report.profile.threads[thread as usize];
-        // Sample: location_id, value, label. Label: key, str, num.
-        let locations = root_first.iter().rev().map(|&frame| location_id(frame));
-        let mut sample = Message::default().integers(1, locations).integers(2, values);
-        for (key, name) in [("process", &thread.process_name), ("thread", &thread.name)] {
-            let label =
-                Message::default().integer(1, self.string(key)).integer(2, self.string(printable(name)));
-            sample = sample.message(3, label);
-        }
-        for (key, id) in [("pid", thread.pid), ("tid", thread.tid)] {
-            sample = sample.message(3, Message::default().integer(1, self.string(key)).integer(3, id.into()));
-        }
-        self.add(field::SAMPLE, sample);
+pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (mut amounts, mut total) = (BTreeMap::<_, Amount>::new(), Amount::default());
+    for sample in &report.samples {
+        let amount = Amount { weight: sample.weight, samples: sample.count.into() };
+        *amounts.entry((sample.thread, sample.stack)).or_default() += amount;
+        total += amount;
     }
-
-    fn location(&mut self, id: u64, frame: &'a Frame) {
-        let (mapping, function) = (self.mapping(frame), self.function(frame));
-        // Line: function_id, line. Location: id, mapping_id, line.
-        let line = frame.source.as_ref().map_or(0, |source| source.1);
-        let line = Message::default().integer(1, function).integer(2, line.into());
-        self.add(field::LOCATION, Message::default().integer(1, id).integer(2, mapping).message(4, line));
-    }
-
-    fn mapping(&mut self, frame: &'a Frame) -> u64 {
-        let file = match &*frame.module {
-            "" => self.string(format!("[{}]", Function::of(frame).kind)),
-            path => self.string(printable(path)),
-        };
-        let (index, new) = intern(&mut self.mappings, file);
-        if new {
-            // Mapping: id, filename, then has_functions, has_filenames and has_line_numbers, which tell
-            // readers not to look for the binary.
-            let mapping = Message::default().integer(1, index + 1).integer(5, file);
-            self.add(field::MAPPING, mapping.integer(7, 1).integer(8, 1).integer(9, 1));
+    let (mut tables, mut frames) = (Tables::default(), Ids::default());
+    tables.string("");
+    let events =
+        if report.event.counts_time() { ("cpu", "nanoseconds") } else { (&*report.event.name, "count") };
+    let sample_type = [("samples", "count"), events].map(|it| tables.value_type(it));
+    let sample = amounts.into_iter().map(|((thread, stack), amount)| {
+        let thread = &report.stacks.threads[thread as usize];
+        let names = [("process", &thread.process_name), ("thread", &thread.name)].map(|(key, name)| Label {
+            key: tables.string(key),
+            str: tables.string(name),
+            num: 0,
+        });
+        let ids = [("pid", thread.pid), ("tid", thread.tid)].map(|(key, id)| Label {
+            key: tables.string(key),
+            str: 0,
+            num: id.into(),
+        });
+        let leaf_first = report.frames(stack, report.options.fold_interpreter).into_iter().rev();
+        Sample {
+            location_id: leaf_first.map(|frame| frames.of(frame)).collect(),
+            value: [amount.samples, amount.weight].map(|value| value.try_into().unwrap_or(i64::MAX)).into(),
+            label: [names, ids].concat(),
         }
-        index + 1
-    }
-
-    fn function(&mut self, frame: &'a Frame) -> u64 {
-        let name = self.string(Function::of(frame).name);
-        let file = self.string(frame.source.as_ref().map_or("".into(), |source| printable(&source.0)));
-        let (index, new) = intern(&mut self.functions, (name, file));
-        if new {
-            // Function: id, name, filename. Given an equal system_name, pprof would cut `<…>` out of the name.
-            self.add(
-                field::FUNCTION,
-                Message::default().integer(1, index + 1).integer(2, name).integer(4, file),
-            );
-        }
-        index + 1
-    }
+    });
+    let sample = sample.collect();
+    let location =
+        frames.all().map(|(id, frame)| tables.location(id, &report.stacks.frames[frame as usize])).collect();
+    // The flags tell readers not to look for the binary.
+    let mapping = |(id, filename)| Mapping {
+        id,
+        filename,
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
+    };
+    let (first, last) = report.stacks.span.clone().map_or((0, 0), |span| span.into_inner());
+    let profile = Profile {
+        sample_type: sample_type.into(),
+        sample,
+        mapping: tables.mappings.all().map(mapping).collect(),
+        location,
+        function: tables
+            .functions
+            .all()
+            .map(|(id, (name, filename))| Function { id, name, filename })
+            .collect(),
+        string_table: tables.strings.into_iter().collect(),
+        time_nanos: report.stacks.epoch_offset.map_or(0, |offset| offset.wrapping_add(first) as i64),
+        duration_nanos: (last - first) as i64,
+        period_type: Some(sample_type[1]),
+        period: (total.weight / total.samples.max(1)) as i64,
+    };
+    output::gzip(out, |out| out.write_all(&profile.encode_to_vec()))
 }

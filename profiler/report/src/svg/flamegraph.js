@@ -9,15 +9,15 @@ const hint = "Click a frame to zoom in. Press / to search, Escape to reset.";
 // Each tree lists its nodes from left to right, a caller before its callees.
 const trees = data.trees.map((flat) => {
   const nodes = [];
-  for (let i = 0; i < flat.length; i += 4) {
-    nodes.push({ fn: functions[flat[i]], depth: flat[i + 1], start: flat[i + 2], samples: flat[i + 3] });
+  for (let i = 0; i < flat.length; i += 5) {
+    nodes.push({ fn: functions[flat[i]], depth: flat[i + 1], start: flat[i + 2], weight: flat[i + 3], samples: flat[i + 4] });
   }
   return nodes;
 });
 const nodeOf = new WeakMap();
 let tree, focus;
 
-const share = (samples, whole) => `${((100 * samples) / (whole.samples || 1)).toFixed(2)}%`;
+const share = (weight, whole) => `${((100 * weight) / (whole.weight || 1)).toFixed(2)}%`;
 
 function add(parent, tag, attributes, text = "") {
   const element = document.createElementNS(svg.namespaceURI, tag);
@@ -33,18 +33,18 @@ function label(name, width) {
 
 function draw() {
   const pageWidth = svg.getBoundingClientRect().width;
-  const scale = (pageWidth - 2 * margin) / focus.samples;
+  const scale = (pageWidth - 2 * margin) / focus.weight;
   const frames = document.createDocumentFragment();
   let deepest = 0;
   for (const node of tree) {
     const start = Math.max(node.start, focus.start);
-    const width = (Math.min(node.start + node.samples, focus.start + focus.samples) - start) * scale;
+    const width = (Math.min(node.start + node.weight, focus.start + focus.weight) - start) * scale;
     if (!(width >= narrowest)) continue;
     const { name, kind, shade, matches } = node.fn;
     const state = `${matches ? " match" : ""}${node.depth < focus.depth ? " caller" : ""}`;
     const [x, y] = [margin + (start - focus.start) * scale, header + node.depth * row];
     const frame = add(frames, "g", { class: `frame ${kind} shade${shade}${state}` });
-    add(frame, "title", {}, `${name} (${node.samples} samples, ${share(node.samples, tree[0])})`);
+    add(frame, "title", {}, `${name} (${node.samples} samples, ${share(node.weight, tree[0])})`);
     add(frame, "rect", { x, y, width, height: row - 1, rx: 2 });
     add(frame, "text", { x: x + 3, y: y + row - 5 }, label(name, width));
     nodeOf.set(frame, node);
@@ -72,11 +72,11 @@ function search() {
   const query = byId("search").value;
   const test = matcher(query);
   for (const fn of functions) fn.matches = query !== "" && fn.kind !== "group" && test(fn.name);
-  let [samples, end] = [0, 0];
+  let [weight, end] = [0, 0];
   for (const node of tree) {
-    if (node.fn.matches && node.start >= end) [samples, end] = [samples + node.samples, node.start + node.samples];
+    if (node.fn.matches && node.start >= end) [weight, end] = [weight + node.weight, node.start + node.weight];
   }
-  byId("matched").textContent = query && `${share(samples, tree[0])} of samples match`;
+  byId("matched").textContent = query && `${share(weight, tree[0])} of samples match`;
   draw();
 }
 
@@ -93,9 +93,9 @@ function chooseTree() {
 
 function describe(node) {
   if (!node) return hint;
-  const zoomed = focus !== tree[0] && node.depth > focus.depth ? `, ${share(node.samples, focus)} of the zoom` : "";
+  const zoomed = focus !== tree[0] && node.depth > focus.depth ? `, ${share(node.weight, focus)} of the zoom` : "";
   const module = node.fn.module && `  (${node.fn.module})`;
-  return `${node.samples} samples, ${share(node.samples, tree[0])}${zoomed}:  ${node.fn.name}${module}`;
+  return `${node.samples} samples, ${share(node.weight, tree[0])}${zoomed}:  ${node.fn.name}${module}`;
 }
 
 const nodeAt = (event) => nodeOf.get(event.target.closest(".frame"));

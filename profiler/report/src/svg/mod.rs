@@ -14,8 +14,8 @@ use jitperf_profile::printable;
 use serde_json::json;
 
 use self::tree::Node;
-use crate::Report;
 use crate::calls::{Function, Functions};
+use crate::{Amount, Report};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
@@ -30,11 +30,11 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let (functions, trees) = trees(report);
     let folded = report.options.fold_interpreter;
     let shown = &trees[usize::from(folded)];
-    let scale = (WIDTH - 2.0 * MARGIN) / report.samples.len().max(1) as f64;
-    let visible = || shown.iter().filter(|node| node.samples as f64 * scale >= NARROWEST);
+    let scale = (WIDTH - 2.0 * MARGIN) / shown[0].amount.weight.max(1) as f64;
+    let visible = || shown.iter().filter(|node| node.amount.weight as f64 * scale >= NARROWEST);
     let height = HEADER + ROW * (visible().map(|node| node.depth).max().unwrap_or(0) + 2);
     let title = printable(report.title());
-    let subtitle = format!("{} samples of {}", report.samples.len(), printable(report.event));
+    let subtitle = format!("{} samples of {}", shown[0].amount.samples, printable(&report.event.name));
 
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     let size = format!(r#"width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}""#);
@@ -42,7 +42,7 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "<title>{}</title>\n<style>\n{}</style>", Text(&title), include_str!("flamegraph.css"))?;
     writeln!(out, r#"<rect class="paper" width="100%" height="100%"/><g id="frames">"#)?;
     visible()
-        .try_for_each(|node| frame(out, node, &functions[node.function as usize], scale, shown[0].samples))?;
+        .try_for_each(|node| frame(out, node, &functions[node.function as usize], scale, shown[0].amount))?;
     writeln!(out, "</g>")?;
     write!(
         out,
@@ -54,7 +54,9 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
     let flat = |tree: &[Node]| -> Vec<u64> {
         tree.iter()
-            .flat_map(|node| [node.function.into(), node.depth as u64, node.start, node.samples])
+            .flat_map(|node| {
+                [node.function.into(), node.depth as u64, node.start, node.amount.weight, node.amount.samples]
+            })
             .collect()
     };
     let functions: Vec<_> = functions.iter().map(|f| json!([f.name, f.kind, f.module, shade(f)])).collect();
@@ -67,9 +69,9 @@ pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 
 /// The call tree with and without the interpreter's frames. Programs with different names get a row above
 /// their stacks.
-fn trees<'a>(report: &Report<'a>) -> (Vec<Function<'a>>, [Vec<Node>; 2]) {
-    let mut functions = Functions::new(&report.profile.frames);
-    let program = |thread: u32| &*report.profile.threads[thread as usize].process_name;
+fn trees<'a>(report: &'a Report) -> (Vec<Function<'a>>, [Vec<Node>; 2]) {
+    let mut functions = Functions::new(&report.stacks);
+    let program = |thread: u32| &*report.stacks.threads[thread as usize].process_name;
     let programs: BTreeSet<&str> = report.samples.iter().map(|sample| program(sample.thread)).collect();
     let programs = Vec::from_iter(programs);
 
@@ -88,12 +90,12 @@ fn trees<'a>(report: &Report<'a>) -> (Vec<Function<'a>>, [Vec<Node>; 2]) {
     (functions.list, trees)
 }
 
-fn frame(out: &mut impl Write, node: &Node, function: &Function, scale: f64, all: u64) -> io::Result<()> {
+fn frame(out: &mut impl Write, node: &Node, function: &Function, scale: f64, all: Amount) -> io::Result<()> {
     let (x, y) = (MARGIN + node.start as f64 * scale, HEADER + node.depth * ROW);
-    let width = node.samples as f64 * scale;
-    let share = 100.0 * node.samples as f64 / all as f64;
+    let width = node.amount.weight as f64 * scale;
+    let share = node.amount.percent_of(all);
     write!(out, r#"<g class="frame {} shade{}">"#, function.kind, shade(function))?;
-    write!(out, "<title>{} ({} samples, {share:.2}%)</title>", Text(&function.name), node.samples)?;
+    write!(out, "<title>{} ({} samples, {share:.2}%)</title>", Text(&function.name), node.amount.samples)?;
     write!(out, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{}" rx="2"/>"#, ROW - 1)?;
     let label = label(&function.name, ((width - 6.0) / LETTER) as usize);
     writeln!(out, r#"<text x="{:.1}" y="{}">{}</text></g>"#, x + 3.0, y + ROW - 5, Text(&label))

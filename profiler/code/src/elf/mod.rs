@@ -1,0 +1,11 @@
+//! ELF files: executables, libraries, and the files that stand for JIT code.
+
+mod binary;
+mod debug_file;
+mod frames;
+mod lines;
+mod segments;
+mod symbols;
+
+pub use binary::Binary;
+pub use debug_file::{DebugFile, build_id_path, same_build_id, split_hex};

@@ -1,0 +1,235 @@
+//! Reads a jitdump, whole or as it grows.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use bytes::Bytes;
+use jitdump_format::{Dump, Endian, ErrorKind, Header};
+use jitperf_perf_data::contents;
+
+use super::index::{Indexer, Logged};
+use super::{Change, CodeLog};
+use crate::{Finding, Problem};
+
+/// A finished dump with more loads and moves is refused.
+const MAX_CHANGES: usize = 50_000_000;
+/// A growing dump is read in pieces between these sizes. Most looks find only the zeros that wait for records.
+const FIRST_WINDOW: u64 = 1 << 10;
+const USUAL_WINDOW: u64 = 1 << 20;
+
+/// What a dump's functions share.
+pub(super) struct DumpFile {
+    pub(super) path: PathBuf,
+    store: Store,
+    pub(super) header: Header,
+    pub(super) big_endian: bool,
+    pub(super) machine: u16,
+    /// How much too high the addresses of source lines are.
+    pub(super) line_bias: AtomicU64,
+}
+
+#[derive(Clone)]
+enum Store {
+    Whole(Bytes),
+    /// The file, and its header.
+    Growing(Arc<File>, Bytes),
+}
+
+impl DumpFile {
+    /// A dump that has the function's records, and where they are in it.
+    pub(super) fn records_of(&self, logged: &Logged) -> Option<(Bytes, Logged)> {
+        let (file, header) = match &self.store {
+            Store::Whole(bytes) => return Some((bytes.clone(), *logged)),
+            Store::Growing(file, header) => (file, header),
+        };
+        let (mut bytes, file_size) = (header.to_vec(), file.metadata().ok()?.len());
+        let mut copy = |offset: u64| {
+            let size = *contents::copy_range(file, offset + 4..offset + 8).ok()?.first_chunk()?;
+            let size = if self.big_endian { u32::from_be_bytes(size) } else { u32::from_le_bytes(size) };
+            let (start, end) =
+                (bytes.len() as u64, Some(offset + u64::from(size)).filter(|&end| end <= file_size)?);
+            bytes.extend_from_slice(&contents::copy_range(file, offset..end).ok()?);
+            NonZeroU64::new(start)
+        };
+        let [debug, unwind] = [logged.debug, logged.unwind].map(|offset| copy(offset?.get()));
+        let load = copy(logged.load)?.get();
+        Some((bytes.into(), Logged { load, debug, unwind, ..*logged }))
+    }
+}
+
+pub struct DumpReader {
+    path: PathBuf,
+    store: Store,
+    /// For functions whose dump names no CPU.
+    machine: u16,
+    /// It is there once the header is.
+    indexer: Option<Indexer>,
+    /// Where the first record that has not been read starts.
+    position: u64,
+    is_behind: bool,
+    findings: Vec<Finding>,
+}
+
+impl DumpReader {
+    /// Reads a dump that is finished, or as far as it is.
+    pub fn whole(path: &Path, machine: u16) -> Result<(Self, Vec<Change>), Finding> {
+        let mut reader = Self::new(path, Store::Whole(Self::contents(path)?), machine);
+        reader.read_header(true).map_err(|problem| Finding::new(path, 0, problem))?;
+        let changes = reader.read(true);
+        if changes.len() > MAX_CHANGES {
+            return Err(Finding::new(path, reader.position, Problem::TooManyLoads(MAX_CHANGES)));
+        }
+        Ok((reader, changes))
+    }
+
+    /// Follows the dump of a running process.
+    pub fn growing(path: &Path, file: File, machine: u16) -> Self {
+        Self::new(path, Store::Growing(Arc::new(file), Bytes::new()), machine)
+    }
+
+    fn new(path: &Path, store: Store, machine: u16) -> Self {
+        let path = path.to_owned();
+        Self { path, store, machine, indexer: None, position: 0, is_behind: true, findings: Vec::new() }
+    }
+
+    /// A writer that maps its dump trims it at exit, and reading a mapping past the new end is fatal.
+    /// So the dump of a process that may still be running is copied.
+    pub fn contents(path: &Path) -> Result<Bytes, Finding> {
+        let read = || {
+            let file = contents::open_regular(path)?;
+            let header = contents::copy_range(&file, 0..Header::SIZE as u64)?;
+            let is_running = |dump: Dump<'_>| Path::new(&format!("/proc/{}", dump.header().pid)).exists();
+            if Dump::parse(&header).is_ok_and(is_running) {
+                contents::copy(&file)
+            } else {
+                contents::of(&file)
+            }
+        };
+        match read() {
+            Ok(bytes) if bytes.is_empty() => Err(Finding::new(path, 0, Problem::EmptyDump)),
+            read => read.map_err(|error| Finding::new(path, None, Problem::Unreadable(error))),
+        }
+    }
+
+    pub fn header(&self) -> Option<Header> {
+        Some(self.indexer.as_ref()?.file.header)
+    }
+
+    /// All of a dump that was read whole.
+    pub fn bytes(&self) -> Bytes {
+        let (Store::Whole(bytes) | Store::Growing(_, bytes)) = &self.store;
+        bytes.clone()
+    }
+
+    fn read_header(&mut self, is_last: bool) -> Result<(), Problem> {
+        if let Store::Growing(file, header) = &mut self.store {
+            let start = contents::copy_range(file, 0..FIRST_WINDOW).map_err(Problem::Unreadable)?;
+            let first_record = Dump::parse(&start).map_or(start.len(), |dump| dump.first_record() as usize);
+            *header = start.slice(..first_record);
+        }
+        let bytes = self.bytes();
+        let dump = match Dump::parse(&bytes) {
+            Ok(dump) => dump,
+            Err(_) if !is_last => return Ok(()),
+            Err(_) if bytes.is_empty() => return Err(Problem::EmptyDump),
+            Err(error) => return Err(Problem::NoHeader(error.kind)),
+        };
+        let header = *dump.header();
+        let version = (header.version > 1).then_some((4, Problem::Version(header.version)));
+        let flags = (header.flags & !Header::ARCH_TIMESTAMP != 0)
+            .then_some((32, Problem::UnknownFlags(header.flags)));
+        let oddities = version.into_iter().chain(flags);
+        self.findings.extend(oddities.map(|(offset, problem)| Finding::new(&self.path, offset, problem)));
+        self.position = dump.first_record();
+        self.indexer = Some(Indexer::new(DumpFile {
+            path: self.path.clone(),
+            store: self.store.clone(),
+            header,
+            big_endian: dump.endian() == Endian::Big,
+            machine: Some(header.elf_mach as u16).filter(|&machine| machine != 0).unwrap_or(self.machine),
+            line_bias: AtomicU64::new(0),
+        }));
+        Ok(())
+    }
+
+    fn read_on(&mut self, is_last: bool) -> io::Result<()> {
+        let Some(indexer) = &mut self.indexer else { return Ok(()) };
+        let (file, header) = match &self.store {
+            Store::Whole(bytes) => {
+                let Ok(dump) = Dump::parse(bytes) else { return Ok(()) };
+                for entry in dump.records() {
+                    indexer.add(entry, 0);
+                    if let (Ok(entry), true) = (entry, indexer.len() > MAX_CHANGES) {
+                        self.position = entry.offset;
+                        break;
+                    }
+                }
+                return Ok(());
+            }
+            Store::Growing(file, header) => (file, header),
+        };
+        let mut size = FIRST_WINDOW;
+        loop {
+            let window = contents::copy_range(file, self.position..self.position + size)?;
+            let (has_end, start) = ((window.len() as u64) < size, self.position);
+            let (bytes, shift) = ([&**header, &window].concat(), start - header.len() as u64);
+            for entry in Dump::parse(&bytes).iter().flat_map(Dump::records) {
+                let end = match entry {
+                    Ok(entry) => entry.offset + u64::from(entry.size),
+                    Err(error) if is_last && has_end || is_damage(&error, &bytes) => {
+                        error.offset + error.skipped
+                    }
+                    Err(_) => break,
+                };
+                indexer.add(entry, shift);
+                self.position = end + shift;
+            }
+            let rest = &window[(self.position - start) as usize..];
+            // A writer that maps its dump stores a group's size last, and until then it is 0.
+            let is_at_zeros = rest.get(4..8) == Some(&[0; 4]) && !is_last;
+            if has_end || is_at_zeros {
+                self.is_behind = !is_at_zeros && (!rest.is_empty() || self.position == header.len() as u64);
+                return Ok(());
+            }
+            size = if self.position == start { 2 * size } else { USUAL_WINDOW.min(8 * size) };
+        }
+    }
+}
+
+/// Whether more bytes would not mend it, because whole records follow.
+fn is_damage(error: &jitdump_format::Error, bytes: &[u8]) -> bool {
+    let is_uncommitted = bytes[error.offset as usize..].get(4..8) == Some(&[0; 4]);
+    error.kind != ErrorKind::Truncated && !is_uncommitted && error.offset + error.skipped < bytes.len() as u64
+}
+
+impl CodeLog for DumpReader {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn read(&mut self, is_last: bool) -> Vec<Change> {
+        let header = if self.indexer.is_none() { self.read_header(is_last) } else { Ok(()) };
+        let read = header.and_then(|()| self.read_on(is_last).map_err(Problem::Unreadable));
+        if let (Err(problem), true) = (read, is_last) {
+            self.findings.push(Finding::new(&self.path, self.position, problem));
+        }
+        self.indexer.as_mut().map_or_else(Vec::new, |indexer| indexer.take_changes(is_last))
+    }
+
+    fn is_behind(&self) -> bool {
+        self.is_behind
+    }
+
+    fn pid(&self) -> Option<u32> {
+        Some(self.header()?.pid)
+    }
+
+    fn take_findings(&mut self) -> Vec<Finding> {
+        let of_records = self.indexer.as_mut().map(Indexer::take_findings).unwrap_or_default();
+        of_records.into_iter().chain(self.findings.drain(..)).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! One logged function. Little is kept of it until a sample needs more.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use jitdump_format::{DebugInfo, Dump, Load, Record, UnwindingInfo};
+use jitperf_genelf::Target;
+use jitperf_unwind::{Arch, Rule};
+
+use super::dump::DumpFile;
+use super::index::Logged;
+use super::lines::Row;
+use super::rules::RuleTable;
+use crate::text::{demangle, printable_bytes};
+use crate::{Detail, Module, ModuleId, Symbol};
+
+pub struct Function {
+    id: ModuleId,
+    pub size: u32,
+    pub(super) source: Source,
+    details: OnceLock<Box<Details>>,
+}
+
+pub(super) enum Source {
+    Dump(Arc<DumpFile>, Logged),
+    PerfMap { name: Bytes, machine: u16 },
+}
+
+#[derive(Default)]
+pub(super) struct Details {
+    /// A dump that has the function's records, and where. A live process may overwrite its own at any time.
+    records: Option<(Bytes, Logged)>,
+    pub(super) rules: OnceLock<RuleTable>,
+    pub(super) rows: OnceLock<Vec<Row>>,
+}
+
+pub(super) struct Records<'a> {
+    pub(super) load: Load<'a>,
+    pub(super) debug: Option<DebugInfo<'a>>,
+    pub(super) unwind: Option<UnwindingInfo<'a>>,
+}
+
+impl Function {
+    pub(super) fn new(size: u32, source: Source) -> Arc<Self> {
+        Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceLock::new() })
+    }
+
+    pub(super) fn details(&self) -> &Details {
+        self.details.get_or_init(|| {
+            let records = self.logged().and_then(|(dump, logged)| dump.records_of(logged));
+            Box::new(Details { records, ..Details::default() })
+        })
+    }
+
+    pub(super) fn logged(&self) -> Option<(&DumpFile, &Logged)> {
+        if let Source::Dump(dump, logged) = &self.source { Some((dump, logged)) } else { None }
+    }
+
+    pub(super) fn records(&self) -> Option<Records<'_>> {
+        let (bytes, logged) = self.details().records.as_ref()?;
+        let dump = Dump::parse(bytes).ok()?;
+        let at = |offset: Option<std::num::NonZeroU64>| Some(dump.record_at(offset?.get())?.record);
+        let entry = dump.record_at(logged.load).filter(|entry| entry.timestamp == logged.time)?;
+        let Record::Load(load) = entry.record else { return None };
+        let debug = if let Some(Record::DebugInfo(info)) = at(logged.debug) { Some(info) } else { None };
+        let unwind =
+            if let Some(Record::UnwindingInfo(info)) = at(logged.unwind) { Some(info) } else { None };
+        Some(Records { load, debug, unwind })
+    }
+
+    /// Its load record, if it is from a dump.
+    pub fn load(&self) -> Option<Load<'_>> {
+        Some(self.records()?.load)
+    }
+
+    /// The number that its producer gave it.
+    pub fn code_index(&self) -> Option<u64> {
+        Some(self.logged()?.1.code_index)
+    }
+
+    /// The dump that it is from, and where its load and its unwind tables are there.
+    pub fn place_in_dump(&self) -> Option<(&Path, u64, Option<u64>)> {
+        let (dump, logged) = self.logged()?;
+        Some((&dump.path, logged.load, logged.unwind.map(u64::from)))
+    }
+
+    pub fn is_from_dump_of(&self, other: &Self) -> bool {
+        self.logged().zip(other.logged()).is_some_and(|(own, other)| std::ptr::eq(own.0, other.0))
+    }
+
+    /// As it was logged, made printable.
+    pub fn name(&self) -> Cow<'_, str> {
+        let name = match &self.source {
+            Source::Dump(..) => self.load().map(|load| load.name),
+            Source::PerfMap { name, .. } => Some(&**name),
+        };
+        printable_bytes(name.filter(|name| !name.is_empty()).unwrap_or(b"[unnamed]"))
+    }
+
+    /// A perf map holds no code, so its functions are all zeros.
+    pub fn code(&self) -> Cow<'_, [u8]> {
+        self.load().map_or_else(|| vec![0; self.size as usize].into(), |load| load.code.into())
+    }
+
+    /// ELF's number for its CPU.
+    pub fn machine(&self) -> u16 {
+        match &self.source {
+            Source::Dump(dump, _) => dump.machine,
+            Source::PerfMap { machine, .. } => *machine,
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(self.machine(), self.logged().is_some_and(|(dump, _)| dump.big_endian))
+    }
+}
+
+impl Module for Function {
+    fn id(&self) -> ModuleId {
+        self.id
+    }
+
+    fn rule_at(&self, arch: &Arch, offset: u64) -> Option<Rule> {
+        (self.machine() == arch.cpu.elf_machine()).then(|| self.rule_table().at(offset as u32).cloned())?
+    }
+
+    fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol> {
+        let source = (detail == Detail::Lines).then(|| self.line_at(offset as u32)).flatten();
+        vec![Symbol { function: Some(demangle(&self.name()).into()), source }]
+    }
+}

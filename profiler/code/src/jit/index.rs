@@ -1,0 +1,189 @@
+//! Binds each load of a dump to its lines and its unwind tables.
+
+use std::mem;
+use std::num::NonZeroU64;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jitdump_format::{Entry, Load, Record};
+use rustc_hash::FxHashMap;
+
+use super::dump::DumpFile;
+use super::function::Source;
+use super::lines::{LineWitnesses, OffsetSpan};
+use super::{Change, Effect, Function, MAX_CODE_SIZE};
+use crate::{Finding, Problem, Tally};
+
+/// Further damage in one dump is only counted.
+const MAX_DAMAGE_LISTED: usize = 20;
+
+/// Where one function's records are in the file.
+#[derive(Clone, Copy)]
+pub(super) struct Logged {
+    pub(super) load: u64,
+    pub(super) debug: Option<NonZeroU64>,
+    pub(super) unwind: Option<NonZeroU64>,
+    /// The address and size of the function that the unwind record came before. Its tables count from that one.
+    pub(super) unwind_owner: (u64, u32),
+    /// The load's time, by which it is known to be still there.
+    pub(super) time: u64,
+    pub(super) code_index: u64,
+}
+
+/// The last unwind record. LLVM writes one for a whole batch of loads.
+struct Tables {
+    offset: u64,
+    owner: Option<(u64, u32)>,
+    /// The code that has been given them. A load inside it is a new function at an old address.
+    given: Range<u64>,
+}
+
+/// A debug record that waits for its load.
+#[derive(Clone, Copy)]
+struct Lines {
+    offset: u64,
+    span: Option<OffsetSpan>,
+}
+
+pub(super) struct Indexer {
+    pub(super) file: Arc<DumpFile>,
+    changes: Vec<Change>,
+    /// By code address. The newest is kept apart, to save hashing.
+    lines: FxHashMap<u64, Lines>,
+    newest_lines: Option<(u64, Lines)>,
+    witnesses: LineWitnesses,
+    tables: Option<Tables>,
+    damage: Vec<Finding>,
+    unlisted_damage: Tally,
+    too_large: Tally,
+    unknown: Tally,
+}
+
+impl Indexer {
+    pub(super) fn new(file: DumpFile) -> Self {
+        let (changes, lines, witnesses, damage, unlisted_damage, too_large, unknown) = Default::default();
+        let (file, newest_lines, tables) = (Arc::new(file), None, None);
+        Self {
+            file,
+            changes,
+            lines,
+            newest_lines,
+            witnesses,
+            tables,
+            damage,
+            unlisted_damage,
+            too_large,
+            unknown,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// The entry lies `shift` bytes further on in the file than it says.
+    #[inline]
+    pub(super) fn add(&mut self, entry: Result<Entry<'_>, jitdump_format::Error>, shift: u64) {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => return self.add_damage(error, error.offset + shift),
+        };
+        let (offset, time) = (entry.offset + shift, entry.timestamp);
+        match entry.record {
+            Record::Load(load) if load.code.len() > MAX_CODE_SIZE => self.too_large.add(offset),
+            Record::Load(load) => self.load(offset, time, &load),
+            // Code that stays where it is has not moved. The agent writes such records for stock perf.
+            Record::Move(moved) if moved.old_code_addr == moved.new_code_addr => {}
+            Record::Move(moved) => {
+                let (from, to, code_index) = (moved.old_code_addr, moved.new_code_addr, moved.code_index);
+                self.changes.push(Change {
+                    time,
+                    pid: moved.pid,
+                    effect: Effect::Move { from, to, code_index, offset },
+                });
+            }
+            Record::DebugInfo(info) => {
+                let lines = Lines { offset, span: self.witnesses.span_of(&info) };
+                self.lines.extend(self.newest_lines.replace((info.code_addr(), lines)));
+            }
+            Record::UnwindingInfo(info) => {
+                self.tables =
+                    (!info.eh_frame.is_empty()).then_some(Tables { offset, owner: None, given: 0..0 });
+            }
+            Record::Close => {}
+            _ => self.unknown.add(offset),
+        }
+    }
+
+    fn load(&mut self, offset: u64, time: u64, load: &Load<'_>) {
+        let (start, size) = (load.code_addr, load.code.len() as u32);
+        let code = start..start.saturating_add(size.into());
+        let newest = self.newest_lines.take_if(|&mut (address, _)| address == start || address == 0);
+        let lines = newest.map(|(_, lines)| lines).or_else(|| self.lines.remove(&start));
+        let debug = lines.and_then(|lines| self.witnesses.hear(lines.offset, lines.span, &code));
+
+        self.tables.take_if(|tables| code.start < tables.given.end && tables.given.start < code.end);
+        let (unwind, unwind_owner) =
+            self.tables.as_mut().map_or((None, (0, 0)), |Tables { offset, owner, given }| {
+                *given = if given.is_empty() {
+                    code
+                } else {
+                    given.start.min(code.start)..given.end.max(code.end)
+                };
+                (NonZeroU64::new(*offset), *owner.get_or_insert((start, size)))
+            });
+        let logged = Logged { load: offset, debug, unwind, unwind_owner, time, code_index: load.code_index };
+        let function = Function::new(size, Source::Dump(Arc::clone(&self.file), logged));
+        self.changes.push(Change { time, pid: load.pid, effect: Effect::Load { start, function } });
+    }
+
+    fn add_damage(&mut self, error: jitdump_format::Error, offset: u64) {
+        // The load that these tables were for may be among the lost bytes.
+        self.tables = None;
+        if self.damage.len() < MAX_DAMAGE_LISTED {
+            self.damage.push(Finding::new(&self.file.path, offset, Problem::Damage(error)));
+        } else {
+            self.unlisted_damage.add(offset);
+        }
+    }
+
+    pub(super) fn take_changes(&mut self, is_last: bool) -> Vec<Change> {
+        if is_last {
+            self.bind_late_lines();
+        }
+        self.file.line_bias.store(self.witnesses.bias(), Relaxed);
+        mem::take(&mut self.changes)
+    }
+
+    /// Debug records that no later load took belong to the last earlier one at their address.
+    fn bind_late_lines(&mut self) {
+        self.lines.extend(self.newest_lines.take());
+        for change in self.changes.iter_mut().rev() {
+            if self.lines.is_empty() {
+                break;
+            } else if let Effect::Load { start, function } = &mut change.effect
+                && let Some(lines) = self.lines.remove(start)
+                && let Some(Function { size, source: Source::Dump(_, logged), .. }) = Arc::get_mut(function)
+                && logged.debug.is_none()
+            {
+                logged.debug = self.witnesses.hear(
+                    lines.offset,
+                    lines.span,
+                    &(*start..start.saturating_add((*size).into())),
+                );
+            }
+        }
+    }
+
+    pub(super) fn take_findings(&mut self) -> Vec<Finding> {
+        let path = &self.file.path;
+        let counted = [
+            mem::take(&mut self.unlisted_damage).finding(path, Problem::FurtherDamage),
+            mem::take(&mut self.too_large).finding(path, Problem::TooLarge),
+            mem::take(&mut self.unknown).finding(path, Problem::UnknownRecords),
+            self.witnesses.first_biased().map(|offset| Finding::new(path, offset, Problem::LinesTooHigh)),
+        ];
+        self.damage.drain(..).chain(counted.into_iter().flatten()).collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! JIT code: the dumps and perf maps that describe it, and the functions in them.
+
+mod dump;
+mod function;
+mod index;
+mod lines;
+mod perf_map;
+mod rules;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use dump::DumpReader;
+pub use function::Function;
+pub use perf_map::PerfMapReader;
+
+use crate::Finding;
+
+/// Larger functions are skipped.
+pub const MAX_CODE_SIZE: usize = 256 << 20;
+
+/// What one record or line does to a process's code.
+#[derive(Clone)]
+pub struct Change {
+    /// On the log's own clock. A perf map has none.
+    pub time: u64,
+    /// The process, as it sees itself.
+    pub pid: u32,
+    pub effect: Effect,
+}
+
+#[derive(Clone)]
+pub enum Effect {
+    Load {
+        start: u64,
+        function: Arc<Function>,
+    },
+    /// A name with neither a time nor code, which counts only where nothing is loaded.
+    Name {
+        start: u64,
+        function: Arc<Function>,
+    },
+    Move {
+        from: u64,
+        to: u64,
+        code_index: u64,
+        offset: u64,
+    },
+}
+
+/// A file in which a process describes its code.
+pub trait CodeLog {
+    fn path(&self) -> &Path;
+
+    /// What has been added since the last call. Until `is_last`, an unfinished end is left for later.
+    fn read(&mut self, is_last: bool) -> Vec<Change>;
+
+    /// Whether the writer seems to hold more in a buffer: the file is empty, or ends in mid-record.
+    fn is_behind(&self) -> bool;
+
+    /// The process that the file says it is of.
+    fn pid(&self) -> Option<u32>;
+
+    /// What is wrong with all that has been read. It is told once.
+    fn take_findings(&mut self) -> Vec<Finding>;
+}

@@ -1,0 +1,20 @@
+//! What is known of native and JIT code: its unwind rules and its names. No part of the stable interface.
+//!
+//! Nothing here knows of processes or samples. An ELF file, a logged function and the kernel are each a
+//! [`Module`]. A dump and a perf map are each a [`CodeLog`], which can be read while it grows.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod elf;
+mod finding;
+mod jit;
+mod kernel;
+mod module;
+pub mod roots;
+pub mod text;
+
+pub use elf::{Binary, DebugFile, build_id_path, same_build_id, split_hex};
+pub use finding::{Finding, Problem, Tally};
+pub use jit::{Change, CodeLog, DumpReader, Effect, Function, MAX_CODE_SIZE, PerfMapReader};
+pub use kernel::{KALLSYMS, KernelSymbols};
+pub use module::{Detail, Module, ModuleId, Symbol};

@@ -1,0 +1,40 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use jitperf_unwind::{Arch, Rule};
+
+/// Differs between any two modules of a run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(u64);
+
+impl ModuleId {
+    pub fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// How much to find out about an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Names,
+    Lines,
+}
+
+/// A function, and a place in it. The strings are safe to print.
+#[derive(Clone, Default)]
+pub struct Symbol {
+    /// Demangled.
+    pub function: Option<Arc<str>>,
+    pub source: Option<(Arc<str>, u32)>,
+}
+
+/// A body of code. Offsets are those of its own tables.
+pub trait Module {
+    fn id(&self) -> ModuleId;
+
+    fn rule_at(&self, arch: &Arch, offset: u64) -> Option<Rule>;
+
+    /// The frames that an instruction runs in, innermost first. There is at least one.
+    fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol>;
+}

@@ -1,0 +1,115 @@
+//! Counts how the samples came out.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jitperf_code::{Module, ModuleId, Tally};
+use rustc_hash::FxHashSet;
+
+use crate::{Backing, Code, Finding, Problem, Unwound};
+
+/// Further findings are dropped, so that a recording of any length takes bounded memory.
+const MAX_FINDINGS: usize = 10_000;
+
+/// Unless a field says otherwise, it is a number of samples.
+#[derive(Default)]
+pub struct Census {
+    pub samples: u64,
+    /// Every frame lies in a logged function, a binary or the kernel.
+    pub named: u64,
+    pub with_stack: u64,
+    pub whole: u64,
+    pub cut_short: u64,
+    pub by_frame_pointer: u64,
+    /// With a frame in JIT memory that nothing describes.
+    pub unlogged: u64,
+    /// In code that was logged only afterwards.
+    pub early: u64,
+    /// With registers of a CPU that cannot be unwound.
+    pub foreign: u64,
+    /// By the file, with a frame in one that cannot be read.
+    pub in_missing_files: BTreeMap<(PathBuf, Backing), u64>,
+    /// The frames of the deepest stack.
+    pub deepest: usize,
+    /// How many bytes the deepest cut stack had, as far as the mappings tell.
+    pub deepest_cut: u64,
+    /// Records that the kernel dropped.
+    pub lost: u64,
+    /// How often the kernel paused sampling.
+    pub throttled: u64,
+    /// Functions in the dumps and perf maps.
+    pub functions: u64,
+    pub findings: Vec<Finding>,
+    pub(crate) malformed: Tally,
+    with_wrong_rules: FxHashSet<ModuleId>,
+}
+
+impl Census {
+    pub(crate) fn count(&mut self, Unwound { sample, stack, process, .. }: &Unwound<'_>) {
+        let (mut named, mut unlogged, mut early) = (true, false, false);
+        let mut missing = Vec::new();
+        for (depth, location) in stack.frames.iter().enumerate() {
+            match (&location.code, location.mapping.as_ref().filter(|mapping| mapping.executable)) {
+                (Code::Native(..), _) => {}
+                (Code::Jit { placement, .. }, _) => {
+                    early |= placement.time > sample.time;
+                    if sample.user.is_some() {
+                        self.check_rules(&placement.function);
+                    }
+                }
+                // The kernel's walk by frame pointers usually ends in a stray value, which is no frame.
+                (Code::Unknown, None) => named &= depth > 0,
+                (Code::Unknown, Some(_)) if location.is_unlogged() => (named, unlogged) = (false, true),
+                (Code::Unknown, Some(mapping)) => {
+                    named = false;
+                    if !missing.contains(&mapping.file.id) {
+                        missing.push(mapping.file.id);
+                        *self
+                            .in_missing_files
+                            .entry((mapping.file.path.clone(), mapping.file.backing))
+                            .or_default() += 1;
+                    }
+                }
+            }
+        }
+        self.samples += 1;
+        self.named += u64::from(named);
+        self.unlogged += u64::from(unlogged);
+        self.early += u64::from(early);
+        self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
+        let Some(verdict) = stack.verdict else { return self.foreign += u64::from(sample.user.is_some()) };
+        self.with_stack += 1;
+        self.whole += u64::from(verdict.is_whole);
+        self.by_frame_pointer += u64::from(verdict.by_frame_pointer);
+        if verdict.is_cut {
+            self.cut_short += 1;
+            let mapping = process.mappings.get(stack.stack_pointer).filter(|_| sample.user.is_some());
+            self.deepest_cut =
+                self.deepest_cut.max(mapping.map_or(u64::MAX, |it| it.range.end - stack.stack_pointer));
+        }
+    }
+
+    #[inline]
+    fn check_rules(&mut self, function: &jitperf_code::Function) {
+        let Some(code_offset) = function.contradiction() else { return };
+        let Some((dump, _, tables)) = function.place_in_dump() else { return };
+        if !self.with_wrong_rules.insert(function.id()) {
+            return;
+        }
+        let earlier = self.findings.iter_mut().find_map(|finding| match &mut finding.problem {
+            Problem::WrongRules { functions, .. } if finding.file == dump => Some(functions),
+            _ => None,
+        });
+        match earlier {
+            Some(functions) => *functions += 1,
+            None => {
+                let problem = Problem::WrongRules { functions: 1, name: function.name().into(), code_offset };
+                self.add([Finding::new(dump, tables, problem)]);
+            }
+        }
+    }
+
+    pub(crate) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings.into_iter().take(MAX_FINDINGS.saturating_sub(self.findings.len())));
+    }
+}

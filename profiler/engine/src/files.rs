@@ -1,0 +1,36 @@
+use std::rc::Rc;
+
+use jitperf_code::CodeLog;
+use jitperf_perf_data::{Mmap, Task};
+
+use crate::{Finding, MappedFile};
+
+/// How the engine gets at the files of the sampled processes.
+pub trait Files {
+    /// Whether the processes may still add to their logs.
+    const ARE_RUNNING: bool;
+
+    /// The file of a mapping that has just arrived.
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile>;
+
+    /// The dump that such a mapping announces.
+    fn announced(&mut self, _: &Mmap<'_>, _: &MappedFile) -> Option<Box<dyn CodeLog>> {
+        None
+    }
+
+    /// Further logs of a process that has run code without a name.
+    fn unannounced(&mut self, _pid: u32) -> Vec<Box<dyn CodeLog>> {
+        Vec::new()
+    }
+
+    /// A thread's end has just arrived.
+    fn exited(&mut self, _: Task) {}
+
+    /// An `exec` has just arrived.
+    fn executed(&mut self, _pid: u32) {}
+
+    /// The process has ended, and no sample of it is left.
+    fn forget(&mut self, _pid: u32) {}
+
+    fn take_findings(&mut self) -> Vec<Finding>;
+}

@@ -1,0 +1,36 @@
+//! Turns perf's records into stacks as they come. No part of the stable interface.
+//!
+//! Records go into [`Engine::push`] in any order. [`Engine::advance`] applies them in order of time to the
+//! processes, unwinds each sample at once, and hands all of it to a [`Sink`]. The engine opens nothing by
+//! itself: [`live`] finds the files of running processes, and [`recorded`] those of a finished recording.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod census;
+mod engine;
+mod feed;
+mod files;
+pub mod live;
+mod location;
+pub mod mapped_file;
+mod problem;
+mod process;
+mod processes;
+mod range_map;
+pub mod recorded;
+mod sink;
+mod stack;
+mod vdso;
+
+pub use census::Census;
+pub use engine::{Engine, Settings};
+pub use files::Files;
+pub use location::{Code, Location, Mapping, Placement};
+pub use mapped_file::{Backing, MappedFile};
+pub use problem::{ClockProblem, Finding, Problem};
+pub use process::{Process, ProcessId, Thread};
+pub use range_map::RangeMap;
+pub use sink::{Sink, Unwound};
+pub use stack::Stack;
+
+pub const SECOND: u64 = 1_000_000_000;

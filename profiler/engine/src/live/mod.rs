@@ -1,0 +1,167 @@
+//! Finds the files of running processes, as each of them sees the file system.
+
+mod binaries;
+mod memory_image;
+pub mod procfs;
+
+use std::fs::File;
+use std::mem;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use binaries::Binaries;
+use jitperf_code::roots::Roots;
+use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
+use jitperf_perf_data::contents::open_regular;
+use jitperf_perf_data::{Mmap, Task};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::mapped_file::{path_of, perf_map_path, pid_in_name, unmarked_dump_path};
+use crate::recorded::Whereabouts;
+use crate::{Backing, Files, Finding, MappedFile, Problem};
+
+pub struct LiveFiles {
+    binaries: Binaries,
+    roots: Roots,
+    /// Dumps and perf maps that the user has named.
+    given: Vec<PathBuf>,
+    machine: u16,
+    jits: FxHashMap<u32, Jit>,
+    /// The processes whose end the kernel has reported while they ran on, with their programs.
+    outlived: FxHashMap<u32, PathBuf>,
+    findings: Vec<Finding>,
+}
+
+/// A process that has executable memory of its own.
+struct Jit {
+    /// Its pid in its own namespace, by which it names its files.
+    own_pid: u32,
+    /// Its `/tmp`, which this keeps within reach after a container has ended.
+    tmp: Option<File>,
+    /// The device and the inode of each log that is being read.
+    opened: FxHashSet<(u64, u64)>,
+    has_marker: bool,
+}
+
+impl Jit {
+    fn of(pid: u32) -> Self {
+        let tmp = File::open(procfs::seen_by(pid, Path::new("/tmp"))).ok();
+        Self {
+            own_pid: procfs::own_pid(pid).unwrap_or(pid),
+            tmp,
+            opened: FxHashSet::default(),
+            has_marker: false,
+        }
+    }
+
+    /// Where one of its files can be reached.
+    fn reach(&self, pid: u32, path: &Path) -> PathBuf {
+        match (&self.tmp, path.strip_prefix("/tmp")) {
+            (Some(tmp), Ok(rest)) => Path::new(&format!("/proc/self/fd/{}", tmp.as_raw_fd())).join(rest),
+            _ if Path::new(&format!("/proc/{pid}/root/.")).exists() => procfs::seen_by(pid, path),
+            // It has ended, and most likely shared our view.
+            _ => path.to_owned(),
+        }
+    }
+
+    fn is_new(&mut self, file: &File) -> bool {
+        file.metadata().is_ok_and(|metadata| self.opened.insert((metadata.dev(), metadata.ino())))
+    }
+}
+
+impl LiveFiles {
+    pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16) -> Self {
+        let roots = Roots::new(recording, whereabouts.symfs);
+        let (jits, outlived, findings) = Default::default();
+        let binaries = Binaries::new(roots.clone());
+        Self { binaries, roots, given: whereabouts.logs.to_vec(), machine, jits, outlived, findings }
+    }
+}
+
+impl Files for LiveFiles {
+    const ARE_RUNNING: bool = true;
+
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile> {
+        let file = self.binaries.file(mmap);
+        if file.backing == Backing::Memory && !mmap.path.starts_with(b"[v") {
+            self.jits.entry(mmap.pid).or_insert_with(|| Jit::of(mmap.pid));
+        }
+        file
+    }
+
+    fn announced(&mut self, mmap: &Mmap<'_>, file: &MappedFile) -> Option<Box<dyn CodeLog>> {
+        let (Backing::Marker(_), pid, path) = (file.backing, mmap.pid, path_of(mmap.path)) else {
+            return None;
+        };
+        let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
+        jit.has_marker = true;
+        let given = self.given.iter().filter(|given| given.file_name() == path.file_name()).cloned();
+        let own = [procfs::mapped_file(pid, &mmap.range), jit.reach(pid, path)];
+        let mut candidates =
+            given.chain(self.roots.copies_of(path)).chain(own).chain(procfs::descriptors_of(pid, path));
+        let Some(opened) = candidates.find_map(|path| open_regular(&path).ok()) else {
+            self.findings.push(Finding::new(path, None, Problem::MissingDump { pid }));
+            return None;
+        };
+        jit.is_new(&opened).then(|| Box::new(DumpReader::growing(path, opened, self.machine)) as _)
+    }
+
+    fn unannounced(&mut self, pid: u32) -> Vec<Box<dyn CodeLog>> {
+        let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
+        let (own_pid, machine) = (jit.own_pid, self.machine);
+        let (map, dump) = (perf_map_path(own_pid), unmarked_dump_path(own_pid));
+        let is_own = |path: &&PathBuf| {
+            let named = pid_in_name(path, "perf-", ".map").or_else(|| pid_in_name(path, "jit-", ".dump"));
+            named.is_none_or(|named| named == pid || named == own_pid)
+        };
+        let given = self.given.iter().filter(is_own).map(|path| (path.clone(), path.clone()));
+        let maps = self.roots.copies_of(&map).chain([jit.reach(pid, &map)]).map(|at| (map.clone(), at));
+        let in_working_directory = format!("/proc/{pid}/cwd/jit-{own_pid}.dump").into();
+        let unmarked = [jit.reach(pid, &dump), in_working_directory].map(|at| (dump.clone(), at));
+        let has_marker = jit.has_marker;
+        let mut logs: Vec<Box<dyn CodeLog>> = Vec::new();
+        for (path, at) in
+            given.chain(maps).chain(unmarked.into_iter().filter(|_| !has_marker)).collect::<Vec<_>>()
+        {
+            let Some(file) = open_regular(&at).ok().filter(|file| jit.is_new(file)) else { continue };
+            if pid_in_name(&path, "perf-", ".map").is_some() {
+                logs.push(Box::new(PerfMapReader::growing(&path, file, machine)));
+            } else {
+                self.findings
+                    .extend((path == dump).then(|| Finding::new(&path, None, Problem::UnmarkedDump { pid })));
+                logs.push(Box::new(DumpReader::growing(&path, file, machine)));
+            }
+        }
+        logs
+    }
+
+    /// The kernel takes its events from a process that gains privileges at an `exec`, and reports its end.
+    fn exited(&mut self, Task { pid, tid }: Task) {
+        if pid == tid
+            && let Some(program) = procfs::program_unless_ending(pid)
+        {
+            self.outlived.insert(pid, program);
+        }
+    }
+
+    fn executed(&mut self, pid: u32) {
+        // The first thread also ends when another one calls `exec`.
+        self.outlived.remove(&pid);
+        self.jits.remove(&pid);
+    }
+
+    fn forget(&mut self, pid: u32) {
+        self.jits.remove(&pid);
+        self.binaries.forget_unused();
+    }
+
+    fn take_findings(&mut self) -> Vec<Finding> {
+        let privileged = self
+            .outlived
+            .drain()
+            .map(|(pid, program)| Finding::new(&program, None, Problem::Privileged { pid }));
+        mem::take(&mut self.findings).into_iter().chain(privileged).collect()
+    }
+}

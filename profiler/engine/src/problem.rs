@@ -1,0 +1,57 @@
+//! What can be wrong with a recording and the files that it needs. The wording is elsewhere.
+
+use jitperf_perf_data::Damage;
+
+pub type Finding = jitperf_code::Finding<Problem>;
+
+#[derive(Debug)]
+pub enum Problem {
+    Recording(Damage),
+    /// This many samples are too short for their fields.
+    MalformedSamples(u64),
+    Log(jitperf_code::Problem),
+    /// A file that the user named cannot be read.
+    Given(jitperf_code::Problem),
+    MissingDump {
+        pid: u32,
+    },
+    UnmarkedDump {
+        pid: u32,
+    },
+    /// A dump that the user named fits no recorded process.
+    ForeignDump {
+        pid: u32,
+    },
+    Clock(ClockProblem),
+    /// This many moves are of code that was never loaded.
+    StrayMoves(u64),
+    /// The producer's unwind rules contradict the code. The rest is about the first such function.
+    WrongRules {
+        functions: u64,
+        name: String,
+        code_offset: u32,
+    },
+    /// This many functions are all zeros.
+    BlankCode(u64),
+    UnusableRules {
+        functions: u64,
+        first: jitperf_cfi::Error,
+    },
+    /// The writer held its records back for longer than samples could wait.
+    Buffered,
+    /// The kernel has stopped sampling a process, because it ran a privileged program.
+    Privileged {
+        pid: u32,
+    },
+}
+
+#[derive(Debug)]
+pub enum ClockProblem {
+    /// The times are the hardware clock's, and the header does not say so.
+    FlagMissing,
+    FlagWrong,
+    Untimed,
+    Unconvertible,
+    RecordingNotMonotonic,
+    DumpNotMonotonic,
+}

@@ -1,0 +1,252 @@
+//! One address space: its mappings, its JIT code and its threads, as they are now.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use jitperf_code::{Change, Effect};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::feed::Feed;
+use crate::range_map::intersect;
+use crate::{Backing, Code, Location, Mapping, Placement, RangeMap};
+
+/// Bounds the memory that a process's cache takes, at about 250 bytes a location.
+const CACHED_LOCATIONS: usize = 100_000;
+/// A compacting collector may log a move only after that of other code into the old place.
+const REMEMBERED_DISPLACED: usize = 1024;
+
+/// A pid has a new one after `exec`, and when it is reused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub(crate) u64);
+
+/// Its name may change for as long as it lives.
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub(crate) name: RefCell<String>,
+    leader: Option<Rc<Thread>>,
+}
+
+impl Thread {
+    pub fn name(&self) -> String {
+        Some(self.name.borrow().clone()).filter(|name| !name.is_empty()).unwrap_or_else(|| {
+            match &self.leader {
+                Some(leader) => leader.name(),
+                None => self.pid.cast_signed().to_string(),
+            }
+        })
+    }
+
+    pub fn process_name(&self) -> String {
+        self.leader.as_deref().unwrap_or(self).name()
+    }
+}
+
+pub struct Process {
+    pub id: ProcessId,
+    pub pid: u32,
+    /// Whether it is a fork that has not called `exec`.
+    pub is_fork: bool,
+    pub leader: Rc<Thread>,
+    pub(crate) threads: FxHashMap<u32, Rc<Thread>>,
+    /// The threads that are known to have started, and not to have ended.
+    pub(crate) running: FxHashSet<u32>,
+    pub mappings: RangeMap<Rc<Mapping>>,
+    code: RangeMap<Placement>,
+    /// What perf maps say.
+    names: RangeMap<Placement>,
+    displaced: VecDeque<Placement>,
+    pub(crate) feeds: Vec<Rc<RefCell<Feed>>>,
+    /// The round in which further logs were last looked for.
+    pub(crate) searched_in: u64,
+    /// Stacks pass through the same few addresses again and again. JIT code is cached with its `generation`.
+    cache: FxHashMap<u64, (u32, Rc<Location>)>,
+    generation: u32,
+}
+
+impl Process {
+    pub(crate) fn new(id: ProcessId, pid: u32, leader: Option<Rc<Thread>>) -> Self {
+        let unnamed = || Rc::new(Thread { pid, tid: pid, name: RefCell::default(), leader: None });
+        let (threads, mappings, code, names, displaced, feeds, cache) = Default::default();
+        Self {
+            id,
+            pid,
+            is_fork: false,
+            leader: leader.unwrap_or_else(unnamed),
+            threads,
+            running: FxHashSet::from_iter([pid]),
+            mappings,
+            code,
+            names,
+            displaced,
+            feeds,
+            searched_in: 0,
+            cache,
+            generation: 0,
+        }
+    }
+
+    pub(crate) fn fork(&self, id: ProcessId, pid: u32) -> Self {
+        let (mappings, code, names) = (self.mappings.clone(), self.code.clone(), self.names.clone());
+        Self { is_fork: true, mappings, code, names, feeds: self.feeds.clone(), ..Self::new(id, pid, None) }
+    }
+
+    /// Whether all its threads are known to have ended.
+    pub fn has_exited(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Whether a dump or a perf map describes it.
+    pub fn has_logs(&self) -> bool {
+        !self.feeds.is_empty()
+    }
+
+    pub(crate) fn thread(&mut self, tid: u32) -> &Rc<Thread> {
+        if tid == self.pid {
+            return &self.leader;
+        }
+        self.threads.entry(tid).or_insert_with(|| {
+            self.running.insert(tid);
+            Rc::new(Thread {
+                pid: self.pid,
+                tid,
+                name: RefCell::default(),
+                leader: Some(Rc::clone(&self.leader)),
+            })
+        })
+    }
+
+    pub(crate) fn map(&mut self, mapping: Mapping) {
+        // Loading a library over freed JIT code ends that code. Growing or protecting its memory does not.
+        let file = &mapping.file;
+        if file.backing == Backing::File
+            && self.code.overlapping(mapping.range.clone()).next().is_some()
+            && (memchr::memmem::find(file.path.as_os_str().as_bytes(), b".so").is_some()
+                || mapping.binary_at(mapping.range.start).is_some())
+        {
+            let mut start = mapping.range.start;
+            for (kept, _) in
+                self.mappings.overlapping(mapping.range.clone()).filter(|it| it.1.file.id == file.id)
+            {
+                self.code.remove(start..kept.start, |_| {});
+                start = kept.end;
+            }
+            self.code.remove(start..mapping.range.end, |_| {});
+        }
+        let mut is_stale = false;
+        self.mappings.insert(mapping.range.clone(), Rc::new(mapping), |old| {
+            is_stale |= old.file.backing != Backing::Memory
+        });
+        self.generation += 1;
+        if is_stale {
+            self.cache.clear();
+        }
+    }
+
+    /// False for a move of code that was never loaded.
+    pub(crate) fn apply(&mut self, Change { time, effect, .. }: Change) -> bool {
+        match effect {
+            Effect::Load { start, function } => {
+                let placement = Placement { function, start, time };
+                if !self.would_hide_a_name(&placement) {
+                    self.place(placement);
+                }
+            }
+            Effect::Name { start, function } => {
+                let placement = Placement { function, start, time };
+                self.names.insert(placement.range(), placement, |_| self.generation += 1);
+            }
+            Effect::Move { from, to, code_index, .. } => {
+                // Some producers number every function 0, so the index counts only if the address agrees.
+                let here = self.code.get(from).filter(|old| old.start == from);
+                let mut candidates = here.into_iter().chain(self.displaced.iter().rev());
+                let by_index =
+                    candidates.find(|old| old.start == from && old.function.code_index() == Some(code_index));
+                let Some(old) = by_index.or(here) else { return false };
+                self.place(Placement { start: to, time, ..old.clone() });
+            }
+        }
+        true
+    }
+
+    /// The preload library logs code that it has no name for as `jit_0xADDRESS`. A runtime may have logged the
+    /// same code just before in a dump of its own, and that name must not be lost to the later load.
+    fn would_hide_a_name(&self, Placement { function, start, .. }: &Placement) -> bool {
+        self.feeds.len() > 1
+            && self.code.get(*start).is_some_and(|earlier| {
+                earlier.start == *start
+                    && !earlier.function.is_from_dump_of(function)
+                    && function.name() == format!("jit_{start:#x}")
+                    && earlier.function.code().iter().zip(function.code().iter()).all(|(a, b)| a == b)
+            })
+    }
+
+    fn place(&mut self, placement: Placement) {
+        let range = placement.range();
+        self.code.insert(range.clone(), placement, |old| {
+            self.generation += 1;
+            if self.displaced.len() == REMEMBERED_DISPLACED {
+                self.displaced.pop_front();
+            }
+            self.displaced.push_back(old.clone());
+        });
+        self.generation += u32::from(!self.names.is_empty());
+        // Runtimes also log code that lies in their own binaries.
+        if !self.cache.is_empty()
+            && self.mappings.overlapping(range).any(|it| it.1.file.backing != Backing::Memory)
+        {
+            self.cache.clear();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn locate(&mut self, address: u64, time: u64) -> Rc<Location> {
+        match self.cache.get(&address) {
+            Some((generation, location))
+                if *generation == self.generation || matches!(location.code, Code::Native(..)) =>
+            {
+                Rc::clone(location)
+            }
+            _ => self.locate_anew(address, time),
+        }
+    }
+
+    fn locate_anew(&mut self, address: u64, time: u64) -> Rc<Location> {
+        let mapping = self.mappings.get(address);
+        let native = mapping.and_then(|mapping| mapping.binary_at(address));
+        let jit = |visible, placement| Code::Jit { placement, visible };
+        let code = match (self.code.find(address), native) {
+            (Ok((visible, placement)), _)
+                if native.is_none() || mapping.is_none_or(|it| it.file.backing != Backing::Image) =>
+            {
+                jit(visible.clone(), placement.clone())
+            }
+            (_, Some((binary, address))) => Code::Native(Rc::clone(binary), address),
+            (found, None) => (self.presumed(address, time).zip(found.err()))
+                .map_or(Code::Unknown, |((visible, placement), gap)| {
+                    jit(intersect(&visible, &gap), placement)
+                }),
+        };
+        let location = Rc::new(Location::new(address, mapping.cloned(), code));
+        if !matches!(location.code, Code::Unknown) {
+            if self.cache.len() >= CACHED_LOCATIONS {
+                self.cache.clear();
+            }
+            self.cache.insert(address, (self.generation, Rc::clone(&location)));
+        }
+        location
+    }
+
+    /// What is taken to be where nothing has been loaded: code that is about to be logged, or a perf map's.
+    fn presumed(&self, address: u64, time: u64) -> Option<(Range<u64>, Placement)> {
+        let late = self.feeds.iter().rev().find_map(|feed| {
+            let mut feed = feed.borrow_mut();
+            (feed.owner == Some((self.pid, self.id)) || !feed.has_exact_times)
+                .then(|| feed.upcoming(address, time))?
+        });
+        late.or_else(|| self.names.find(address).ok().cloned())
+    }
+}

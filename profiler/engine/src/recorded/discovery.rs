@@ -1,0 +1,229 @@
+//! Finds the dumps and perf maps of a recording's processes.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use jitperf_code::roots::{Roots, relative};
+use jitperf_code::{Change, CodeLog, DumpReader, Effect, PerfMapReader};
+use jitperf_perf_data::{Attr, Schema, contents};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::survey::Life;
+use super::{Survey, clock};
+use crate::feed::Feed;
+use crate::mapped_file::{perf_map_path, pid_in_name, unmarked_dump_path};
+use crate::{Backing, ClockProblem, Finding, Problem};
+
+type Dump = (DumpReader, Vec<Change>);
+
+/// A dump that a process has announced.
+struct Marker {
+    life: Life,
+    path: PathBuf,
+    /// The pid in its name. It is not the recording's if the process had a pid namespace.
+    own_pid: u32,
+    time: Option<u64>,
+    found: Option<PathBuf>,
+    /// Whether a dump that the user named stands in for it.
+    replaced: bool,
+}
+
+/// What to look for, and where.
+pub(super) struct Search<'a> {
+    pub(super) survey: &'a Survey,
+    pub(super) schema: &'a Schema,
+    pub(super) roots: &'a Roots,
+    pub(super) machine: u16,
+}
+
+#[derive(Default)]
+pub(super) struct Logs {
+    pub(super) feeds: Vec<(Life, Feed)>,
+    /// Each file, by where a reader of the recording would look for it.
+    pub(super) files: Vec<(PathBuf, Bytes)>,
+    /// A perf map beside a dump repeats it, and is not counted.
+    pub(super) functions: u64,
+    pub(super) findings: Vec<Finding>,
+    with_dump: FxHashSet<u32>,
+}
+
+impl Search<'_> {
+    /// `given` are files that the user named. With `only_given`, no others are looked for.
+    pub(super) fn run(&self, given: &[PathBuf], only_given: bool) -> Logs {
+        let (mut logs, mut markers) = (Logs::default(), self.markers());
+        for path in given {
+            self.add_given(&mut logs, path, &mut markers);
+        }
+        if !only_given {
+            markers.retain(|marker| !marker.replaced);
+            self.add_marked(&mut logs, &markers);
+            self.add_unannounced(&mut logs, &markers);
+        }
+        logs
+    }
+
+    fn markers(&self) -> Vec<Marker> {
+        let mut seen = FxHashSet::default();
+        let markers = self.survey.markers.iter().filter_map(|(index, path)| {
+            let mapping = &self.survey.mappings[*index];
+            let (Backing::Marker(own_pid), life) = (mapping.backing, self.survey.life_of(mapping)) else {
+                return None;
+            };
+            // A program that only reads a dump maps it too, but not to execute.
+            ((mapping.executable || own_pid == mapping.pid) && seen.insert((life, path))).then(|| Marker {
+                life,
+                path: path.clone(),
+                own_pid,
+                time: Some(mapping.time).filter(|&time| time != 0),
+                found: self.locate(path, mapping.pid),
+                replaced: false,
+            })
+        });
+        markers.collect()
+    }
+
+    /// Where a process's file is: in place, in its container, or moved beside the recording.
+    fn locate(&self, path: &Path, pid: u32) -> Option<PathBuf> {
+        let in_container = Path::new(&format!("/proc/{pid}/root")).join(relative(path));
+        let name = Path::new(path.file_name()?);
+        let moved = self.roots.copies_of(name).chain([self.roots.beside.join(name), name.to_owned()]);
+        self.roots.everywhere(path).chain([in_container]).chain(moved).find(|candidate| candidate.exists())
+    }
+
+    /// The process that a dump with no marker belongs to: one that has memory where the dump has code.
+    fn owner_by_address(&self, (_, changes): &Dump, pid: Option<u32>) -> Option<Life> {
+        let address = changes.iter().find_map(|change| match change.effect {
+            Effect::Load { start, .. } => Some(start),
+            _ => None,
+        })?;
+        let mappings = self.survey.mappings.iter().filter(|mapping| pid.is_none_or(|pid| pid == mapping.pid));
+        let mapping = mappings.filter(|mapping| mapping.range.contains(&address)).max_by_key(|it| it.time)?;
+        Some(self.survey.life_of(mapping))
+    }
+
+    fn add_given(&self, logs: &mut Logs, path: &Path, markers: &mut [Marker]) {
+        if let Some(pid) = pid_in_name(path, "perf-", ".map") {
+            // A pid that the recording lacks is from a container, whose process cannot be told from the others.
+            let pids = if self.survey.lives(pid).next().is_some() { vec![pid] } else { self.survey.pids() };
+            return self.add_perf_map(logs, path, pid, &pids);
+        }
+        let dump = match DumpReader::whole(path, self.machine) {
+            Ok(dump) => dump,
+            Err(finding) => return logs.findings.push(finding.map(Problem::Given)),
+        };
+        let (pid, first_time) = (dump.0.pid().unwrap_or(0), dump.1.first().map_or(0, |change| change.time));
+        let is_same_file = |marker: &Marker| {
+            marker.found.as_ref().and_then(|found| found.canonicalize().ok()) == path.canonicalize().ok()
+        };
+        let marker = (markers.iter_mut())
+            .filter(|marker| {
+                !marker.replaced && (marker.own_pid == pid || marker.path.file_name() == path.file_name())
+            })
+            .min_by_key(|marker| {
+                (!is_same_file(marker), marker.found.is_some(), marker.time.unwrap_or(0).abs_diff(first_time))
+            });
+        if let Some(marker) = marker {
+            marker.replaced = true;
+            return self.add_dump(logs, dump, marker.life, marker.time, &marker.path);
+        }
+        let by_address =
+            self.owner_by_address(&dump, Some(pid)).or_else(|| self.owner_by_address(&dump, None));
+        match by_address.or(self.survey.lives(pid).next_back()) {
+            Some(life) => self.add_dump(logs, dump, life, None, &unmarked_dump_path(life.0)),
+            None => logs.findings.push(Finding::new(path, None, Problem::ForeignDump { pid })),
+        }
+    }
+
+    fn add_marked(&self, logs: &mut Logs, markers: &[Marker]) {
+        let machine = self.machine;
+        let read = |marker: &Marker| marker.found.as_deref().map(|path| DumpReader::whole(path, machine));
+        for (marker, dump) in markers.iter().zip(markers.par_iter().map(read).collect::<Vec<_>>()) {
+            match dump {
+                Some(Ok(dump)) => self.add_dump(logs, dump, marker.life, marker.time, &marker.path),
+                Some(Err(finding)) => logs.findings.push(finding.map(Problem::Log)),
+                // A conversion that needed nothing from the dump is complete without it.
+                None if self.schema.attrs().iter().any(Attr::is_resolved) => {}
+                None => logs.findings.push(Finding::new(
+                    &marker.path,
+                    None,
+                    Problem::MissingDump { pid: marker.life.0 },
+                )),
+            }
+        }
+    }
+
+    /// Perf maps, and dumps whose writers mapped no marker, are known by their names alone.
+    fn add_unannounced(&self, logs: &mut Logs, markers: &[Marker]) {
+        let marked: FxHashSet<_> = markers.iter().map(|marker| marker.own_pid).collect();
+        let taken: FxHashSet<_> =
+            logs.files.iter().filter_map(|(path, _)| Some(path.file_name()?.to_owned())).collect();
+        let is_new = |path: &Path| path.file_name().is_some_and(|name| !taken.contains(name));
+        for pid in self.survey.pids() {
+            let dump = unmarked_dump_path(pid);
+            let found = (!marked.contains(&pid) && is_new(&dump)).then(|| self.locate(&dump, pid)).flatten();
+            if let Some(found) = found.and_then(|path| DumpReader::whole(&path, self.machine).ok())
+                && let Some(life) = self.owner_by_address(&found, Some(pid))
+            {
+                logs.findings.push(Finding::new(found.0.path(), None, Problem::UnmarkedDump { pid }));
+                self.add_dump(logs, found, life, None, &dump);
+            }
+
+            let map = perf_map_path(pid);
+            // With a stand-in for `/`, this machine's file of that name is another process's.
+            let found = if self.roots.stand_ins.is_empty() {
+                self.locate(&map, pid)
+            } else {
+                self.roots.copies_of(&map).find(|copy| copy.exists())
+            };
+            if let Some(path) = found.filter(|_| is_new(&map)) {
+                self.add_perf_map(logs, &path, pid, &[pid]);
+            }
+        }
+    }
+
+    fn add_dump(
+        &self,
+        logs: &mut Logs,
+        dump: Dump,
+        life: Life,
+        marker_time: Option<u64>,
+        recorded_path: &Path,
+    ) {
+        let (reader, mut changes) = dump;
+        let Some(header) = reader.header() else { return };
+        let alignment = clock::align((&header, &mut changes), marker_time, self.schema, self.survey);
+        logs.findings.extend(alignment.problem.map(|problem| {
+            let flags_at =
+                matches!(problem, ClockProblem::FlagMissing | ClockProblem::FlagWrong).then_some(32);
+            Finding::new(reader.path(), flags_at, Problem::Clock(problem))
+        }));
+        logs.functions +=
+            changes.iter().filter(|change| matches!(change.effect, Effect::Load { .. })).count() as u64;
+        logs.with_dump.extend((!changes.is_empty()).then_some(life.0));
+        logs.files.push((recorded_path.to_owned(), reader.bytes()));
+        logs.feeds.push((life, Feed::finished(Box::new(reader), changes, alignment.is_exact)));
+    }
+
+    fn add_perf_map(&self, logs: &mut Logs, path: &Path, own_pid: u32, pids: &[u32]) {
+        let bytes = match contents::open_regular(path).and_then(|file| contents::copy(&file)) {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                return logs.findings.push(Finding::new(
+                    path,
+                    None,
+                    Problem::Log(jitperf_code::Problem::Unreadable(error)),
+                ));
+            }
+        };
+        let (mut reader, changes) = PerfMapReader::whole(path, &bytes, self.machine);
+        logs.findings.extend(reader.take_findings().into_iter().map(|finding| finding.map(Problem::Log)));
+        logs.functions +=
+            if pids.iter().any(|pid| logs.with_dump.contains(pid)) { 0 } else { changes.len() as u64 };
+        for life in pids.iter().flat_map(|&pid| self.survey.lives(pid)) {
+            let (empty, _) = PerfMapReader::whole(path, &Bytes::new(), self.machine);
+            logs.feeds.push((life, Feed::finished(Box::new(empty), changes.clone(), true)));
+        }
+        logs.files.push((perf_map_path(own_pid), bytes));
+    }
+}

@@ -1,0 +1,104 @@
+//! Feeds the engine from a finished recording.
+
+mod binaries;
+mod clock;
+mod discovery;
+mod survey;
+
+use std::path::{Path, PathBuf};
+
+use binaries::Binaries;
+use bytes::Bytes;
+use discovery::{Logs, Search};
+use jitperf_code::KernelSymbols;
+use jitperf_code::roots::Roots;
+use jitperf_perf_data::Recording;
+use jitperf_unwind::Machine;
+pub use survey::{SeenMapping, Survey};
+
+use crate::{Census, Engine, Finding, Problem, Settings, Sink};
+
+/// Where a recording's files are, if not where it says.
+#[derive(Clone, Copy, Default)]
+pub struct Whereabouts<'a> {
+    /// Dumps and perf maps that the user has named.
+    pub logs: &'a [PathBuf],
+    /// A directory that stands for `/`.
+    pub symfs: Option<&'a Path>,
+}
+
+/// A recording after its first pass, with its dumps found and read.
+pub struct Replay<'a> {
+    pub recording: &'a Recording,
+    pub machine: Machine,
+    pub survey: Survey,
+    roots: Roots,
+    same_kernel: bool,
+    binaries: Binaries,
+    logs: Logs,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(recording: &'a Recording, whereabouts: Whereabouts<'_>, progress: impl Fn(f64)) -> Self {
+        let survey = Survey::of(recording, progress);
+        let machine = Machine::named(recording.features.arch().unwrap_or(std::env::consts::ARCH));
+        let roots = Roots::new(&recording.path, whereabouts.symfs);
+        let running = rustix::system::uname();
+        let same_kernel = (recording.features.os_release())
+            .map_or(roots.stand_ins.is_empty(), |release| release.as_bytes() == running.release().to_bytes());
+        let mut binaries = Binaries::new(roots.clone(), same_kernel, survey.build_ids.clone());
+
+        // Once converted, a recording has all that it needs in its images. The dumps may be gone, or worse,
+        // have been replaced by those of a later process with the same pid.
+        let only_given =
+            survey.images.iter().any(|(path, identity)| binaries.file(path, identity).binary().is_some());
+        let search = Search {
+            survey: &survey,
+            schema: &recording.schema,
+            roots: &roots,
+            machine: machine.elf_machine(),
+        };
+        let logs = search.run(whereabouts.logs, only_given);
+        Self { recording, machine, survey, roots, same_kernel, binaries, logs }
+    }
+
+    /// Each dump and perf map, by where a reader of the recording would look for it.
+    pub fn log_files(&self) -> &[(PathBuf, Bytes)] {
+        &self.logs.files
+    }
+
+    /// Reads the recorded kernel's symbols, which takes a tenth of a second.
+    pub fn kernel_symbols(&self) -> impl FnOnce() -> KernelSymbols + use<> {
+        let (roots, same_kernel, text) = (self.roots.clone(), self.same_kernel, self.survey.kernel_text);
+        move || KernelSymbols::read(&roots, same_kernel, text)
+    }
+
+    /// Hands every record to `sink`, and calls `after_round` every few hundred records.
+    pub fn run<S: Sink, E>(
+        self,
+        locates_as_recorded: bool,
+        sink: &mut S,
+        progress: impl Fn(f64),
+        mut after_round: impl FnMut(&mut S) -> Result<(), E>,
+    ) -> Result<Census, E> {
+        let Self { recording, machine, survey, binaries, logs, .. } = self;
+        let (path, schema) = (recording.path.clone(), recording.schema.clone());
+        let mut engine =
+            Engine::new(Settings { path, schema, machine, locates_as_recorded, patience: 0 }, binaries);
+        logs.feeds.into_iter().for_each(|((pid, birth), feed)| engine.expect(pid, birth, feed));
+        recording.rounds(&survey.order, progress, |records, horizon| {
+            records.for_each(|record| engine.push(record));
+            engine.advance(horizon, sink);
+            after_round(sink)
+        })?;
+        let mut census = engine.finish(sink);
+        let damage = survey
+            .order
+            .damage
+            .iter()
+            .map(|(file, at, damage)| Finding::new(file, *at, Problem::Recording(*damage)));
+        census.findings.splice(0..0, damage.chain(logs.findings));
+        census.functions += logs.functions;
+        Ok(census)
+    }
+}

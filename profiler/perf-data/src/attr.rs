@@ -1,0 +1,123 @@
+//! The attributes of the recorded events, which say what fields their records have.
+
+use crate::cursor::Cursor;
+
+/// The bits of `sample_type`.
+pub(crate) mod field {
+    pub(crate) const IP: u64 = 1 << 0;
+    pub(crate) const TID: u64 = 1 << 1;
+    pub(crate) const TIME: u64 = 1 << 2;
+    pub(crate) const ADDR: u64 = 1 << 3;
+    pub(crate) const READ: u64 = 1 << 4;
+    pub(crate) const CALLCHAIN: u64 = 1 << 5;
+    pub(crate) const ID: u64 = 1 << 6;
+    pub(crate) const CPU: u64 = 1 << 7;
+    pub(crate) const PERIOD: u64 = 1 << 8;
+    pub(crate) const STREAM_ID: u64 = 1 << 9;
+    pub(crate) const RAW: u64 = 1 << 10;
+    pub(crate) const BRANCH_STACK: u64 = 1 << 11;
+    pub(crate) const REGS_USER: u64 = 1 << 12;
+    pub(crate) const STACK_USER: u64 = 1 << 13;
+    pub(crate) const IDENTIFIER: u64 = 1 << 16;
+}
+use field::*;
+
+const SIZE_AT: usize = 4;
+const SAMPLE_TYPE_AT: usize = 24;
+const FLAGS_AT: usize = 40;
+const REGS_USER_AT: usize = 80;
+const STACK_USER_AT: usize = 88;
+const MAX_STACK_AT: usize = 108;
+const FLAG_FREQ: u64 = 1 << 10;
+const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
+const FLAG_EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
+const FLAG_USE_CLOCKID: u64 = 1 << 25;
+
+/// One event's `perf_event_attr`. The bytes are kept whole, since newer perfs add fields.
+#[derive(Clone)]
+pub struct Attr {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) ids: Vec<u64>,
+    pub(crate) sample_type: u64,
+}
+
+impl Attr {
+    /// The `sample_max_stack` of an event whose call chains jitperf has made, and thus their longest length.
+    pub const RESOLVED_DEPTH: u16 = 8000;
+    pub(crate) const SMALLEST_SIZE: usize = 64;
+
+    pub fn new(bytes: &[u8], ids: Vec<u64>) -> Self {
+        Self { bytes: bytes.to_vec(), ids, sample_type: Cursor::at(bytes, SAMPLE_TYPE_AT).u64().unwrap_or(0) }
+    }
+
+    fn word(&self, offset: usize) -> u64 {
+        Cursor::at(&self.bytes, offset).u64().unwrap_or(0)
+    }
+
+    pub(crate) fn has(&self, fields: u64) -> bool {
+        self.sample_type & fields == fields
+    }
+
+    pub(crate) fn fixed_period(&self) -> u64 {
+        if self.word(FLAGS_AT) & FLAG_FREQ == 0 { self.word(16) } else { 1 }
+    }
+
+    pub(crate) fn read_format(&self) -> u64 {
+        self.word(32)
+    }
+
+    pub(crate) fn branch_sample_type(&self) -> u64 {
+        self.word(72)
+    }
+
+    pub(crate) fn register_mask(&self) -> u64 {
+        self.word(REGS_USER_AT)
+    }
+
+    /// How many bytes of stack each sample asked for.
+    pub fn stack_size(&self) -> u32 {
+        self.word(STACK_USER_AT) as u32
+    }
+
+    /// The POSIX clock of the times, unless it is perf's own.
+    pub fn clock(&self) -> Option<u32> {
+        (self.word(FLAGS_AT) & FLAG_USE_CLOCKID != 0).then(|| (self.word(STACK_USER_AT) >> 32) as u32)
+    }
+
+    /// Whether samples hold registers and a stack to unwind.
+    pub fn copies_stacks(&self) -> bool {
+        self.has(REGS_USER | STACK_USER)
+    }
+
+    /// Whether callers in the call chains are given by an address inside the call, not the one after it.
+    pub fn is_resolved(&self) -> bool {
+        Cursor::at(&self.bytes, MAX_STACK_AT).u16() == Some(Self::RESOLVED_DEPTH)
+    }
+
+    /// Release 0.1.0's `record` wrote attributes that end before the mark. No perf ever gave these fields
+    /// and this size together with the clock data that such a recording also has.
+    pub(crate) fn may_be_from_first_recorder(&self) -> bool {
+        self.bytes.len() == 96 && self.sample_type == IP | TID | TIME | CALLCHAIN | PERIOD
+    }
+
+    /// This event, with samples that hold call chains of jitperf's in place of any stack copies.
+    #[must_use]
+    pub fn resolved(&self) -> Self {
+        let mut bytes = self.bytes.clone();
+        bytes.resize(bytes.len().max((MAX_STACK_AT + 2).next_multiple_of(8)), 0);
+        let size = bytes.len() as u32;
+        let mut set = |offset: usize, value: &[u8]| bytes[offset..][..value.len()].copy_from_slice(value);
+        set(SIZE_AT, &size.to_le_bytes());
+        set(SAMPLE_TYPE_AT, &(self.sample_type & !(REGS_USER | STACK_USER) | CALLCHAIN).to_le_bytes());
+        set(FLAGS_AT, &(self.word(FLAGS_AT) & !FLAG_EXCLUDE_CALLCHAIN_USER).to_le_bytes());
+        set(REGS_USER_AT, &[0; 8]);
+        set(STACK_USER_AT, &[0; 4]);
+        set(MAX_STACK_AT, &Self::RESOLVED_DEPTH.to_le_bytes());
+        Self::new(&bytes, self.ids.clone())
+    }
+
+    /// The fields that end records other than samples.
+    pub(crate) fn trailer_type(&self) -> u64 {
+        if self.word(FLAGS_AT) & FLAG_SAMPLE_ID_ALL == 0 { 0 } else { self.sample_type }
+    }
+}

@@ -1,0 +1,139 @@
+//! The sections after the data, which describe the machine and the events.
+
+use std::collections::BTreeMap;
+
+use crate::cursor::Cursor;
+use crate::{Attr, BuildId, Schema, make};
+
+pub(crate) const TRACING_DATA: u8 = 1;
+const BUILD_ID: u8 = 2;
+const HOSTNAME: u8 = 3;
+const OSRELEASE: u8 = 4;
+const ARCH: u8 = 6;
+const NRCPUS: u8 = 7;
+const CMDLINE: u8 = 11;
+const EVENT_DESC: u8 = 12;
+const AUXTRACE: u8 = 18;
+pub(crate) const DIR_FORMAT: u8 = 24;
+const COMPRESSED: u8 = 27;
+const CLOCK_DATA: u8 = 29;
+
+/// Each feature's bytes, by its number.
+#[derive(Clone, Default)]
+pub struct Features(pub(crate) BTreeMap<u8, Vec<u8>>);
+
+/// What a new recording says of its machine.
+pub struct Host<'a> {
+    pub name: &'a [u8],
+    pub os_release: &'a [u8],
+    pub arch: &'a [u8],
+    /// How many CPUs there can be, and how many are online.
+    pub cpus: [u32; 2],
+    pub command_line: Vec<Vec<u8>>,
+    /// One moment, in nanoseconds since 1970 and on `CLOCK_MONOTONIC`.
+    pub clocks: [u64; 2],
+}
+
+fn sized_text(text: &[u8]) -> Vec<u8> {
+    let size = (text.len() + 1).next_multiple_of(8);
+    let mut bytes = [&(size as u32).to_le_bytes(), text].concat();
+    bytes.resize(4 + size, 0);
+    bytes
+}
+
+impl Features {
+    pub fn new(host: &Host<'_>, schema: &Schema, event_names: &[String]) -> Self {
+        const VERSION_AND_CLOCK: [u32; 2] = [1, 1];
+        let count = (host.command_line.len() as u32).to_le_bytes();
+        let words = host.command_line.iter().flat_map(|word| sized_text(word));
+        let clocks =
+            [VERSION_AND_CLOCK.map(u32::to_le_bytes).concat(), host.clocks.map(u64::to_le_bytes).concat()];
+        Self(BTreeMap::from([
+            (HOSTNAME, sized_text(host.name)),
+            (OSRELEASE, sized_text(host.os_release)),
+            (ARCH, sized_text(host.arch)),
+            (NRCPUS, host.cpus.map(u32::to_le_bytes).concat()),
+            (CMDLINE, count.into_iter().chain(words).collect()),
+            (EVENT_DESC, describe(schema.attrs(), event_names.iter().map(String::as_bytes))),
+            (CLOCK_DATA, clocks.concat()),
+        ]))
+    }
+
+    fn text(&self, feature: u8) -> Option<&str> {
+        str::from_utf8(Cursor(self.0.get(&feature)?).sized_text()?).ok()
+    }
+
+    /// The machine, as `uname -m` gives it.
+    pub fn arch(&self) -> Option<&str> {
+        self.text(ARCH)
+    }
+
+    /// The kernel, as `uname -r` gives it.
+    pub fn os_release(&self) -> Option<&str> {
+        self.text(OSRELEASE)
+    }
+
+    /// What to add to the recording's times to get nanoseconds since 1970.
+    pub fn epoch_offset(&self) -> Option<u64> {
+        let mut clocks = Cursor::at(self.0.get(&CLOCK_DATA)?, 8);
+        Some(clocks.u64()?.wrapping_sub(clocks.u64()?))
+    }
+
+    pub fn event_names(&self) -> impl Iterator<Item = &[u8]> {
+        let mut cursor = Cursor(self.0.get(&EVENT_DESC).map_or(&[], Vec::as_slice));
+        let (count, attr_size) = (cursor.u32().unwrap_or(0), cursor.u32().unwrap_or(0));
+        (0..count).map_while(move |_| {
+            cursor.take(attr_size.into())?;
+            let (ids, name) = (cursor.u32()?, cursor.sized_text()?);
+            cursor.words(ids.into()).map(|_| name)
+        })
+    }
+
+    /// samply reads the attributes from here, and imports nothing if they disagree with the samples.
+    pub fn redescribe(&mut self, schema: &Schema) {
+        if self.event_names().count() == schema.attrs().len() {
+            let described = describe(schema.attrs(), self.event_names());
+            self.0.insert(EVENT_DESC, described);
+        }
+    }
+
+    pub fn build_ids(&self) -> impl Iterator<Item = BuildId<'_>> {
+        let mut rest = self.0.get(&BUILD_ID).map_or(&[][..], Vec::as_slice);
+        std::iter::from_fn(move || BuildId::parse(rest.split_off(..Cursor::at(rest, 6).u16()?.into())?))
+    }
+
+    pub fn add_build_id(&mut self, entry: &BuildId<'_>) {
+        self.0.entry(BUILD_ID).or_default().extend(make::build_id_entry(entry));
+    }
+
+    /// Fits the features to one plain file, in which the trace records lie at `trace_offsets`.
+    pub(crate) fn relocate(&mut self, trace_offsets: &[u64]) {
+        self.0.remove(&COMPRESSED);
+        self.0.remove(&DIR_FORMAT);
+        let Some(index) = self.0.get_mut(&AUXTRACE) else { return };
+        let entries = index.get_mut(8..).unwrap_or_default().as_chunks_mut::<16>().0;
+        if entries.len() == trace_offsets.len() {
+            entries.sort_by_key(|entry| Cursor(entry).u64());
+            entries
+                .iter_mut()
+                .zip(trace_offsets)
+                .for_each(|(entry, at)| entry[..8].copy_from_slice(&at.to_le_bytes()));
+        } else {
+            // Without the index perf finds the trace records by reading through the data.
+            self.0.remove(&AUXTRACE);
+        }
+    }
+}
+
+fn describe<'a>(attrs: &[Attr], names: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let attr_size = attrs.iter().map(|attr| attr.bytes.len()).max().unwrap_or(0);
+    let mut bytes = [attrs.len() as u32, attr_size as u32].map(u32::to_le_bytes).concat();
+    for (attr, name) in attrs.iter().zip(names) {
+        bytes.extend(&attr.bytes);
+        bytes.resize(bytes.len() + attr_size - attr.bytes.len(), 0);
+        bytes.extend((attr.ids.len() as u32).to_le_bytes());
+        bytes.extend(sized_text(name));
+        bytes.extend(attr.ids.iter().flat_map(|id| id.to_le_bytes()));
+    }
+    bytes
+}

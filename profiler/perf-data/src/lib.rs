@@ -1,0 +1,39 @@
+//! perf's records and its file format, in and out. No part of the stable interface.
+//!
+//! A [`Record`] is bytes and a time, so that unknown kinds pass through. A [`Schema`] turns one into an
+//! [`Event`], and makes the records that jitperf adds.
+#![doc(hidden)]
+
+mod attr;
+pub mod contents;
+mod cursor;
+mod error;
+mod event;
+mod features;
+mod make;
+mod open;
+mod order;
+mod record;
+mod sample;
+mod schema;
+mod stream;
+mod write;
+
+pub use attr::Attr;
+pub use error::{Damage, Error, Fault};
+pub use event::{BuildId, DeferredChain, Event, FileIdentity, Mmap, Task, TimeConversion};
+pub use features::{Features, Host};
+pub use open::Recording;
+pub use order::Order;
+pub use record::{Record, kind};
+pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Sample, UserState, Verdict};
+pub use schema::Schema;
+pub use write::Writer;
+
+/// The first bytes of a little-endian recording.
+pub const MAGIC: &[u8] = b"PERFILE2";
+/// The pid that perf gives the kernel's mappings.
+pub const KERNEL_PID: u32 = u32::MAX;
+/// The name of the kernel's mapping, whose offset is the address of `_text`.
+pub const KERNEL_TEXT: &[u8] = b"[kernel.kallsyms]_text";
+const FILE_HEADER_SIZE: usize = 104;

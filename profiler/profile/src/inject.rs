@@ -1,0 +1,34 @@
+use std::path::Path;
+
+use jitperf_perf_data::Recording;
+
+use crate::convert::Converter;
+use crate::error::Result;
+use crate::staged::StagedFile;
+use crate::wording::summarise;
+use crate::{Options, Summary};
+
+/// The more functions are written at once, the fewer files they take. This bounds the memory.
+const BATCH_BYTES: usize = 48 << 20;
+
+/// Writes `output`, and beside it the directory `OUTPUT.jit` with an ELF file for the sampled functions.
+///
+/// The input is never changed, and the output appears only once it is complete.
+pub fn inject(input: &Path, output: &Path, options: &Options) -> Result<Summary> {
+    let recording = Recording::open(input)?;
+    let replay = options.replay(&recording)?;
+    let staged = StagedFile::create(output, Some(&recording))?;
+    let mut converter = Converter::of_replay(&replay, &staged, output, options.keep_stacks)?;
+    let flush_if_full = |converter: &mut Converter| {
+        if converter.batch_size() < BATCH_BYTES { Ok(()) } else { converter.flush() }
+    };
+    let converted =
+        replay.run(true, &mut converter, options.reporter("converting"), flush_if_full).and_then(|census| {
+            converter.flush()?;
+            staged.commit().map(|()| census)
+        });
+    let census = converted.inspect_err(|_| converter.remove_new_files())?;
+    let mut summary = summarise(census, &recording.path, &recording.schema);
+    summary.findings.extend(converter.take_findings());
+    Ok(summary)
+}

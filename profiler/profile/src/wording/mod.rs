@@ -1,0 +1,7 @@
+//! Puts what the engine has found into words: a cause, and a remedy.
+
+mod files;
+mod samples;
+
+pub(crate) use files::{of_engine, of_log};
+pub use samples::summarise;

@@ -1,0 +1,67 @@
+//! The memory in which records go from the rings to the engine. Fresh pages would cost more than unwinding does.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+
+use bytes::Bytes;
+
+/// So much is handed over at a time, unless it is urgent.
+pub(super) const BATCH: usize = 1 << 20;
+/// Beyond this the rings are left to fill, so that the kernel counts what is lost.
+const MOST_IN_USE: usize = 160 << 20;
+const MOST_SPARE: usize = 4;
+
+pub(super) struct Buffers {
+    pub(super) current: Vec<u8>,
+    in_use: Arc<AtomicUsize>,
+    spare: Receiver<Vec<u8>>,
+    give_back: SyncSender<Vec<u8>>,
+}
+
+struct Lent {
+    bytes: Vec<u8>,
+    in_use: Arc<AtomicUsize>,
+    give_back: Option<SyncSender<Vec<u8>>>,
+}
+
+impl Buffers {
+    pub(super) fn new() -> Self {
+        let (give_back, spare) = mpsc::sync_channel(MOST_SPARE);
+        Self { current: Vec::new(), in_use: Arc::default(), spare, give_back }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.in_use.load(Relaxed) < MOST_IN_USE
+    }
+
+    /// Empties `current`. A few bytes are copied, so that they do not hold a whole buffer while they wait.
+    pub(super) fn take(&mut self) -> Bytes {
+        let is_large = self.current.len() > BATCH / 4;
+        let bytes = match is_large {
+            true => mem::replace(&mut self.current, self.spare.try_recv().unwrap_or_default()),
+            false => self.current.clone(),
+        };
+        self.current.clear();
+        self.in_use.fetch_add(bytes.len(), Relaxed);
+        Bytes::from_owner(Lent {
+            bytes,
+            in_use: Arc::clone(&self.in_use),
+            give_back: is_large.then(|| self.give_back.clone()),
+        })
+    }
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.in_use.fetch_sub(self.bytes.len(), Relaxed);
+        self.give_back.iter().for_each(|pool| drop(pool.try_send(mem::take(&mut self.bytes))));
+    }
+}

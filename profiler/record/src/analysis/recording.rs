@@ -1,0 +1,95 @@
+//! The usual destination: a perf.data that is whole at any moment, and the stacks for its flame graph.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jitperf_code::KernelSymbols;
+use jitperf_engine::{Census, Process, Sink, Unwound};
+use jitperf_perf_data::{Event, Features, Record, Schema};
+use jitperf_profile::Summary;
+use jitperf_profile::internal::{Converter, StagedFile, summarise};
+use jitperf_stacks::{Collector, Detail, Keep, Stacks};
+
+use super::Destination;
+use crate::runtimes::Tidier;
+
+/// A recorder that is killed loses about this much.
+const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
+
+pub(crate) struct Recording<'a> {
+    path: &'a Path,
+    schema: &'a Schema,
+    sinks: (Converter, (Collector, Tidier)),
+    last_flush: Instant,
+    has_failed: bool,
+}
+
+pub(crate) struct Recorded {
+    pub(crate) stacks: Stacks,
+    pub(crate) summary: Summary,
+    /// The processes that had not ended when the sampling did.
+    pub(crate) survivors: Vec<u32>,
+    /// Why the last samples could not be written.
+    pub(crate) failure: Option<anyhow::Error>,
+}
+
+impl<'a> Recording<'a> {
+    pub(crate) fn new(
+        (staged, path): (&StagedFile, &'a Path),
+        (schema, features): (&'a Schema, &Features),
+        tidier: Tidier,
+    ) -> Result<Self> {
+        let kernel = || KernelSymbols::read(&Default::default(), true, None);
+        let collector = Collector::new((schema, features), (Detail::Names, Keep::Totals), kernel);
+        let sinks = (Converter::live(schema, features, staged, path)?, (collector, tidier));
+        Ok(Self { path, schema, sinks, last_flush: Instant::now(), has_failed: false })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.last_flush = Instant::now();
+        if self.has_failed {
+            return Ok(());
+        }
+        Ok(self.sinks.0.flush().inspect_err(|_| self.has_failed = true)?)
+    }
+}
+
+impl Sink for Recording<'_> {
+    fn sample(&mut self, unwound: &Unwound<'_>) {
+        self.sinks.sample(unwound);
+    }
+
+    fn record(&mut self, record: &Record, event: &Event<'_>) {
+        self.sinks.record(record, event);
+    }
+
+    fn process_ended(&mut self, process: &Process) {
+        self.sinks.process_ended(process);
+    }
+}
+
+impl Destination for Recording<'_> {
+    type Outcome = Recorded;
+
+    fn after_round(&mut self) -> Result<()> {
+        if self.last_flush.elapsed() >= BETWEEN_FLUSHES && self.sinks.0.batch_size() > 0 {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn finish(mut self, census: Census) -> Recorded {
+        let failure = self.flush().err();
+        let (mut converter, (mut collector, tidier)) = self.sinks;
+        let mut summary = summarise(census, self.path, self.schema);
+        summary.findings.extend(converter.take_findings());
+        Recorded {
+            stacks: collector.take(),
+            summary,
+            survivors: tidier.survivors.into_iter().collect(),
+            failure,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What `/proc` and `/sys` say about the machine.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) fn kernel_setting(name: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// The address of the kernel's code, or 0 if it is hidden from this user.
+pub(crate) fn kernel_start() -> Option<u64> {
+    let mut lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
+    let line = lines.find(|line| line.ends_with(" _text") || line.ends_with(" _stext"))?;
+    u64::from_str_radix(line.split(' ').next()?, 16).ok()
+}
+
+/// The CPUs on which these threads may run now. Thread 0 is the caller.
+pub(crate) fn allowed_cpus(threads: &[u32]) -> BTreeSet<u32> {
+    let sets =
+        threads.iter().filter_map(|&tid| sched_getaffinity(rustix::process::Pid::from_raw(tid as i32)).ok());
+    sets.flat_map(|set| (0..CpuSet::MAX_CPU).filter(move |&cpu| set.is_set(cpu)))
+        .map(|cpu| cpu as u32)
+        .collect()
+}
+
+/// The CPUs that are said to be online. In a container lxcfs may give other numbers than the true ones.
+pub(crate) fn listed_cpus() -> BTreeSet<u32> {
+    let list = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
+    let range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
+    };
+    list.trim().split(',').filter_map(range).flatten().collect()
+}
+
+/// In nanoseconds.
+pub(crate) fn now(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,61 @@
+//! Removes the files that our switches made a process write, once it has ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use jitperf_engine::mapped_file::{path_of, perf_map_path};
+use jitperf_engine::{Process, Sink};
+use jitperf_perf_data::{Event, Record};
+
+#[derive(Default)]
+pub(crate) struct Tidier {
+    /// The recording's private directory, and when it was made. Without one, nothing is ours to remove.
+    ours: Option<(PathBuf, SystemTime)>,
+    dumps: BTreeMap<u32, Vec<PathBuf>>,
+    /// The processes that are not known to have ended.
+    pub(crate) survivors: BTreeSet<u32>,
+}
+
+impl Tidier {
+    pub(super) fn new(directory: PathBuf, created: SystemTime) -> Self {
+        Self { ours: Some((directory, created)), ..Self::default() }
+    }
+
+    pub(super) fn tidy(&mut self, pid: u32) {
+        let Some((_, created)) = self.ours else { return };
+        let user = rustix::process::geteuid().as_raw();
+        let is_ours =
+            |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(|time| time >= created);
+        if fs::symlink_metadata(perf_map_path(pid)).is_ok_and(is_ours) {
+            let _ = fs::remove_file(perf_map_path(pid));
+        }
+        // The engine has them open, for as long as a forked child needs them.
+        for dump in self.dumps.remove(&pid).unwrap_or_default() {
+            let _ = fs::remove_file(&dump)
+                .and_then(|()| fs::remove_dir(jitperf_code::roots::directory_of(&dump)));
+        }
+    }
+}
+
+impl Sink for Tidier {
+    fn record(&mut self, _: &Record, event: &Event<'_>) {
+        if let (Event::Mmap(mmap), Some((directory, _))) = (event, &self.ours)
+            && let path = path_of(mmap.path)
+            && path.parent().and_then(|parent| parent.parent()) == Some(directory)
+        {
+            self.dumps.entry(mmap.pid).or_default().push(path.to_owned());
+        }
+    }
+
+    fn process_ended(&mut self, process: &Process) {
+        if process.has_exited() {
+            self.survivors.remove(&process.pid);
+            self.tidy(process.pid);
+        } else {
+            self.survivors.insert(process.pid);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Named stacks with their weights, as a prefix tree. No part of the stable interface.
+//!
+//! A [`Collector`] is the engine's sink that fills [`Stacks`]. Every report is a format over those.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod collector;
+mod model;
+mod naming;
+
+pub use collector::{Collector, Keep};
+pub use jitperf_code::Detail;
+pub use model::{Event, Frame, FrameKind, Sample, StackId, Stacks, Thread};

@@ -1,0 +1,148 @@
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+/// The samples of a recording, or of one period of it.
+#[derive(Clone, Debug, Default)]
+pub struct Stacks {
+    pub events: Vec<Event>,
+    /// The threads that have samples.
+    pub threads: Vec<Thread>,
+    /// Each distinct place in the code.
+    pub frames: IndexSet<Frame, FxBuildHasher>,
+    /// A stack is its caller's stack and an index into `frames`.
+    nodes: IndexSet<(StackId, u32), FxBuildHasher>,
+    pub samples: Vec<Sample>,
+    /// The times of the first and the last sample.
+    pub span: Option<RangeInclusive<u64>>,
+    /// What to add to a time to get nanoseconds since 1970.
+    pub epoch_offset: Option<u64>,
+}
+
+/// A stack's callers have lower ids than it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// Such as `cpu-clock`.
+    pub name: String,
+    /// The least and the greatest period of its samples.
+    pub periods: Option<(u64, u64)>,
+}
+
+impl Event {
+    pub fn new(name: String) -> Self {
+        Self { name, periods: None }
+    }
+
+    /// Whether its periods are nanoseconds.
+    pub fn counts_time(&self) -> bool {
+        self.name.starts_with("cpu-clock") || self.name.starts_with("task-clock")
+    }
+
+    pub fn has_equal_periods(&self) -> bool {
+        self.periods.is_none_or(|(least, greatest)| least == greatest)
+    }
+}
+
+/// One sample, or several that are alike but for their times.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// Nanoseconds on the recording's clock, or 0 if it has none.
+    pub time: u64,
+    /// The sum of the periods: how many events the samples stand for.
+    pub weight: u64,
+    pub count: u32,
+    /// An index into [`Stacks::events`].
+    pub event: u32,
+    /// An index into [`Stacks::threads`].
+    pub thread: u32,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    pub process_name: String,
+}
+
+/// A function, and a line in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Demangled. Without a name, `[MODULE]` or `[unknown]`.
+    pub function: Arc<str>,
+    /// The path of the binary. Empty for JIT code.
+    pub module: Arc<str>,
+    pub source: Option<(Arc<str>, u32)>,
+    pub kind: FrameKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FrameKind {
+    Jit,
+    Kernel,
+    Native,
+    /// Memory that nothing describes.
+    Unknown,
+}
+
+impl FrameKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jit => "jit",
+            Self::Kernel => "kernel",
+            Self::Native => "native",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Stacks {
+    pub fn add_frame(&mut self, frame: Frame) -> u32 {
+        self.frames.insert_full(frame).0 as u32
+    }
+
+    /// The stack in which `caller` has called `frame`.
+    #[inline]
+    pub fn push(&mut self, caller: StackId, frame: u32) -> StackId {
+        StackId(self.nodes.insert_full((caller, frame)).0 as u32 + 1)
+    }
+
+    /// A stack's caller and its own frame, unless it is empty.
+    #[inline]
+    pub fn pop(&self, stack: StackId) -> Option<(StackId, u32)> {
+        Some(self.nodes[stack.index().checked_sub(1)?])
+    }
+
+    /// Indices into `frames`, leaf first.
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = u32> + Clone {
+        std::iter::successors(self.pop(stack), |&(caller, _)| self.pop(caller)).map(|(_, frame)| frame)
+    }
+
+    /// Every stack but the empty one, callers first.
+    pub fn all(&self) -> impl ExactSizeIterator<Item = StackId> + use<> {
+        (1..self.nodes.len() as u32 + 1).map(StackId)
+    }
+
+    /// Takes note of a single sample's time and period.
+    pub fn observe(&mut self, sample: &Sample) {
+        let (least, greatest) =
+            self.events[sample.event as usize].periods.get_or_insert((sample.weight, sample.weight));
+        (*least, *greatest) = (sample.weight.min(*least), sample.weight.max(*greatest));
+        let (first, last) = self.span.take().map_or((sample.time, sample.time), RangeInclusive::into_inner);
+        self.span = Some(first.min(sample.time)..=last.max(sample.time));
+    }
+}
