@@ -3,9 +3,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::{fmt, mem};
 
+use jitperf_guest::{self as guest, Slot};
+
 use crate::function::check_range;
 use crate::session::{Lineage, Locked, Session};
-use crate::sys::{self, Slot, Visit};
+use crate::sys::{self, Visit};
 use crate::{Error, Function, FunctionId, Settings};
 
 const ON: u8 = 0;
@@ -40,7 +42,7 @@ impl Agent {
         if let Some(error) = REFUSED.get() {
             return Err(error.clone());
         }
-        let _errno = sys::SavedErrno::new();
+        let _errno = guest::SavedErrno::new();
         let settings = Settings::from_env().inspect_err(|error| {
             if REFUSED.replace(None, error.clone()).is_ok() && !Settings::quiet_in_env() {
                 warn(error);
@@ -51,13 +53,13 @@ impl Agent {
 
     /// Makes the process's agent with these settings, unless it exists already.
     pub fn configure(settings: Settings) -> Result<&'static Self, Error> {
-        let _errno = sys::SavedErrno::new();
+        let _errno = guest::SavedErrno::new();
         GLOBAL.replace(None, Self::new(settings)).map_err(|_| Error::AlreadyConfigured)
     }
 
     /// An agent apart from the global one, with its own dump. Dropping it trims the dump's tail of zeros.
     pub fn new(mut settings: Settings) -> Self {
-        let _errno = sys::SavedErrno::new();
+        let _errno = guest::SavedErrno::new();
         // The host may change its working directory before it logs.
         settings.directory = settings.directory.map(|given| path::absolute(&given).unwrap_or(given));
         Self {
@@ -108,7 +110,7 @@ impl Agent {
 
     /// Where this process's dump is, once there is one.
     pub fn path(&self) -> Option<PathBuf> {
-        let _errno = sys::SavedErrno::new();
+        let _errno = guest::SavedErrno::new();
         self.own_session()?.path().map(PathBuf::from)
     }
 
@@ -170,7 +172,7 @@ impl Agent {
     }
 
     fn own_session(&self) -> Option<&Session> {
-        self.session.get().filter(|session| session.process == sys::process())
+        self.session.get().filter(|session| session.process == guest::process())
     }
 
     #[cold]
@@ -185,13 +187,13 @@ impl Agent {
 }
 
 fn warn(failure: &Error) {
-    sys::warn(&format!("jitperf: logging has stopped: {failure}\n"));
+    guest::warn(&format!("jitperf: logging has stopped: {failure}\n"));
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        let _errno = sys::SavedErrno::new();
-        let _no_cancel = sys::NoCancel::new();
+        let _errno = guest::SavedErrno::new();
+        let _no_cancel = guest::NoCancel::new();
         match self.own_session() {
             Some(session) => session.trim(),
             None => mem::forget(mem::replace(&mut self.session, Slot::new())),

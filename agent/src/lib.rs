@@ -30,8 +30,6 @@ pub use function::{Function, FunctionId, Line, LineTable};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
 pub use settings::{Backend, Settings};
-#[doc(hidden)]
-pub use sys::SavedErrno;
 pub use sys::read_memory;
 
 #[cfg(doctest)]

@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::Duration;
 use std::{process, thread};
 
+use jitperf_guest as guest;
+
 use crate::buffer::Buffer;
 use crate::dump::Dump;
 use crate::function::Code;
@@ -32,7 +34,7 @@ impl Lineage {
 }
 
 pub(crate) struct Session {
-    pub(crate) process: sys::Process,
+    pub(crate) process: guest::Process,
     pid: u32,
     path: OnceLock<PathBuf>,
     // Not parking_lot's, whose global table of waiters can be left locked in a forked child.
@@ -54,7 +56,7 @@ struct Buffers {
 }
 
 impl Session {
-    pub(crate) fn new(process: sys::Process) -> Self {
+    pub(crate) fn new(process: guest::Process) -> Self {
         Self { process, pid: process::id(), path: OnceLock::new(), state: Mutex::default() }
     }
 
@@ -109,7 +111,7 @@ impl Session {
     pub(crate) fn trim(&self) {
         const TRIES: u32 = 100;
         let Ok(_visit) = Visit::begin() else { return };
-        let _no_cancel = sys::NoCancel::new();
+        let _no_cancel = guest::NoCancel::new();
         for _ in 0..TRIES {
             let mut state = match self.state.try_lock() {
                 Ok(state) => state,

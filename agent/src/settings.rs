@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use crate::{Error, sys};
+use jitperf_guest as guest;
+
+use crate::Error;
 
 /// How bytes get into the dump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,8 +66,8 @@ impl Settings {
         let default = Self::default();
         Ok(Self {
             enabled: switch("JITPERF_ENABLED")?.unwrap_or(default.enabled),
-            directory: sys::variable("JITPERF_DIR")
-                .or_else(|| sys::variable("JITDUMPDIR"))
+            directory: guest::variable("JITPERF_DIR")
+                .or_else(|| guest::variable("JITDUMPDIR"))
                 .map(PathBuf::from),
             max_size: parsed("JITPERF_MAX_SIZE", "a size such as 65536, 500M or 2G", size)?
                 .unwrap_or(default.max_size),
@@ -74,7 +76,7 @@ impl Settings {
             stock_perf: switch("JITPERF_STOCK_PERF")?.unwrap_or(default.stock_perf),
             background_thread: switch("JITPERF_THREAD")?.unwrap_or(default.background_thread),
             // The variable is perf's, whose own agent takes any value but 0 as yes.
-            arch_timestamp: sys::variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
+            arch_timestamp: guest::variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
             quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
         })
     }
@@ -90,7 +92,7 @@ fn parsed<T>(
     expected: &'static str,
     parse: fn(&str) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let Some(value) = sys::variable(name) else { return Ok(None) };
+    let Some(value) = guest::variable(name) else { return Ok(None) };
     let value = value.to_str().and_then(|text| parse(&text.to_ascii_lowercase()));
     value.map(Some).ok_or(Error::Setting { name, expected })
 }

@@ -5,7 +5,8 @@ use std::ffi::{c_char, c_int};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 
-use jitperf_agent::{Error, SavedErrno};
+use jitperf_agent::Error;
+use jitperf_guest::SavedErrno;
 
 const MESSAGE_SIZE: usize = 512;
 

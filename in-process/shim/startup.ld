@@ -3,7 +3,7 @@
 SECTIONS {
     /* Constructors, destructors and what they call. */
     .text.start : {
-        *(.text*ARGV_INIT_ARRAY* .text*run_exit_hook* .text*CONSTRUCTOR* .text*at_start* .text*find_libc*)
+        *(.text*ARGV_INIT_ARRAY* .text*run_exit_hook* .text*CONSTRUCTOR* .text*find_libc*)
         *(.text*loader*Next* .text*loader*symbol* .text*4sync4once* .text*once_lock*)
     }
 } INSERT AFTER .text;

@@ -17,12 +17,15 @@
 
 mod endian;
 mod error;
+mod perf_map;
 mod read;
 mod record;
 mod write;
 
 pub use endian::Endian;
 pub use error::{Error, ErrorKind};
+#[doc(hidden)]
+pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};
 pub use record::{DebugEntry, Header, Load, Move, UnwindingInfo};
 pub use write::{DebugInfoWriter, Sink, Writer};

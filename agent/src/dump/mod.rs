@@ -9,6 +9,7 @@ use std::path::Path;
 
 use file::DumpFile;
 use jitdump_format::{Endian, Header, Writer};
+use jitperf_guest as guest;
 use mapped::Mapped;
 
 use crate::group::Stamp;
@@ -31,10 +32,10 @@ pub(crate) struct Dump {
 impl Dump {
     #[cold]
     pub(crate) fn create(settings: &Settings, stamp: Stamp) -> Result<Self, Error> {
-        if sys::is_vfork_child() {
+        if guest::is_vfork_child() {
             return Err(Error::Reentered);
         }
-        let _no_cancel = sys::NoCancel::new();
+        let _no_cancel = guest::NoCancel::new();
         let create_in = |parent: &Path| Self::create_in(parent, settings, stamp);
         if let Some(chosen) = &settings.directory {
             return create_in(chosen);
@@ -76,7 +77,7 @@ impl Dump {
 
     #[cold]
     fn append_slowly(&mut self, end: u64, parts: Parts<'_>) -> Result<(), Error> {
-        let _no_cancel = sys::NoCancel::new();
+        let _no_cancel = guest::NoCancel::new();
         if end > self.max_size {
             self.trim();
             return Err(Error::SizeCap(self.max_size));

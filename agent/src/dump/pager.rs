@@ -6,8 +6,9 @@
 use std::thread;
 
 use crossbeam_channel::Sender;
+use jitperf_guest as guest;
 
-use crate::sys::{self, Pages, Window};
+use crate::sys::{Pages, Window};
 
 /// Pages to populate, and then a window to unmap.
 type Job = (Pages, Option<Window>);
@@ -26,7 +27,7 @@ impl Pager {
             }
         };
         // The thread inherits the mask, so it never gets a signal that was meant for the host.
-        let _blocked = sys::BlockedSignals::new();
+        let _blocked = guest::BlockedSignals::new();
         thread::Builder::new().name("jitperf-pager".into()).spawn(work).ok().map(|_| Self(sender))
     }
 

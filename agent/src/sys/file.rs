@@ -8,9 +8,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use jitperf_guest::{BlockedSignals, retry};
 use memmap2::MmapOptions;
 
-use super::{process::file_size_limit, retry};
+use super::process::file_size_limit;
 
 /// Makes a directory that only its owner can enter. `template` ends in `XXXXXX`.
 pub(crate) fn make_private_directory(template: &Path) -> io::Result<PathBuf> {
@@ -55,7 +56,7 @@ pub(crate) fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
     check_file_size(range.end)?;
     let (start, length) = (range.start as i64, (range.end - range.start) as i64);
     // tmpfs starts again after each signal, so with retries a fast timer could keep it from ever finishing.
-    let _blocked = super::BlockedSignals::new();
+    let _blocked = BlockedSignals::new();
     // SAFETY: the call takes no pointer.
     if unsafe { libc::fallocate64(file.as_raw_fd(), 0, start, length) } == 0 {
         Ok(())

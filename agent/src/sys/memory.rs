@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::ptr;
 
-use super::{NoCancel, SavedErrno, retry, thread_id};
+use jitperf_guest::{NoCancel, SavedErrno, retry, thread_id};
+
 use crate::Error;
 
 /// Fills `buffer` from this process's memory at `address`. A bad range gives [`Error::Unreadable`].

@@ -12,38 +12,19 @@ compile_error!("jitperf-agent supports Linux on x86-64, aarch64 and i686");
 #[cfg_attr(not(target_arch = "aarch64"), path = "x86/mod.rs")]
 mod cpu;
 mod file;
-mod guest;
 mod memory;
 mod process;
-mod slot;
+mod visit;
 mod window;
-
-use std::io;
 
 pub(crate) use cpu::cpu_counter;
 pub(crate) use file::*;
-pub use guest::SavedErrno;
-pub(crate) use guest::{BlockedSignals, NoCancel, Visit, warn};
 pub use memory::read_memory;
 pub(crate) use memory::{read_into, reserve};
 pub(crate) use process::*;
-pub(crate) use slot::Slot;
+pub(crate) use visit::Visit;
 pub(crate) use window::{Pages, Window};
 
 use crate::Cpu;
 
 pub(crate) const CPU: Cpu = Cpu::HOST.expect("the CPU is checked above");
-
-/// Makes a system call, again if a signal interrupts it.
-fn retry<T: Default + PartialOrd>(mut call: impl FnMut() -> T) -> io::Result<T> {
-    loop {
-        let result = call();
-        if result >= T::default() {
-            return Ok(result);
-        }
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
-        }
-    }
-}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::sys;
+use jitperf_guest as guest;
 
 /// A way to hear of code. Each value is a bit of a set.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Hook {
     #[cold]
     pub(crate) fn debug(self, text: fmt::Arguments<'_>) {
         if settings() & DEBUG != 0 {
-            sys::print(&format!("jitperf[{}]: {}: {text}\n", std::process::id(), self.name()));
+            guest::print(&format!("jitperf[{}]: {}: {text}\n", std::process::id(), self.name()));
         }
     }
 }
@@ -70,15 +70,19 @@ fn settings() -> u8 {
     SETTINGS.load(Relaxed)
 }
 
+fn variable(name: &str) -> String {
+    guest::variable(name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
 #[cold]
 fn disabled_hooks() -> u8 {
-    let names = sys::variable(c"JITPERF_DISABLE_HOOKS");
+    let names = variable("JITPERF_DISABLE_HOOKS");
     names.split([',', ' ']).filter(|name| !name.is_empty()).fold(0, |disabled, name| {
         let hooks = Hook::ALL.iter().filter(|hook| name == "all" || name == hook.name());
         let named = hooks.fold(0, |set, &hook| set | hook as u8);
         if named == 0 {
             let known = Hook::ALL.map(Hook::name).join(", ");
-            sys::print(&format!("jitperf: JITPERF_DISABLE_HOOKS: {name:?} is none of {known}, all\n"));
+            guest::warn(&format!("jitperf: JITPERF_DISABLE_HOOKS: {name:?} is none of {known}, all\n"));
         }
         disabled | named
     })
@@ -86,7 +90,7 @@ fn disabled_hooks() -> u8 {
 
 #[cold]
 fn debug_level() -> u8 {
-    match sys::variable(c"JITPERF_DEBUG").as_str() {
+    match variable("JITPERF_DEBUG").as_str() {
         "" | "0" | "off" | "no" | "false" => 0,
         "2" => DEBUG | DEBUG_FUNCTIONS,
         _ => DEBUG,

@@ -7,7 +7,7 @@ use jitperf::{OBSERVER, Observer};
 use crate::seen;
 use crate::settings::Hook;
 
-pub(super) fn observe() {
+pub(crate) fn observe() {
     let _set_already = OBSERVER.set(Observer { is_on: || Hook::CApi.is_on(), logged });
 }
 

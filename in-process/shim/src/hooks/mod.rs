@@ -1,14 +1,10 @@
 //! One module for each way to hear of code. The `exports` modules hold what the host calls.
+//!
+//! `frames` uses `gdb`. Both of them and `perf_map` use `nameless`, which is no hook.
 
-mod c_api;
+pub(crate) mod c_api;
 mod frames;
-mod gdb;
+pub(crate) mod gdb;
 mod jvmti;
-mod perf_map;
-
-/// All that runs in a process without a JIT.
-pub(crate) fn at_start() {
-    c_api::observe();
-    perf_map::find_libc();
-    gdb::find_libc();
-}
+mod nameless;
+pub(crate) mod perf_map;

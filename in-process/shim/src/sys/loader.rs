@@ -8,7 +8,7 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use super::guest::keeping_errno;
+use jitperf_guest::keeping_errno;
 
 type Symbol = NonNull<c_void>;
 

@@ -7,10 +7,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use jitperf_agent::read_memory;
+use jitperf_guest::keeping_errno;
 use memmap2::Mmap;
 use object::Pod;
-
-use super::guest::keeping_errno;
 
 /// The smallest size of a page.
 pub(super) const PAGE: usize = 4096;

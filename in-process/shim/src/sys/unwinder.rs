@@ -8,7 +8,8 @@ use std::arch::global_asm;
 use std::ffi::CStr;
 use std::{mem, process};
 
-use super::{Library, cpu};
+use super::cpu;
+use super::loader::Library;
 
 /// None of the functions takes more than three words.
 type Forwarded = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;

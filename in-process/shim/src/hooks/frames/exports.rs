@@ -5,6 +5,10 @@ use std::arch::naked_asm;
 use std::ffi::{CStr, c_void};
 use std::mem;
 
+use jitperf_guest::keeping_errno;
+
+use crate::guard::as_guest;
+use crate::hooks::nameless;
 use crate::sys::{self, Library, cpu};
 
 #[unsafe(naked)]
@@ -22,11 +26,11 @@ unsafe extern "C" fn __deregister_frame(table: *const c_void) {
 unsafe extern "C" fn register(table: *const c_void, caller: usize) {
     // SAFETY: the argument is the host's.
     unsafe { forward(c"__register_frame", table, caller) };
-    sys::as_guest(|| super::registered(table.addr(), caller));
+    as_guest(|| super::registered(table.addr(), caller));
 }
 
 unsafe extern "C" fn deregister(table: *const c_void, caller: usize) {
-    sys::as_guest(|| super::deregistered(table.addr()));
+    as_guest(|| nameless::remove_table(table.addr()));
     // SAFETY: the argument is the host's.
     unsafe { forward(c"__deregister_frame", table, caller) };
 }
@@ -34,7 +38,7 @@ unsafe extern "C" fn deregister(table: *const c_void, caller: usize) {
 /// Calls the function that the caller would have got without this library. A JIT that is a plug-in, as under
 /// Python, has its unwinder outside the global scope, and that need not be libgcc.
 unsafe fn forward(name: &CStr, table: *const c_void, caller: usize) {
-    let function = sys::keeping_errno(|| {
+    let function = keeping_errno(|| {
         sys::next_symbol(name)
             .or_else(|| Library::at(caller)?.symbol(name))
             .or_else(|| Library::libgcc()?.symbol(name))

@@ -4,12 +4,13 @@ use std::ffi::CStr;
 use std::iter;
 use std::ops::Range;
 
+use jitperf_guest::Shared;
 use object::read::elf::{FileHeader, Sym};
 use object::{NativeEndian, elf};
 
 use super::image::Header;
 use crate::settings::Hook;
-use crate::sys::{self, Library, Shared};
+use crate::sys::{self, Library};
 
 const NAME: &CStr = c"__jit_debug_descriptor";
 const VERSION: u32 = 1;

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use libc::pthread_mutex_t;
 
-use crate::sys::{self, Next};
+use super::lists;
+use crate::guard::as_guest;
+use crate::sys::Next;
 
 /// Ample for both of LLVM's linkers. Each look costs a few system calls.
 const LOOKS: u32 = 64;
@@ -71,7 +73,7 @@ unsafe extern "C" fn unlock_and_look(mutex: *mut pthread_mutex_t) -> c_int {
         }
     };
     if let Some(index) = own_index().filter(|index| WAITING.load(Relaxed) & 1 << index != 0)
-        && let Some(has_found) = sys::as_guest(super::log_new_objects)
+        && let Some(has_found) = as_guest(lists::log_new_objects)
         && (has_found || WAITERS[index].looks_left.fetch_sub(1, Relaxed) <= 1)
     {
         WAITING.fetch_and(!(1 << index), Relaxed);

@@ -7,9 +7,10 @@ use std::{iter, mem};
 
 use super::Position;
 use super::ffi::{Callbacks, InlineRecord, Interface, Jvmti, Location, Method, Record, array};
+use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sighting;
-use crate::sys::{self, Library};
+use crate::sys::Library;
 
 /// A JVM does not start if an agent fails, so every call succeeds.
 const OK: i32 = 0;
@@ -52,7 +53,7 @@ unsafe fn start(vm: Interface, entry: &CStr, is_for_startup: bool) -> Option<Sta
 }
 
 fn refused(error: i32) {
-    sys::print(&format!("jitperf: this JVM does not tell of its code (JVMTI error {error})\n"));
+    jitperf_guest::warn(&format!("jitperf: this JVM does not tell of its code (JVMTI error {error})\n"));
 }
 
 unsafe extern "C" fn compiled(
@@ -64,7 +65,7 @@ unsafe extern "C" fn compiled(
     locations: *const Location,
     records: *const Record,
 ) {
-    sys::as_guest(|| {
+    as_guest(|| {
         if sighting::is_wanted(Hook::Jvmti) {
             // SAFETY: the arguments are the JVM's.
             let positions = unsafe {
@@ -105,7 +106,7 @@ fn own_positions(method: Method, locations: &[Location]) -> Vec<Position> {
 }
 
 unsafe extern "C" fn generated(_: Jvmti, name: *const c_char, address: usize, size: i32) {
-    sys::as_guest(|| {
+    as_guest(|| {
         if sighting::is_wanted(Hook::Jvmti) && !name.is_null() {
             // SAFETY: the JVM gives a string.
             super::generated(unsafe { CStr::from_ptr(name) }.to_bytes(), address, size.max(0) as usize);

@@ -6,7 +6,9 @@
 use std::process;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use crate::sys::{self, Shared};
+use jitperf_guest::Shared;
+
+use crate::sys;
 
 const NONE: i32 = -1;
 static SUSPECTS: [AtomicI32; 8] = [const { AtomicI32::new(NONE) }; 8];

@@ -8,7 +8,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use libc::{FILE, iovec};
 
-use super::{descriptors, stream};
+use super::{descriptors, map, stream};
+use crate::guard::as_guest;
 use crate::sys;
 
 /// Exports hooks. In each body, `$next` is the function that the hook hides.
@@ -23,13 +24,13 @@ macro_rules! hooks {
         }
     };
     (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty, $next:ident, $body:expr) => {
-        pub(super) mod $name {
+        mod $name {
             use super::*;
 
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
 
             #[inline]
-            pub(in super::super) fn next() -> Function {
+            pub(super) fn next() -> Function {
                 // SAFETY: the type is that of libc's function.
                 static NEXT: sys::Next<Function> = unsafe { sys::Next::new(stringify!($name)) };
                 NEXT.get()
@@ -67,7 +68,7 @@ hooks! {
 unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
     if fd >= 0 && flags & libc::O_ACCMODE != libc::O_RDONLY {
         // SAFETY: the caller's promise.
-        super::opened(unsafe { CStr::from_ptr(path) }.to_bytes(), fd);
+        map::opened(unsafe { CStr::from_ptr(path) }.to_bytes(), fd);
     }
     fd
 }
@@ -92,16 +93,16 @@ where
     P: IntoIterator<Item = (usize, usize)>,
 {
     let mut total = 0_usize;
-    sys::as_guest(|| {
+    as_guest(|| {
         for (address, size) in descriptors::is_map(fd).then(parts).into_iter().flatten() {
-            super::writing(address, size);
+            map::writing(address, size);
             total = total.saturating_add(size);
         }
     });
     let result = write();
     let written = result.max(0) as usize;
     if written < total {
-        sys::as_guest(|| super::fell_short(written.checked_sub(1).and_then(|last| byte_at(parts(), last))));
+        as_guest(|| map::fell_short(written.checked_sub(1).and_then(|last| byte_at(parts(), last))));
     }
     result
 }

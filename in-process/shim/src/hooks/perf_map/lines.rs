@@ -1,32 +1,9 @@
-//! The text of a perf map.
+//! Puts lines together that come in pieces.
 
 use std::mem;
 
 use crate::sighting::MAX_NAME;
 
-/// `START SIZE NAME`, with the numbers in hexadecimal.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Entry<'a> {
-    pub(super) address: usize,
-    pub(super) size: usize,
-    pub(super) name: &'a [u8],
-}
-
-impl<'a> Entry<'a> {
-    pub(super) fn parse(line: &'a [u8]) -> Option<Self> {
-        let (address, rest) = number(line.trim_ascii_start())?;
-        let (size, name) = number(rest)?;
-        Some(Self { address, size, name: name.strip_suffix(b"\r").unwrap_or(name) })
-    }
-}
-
-fn number(text: &[u8]) -> Option<(usize, &[u8])> {
-    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()));
-    let digits = word.strip_prefix(b"0x").or_else(|| word.strip_prefix(b"0X")).unwrap_or(word);
-    Some((usize::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest.trim_ascii_start()))
-}
-
-/// Puts lines together that come in pieces.
 #[derive(Default)]
 pub(super) struct Splitter {
     unfinished: Vec<u8>,
@@ -62,17 +39,6 @@ impl Splitter {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn lines_have_several_dialects() {
-        let entry = Some(Entry { address: 0x7fa0, size: 0x1c, name: b"JS:*a b" });
-        for line in ["7fa0 1c JS:*a b", "0x7FA0 0X1C JS:*a b\r", " 00007fa0\t1c  JS:*a b"] {
-            assert_eq!(Entry::parse(line.as_bytes()), entry);
-        }
-        for line in ["7fa0", "x 1 f", "1 -1 f", "0x 1 f", "11112222333344445 1 f"] {
-            assert_eq!(Entry::parse(line.as_bytes()), None);
-        }
-    }
 
     #[test]
     fn any_cut_gives_the_same_lines() {

@@ -9,8 +9,8 @@ use std::ptr;
 
 use libc::FILE;
 
-use super::{descriptors, exports};
-use crate::sys;
+use super::{descriptors, map};
+use crate::guard::as_guest;
 
 #[repr(C)]
 struct Functions {
@@ -37,7 +37,7 @@ pub(super) unsafe fn opened(path: *const c_char, mode: *const c_char, file: *mut
     unsafe {
         let is_map = !file.is_null()
             && writes(mode)
-            && super::opened(CStr::from_ptr(path).to_bytes(), *descriptor(file));
+            && map::opened(CStr::from_ptr(path).to_bytes(), *descriptor(file));
         if is_map { wrap(file, mode) } else { file }
     }
 }
@@ -57,7 +57,7 @@ pub(super) unsafe fn buffering(file: *mut FILE, wanted: c_int) -> c_int {
 }
 
 fn is_map(fd: c_int) -> bool {
-    descriptors::may_be_map(fd) && sys::as_guest(|| descriptors::is_map(fd)) == Some(true)
+    descriptors::may_be_map(fd) && as_guest(|| descriptors::is_map(fd)) == Some(true)
 }
 
 unsafe fn writes(mode: *const c_char) -> bool {
@@ -73,7 +73,7 @@ fn descriptor(file: *mut FILE) -> *mut c_int {
 #[cold]
 unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
     // SAFETY: the caller gives an open stream and its mode, and the new stream takes it over.
-    let wrapped = sys::as_guest(|| unsafe {
+    let wrapped = as_guest(|| unsafe {
         let functions = Functions { read: read_some, write: write_all, seek, close: libc::fclose };
         let outer = fopencookie(inner, mode, functions);
         if outer.is_null() {
@@ -81,7 +81,7 @@ unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
         }
         // C++ streams write to `fileno`, and others lock or sync it.
         *descriptor(outer) = *descriptor(inner);
-        exports::setvbuf::next()(outer, ptr::null_mut(), libc::_IOLBF, 0);
+        libc::setvbuf(outer, ptr::null_mut(), libc::_IOLBF, 0);
         outer
     });
     wrapped.unwrap_or(inner)

@@ -5,21 +5,24 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// A place for a value that is set without a lock, so that neither a fork nor a signal handler can find it
 /// held. A value that is replaced is leaked.
-pub(crate) struct Slot<T: Send + Sync>(AtomicPtr<T>, PhantomData<T>);
+pub struct Slot<T: Send + Sync>(AtomicPtr<T>, PhantomData<T>);
 
 impl<T: Send + Sync> Slot<T> {
-    pub(crate) const fn new() -> Self {
+    /// An empty slot.
+    #[allow(clippy::new_without_default, reason = "it is for statics")]
+    pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
     }
 
+    /// The value, once there is one.
     #[inline]
-    pub(crate) fn get(&self) -> Option<&T> {
+    pub fn get(&self) -> Option<&T> {
         // SAFETY: the pointer is null or comes from a box that lives at least as long as the slot.
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
     /// Puts `value` in if the slot still holds `seen`. The error is what another thread has put in since.
-    pub(crate) fn replace(&self, seen: Option<&T>, value: T) -> Result<&T, &T> {
+    pub fn replace(&self, seen: Option<&T>, value: T) -> Result<&T, &T> {
         let seen = seen.map_or(ptr::null_mut(), |seen| ptr::from_ref(seen).cast_mut());
         let new = Box::into_raw(Box::new(value));
         match self.0.compare_exchange(seen, new, AcqRel, Acquire) {

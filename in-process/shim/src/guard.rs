@@ -1,0 +1,37 @@
+//! Keeps a hook's work from the host, and from the other hooks.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+
+use jitperf_guest::undisturbed;
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a hook's work so that the host cannot tell: `errno` is kept, signals and cancellation wait, and a
+/// panic goes no further. Gives nothing if this thread is at such work already.
+///
+/// A [`Shared`](jitperf_guest::Shared) is used only in here, and under its lock nothing waits for the agent's
+/// lock or the loader's.
+pub(crate) fn as_guest<T>(work: impl FnOnce() -> T) -> Option<T> {
+    undisturbed(|| {
+        if INSIDE.replace(true) {
+            return None;
+        }
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        INSIDE.set(false);
+        result.ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_caught_and_the_next_hook_runs() {
+        assert_eq!(as_guest(|| -> u8 { panic!("on purpose") }), None);
+        assert_eq!(as_guest(|| as_guest(|| 1)), Some(None));
+    }
+}
