@@ -17,6 +17,8 @@
 
 mod endian;
 mod error;
+mod inlines;
+mod mark;
 mod perf_map;
 mod read;
 mod record;
@@ -24,6 +26,10 @@ mod write;
 
 pub use endian::Endian;
 pub use error::{Error, ErrorKind};
+pub use inlines::{InlineError, InlineInfo, InlineStack, Inlines, SourceFrame};
+#[doc(hidden)]
+pub use inlines::{InlineTable, Position};
+pub use mark::{Logging, Span};
 #[doc(hidden)]
 pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};

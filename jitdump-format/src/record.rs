@@ -7,6 +7,8 @@ pub(crate) const MOVE: u32 = 1;
 pub(crate) const DEBUG_INFO: u32 = 2;
 pub(crate) const CLOSE: u32 = 3;
 pub(crate) const UNWINDING_INFO: u32 = 4;
+/// The JITDebugInfo2 extension.
+pub(crate) const DEBUG_INFO_2: u32 = 0x3150_4D54;
 
 /// Every record starts with its id, size and timestamp.
 pub(crate) const PREFIX_SIZE: usize = 16;

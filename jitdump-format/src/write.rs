@@ -1,5 +1,8 @@
-use crate::Endian;
+use std::collections::TryReserveError;
+
+use crate::inlines::{TAIL_FOOTER_SIZE, TAIL_MAGIC};
 use crate::record::*;
+use crate::{Endian, InlineTable, Logging, mark};
 
 /// Where a [`Writer`] puts its bytes.
 pub trait Sink {
@@ -116,6 +119,31 @@ impl<S: Sink> Writer<S> {
         self.sink.put(info.eh_frame_hdr);
     }
 
+    /// Writes that the function at `address` is gone.
+    #[inline]
+    pub fn freed(&mut self, timestamp: u64, address: u64, size: u64) {
+        self.mark(timestamp, address, size, mark::FREED);
+    }
+
+    /// Writes that all code in the `size` bytes at `address` is gone.
+    pub fn unmapped(&mut self, timestamp: u64, address: u64, size: u64) {
+        self.mark(timestamp, address, size, mark::UNMAPPED);
+    }
+
+    /// Writes a change in whether code is being logged.
+    pub fn logging(&mut self, timestamp: u64, change: Logging) {
+        self.mark(timestamp, 0, 0, change.letters());
+    }
+
+    #[inline]
+    fn mark(&mut self, timestamp: u64, address: u64, size: u64, letters: &[u8; 4]) {
+        self.prefix(DEBUG_INFO, Logging::SIZE, timestamp);
+        for field in [address, 0, size] {
+            self.u64(field);
+        }
+        self.bytes(letters);
+    }
+
     /// Writes the record that ends a dump. It is optional, and perf reads nothing after it.
     pub fn close(&mut self, timestamp: u64) {
         self.prefix(CLOSE, PREFIX_SIZE, timestamp);
@@ -129,18 +157,23 @@ impl<S: Sink> Writer<S> {
     }
 
     #[inline(always)]
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) {
+        self.sink.put(bytes);
+    }
+
+    #[inline(always)]
     fn string(&mut self, text: &[u8]) {
         self.sink.put(text);
         self.sink.put(&[0]);
     }
 
     #[inline(always)]
-    fn u32(&mut self, value: u32) {
+    pub(crate) fn u32(&mut self, value: u32) {
         self.sink.put(&self.endian.u32_bytes(value));
     }
 
     #[inline(always)]
-    fn u64(&mut self, value: u64) {
+    pub(crate) fn u64(&mut self, value: u64) {
         self.sink.put(&self.endian.u64_bytes(value));
     }
 }
@@ -168,6 +201,38 @@ impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
         self.writer.debug_entry(entry);
         self.size += DEBUG_ENTRY_FIXED_SIZE + entry.file.len() + 1;
         self.count += 1;
+    }
+
+    /// Sorts the entries so far by address, and keeps the order of those at one address.
+    #[doc(hidden)]
+    #[cold]
+    pub fn sort(&mut self) -> Result<(), TryReserveError> {
+        let (written, endian) = (self.writer.sink.as_mut(), self.writer.endian);
+        let Some(start) = written.len().checked_sub(self.size) else { return Ok(()) };
+        let entries = &mut written[start + DEBUG_INFO_FIXED_SIZE..];
+        let (mut order, mut sorted, mut at) = (Vec::new(), Vec::new(), 0);
+        order.try_reserve_exact(self.count as usize)?;
+        sorted.try_reserve_exact(entries.len())?;
+        while let Some(name) =
+            entries.get(at + DEBUG_ENTRY_FIXED_SIZE..).and_then(|rest| memchr::memchr(0, rest))
+        {
+            let end = at + DEBUG_ENTRY_FIXED_SIZE + name + 1;
+            order.push((endian.u64_at(entries, at), at, end));
+            at = end;
+        }
+        order.sort_unstable();
+        order.iter().for_each(|&(_, start, end)| sorted.extend_from_slice(&entries[start..end]));
+        entries[..at].copy_from_slice(&sorted);
+        Ok(())
+    }
+
+    /// Adds the inline data, after the last entry. There must be at least one entry.
+    #[doc(hidden)]
+    pub fn inlines(&mut self, code_addr: u64, table: &InlineTable) {
+        table.write(&mut self.writer, code_addr);
+        self.writer.u32(table.size() as u32);
+        self.writer.bytes(TAIL_MAGIC);
+        self.size += table.size() + TAIL_FOOTER_SIZE;
     }
 
     /// The size of the record so far, in bytes.

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use jitdump_format::{
-    DebugEntry, Dump, Endian, Entry, ErrorKind, Header, Load, Move, Record, UnwindingInfo, Writer,
+    DebugEntry, Dump, Endian, Entry, ErrorKind, Header, Load, Logging, Move, Record, UnwindingInfo, Writer,
 };
 
 const EH_FRAME: &[u8] = b"\x0c\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\0\0\0\0\0";
@@ -119,7 +119,7 @@ fn unwind_data_is_read_in_either_order() {
 }
 
 #[test]
-fn c3_a_cut_at_any_offset_leaves_every_whole_record() {
+fn a_cut_at_any_offset_leaves_every_whole_record() {
     let bytes = dump(&mut Rng::with_seed(3), Endian::Little, 6);
     let all = read(&bytes).0;
     assert!(
@@ -142,7 +142,7 @@ fn c3_a_cut_at_any_offset_leaves_every_whole_record() {
 }
 
 #[test]
-fn c3_whole_records_on_both_sides_of_repeated_bytes_are_recovered() {
+fn whole_records_on_both_sides_of_repeated_bytes_are_recovered() {
     let mut random = Rng::with_seed(4);
     let bytes = dump(&mut random, Endian::Little, 12);
     let all = read(&bytes).0;
@@ -197,5 +197,32 @@ fn any_damage_accounts_for_each_byte_once() {
             }
         }
         assert!(offset <= bytes.len() as u64);
+    }
+}
+
+#[test]
+fn marks_are_debug_records_without_entries() {
+    use Logging::*;
+    let changes = [Paused, Resumed, Woken, Slept, SizeCap, WriteFailed, Continued];
+    for endian in [Endian::Little, Endian::Big] {
+        let mut writer = Writer::new(Vec::new(), endian);
+        writer.header(&Header::new(62, 7, 0));
+        writer.freed(1, 0x1000, 24);
+        writer.unmapped(2, 0x2000, 1 << 40);
+        changes.iter().for_each(|&change| writer.logging(3, change));
+        let mut bytes = writer.into_inner();
+        let records: Vec<_> = read(&bytes).0.iter().map(|entry| entry.record).collect();
+        let [Record::Freed(freed), Record::Unmapped(unmapped), ref rest @ ..] = records[..] else {
+            panic!("{records:?}")
+        };
+        assert_eq!(
+            [freed.address, freed.size, unmapped.address, unmapped.size],
+            [0x1000, 24, 0x2000, 1 << 40]
+        );
+        assert_eq!(rest, changes.map(Record::Logging));
+
+        // This is how a later release's mark reads, and how these read to any other reader.
+        bytes[Header::SIZE + Logging::SIZE - 1] = b'?';
+        assert!(matches!(read(&bytes).0[0].record, Record::DebugInfo(info) if info.nr_entry() == 0));
     }
 }

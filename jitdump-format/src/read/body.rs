@@ -1,8 +1,9 @@
 //! Parses one record. Its fields must account for its size, which is how damage is noticed.
 
 use super::{DebugInfo, Entry, Record};
-use crate::Endian;
+use crate::inlines::COUNTS_SIZE;
 use crate::record::*;
+use crate::{Endian, InlineInfo, mark};
 
 /// Producers that pad their records do so to 8 or 16 bytes.
 const MAX_PADDING: usize = 15;
@@ -16,7 +17,14 @@ pub(super) fn parse(file: &[u8], endian: Endian, offset: usize) -> Option<Entry<
     let record = match endian.u32_at(bytes, 0)? {
         LOAD => Record::Load(load(bytes, endian)?),
         MOVE => Record::Move(moved(bytes, endian)?),
-        DEBUG_INFO => Record::DebugInfo(DebugInfo::parse(bytes, endian)?),
+        DEBUG_INFO => match mark::parse(bytes, endian) {
+            Some(mark) => mark,
+            None => Record::DebugInfo(DebugInfo::parse(bytes, endian)?),
+        },
+        DEBUG_INFO_2 if bytes.len() >= PREFIX_SIZE + COUNTS_SIZE => {
+            let body = &bytes[PREFIX_SIZE..];
+            Record::InlineInfo(InlineInfo { code_addr: endian.u64_at(body, 0)?, body, endian })
+        }
         UNWINDING_INFO => Record::UnwindingInfo(unwinding_info(bytes, endian)?),
         CLOSE if bytes.len() == PREFIX_SIZE => Record::Close,
         CLOSE => return None,

@@ -1,12 +1,14 @@
+use crate::inlines::{TAIL_FOOTER_SIZE, TAIL_MAGIC};
 use crate::record::{DEBUG_ENTRY_FIXED_SIZE, DEBUG_INFO_FIXED_SIZE};
-use crate::{DebugEntry, Endian};
+use crate::{DebugEntry, Endian, InlineInfo};
 
 /// The source lines of a function. The entries are read on demand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DebugInfo<'a> {
     code_addr: u64,
     count: u64,
-    entries: &'a [u8],
+    /// All that follows the count, with any inline data at its end.
+    body: &'a [u8],
     endian: Endian,
 }
 
@@ -16,7 +18,7 @@ impl<'a> DebugInfo<'a> {
         let count = endian.u64_at(bytes, 24)?;
         let most = entries.len() / (DEBUG_ENTRY_FIXED_SIZE + 1);
         let fits = count <= most as u64 && (count > 0 || entries.len() < DEBUG_ENTRY_FIXED_SIZE);
-        fits.then_some(Self { code_addr: endian.u64_at(bytes, 16)?, count, entries, endian })
+        fits.then_some(Self { code_addr: endian.u64_at(bytes, 16)?, count, body: entries, endian })
     }
 
     /// The address of the function.
@@ -32,7 +34,15 @@ impl<'a> DebugInfo<'a> {
     /// The entries. There are fewer than [`DebugInfo::nr_entry`] if the record is damaged.
     pub fn entries(&self) -> DebugEntries<'a> {
         let name_field = self.name_field_with_nuls();
-        DebugEntries { rest: self.entries, left: self.count, endian: self.endian, last_file: b"", name_field }
+        DebugEntries { rest: self.body, left: self.count, endian: self.endian, last_file: b"", name_field }
+    }
+
+    /// The function's inline data, if it has any. The entries have the innermost lines.
+    pub fn inline_info(&self) -> Option<InlineInfo<'a>> {
+        let end =
+            self.body.len().checked_sub(TAIL_FOOTER_SIZE).filter(|_| self.body.ends_with(TAIL_MAGIC))?;
+        let start = end.checked_sub(self.endian.u32_at(self.body, end)? as usize).unwrap_or(end);
+        Some(InlineInfo { code_addr: self.code_addr, body: &self.body[start..end], endian: self.endian })
     }
 
     /// Whether the file names hold NULs, and so cannot be the real ones.
@@ -43,8 +53,11 @@ impl<'a> DebugInfo<'a> {
     /// Node 20 writes names of the right length from the wrong memory, so that they hold NULs. Then the
     /// entries cannot be told apart by their names' ends, but they are all of one size.
     fn name_field_with_nuls(&self) -> Option<usize> {
+        if self.body.ends_with(TAIL_MAGIC) {
+            return None;
+        }
         let mut plain = DebugEntries {
-            rest: self.entries,
+            rest: self.body,
             left: self.count,
             endian: self.endian,
             last_file: b"",
@@ -55,11 +68,11 @@ impl<'a> DebugInfo<'a> {
         if in_range as u64 == self.count && plain.rest.len() < 8 {
             return None;
         }
-        let (count, total) = (self.count as usize, self.entries.len());
+        let (count, total) = (self.count as usize, self.body.len());
         let shortest = total.saturating_sub(7).div_ceil(count.max(1)).max(DEBUG_ENTRY_FIXED_SIZE + 1);
         (shortest..=total.checked_div(count)?)
             .find(|&stride| {
-                let mut entries = self.entries.chunks_exact(stride).take(count);
+                let mut entries = self.body.chunks_exact(stride).take(count);
                 entries.all(|entry| {
                     entry[stride - 1] == 0 && self.endian.u64_at(entry, 0).is_some_and(near_code)
                 })

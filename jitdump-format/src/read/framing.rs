@@ -58,6 +58,7 @@ impl<'a> Records<'a> {
                     && first_address.is_some_and(|first| first.abs_diff(info.code_addr()) < 1 << 24)
             }
             Record::UnwindingInfo(info) => info.eh_frame_hdr.first() == Some(&1),
+            Record::InlineInfo(_) | Record::Freed(_) | Record::Unmapped(_) | Record::Logging(_) => true,
             Record::Close | Record::Unknown { .. } => false,
         };
         convincing.then_some(entry)

@@ -6,7 +6,7 @@ pub use debug_info::{DebugEntries, DebugInfo};
 pub use framing::Records;
 
 use crate::record::MAGIC;
-use crate::{Endian, Error, ErrorKind, Header, Load, Move, UnwindingInfo};
+use crate::{Endian, Error, ErrorKind, Header, InlineInfo, Load, Logging, Move, Span, UnwindingInfo};
 
 /// A jitdump file's bytes, with the header read.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,14 @@ pub enum Record<'a> {
     UnwindingInfo(UnwindingInfo<'a>),
     /// The producer has finished.
     Close,
+    /// A JITDebugInfo2 record, for a later load. It takes the place of that load's [`Record::DebugInfo`].
+    InlineInfo(InlineInfo<'a>),
+    /// The function that lay here is gone.
+    Freed(Span),
+    /// All code that lay anywhere in here is gone.
+    Unmapped(Span),
+    /// Logging has been switched, or has stopped.
+    Logging(Logging),
     /// A kind of record that the specification does not have.
     Unknown {
         /// The record's id.
