@@ -3,6 +3,8 @@ use std::borrow::Cow;
 use jitperf_cfi::Rules;
 use object::elf;
 
+use crate::Inlines;
+
 /// The machine that the code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -41,13 +43,14 @@ pub struct Function<'a> {
     pub(crate) code: &'a [u8],
     pub(crate) offset: u64,
     pub(crate) lines: &'a [Line<'a>],
+    pub(crate) inlines: Option<&'a Inlines<'a>>,
     pub(crate) rules: Option<&'a Rules>,
 }
 
 impl<'a> Function<'a> {
     /// A function at the start of the file's code.
     pub fn new(name: &'a str, code: &'a [u8]) -> Self {
-        Self { name: elf_string(name), code, offset: 0, lines: &[], rules: None }
+        Self { name: elf_string(name), code, offset: 0, lines: &[], inlines: None, rules: None }
     }
 
     /// Puts the function this many bytes into the file's code.
@@ -59,7 +62,13 @@ impl<'a> Function<'a> {
     /// Adds source lines, in any order. Those beyond the code are left out.
     #[must_use]
     pub fn lines(self, lines: &'a [Line<'a>]) -> Self {
-        Self { lines, ..self }
+        Self { lines, inlines: None, ..self }
+    }
+
+    /// Adds source lines with inlined calls, in place of [`Function::lines`].
+    #[must_use]
+    pub fn inlines(self, inlines: &'a Inlines<'a>) -> Self {
+        Self { lines: &inlines.lines, inlines: Some(inlines), ..self }
     }
 
     /// Adds unwind rules, which must be for the target's CPU.

@@ -1,5 +1,6 @@
-//! Writes an ELF shared object for JIT-compiled functions: code, symbols, unwind tables, source lines and a
-//! build id. No I/O, and nothing depends on the host. The same input gives the same bytes.
+//! Writes an ELF shared object for JIT-compiled functions: code, symbols, unwind tables, source lines,
+//! inlined calls and a build id. No I/O, and nothing depends on the host.
+//! The same input gives the same bytes.
 //!
 //! ```
 //! use jitperf_cfi::{Cpu, Rules, Unwind};
@@ -18,6 +19,7 @@
 
 mod dwarf;
 mod file;
+mod inlines;
 mod input;
 mod layout;
 mod tables;
@@ -25,6 +27,7 @@ mod tables;
 use std::fmt;
 use std::ops::Range;
 
+pub use inlines::{Inlines, SourceFrame};
 pub use input::{Function, Line, Target};
 pub use layout::Layout;
 

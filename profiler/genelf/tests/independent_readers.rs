@@ -7,7 +7,7 @@ use std::process::Command;
 
 use jitperf_cfi::eh_frame::Table;
 use jitperf_cfi::{Cpu, Rules, Step, Unwind};
-use jitperf_genelf::{Elf, Error, Function, Layout, Line, Target, write};
+use jitperf_genelf::{Elf, Error, Function, Inlines, Layout, Line, SourceFrame, Target, write};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 const X86_64: Cpu = Cpu::X86_64;
@@ -32,7 +32,7 @@ fn three_lines() -> [Line<'static>; 3] {
 }
 
 #[test]
-fn e1_the_fde_covers_exactly_the_code() {
+fn the_fde_covers_exactly_the_code() {
     let directory = tempfile::tempdir().unwrap();
     let (mut names, mut expected) = (String::new(), Vec::new());
     for (cpu, big_endian) in
@@ -73,7 +73,7 @@ fn the_target_alone_decides_machine_class_and_byte_order() {
 }
 
 #[test]
-fn e2_each_of_a_compilers_five_functions_keeps_its_rules() {
+fn each_of_a_compilers_five_functions_keeps_its_rules() {
     let directory = tempfile::tempdir().unwrap();
     let define = |n| format!("int f{n}(int (*g)(char *)) {{ char b[{n}00]; return g(b) + g(b + 1); }}\n");
     fs::write(directory.path().join("five.c"), (1..=5).map(define).collect::<String>()).unwrap();
@@ -109,7 +109,7 @@ fn e2_each_of_a_compilers_five_functions_keeps_its_rules() {
 }
 
 #[test]
-fn e3_the_build_id_covers_names_rules_and_lines() {
+fn the_build_id_covers_names_rules_and_lines() {
     let code = [0x90; 128];
     let id = |name: &str, step: u32, line: u32| {
         let rules = Rules::new(X86_64, &Unwind::Steps(&[(step, Step::Alloc(8))]), &code, 0).unwrap();
@@ -126,7 +126,7 @@ fn e3_the_build_id_covers_names_rules_and_lines() {
 }
 
 #[test]
-fn e4_every_addr2line_agrees_and_gdb_and_objdump_open_it() {
+fn every_addr2line_agrees_and_gdb_and_objdump_open_it() {
     let directory = tempfile::tempdir().unwrap();
     let (code, lines) = ([0x90; 12], three_lines());
     let functions = [Function::new("first", &code), Function::new("fib", &code).lines(&lines).at(40)];
@@ -162,6 +162,55 @@ fn e4_every_addr2line_agrees_and_gdb_and_objdump_open_it() {
     assert!(by_gdb.matches("nop").count() == 12 && by_gdb.contains("<fib+4>"), "{by_gdb}");
     let by_objdump = run(directory.path(), "objdump -dl f.so");
     assert!(by_objdump.contains("<fib>:") && by_objdump.contains("lib/b.lox:900"), "{by_objdump}");
+}
+
+/// Each frame is a name, a file and a line, from the innermost out.
+type Stack = &'static [(&'static str, &'static str, u32)];
+
+#[test]
+fn every_addr2line_agrees_on_three_levels_of_inlining() {
+    const LEAF: &str = "JS:leaf <b> lib.js:30";
+    const ROWS: [(u32, Stack); 8] = [
+        (0, &[(LEAF, "/lib.js", 31), ("outer", "/a.js", 2)]),
+        (2, &[("outer", "/a.js", 3)]),
+        (4, &[(LEAF, "/lib.js", 32), ("inner", "/b.js", 21), ("middle", "/a.js", 11), ("outer", "/a.js", 4)]),
+        (6, &[("middle", "/a.js", 12), ("outer", "/a.js", 4)]),
+        (8, &[("outer", "/a.js", 5)]),
+        (10, &[("inner", "/b.js", 22), ("middle", "/a.js", 11), ("outer", "/a.js", 4)]),
+        (12, &[("middle", "/a.js", 13), ("middle", "/a.js", 14), ("outer", "/a.js", 6)]),
+        (14, &[("outer", "/a.js", 8), ("outer", "/a.js", 7)]),
+    ];
+    let mut inlines = Inlines::default();
+    inlines.push(16, [SourceFrame::new("beyond the code", "/a.js", 1), SourceFrame::new("", "/a.js", 1)]);
+    for (offset, stack) in ROWS.into_iter().rev() {
+        let frame =
+            |&(name, file, line)| SourceFrame::new(name, file, line).column(3).first_line(line / 10 * 10);
+        inlines.push(offset, stack.iter().map(frame));
+    }
+    let frames = ROWS.iter().flat_map(|(_, stack)| stack.iter());
+    let expected: String = frames.map(|(name, file, line)| format!("{name}\n{file}:{line}\n")).collect();
+
+    let directory = tempfile::tempdir().unwrap();
+    let outer = Function::new("outer", &[0x90; 16]).inlines(&inlines);
+    let detached = Layout::Detached { tables_distance: 0x10000 };
+    for (cpu, layout) in [(X86_64, Layout::Ordinary), (Cpu::I686, Layout::Ordinary), (X86_64, detached)] {
+        let elf = write(Target::new(cpu.elf_machine(), false), &[outer, outer.at(40)], layout).unwrap();
+        fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
+        run(directory.path(), "llvm-dwarfdump --verify --quiet f.so");
+        for symbol in object::File::parse(&*elf.bytes).unwrap().symbols() {
+            let addresses =
+                ROWS.map(|(offset, _)| format!("{:#x}", symbol.address() + u64::from(offset) + 1));
+            for tool in ["addr2line", "llvm-addr2line", "eu-addr2line"] {
+                let printed = run(directory.path(), &format!("{tool} -fi -e f.so {}", addresses.join(" ")));
+                // elfutils says more: where the innermost function is inlined, and the columns of calls.
+                let lines = printed.lines().map(|line| match line.split(':').collect::<Vec<_>>()[..] {
+                    [file, number, "3"] if file.starts_with('/') => format!("{file}:{number}\n"),
+                    _ => format!("{}\n", line.split(" inlined at ").next().unwrap()),
+                });
+                assert_eq!(lines.collect::<String>(), expected, "{tool}, {cpu:?}, {layout:?}");
+            }
+        }
+    }
 }
 
 #[test]

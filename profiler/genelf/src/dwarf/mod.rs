@@ -1,13 +1,15 @@
-//! Source lines, as one DWARF 4 compilation unit over all the code.
+//! Source lines and inlined calls, as one DWARF 4 compilation unit over all the code.
+
+mod subroutines;
 
 use gimli::write::{
-    Address, AttributeValue, DwarfUnit, EndianVec, LineProgram, LineString, Result, Sections, Writer,
+    Address, AttributeValue, DwarfUnit, EndianVec, FileId, LineProgram, LineString, Result, Sections, Writer,
 };
 use gimli::{Encoding, Format, LineEncoding, RunTimeEndian};
 
 use crate::input::elf_string;
 use crate::layout::Places;
-use crate::{Function, Line, Target};
+use crate::{Function, Target};
 
 /// What relative file names start from. With none, `eu-addr2line` prints them after "(null)".
 const DIRECTORY: &[u8] = b".";
@@ -26,21 +28,24 @@ pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Plac
     let mut dwarf = DwarfUnit::new(encoding);
     let unit = &mut dwarf.unit;
     let directory = LineString::String(DIRECTORY.to_vec());
-    unit.line_program =
-        LineProgram::new(encoding, LineEncoding::default(), directory, None, file(first_line), None);
+    let name = LineString::String(elf_string(&first_line.file).to_vec());
+    unit.line_program = LineProgram::new(encoding, LineEncoding::default(), directory, None, name, None);
 
     let root = unit.root();
     unit.get_mut(root).set(gimli::DW_AT_comp_dir, AttributeValue::String(DIRECTORY.to_vec()));
+    // In any other language, GNU addr2line gives an innermost frame the name of the symbol.
+    unit.get_mut(root).set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C99));
+    let mut origins = subroutines::Origins::new();
     let mut entries = vec![(root, elf_string(&first_line.file), places.code_address, places.code_size)];
     for function in functions {
         let address = places.code_address + function.offset;
         add_sequence(&mut unit.line_program, function, address);
-        entries.push((
-            unit.add(root, gimli::DW_TAG_subprogram),
-            function.name,
-            address,
-            function.code.len() as u64,
-        ));
+        let (id, size) = (unit.add(root, gimli::DW_TAG_subprogram), function.code.len() as u64);
+        entries.push((id, function.name, address, size));
+        if let Some(inlines) = function.inlines {
+            let code = function.offset..function.offset + size;
+            subroutines::add(unit, &mut origins, inlines, id, code, places.code_address);
+        }
     }
     for (id, name, address, size) in entries {
         let entry = unit.get_mut(id);
@@ -61,8 +66,8 @@ pub(crate) fn sections(target: Target, functions: &[Function<'_>], places: &Plac
     Ok(sections)
 }
 
-fn file(line: &Line<'_>) -> LineString {
-    LineString::String(elf_string(&line.file).to_vec())
+fn file(program: &mut LineProgram, name: &str) -> FileId {
+    program.add_file(LineString::String(elf_string(name).to_vec()), program.default_directory(), None)
 }
 
 fn add_sequence(program: &mut LineProgram, function: &Function<'_>, address: u64) {
@@ -72,11 +77,10 @@ fn add_sequence(program: &mut LineProgram, function: &Function<'_>, address: u64
         return;
     }
     lines.sort_by_key(|line| line.offset);
-    let directory = program.default_directory();
     program.begin_sequence(Some(Address::Constant(address)));
     // Readers disagree on which of several rows at one address counts, so only the last is written.
     for line in lines.chunk_by(|a, b| a.offset == b.offset).filter_map(<[_]>::last) {
-        let file = program.add_file(file(line), directory, None);
+        let file = file(program, &line.file);
         let row = program.row();
         (row.address_offset, row.file, row.line) = (line.offset.into(), file, line.line.into());
         program.generate_row();
