@@ -75,19 +75,29 @@ impl Agent {
     ///
     /// While logging is switched off, this does nothing and succeeds. After a failure it gives
     /// [`Error::Stopped`].
+    ///
+    /// A fault in the lines, the inlines or the unwind info is an error too, but the function is logged all the
+    /// same, with whatever is sound.
     #[inline]
     pub fn log(&self, function: Function<'_>) -> Result<FunctionId, Error> {
+        self.log_with_report(function).and_then(|(id, fault)| fault.map_or(Ok(id), Err))
+    }
+
+    /// As [`Agent::log`], but a function that has been logged in spite of a fault gives both its id and the fault.
+    #[inline]
+    pub fn log_with_report(&self, function: Function<'_>) -> Result<(FunctionId, Option<Error>), Error> {
+        let mut fault = None;
         match self.state.load(Relaxed) {
             // The copy keeps the compiler from building the function in memory before it has looked.
-            ON => self.log_now(&Function { ..function }),
-            OFF => Ok(FunctionId::default()),
+            ON => Ok((self.log_now(&Function { ..function }, &mut fault)?, fault)),
+            OFF => Ok((FunctionId::default(), None)),
             _ => Err(Error::Stopped),
         }
     }
 
-    fn log_now(&self, function: &Function<'_>) -> Result<FunctionId, Error> {
+    fn log_now(&self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<FunctionId, Error> {
         function.check()?;
-        self.locked(|mut session| session.load(function))
+        self.locked(|mut session| session.load(function, fault))
     }
 
     /// Logs that a function's code now runs at `new_address`. Returns the id to use for its next move.

@@ -3,7 +3,7 @@ use std::{fmt, io};
 
 use crate::UnwindError;
 
-/// Why a call did nothing.
+/// Why a call did nothing, or what was left out of a function that was logged.
 ///
 /// [`Setting`](Self::Setting), [`Io`](Self::Io) and [`SizeCap`](Self::SizeCap) stop logging for good. The
 /// others concern one call.

@@ -1,10 +1,9 @@
-use std::fmt;
-
-use crate::{Error, Unwind};
+use crate::source::Lines;
+use crate::{Error, Inline, Line, LineTable, Unwind};
 
 /// perf keeps a function's size in an `int`, and all its records must stay under 4 GiB.
 pub(crate) const MAX_SIZE: usize = 1 << 30;
-const MAX_NAME: usize = 1 << 20;
+pub(crate) const MAX_NAME: usize = 1 << 20;
 
 /// A compiled function, described for [`Agent::log`](crate::Agent::log). Nothing of it is kept after the call.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +13,8 @@ pub struct Function<'a> {
     pub(crate) code: Code<'a>,
     pub(crate) address: u64,
     pub(crate) lines: Lines<'a>,
+    pub(crate) inlines: &'a [Inline<'a>],
+    pub(crate) first_line: u32,
     pub(crate) unwind: Unwind<'a>,
 }
 
@@ -21,13 +22,6 @@ pub struct Function<'a> {
 pub(crate) enum Code<'a> {
     Borrowed(&'a [u8]),
     Unchecked { address: usize, size: usize },
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Lines<'a> {
-    OneFile(&'a [u8], &'a [(u32, u32)]),
-    Rows(&'a [Line<'a>]),
-    Table(&'a dyn LineTable),
 }
 
 impl<'a> Function<'a> {
@@ -46,7 +40,8 @@ impl<'a> Function<'a> {
 
     #[inline]
     fn with_code(name: &'a [u8], code: Code<'a>, address: usize) -> Self {
-        Self { name, code, address: address as u64, lines: Lines::Rows(&[]), unwind: Unwind::None }
+        let (address, lines) = (address as u64, Lines::Rows(&[]));
+        Self { name, code, address, lines, inlines: &[], first_line: 0, unwind: Unwind::None }
     }
 
     /// Says where the code runs, if it is read from a copy or through a second mapping.
@@ -55,7 +50,7 @@ impl<'a> Function<'a> {
         Self { address, ..self }
     }
 
-    /// Gives source lines in one file, as `(code offset, line)`. Offsets may repeat, but not decrease.
+    /// Gives source lines in one file, as `(code offset, line)`. Rows that are out of order get sorted.
     #[inline]
     pub fn lines(self, file: &'a (impl AsRef<[u8]> + ?Sized), rows: &'a [(u32, u32)]) -> Self {
         Self { lines: Lines::OneFile(file.as_ref(), rows), ..self }
@@ -71,6 +66,19 @@ impl<'a> Function<'a> {
     #[inline]
     pub fn line_table(self, table: &'a dyn LineTable) -> Self {
         Self { lines: Lines::Table(table), ..self }
+    }
+
+    /// Gives the calls that are inlined, each after the one that it is inside. The lines say which code is
+    /// theirs, with [`Line::inside`].
+    #[inline]
+    pub fn inlines(self, inlines: &'a [Inline<'a>]) -> Self {
+        Self { inlines, ..self }
+    }
+
+    /// Gives the line on which the function starts. It is logged only together with inlines.
+    #[inline]
+    pub fn first_line(self, first_line: u32) -> Self {
+        Self { first_line, ..self }
     }
 
     /// Says how to get from the function to its caller. Without this, stacks may end here.
@@ -115,65 +123,6 @@ pub(crate) fn check_range(address: u64, size: u32) -> Result<(), Error> {
 #[inline]
 pub(crate) fn has_nul(text: &[u8]) -> bool {
     memchr::memchr(0, text).is_some()
-}
-
-impl<'a> Lines<'a> {
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        match *self {
-            Self::OneFile(_, rows) => rows.len(),
-            Self::Rows(rows) => rows.len(),
-            Self::Table(table) => table.count(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn row(&self, index: usize) -> Line<'a> {
-        match *self {
-            Self::OneFile(file, rows) => Line::new(rows[index].0, file, rows[index].1),
-            Self::Rows(rows) => rows[index],
-            Self::Table(table) => table.row(index),
-        }
-    }
-}
-
-impl fmt::Debug for Lines<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries((0..self.len()).map(|index| self.row(index))).finish()
-    }
-}
-
-/// Source lines in a form of the JIT's own, which the agent reads without a copy.
-pub trait LineTable {
-    /// How many rows there are.
-    fn count(&self) -> usize;
-
-    /// The row at `index`. Rows are asked for in order, while the agent's lock is held.
-    fn row(&self, index: usize) -> Line<'_>;
-}
-
-/// The source of the code from one offset up to the next row's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Line<'a> {
-    pub(crate) offset: u32,
-    pub(crate) file: &'a [u8],
-    pub(crate) line: u32,
-    pub(crate) column: u32,
-}
-
-impl<'a> Line<'a> {
-    /// A row with no column. Lines count from 1.
-    #[inline]
-    pub fn new(offset: u32, file: &'a (impl AsRef<[u8]> + ?Sized), line: u32) -> Self {
-        Self { offset, file: file.as_ref(), line, column: 0 }
-    }
-
-    /// Adds a column, counted from 1.
-    #[inline]
-    #[must_use]
-    pub fn column(self, column: u32) -> Self {
-        Self { column, ..self }
-    }
 }
 
 /// A logged function and where it is, for [`Agent::moved`](crate::Agent::moved).

@@ -1,13 +1,13 @@
 //! Encodes the records of one call. Lines and unwind tables bind to the next load, so they go in one piece.
 
-use jitdump_format::{DebugEntry, DebugInfoWriter, Endian, Load, Move, Writer};
+use jitdump_format::{Endian, Load, Move, Writer};
 
 use crate::buffer::Buffer;
+use crate::debug_record::{self, InlineEncoder};
 use crate::dump::Parts;
-use crate::function::{MAX_SIZE, has_nul};
-use crate::stock_perf::{self, Shadow};
+use crate::stock_perf::Shadow;
 use crate::tables::Tables;
-use crate::{Error, Function, FunctionId, Line};
+use crate::{Error, Function, FunctionId};
 
 /// When and by whom a record is written.
 #[derive(Clone, Copy)]
@@ -30,36 +30,16 @@ impl<'a> Group<'a> {
         Self { records, stamp }
     }
 
-    /// Adds the function's lines, of which there is at least one.
-    pub(crate) fn lines<'f>(&mut self, function: &Function<'f>, for_stock_perf: bool) -> Result<(), Error> {
-        let (address, size) = (function.address, function.size() as u32);
-        let entry = |row: Line<'f>| DebugEntry {
-            code_addr: address + u64::from(row.offset),
-            line: row.line,
-            discrim: row.column,
-            file: row.file,
-        };
-        let mut record = DebugInfoWriter::new(&mut *self.records, Endian::NATIVE, self.stamp.time, address);
-        let mut last = Line::new(0, "", 0);
-        for index in 0..function.lines.len() {
-            let row = function.lines.row(index);
-            if row.offset < last.offset {
-                return Err(Error::Invalid("the lines' code offsets decrease"));
-            } else if row.offset > size {
-                return Err(Error::Invalid("a line's code offset lies beyond the end of the code"));
-            } else if record.size() + row.file.len() > MAX_SIZE / 4 {
-                return Err(Error::Invalid("the lines take more than 256 MiB"));
-            } else if !std::ptr::eq(row.file, last.file) && has_nul(row.file) {
-                return Err(Error::Invalid("a source file's name holds a NUL"));
-            }
-            record.entry(&entry(row));
-            last = row;
-        }
-        if for_stock_perf && let Some(row) = stock_perf::closing_line(last, size) {
-            record.entry(&entry(row));
-        }
-        record.finish();
-        Ok(())
+    /// Starts the group with the function's lines and inlines.
+    #[inline]
+    pub(crate) fn lines(
+        &mut self,
+        encoder: &mut InlineEncoder,
+        function: &Function<'_>,
+        for_stock_perf: bool,
+        fault: &mut Option<Error>,
+    ) {
+        debug_record::write(self.records, encoder, function, self.stamp.time, for_stock_perf, fault);
     }
 
     /// Ends the group with a function's tables and its load.

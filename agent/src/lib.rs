@@ -14,22 +14,25 @@
 
 mod agent;
 mod buffer;
+mod debug_record;
 mod dump;
 mod error;
 mod function;
 mod group;
 mod session;
 mod settings;
+mod source;
 mod stock_perf;
 mod sys;
 mod tables;
 
 pub use agent::Agent;
 pub use error::Error;
-pub use function::{Function, FunctionId, Line, LineTable};
+pub use function::{Function, FunctionId};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
 pub use settings::{Backend, Settings};
+pub use source::{Inline, Line, LineTable};
 pub use sys::read_memory;
 
 #[cfg(doctest)]

@@ -9,6 +9,7 @@ use std::{process, thread};
 use jitperf_guest as guest;
 
 use crate::buffer::Buffer;
+use crate::debug_record::InlineEncoder;
 use crate::dump::Dump;
 use crate::function::Code;
 use crate::group::{Group, Stamp};
@@ -52,6 +53,7 @@ pub(crate) struct State {
 struct Buffers {
     checked_copy: Vec<u8>,
     tables: TableBuffers,
+    inlines: InlineEncoder,
     records: Buffer,
 }
 
@@ -142,17 +144,25 @@ impl Locked<'_> {
     }
 
     #[inline]
-    pub(crate) fn load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
-        let loaded = self.write_load(function);
+    pub(crate) fn load(
+        &mut self,
+        function: &Function<'_>,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
+        let loaded = self.write_load(function, fault);
         self.state.buffers.release_if_large();
         loaded
     }
 
     #[inline]
-    fn write_load(&mut self, function: &Function<'_>) -> Result<FunctionId, Error> {
+    fn write_load(
+        &mut self,
+        function: &Function<'_>,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
         let index = self.lineage.last_index.load(Relaxed) + 1;
         let id = FunctionId { index, address: function.address, size: function.size() as u64 };
-        let Buffers { checked_copy, tables, records } = &mut self.state.buffers;
+        let Buffers { checked_copy, tables, inlines, records } = &mut self.state.buffers;
         let code = match function.code {
             Code::Borrowed(code) => code,
             Code::Unchecked { address, size } => sys::read_into(checked_copy, address, size, self.tid)?,
@@ -160,14 +170,25 @@ impl Locked<'_> {
         let reserve = self.settings.stock_perf.then_some(&self.lineage.reserve);
         let tables = match function.unwind {
             Unwind::None => None,
-            _ => Some(tables.build(function, code, reserve)?),
+            _ => match tables.build(function, code, reserve) {
+                Ok(tables) => Some(tables),
+                Err(error @ Error::Exhausted(_)) => return Err(error),
+                Err(error) => {
+                    *fault = Some(error);
+                    None
+                }
+            },
         };
 
         // Only now: if the reserve has grown, perf must see that mapping before the shadow that lies in it.
         let stamp = self.session.stamp(self.settings, self.tid);
         let mut group = Group::new(records, stamp);
         if function.lines.len() > 0 {
-            group.lines(function, self.settings.stock_perf)?;
+            group.lines(inlines, function, self.settings.stock_perf, fault);
+        } else if !function.inlines.is_empty() {
+            fault.get_or_insert(Error::Invalid(
+                "the function has inlines, but no lines to say where they are",
+            ));
         }
         let parts = group.load(id, function.name, code, tables.as_ref())?;
         self.session.dump(&mut self.state.dump, self.settings, stamp)?.append(parts)?;
@@ -187,7 +208,13 @@ impl Buffers {
     #[inline]
     fn release_if_large(&mut self) {
         const LARGE: usize = 1 << 20;
-        if self.checked_copy.capacity() + self.tables.capacity() + self.records.capacity() > LARGE {
+        let sizes = [
+            self.checked_copy.capacity(),
+            self.tables.capacity(),
+            self.inlines.size(),
+            self.records.capacity(),
+        ];
+        if sizes.iter().sum::<usize>() > LARGE {
             *self = Self::default();
         }
     }

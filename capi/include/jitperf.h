@@ -80,13 +80,32 @@ typedef struct jitperf_step {
     uint32_t bytes;
 } jitperf_step;
 
-/* The source of the code from one offset up to the next row's. Offsets may repeat, but not decrease. */
+/* The source of the code from one offset up to the next row's. Rows that are out of order get sorted. */
 typedef struct jitperf_line {
     uint32_t offset;
     uint32_t line;    /* From 1. */
     uint32_t column;  /* From 1, or 0. */
     const char *file; /* NULL: the function's file. */
 } jitperf_line;
+
+/* A call that the JIT has inlined. A function's inlines are numbered from 1, and 0 stands for itself. */
+typedef struct jitperf_inline {
+    const char *name;      /* Of the callee, as it has when it is logged by itself. */
+    const char *call_file; /* NULL: the function's file. */
+    uint32_t call_line;
+    uint32_t call_column;
+    uint32_t inside;     /* The earlier inline in whose callee the call stands, or 0. */
+    uint32_t first_line; /* Of the callee, or 0. */
+} jitperf_inline;
+
+/* A jitperf_line that may be one of an inlined callee. */
+typedef struct jitperf_position {
+    uint32_t offset;
+    uint32_t line;
+    uint32_t column;
+    uint32_t inside;  /* The inline whose callee has this line, or 0. */
+    const char *file; /* NULL: the function's file. */
+} jitperf_position;
 
 /* A logged function and where it is. All zeros if it was not logged. */
 typedef struct jitperf_id {
@@ -117,6 +136,12 @@ typedef struct jitperf_function {
     uintptr_t address; /* Where the code runs, if code is a copy or a second mapping. */
     size_t name_size;  /* The length of a name that does not end in a NUL. */
     jitperf_id *id;    /* If not NULL, gets what jitperf_moved needs. */
+
+    const jitperf_inline *inlines;
+    size_t inline_count;
+    const jitperf_position *positions; /* If there are any, they take the place of lines. */
+    size_t position_count;
+    size_t first_line; /* On which the function starts, or 0. It is logged only together with inlines. */
 } jitperf_function;
 
 /* jitperf_settings.backend */
@@ -150,7 +175,7 @@ typedef struct jitperf_settings {
 
 /* A result below zero is a negative errno:
  *
- *     -EINVAL     a null pointer, an impossible size, or malformed lines or unwind info
+ *     -EINVAL     a null pointer, an impossible size, or malformed lines, inlines or unwind info
  *     -EFAULT     a checked copy met unreadable memory
  *     -E2BIG      a struct uses fields that this library is too old to know
  *     -EDEADLK    called from a signal handler that interrupted another call, or from a child of vfork
@@ -163,7 +188,8 @@ typedef struct jitperf_settings {
 /* 1 if functions are being logged, else 0. Ask before doing work that only logging needs. */
 JITPERF_API int jitperf_enabled(void);
 
-/* Logs a function, whose code is final and has not yet run. While logging is off, does nothing and gives 0. */
+/* Logs a function, whose code is final and has not yet run. While logging is off, does nothing and gives 0.
+ * A fault in its lines, inlines or unwind info is an error, but it is logged all the same, with what is sound. */
 JITPERF_API int jitperf_log(const jitperf_function *function);
 
 /* Logs that a function's code now runs at new_address, and brings *id up to date. */

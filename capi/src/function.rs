@@ -4,13 +4,13 @@ use std::ffi::c_char;
 use std::mem::{MaybeUninit, offset_of};
 use std::slice;
 
-use jitperf_agent::{
-    Agent, Error, Function, FunctionId, Line, LineTable, Register, Step, Table, Unwind, read_memory,
-};
+use jitperf_agent::{Agent, Error, Function, FunctionId, Table, Unwind, read_memory};
 
 use crate::argument::{Growing, array, is_possible, string};
-use crate::observer::{self, OBSERVER};
+use crate::observer::{self, OBSERVER, Observer};
 use crate::outcome::Failure;
+use crate::source::{self, CInline, CLine, CPosition, Rows};
+use crate::steps::{self, CStep};
 
 const UNWIND_NONE: u32 = 0;
 const UNWIND_EH_FRAME: u32 = 1;
@@ -45,48 +45,16 @@ pub struct CFunction {
     address: usize,
     name_size: usize,
     id: *mut FunctionId,
+    inlines: *const CInline,
+    inline_count: usize,
+    positions: *const CPosition,
+    position_count: usize,
+    first_line: usize,
 }
 
 // SAFETY: it starts with its size, and holds only integers and raw pointers.
 unsafe impl Growing for CFunction {
     const MIN_SIZE: usize = offset_of!(Self, unwind_kind);
-}
-
-/// `jitperf_step`.
-#[repr(C)]
-struct CStep {
-    offset: u32,
-    kind: u16,
-    reg: u16,
-    bytes: u32,
-}
-
-/// `jitperf_line`.
-#[repr(C)]
-struct CLine {
-    offset: u32,
-    line: u32,
-    column: u32,
-    file: *const c_char,
-}
-
-/// Rows whose `file` is null or a string.
-struct Lines<'a> {
-    rows: &'a [CLine],
-    file: &'a [u8],
-}
-
-impl LineTable for Lines<'_> {
-    fn count(&self) -> usize {
-        self.rows.len()
-    }
-
-    fn row(&self, index: usize) -> Line<'_> {
-        let row = &self.rows[index];
-        // SAFETY: the struct's promise.
-        let file = unsafe { string(row.file) }.unwrap_or(self.file);
-        Line::new(row.offset, file, row.line).column(row.column)
-    }
 }
 
 /// Each method needs the struct's pointers to be null or what the header says.
@@ -105,52 +73,70 @@ impl CFunction {
         if !agent.is_enabled() && agent.failure().is_none() {
             return Ok(());
         }
+        let mut fault = None;
         // SAFETY: the caller's promise.
-        let logged = unsafe { self.log_with_unwind(agent) }?;
+        let logged = unsafe { self.log_what_is_sound(agent, &mut fault) }?;
         if let Some(id) = id {
             *id = logged;
         }
         if let Some(observer) = OBSERVER.get().filter(|_| logged.index() != 0) {
-            // SAFETY: the agent has just read these bytes.
-            (observer.logged)(logged.address(), unsafe { slice::from_raw_parts(self.code, self.code_size) });
+            // SAFETY: the caller's promise.
+            unsafe { self.show_to(observer, logged) };
         }
-        Ok(())
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     #[inline(never)]
-    unsafe fn log_with_unwind(&self, agent: &Agent) -> Result<FunctionId, Error> {
+    unsafe fn log_what_is_sound(
+        &self,
+        agent: &Agent,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
         if self.flags & !CHECKED_COPY != 0 {
             return Err(Error::Invalid("flags holds an unknown flag"));
         }
         let mut few_steps = [const { MaybeUninit::uninit() }; STEPS_ON_STACK];
         let (mut many_steps, mut table_copy) = (Vec::new(), Vec::new());
         // SAFETY: the caller's promise.
-        unsafe {
+        let (function, unwind, rows, inlines) = unsafe {
+            let function = self.name_and_code()?;
             let unwind = match self.unwind_kind {
-                UNWIND_NONE => Unwind::None,
-                UNWIND_EH_FRAME => Unwind::Table(self.table(&mut table_copy)?),
-                UNWIND_FRAME_POINTER => Unwind::FramePointer,
-                UNWIND_LEAF => Unwind::Leaf,
-                UNWIND_STEPS => Unwind::Steps(self.steps(&mut few_steps, &mut many_steps)?),
-                _ => return Err(Error::Invalid("unwind_kind is unknown")),
+                UNWIND_NONE => Ok(Unwind::None),
+                UNWIND_EH_FRAME => self.table(&mut table_copy).map(Unwind::Table),
+                UNWIND_FRAME_POINTER => Ok(Unwind::FramePointer),
+                UNWIND_LEAF => Ok(Unwind::Leaf),
+                UNWIND_STEPS => steps::convert(self.steps, self.step_count, &mut few_steps, &mut many_steps)
+                    .map(Unwind::Steps),
+                _ => Err(Error::Invalid("unwind_kind is unknown")),
             };
-            self.log_with_lines(agent, self.name_and_code()?.unwind(unwind))
+            let file = string(self.file);
+            let rows = match self.position_count {
+                0 => Rows::of_lines(self.lines, self.line_count, file),
+                count => Rows::of_positions(self.positions, count, file),
+            };
+            let inlines = source::inlines(self.inlines, self.inline_count, file);
+            (function, or_nothing(unwind, fault), or_nothing(rows, fault), or_nothing(inlines, fault))
+        };
+        let first_line = self.first_line.try_into().unwrap_or(0);
+        let function = function.unwind(unwind).line_table(&rows).inlines(&inlines).first_line(first_line);
+        let (id, later_fault) = agent.log_with_report(function)?;
+        if fault.is_none() {
+            *fault = later_fault;
         }
+        Ok(id)
     }
 
-    #[inline]
-    unsafe fn log_with_lines(&self, agent: &Agent, function: Function<'_>) -> Result<FunctionId, Error> {
-        // SAFETY: the caller's promise.
-        let (rows, file) = unsafe {
-            (
-                array(self.lines, self.line_count, "lines is null, or line_count is too large")?,
-                string(self.file),
-            )
-        };
-        if file.is_none() && rows.iter().any(|row| row.file.is_null()) {
-            return Err(Error::Invalid("a line has no file, and neither has the function"));
+    unsafe fn show_to(&self, observer: &Observer, logged: FunctionId) {
+        let size = self.code_size.min(Observer::HEAD);
+        if self.flags & CHECKED_COPY == 0 {
+            // SAFETY: the caller's promise.
+            return (observer.logged)(logged, unsafe { slice::from_raw_parts(self.code, size) });
         }
-        agent.log(function.line_table(&Lines { rows, file: file.unwrap_or_default() }))
+        // Another thread may have unmapped the code by now.
+        let head = &mut [0; Observer::HEAD][..size];
+        if read_memory(self.code.expose_provenance(), head).is_ok() {
+            (observer.logged)(logged, head);
+        }
     }
 
     #[inline]
@@ -199,48 +185,12 @@ impl CFunction {
         );
         Ok(if self.fde_offset == 0 { table } else { table.only(self.fde_offset) })
     }
-
-    #[inline]
-    unsafe fn steps<'a>(
-        &self,
-        few: &'a mut [MaybeUninit<(u32, Step)>],
-        many: &'a mut Vec<(u32, Step)>,
-    ) -> Result<&'a [(u32, Step)], Error> {
-        // SAFETY: the caller's promise.
-        let given =
-            unsafe { array(self.steps, self.step_count, "steps is null, or step_count is too large") }?;
-        let room = if given.len() <= few.len() {
-            &mut few[..given.len()]
-        } else {
-            many.try_reserve(given.len()).map_err(|_| Error::Exhausted(libc::ENOMEM))?;
-            &mut many.spare_capacity_mut()[..given.len()]
-        };
-        for (place, step) in room.iter_mut().zip(given) {
-            place.write((step.offset, step.step()?));
-        }
-        // SAFETY: the loop has written every item.
-        Ok(unsafe { room.assume_init_ref() })
-    }
 }
 
-impl CStep {
-    #[inline]
-    fn step(&self) -> Result<Step, Error> {
-        let register = Register(self.reg);
-        // The numbers are the header's `JITPERF_STEP_*`.
-        Ok(match self.kind {
-            1 => Step::Push(register),
-            2 => Step::Pop(register),
-            3 => Step::Alloc(self.bytes),
-            4 => Step::Free(self.bytes),
-            5 => Step::Save(register, self.bytes),
-            6 => Step::Restore(register),
-            7 => Step::SetFramePointer(self.bytes),
-            8 => Step::ResetStack(self.bytes),
-            9 => Step::Remember,
-            10 => Step::Recall,
-            11 => Step::ToggleSigning,
-            _ => return Err(Error::Invalid("a step's kind is unknown")),
-        })
-    }
+#[inline]
+fn or_nothing<T: Default>(part: Result<T, Error>, fault: &mut Option<Error>) -> T {
+    part.unwrap_or_else(|error| {
+        fault.get_or_insert(error);
+        T::default()
+    })
 }

@@ -10,6 +10,8 @@ mod function;
 mod observer;
 mod outcome;
 mod settings;
+mod source;
+mod steps;
 
 use std::ffi::{c_char, c_int};
 use std::os::unix::ffi::OsStrExt;

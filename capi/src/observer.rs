@@ -2,13 +2,20 @@
 
 use std::sync::OnceLock;
 
+use jitperf_agent::FunctionId;
+
 /// For jitperf's own preload library; no part of the stable interface.
 #[derive(Debug)]
 pub struct Observer {
     /// Whether the C interface is switched on. The header remembers the first answer.
     pub is_on: fn() -> bool,
-    /// Hears of each logged function: where it runs, and its bytes.
-    pub logged: fn(u64, &[u8]),
+    /// Hears of each logged function, and gets its first bytes.
+    pub logged: fn(FunctionId, &[u8]),
+}
+
+impl Observer {
+    /// How many bytes it gets at most.
+    pub const HEAD: usize = 256;
 }
 
 /// Set at most once, before the first call.

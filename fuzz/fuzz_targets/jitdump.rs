@@ -20,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(dump.record_at(entry.offset).as_ref(), Some(&entry));
         if let Record::DebugInfo(info) = entry.record {
             assert!(info.entries().count() as u64 <= info.nr_entry());
+            _ = info.inline_info().map(|inlines| inlines.read(u64::MAX));
         }
     }
 });

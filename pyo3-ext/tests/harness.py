@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 import textwrap
@@ -61,6 +62,22 @@ class Scratch:
 
     def names(self):
         return [load["name"] for load in self.records("load")]
+
+    def inline_stacks(self):
+        """The frames of each row of inline data, from the innermost out."""
+        stacks = []
+        for data in (piece for dump in self.dumps() for piece in dump.read_bytes().split(b"Inlines2")[:-1]):
+            body = data[-4 - int.from_bytes(data[-4:], "little") : -4]
+            rows, count = struct.unpack_from("<QQ", body, 8)
+            start, end = 32 + 8 * rows, 32 + 8 * rows + 28 * count
+            positions = list(struct.iter_unpack("<7i", body[start:end]))
+            strings = body[end:].decode().split("\0")
+            for _, position in struct.iter_unpack("<Ii", body[32:start]):
+                stacks.append([])
+                while position >= 0:
+                    position, name, file, first_line, _, line, _ = positions[position]
+                    stacks[-1].append(f"{strings[name]}@{first_line} {strings[file]}:{line}")
+        return stacks
 
     def record(self, *arguments, stack=16384, **env):
         """Samples Python with stock perf."""

@@ -52,30 +52,23 @@ jitperf.moved(copy, address + 400)
 def test_bad_input_raises_and_spoils_nothing(scratch):
     source = """
 assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address + page), page, 0) == 0
-for kind, text, arguments, options in [
-    (ValueError, "not all readable", (address, 2 * page), {}),
-    (ValueError, "not all readable", (memory,), {}),
-    (ValueError, "not all readable", (8, 8), {}),
-    (ValueError, "null", (0, 8), {}),
-    (ValueError, "not an address", (-1, 8), {}),
-    (ValueError, "not an address", (1 << 64, 8), {}),
-    (ValueError, "empty", (address, 0), {}),
-    (ValueError, "1 GiB", (address, 1 << 40), {}),
-    (ValueError, "only 1 bytes", (b"x", 2), {}),
-    (ValueError, "contiguous", (memoryview(memory)[:8:2],), {}),
-    (TypeError, "needs a size", (address,), {}),
-    (TypeError, "as an int", (ctypes.c_void_p(address), 8), {}),
-    (TypeError, "bytes-like", ("text",), {}),
-    (TypeError, "unwind must be", (address, 8), {"unwind": 1}),
-    (TypeError, "unwind must be", (address, 8), {"unwind": b"table"}),
-    (ValueError, "not an unwind step", (address, 8), {"unwind": [(1, "jump")]}),
-    (ValueError, "register", (address, 8), {"unwind": [(1, "push", "zmm0")]}),
-    (ValueError, "frees more", (address, 8), {"unwind": [(1, "free", 64)]}),
-    (ValueError, "eh_frame", (address, 8), {"unwind": jitperf.EhFrame(b"nonsense")}),
-    (ValueError, "line", (address, 8), {"lines": [(4, "a", 1), (0, "a", 2)]}),
+for kind, text, arguments in [
+    (ValueError, "not all readable", (address, 2 * page)),
+    (ValueError, "not all readable", (memory,)),
+    (ValueError, "not all readable", (8, 8)),
+    (ValueError, "null", (0, 8)),
+    (ValueError, "not an address", (-1, 8)),
+    (ValueError, "not an address", (1 << 64, 8)),
+    (ValueError, "empty", (address, 0)),
+    (ValueError, "1 GiB", (address, 1 << 40)),
+    (ValueError, "only 1 bytes", (b"x", 2)),
+    (ValueError, "contiguous", (memoryview(memory)[:8:2],)),
+    (TypeError, "needs a size", (address,)),
+    (TypeError, "as an int", (ctypes.c_void_p(address), 8)),
+    (TypeError, "bytes-like", ("text",)),
 ]:
     with pytest.raises(kind, match=text):
-        jitperf.log("bad", *arguments, **options)
+        jitperf.log("bad", *arguments)
 with pytest.raises(ValueError, match="NUL"):
     jitperf.log("a\\0b", address, 8)
 with pytest.raises(ValueError, match="not all readable"):
@@ -85,3 +78,44 @@ with pytest.raises(ValueError, match="null"):
 """
     scratch.python(PAGES + source)
     assert scratch.names() == ["good"]
+
+
+def test_a_fault_in_lines_or_unwind_info_raises_and_the_function_is_logged(scratch):
+    source = """
+deep = None
+for _ in range(256):
+    deep = jitperf.Inline("g", "a", 1, inside=deep)
+for kind, text, options in [
+    (TypeError, "unwind must be", {"unwind": 1}),
+    (TypeError, "unwind must be", {"unwind": b"table"}),
+    (ValueError, "not an unwind step", {"unwind": [(1, "jump")]}),
+    (ValueError, "register", {"unwind": [(1, "push", "zmm0")]}),
+    (ValueError, "frees more", {"unwind": [(1, "free", 64)]}),
+    (ValueError, "eh_frame", {"unwind": jitperf.EhFrame(b"nonsense")}),
+    (ValueError, "beyond the end", {"lines": [(9, "a", 1)]}),
+    (TypeError, "Inline", {"lines": [(0, "a", 1, 1)]}),
+    (ValueError, "255 deep", {"lines": [(0, "a", 1, deep)]}),
+]:
+    with pytest.raises(kind, match=text) as raised:
+        jitperf.log("partial", address, 8, **options)
+    jitperf.moved(raised.value.code, address + 64)
+"""
+    scratch.python(PAGES + source)
+    assert scratch.names() == ["partial"] * 9
+    assert len(scratch.records("move")) == 9
+
+
+def test_inlined_calls_nest_and_rows_get_sorted(scratch):
+    source = """
+middle = jitperf.Inline("middle", "a.lox", 2, column=5, first_line=10)
+inner = jitperf.Inline(b"inner", pathlib.Path("a.lox"), 11, inside=middle, first_line=20)
+lines = [(4, "b.lox", 21, inner), (0, "a.lox", 1), (6, "a.lox", 12, middle), (7, "a.lox", 3, None)]
+jitperf.log("outer", address, 8, lines=lines, first_line=1)
+"""
+    scratch.python(PAGES + source)
+    assert scratch.inline_stacks() == [
+        ["outer@1 a.lox:1"],
+        ["inner@20 b.lox:21", "middle@10 a.lox:11", "outer@1 a.lox:2"],
+        ["middle@10 a.lox:12", "outer@1 a.lox:2"],
+        ["outer@1 a.lox:3"],
+    ]

@@ -42,8 +42,25 @@ def test_late_activation_finds_earlier_code_and_adds_unwind_tables_and_lines(scr
     records = [record for record in scratch.records() if record["type"] != "move"]
     before = {load.get("name"): previous for previous, load in zip(records, records[1:])}
     assert before["numba::__main__.plain"]["type"] == "unwinding_info"
-    line_9 = b"\x09\0\0\0\0\0\0\0" + bytes(scratch.root / "main.py") + b"\0"
-    assert line_9 in scratch.dumps()[0].read_bytes()
+    line_9_column_1 = b"\x09\0\0\0\x01\0\0\0" + bytes(scratch.root / "main.py") + b"\0"
+    assert line_9_column_1 in scratch.dumps()[0].read_bytes()
+
+
+def test_an_inlined_function_has_the_name_of_its_own_frame(scratch):
+    scratch.python("""\
+        import jitperf, numba
+        jitperf.activate()
+        @numba.njit("int64(int64)", debug=True, forceinline=True)
+        def callee(n):
+            return n * n + 1
+        @numba.njit("int64(int64)", debug=True)
+        def caller(n):
+            return callee(n) ^ 5
+    """)
+    main = scratch.root / "main.py"
+    assert "numba::__main__.callee" in scratch.names()
+    expected = [f"numba::__main__.callee@4 {main}:5", f"numba::__main__.caller@7 {main}:8"]
+    assert expected in scratch.inline_stacks()
 
 
 def test_llvmlite_alone_keeps_its_own_object_cache(scratch):

@@ -58,6 +58,21 @@ static void start(const char *name, uint32_t unwind_kind) {
     (start("bad", unwind_kind), change, assert(jitperf_log(&f) == -error),                                  \
      assert(strstr(jitperf_error_message(), words)))
 
+/* The function is logged, as "partial", without the part that is at fault. */
+#define REPORTS(unwind_kind, change, error, words)                                                          \
+    (start("partial", unwind_kind), f.id = &id, change, assert(jitperf_log(&f) == -error && id.index != 0), \
+     assert(strstr(jitperf_error_message(), words)))
+
+static const jitperf_inline inlines[] = {{"middle", NULL, 11, 3, 0, 20}, {"inner", "middle.src", 21, 0, 1, 30}};
+static const jitperf_position positions[] = {{4, 31, 2, 2, "inner.src"}, {0, 10, 0, 0, NULL}};
+
+static void give_inlines(void) {
+    f.file = "main.src";
+    f.first_line = 9;
+    f.inlines = inlines, f.inline_count = 2;
+    f.positions = positions, f.position_count = 2;
+}
+
 static void good_calls(void) {
     static const jitperf_line lines[] = {{0, 10, 0, NULL}, {4, 20, 5, "inlined.src"}};
     static jitperf_step many[200];
@@ -77,6 +92,7 @@ static void good_calls(void) {
     LOGS("frame by copy", JITPERF_UNWIND_EH_FRAME, (f.eh_frame = copy, f.eh_frame_address = (uintptr_t)table));
     LOGS("frame checked", JITPERF_UNWIND_EH_FRAME, (f.flags = JITPERF_CHECKED_COPY, f.address = 0x12340000));
     LOGS("lines", JITPERF_UNWIND_LEAF, (f.file = "main.src", f.lines = lines, f.line_count = 2));
+    LOGS("inlines", 0, give_inlines());
     LOGS("sized name", 0, f.name_size = 5);
     LOGS("older header", 99, f.struct_size = offsetof(jitperf_function, unwind_kind));
     LOGS("moves", 0, (f.code = code, f.address = 0x1000, f.id = &id));
@@ -90,11 +106,12 @@ static void good_calls(void) {
 }
 
 static void bad_calls(void) {
-    static const jitperf_line unordered[] = {{4, 1, 0, "a"}, {0, 2, 0, "a"}}, far[] = {{8, 1, 0, "a"}};
+    static const jitperf_line far[] = {{8, 1, 0, "a"}};
     static const jitperf_line nameless[] = {{0, 1, 0, NULL}};
     static const jitperf_step unknown[] = {{1, 99, 0, 0}}, signing[] = {{1, JITPERF_STEP_TOGGLE_SIGNING, 0, 0}};
+    static const jitperf_inline unnamed[] = {{NULL, "a", 1, 0, 0, 0}};
     const size_t huge = (size_t)-1;
-    jitperf_id forged = {1000, 0x1000, 8};
+    jitperf_id id, forged = {1000, 0x1000, 8};
     struct {
         jitperf_function known;
         size_t unknown;
@@ -112,19 +129,22 @@ static void bad_calls(void) {
     REFUSES(0, f.code_size = huge, EINVAL, "code_size");
     REFUSES(0, f.address = huge, EINVAL, "address space");
     REFUSES(0, f.flags = 2, EINVAL, "flag");
-    REFUSES(99, (void)0, EINVAL, "unwind_kind");
-    REFUSES(0, f.line_count = 1, EINVAL, "lines is null");
-    REFUSES(0, (f.lines = far, f.line_count = huge), EINVAL, "line_count");
-    REFUSES(0, (f.lines = far, f.line_count = 1), EINVAL, "beyond the end");
-    REFUSES(0, (f.lines = unordered, f.line_count = 2), EINVAL, "decrease");
-    REFUSES(0, (f.lines = nameless, f.line_count = 1), EINVAL, "no file");
-    REFUSES(JITPERF_UNWIND_STEPS, f.steps = NULL, EINVAL, "steps is null");
-    REFUSES(JITPERF_UNWIND_STEPS, (f.steps = unknown, f.step_count = 1), EINVAL, "kind");
-    REFUSES(JITPERF_UNWIND_STEPS, (f.steps = signing, f.step_count = 1), EINVAL, "aarch64");
-    REFUSES(JITPERF_UNWIND_EH_FRAME, f.eh_frame = NULL, EINVAL, "eh_frame is null");
-    REFUSES(JITPERF_UNWIND_EH_FRAME, f.eh_frame_size = 40, EINVAL, "offset 24");
-    REFUSES(JITPERF_UNWIND_EH_FRAME, f.code = &newer, EINVAL, "no FDE");
-    REFUSES(JITPERF_UNWIND_EH_FRAME, (f.flags = JITPERF_CHECKED_COPY, f.eh_frame = (void *)8), EFAULT, "0x8");
+    REPORTS(0, (f.inline_count = 1), EINVAL, "inlines is null");
+    REPORTS(0, (f.inlines = unnamed, f.inline_count = 1), EINVAL, "name is null");
+    REPORTS(0, (f.inlines = inlines, f.inline_count = 1), EINVAL, "no file");
+    REPORTS(0, (f.position_count = 1), EINVAL, "positions is null");
+    REPORTS(99, (void)0, EINVAL, "unwind_kind");
+    REPORTS(0, f.line_count = 1, EINVAL, "lines is null");
+    REPORTS(0, (f.lines = far, f.line_count = huge), EINVAL, "line_count");
+    REPORTS(0, (f.lines = far, f.line_count = 1), EINVAL, "beyond the end");
+    REPORTS(0, (f.lines = nameless, f.line_count = 1), EINVAL, "no file");
+    REPORTS(JITPERF_UNWIND_STEPS, f.steps = NULL, EINVAL, "steps is null");
+    REPORTS(JITPERF_UNWIND_STEPS, (f.steps = unknown, f.step_count = 1), EINVAL, "kind");
+    REPORTS(JITPERF_UNWIND_STEPS, (f.steps = signing, f.step_count = 1), EINVAL, "aarch64");
+    REPORTS(JITPERF_UNWIND_EH_FRAME, f.eh_frame = NULL, EINVAL, "eh_frame is null");
+    REPORTS(JITPERF_UNWIND_EH_FRAME, f.eh_frame_size = 40, EINVAL, "offset 24");
+    REPORTS(JITPERF_UNWIND_EH_FRAME, f.code = &newer, EINVAL, "no FDE");
+    REPORTS(JITPERF_UNWIND_EH_FRAME, (f.flags = JITPERF_CHECKED_COPY, f.eh_frame = (void *)8), EFAULT, "0x8");
     REFUSES(0, (f.flags = JITPERF_CHECKED_COPY, f.code = (void *)8, f.code_size = 1 << 30), EFAULT, "0x8");
 
     start("newer header", 0);

@@ -39,10 +39,19 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
 
     let bytes = fs::read(path).unwrap();
     let (mut names, mut tables, mut lines, mut moves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut stacks = Vec::new();
     for entry in Dump::parse(&bytes).unwrap().records() {
         match entry.unwrap().record {
             Record::Load(load) => names.push(str::from_utf8(load.name).unwrap()),
             Record::UnwindingInfo(info) => tables.push(info.eh_frame),
+            Record::DebugInfo(info) if info.inline_info().is_some() => {
+                let inlines = info.inline_info().unwrap().read(7).unwrap();
+                let frames = [0, 4].into_iter().flat_map(|offset| inlines.at(offset));
+                stacks.extend(frames.map(|frame| {
+                    let (name, file) = (frame.name.escape_ascii(), frame.file.escape_ascii());
+                    format!("{name}@{} {file}:{}:{}", frame.first_line, frame.line, frame.column)
+                }));
+            }
             Record::DebugInfo(info) => lines.extend(
                 info.entries().map(|row| (row.code_addr - info.code_addr(), row.file, row.line, row.discrim)),
             ),
@@ -50,7 +59,18 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
             other => panic!("{other:?}"),
         }
     }
-    assert_eq!(names[8..], ["lines", "sized", "older header", "moves", "newer header"]);
+    let partial = names.extract_if(.., |name| *name == "partial").count();
+    assert_eq!(partial, 16);
+    assert_eq!(names[8..], ["lines", "inlines", "sized", "older header", "moves", "newer header"]);
+    assert_eq!(
+        stacks,
+        [
+            "inlines@9 main.src:10:0",
+            "inner@30 inner.src:31:2",
+            "middle@20 middle.src:21:0",
+            "inlines@9 main.src:11:3"
+        ]
+    );
     // The first eight describe one function, each in another way.
     assert!(tables.len() == 9 && tables[8] != tables[0]);
     for (table, name) in tables[..8].iter().zip(names) {

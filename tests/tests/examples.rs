@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use jitdump_format::{Dump, Record};
 use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, remove_litter};
 
 /// Every call that the examples' JIT code makes, as callee and caller. The outermost have native callers.
@@ -134,6 +135,44 @@ fn perf_shows_the_vms_lines_and_instructions() {
         }
         let listing = run("annotate -i out.data --stdio -s toy::squeeze");
         assert!(listing.contains("imul") && listing.contains("xor 40503"), "{perf:?}: {listing}");
+    }
+}
+
+#[test]
+fn the_vm_inlines_three_levels_and_stock_perf_still_has_names_and_lines() {
+    let scratch = Scratch::new();
+    let result =
+        |flags: &[&str]| scratch.command(built("example-vm")).args(["--rounds", "2"]).args(flags).succeed();
+    assert_eq!(result(&["--inline"]), result(&[]));
+
+    let scratch = Scratch::new();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1");
+    record.arg(built("example-vm")).args(["--inline", "--rounds", "300"]).succeed();
+    let dump = scratch.command("sh").args(["-c", "cat jitted-*/jit-*.dump"]).finish().stdout;
+    let mut stacks = BTreeSet::new();
+    for entry in Dump::parse(&dump).unwrap().records() {
+        let Record::DebugInfo(info) = entry.unwrap().record else { continue };
+        for inlines in info.inline_info().iter().map(|info| info.read(u64::MAX).unwrap()) {
+            stacks.extend(inlines.rows().map(|(_, frames)| {
+                frames
+                    .map(|frame| format!("{}:{}", frame.name.escape_ascii(), frame.line))
+                    .collect::<Vec<_>>()
+            }));
+        }
+    }
+    assert!(stacks.contains(
+        &["toy::stir:4", "toy::mix:10", "toy::block:25", "toy::checksum:33"].map(String::from)[..]
+    ));
+
+    for perf in Perf::ALL {
+        let inject =
+            perf.command(&scratch).args("inject --jit -f -i perf.data -o stock.data".split(' ')).finish();
+        assert!(inject.status.success() && inject.stderr.is_empty(), "{perf:?}: {inject:?}");
+        let report = "report -i stock.data --stdio -q --sort sym,srcline";
+        let report = perf.command(&scratch).args(report.split(' ')).succeed();
+        let hottest = report.lines().next().unwrap();
+        assert!(hottest.contains("toy::checksum") && hottest.contains("checksum.toy:"), "{perf:?}: {report}");
+        std::fs::remove_dir_all(scratch.path(".debug")).ok();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use jitperf_agent::{Function, Step, Unwind};
+use jitperf_agent::{Function, Inline, Line, Step, Unwind};
 
 use crate::{CODE, Fixture, names};
 
@@ -38,7 +38,9 @@ static ALLOCATOR: Counting = Counting;
 fn the_usual_load_allocates_nothing() {
     let fixture = Fixture::new(|_| {});
     let steps = [(4, Step::Alloc(32)), (60, Step::Free(32))];
+    let (inlines, lines) = ([Inline::new("g", "f.src", 2)], [Line::new(0, "g.src", 1).inside(1)]);
     let log = || {
+        fixture.agent.log(Function::new("f", CODE).line_rows(&lines).inlines(&inlines)).unwrap();
         for function in [Function::new("f", CODE), Function::checked("f", CODE.as_ptr() as usize, CODE.len())]
         {
             fixture

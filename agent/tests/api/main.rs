@@ -3,6 +3,7 @@
 mod allocation;
 mod life;
 mod records;
+mod source;
 
 use std::fs;
 

@@ -128,9 +128,7 @@ fn odd_names_are_kept_or_refused() {
     let kept: [&[u8]; 4] = [b"", &long, b"\xff\xfe", b"two\nlines"];
     for name in kept {
         fixture.agent.log(Function::new(name, CODE)).unwrap();
-        for function in [Function::new("a\0b", CODE), Function::new("f", CODE).lines("a\0b", &[(0, 1)])] {
-            assert!(fixture.agent.log(function).unwrap_err().to_string().contains("NUL"));
-        }
+        assert!(fixture.agent.log(Function::new("a\0b", CODE)).unwrap_err().to_string().contains("NUL"));
     }
     assert!(matches!(fixture.agent.log(Function::new(&long.repeat(17), CODE)), Err(Error::Invalid(_))));
     assert_eq!(names(&fixture.bytes()), kept);

@@ -14,9 +14,10 @@ use crate::options::Options;
 use crate::x86_64::Compiled;
 
 /// Tells profilers about a function. Call it once the code is at its final address, before it runs.
-fn log(function: &Compiled, code: &[u8], file: &str, options: &Options) -> Result<(), jitperf_agent::Error> {
+fn log(function: &Compiled, code: &[u8], options: &Options) -> Result<(), jitperf_agent::Error> {
     let unwind = if options.no_unwind { Unwind::None } else { Unwind::Steps(&function.steps) };
-    Agent::global()?.log(Function::new(&function.name, code).lines(file, &function.lines).unwind(unwind))?;
+    let described = Function::new(function.name, code).line_rows(&function.lines).inlines(&function.inlines);
+    Agent::global()?.log(described.unwind(unwind))?;
     Ok(())
 }
 
@@ -32,14 +33,15 @@ fn run(options: &Options) -> Result<u64, Box<dyn Error>> {
             include_str!("../checksum.toy").into(),
         ),
     };
-    let (code, mut functions) = x86_64::compile(&parse::parse(&source)?);
+    let program = parse::parse(&source)?;
+    let (code, mut functions) = x86_64::compile(&program, &file, options.inline);
     let code = memory::install(&code, options.heap)?;
     let entry = memory::entry(&code[functions[functions.len() - 1].range.clone()]);
 
     options.order.apply(&mut functions);
     for function in &functions {
         // A VM should run even if it cannot be profiled.
-        if let Err(error) = log(function, &code[function.range.clone()], &file, options) {
+        if let Err(error) = log(function, &code[function.range.clone()], options) {
             eprintln!("example-vm: profilers will not see {}: {error}", function.name);
         }
     }

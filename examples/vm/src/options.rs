@@ -4,6 +4,7 @@ const USAGE: &str = "\
 Usage: example-vm [OPTIONS] [PROGRAM.toy]
 
   --rounds N     Run the program N times, each about a millisecond [default: 1000]
+  --inline       Inline small functions
   --heap         Put the code on the heap, not in a mapping of its own
   --order ORDER  Log functions by address: ascending, descending or mixed [default: ascending]
   --no-unwind    Log no unwind info, so that it must be derived from the code";
@@ -12,6 +13,7 @@ Usage: example-vm [OPTIONS] [PROGRAM.toy]
 pub(crate) struct Options {
     pub(crate) program: Option<String>,
     pub(crate) rounds: u64,
+    pub(crate) inline: bool,
     pub(crate) heap: bool,
     pub(crate) order: Order,
     pub(crate) no_unwind: bool,
@@ -39,6 +41,7 @@ impl Options {
         while let Some(argument) = arguments.next() {
             match &*argument {
                 "--rounds" => options.rounds = arguments.next()?.parse().ok()?,
+                "--inline" => options.inline = true,
                 "--heap" => options.heap = true,
                 "--no-unwind" => options.no_unwind = true,
                 "--order" => {

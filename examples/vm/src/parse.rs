@@ -1,7 +1,8 @@
 //! Reads the toy language, which has one instruction on each line.
 
-pub(crate) struct Function<'a> {
-    pub(crate) name: &'a str,
+pub(crate) struct Function {
+    /// As profilers are to show it.
+    pub(crate) name: String,
     /// Each instruction and its line, from `fn` to the matching `end`.
     pub(crate) body: Vec<(u32, Op)>,
 }
@@ -19,7 +20,7 @@ pub(crate) enum Op {
     Return,
 }
 
-pub(crate) fn parse(source: &str) -> Result<Vec<Function<'_>>, String> {
+pub(crate) fn parse(source: &str) -> Result<Vec<Function>, String> {
     let mut program: Vec<Function> = Vec::new();
     let mut depth = 0;
     for (line, text) in (1..).zip(source.lines()) {
@@ -29,7 +30,7 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Function<'_>>, String> {
         let op = match (depth, &words[..]) {
             (_, []) => continue,
             (0, ["fn", name]) => {
-                program.push(Function { name, body: Vec::new() });
+                program.push(Function { name: format!("toy::{name}"), body: Vec::new() });
                 Op::Enter
             }
             (1, ["end"]) => Op::Return,
@@ -40,7 +41,8 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Function<'_>>, String> {
             (1.., ["repeat", count]) if number(count)? > 0 => Op::Repeat(number(count)?),
             (1.., ["call", name]) => {
                 let earlier = &program[..program.len() - 1];
-                Op::Call(earlier.iter().position(|function| function.name == *name).ok_or_else(fault)?)
+                let name = format!("toy::{name}");
+                Op::Call(earlier.iter().position(|function| function.name == name).ok_or_else(fault)?)
             }
             _ => return Err(fault()),
         };

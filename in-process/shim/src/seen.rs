@@ -11,7 +11,7 @@ use crate::settings::Hook;
 use crate::sys::Zeroed;
 
 /// Code is known by its address and at most this many of its first bytes. Hooks may disagree on its size.
-pub(crate) const HEAD: usize = 256;
+pub(crate) const HEAD: usize = jitperf::Observer::HEAD;
 
 const SLOT_BITS: u32 = 17;
 static SLOTS: Zeroed<{ 1 << SLOT_BITS }> = Zeroed::new();

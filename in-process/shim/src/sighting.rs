@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use jitperf_agent::{Agent, Error, Function, Line, Table, Unwind, read_memory};
+use jitperf_agent::{Agent, Error, Function, Inline, Line, Table, Unwind, read_memory};
 
 use crate::settings::Hook;
 use crate::{seen, sys};
@@ -19,6 +19,10 @@ pub(crate) struct Sighting<'a> {
     pub(crate) address: usize,
     pub(crate) size: usize,
     pub(crate) lines: &'a [Line<'a>],
+    /// The lines say which code is theirs.
+    pub(crate) inlines: &'a [Inline<'a>],
+    /// On which the function starts, or 0.
+    pub(crate) first_line: u32,
     pub(crate) rules: Option<Table<'a>>,
 }
 
@@ -53,22 +57,28 @@ impl Sighting<'_> {
     fn write(&self, hook: Hook) -> Result<(), Error> {
         const MAX_BLANK: usize = 1 << 24;
         let (agent, name) = (Agent::global()?, self.loggable_name());
-        let function = Function::checked(&name, self.address, self.size).line_rows(self.lines);
-        let logged = match agent.log(function.unwind(self.rules.map_or(Unwind::None, Unwind::Table))) {
-            Err(Error::Unwind(error)) => {
-                hook.debug(format_args!("skipped the unwind rules of {self}: {error}"));
-                agent.log(function)
-            }
+        let function = self.with_source(Function::checked(&name, self.address, self.size));
+        let (_, fault) = match agent
+            .log_with_report(function.unwind(self.rules.map_or(Unwind::None, Unwind::Table)))
+        {
             Err(Error::Unreadable { .. }) if self.size <= MAX_BLANK && sys::is_mapped(self.address) => {
                 hook.debug(format_args!("skipped the bytes of {self}: they cannot be read"));
                 let mut blank = Vec::new();
                 blank.try_reserve(self.size).map_err(|_| Error::Exhausted(libc::ENOMEM))?;
                 blank.resize(self.size, 0);
-                agent.log(Function::new(&name, &blank).at(self.address as u64).line_rows(self.lines))
+                agent
+                    .log_with_report(self.with_source(Function::new(&name, &blank).at(self.address as u64)))?
             }
-            logged => logged,
+            logged => logged?,
         };
-        logged.map(drop)
+        if let Some(fault) = fault {
+            hook.debug(format_args!("skipped a part of {self}: {fault}"));
+        }
+        Ok(())
+    }
+
+    fn with_source<'a>(&'a self, function: Function<'a>) -> Function<'a> {
+        function.line_rows(self.lines).inlines(self.inlines).first_line(self.first_line)
     }
 
     fn loggable_name(&self) -> Cow<'_, [u8]> {

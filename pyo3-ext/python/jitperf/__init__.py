@@ -9,7 +9,7 @@ import os
 
 from ._activation import _autostart as _autostart
 from ._activation import activate, deactivate, is_active, trampolines
-from ._native import CodeId, EhFrame, Prologue, log, moved
+from ._native import CodeId, EhFrame, Inline, Prologue, log, moved
 from ._native import __version__ as __version__
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "LEAF",
     "CodeId",
     "EhFrame",
+    "Inline",
     "Prologue",
     "activate",
     "deactivate",

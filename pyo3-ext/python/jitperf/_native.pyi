@@ -28,14 +28,28 @@ class EhFrame:
         cls, table: SupportsIndex | Buffer, size: int | None = None, *, address: int | None = None
     ) -> EhFrame: ...
 
+@final
+class Inline:
+    def __new__(
+        cls,
+        name: str | bytes,
+        file: StrPath,
+        line: int,
+        *,
+        inside: Inline | None = None,
+        column: int = 0,
+        first_line: int = 0,
+    ) -> Inline: ...
+
 def log(
     name: str | bytes,
     code: SupportsIndex | Buffer,
     size: int | None = None,
     *,
     address: int | None = None,
-    lines: Iterable[tuple[int, StrPath, int]] | None = None,
+    lines: Iterable[tuple[int, StrPath, int] | tuple[int, StrPath, int, Inline | None]] | None = None,
     unwind: Prologue | EhFrame | Iterable[_Step] | None = None,
+    first_line: int = 0,
 ) -> CodeId: ...
 def moved(code: CodeId, address: int) -> None: ...
 def log_object(image: bytes, locate: Callable[[str], int], rename: Callable[[str], str]) -> None: ...

@@ -1,50 +1,52 @@
 //! Logs the functions of an object file that LLVM's MCJIT has loaded.
 
 mod layout;
-mod lines;
 
-use jitperf_agent::{Agent, Function, Line, Table, Unwind};
-use object::{Object, ObjectSymbol, SymbolKind};
+use jitperf_agent::{Agent, Function, Table, Unwind};
+use jitperf_object::{Elf, Image, Source};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::cpu::CPU;
 use crate::error::exception;
-use layout::Layout;
 
-type Elf<'a> = object::read::elf::ElfFile64<'a>;
-
-/// Logs each function of the object file `image`, under the name that `rename` makes of its symbol.
+/// Logs each function of the object file `image`, under the name that `rename` makes of its symbol. So it names
+/// the inlined ones.
 ///
 /// `locate` gives the address of a global symbol, or 0.
 #[pyfunction]
 pub(crate) fn log_object(image: &[u8], locate: &Bound<'_, PyAny>, rename: &Bound<'_, PyAny>) -> PyResult<()> {
     let elf = Elf::parse(image).map_err(|error| malformed("ELF file", error))?;
-    let layout = Layout::new(&elf, |symbol| locate.call1((symbol,)).ok()?.extract().ok());
-    let rows = lines::read(&layout).map_err(|error| malformed("line table", error))?;
+    let code = layout::code_sections(&elf, |symbol| locate.call1((symbol,)).ok()?.extract().ok());
+    let image = Image::placed(elf, code);
+    let rename = |symbol: &[u8]| rename.call1((String::from_utf8_lossy(symbol),))?.extract::<String>();
+    let mut source = Source::of(&image);
+    for name in source.names_mut() {
+        *name = rename(name)?.into_bytes();
+    }
 
-    let eh_frame = layout.relocated(".eh_frame");
-    let table = Table::new(&eh_frame, layout.tables_address());
+    let eh_frame = image.relocated(".eh_frame");
+    let table = Table::new(&eh_frame, image.tables_address());
     let mut fdes = FxHashMap::default();
     let note = |fde: jitperf_cfi::eh_frame::Fde| _ = fdes.insert(fde.code.start, fde.offset);
     table.fdes(CPU, note).map_err(|error| malformed("unwind table", error))?;
 
     let agent = Agent::global().map_err(exception)?;
-    for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0) {
-        let Some(address) = layout.address_of(&symbol) else { continue };
-        let name = String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default());
-        let name: String = rename.call1((name,))?.extract()?;
-        let lines: Vec<Line<'_>> = rows.within(address..address + symbol.size()).collect();
-        let unwind = fdes.get(&address).map_or(Unwind::None, |&fde| Unwind::Table(table.only(fde)));
-        let function = Function::checked(&name, address as usize, symbol.size() as usize);
-        match agent.log(function.line_rows(&lines).unwind(unwind)) {
-            // The agent has said why it stopped.
-            Err(error) if agent.failure().is_none() => return Err(exception(error)),
-            _ => {}
+    let mut first_fault = (!source.is_whole()).then(|| malformed("debug info", "it is malformed"));
+    for (code, symbol) in image.functions().into_iter().filter(|(code, _)| !code.is_empty()) {
+        let (name, source) = (rename(symbol)?, source.within(code.clone()));
+        let unwind =
+            fdes.get(&(code.start as u64)).map_or(Unwind::None, |&fde| Unwind::Table(table.only(fde)));
+        let function = Function::checked(&name, code.start, code.len()).unwind(unwind);
+        let function =
+            function.line_rows(&source.lines).inlines(&source.inlines).first_line(source.first_line);
+        // If the agent has stopped, it has said why.
+        if let Some(error) = agent.log(function).err().filter(|_| agent.failure().is_none()) {
+            first_fault.get_or_insert_with(|| exception(error));
         }
     }
-    Ok(())
+    first_fault.map_or(Ok(()), Err)
 }
 
 fn malformed(part: &str, error: impl std::fmt::Display) -> PyErr {

@@ -1,18 +1,18 @@
 //! `jitperf.log` and `jitperf.moved`, for code that a Python program generates.
 
 mod memory;
+mod source;
 mod unwind;
 
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use jitperf_agent::{Agent, Function, FunctionId, Line};
+use jitperf_agent::{Agent, Function, FunctionId};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
 
 use crate::error::exception;
 use memory::Memory;
+pub(crate) use source::Inline;
+use source::{Rows, name_bytes};
 use unwind::Description;
 pub(crate) use unwind::{EhFrame, Prologue};
 
@@ -25,7 +25,8 @@ pub(crate) struct CodeId(Mutex<FunctionId>);
 /// `code` is an address with a `size`, or a buffer such as an mmap. If the code runs elsewhere, as from a
 /// second mapping or because `code` is a copy, `address` says where.
 ///
-/// `lines` holds (code offset, file, line) rows, with offsets that do not decrease.
+/// `lines` holds (code offset, file, line) rows. A line of an inlined callee has its Inline as a fourth item.
+/// `first_line` is where the function starts, and is logged only together with inlines.
 ///
 /// `unwind` lets stacks go on to the function's callers. It is FRAME_POINTER, LEAF, an EhFrame, or a list of
 /// the steps that the prologue and epilogues take, each with the offset of the next instruction:
@@ -36,9 +37,10 @@ pub(crate) struct CodeId(Mutex<FunctionId>);
 ///     (offset, "remember" | "recall" | "toggle_signing")
 ///
 /// Raises ValueError for unreadable memory or a description that makes no sense, and OSError if the dump
-/// cannot be written.
+/// cannot be written. After a fault in the lines, inlines or unwind info, the function is logged all the same
+/// with whatever is sound, and the exception has its CodeId as `code`.
 #[pyfunction]
-#[pyo3(signature = (name, code, size=None, *, address=None, lines=None, unwind=None))]
+#[pyo3(signature = (name, code, size=None, *, address=None, lines=None, unwind=None, first_line=0))]
 pub(crate) fn log(
     name: &Bound<'_, PyAny>,
     code: &Bound<'_, PyAny>,
@@ -46,21 +48,22 @@ pub(crate) fn log(
     address: Option<u64>,
     lines: Option<&Bound<'_, PyAny>>,
     unwind: Option<&Bound<'_, PyAny>>,
+    first_line: u32,
 ) -> PyResult<CodeId> {
-    let name = match name.cast::<PyBytes>() {
-        Ok(bytes) => bytes.as_bytes(),
-        Err(_) => name.cast::<PyString>()?.to_str()?.as_bytes(),
-    };
-    let code = Memory::new(code, size)?;
-    let rows = lines.map(line_rows).transpose()?.unwrap_or_default();
-    let lines: Vec<_> = rows.iter().map(|(offset, file, line)| Line::new(*offset, file, *line)).collect();
-    let description = Description::new(unwind)?;
+    let (py, name, code) = (name.py(), name_bytes(name)?, Memory::new(code, size)?);
+    let (rows, description) = (Rows::new(lines), Description::new(unwind));
+    let (lines, inlines) = rows.as_ref().map(Rows::lines_and_inlines).unwrap_or_default();
     let function = Function::checked(name, code.address, code.size)
         .at(address.unwrap_or(code.address as u64))
         .line_rows(&lines)
-        .unwind(description.unwind());
-    let id = Agent::global().and_then(|agent| agent.log(function)).map_err(exception)?;
-    Ok(CodeId(Mutex::new(id)))
+        .inlines(&inlines)
+        .first_line(first_line)
+        .unwind(description.as_ref().map(Description::unwind).unwrap_or_default());
+    let (id, fault) = Agent::global().and_then(|agent| agent.log_with_report(function)).map_err(exception)?;
+    let id = CodeId(Mutex::new(id));
+    let Some(fault) = rows.err().or(description.err()).or(fault.map(exception)) else { return Ok(id) };
+    fault.value(py).setattr("code", id)?;
+    Err(fault)
 }
 
 /// Tells profilers that the function for which `log` returned `code` now runs at `address`.
@@ -69,12 +72,4 @@ pub(crate) fn moved(code: &CodeId, address: u64) -> PyResult<()> {
     let mut id = code.0.lock().unwrap_or_else(PoisonError::into_inner);
     *id = Agent::global().and_then(|agent| agent.moved(*id, address)).map_err(exception)?;
     Ok(())
-}
-
-fn line_rows(lines: &Bound<'_, PyAny>) -> PyResult<Vec<(u32, Vec<u8>, u32)>> {
-    let rows = lines.try_iter()?.map(|row| {
-        let (offset, file, line): (u32, PathBuf, u32) = row?.extract()?;
-        Ok((offset, file.into_os_string().into_vec(), line))
-    });
-    rows.collect()
 }

@@ -15,6 +15,8 @@ pub(crate) struct Function {
     pub(crate) has_rules: bool,
     /// Each as `FILE:LINE`.
     pub(crate) lines: Vec<String>,
+    /// The names in each stack of inlined frames, from the innermost out.
+    pub(crate) inlined: Vec<String>,
 }
 
 pub(crate) fn files(directory: &Path, prefix: &str) -> Vec<PathBuf> {
@@ -45,6 +47,14 @@ pub(crate) fn functions(scratch: &Scratch) -> Vec<Function> {
                         .entries()
                         .map(|row| format!("{}:{}", row.file.escape_ascii(), row.line))
                         .collect();
+                    for inlines in info.inline_info().iter().map(|info| info.read(u64::MAX).unwrap()) {
+                        next.inlined.extend(inlines.rows().map(|(_, frames)| {
+                            frames
+                                .map(|frame| frame.name.escape_ascii().to_string())
+                                .collect::<Vec<_>>()
+                                .join(" ")
+                        }));
+                    }
                 }
                 Record::Load(load) => functions.push(Function {
                     name: String::from_utf8_lossy(load.name).into_owned(),

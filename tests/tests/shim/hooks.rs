@@ -4,7 +4,7 @@ use std::fs;
 
 use jitperf_tests::{Run, Scratch};
 
-use crate::{dumps, host};
+use crate::{dumps, host, preloaded};
 
 const NAMELESS: &str = "jit_0x10000000";
 
@@ -80,4 +80,23 @@ fn an_unknown_switch_is_named() {
     let output = host(&Scratch::new(), "map map").env("JITPERF_DISABLE_HOOKS", "maps").finish();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.lines().count() == 1 && said.contains("\"maps\" is none of c-api, perf-map"), "{said}");
+}
+
+#[test]
+fn the_inlined_calls_of_llvms_objects_are_kept() {
+    const PROGRAM: &str = "
+        static volatile int sink;
+        static void inner(int x) { sink = x; }
+        static void middle(int x) { inner(x); sink = 0; }
+        static void outer(int x) { middle(x); sink = 1; }
+        int main(int count, char **words) { outer(count); }";
+    for engine in ["--jit-kind=orc", "--jit-kind=mcjit"] {
+        let scratch = Scratch::new();
+        fs::write(scratch.path("a.c"), PROGRAM).unwrap();
+        scratch.command("clang").args(["-O2", "-g", "-emit-llvm", "-c", "a.c"]).succeed();
+        preloaded(&scratch, "lli").args([engine, "a.bc"]).succeed();
+        let main = dumps::functions(&scratch).into_iter().rfind(|function| function.name == "main").unwrap();
+        let inlined: Vec<_> = main.inlined.iter().filter(|stack| *stack != "main").collect();
+        assert_eq!(inlined, ["inner middle outer main", "middle outer main", "outer main"], "{engine}");
+    }
 }

@@ -3,6 +3,7 @@
 //! A runtime that calls it gets what it asked for, even if another hook has seen the code.
 
 use jitperf::{OBSERVER, Observer};
+use jitperf_agent::FunctionId;
 
 use crate::seen;
 use crate::settings::Hook;
@@ -11,7 +12,7 @@ pub(crate) fn observe() {
     let _set_already = OBSERVER.set(Observer { is_on: || Hook::CApi.is_on(), logged });
 }
 
-fn logged(address: u64, code: &[u8]) {
-    seen::remember(Hook::CApi, address, code);
-    Hook::CApi.fired(format_args!("{} bytes at {address:#x}", code.len()));
+fn logged(id: FunctionId, head: &[u8]) {
+    seen::remember(Hook::CApi, id.address(), head);
+    Hook::CApi.fired(format_args!("{} bytes at {:#x}", id.size(), id.address()));
 }

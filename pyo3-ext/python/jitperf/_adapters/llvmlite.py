@@ -47,7 +47,7 @@ def log_module(engine: Any, module: Any, image: bytes) -> None:
             module._jitperf_logged = True
             _native.log_object(image, engine.get_function_address, readable)
     except Exception as error:
-        warn_once(f"some code compiled by llvmlite will have no names: {error}")
+        warn_once(f"some code compiled by llvmlite will lack names, lines or callers: {error}")
 
 
 class _Tap:

@@ -5,10 +5,10 @@ use std::iter;
 use std::ops::Range;
 
 use jitperf_guest::Shared;
+use jitperf_object::Header;
 use object::read::elf::{FileHeader, Sym};
 use object::{NativeEndian, elf};
 
-use super::image::Header;
 use crate::settings::Hook;
 use crate::sys::{self, Library};
 

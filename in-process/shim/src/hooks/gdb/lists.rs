@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
 use jitperf_guest::Shared;
+use jitperf_object::{Elf, FunctionSource, Image, Source};
 
 use super::descriptor;
-use super::image::{Image, Outline};
-use super::lines::Lines;
+use super::outline::Outline;
 use crate::hooks::nameless::{self, Fde};
 use crate::settings::Hook;
 use crate::sighting::Sighting;
@@ -79,20 +79,25 @@ fn is_new(outline: &Outline) -> bool {
 /// Gives false if it is too early. Of an object that is not new, only the code of `fdes` is logged.
 fn log(outline: &Outline, fdes: &[Fde], is_new: bool) -> bool {
     let bytes = outline.copy();
-    let image = bytes.as_deref().and_then(Image::parse);
+    let image = bytes.as_deref().and_then(|bytes| Elf::parse(bytes).ok()).map(Image::with_addresses);
     let functions = image.as_ref().map(Image::functions).unwrap_or_default();
     match image {
         None => Hook::Gdb.debug(format_args!("skipped the object at {:#x}: malformed", outline.place.start)),
         Some(image) if fdes.is_empty() && image.has_unwind_table() => return false,
         Some(image) => {
-            let lines = Lines::of(&image);
+            let source = Source::of(&image);
+            if !source.is_whole() {
+                Hook::Gdb.debug(format_args!("skipped some lines or inlines: the DWARF is malformed"));
+            }
             for &(ref code, name) in &functions {
                 let fde =
                     fdes.binary_search_by_key(&code.start, |fde| fde.code.start).ok().map(|at| &fdes[at]);
                 let size = if code.is_empty() { fde.map_or(0, |fde| fde.code.len()) } else { code.len() };
                 if is_new || fde.is_some() {
                     let (address, rules) = (code.start, fde.map(Fde::table));
-                    Sighting { name, address, size, lines: &lines.within(address, size), rules }
+                    let FunctionSource { lines, inlines, first_line } =
+                        source.within(address..address.saturating_add(size));
+                    Sighting { name, address, size, lines: &lines, inlines: &inlines, first_line, rules }
                         .log(Hook::Gdb);
                 }
             }

@@ -5,9 +5,8 @@
 
 mod descriptor;
 mod exports;
-mod image;
-mod lines;
 mod lists;
+mod outline;
 
 pub(crate) use exports::find_libc;
 

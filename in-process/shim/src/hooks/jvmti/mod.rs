@@ -43,7 +43,7 @@ fn compiled(jvmti: Jvmti, method: Method, address: usize, size: usize, positions
         start = start.max(end);
     }
     let name = name.unwrap_or_default();
-    Sighting { name: name.as_bytes(), address, size, lines: &lines, rules: None }.log(Hook::Jvmti);
+    Sighting { name: name.as_bytes(), address, size, lines: &lines, ..Sighting::default() }.log(Hook::Jvmti);
 }
 
 fn source(jvmti: Jvmti, method: Method) -> Option<Source> {
@@ -62,5 +62,5 @@ impl Source {
 fn generated(name: &[u8], address: usize, size: usize) {
     let table = (name == b"Interpreter").then(|| interpreter::unwind_table(address, size));
     let rules = table.as_deref().map(|bytes| Table::new(bytes, 0));
-    Sighting { name, address, size, lines: &[], rules }.log(Hook::Jvmti);
+    Sighting { name, address, size, rules, ..Sighting::default() }.log(Hook::Jvmti);
 }
