@@ -56,6 +56,11 @@ impl CStep {
             9 => Step::Remember,
             10 => Step::Recall,
             11 => Step::ToggleSigning,
+            12 => Step::Outermost,
+            13 => Step::SetFrameBase(register, self.bytes),
+            14 => Step::SwitchStack(register),
+            15 => Step::SwitchStackStored(register, self.bytes as i32),
+            16 => Step::SwitchBack,
             _ => return Err(Error::Invalid("a step's kind is unknown")),
         })
     }

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use crate::steps::StepSink;
 use crate::{Error, Frame, aarch64, x86};
 
@@ -30,6 +32,8 @@ pub(crate) struct Abi {
     pub(crate) entry: Frame,
     /// Finds the steps of the usual frame-pointer prologue and epilogues. False if there is no prologue.
     pub(crate) frame_pointer_steps: fn(&[u8], &mut StepSink<'_>) -> Result<bool, Error>,
+    /// The first return in a stretch of the code at which a frame pointer has been given back.
+    pub(crate) next_return: fn(&[u8], Range<u32>) -> Option<Range<u32>>,
 }
 
 impl Cpu {

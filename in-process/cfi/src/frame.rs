@@ -35,6 +35,8 @@ pub struct Frame {
     pub cfa: Cfa,
     /// Whether the return address carries an aarch64 pointer authentication code.
     pub signed: bool,
+    /// Whether the stack pointer is on another stack than the CFA, which may then lie anywhere.
+    pub switched: bool,
     /// One bit for each register that is not `Unchanged`.
     changed: u32,
     saved: [Saved; Self::REGISTERS],
@@ -46,7 +48,7 @@ impl Frame {
 
     /// A frame in which nothing is saved.
     pub const fn new(cfa: Cfa) -> Self {
-        Self { cfa, signed: false, changed: 0, saved: [Saved::Unchanged; Self::REGISTERS] }
+        Self { cfa, signed: false, switched: false, changed: 0, saved: [Saved::Unchanged; Self::REGISTERS] }
     }
 
     /// The frame at a function's first instruction.
@@ -111,7 +113,8 @@ fn registers(mut bits: u32) -> impl Iterator<Item = Register> {
 
 impl fmt::Debug for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}{} ", self.cfa, if self.signed { " signed" } else { "" })?;
+        let flag = |is_set, name| if is_set { name } else { "" };
+        write!(f, "{:?}{}{} ", self.cfa, flag(self.signed, " signed"), flag(self.switched, " switched"))?;
         f.debug_map().entries(self.saved().map(|(register, saved)| (register.0, saved))).finish()
     }
 }

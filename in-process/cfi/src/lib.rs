@@ -20,6 +20,7 @@ mod error;
 mod frame;
 mod rules;
 mod steps;
+mod tracker;
 mod unwind;
 mod x86;
 

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use crate::eh_frame::Table;
-use crate::steps::Tracker;
-use crate::{Cpu, Error, Frame, Step};
+use crate::tracker::Tracker;
+use crate::{Cfa, Cpu, Error, Frame, Saved, Step};
 
 /// How a function's frames look, in the terms that a JIT has at hand.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,6 +62,40 @@ impl Unwind<'_> {
             }
             result => result,
         }
+    }
+
+    /// As [`Unwind::rows`], but a table gets the rule for each return that it leaves out.
+    ///
+    /// Cranelift's tables describe no epilogue. At a return they lead on from the caller's frame pointer, so stock
+    /// perf skips the caller.
+    #[doc(hidden)]
+    #[inline]
+    pub fn rows_with_returns(
+        &self,
+        cpu: Cpu,
+        code: &[u8],
+        address: u64,
+        mut row: impl FnMut(Range<u32>, &Frame),
+    ) -> Result<(), Error> {
+        let is_table = matches!(self, Self::EhFrame(_) | Self::Table(_));
+        self.rows(cpu, code, address, |mut range, frame| {
+            let has_caller = || frame.get(cpu.return_address()) != Saved::Lost;
+            if is_table
+                && matches!(frame.cfa, Cfa::Offset(base, _) if base == cpu.frame_pointer())
+                && has_caller()
+            {
+                while let Some(found) = (cpu.abi().next_return)(code, range.clone()) {
+                    if range.start < found.start {
+                        row(range.start..found.start, frame);
+                    }
+                    range.start = found.end;
+                    row(found, &cpu.abi().entry);
+                }
+            }
+            if !range.is_empty() {
+                row(range, frame);
+            }
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use jitperf_cfi::aarch64::{FP, LR, x};
 use jitperf_cfi::eh_frame::{Pointers, Table};
 use jitperf_cfi::i686::{EBP, EBX, ESI};
 use jitperf_cfi::x86_64::{R12, RAX, RBP, RBX};
-use jitperf_cfi::{Cpu, Error, Rules, Unwind};
+use jitperf_cfi::{Cpu, Error, Frame, Rules, Unwind};
 
 /// An instruction, the `.cfi_` directives that follow it, and its steps.
 type Line = (&'static str, &'static str, &'static [Step]);
@@ -26,7 +26,7 @@ fn check(cpu: Cpu, also: &[Unwind<'_>], lines: &[Line]) {
     let theirs = Elf::link(cpu, &(source + ".cfi_endproc"));
     let (code, (table, table_address)) = (theirs.section(".text").0, theirs.section(".eh_frame"));
     let ends: Vec<_> =
-        theirs.section(".data").0.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        theirs.section(".data").0.chunks(4).map(|end| u32::from_le_bytes(end.try_into().unwrap())).collect();
     let steps: Vec<_> = lines
         .iter()
         .zip(&ends)
@@ -233,4 +233,45 @@ fn a_table_is_read_where_it_lies_in_memory() {
         assert_eq!(Rules::new(cpu, &Unwind::EhFrame(table), &code[..16], address), expected);
     }
     assert_eq!(expected.unwrap().rows().len(), 2);
+}
+
+#[test]
+fn a_frame_base_a_stack_switch_and_an_outermost_frame() {
+    let lines: &[Line] = &[
+        ("push r12", "def_cfa_offset 16; offset r12, -16", &[Push(R12)]),
+        ("sub rsp, 32", "def_cfa_offset 48", &[Alloc(32)]),
+        ("lea r12, [rsp + 8]", "def_cfa r12, 40", &[SetFrameBase(R12, 8)]),
+        ("mov rsp, rdi", "", &[SwitchStack(R12)]),
+        ("lea rsp, [r12 - 8]", "", &[SwitchBack]),
+        ("lea rsp, [r12 + 24]", "", &[]),
+        ("pop r12", "def_cfa rsp, 8; restore r12", &[Pop(R12)]),
+        ("mov rax, rsp", "", &[]),
+        ("mov rsp, rdi", "def_cfa rax, 8", &[SwitchStack(RAX)]),
+        ("mov rsp, rax", "def_cfa rsp, 8", &[SwitchBack]),
+        ("mov rsp, rsi", "undefined rip", &[Outermost]),
+        ("call rdx", "", &[]),
+    ];
+    check(Cpu::X86_64, &[], lines);
+}
+
+#[test]
+fn a_table_without_epilogues_gets_its_returns() {
+    let x86 =
+        "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16; mov %rsp, %rbp; .cfi_def_cfa_register rbp
+        pop %rbp; ret; nop; leave; ret";
+    let arm = "stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset 29, -16; .cfi_offset 30, -8
+        mov x29, sp; .cfi_def_cfa_register 29; ldp x29, x30, [sp], #16; ret; nop";
+    for (cpu, source, unframed) in
+        [(Cpu::X86_64, x86, &[0..1, 5..6, 8..9][..]), (Cpu::Aarch64, arm, &[0..4, 12..16])]
+    {
+        let elf = Elf::link(cpu, &format!(".cfi_startproc; {source}; .cfi_endproc"));
+        let (code, (table, address)) = (elf.section(".text").0, elf.section(".eh_frame"));
+        let (mut found, mut end) = (Vec::new(), 0);
+        let row = |range: std::ops::Range<u32>, frame: &Frame| {
+            assert_eq!(std::mem::replace(&mut end, range.end), range.start);
+            found.extend((*frame == Frame::entry(cpu)).then_some(range));
+        };
+        Unwind::Table(Table::new(&table, address)).rows_with_returns(cpu, &code, CODE_ADDRESS, row).unwrap();
+        assert_eq!((&found[..], end), (unframed, code.len() as u32));
+    }
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jitperf_cfi::Step::*;
 use jitperf_cfi::eh_frame::{Pointers, Program, Table, Writer};
-use jitperf_cfi::x86_64::{RBP, RBX, RSP};
+use jitperf_cfi::x86_64::{RAX, RBP, RBX, RSP};
 use jitperf_cfi::{Cfa, Cpu, Error, Frame, Register, Rules, Saved, Unwind};
 
 fn random_frame(rng: &mut Rng, cpu: Cpu) -> Frame {
@@ -11,6 +11,7 @@ fn random_frame(rng: &mut Rng, cpu: Cpu) -> Frame {
     let offset = |rng: &mut Rng| rng.i32(..) >> rng.u32(..32);
     let mut frame = Frame::entry(cpu);
     frame.signed = cpu == Cpu::Aarch64 && rng.bool();
+    frame.switched = rng.bool();
     frame.cfa = match rng.bool() {
         true => Cfa::Offset(register(rng), offset(rng)),
         false => Cfa::Indirect(register(rng), offset(rng), offset(rng)),
@@ -63,13 +64,16 @@ fn gimli_reads_back_any_rules_and_damage_causes_no_panic() {
 
 #[test]
 fn a_bad_step_is_named_by_its_offset() {
-    let cases: [(&[_], _); 6] = [
+    let cases: [(&[_], _); 9] = [
         (&[(2, Push(RBX)), (1, Pop(RBX))], "larger offset"),
         (&[(9, Push(RBX))], "beyond the end"),
         (&[(1, Alloc(8)), (2, Free(16))], "frees more"),
         (&[(3, SetFramePointer(0))], "before the caller's is saved"),
         (&[(1, Push(RSP))], "cannot save"),
         (&[(1, Push(RBP)), (4, Recall)], "never remembered"),
+        (&[(1, SwitchBack)], "has not been switched"),
+        (&[(1, SwitchStack(RSP))], "cannot save"),
+        (&[(1, SwitchStack(RBX)), (2, SetFrameBase(RBP, 0))], "on another stack"),
     ];
     for (steps, expected) in cases {
         let error = Rules::new(Cpu::X86_64, &Unwind::Steps(steps), &[0; 8], 0).unwrap_err();
@@ -86,4 +90,32 @@ fn code_without_a_prologue_runs_in_its_callers_frame() {
         let rules = Rules::new(cpu, &Unwind::FramePointer, &[0x90; 8], 0).unwrap();
         assert_eq!(rules.rows(), [(0..8, Frame::with_frame_pointer(cpu))]);
     }
+}
+
+#[test]
+fn a_switched_frame_follows_the_old_stack_pointer_wherever_it_is_kept() {
+    let steps = [
+        (1, Push(RBP)),
+        (2, SwitchStack(RAX)),
+        (3, SwitchStackStored(RSP, 0)),
+        (4, Push(RBX)),
+        (5, Alloc(32)),
+        (6, Free(32)),
+        (6, Pop(RBX)),
+        (7, SwitchBack),
+    ];
+    let rules = Rules::new(Cpu::X86_64, &Unwind::Steps(&steps), &[0; 8], 0).unwrap();
+    let frames = (1..8).map(|offset| rules.at(offset).unwrap());
+    assert_eq!(
+        frames.map(|frame| (frame.switched, frame.cfa, frame.get(RBX))).collect::<Vec<_>>(),
+        [
+            (false, Cfa::Offset(RSP, 16), Saved::Unchanged),
+            (true, Cfa::Offset(RAX, 16), Saved::Unchanged),
+            (true, Cfa::Indirect(RSP, 0, 16), Saved::Unchanged),
+            (true, Cfa::Indirect(RSP, 8, 16), Saved::AtRegister(RSP, 0)),
+            (true, Cfa::Indirect(RSP, 40, 16), Saved::AtRegister(RSP, 32)),
+            (true, Cfa::Indirect(RSP, 0, 16), Saved::Unchanged),
+            (false, Cfa::Offset(RSP, 16), Saved::Unchanged),
+        ]
+    );
 }

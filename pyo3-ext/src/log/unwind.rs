@@ -96,6 +96,13 @@ fn step(fields: &[Bound<'_, PyAny>]) -> PyResult<(u32, Step)> {
         ("remember", []) => Step::Remember,
         ("recall", []) => Step::Recall,
         ("toggle_signing", []) => Step::ToggleSigning,
+        ("outermost", []) => Step::Outermost,
+        ("set_frame_base", [name, above]) => Step::SetFrameBase(register(name)?, above.extract()?),
+        ("switch_stack", [name]) => Step::SwitchStack(register(name)?),
+        ("switch_stack_stored", [name, offset]) => {
+            Step::SwitchStackStored(register(name)?, offset.extract()?)
+        }
+        ("switch_back", []) => Step::SwitchBack,
         _ => return Err(unknown()),
     };
     Ok((offset.extract()?, step))

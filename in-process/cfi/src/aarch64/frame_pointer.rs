@@ -1,5 +1,7 @@
 //! Finds the instructions that build and take down the frame record of `x29` and `x30`.
 
+use std::ops::Range;
+
 use super::{FP, LR};
 use crate::steps::StepSink;
 use crate::{Error, Step};
@@ -57,8 +59,8 @@ fn decode(word: u32) -> Instruction {
 pub(super) fn steps(code: &[u8], step: &mut StepSink<'_>) -> Result<bool, Error> {
     use Instruction::*;
     // Each instruction, with the offset of the next.
-    let mut instructions = (code.as_chunks().0.iter().zip(1u32..))
-        .map(|(word, number)| (4 * number, decode(u32::from_le_bytes(*word))));
+    let mut instructions =
+        (4..=code.len() as u32).step_by(4).map(|end| (end, decode(word_at(code, end - 4))));
     let mut ahead = instructions.clone().take(PROLOGUE_WINDOW).map(|(_, instruction)| instruction);
     if !(ahead.any(|next| matches!(next, StoreRecord { .. }))
         && ahead.any(|next| matches!(next, SetFramePointer(_))))
@@ -110,4 +112,14 @@ pub(super) fn steps(code: &[u8], step: &mut StepSink<'_>) -> Result<bool, Error>
         }
     }
     Ok(true)
+}
+
+pub(super) fn next_return(code: &[u8], within: Range<u32>) -> Option<Range<u32>> {
+    const RET: u32 = 0xd65f_03c0;
+    let mut starts = (within.start.next_multiple_of(4)..within.end.saturating_sub(3)).step_by(4);
+    starts.find(|&start| word_at(code, start) == RET).map(|start| start..start + 4)
+}
+
+fn word_at(code: &[u8], offset: u32) -> u32 {
+    code.get(offset as usize..).and_then(<[_]>::first_chunk).map_or(0, |word| u32::from_le_bytes(*word))
 }

@@ -26,4 +26,5 @@ pub(crate) const ABI: Abi = Abi {
     return_address: LR,
     entry: Frame::new(Cfa::Offset(SP, 0)),
     frame_pointer_steps: frame_pointer::steps,
+    next_return: frame_pointer::next_return,
 };

@@ -1,8 +1,7 @@
 use std::collections::TryReserveError;
 use std::ops::Range;
 
-use gimli::constants::*;
-
+use super::constants::*;
 use crate::{Cfa, Cpu, Frame, Register, Saved};
 
 /// Encodes frames as the instructions of an FDE, for the CIE of [`Writer`](super::Writer).
@@ -92,8 +91,13 @@ impl<'a> Program<'a> {
         }
         if next.signed != self.frame.signed {
             self.advance(offset);
-            self.out.push(DW_CFA_AARCH64_negate_ra_state.0);
+            self.out.push(DW_CFA_AARCH64_negate_ra_state);
             self.frame.signed = next.signed;
+        }
+        if next.switched != self.frame.switched {
+            self.advance(offset);
+            self.out.extend([DW_CFA_GNU_args_size, if next.switched { SWITCHED_ARGS_SIZE } else { 0 }]);
+            self.frame.switched = next.switched;
         }
     }
 
@@ -103,7 +107,7 @@ impl<'a> Program<'a> {
         self.location += delta;
         match delta {
             0 => {}
-            1..0x40 => self.out.push(DW_CFA_advance_loc.0 | delta as u8),
+            1..0x40 => self.out.push(DW_CFA_advance_loc | delta as u8),
             _ => self.advance_far(delta),
         }
     }
@@ -114,7 +118,7 @@ impl<'a> Program<'a> {
             0x100..0x10000 => (DW_CFA_advance_loc2, 2),
             _ => (DW_CFA_advance_loc4, 4),
         };
-        self.out.push(opcode.0);
+        self.out.push(opcode);
         super::write::put_integer(self.out, delta.into(), width, self.big_endian);
     }
 
@@ -122,21 +126,21 @@ impl<'a> Program<'a> {
     fn cfa(&mut self, current: Cfa, next: Cfa) {
         match (current, next) {
             (Cfa::Offset(was, _), Cfa::Offset(register, offset @ 0..)) if was == register => {
-                self.out.push(DW_CFA_def_cfa_offset.0);
+                self.out.push(DW_CFA_def_cfa_offset);
                 self.unsigned(offset as u64);
             }
             (_, Cfa::Offset(register, offset @ 0..)) => {
-                self.out.push(DW_CFA_def_cfa.0);
+                self.out.push(DW_CFA_def_cfa);
                 self.unsigned(register.0.into());
                 self.unsigned(offset as u64);
             }
             (_, Cfa::Offset(register, offset)) => {
-                self.out.push(DW_CFA_def_cfa_sf.0);
+                self.out.push(DW_CFA_def_cfa_sf);
                 self.unsigned(register.0.into());
                 self.signed(-i64::from(offset));
             }
             (_, Cfa::Indirect(register, offset, addend)) => {
-                self.out.push(DW_CFA_def_cfa_expression.0);
+                self.out.push(DW_CFA_def_cfa_expression);
                 self.expression(register, offset, Some(addend));
             }
         }
@@ -145,24 +149,24 @@ impl<'a> Program<'a> {
     fn register(&mut self, register: u8, saved: Saved) {
         match saved {
             Saved::Unchanged if self.cpu.abi().entry.get(Register(register.into())) == saved => {
-                self.out.push(DW_CFA_restore.0 | register);
+                self.out.push(DW_CFA_restore | register);
             }
-            Saved::Unchanged => self.out.extend([DW_CFA_same_value.0, register]),
-            Saved::Lost => self.out.extend([DW_CFA_undefined.0, register]),
+            Saved::Unchanged => self.out.extend([DW_CFA_same_value, register]),
+            Saved::Lost => self.out.extend([DW_CFA_undefined, register]),
             Saved::AtCfa(offset @ ..=0) => {
-                self.out.push(DW_CFA_offset.0 | register);
+                self.out.push(DW_CFA_offset | register);
                 self.unsigned(offset.unsigned_abs().into());
             }
             Saved::AtCfa(offset) => {
-                self.out.extend([DW_CFA_offset_extended_sf.0, register]);
+                self.out.extend([DW_CFA_offset_extended_sf, register]);
                 self.signed(-i64::from(offset));
             }
             Saved::AtRegister(base, offset) => {
-                self.out.extend([DW_CFA_expression.0, register]);
+                self.out.extend([DW_CFA_expression, register]);
                 self.expression(base, offset, None);
             }
             Saved::InRegister(other) => {
-                self.out.extend([DW_CFA_register.0, register]);
+                self.out.extend([DW_CFA_register, register]);
                 self.unsigned(other.0.into());
             }
         }
@@ -173,16 +177,16 @@ impl<'a> Program<'a> {
         let length_at = self.out.len();
         self.out.push(0);
         if register.0 < 32 {
-            self.out.push(DW_OP_breg0.0 + register.0 as u8);
+            self.out.push(DW_OP_breg0 + register.0 as u8);
         } else {
-            self.out.push(DW_OP_bregx.0);
+            self.out.push(DW_OP_bregx);
             self.unsigned(register.0.into());
         }
         self.signed(offset.into());
         if let Some(addend) = addend {
-            self.out.push(DW_OP_deref.0);
+            self.out.push(DW_OP_deref);
             if addend != 0 {
-                self.out.push(DW_OP_plus_uconst.0);
+                self.out.push(DW_OP_plus_uconst);
                 self.unsigned(i64::from(addend) as u64);
             }
         }

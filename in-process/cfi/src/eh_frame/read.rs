@@ -5,7 +5,8 @@ use gimli::{
     UnwindContextStorage, UnwindSection, UnwindTableRow,
 };
 
-use super::frame_of_row;
+use super::row::frame_of_row;
+use super::table::{Fde, Table};
 use crate::{Cpu, Error, Frame, Saved};
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -19,43 +20,7 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
-/// An `.eh_frame` section, and the address from which its relative pointers count.
-#[derive(Clone, Copy, Debug)]
-pub struct Table<'a> {
-    bytes: &'a [u8],
-    address: u64,
-    endian: RunTimeEndian,
-    only: Option<usize>,
-}
-
-/// Where an FDE is, and what it covers.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Fde {
-    /// Its offset in the table.
-    pub offset: usize,
-    /// The addresses of its code.
-    pub code: Range<u64>,
-}
-
 impl<'a> Table<'a> {
-    /// A little-endian table that was made to lie at `address`.
-    pub fn new(bytes: &'a [u8], address: u64) -> Self {
-        Self { bytes, address, endian: RunTimeEndian::Little, only: None }
-    }
-
-    /// Sets the byte order.
-    #[must_use]
-    pub fn big_endian(self, big: bool) -> Self {
-        Self { endian: if big { RunTimeEndian::Big } else { RunTimeEndian::Little }, ..self }
-    }
-
-    /// Uses only the FDE at this offset, which saves searching a large table once for each function.
-    #[must_use]
-    pub fn only(self, fde_offset: usize) -> Self {
-        Self { only: Some(fde_offset), ..self }
-    }
-
     /// Calls `found` for each FDE.
     pub fn fdes(&self, cpu: Cpu, mut found: impl FnMut(Fde)) -> Result<(), Error> {
         self.entries(cpu, |_, fde| {
@@ -129,7 +94,10 @@ impl<'a> Table<'a> {
         cpu: Cpu,
         mut visit: impl FnMut(&EhFrame<Slice<'a>>, &Entry<'a>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let mut section = EhFrame::new(self.bytes, self.endian);
+        let mut section = EhFrame::new(
+            self.bytes,
+            if self.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little },
+        );
         section.set_address_size(cpu.word_size());
         if cpu == Cpu::Aarch64 {
             section.set_vendor(gimli::Vendor::AArch64);

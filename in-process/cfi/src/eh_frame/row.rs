@@ -3,6 +3,7 @@ use gimli::{
     UnwindSection, UnwindTableRow,
 };
 
+use super::constants::SWITCHED_ARGS_SIZE;
 use crate::{Cfa, Cpu, Frame, Register, Saved};
 
 /// A row of gimli's as a [`Frame`], unless it needs a DWARF expression that a frame cannot hold.
@@ -21,6 +22,11 @@ pub fn frame_of_row<R: Reader, S: UnwindContextStorage<R::Offset>>(
         }
         CfaRule::Expression(expression) => simple_expression(expression, section, cie)?,
     });
+    frame.switched = row.saved_args_size() == SWITCHED_ARGS_SIZE.into();
+    // gimli 0.32, which serves Rust before 1.88, lists no undefined register.
+    if Frame::entry(cpu).get(cpu.return_address()) != Saved::Unchanged {
+        frame.set(Register(cie.return_address_register().0), Saved::Lost);
+    }
     for (register, rule) in row.registers() {
         let saved = match rule {
             RegisterRule::SameValue => Saved::Unchanged,

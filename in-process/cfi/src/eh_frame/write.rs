@@ -1,5 +1,4 @@
-use gimli::constants::*;
-
+use super::constants::*;
 use crate::{Cfa, Cpu, Saved};
 
 /// How FDEs give the address of their code.
@@ -32,9 +31,9 @@ impl<'a> Writer<'a> {
         const CODE_FACTOR: u8 = 1;
         const DATA_FACTOR: u8 = 0x7f;
         let encoding = match pointers {
-            Pointers::Relative => DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0,
-            Pointers::Absolute if cpu.word_size() == 8 => DW_EH_PE_udata8.0,
-            Pointers::Absolute => DW_EH_PE_udata4.0,
+            Pointers::Relative => DW_EH_PE_pcrel | DW_EH_PE_sdata4,
+            Pointers::Absolute if cpu.word_size() == 8 => DW_EH_PE_udata8,
+            Pointers::Absolute => DW_EH_PE_udata4,
         };
         let start = out.len();
         let return_address = cpu.return_address().0 as u8;
@@ -43,10 +42,10 @@ impl<'a> Writer<'a> {
         // The frame at a function's entry. Every number here is below 128, and so takes one byte.
         let entry = &cpu.abi().entry;
         if let Cfa::Offset(register, offset) = entry.cfa {
-            out.extend([DW_CFA_def_cfa.0, register.0 as u8, offset as u8]);
+            out.extend([DW_CFA_def_cfa, register.0 as u8, offset as u8]);
         }
         if let Saved::AtCfa(offset) = entry.get(cpu.return_address()) {
-            out.extend([DW_CFA_offset.0 | return_address, offset.unsigned_abs() as u8]);
+            out.extend([DW_CFA_offset | return_address, offset.unsigned_abs() as u8]);
         }
         let mut writer = Self { out, start, cpu, address, pointers, big_endian };
         writer.end_entry(start);
@@ -81,7 +80,7 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn end_entry(&mut self, entry: usize) {
         let size = (self.out.len() - entry).next_multiple_of(self.cpu.word_size().into());
-        self.out.extend([DW_CFA_nop.0; 8]);
+        self.out.extend([DW_CFA_nop; 8]);
         self.out.truncate(entry + size);
         let length = size as u32 - 4;
         let bytes = if self.big_endian { length.to_be_bytes() } else { length.to_le_bytes() };
@@ -100,9 +99,8 @@ pub fn write_header(
     big_endian: bool,
 ) {
     const VERSION: u8 = 1;
-    let (from_here, from_header) =
-        (DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0, DW_EH_PE_datarel.0 | DW_EH_PE_sdata4.0);
-    out.extend([VERSION, from_here, DW_EH_PE_udata4.0, from_header]);
+    let (from_here, from_header) = (DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_datarel | DW_EH_PE_sdata4);
+    out.extend([VERSION, from_here, DW_EH_PE_udata4, from_header]);
     put_integer(out, eh_frame_address.wrapping_sub(address).wrapping_sub(4), 4, big_endian);
     put_integer(out, fdes.len() as u64, 4, big_endian);
     for &(code, fde) in fdes {

@@ -1,5 +1,7 @@
 //! Finds `push rbp; mov rbp, rsp` and `pop rbp; ret` by their bytes, with no disassembler.
 
+use std::ops::Range;
+
 use crate::steps::StepSink;
 use crate::{Error, Register, Step};
 
@@ -27,13 +29,20 @@ pub(super) fn steps(code: &[u8], rex: &[u8], bp: Register, step: &mut StepSink<'
     step(body as u32, Step::SetFramePointer(0))?;
     step(body as u32, Step::Remember)?;
 
-    // A match inside a longer instruction is harmless, since the rule covers one byte, at which
-    // no instruction starts.
-    for ret in memchr::memchr2_iter(RET, RET_AND_POP, &code[body..]).map(|at| body + at) {
-        if matches!(code[ret - 1], POP_BP | LEAVE) {
-            step(ret as u32, Step::Pop(bp))?;
-            step(ret as u32 + 1, Step::Recall)?;
-        }
+    let mut rest = body as u32..code.len() as u32;
+    while let Some(ret) = next_return(code, rest.clone()) {
+        step(ret.start, Step::Pop(bp))?;
+        step(ret.end, Step::Recall)?;
+        rest.start = ret.end;
     }
     Ok(true)
+}
+
+/// A match inside a longer instruction is harmless, since it is of one byte, at which no instruction starts.
+pub(super) fn next_return(code: &[u8], within: Range<u32>) -> Option<Range<u32>> {
+    let stretch = code.get(within.start as usize..within.end as usize)?;
+    let ret = memchr::memchr2_iter(RET, RET_AND_POP, stretch)
+        .map(|at| within.start as usize + at)
+        .find(|&ret| matches!(code[..ret].last(), Some(&(POP_BP | LEAVE))))?;
+    Some(ret as u32..ret as u32 + 1)
 }

@@ -33,6 +33,7 @@ pub mod x86_64 {
         return_address: RIP,
         entry: Frame::new(Cfa::Offset(RSP, 8)).with(RIP, Saved::AtCfa(-8)),
         frame_pointer_steps: |code, step| super::frame_pointer::steps(code, b"\x48", RBP, step),
+        next_return: super::frame_pointer::next_return,
     };
 }
 
@@ -61,5 +62,6 @@ pub mod i686 {
         return_address: EIP,
         entry: Frame::new(Cfa::Offset(ESP, 4)).with(EIP, Saved::AtCfa(-4)),
         frame_pointer_steps: |code, step| super::frame_pointer::steps(code, b"", EBP, step),
+        next_return: super::frame_pointer::next_return,
     };
 }

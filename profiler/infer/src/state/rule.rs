@@ -92,7 +92,9 @@ impl State {
                 .get(usize::from(register.0))
                 .map_or(Value::Unknown, |value| *value)
         };
-        let Cfa::Offset(anchor, offset) = frame.cfa else { return Verdict::Unknown };
+        // An outermost frame has no return address to look for.
+        let is_judged = !frame.switched && frame.get(dwarf(return_address)) != Saved::Lost;
+        let (Cfa::Offset(anchor, offset), true) = (frame.cfa, is_judged) else { return Verdict::Unknown };
         if read(anchor) == Value::Callers(fp) && anchor == dwarf(fp) {
             return Verdict::FrameIsGone;
         }
