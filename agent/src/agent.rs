@@ -1,31 +1,18 @@
+use std::fmt;
+use std::fs::File;
 use std::path::{self, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::{fmt, mem};
 
-use jitperf_guest::{self as guest, Slot};
+use jitperf_guest::Slot;
 
-use crate::function::check_range;
-use crate::session::{Lineage, Locked, Session};
-use crate::sys::{self, Visit};
-use crate::{Error, Function, FunctionId, Settings};
-
-const ON: u8 = 0;
-const OFF: u8 = 1;
-const FAILED: u8 = 2;
+use crate::platform::{self, Logger, keeping_errno};
+use crate::{Error, Function, FunctionId, Settings, Trampoline};
 
 static GLOBAL: Slot<Agent> = Slot::new();
 
 /// Writes a dump. Threads share one freely, and a forked child gets a dump of its own when it first logs.
 ///
 /// No call changes `errno` or is a cancellation point. There is no file and no thread until code is logged.
-pub struct Agent {
-    state: AtomicU8,
-    failure: OnceLock<Error>,
-    settings: Settings,
-    lineage: Lineage,
-    session: Slot<Session>,
-}
+pub struct Agent(Logger);
 
 impl Agent {
     /// The process's agent, with the settings of the environment unless [`Agent::configure`] came first.
@@ -42,38 +29,40 @@ impl Agent {
         if let Some(error) = REFUSED.get() {
             return Err(error.clone());
         }
-        let _errno = guest::SavedErrno::new();
-        let settings = Settings::from_env().inspect_err(|error| {
-            if REFUSED.replace(None, error.clone()).is_ok() && !Settings::quiet_in_env() {
-                warn(error);
-            }
-        })?;
-        Ok(GLOBAL.replace(None, Self::new(settings)).unwrap_or_else(|earlier| earlier))
+        keeping_errno(|| {
+            let settings = Settings::from_env().inspect_err(|error| {
+                if REFUSED.replace(None, error.clone()).is_ok() && !Settings::quiet_in_env() {
+                    platform::warn_of(error);
+                }
+            })?;
+            Ok(Self::set_global(settings).unwrap_or_else(|earlier| earlier))
+        })
     }
 
     /// Makes the process's agent with these settings, unless it exists already.
     pub fn configure(settings: Settings) -> Result<&'static Self, Error> {
-        let _errno = guest::SavedErrno::new();
-        GLOBAL.replace(None, Self::new(settings)).map_err(|_| Error::AlreadyConfigured)
+        keeping_errno(|| Self::set_global(settings)).map_err(|_| Error::AlreadyConfigured)
+    }
+
+    fn set_global(settings: Settings) -> Result<&'static Self, &'static Self> {
+        platform::at_exit(|| GLOBAL.get().map_or((), |agent| agent.0.finish()));
+        GLOBAL.replace(None, Self::new(settings))
     }
 
     /// An agent apart from the global one, with its own dump. Dropping it trims the dump's tail of zeros.
     pub fn new(mut settings: Settings) -> Self {
-        let _errno = guest::SavedErrno::new();
-        // The host may change its working directory before it logs.
-        settings.directory = settings.directory.map(|given| path::absolute(&given).unwrap_or(given));
-        Self {
-            state: AtomicU8::new(if settings.enabled { ON } else { OFF }),
-            failure: OnceLock::new(),
-            settings,
-            lineage: Lineage::default(),
-            session: Slot::new(),
-        }
+        keeping_errno(|| {
+            // The host may change its working directory before it logs.
+            settings.directory =
+                settings.directory.take().map(|given| path::absolute(&given).unwrap_or(given));
+            settings.heed_profiler();
+            Self(Logger::new(settings))
+        })
     }
 
     /// Logs a function. Call it when the code is final, and before the code runs.
     ///
-    /// While logging is switched off, this does nothing and succeeds. After a failure it gives
+    /// While logging is switched off or dormant, this does nothing and succeeds. After a failure it gives
     /// [`Error::Stopped`].
     ///
     /// A fault in the lines, the inlines or the unwind info is an error too, but the function is logged all the
@@ -86,129 +75,128 @@ impl Agent {
     /// As [`Agent::log`], but a function that has been logged in spite of a fault gives both its id and the fault.
     #[inline]
     pub fn log_with_report(&self, function: Function<'_>) -> Result<(FunctionId, Option<Error>), Error> {
-        let mut fault = None;
-        match self.state.load(Relaxed) {
-            // The copy keeps the compiler from building the function in memory before it has looked.
-            ON => Ok((self.log_now(&Function { ..function }, &mut fault)?, fault)),
-            OFF => Ok((FunctionId::default(), None)),
-            _ => Err(Error::Stopped),
+        if !self.0.is_logging()? {
+            return Ok((FunctionId::default(), None));
         }
-    }
-
-    fn log_now(&self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<FunctionId, Error> {
-        function.check()?;
-        self.locked(|mut session| session.load(function, fault))
+        let mut fault = None;
+        // The copy keeps the compiler from building the function in memory before it has looked.
+        Ok((self.0.log(&Function { ..function }, &mut fault)?, fault))
     }
 
     /// Logs that a function's code now runs at `new_address`. Returns the id to use for its next move.
+    ///
+    /// Stock perf with libunwind cannot unwind through moved code. For it, log the function again instead.
     pub fn moved(&self, id: FunctionId, new_address: u64) -> Result<FunctionId, Error> {
         if id.index == 0 {
             return Ok(id);
         }
-        let size = u32::try_from(id.size).ok().filter(|&size| size != 0 && self.lineage.has_issued(id.index));
-        check_range(new_address, size.ok_or(Error::Invalid("the id is not one of this agent's"))?)?;
-        if self.state.load(Relaxed) != OFF && new_address != id.address {
-            self.locked(|mut session| session.moved(id, new_address))?;
-        }
+        self.0.moved(id, new_address)?;
         Ok(FunctionId { address: new_address, ..id })
     }
 
-    /// Makes the dump now, so that a failure shows at start-up. Does nothing while logging is switched off.
-    pub fn open(&self) -> Result<(), Error> {
-        if self.state.load(Relaxed) == OFF { Ok(()) } else { self.locked(|mut session| session.open()) }
+    /// Logs that a function is gone. Call it when the code no longer runs, and before its memory is used again.
+    #[inline]
+    pub fn freed(&self, id: FunctionId) -> Result<(), Error> {
+        if id.index == 0 { Ok(()) } else { self.0.freed(id) }
     }
 
-    /// Where this process's dump is, once there is one.
+    /// Logs that all code in a range is gone. A range that lies near no logged code takes no lock.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn unmapped(&self, address: u64, size: u64) -> Result<(), Error> {
+        self.0.unmapped(address..address.saturating_add(size))
+    }
+
+    /// A native frame with the name of a function that is interpreted. Get one for each function, and run the
+    /// function through it.
+    ///
+    /// `file` and `line` say where the function starts; an empty file leaves them out. While logging is switched
+    /// off or dormant, the result makes no frame. So ask again when [`Agent::wants_replay`] is true.
+    pub fn trampoline(
+        &self,
+        name: &(impl AsRef<[u8]> + ?Sized),
+        file: &(impl AsRef<[u8]> + ?Sized),
+        line: u32,
+    ) -> Result<Trampoline, Error> {
+        if !self.0.is_logging()? {
+            return Ok(Trampoline::default());
+        }
+        self.0.trampoline(name.as_ref(), file.as_ref(), line)
+    }
+
+    /// Gives a trampoline back when its function is gone, so that it can get another name.
+    pub fn release(&self, trampoline: Trampoline) {
+        self.release_at(trampoline.address());
+    }
+
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn release_at(&self, trampoline: usize) {
+        self.0.release(trampoline);
+    }
+
+    /// Makes the dump now, so that a failure shows at start-up. Does nothing while logging is switched off or
+    /// dormant.
+    pub fn open(&self) -> Result<(), Error> {
+        if self.0.is_logging()? { self.0.open() } else { Ok(()) }
+    }
+
+    /// As [`Agent::open`], but also while logging is switched off, for a host that is about to enter a sandbox.
+    /// A dormant agent still makes nothing.
+    pub fn open_even_if_off(&self) -> Result<(), Error> {
+        if self.settings().dormant { self.open() } else { self.0.open() }
+    }
+
+    /// Makes this file the dump, for a host that may not open files. It must come before any code is logged.
+    ///
+    /// The file is empty, and open for reading and writing. Profilers find it only if its name is `jit-PID.dump`.
+    /// A forked child logs nothing until it has handed over a file of its own.
+    pub fn open_file(&self, file: File) -> Result<(), Error> {
+        keeping_errno(|| self.0.open_file(file))
+    }
+
+    /// Where this process's dump is, once the agent has made one.
     pub fn path(&self) -> Option<PathBuf> {
-        let _errno = guest::SavedErrno::new();
-        self.own_session()?.path().map(PathBuf::from)
+        keeping_errno(|| self.0.path())
     }
 
     /// Whether functions are being logged. Ask before doing work that only logging needs.
     #[inline]
     pub fn is_enabled(&self) -> bool {
-        self.state.load(Relaxed) == ON
+        matches!(self.0.is_logging(), Ok(true))
     }
 
-    /// A byte that is 0 while [`Agent::is_enabled`] is true, for `jitperf.h` to read without a call.
+    /// True once each time that logging has begun after a gap: a profiler has woken the agent, or logging has been
+    /// switched on. The VM should then log all the code that it has, and keep the new ids.
+    ///
+    /// While logging is off or dormant this costs a load and a branch, so ask at safepoints or in the event loop.
+    #[inline]
+    pub fn wants_replay(&self) -> bool {
+        self.is_enabled() && self.0.takes_replay()
+    }
+
+    /// A byte that is not 0 only while [`Agent::is_enabled`] is false, for `jitperf.h` to read without a call.
     #[doc(hidden)]
     pub fn state_address(&self) -> *const u8 {
-        self.state.as_ptr()
+        self.0.state_address()
     }
 
-    /// Switches logging on or off. After a failure it stays off.
+    /// Switches logging on or off. No profiler can wake an agent that is off, and one that was dormant is so again
+    /// when it is switched on. After a failure it stays off.
     pub fn set_enabled(&self, enabled: bool) {
-        let (from, to) = if enabled { (OFF, ON) } else { (ON, OFF) };
-        let _unchanged = self.state.compare_exchange(from, to, Relaxed, Relaxed);
+        self.0.set_enabled(enabled);
     }
 
     /// The failure that stopped logging, if there was one.
     #[inline]
     pub fn failure(&self) -> Option<&Error> {
-        self.failure.get()
+        self.0.failure()
     }
 
     /// The settings that the agent was made with.
     pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    #[inline]
-    fn locked<T>(&self, work: impl FnOnce(Locked<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let visit = Visit::begin()?;
-        let session = match self.session.get() {
-            Some(session) if session.process == visit.process => session,
-            inherited => self.new_session(inherited, &visit),
-        };
-        let mut state = session.lock();
-        if self.state.load(Relaxed) == FAILED {
-            return Err(Error::Stopped);
-        }
-        let result = work(session.enter(&mut state, &self.settings, &self.lineage, visit.thread));
-        // Still under the lock, so that only one caller meets the failure.
-        result.inspect_err(|error| {
-            if error.stops_logging() {
-                self.stop(error);
-            }
-        })
-    }
-
-    /// An inherited session is the parent's, and may be locked by a thread that the child does not have. So
-    /// it is left as it is.
-    #[cold]
-    fn new_session<'a>(&'a self, inherited: Option<&'a Session>, visit: &Visit) -> &'a Session {
-        sys::at_exit(|| GLOBAL.get().and_then(Self::own_session).map_or((), Session::trim));
-        self.session.replace(inherited, Session::new(visit.process)).unwrap_or_else(|earlier| earlier)
-    }
-
-    fn own_session(&self) -> Option<&Session> {
-        self.session.get().filter(|session| session.process == guest::process())
-    }
-
-    #[cold]
-    fn stop(&self, error: &Error) {
-        if self.state.swap(FAILED, Relaxed) != FAILED {
-            self.failure.get_or_init(|| error.clone());
-            if !self.settings.quiet {
-                warn(error);
-            }
-        }
-    }
-}
-
-fn warn(failure: &Error) {
-    guest::warn(&format!("jitperf: logging has stopped: {failure}\n"));
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        let _errno = guest::SavedErrno::new();
-        let _no_cancel = guest::NoCancel::new();
-        match self.own_session() {
-            Some(session) => session.trim(),
-            None => mem::forget(mem::replace(&mut self.session, Slot::new())),
-        }
-        self.session = Slot::new();
+        &self.0.settings
     }
 }
 

@@ -22,7 +22,8 @@ pub enum Error {
         /// The size of the range.
         size: usize,
     },
-    /// The system had no memory for the records, or no descriptor for a checked copy. Holds the `errno`.
+    /// The system had no memory for the records, or no descriptor for a checked copy, or no executable memory
+    /// for a trampoline. Holds the `errno`.
     Exhausted(i32),
     /// The call came from a signal handler or a hook that interrupted the agent on the same thread, or from
     /// a child of `vfork`.
@@ -49,7 +50,8 @@ pub enum Error {
         /// The system's reason.
         errno: i32,
     },
-    /// The dump would outgrow [`Settings::max_size`](crate::Settings::max_size), which this holds.
+    /// The dump would outgrow [`Settings::max_size`](crate::Settings::max_size), which this holds, even without
+    /// the records of dead code.
     SizeCap(u64),
 }
 
@@ -94,7 +96,7 @@ impl fmt::Display for Error {
                 write!(f, "the {size} bytes at {address:#x} are not all readable")
             }
             Self::Exhausted(errno) => {
-                write!(f, "cannot copy the function: {}", io::Error::from_raw_os_error(*errno))
+                write!(f, "the system lacks what the call needs: {}", io::Error::from_raw_os_error(*errno))
             }
             Self::Reentered => {
                 f.write_str("the agent was called from inside itself, or from a child of vfork")
@@ -109,6 +111,7 @@ impl fmt::Display for Error {
                     libc::EFBIG => "raise the file size limit (ulimit -f)",
                     libc::EMFILE | libc::ENFILE => "raise the limit on open files (ulimit -n)",
                     libc::ENOMEM => "raise the memory limit (ulimit -v)",
+                    #[cfg(unix)]
                     libc::ESTALE => "leave the dump in place while the program runs",
                     _ => "set JITPERF_DIR to a writable directory that has room and is not mounted noexec",
                 };

@@ -125,9 +125,10 @@ pub(crate) fn has_nul(text: &[u8]) -> bool {
     memchr::memchr(0, text).is_some()
 }
 
-/// A logged function and where it is, for [`Agent::moved`](crate::Agent::moved).
+/// A logged function and where it is, for [`Agent::moved`](crate::Agent::moved) and
+/// [`Agent::freed`](crate::Agent::freed).
 ///
-/// The agent keeps nothing for each function, so this holds all that a move needs. The default stands for a
+/// The agent keeps nothing for each function, so this holds all that they need. The default stands for a
 /// function that was not logged, because logging was switched off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C)]

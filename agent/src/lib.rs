@@ -11,29 +11,51 @@
 //!
 //! The first function makes `/tmp/jitted-XXXXXX/jit-PID.dump`, which `jitperf` and `perf inject --jit` read.
 //! Once [`Agent::log`] has returned, the function is in that file, however the process ends.
+//!
+//! On any system but Linux, and on any CPU but x86-64, aarch64 and i686, the crate compiles and does nothing.
+
+#![cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_endian = "little",
+        any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")
+    )),
+    allow(dead_code)
+)]
 
 mod agent;
-mod buffer;
-mod debug_record;
-mod dump;
 mod error;
 mod function;
-mod group;
-mod session;
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        target_endian = "little",
+        any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")
+    ),
+    path = "linux/mod.rs"
+)]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_endian = "little",
+        any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")
+    )),
+    path = "inert.rs"
+)]
+mod platform;
 mod settings;
 mod source;
-mod stock_perf;
-mod sys;
-mod tables;
+mod trampoline;
 
 pub use agent::Agent;
 pub use error::Error;
 pub use function::{Function, FunctionId};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
+pub use platform::read_memory;
 pub use settings::{Backend, Settings};
 pub use source::{Inline, Line, LineTable};
-pub use sys::read_memory;
+pub use trampoline::Trampoline;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

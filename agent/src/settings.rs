@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
-use jitperf_guest as guest;
-
 use crate::Error;
+use crate::platform::variable;
 
 /// How bytes get into the dump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,11 +22,18 @@ pub enum Backend {
 pub struct Settings {
     /// Whether logging starts switched on. `JITPERF_ENABLED`; true by default.
     pub enabled: bool,
+    /// Whether logging waits until a profiler wants it. `JITPERF_ENABLED=auto`; false by default.
+    ///
+    /// Even if these settings are not from the environment, `JITPERF_ENABLED=1` there overrides this one.
+    pub dormant: bool,
     /// Where the private directory `jitted-XXXXXX` is made. `JITPERF_DIR`, else `JITDUMPDIR`; by default the
     /// first of `/tmp`, `/var/tmp` and `/dev/shm` that works.
     pub directory: Option<PathBuf>,
     /// The size in bytes that a dump never outgrows. `JITPERF_MAX_SIZE`; 4 GiB by default.
     pub max_size: u64,
+    /// Whether the records of dead code are dropped as the program runs, and not only at the size cap. That suits
+    /// only a profiler that reads the dump as it grows. `JITPERF_COMPACT`; false by default.
+    pub compact: bool,
     /// The dump's permissions, whatever the umask. `JITPERF_MODE`; `0o600` by default.
     pub mode: u32,
     /// How bytes get into the dump. `JITPERF_BACKEND`.
@@ -48,8 +54,10 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             enabled: true,
+            dormant: false,
             directory: None,
             max_size: 4 << 30,
+            compact: false,
             mode: 0o600,
             backend: Backend::Auto,
             stock_perf: true,
@@ -64,21 +72,36 @@ impl Settings {
     /// The defaults, as changed by the environment. A setuid or setgid program gets the plain defaults.
     pub fn from_env() -> Result<Self, Error> {
         let default = Self::default();
+        let start = Start::in_env()?;
         Ok(Self {
-            enabled: switch("JITPERF_ENABLED")?.unwrap_or(default.enabled),
-            directory: guest::variable("JITPERF_DIR")
-                .or_else(|| guest::variable("JITDUMPDIR"))
-                .map(PathBuf::from),
+            enabled: start != Some(Start::Off),
+            dormant: start == Some(Start::Dormant),
+            directory: variable("JITPERF_DIR").or_else(|| variable("JITDUMPDIR")).map(PathBuf::from),
             max_size: parsed("JITPERF_MAX_SIZE", "a size such as 65536, 500M or 2G", size)?
                 .unwrap_or(default.max_size),
+            compact: switch("JITPERF_COMPACT")?.unwrap_or(default.compact),
             mode: parsed("JITPERF_MODE", "an octal mode such as 640", mode)?.unwrap_or(default.mode),
             backend: parsed("JITPERF_BACKEND", "auto, mmap or writev", backend)?.unwrap_or(default.backend),
             stock_perf: switch("JITPERF_STOCK_PERF")?.unwrap_or(default.stock_perf),
             background_thread: switch("JITPERF_THREAD")?.unwrap_or(default.background_thread),
             // The variable is perf's, whose own agent takes any value but 0 as yes.
-            arch_timestamp: guest::variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
+            arch_timestamp: variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
             quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
         })
+    }
+
+    /// A profiler that starts the program says so in the environment, which a dormant agent must not miss.
+    pub(crate) fn heed_profiler(&mut self) {
+        if self.dormant && Start::in_env() == Ok(Some(Start::On)) {
+            self.dormant = false;
+            self.stock_perf &= switch("JITPERF_STOCK_PERF") != Ok(Some(false));
+            self.compact |= switch("JITPERF_COMPACT") == Ok(Some(true));
+        }
+    }
+
+    /// Whether a profiler may wake the agent later.
+    pub(crate) fn can_be_woken(&self) -> bool {
+        self.dormant && Start::in_env() != Ok(Some(Start::Off))
     }
 
     /// For when the rest of the environment makes no sense.
@@ -87,22 +110,43 @@ impl Settings {
     }
 }
 
+/// What `JITPERF_ENABLED` says.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    On,
+    Off,
+    Dormant,
+}
+
+impl Start {
+    fn in_env() -> Result<Option<Self>, Error> {
+        parsed("JITPERF_ENABLED", "0, 1 or auto", |text| match text {
+            "auto" => Some(Self::Dormant),
+            _ => yes_or_no(text).map(|yes| if yes { Self::On } else { Self::Off }),
+        })
+    }
+}
+
 fn parsed<T>(
     name: &'static str,
     expected: &'static str,
     parse: fn(&str) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let Some(value) = guest::variable(name) else { return Ok(None) };
+    let Some(value) = variable(name) else { return Ok(None) };
     let value = value.to_str().and_then(|text| parse(&text.to_ascii_lowercase()));
     value.map(Some).ok_or(Error::Setting { name, expected })
 }
 
 fn switch(name: &'static str) -> Result<Option<bool>, Error> {
-    parsed(name, "0 or 1", |text| match text {
+    parsed(name, "0 or 1", yes_or_no)
+}
+
+fn yes_or_no(text: &str) -> Option<bool> {
+    match text {
         "1" | "on" | "yes" | "true" => Some(true),
         "0" | "off" | "no" | "false" => Some(false),
         _ => None,
-    })
+    }
 }
 
 fn size(text: &str) -> Option<u64> {

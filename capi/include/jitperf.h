@@ -1,12 +1,14 @@
 /* jitperf.h: tells Linux profilers about a JIT's code. C99 and C++; MIT OR Apache-2.0.
  *
- *     jitperf_function f = {.struct_size = sizeof f, .name = "fib", .code = p, .code_size = n,
- *                           .unwind_kind = JITPERF_UNWIND_FRAME_POINTER};
- *     if (jitperf_enabled())
+ *     if (jitperf_enabled()) {
+ *         jitperf_function f = jitperf_describe("fib", code, size);
+ *         f.unwind_kind = JITPERF_UNWIND_FRAME_POINTER;
  *         jitperf_log(&f);
+ *     }
  *
  * By default this header needs no library, and its functions do nothing unless libjitperf_preload.so is
  * preloaded. (Before glibc 2.34, link with -ldl.) With -DJITPERF_LINK they are those of libjitperf.
+ * On any system but Linux they do nothing, and need no library.
  *
  * Structs lead with their size, zero means the default, and no pointer is kept after a call. Any thread may
  * call any function. No call changes errno or is a cancellation point.
@@ -16,8 +18,9 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
-#ifndef JITPERF_LINK
+#if defined(__linux__) && !defined(JITPERF_LINK)
 #include <dlfcn.h>
 #include <errno.h>
 #endif
@@ -53,23 +56,32 @@ enum {
     JITPERF_STEP_RESET_STACK = 8,       /* sp = fp - bytes */
     JITPERF_STEP_REMEMBER = 9,          /* Notes the frame, before an epilogue that has code after it. */
     JITPERF_STEP_RECALL = 10,           /* The frame is again as it was last remembered. */
-    JITPERF_STEP_TOGGLE_SIGNING = 11    /* aarch64's paciasp and autiasp. */
+    JITPERF_STEP_TOGGLE_SIGNING = 11,   /* aarch64's paciasp and autiasp. */
+    JITPERF_STEP_OUTERMOST = 12,        /* From here there is no caller, as at the root of a fiber. */
+    JITPERF_STEP_SET_FRAME_BASE = 13,   /* reg = sp + bytes, and reg serves as fp would. */
+    JITPERF_STEP_SWITCH_STACK = 14,     /* sp moves to another stack. reg has its old value, or is fp or the base. */
+    JITPERF_STEP_SWITCH_STACK_STORED = 15, /* The same, with its old value in memory at reg + (int32_t)bytes. */
+    JITPERF_STEP_SWITCH_BACK = 16          /* sp has its old value again. */
 };
 
-/* jitperf_step.reg is a DWARF number. These are the registers that functions save; aarch64's xN is N. */
+/* jitperf_step.reg is a DWARF number. These are the registers that steps mostly name; aarch64's xN is N. */
 enum {
+    JITPERF_X86_64_RAX = 0,
     JITPERF_X86_64_RBX = 3,
     JITPERF_X86_64_RBP = 6,
+    JITPERF_X86_64_RSP = 7,
     JITPERF_X86_64_R12 = 12,
     JITPERF_X86_64_R13 = 13,
     JITPERF_X86_64_R14 = 14,
     JITPERF_X86_64_R15 = 15,
     JITPERF_I686_EBX = 3,
+    JITPERF_I686_ESP = 4,
     JITPERF_I686_EBP = 5,
     JITPERF_I686_ESI = 6,
     JITPERF_I686_EDI = 7,
     JITPERF_AARCH64_FP = 29,
-    JITPERF_AARCH64_LR = 30
+    JITPERF_AARCH64_LR = 30,
+    JITPERF_AARCH64_SP = 31
 };
 
 /* What one instruction does to the frame. Offsets may repeat, but not decrease. */
@@ -135,7 +147,7 @@ typedef struct jitperf_function {
 
     uintptr_t address; /* Where the code runs, if code is a copy or a second mapping. */
     size_t name_size;  /* The length of a name that does not end in a NUL. */
-    jitperf_id *id;    /* If not NULL, gets what jitperf_moved needs. */
+    jitperf_id *id;    /* If not NULL, gets what jitperf_moved and jitperf_freed need. */
 
     const jitperf_inline *inlines;
     size_t inline_count;
@@ -154,7 +166,8 @@ enum {
     JITPERF_BACKGROUND_THREAD = 4, /* A thread takes the dump's page faults off the callers. */
     JITPERF_ARCH_TIMESTAMP = 8,    /* Times come from the CPU's counter. */
     JITPERF_QUIET = 16,            /* No warning on standard error when logging fails. */
-    JITPERF_IGNORE_ENVIRONMENT = 32
+    JITPERF_IGNORE_ENVIRONMENT = 32,
+    JITPERF_DORMANT = 64 /* Log only while a profiler wants it, as under JITPERF_ENABLED=auto. */
 };
 
 /* What is left zero comes from the environment, or else from the defaults. */
@@ -167,7 +180,30 @@ typedef struct jitperf_settings {
     uint64_t flags;
 } jitperf_settings;
 
-#ifdef JITPERF_LINK
+/* A native frame that stands for an interpreted function. It calls evaluate(a, b, c), and gives its result.
+ * longjmp may leave it, but no C++ exception may pass through it. */
+typedef void *(*jitperf_evaluator)(void *a, void *b, void *c);
+typedef void *(*jitperf_trampoline)(void *a, void *b, void *c, jitperf_evaluator evaluate);
+
+/* The structs with their size set, and all else zero. C++ warns about an initialiser that leaves fields out. */
+static inline jitperf_function jitperf_describe(const char *name, const void *code, size_t code_size) {
+    jitperf_function function;
+    memset(&function, 0, sizeof function);
+    function.struct_size = sizeof function;
+    function.name = name;
+    function.code = code;
+    function.code_size = code_size;
+    return function;
+}
+
+static inline jitperf_settings jitperf_default_settings(void) {
+    jitperf_settings settings;
+    memset(&settings, 0, sizeof settings);
+    settings.struct_size = sizeof settings;
+    return settings;
+}
+
+#if defined(__linux__) && defined(JITPERF_LINK)
 #define JITPERF_API extern
 #else
 #define JITPERF_API static inline
@@ -177,7 +213,7 @@ typedef struct jitperf_settings {
  *
  *     -EINVAL     a null pointer, an impossible size, or malformed lines, inlines or unwind info
  *     -EFAULT     a checked copy met unreadable memory
- *     -E2BIG      a struct uses fields that this library is too old to know
+ *     -E2BIG      this library is too old to know a field that is set, or jitperf_open_descriptor
  *     -EDEADLK    called from a signal handler that interrupted another call, or from a child of vfork
  *     -EALREADY   jitperf_configure came too late
  *     -ECANCELED  an earlier failure has stopped logging
@@ -195,13 +231,32 @@ JITPERF_API int jitperf_log(const jitperf_function *function);
 /* Logs that a function's code now runs at new_address, and brings *id up to date. */
 JITPERF_API int jitperf_moved(jitperf_id *id, uintptr_t new_address);
 
+/* Logs that a function is gone, and zeroes *id. Call it before the code's memory is used again. */
+JITPERF_API int jitperf_freed(jitperf_id *id);
+
+/* 1 once each time that logging has begun after a gap, as when a profiler has woken a dormant agent. The VM should
+ * then log all the code that it has. While logging is off or dormant, this costs a load and a branch. */
+JITPERF_API int jitperf_wants_replay(void);
+
+/* The trampoline for an interpreted function that starts at this line. file may be NULL. The result can always be
+ * called. While logging is off or after an error it makes no frame, so ask again at jitperf_wants_replay. */
+JITPERF_API jitperf_trampoline jitperf_trampoline_for(const char *name, const char *file, uint32_t line);
+
+/* Gives a trampoline back when its function is gone, so that it can get another name. */
+JITPERF_API void jitperf_trampoline_release(jitperf_trampoline trampoline);
+
 /* Gives the settings. Optional; it must come before every other call. */
 JITPERF_API int jitperf_configure(const jitperf_settings *settings);
 
-/* Makes the dump now and not at the first function, so that a failure shows at start-up. */
+/* Makes the dump now and not at the first function, so that a failure shows at start-up, or before a sandbox
+ * closes. It does so even while logging is switched off, but not while the agent is dormant. */
 JITPERF_API int jitperf_open(void);
 
-/* Switches logging on or off. After a failure it stays off. */
+/* Makes this file the dump, for a host that may not open files. The file is empty, open for reading and writing,
+ * and named jit-PID.dump. The agent keeps a copy of the descriptor. A forked child must hand over its own. */
+JITPERF_API int jitperf_open_descriptor(int fd);
+
+/* Switches logging on or off. A dormant agent cannot be woken while it is off. After a failure it stays off. */
 JITPERF_API void jitperf_set_enabled(int enabled);
 
 /* The failure that stopped logging, or 0. It also becomes this thread's message. */
@@ -217,18 +272,38 @@ JITPERF_API size_t jitperf_path(char *buffer, size_t size);
 
 /* The rest is how the functions above reach the library. Nothing in it is for direct use. */
 
-/* Asks the library once where its state is, and from then on reads it without a call. */
-static inline int jitperf_is_on_(const unsigned char *(*locate)(void)) {
+#ifdef __cplusplus
+#define JITPERF_CAST_(type, value) reinterpret_cast<type>(value)
+#else
+#define JITPERF_CAST_(type, value) ((type)(value))
+#endif
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define JITPERF_NULL_ nullptr
+#else
+#define JITPERF_NULL_ NULL
+#endif
+
+/* Asks the library once where its state is. From then on, a "no" takes no call. */
+static inline int jitperf_may_be_on_(const unsigned char *(*locate)(void)) {
+#ifdef __linux__
     static const unsigned char *found;
     const unsigned char *state = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
     if (__builtin_expect(!state, 0))
         __atomic_store_n(&found, state = locate(), __ATOMIC_RELEASE);
     return __atomic_load_n(state, __ATOMIC_RELAXED) == 0;
+#else
+    return !*locate();
+#endif
 }
 
-#ifdef JITPERF_LINK
+#if defined(__linux__) && defined(JITPERF_LINK)
 extern const unsigned char *jitperf_state_(void);
-#define jitperf_enabled() jitperf_is_on_(jitperf_state_)
+
+static inline int jitperf_ask_(int (*question)(void)) {
+    return jitperf_may_be_on_(jitperf_state_) ? question() : 0;
+}
+#define jitperf_enabled() jitperf_ask_(jitperf_enabled)
+#define jitperf_wants_replay() jitperf_ask_(jitperf_wants_replay)
 #else
 /* The symbol jitperf_api_v1. Later releases only add to its end. */
 struct jitperf_api_ {
@@ -242,29 +317,42 @@ struct jitperf_api_ {
     int (*failure)(void);
     const char *(*error_message)(void);
     size_t (*path)(char *, size_t);
+    /* Release 0.1.0 ends here. */
+    int (*enabled)(void);
+    int (*freed)(jitperf_id *);
+    int (*wants_replay)(void);
+    int (*open_descriptor)(int);
+    jitperf_trampoline (*trampoline_for)(const char *, const char *, uint32_t);
+    void (*trampoline_release)(jitperf_trampoline);
 };
+
+#define JITPERF_HAS_(api, member) ((api) && (api)->struct_size > offsetof(struct jitperf_api_, member))
 
 /* Uses dlsym, since a weak symbol misses a preloaded library in a program linked with -no-pie. */
 static inline const struct jitperf_api_ *jitperf_find_(void) {
+#ifdef __linux__
     enum { ABSENT = 0, UNKNOWN = 1 };
     static uintptr_t found = UNKNOWN;
     uintptr_t api = __atomic_load_n(&found, __ATOMIC_RELAXED);
     if (__builtin_expect(api == ABSENT, 1))
-        return NULL;
+        return JITPERF_NULL_;
     if (api == UNKNOWN) {
         int saved_errno = errno;
-        api = (uintptr_t)dlsym(NULL /* RTLD_DEFAULT */, "jitperf_api_v1");
+        api = JITPERF_CAST_(uintptr_t, dlsym(JITPERF_NULL_ /* RTLD_DEFAULT */, "jitperf_api_v1"));
         if (api == ABSENT)
             dlerror(); /* The host must not take it for an error of its own. */
         errno = saved_errno;
         __atomic_store_n(&found, api, __ATOMIC_RELAXED);
     }
-    return (const struct jitperf_api_ *)api;
+    return JITPERF_CAST_(const struct jitperf_api_ *, api);
+#else
+    return JITPERF_NULL_;
+#endif
 }
 
 static inline int jitperf_enabled(void) {
     const struct jitperf_api_ *api = jitperf_find_();
-    return api ? jitperf_is_on_(api->state) : 0;
+    return api && jitperf_may_be_on_(api->state) && (!JITPERF_HAS_(api, enabled) || api->enabled());
 }
 
 static inline int jitperf_log(const jitperf_function *function) {
@@ -281,6 +369,35 @@ static inline int jitperf_moved(jitperf_id *id, uintptr_t new_address) {
     return api ? api->moved(id, new_address) : 0;
 }
 
+static inline int jitperf_freed(jitperf_id *id) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    if (JITPERF_HAS_(api, freed))
+        return api->freed(id);
+    if (id)
+        id->index = id->address = id->size = 0;
+    return 0;
+}
+
+static inline int jitperf_wants_replay(void) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    return api && jitperf_may_be_on_(api->state) && JITPERF_HAS_(api, wants_replay) && api->wants_replay();
+}
+
+static inline void *jitperf_no_frame_(void *a, void *b, void *c, jitperf_evaluator evaluate) {
+    return evaluate(a, b, c);
+}
+
+static inline jitperf_trampoline jitperf_trampoline_for(const char *name, const char *file, uint32_t line) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    return JITPERF_HAS_(api, trampoline_for) ? api->trampoline_for(name, file, line) : jitperf_no_frame_;
+}
+
+static inline void jitperf_trampoline_release(jitperf_trampoline trampoline) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    if (JITPERF_HAS_(api, trampoline_release))
+        api->trampoline_release(trampoline);
+}
+
 static inline int jitperf_configure(const jitperf_settings *settings) {
     const struct jitperf_api_ *api = jitperf_find_();
     return api ? api->configure(settings) : 0;
@@ -289,6 +406,13 @@ static inline int jitperf_configure(const jitperf_settings *settings) {
 static inline int jitperf_open(void) {
     const struct jitperf_api_ *api = jitperf_find_();
     return api ? (api->open)() : 0;
+}
+
+static inline int jitperf_open_descriptor(int fd) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    if (JITPERF_HAS_(api, open_descriptor))
+        return api->open_descriptor(fd);
+    return api ? -7 /* E2BIG */ : 0;
 }
 
 static inline void jitperf_set_enabled(int enabled) {
@@ -315,7 +439,12 @@ static inline size_t jitperf_path(char *buffer, size_t size) {
         buffer[0] = '\0';
     return 0;
 }
+
+#undef JITPERF_HAS_
 #endif
+
+#undef JITPERF_CAST_
+#undef JITPERF_NULL_
 
 #ifdef __cplusplus
 }

@@ -14,11 +14,13 @@ mod source;
 mod steps;
 
 use std::ffi::{c_char, c_int};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
 pub use function::CFunction;
-use jitperf_agent::{Agent, Error, FunctionId};
+use jitperf_agent::{Agent, Error, FunctionId, Trampoline};
+use jitperf_guest::NoCancel;
 #[doc(hidden)]
 pub use observer::{OBSERVER, Observer};
 use outcome::status;
@@ -30,7 +32,7 @@ pub extern "C" fn jitperf_enabled() -> c_int {
     (observer::allows_logging() && Agent::global().is_ok_and(Agent::is_enabled)).into()
 }
 
-/// A byte that is 0 while functions are being logged. With it, the header's `jitperf_enabled` needs no call.
+/// A byte that is 0 while functions may be being logged. While it is not, the header needs no call.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_state_() -> *const u8 {
     static NEVER: u8 = 1;
@@ -58,6 +60,51 @@ pub unsafe extern "C" fn jitperf_moved(id: *mut FunctionId, new_address: usize) 
     })
 }
 
+/// Logs that a function is gone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_freed(id: *mut FunctionId) -> c_int {
+    status(|| {
+        // SAFETY: the caller's promise.
+        let id = unsafe { id.as_mut() }.ok_or(Error::Invalid("the id is null"))?;
+        Ok(Agent::global()?.freed(std::mem::take(id))?)
+    })
+}
+
+/// Whether the VM should log the code that it has.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_wants_replay() -> c_int {
+    (observer::allows_logging() && Agent::global().is_ok_and(Agent::wants_replay)).into()
+}
+
+/// The address of a native frame for an interpreted function, or else of code that makes no frame.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_trampoline_for(
+    name: *const c_char,
+    file: *const c_char,
+    line: u32,
+) -> usize {
+    let mut trampoline = Trampoline::default();
+    status(|| {
+        // SAFETY: the caller's promise.
+        let (name, file) = unsafe { (argument::string(name), argument::string(file)) };
+        if observer::allows_logging() {
+            let name = name.ok_or(Error::Invalid("name is null"))?;
+            trampoline = Agent::global()?.trampoline(name, file.unwrap_or_default(), line)?;
+        }
+        Ok(())
+    });
+    trampoline.address()
+}
+
+/// Gives a trampoline back.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_trampoline_release(trampoline: usize) {
+    status(|| {
+        Agent::global()?.release_at(trampoline);
+        Ok(())
+    });
+}
+
 /// Gives the settings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitperf_configure(settings: *const CSettings) -> c_int {
@@ -71,7 +118,23 @@ pub unsafe extern "C" fn jitperf_configure(settings: *const CSettings) -> c_int 
 /// Makes the dump now.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitperf_open() -> c_int {
-    status(|| if observer::allows_logging() { Ok(Agent::global()?.open()?) } else { Ok(()) })
+    status(|| if observer::allows_logging() { Ok(Agent::global()?.open_even_if_off()?) } else { Ok(()) })
+}
+
+/// Makes a copy of the descriptor the dump.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_open_descriptor(fd: c_int) -> c_int {
+    status(|| {
+        const NOT_OPEN: Error = Error::Invalid("the descriptor is not open");
+        // SAFETY: it is only duplicated, which the kernel checks.
+        let given = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) }).ok_or(NOT_OPEN)?;
+        let _no_cancel = NoCancel::new();
+        let copy = given.try_clone_to_owned().map_err(|error| match error.raw_os_error() {
+            Some(libc::EBADF) | None => NOT_OPEN,
+            Some(errno) => Error::Exhausted(errno),
+        })?;
+        if observer::allows_logging() { Ok(Agent::global()?.open_file(copy.into())?) } else { Ok(()) }
+    })
 }
 
 /// Switches logging on or off.
@@ -123,6 +186,12 @@ struct Api {
     failure: extern "C" fn() -> c_int,
     error_message: extern "C" fn() -> *const c_char,
     path: unsafe extern "C" fn(*mut c_char, usize) -> usize,
+    enabled: extern "C" fn() -> c_int,
+    freed: unsafe extern "C" fn(*mut FunctionId) -> c_int,
+    wants_replay: extern "C" fn() -> c_int,
+    open_descriptor: unsafe extern "C" fn(c_int) -> c_int,
+    trampoline_for: unsafe extern "C" fn(*const c_char, *const c_char, u32) -> usize,
+    trampoline_release: extern "C" fn(usize),
 }
 
 /// The one symbol that the header looks up.
@@ -138,4 +207,10 @@ static API: Api = Api {
     failure: jitperf_failure,
     error_message: jitperf_error_message,
     path: jitperf_path,
+    enabled: jitperf_enabled,
+    freed: jitperf_freed,
+    wants_replay: jitperf_wants_replay,
+    open_descriptor: jitperf_open_descriptor,
+    trampoline_for: jitperf_trampoline_for,
+    trampoline_release: jitperf_trampoline_release,
 };

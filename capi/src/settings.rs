@@ -17,7 +17,8 @@ const BACKGROUND_THREAD: u64 = 4;
 const ARCH_TIMESTAMP: u64 = 8;
 const QUIET: u64 = 16;
 const IGNORE_ENVIRONMENT: u64 = 32;
-const ALL_FLAGS: u64 = 63;
+const DORMANT: u64 = 64;
+const ALL_FLAGS: u64 = 127;
 
 /// `jitperf_settings`.
 #[repr(C)]
@@ -63,6 +64,7 @@ impl CSettings {
             _ => return Err(Error::Invalid("backend is unknown")),
         }
         settings.enabled &= !has(START_DISABLED);
+        settings.dormant |= has(DORMANT);
         settings.stock_perf &= !has(NO_STOCK_PERF);
         settings.background_thread |= has(BACKGROUND_THREAD);
         settings.arch_timestamp |= has(ARCH_TIMESTAMP);

@@ -15,6 +15,8 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod doorbell;
 mod endian;
 mod error;
 mod inlines;
@@ -22,6 +24,7 @@ mod mark;
 mod perf_map;
 mod read;
 mod record;
+mod relocate;
 mod write;
 
 pub use endian::Endian;
@@ -34,4 +37,6 @@ pub use mark::{Logging, Span};
 pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};
 pub use record::{DebugEntry, Header, Load, Move, UnwindingInfo};
+#[doc(hidden)]
+pub use relocate::relocate;
 pub use write::{DebugInfoWriter, Sink, Writer};

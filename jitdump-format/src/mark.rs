@@ -28,8 +28,10 @@ pub enum Logging {
     Paused,
     /// The VM has switched logging on again.
     Resumed,
-    /// A profiler has woken a dormant agent. The loads that follow may be of code that is older.
+    /// A profiler has woken a dormant agent. Older code has not been logged.
     Woken,
+    /// The VM is about to log the code that it already has. So a load that follows may be of code that is older.
+    Replaying,
     /// The profilers that woke the agent have gone.
     Slept,
     /// Logging has stopped for good, because the dump has reached its size cap.
@@ -45,10 +47,11 @@ impl Logging {
     /// The size in bytes of this mark, and of any other.
     pub const SIZE: usize = DEBUG_INFO_FIXED_SIZE + 12;
 
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Paused,
         Self::Resumed,
         Self::Woken,
+        Self::Replaying,
         Self::Slept,
         Self::SizeCap,
         Self::WriteFailed,
@@ -60,6 +63,7 @@ impl Logging {
             Self::Paused => b"PAUS",
             Self::Resumed => b"RESU",
             Self::Woken => b"WAKE",
+            Self::Replaying => b"RPLY",
             Self::Slept => b"SLEP",
             Self::SizeCap => b"SCAP",
             Self::WriteFailed => b"FAIL",

@@ -203,7 +203,7 @@ fn any_damage_accounts_for_each_byte_once() {
 #[test]
 fn marks_are_debug_records_without_entries() {
     use Logging::*;
-    let changes = [Paused, Resumed, Woken, Slept, SizeCap, WriteFailed, Continued];
+    let changes = [Paused, Resumed, Woken, Replaying, Slept, SizeCap, WriteFailed, Continued];
     for endian in [Endian::Little, Endian::Big] {
         let mut writer = Writer::new(Vec::new(), endian);
         writer.header(&Header::new(62, 7, 0));

@@ -12,7 +12,7 @@ mod native {
     #[pymodule_export]
     use crate::llvm::log_object;
     #[pymodule_export]
-    use crate::log::{CodeId, EhFrame, Inline, Prologue, log, moved};
+    use crate::log::{CodeId, EhFrame, Inline, Prologue, freed, log, moved, wants_replay};
     #[pymodule_export]
     use crate::trampolines::{clear_hook, has_foreign_hook, resume, set_hook, wants_hook};
 

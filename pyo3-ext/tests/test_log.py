@@ -1,6 +1,7 @@
 """`jitperf.log` and `jitperf.moved`."""
 
 import platform
+import struct
 
 import pytest
 
@@ -119,3 +120,15 @@ jitperf.log("outer", address, 8, lines=lines, first_line=1)
         ["middle@10 a.lox:12", "outer@1 a.lox:2"],
         ["outer@1 a.lox:3"],
     ]
+
+
+def test_a_function_is_freed_once(scratch):
+    source = """
+code = jitperf.log("gone", address, 8, unwind=[(1, "switch_stack", 3), (2, "switch_back"), (3, "outermost")])
+jitperf.freed(code)
+jitperf.freed(code)
+assert not jitperf.wants_replay()
+"""
+    address = int(scratch.python(PAGES + source).stdout)
+    dump = scratch.dumps()[0].read_bytes()
+    assert dump.count(b"FREE") == 1 and dump.endswith(struct.pack("<3Q4s", address, 0, 8, b"FREE"))

@@ -41,11 +41,7 @@ static const jitperf_step other_steps[] = {
 static jitperf_function f;
 
 static void start(const char *name, uint32_t unwind_kind) {
-    memset(&f, 0, sizeof f);
-    f.struct_size = sizeof f;
-    f.name = name;
-    f.code = assembled;
-    f.code_size = sizeof code;
+    f = jitperf_describe(name, assembled, sizeof code);
     f.unwind_kind = unwind_kind;
     f.eh_frame = table;
     f.eh_frame_size = TABLE_SIZE;
@@ -73,6 +69,17 @@ static void give_inlines(void) {
     f.positions = positions, f.position_count = 2;
 }
 
+static void *pick(void *a, void *b, void *c) {
+    return a == &f && !b ? c : NULL;
+}
+
+static void call_through_a_trampoline(void) {
+    char result;
+    jitperf_trampoline frame = jitperf_trampoline_for("interpreted", NULL, 0);
+    assert(frame(&f, NULL, &result, pick) == &result);
+    jitperf_trampoline_release(frame);
+}
+
 static void good_calls(void) {
     static const jitperf_line lines[] = {{0, 10, 0, NULL}, {4, 20, 5, "inlined.src"}};
     static jitperf_step many[200];
@@ -97,11 +104,15 @@ static void good_calls(void) {
     LOGS("older header", 99, f.struct_size = offsetof(jitperf_function, unwind_kind));
     LOGS("moves", 0, (f.code = code, f.address = 0x1000, f.id = &id));
     assert(jitperf_moved(&id, 0x2000) == 0 && jitperf_moved(&id, 0x3000) == 0 && id.address == 0x3000);
+    assert(jitperf_freed(&id) == 0 && id.index == 0 && jitperf_freed(&id) == 0);
+    call_through_a_trampoline();
 
     jitperf_set_enabled(0);
-    assert(!jitperf_enabled());
+    assert(!jitperf_enabled() && !jitperf_wants_replay());
     LOGS("switched off", 0, f.id = &id);
+    call_through_a_trampoline();
     jitperf_set_enabled(1);
+    assert(jitperf_wants_replay() && !jitperf_wants_replay());
     assert(id.index == 0 && jitperf_moved(&id, 0x4000) == 0);
 }
 
@@ -118,6 +129,7 @@ static void bad_calls(void) {
     } newer;
 
     assert(jitperf_log(NULL) == -EINVAL && jitperf_configure(NULL) == -EINVAL);
+    assert(jitperf_freed(NULL) == -EINVAL && jitperf_trampoline_for(NULL, NULL, 0)(&f, NULL, &id, pick) == &id);
     assert(jitperf_moved(NULL, 1) == -EINVAL && jitperf_moved(&forged, 0x2000) == -EINVAL);
     REFUSES(0, f.struct_size = 0, EINVAL, "struct_size");
     REFUSES(0, f.struct_size = huge, EINVAL, "struct_size");
@@ -157,10 +169,8 @@ static void bad_calls(void) {
 }
 
 int main(void) {
-    jitperf_settings settings;
+    jitperf_settings settings = jitperf_default_settings();
     char path[4096], cut[4];
-    memset(&settings, 0, sizeof settings);
-    settings.struct_size = sizeof settings;
     settings.directory = "chosen";
     settings.mode = 0640;
     settings.flags = JITPERF_NO_STOCK_PERF;
@@ -169,12 +179,16 @@ int main(void) {
     assert(jitperf_configure(&settings) == 0 && jitperf_path(path, sizeof path) == 0 && !path[0]);
     if (!jitperf_enabled()) {
         LOGS("no library", 0, (void)0);
+        call_through_a_trampoline();
+        assert(!jitperf_wants_replay() && jitperf_open_descriptor(0) == 0);
         assert(jitperf_open() == 0 && jitperf_failure() == 0 && !*jitperf_error_message() && errno == EDOM);
         return 0;
     }
+    jitperf_set_enabled(0);
     assert(jitperf_configure(&settings) == -EALREADY && jitperf_open() == 0);
     assert(jitperf_path(path, sizeof path) == strlen(path));
     assert(jitperf_path(cut, sizeof cut) == strlen(path) && strlen(cut) == 3);
+    jitperf_set_enabled(1);
     good_calls();
     bad_calls();
     assert(jitperf_enabled() && jitperf_failure() == 0 && errno == EDOM);

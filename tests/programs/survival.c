@@ -33,6 +33,7 @@ static const char *argument;
 /* For each thread, how many of its calls have returned 0. It is the file "returned", so it outlives us. */
 static volatile uint64_t *returned;
 static uint64_t limit = UINT64_MAX;
+static __thread jitperf_id last_id;
 
 static int log_through(int (*log)(const jitperf_function *), int thread) {
     uint64_t number = returned[thread];
@@ -45,7 +46,7 @@ static int log_through(int (*log)(const jitperf_function *), int thread) {
     jitperf_function f = {
         .struct_size = sizeof f, .name = name, .code = code, .code_size = size,
         .address = 0x7000000000 + ((uintptr_t)thread << 32) + number * sizeof code,
-        .unwind_kind = JITPERF_UNWIND_LEAF, .file = name, .lines = lines, .line_count = 2,
+        .unwind_kind = JITPERF_UNWIND_LEAF, .file = name, .lines = lines, .line_count = 2, .id = &last_id,
     };
     errno = UNTOUCHED;
     int result = log(&f);
@@ -101,6 +102,24 @@ static void die(void) {
         abort();
     kill(getpid(), strcmp(argument, "term") ? SIGKILL : SIGTERM);
     pause();
+}
+
+/* Keeps every 50th function and frees the others, so that a small cap makes the agent replace its dump. */
+static void *churn(void *thread) {
+    for (;;) {
+        int is_kept = returned[(intptr_t)thread] % 50 == 0;
+        log_some((intptr_t)thread, 1);
+        assert(is_kept || jitperf_freed(&last_id) == 0);
+    }
+}
+
+static void die_compacting(void) {
+    pthread_t id;
+    for (intptr_t thread = 0; thread < 2; thread++)
+        pthread_create(&id, NULL, churn, (void *)thread);
+    while (returned[0] + returned[1] < (uint64_t)atoi(getenv("FUNCTIONS")))
+        usleep(20);
+    kill(getpid(), SIGKILL);
 }
 
 static volatile int forking = 1;
@@ -299,6 +318,29 @@ static void no_system_calls(void) {
     _exit(0);
 }
 
+/* Hands a file over once it may open none, and is killed for any system call but those that are listed. */
+static void sandboxed(void) {
+    static const int allowed[] = {
+        SYS_fcntl,  SYS_statx, SYS_pwritev, SYS_prlimit64, SYS_mmap,          SYS_madvise,    SYS_getpid,
+        SYS_gettid, SYS_close, SYS_brk,     SYS_getrandom, SYS_clock_gettime, SYS_exit_group,
+    };
+    enum { COUNT = sizeof allowed / sizeof *allowed };
+    struct sock_filter rules[COUNT + 3] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    for (int i = 0; i < COUNT; i++)
+        rules[1 + i] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed[i], COUNT - i, 0);
+    rules[COUNT + 1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    rules[COUNT + 2] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    char path[64];
+    snprintf(path, sizeof path, "jitted-by-broker/jit-%d.dump", getpid());
+    assert(mkdir("jitted-by-broker", 0700) == 0);
+    int fd = open(path, O_CREAT | O_RDWR, 0600);
+    assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT + 3, rules}) == 0);
+    assert(jitperf_open_descriptor(-1) == -EINVAL && jitperf_open_descriptor(900) == -EINVAL);
+    assert(jitperf_open_descriptor(fd) == 0 && close(fd) == 0);
+    log_some(0, 2000);
+}
+
 /* Prints where the dump is, and removes it. */
 static void privileged(void) {
     char path[4096];
@@ -322,7 +364,7 @@ int main(int argc, char **argv) {
         SCENARIO(file_size_limit), SCENARIO(unreadable),    SCENARIO(two_copies),
         SCENARIO(descriptors),     SCENARIO(some),          SCENARIO(signals),
         SCENARIO(vfork_first),     SCENARIO(cancelled),     SCENARIO(no_system_calls),
-        SCENARIO(privileged),
+        SCENARIO(privileged),      SCENARIO(die_compacting), SCENARIO(sandboxed),
     };
     size_t size = MAX_THREADS * sizeof *returned;
     int fd = open("returned", O_CREAT | O_RDWR, 0600);

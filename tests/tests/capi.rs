@@ -16,15 +16,60 @@ fn compiler(scratch: &Scratch, command: &str) -> Command {
     compiler
 }
 
+/// Writes the C code of the manual to `manual.c`.
+fn write_manual(scratch: &Scratch) {
+    let manual = fs::read_to_string(project("docs/c.md")).unwrap();
+    let blocks: Vec<_> =
+        manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(blocks.len() > 1);
+    fs::write(scratch.path("manual.c"), blocks.concat()).unwrap();
+}
+
 #[test]
-fn the_header_compiles_cleanly() {
+fn the_header_and_the_code_in_the_manual_compile_cleanly() {
     let scratch = Scratch::new();
-    fs::write(scratch.path("use.c"), "#include <jitperf.h>\nint main(void) { return jitperf_enabled(); }\n")
-        .unwrap();
-    let languages = ["gcc -std=c99", "gcc -std=c2x", "g++ -xc++ -std=c++11", "g++ -xc++ -std=c++20"];
-    for command in languages.into_iter().chain(["aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc"]) {
+    write_manual(&scratch);
+    let c = ["gcc -std=c99", "gcc -std=c2x", "clang -std=c99", "aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc"];
+    let cpp = [
+        "g++ -xc++ -std=c++11",
+        "g++ -xc++ -std=c++20 -Wold-style-cast",
+        "clang++ -xc++ -std=c++20 -Wold-style-cast",
+    ];
+    for command in c.into_iter().chain(cpp) {
         for mode in ["-UJITPERF_LINK", "-DJITPERF_LINK"] {
-            compiler(&scratch, command).args(STRICT).args([mode, "-fsyntax-only", "use.c"]).succeed();
+            compiler(&scratch, command).args(STRICT).args([mode, "-O2", "-c", "manual.c"]).succeed();
+        }
+    }
+}
+
+/// There is no SDK here, so the one header of the C library that is needed is a stand-in.
+#[test]
+fn on_macos_and_windows_the_header_needs_no_library() {
+    let scratch = Scratch::new();
+    fs::write(
+        scratch.path("string.h"),
+        "#ifdef __cplusplus\nextern \"C\"\n#endif\nvoid *memset(void *, int, size_t);\n",
+    )
+    .unwrap();
+    let header = fs::read_to_string(project("capi/include/jitperf.h")).unwrap();
+    let names = header
+        .lines()
+        .filter_map(|line| line.strip_prefix("JITPERF_API ")?.split_once('(')?.0.rsplit([' ', '*']).next());
+    let uses: String =
+        names.map(|name| format!("void (*use_{name})(void) = (void (*)(void)){name};\n")).collect();
+    assert!(uses.lines().count() > 10);
+    fs::write(scratch.path("use.c"), format!("#include <jitperf.h>\n{uses}")).unwrap();
+    for target in ["arm64-apple-macos", "x86_64-pc-windows-msvc"] {
+        for language in ["-xc -std=c99", "-xc++ -std=c++20"] {
+            let command = format!(
+                "clang --target={target} {language} -ffreestanding -nostdlibinc -I. -DJITPERF_LINK -c use.c -o use.o"
+            );
+            compiler(&scratch, &command).args(STRICT).succeed();
+            let needed = scratch.command("llvm-nm").args(["-uj", "use.o"]).succeed();
+            assert!(
+                needed.lines().all(|name| name.contains("memset") || name.contains("stack_chk")),
+                "{target}: {needed}"
+            );
         }
     }
 }
@@ -38,8 +83,10 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 
     let bytes = fs::read(path).unwrap();
+    let last = Dump::parse(&bytes).unwrap().records().last().unwrap().unwrap();
+    assert_eq!(last.offset + u64::from(last.size), bytes.len() as u64, "the dump is trimmed at exit");
     let (mut names, mut tables, mut lines, mut moves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut stacks = Vec::new();
+    let (mut stacks, mut marks) = (Vec::new(), Vec::new());
     for entry in Dump::parse(&bytes).unwrap().records() {
         match entry.unwrap().record {
             Record::Load(load) => names.push(str::from_utf8(load.name).unwrap()),
@@ -56,12 +103,17 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
                 info.entries().map(|row| (row.code_addr - info.code_addr(), row.file, row.line, row.discrim)),
             ),
             Record::Move(moved) => moves.push((moved.old_code_addr, moved.new_code_addr)),
+            Record::Freed(span) => marks.push(format!("Freed {:#x}", span.address)),
+            Record::Logging(change) => marks.push(format!("{change:?}")),
             other => panic!("{other:?}"),
         }
     }
     let partial = names.extract_if(.., |name| *name == "partial").count();
     assert_eq!(partial, 16);
-    assert_eq!(names[8..], ["lines", "inlines", "sized", "older header", "moves", "newer header"]);
+    assert_eq!(
+        names[8..],
+        ["lines", "inlines", "sized", "older header", "moves", "interpreted", "newer header"]
+    );
     assert_eq!(
         stacks,
         [
@@ -72,11 +124,12 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
         ]
     );
     // The first eight describe one function, each in another way.
-    assert!(tables.len() == 9 && tables[8] != tables[0]);
+    assert!(tables.len() == 10 && tables[8] != tables[0]);
     for (table, name) in tables[..8].iter().zip(names) {
         assert_eq!(*table, tables[0], "{name}");
     }
     assert_eq!(lines, [(0, &b"main.src"[..], 10, 0), (4, b"inlined.src", 20, 5)]);
+    assert_eq!(marks, ["Resumed", "Freed 0x3000", "Paused", "Resumed", "Replaying"]);
     assert_eq!(moves, [(0x1000, 0x2000), (0x2000, 0x3000)]);
 }
 
@@ -120,14 +173,32 @@ fn the_shared_library_exports_only_its_own_names() {
 }
 
 #[test]
-fn the_code_in_the_manual_compiles() {
+fn a_cmake_project_finds_the_package_and_its_plug_in_exports_only_our_names() {
     let scratch = Scratch::new();
-    let manual = fs::read_to_string(project("docs/c.md")).unwrap();
-    let blocks: Vec<_> =
-        manual.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert!(blocks.len() > 1);
-    fs::write(scratch.path("manual.c"), blocks.concat()).unwrap();
-    compiler(&scratch, "gcc -std=c99 -pedantic -Wall -Werror -c manual.c").succeed();
+    scratch.command(project("capi/install")).arg("installed").succeed();
+    fs::rename(scratch.path("installed"), scratch.path("moved")).unwrap();
+    let prefix = format!("-DCMAKE_PREFIX_PATH={}", scratch.path("moved").display());
+    scratch
+        .command("cmake")
+        .arg("-S")
+        .arg(project("tests/programs/cmake"))
+        .args(["-B", ".", &prefix])
+        .succeed();
+    scratch.command("cmake").args(["--build", "."]).succeed();
+
+    for program in ["./with_static", "./with_shared"] {
+        check_calls(&scratch, &mut scratch.command(program));
+    }
+    check_calls(&scratch, scratch.command("./with_header").env("LD_PRELOAD", "moved/lib/libjitperf.so"));
+    assert!(scratch.command("readelf").args(["-d", "with_shared"]).succeed().contains("[libjitperf.so.0]"));
+    for library in ["libplug_in.so", "moved/lib/libjitperf.so"] {
+        let exports = scratch.command("nm").args(["-D", "--defined-only", "-j", library]).succeed();
+        let is_expected = |name: &str| name.starts_with("jitperf_") || name == "main";
+        assert!(
+            exports.contains("jitperf_log") && exports.lines().all(is_expected),
+            "{library}: {exports:.2000}"
+        );
+    }
 }
 
 #[test]

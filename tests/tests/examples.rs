@@ -45,13 +45,16 @@ fn caller_of(function: &str) -> Option<&'static str> {
 }
 
 fn is_exact(sample: &Sample) -> bool {
+    has_exact_calls(sample) && sample.frames.iter().any(|frame| frame == "main")
+}
+
+fn has_exact_calls(sample: &Sample) -> bool {
     let jit_frames = sample.frames.iter().take_while(|frame| caller_of(frame).is_some()).count();
     // Some builds of perf do not demangle, so a name is matched by its parts.
     let is_right = |call: &[String]| {
         caller_of(&call[0]).is_some_and(|caller| caller.split("::").all(|part| call[1].contains(part)))
     };
-    sample.frames.windows(2).take(jit_frames).all(is_right)
-        && sample.frames.iter().any(|frame| frame == "main")
+    sample.frames.windows(2).take(jit_frames).all(is_right) && sample.frames.len() > jit_frames
 }
 
 /// Returns the samples in JIT code, after requiring that each has its exact chain.
@@ -114,6 +117,30 @@ fn samples_land_in_prologues_and_epilogues() {
 fn cranelift_stacks_are_exact() {
     require_exact_everywhere("example-cranelift", "");
     require_exact_everywhere("example-cranelift", "--no-unwind");
+}
+
+#[test]
+fn cranelifts_own_tables_give_exact_stacks_in_stock_perf_too() {
+    let scratch = Scratch::new();
+    // perf's libdw unwinder needs the dump's path to start with `/tmp/jitted-`.
+    let dumps = tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");
+    record
+        .arg(built("example-cranelift"))
+        .args(["--rounds", "500", "--tables"])
+        .env("JITPERF_DIR", dumps.path())
+        .succeed();
+    for perf in Perf::ALL {
+        std::fs::remove_dir_all(scratch.path(".debug")).ok();
+        perf.command(&scratch).args("inject --jit -f -i perf.data -o stock.data".split(' ')).succeed();
+        let samples = perf.samples(&scratch, "stock.data");
+        remove_litter(&samples);
+        // libdw gets no further than the first native frame of this program.
+        let in_jit = samples
+            .iter()
+            .filter(|sample| sample.frames.first().is_some_and(|leaf| caller_of(leaf).is_some()));
+        Score::of(in_jit, has_exact_calls).require(100.0, perf);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use jitperf_agent::{Agent, Error, Function, Line, LineTable, Unwind};
 
-use crate::{CODE, Fixture, entries, names};
+use crate::{CODE, Fixture, entries, in_child, names};
 
 #[test]
 fn an_agent_that_is_switched_off_makes_no_file() {
@@ -84,22 +84,49 @@ fn a_line_table_may_call_back_or_panic() {
 }
 
 #[test]
-#[allow(unsafe_code)]
 fn a_forked_child_has_its_own_dump_and_new_numbers() {
     let fixture = Fixture::new(|_| {});
     let inherited = fixture.agent.log(Function::new("before", CODE)).unwrap();
-    // SAFETY: the child only logs, and ends without returning to the harness.
-    let status = unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            let id = fixture.agent.log(Function::new("child", CODE));
-            libc::_exit(i32::from(!id.is_ok_and(|id| id.index() > inherited.index())));
-        }
-        let mut status = -1;
-        libc::waitpid(child, &mut status, 0);
-        status
-    };
+    in_child(|| {
+        assert!(fixture.agent.log(Function::new("child", CODE)).unwrap().index() > inherited.index())
+    });
     fixture.agent.log(Function::new("parent", CODE)).unwrap();
-    assert_eq!((status, fixture.dump_count()), (0, 2));
+    assert_eq!(fixture.dump_count(), 2);
     assert_eq!(names(&fixture.bytes()), [b"before", b"parent"]);
+}
+
+#[test]
+fn a_dump_can_be_opened_while_logging_is_off_but_not_while_dormant() {
+    for dormant in [false, true] {
+        let fixture = Fixture::new(|settings| (settings.enabled, settings.dormant) = (false, dormant));
+        fixture.agent.open_even_if_off().unwrap();
+        fixture.agent.set_enabled(true);
+        fixture.agent.open_even_if_off().unwrap();
+        assert_eq!((fixture.agent.is_enabled(), fixture.dump_count()), (!dormant, usize::from(!dormant)));
+    }
+}
+
+#[test]
+fn a_file_that_is_handed_over_is_the_only_one_used() {
+    let fixture = Fixture::new(|_| {});
+    let elsewhere = tempfile::tempdir().unwrap();
+    let path = elsewhere.path().join("jit-1.dump");
+    let open = |options: &mut fs::OpenOptions| options.write(true).create(true).open(&path).unwrap();
+    let is_refused = |file| matches!(fixture.agent.open_file(file), Err(Error::Invalid(_)));
+    assert!(
+        is_refused(open(&mut fs::File::options()))
+            && is_refused(open(fs::File::options().read(true).append(true)))
+    );
+
+    fixture.agent.open_file(open(fs::File::options().read(true))).unwrap();
+    fixture.agent.log(Function::new("f", CODE)).unwrap();
+    assert!(is_refused(tempfile::tempfile().unwrap()));
+    in_child(|| {
+        assert!(matches!(fixture.agent.log(Function::new("child", CODE)), Err(Error::Invalid(_))));
+        assert!(is_refused(open(fs::File::options().read(true))));
+        fixture.agent.open_file(tempfile::tempfile().unwrap()).unwrap();
+        fixture.agent.log(Function::new("child", CODE)).unwrap();
+    });
+    assert_eq!(names(&fs::read(&path).unwrap()), [b"f"]);
+    assert_eq!((fixture.agent.path(), fixture.dump_count()), (None, 0));
 }

@@ -10,11 +10,9 @@ pub(crate) const FLAGS: &[(&str, &str)] = &[("preserve_frame_pointers", "true")]
 
 /// What is known of a function between its compilation and its linking.
 pub(crate) struct Defined {
-    id: FuncId,
+    pub(crate) id: FuncId,
     size: usize,
     lines: Vec<(u32, u32)>,
-    /// Cranelift's own unwind tables leave out epilogues; this is right at every instruction.
-    pub(crate) unwind: Unwind<'static>,
 }
 
 impl Defined {
@@ -23,16 +21,16 @@ impl Defined {
         let code = context.compiled_code().expect("the function has just been compiled");
         let located = code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
         let lines = located.map(|range| (range.start, range.loc.bits())).collect();
-        Self { id, size: code.code_buffer().len(), lines, unwind: Unwind::FramePointer }
+        Self { id, size: code.code_buffer().len(), lines }
     }
 
-    /// Call this after `finalize_definitions`, before the function runs.
+    /// Call this after `finalize_definitions`, before the function runs. `Unwind::FramePointer` is all that it needs.
     #[allow(unsafe_code)]
-    pub(crate) fn log(&self, module: &JITModule, file: &str) -> Result<(), Error> {
+    pub(crate) fn log(&self, module: &JITModule, file: &str, unwind: Unwind<'_>) -> Result<(), Error> {
         let name = module.declarations().get_function_decl(self.id).linkage_name(self.id);
         // SAFETY: the module holds this many bytes of finished code there, for as long as it is borrowed.
         let code = unsafe { std::slice::from_raw_parts(module.get_finalized_function(self.id), self.size) };
-        Agent::global()?.log(Function::new(&*name, code).lines(file, &self.lines).unwind(self.unwind))?;
+        Agent::global()?.log(Function::new(&*name, code).lines(file, &self.lines).unwind(unwind))?;
         Ok(())
     }
 }

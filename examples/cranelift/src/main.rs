@@ -1,6 +1,7 @@
 //! A Cranelift JIT that is visible to profilers. All that takes is in [`adapter`].
 
 mod adapter;
+mod tables;
 
 use std::error::Error;
 
@@ -14,7 +15,7 @@ use jitperf_agent::Unwind;
 
 use crate::adapter::Defined;
 
-const USAGE: &str = "usage: example-cranelift [--rounds N] [--no-unwind]";
+const USAGE: &str = "usage: example-cranelift [--rounds N] [--no-unwind | --tables]";
 
 /// Each function's name, and how often it calls the one before it.
 const FUNCTIONS: [(&str, i64); 4] =
@@ -23,40 +24,53 @@ const FUNCTIONS: [(&str, i64); 4] =
 /// The IR is written in this file, so its lines serve as the source.
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/main.rs");
 
+/// Which unwind info is logged.
+#[derive(Clone, Copy)]
+enum Rules {
+    FramePointer,
+    Tables,
+    None,
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let (mut rounds, mut no_unwind) = (1000, false);
+    let (mut rounds, mut rules) = (1000, Rules::FramePointer);
     let mut arguments = std::env::args().skip(1);
     while let Some(argument) = arguments.next() {
         match &*argument {
             "--rounds" => rounds = arguments.next().ok_or(USAGE)?.parse()?,
-            "--no-unwind" => no_unwind = true,
+            "--no-unwind" => rules = Rules::None,
+            "--tables" => rules = Rules::Tables,
             _ => return Err(USAGE.into()),
         }
     }
 
-    let outer = compile(no_unwind)?;
+    let outer = compile(rules)?;
     println!("{}", (0..rounds).fold(1, |number, _| outer(number)));
     Ok(())
 }
 
 /// Not inlined: the compiler's large frame would push `main` out of perf's default copy of the stack.
 #[inline(never)]
-fn compile(no_unwind: bool) -> Result<extern "C" fn(u64) -> u64, Box<dyn Error>> {
+fn compile(rules: Rules) -> Result<extern "C" fn(u64) -> u64, Box<dyn Error>> {
     let mut module = JITModule::new(JITBuilder::with_flags(adapter::FLAGS, default_libcall_names())?);
     let (mut defined, mut last) = (Vec::new(), None);
     for (name, count) in FUNCTIONS {
         let mut context = build(&mut module, last, count);
         let id = module.declare_function(name, Linkage::Local, &context.func.signature)?;
         module.define_function(id, &mut context)?;
-        defined.push(Defined::new(id, &context));
+        defined.push((Defined::new(id, &context), tables::rules(&context, module.isa())));
         last = Some(id);
     }
     module.finalize_definitions()?;
-    for function in &mut defined {
-        if no_unwind {
-            function.unwind = Unwind::None;
-        }
-        function.log(&module, SOURCE)?;
+    for (function, own_rules) in &defined {
+        let code = module.get_finalized_function(function.id);
+        let table = own_rules.as_ref().and_then(|own| tables::eh_frame(own, module.isa(), code));
+        let unwind = match rules {
+            Rules::FramePointer => Unwind::FramePointer,
+            Rules::Tables => Unwind::EhFrame(table.as_ref().ok_or("Cranelift has made no unwind table")?),
+            Rules::None => Unwind::None,
+        };
+        function.log(&module, SOURCE, unwind)?;
     }
 
     let outer = module.get_finalized_function(last.ok_or("there is no function")?);

@@ -124,10 +124,9 @@ impl<'a> Iterator for Records<'a> {
         // A torn record still has a sound start. What gives it away is that no record follows it, or
         // that an earlier one does, because the writer has repeated itself.
         self.parsed = self.record(end(&entry));
-        if self.parsed.is_none_or(|next| next.timestamp < entry.timestamp)
-            && end(&entry) < self.zero_tail
-            && let Some(inside) = self.search(self.offset + 1, end(&entry))
-        {
+        let is_suspect =
+            self.parsed.is_none_or(|next| next.timestamp < entry.timestamp) && end(&entry) < self.zero_tail;
+        if let Some(inside) = is_suspect.then(|| self.search(self.offset + 1, end(&entry))).flatten() {
             return Some(Err(self.skip_to(Some(inside), ErrorKind::Torn)));
         }
         self.offset = end(&entry);

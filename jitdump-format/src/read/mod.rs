@@ -31,6 +31,14 @@ pub struct Entry<'a> {
     pub record: Record<'a>,
 }
 
+impl<'a> Entry<'a> {
+    /// The record at the start of `bytes`, with 0 as its offset. Nothing that follows has to vouch for it.
+    #[doc(hidden)]
+    pub fn parse(bytes: &'a [u8], endian: Endian) -> Option<Self> {
+        body::parse(bytes, endian, 0)
+    }
+}
+
 /// What a record says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

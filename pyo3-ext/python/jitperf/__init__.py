@@ -9,7 +9,7 @@ import os
 
 from ._activation import _autostart as _autostart
 from ._activation import activate, deactivate, is_active, trampolines
-from ._native import CodeId, EhFrame, Inline, Prologue, log, moved
+from ._native import CodeId, EhFrame, Inline, Prologue, freed, log, moved, wants_replay
 from ._native import __version__ as __version__
 
 __all__ = [
@@ -21,11 +21,13 @@ __all__ = [
     "Prologue",
     "activate",
     "deactivate",
+    "freed",
     "get_include",
     "is_active",
     "log",
     "moved",
     "trampolines",
+    "wants_replay",
 ]
 
 FRAME_POINTER = Prologue.FRAME_POINTER

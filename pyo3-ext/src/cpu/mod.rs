@@ -1,6 +1,4 @@
-//! The trampoline's machine code and the registers' names, for the CPU that we are built for.
-//!
-//! A trampoline calls its fourth argument with the first three, in a frame of its own.
+//! The registers of the CPU that we are built for.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;

@@ -1,4 +1,4 @@
-//! `jitperf.log` and `jitperf.moved`, for code that a Python program generates.
+//! `jitperf.log` and its companions, for code that a Python program generates.
 
 mod memory;
 mod source;
@@ -16,7 +16,7 @@ use source::{Rows, name_bytes};
 use unwind::Description;
 pub(crate) use unwind::{EhFrame, Prologue};
 
-/// A function that `log` has recorded, for `moved`.
+/// A function that `log` has recorded, for `moved` and `freed`.
 #[pyclass(frozen, module = "jitperf")]
 pub(crate) struct CodeId(Mutex<FunctionId>);
 
@@ -31,10 +31,11 @@ pub(crate) struct CodeId(Mutex<FunctionId>);
 /// `unwind` lets stacks go on to the function's callers. It is FRAME_POINTER, LEAF, an EhFrame, or a list of
 /// the steps that the prologue and epilogues take, each with the offset of the next instruction:
 ///
-///     (offset, "push" | "pop" | "restore", register)
+///     (offset, "push" | "pop" | "restore" | "switch_stack", register)
 ///     (offset, "alloc" | "free" | "set_frame_pointer" | "reset_stack", bytes)
-///     (offset, "save", register, bytes above the stack pointer)
-///     (offset, "remember" | "recall" | "toggle_signing")
+///     (offset, "save" | "set_frame_base", register, bytes above the stack pointer)
+///     (offset, "switch_stack_stored", register, bytes from where it points)
+///     (offset, "remember" | "recall" | "toggle_signing" | "outermost" | "switch_back")
 ///
 /// Raises ValueError for unreadable memory or a description that makes no sense, and OSError if the dump
 /// cannot be written. After a fault in the lines, inlines or unwind info, the function is logged all the same
@@ -72,4 +73,17 @@ pub(crate) fn moved(code: &CodeId, address: u64) -> PyResult<()> {
     let mut id = code.0.lock().unwrap_or_else(PoisonError::into_inner);
     *id = Agent::global().and_then(|agent| agent.moved(*id, address)).map_err(exception)?;
     Ok(())
+}
+
+/// Tells profilers that the function for which `log` returned `code` is gone. Call it before its memory is used again.
+#[pyfunction]
+pub(crate) fn freed(code: &CodeId) -> PyResult<()> {
+    let id = std::mem::take(&mut *code.0.lock().unwrap_or_else(PoisonError::into_inner));
+    Agent::global().and_then(|agent| agent.freed(id)).map_err(exception)
+}
+
+/// True once each time that a profiler has woken the agent under JITPERF_ENABLED=auto. Then log all live code again.
+#[pyfunction]
+pub(crate) fn wants_replay() -> bool {
+    Agent::global().is_ok_and(Agent::wants_replay)
 }

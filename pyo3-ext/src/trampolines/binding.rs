@@ -4,45 +4,38 @@
 use std::borrow::Cow;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use jitperf_agent::Agent;
+use jitperf_agent::{Agent, Error};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::PyString;
 
-use super::arena::Trampoline;
-use super::pool::{Label, Lease, Pool};
 use super::{cache, cpython};
+use crate::error::exception;
 
-/// Stands for all the frames beyond the depth that we name.
-const TOO_DEEP: Label<'_> = Label { name: "[deeper frames]", file: "<jitperf>", line: 1 };
-/// Stands for the functions that could not be logged.
-const UNLOGGED: Label<'_> = Label { name: "[not logged]", ..TOO_DEEP };
-
-/// Nothing calls into Python while this is held. So its holder is never paused, and since `os.fork` waits
-/// for every other thread to pause, a child never inherits it locked.
-fn pool() -> MutexGuard<'static, Pool> {
-    static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(|| Mutex::new(Pool::new()));
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+/// The address of a trampoline for a Python function.
+fn lease(name: &str, file: &str, line: u32) -> Result<usize, Error> {
+    Ok(Agent::global()?.trampoline(&["py::", name, ":", file].concat(), file, line)?.address())
 }
 
 /// What `co_extra` holds, packed into the pointer itself to spare an allocation for each function.
 struct Binding {
-    lease: Lease,
+    /// A function that could not be logged has none of its own.
+    trampoline: Option<usize>,
     cache_index: usize,
 }
 
+/// Linux maps nothing beyond 48 bits unless asked to, and no code lies at 1.
 impl Binding {
     fn pack(self) -> *mut c_void {
-        std::ptr::without_provenance_mut((self.lease.0 as usize + 1) * cache::ENTRIES + self.cache_index)
+        std::ptr::without_provenance_mut(self.trampoline.unwrap_or(1) * cache::ENTRIES + self.cache_index)
     }
 
     fn unpack(extra: *mut c_void) -> Option<Self> {
-        let slot = (extra.addr() / cache::ENTRIES).checked_sub(1)?;
-        Some(Self { lease: Lease(slot as u32), cache_index: extra.addr() % cache::ENTRIES })
+        let trampoline = Some(extra.addr() / cache::ENTRIES).filter(|&address| address != 1);
+        (!extra.is_null()).then_some(Self { trampoline, cache_index: extra.addr() % cache::ENTRIES })
     }
 }
 
@@ -51,16 +44,23 @@ pub(super) struct Binder {
     extra_index: ffi::Py_ssize_t,
     /// Of a code object's name, file and line. `intern!` would let other threads run in mid-call.
     attributes: [Py<PyString>; 3],
-    pub(super) too_deep: Trampoline,
-    unlogged: Trampoline,
+    /// Stands for all the frames beyond the depth that we name.
+    pub(super) too_deep: usize,
+    /// Stands for the functions that could not be logged.
+    unlogged: usize,
 }
 
 impl Binder {
     pub(super) fn new(py: Python<'_>) -> PyResult<Self> {
         let attributes = [cpython::NAME_ATTRIBUTE, "co_filename", "co_firstlineno"]
             .map(|name| PyString::intern(py, name).unbind());
-        let (_, too_deep) = pool().lease(&TOO_DEEP)?;
-        let (_, unlogged) = pool().lease(&UNLOGGED)?;
+        let stand_in = |name| {
+            lease(name, "<jitperf>", 1).map_err(|error| match error {
+                Error::Exhausted(_) => PyRuntimeError::new_err(format!("cannot make trampolines: {error}")),
+                _ => exception(error),
+            })
+        };
+        let (too_deep, unlogged) = (stand_in("[deeper frames]")?, stand_in("[not logged]")?);
         // SAFETY: the token shows that the thread is attached.
         match unsafe { ffi::PyUnstable_Eval_RequestCodeExtraIndex(unbind) } {
             ..0 => Err(PyRuntimeError::new_err("other tools have taken every co_extra slot of code objects")),
@@ -68,8 +68,8 @@ impl Binder {
         }
     }
 
-    /// The trampoline of `code`, which is made and logged on first sight.
-    pub(super) fn trampoline(&self, code: &Bound<'_, PyAny>) -> Trampoline {
+    /// The address of the trampoline of `code`, which is made and logged on first sight.
+    pub(super) fn trampoline(&self, code: &Bound<'_, PyAny>) -> usize {
         // Free-threaded 3.14 does not guard `co_extra` itself.
         let trampoline = with_critical_section(code, || {
             let bind = || catch_unwind(AssertUnwindSafe(|| self.bind(code))).ok().flatten();
@@ -80,35 +80,36 @@ impl Binder {
         trampoline
     }
 
-    fn bound(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
+    fn bound(&self, code: &Bound<'_, PyAny>) -> Option<usize> {
         let mut extra = std::ptr::null_mut();
         // SAFETY: it is a code object, and the index is ours.
         unsafe { ffi::PyUnstable_Code_GetExtra(code.as_ptr(), self.extra_index, &mut extra) };
-        Binding::unpack(extra).and_then(|binding| pool().trampoline(binding.lease))
+        Binding::unpack(extra).map(|binding| binding.trampoline.unwrap_or(self.unlogged))
     }
 
-    fn bind(&self, code: &Bound<'_, PyAny>) -> Option<Trampoline> {
+    fn bind(&self, code: &Bound<'_, PyAny>) -> Option<usize> {
         let [name, file, line] = self.attributes.each_ref().map(|attribute| code.getattr(attribute).ok());
         let (name, file) = (name?.cast_into().ok()?, file?.cast_into().ok()?);
         let line = line?.extract().unwrap_or(0);
-        let label = Label { name: &text(&name), file: &text(&file), line };
-        let lease = Agent::global().is_ok_and(Agent::is_enabled).then(|| pool().lease(&label));
-        let (lease, trampoline) = lease.and_then(Result::ok).or_else(|| pool().lease(&UNLOGGED).ok())?;
-        let extra = Binding { lease, cache_index: cache::index(code.as_ptr().addr()) }.pack();
+        let is_logging = Agent::global().is_ok_and(Agent::is_enabled);
+        let trampoline = is_logging.then(|| lease(&text(&name), &text(&file), line).ok()).flatten();
+        let extra = Binding { trampoline, cache_index: cache::index(code.as_ptr().addr()) }.pack();
         // SAFETY: as in `bound`.
         if unsafe { ffi::PyUnstable_Code_SetExtra(code.as_ptr(), self.extra_index, extra) } != 0 {
             unbind(extra);
             return None;
         }
-        Some(trampoline)
+        Some(trampoline.unwrap_or(self.unlogged))
     }
 }
 
 /// Called as a code object dies, with null if it never ran.
 extern "C" fn unbind(extra: *mut c_void) {
-    if let Some(Binding { lease, cache_index }) = Binding::unpack(extra) {
+    if let Some(Binding { trampoline, cache_index }) = Binding::unpack(extra) {
         cache::clear(cache_index);
-        pool().release(lease);
+        if let (Some(trampoline), Ok(agent)) = (trampoline, Agent::global()) {
+            agent.release_at(trampoline);
+        }
     }
 }
 

@@ -6,8 +6,6 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::arena::Trampoline;
-
 pub(super) const ENTRIES: usize = 1 << 14;
 
 #[repr(align(16))]
@@ -33,10 +31,10 @@ pub(super) fn get(code: usize) -> Option<usize> {
     (entry.check.load(Relaxed) ^ trampoline == code && trampoline != 0).then_some(trampoline)
 }
 
-pub(super) fn insert(code: usize, trampoline: Trampoline) {
+pub(super) fn insert(code: usize, trampoline: usize) {
     let entry = &CACHE[index(code)];
-    entry.trampoline.store(trampoline.address(), Relaxed);
-    entry.check.store(trampoline.address() ^ code, Relaxed);
+    entry.trampoline.store(trampoline, Relaxed);
+    entry.check.store(trampoline ^ code, Relaxed);
 }
 
 pub(super) fn clear(index: usize) {

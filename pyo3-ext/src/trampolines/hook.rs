@@ -61,7 +61,7 @@ unsafe extern "C-unwind" fn evaluate_slowly(
 unsafe fn look_up(code: *mut PyObject) -> Option<usize> {
     // SAFETY: the thread is attached, and the frame keeps its code object alive.
     let code = unsafe { Borrowed::from_ptr(Python::assume_attached(), code) };
-    Some(BINDER.get(code.py())?.trampoline(&code).address())
+    Some(BINDER.get(code.py())?.trampoline(&code))
 }
 
 /// Workaround "unhook when deep", for CPython 3.11 and later: any hook makes Python calls recurse in C, so
@@ -78,7 +78,7 @@ unsafe extern "C-unwind" fn evaluate_unhooked(
         let py = Python::assume_attached();
         match BINDER.get(py) {
             Some(binder) if suspend(py) => {
-                let result = bounce(binder.too_deep.address(), thread, frame, throw);
+                let result = bounce(binder.too_deep, thread, frame, throw);
                 resume(py);
                 result
             }
@@ -96,7 +96,7 @@ unsafe fn bounce(
 ) -> *mut PyObject {
     type Code =
         unsafe extern "C-unwind" fn(*mut PyThreadState, *mut Frame, c_int, Evaluator) -> *mut PyObject;
-    // SAFETY: the address is that of a copy of `cpu::TRAMPOLINE`, which has this signature.
+    // SAFETY: the address is that of one of the agent's trampolines, which has this signature.
     unsafe {
         let code: Code = std::mem::transmute(std::ptr::with_exposed_provenance::<u8>(trampoline));
         code(thread, frame, throw, evaluate_plainly)

@@ -1,11 +1,9 @@
 //! Gives each Python function a native frame of its own, through the frame hook of PEP 523.
 
-mod arena;
 mod binding;
 mod cache;
 mod cpython;
 mod hook;
-mod pool;
 mod stack;
 
 use std::sync::atomic::AtomicBool;

@@ -5,10 +5,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
+use jitdump_format::Logging;
 use jitperf_tests::{Run, built};
 
 use crate::WRITERS;
-use crate::host::{Host, is_trimmed};
+use crate::host::{Host, is_trimmed, last_word};
 
 /// Runs `until_failure` or its like: the host lives, and hears of the failure once.
 #[track_caller]
@@ -20,10 +21,12 @@ fn assert_fails(command: &mut Command, errno: i32, words: &str) {
     assert!(stderr.lines().count() == 1 && stderr.contains(words), "{stderr}");
 }
 
-/// The dump has used its room to within one group.
+/// The dump has used its room to within one group, and says why it ends if it has room for that.
 #[track_caller]
-fn assert_filled(host: &Host, room: u64) {
+fn assert_filled(host: &Host, room: u64, reason: Logging) {
     let dump = host.only_dump();
+    let (said, end) = last_word(&dump);
+    assert_eq!(said, (end + Logging::SIZE as u64 <= room).then_some(reason));
     assert!((room - 1600..=room).contains(&dump.metadata().unwrap().len()) && is_trimmed(&dump));
     host.finish();
 }
@@ -35,7 +38,7 @@ fn a_full_disk_stops_logging() {
         JITPERF_DIR=small $0 until_failure; cp -r small/* .";
     for writer in WRITERS {
         assert_fails(host.with_own_mounts(script).envs([writer]), libc::ENOSPC, "No space left");
-        assert_filled(&host, 3 << 20);
+        assert_filled(&host, 3 << 20, Logging::WriteFailed);
     }
 }
 
@@ -44,7 +47,7 @@ fn the_file_size_limit_stops_logging() {
     let host = Host::new();
     for writer in WRITERS {
         assert_fails(host.command("file_size_limit").envs([writer]), libc::EFBIG, "ulimit -f");
-        assert_filled(&host, 3_000_000);
+        assert_filled(&host, 3_000_000, Logging::WriteFailed);
     }
 }
 
@@ -54,7 +57,7 @@ fn the_size_cap_stops_logging() {
     for writer in WRITERS {
         let mut command = host.command("until_failure");
         assert_fails(command.envs([writer, ("JITPERF_MAX_SIZE", "5001k")]), libc::EFBIG, "JITPERF_MAX_SIZE");
-        assert_filled(&host, 5001 << 10);
+        assert_filled(&host, 5001 << 10, Logging::SizeCap);
     }
 }
 

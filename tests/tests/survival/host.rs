@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitdump_format::{Dump, Record};
+use jitdump_format::{Dump, Entry, Logging, Record};
 use jitperf_tests::{Scratch, built, project};
 
 /// For each thread, a number of functions.
@@ -110,6 +110,7 @@ fn functions(path: &Path) -> Vec<(usize, u64)> {
     records.retain(
         |record| !matches!(record, Record::Move(shadow) if shadow.old_code_addr == shadow.new_code_addr),
     );
+    records.pop_if(|last| matches!(last, Record::Logging(_)));
     let groups = records.chunks(3).map(|group| {
         let [Record::DebugInfo(lines), Record::UnwindingInfo(_), Record::Load(load)] = group else {
             panic!("a broken group: {group:?}")
@@ -130,4 +131,13 @@ pub(crate) fn is_trimmed(path: &Path) -> bool {
     let bytes = fs::read(path).unwrap();
     let last = Dump::parse(&bytes).unwrap().records().last().unwrap().unwrap();
     last.offset + u64::from(last.size) == bytes.len() as u64
+}
+
+/// What the last record says about logging, if anything, and where the records before it end.
+pub(crate) fn last_word(path: &Path) -> (Option<Logging>, u64) {
+    let bytes = fs::read(path).unwrap();
+    match Dump::parse(&bytes).unwrap().records().last().unwrap().unwrap() {
+        Entry { record: Record::Logging(reason), offset, .. } => (Some(reason), offset),
+        _ => (None, bytes.len() as u64),
+    }
 }

@@ -1,10 +1,11 @@
 //! Threads, signals, forks and sudden ends.
 
+use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::{env, fs};
 
 use jitdump_format::{Dump, Header, Record};
-use jitperf_tests::{Perf, Run, built};
+use jitperf_tests::{Perf, Run, built, project};
 
 use crate::WRITERS;
 use crate::host::{Host, is_trimmed};
@@ -50,6 +51,68 @@ fn no_returned_load_is_lost_to_a_sudden_end() {
             host.clean();
         }
     }
+}
+
+#[test]
+fn no_live_function_is_lost_to_a_kill_while_the_dump_is_replaced() {
+    let kills = env::var("JITPERF_KILLS").map_or(40, |count| count.parse().unwrap());
+    let (host, mut random) = (Host::new(), fastrand::Rng::with_seed(3));
+    for _ in 0..kills {
+        let mut command = host.command("die_compacting");
+        command.env("FUNCTIONS", random.u32(1000..4000).to_string()).env("JITPERF_MAX_SIZE", "600k");
+        assert_eq!(command.finish().status.signal(), Some(libc::SIGKILL));
+        let mut names = HashSet::new();
+        // A kill may have come before the new dump had its header.
+        for bytes in host.dumps().iter().map(|path| fs::read(path).unwrap()).filter(|bytes| !bytes.is_empty())
+        {
+            for entry in Dump::parse(&bytes).unwrap().records() {
+                if let Record::Load(load) = entry.unwrap().record {
+                    names.insert(String::from_utf8(load.name.into()).unwrap());
+                }
+            }
+        }
+        let returned = host.returned();
+        let mut kept = (0..2).flat_map(|thread| {
+            (0..returned[thread]).step_by(50).map(move |number| format!("{thread}.{number}"))
+        });
+        assert_eq!(kept.find(|name| !names.contains(name)), None);
+        assert!((names.len() as u64) < returned[0] + returned[1]);
+        host.clean();
+    }
+}
+
+#[test]
+fn a_sandboxed_host_logs_into_a_file_that_it_hands_over() {
+    let host = Host::new();
+    host.command("sandboxed").succeed();
+    host.finish();
+}
+
+#[test]
+fn the_manual_lists_every_system_call() {
+    let (host, manual) = (Host::new(), fs::read_to_string(project("docs/sandboxes.md")).unwrap());
+    let calls = |scenario: &str, variables: &[(&str, &str)]| {
+        let mut strace = host.scratch.command("strace");
+        strace
+            .args(["-f", "-o", "trace", "./survival", scenario, "0"])
+            .envs(variables.iter().copied())
+            .finish();
+        let trace = fs::read_to_string(host.scratch.path("trace")).unwrap();
+        // The host sets its alarm just before the scenario.
+        let calls = trace.lines().skip_while(|line| !line.contains(" alarm(")).skip(1);
+        let names =
+            calls.filter_map(|line| Some(line.split_once('(')?.0.split_whitespace().nth(1)?.to_owned()));
+        let names: HashSet<_> = names.filter(|name| !["<...", "exit_group"].contains(&&**name)).collect();
+        host.clean();
+        names
+    };
+    let mut all = calls("some", &[("JITPERF_ENABLED", "auto")]);
+    for writer in &WRITERS[..2] {
+        all.extend(calls("until_failure", &[*writer, ("JITPERF_MAX_SIZE", "5m")]));
+    }
+    assert!(all.contains("memfd_create") && all.contains("fallocate"), "{all:?}");
+    all.retain(|name| !manual.contains(&format!("`{name}`")));
+    assert_eq!(all, HashSet::new());
 }
 
 #[test]

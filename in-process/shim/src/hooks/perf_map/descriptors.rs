@@ -4,7 +4,7 @@
 //! the file's identity decides.
 
 use std::process;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use jitperf_guest::Shared;
 
@@ -12,6 +12,8 @@ use crate::sys;
 
 const NONE: i32 = -1;
 static SUSPECTS: [AtomicI32; 8] = [const { AtomicI32::new(NONE) }; 8];
+/// Most processes never have a map, and need not look through the suspects.
+static HAS_WATCHED: AtomicBool = AtomicBool::new(false);
 static MAP: Shared<Map> = Shared::new();
 
 #[derive(Default)]
@@ -28,6 +30,7 @@ impl Map {
 
 /// Whether there was room to watch it.
 pub(super) fn watch(fd: i32) -> bool {
+    HAS_WATCHED.store(true, Relaxed);
     MAP.with(|map| {
         *map = Map { identity: sys::file_identity(fd), opener: process::id() };
         let is_free = |slot: &&AtomicI32| slot.load(Relaxed) == NONE || !map.is_open_as(slot.load(Relaxed));
@@ -38,7 +41,7 @@ pub(super) fn watch(fd: i32) -> bool {
 /// All that a write to another file pays.
 #[inline]
 pub(super) fn may_be_map(fd: i32) -> bool {
-    suspect(fd).is_some() && fd != NONE
+    HAS_WATCHED.load(Relaxed) && suspect(fd).is_some() && fd != NONE
 }
 
 pub(super) fn is_map(fd: i32) -> bool {

@@ -1,0 +1,27 @@
+//! Safe wrappers for all that the agent needs `unsafe` for.
+#![allow(unsafe_code)]
+
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86/mod.rs")]
+mod cpu;
+mod descriptor;
+mod file;
+mod memory;
+mod process;
+mod shared_page;
+mod visit;
+mod window;
+
+pub(crate) use cpu::{TRAMPOLINE, TRAMPOLINE_STEPS, cpu_counter, flush_instruction_cache};
+pub(crate) use descriptor::Descriptor;
+pub(crate) use file::*;
+pub use memory::read_memory;
+pub(crate) use memory::{read_into, reserve};
+pub(crate) use process::*;
+pub(crate) use shared_page::SharedPage;
+pub(crate) use visit::Visit;
+pub(crate) use window::{Pages, Window};
+
+use crate::Cpu;
+
+pub(crate) const CPU: Cpu = Cpu::HOST.expect("the crate root has checked the CPU");

@@ -1,0 +1,28 @@
+/* A collector that moves code.
+ *
+ * Free the function and log it again where it now is. jitperf_moved is cheaper and is enough for jitperf itself,
+ * but stock perf with libunwind has unwind tables only for the address of a load.
+ */
+#include "recipe.h"
+
+static void move(struct code *code, unsigned char *to) {
+    memmove(to, code->start, code->size);
+    code->start = to;
+    jitperf_freed(&code->id);
+    announce(code, "count");
+}
+
+int main(void) {
+    struct code code = new_code();
+    EMIT(&code, "\x48\x83\xec\x18"), step(&code, JITPERF_STEP_ALLOC, 0, 24); /* sub rsp, 24 */
+    emit_loop(&code);
+    EMIT(&code, "\x48\x83\xc4\x18"), step(&code, JITPERF_STEP_FREE, 0, 24); /* add rsp, 24 */
+    EMIT(&code, "\xc3");
+    announce(&code, "count");
+
+    for (int collection = 0; collection < 5; collection++) {
+        run(&code, NULL, NULL, 40);
+        move(&code, new_code().start);
+    }
+    return 0;
+}
