@@ -15,14 +15,28 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod doorbell;
 mod endian;
 mod error;
+mod inlines;
+mod mark;
+mod perf_map;
 mod read;
 mod record;
+mod relocate;
 mod write;
 
 pub use endian::Endian;
 pub use error::{Error, ErrorKind};
+pub use inlines::{InlineError, InlineInfo, InlineStack, Inlines, SourceFrame};
+#[doc(hidden)]
+pub use inlines::{InlineTable, Position};
+pub use mark::{Logging, Span};
+#[doc(hidden)]
+pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};
 pub use record::{DebugEntry, Header, Load, Move, UnwindingInfo};
+#[doc(hidden)]
+pub use relocate::relocate;
 pub use write::{DebugInfoWriter, Sink, Writer};

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use jitdump_format::{Dump, Record};
 use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, remove_litter};
 
 /// Every call that the examples' JIT code makes, as callee and caller. The outermost have native callers.
@@ -44,13 +45,16 @@ fn caller_of(function: &str) -> Option<&'static str> {
 }
 
 fn is_exact(sample: &Sample) -> bool {
+    has_exact_calls(sample) && sample.frames.iter().any(|frame| frame == "main")
+}
+
+fn has_exact_calls(sample: &Sample) -> bool {
     let jit_frames = sample.frames.iter().take_while(|frame| caller_of(frame).is_some()).count();
     // Some builds of perf do not demangle, so a name is matched by its parts.
     let is_right = |call: &[String]| {
         caller_of(&call[0]).is_some_and(|caller| caller.split("::").all(|part| call[1].contains(part)))
     };
-    sample.frames.windows(2).take(jit_frames).all(is_right)
-        && sample.frames.iter().any(|frame| frame == "main")
+    sample.frames.windows(2).take(jit_frames).all(is_right) && sample.frames.len() > jit_frames
 }
 
 /// Returns the samples in JIT code, after requiring that each has its exact chain.
@@ -116,6 +120,30 @@ fn cranelift_stacks_are_exact() {
 }
 
 #[test]
+fn cranelifts_own_tables_give_exact_stacks_in_stock_perf_too() {
+    let scratch = Scratch::new();
+    // perf's libdw unwinder needs the dump's path to start with `/tmp/jitted-`.
+    let dumps = tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");
+    record
+        .arg(built("example-cranelift"))
+        .args(["--rounds", "500", "--tables"])
+        .env("JITPERF_DIR", dumps.path())
+        .succeed();
+    for perf in Perf::ALL {
+        std::fs::remove_dir_all(scratch.path(".debug")).ok();
+        perf.command(&scratch).args("inject --jit -f -i perf.data -o stock.data".split(' ')).succeed();
+        let samples = perf.samples(&scratch, "stock.data");
+        remove_litter(&samples);
+        // libdw gets no further than the first native frame of this program.
+        let in_jit = samples
+            .iter()
+            .filter(|sample| sample.frames.first().is_some_and(|leaf| caller_of(leaf).is_some()));
+        Score::of(in_jit, has_exact_calls).require(100.0, perf);
+    }
+}
+
+#[test]
 fn perf_shows_the_vms_lines_and_instructions() {
     let scratch = record(Perf::DEBIAN, "example-vm", "");
     let source = std::fs::read_to_string(project("examples/vm/checksum.toy")).unwrap();
@@ -134,6 +162,44 @@ fn perf_shows_the_vms_lines_and_instructions() {
         }
         let listing = run("annotate -i out.data --stdio -s toy::squeeze");
         assert!(listing.contains("imul") && listing.contains("xor 40503"), "{perf:?}: {listing}");
+    }
+}
+
+#[test]
+fn the_vm_inlines_three_levels_and_stock_perf_still_has_names_and_lines() {
+    let scratch = Scratch::new();
+    let result =
+        |flags: &[&str]| scratch.command(built("example-vm")).args(["--rounds", "2"]).args(flags).succeed();
+    assert_eq!(result(&["--inline"]), result(&[]));
+
+    let scratch = Scratch::new();
+    let mut record = Perf::DEBIAN.record(&scratch, "-k 1");
+    record.arg(built("example-vm")).args(["--inline", "--rounds", "300"]).succeed();
+    let dump = scratch.command("sh").args(["-c", "cat jitted-*/jit-*.dump"]).finish().stdout;
+    let mut stacks = BTreeSet::new();
+    for entry in Dump::parse(&dump).unwrap().records() {
+        let Record::DebugInfo(info) = entry.unwrap().record else { continue };
+        for inlines in info.inline_info().iter().map(|info| info.read(u64::MAX).unwrap()) {
+            stacks.extend(inlines.rows().map(|(_, frames)| {
+                frames
+                    .map(|frame| format!("{}:{}", frame.name.escape_ascii(), frame.line))
+                    .collect::<Vec<_>>()
+            }));
+        }
+    }
+    assert!(stacks.contains(
+        &["toy::stir:4", "toy::mix:10", "toy::block:25", "toy::checksum:33"].map(String::from)[..]
+    ));
+
+    for perf in Perf::ALL {
+        let inject =
+            perf.command(&scratch).args("inject --jit -f -i perf.data -o stock.data".split(' ')).finish();
+        assert!(inject.status.success() && inject.stderr.is_empty(), "{perf:?}: {inject:?}");
+        let report = "report -i stock.data --stdio -q --sort sym,srcline";
+        let report = perf.command(&scratch).args(report.split(' ')).succeed();
+        let hottest = report.lines().next().unwrap();
+        assert!(hottest.contains("toy::checksum") && hottest.contains("checksum.toy:"), "{perf:?}: {report}");
+        std::fs::remove_dir_all(scratch.path(".debug")).ok();
     }
 }
 
