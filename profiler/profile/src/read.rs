@@ -94,8 +94,15 @@ pub fn stacks_of(profile: &Profile) -> Stacks {
     };
     let ids: Vec<_> = profile.stacks.iter().map(&mut stack).collect();
     for &Sample { time, period, event, thread, stack } in &profile.samples {
-        let sample =
-            stacks::Sample { time, weight: period, count: 1, event, thread, stack: ids[stack as usize] };
+        let sample = stacks::Sample {
+            time,
+            weight: period,
+            count: 1,
+            event,
+            thread,
+            stack: ids[stack as usize],
+            state: stacks::State::Running,
+        };
         stacks.observe(&sample);
         stacks.samples.push(sample);
     }

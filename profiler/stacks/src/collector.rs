@@ -14,7 +14,7 @@ use jitperf_perf_data::{Features, Schema};
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Event, Frame, Sample, StackId, Stacks, Thread, naming};
+use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, naming};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
@@ -40,8 +40,8 @@ struct Period {
     named: Vec<u32>,
     /// They are named at the end, since a thread often sets its name after it has started.
     threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
-    /// By event, thread and stack, an index into the samples.
-    totals: FxHashMap<(u32, u32, StackId), usize>,
+    /// By event, thread, stack and state, an index into the samples.
+    totals: FxHashMap<(u32, u32, StackId, State), usize>,
     /// The last sample's frames from the root on, each with the stack that ends in it. Most samples share many.
     last: Vec<(Rc<Location>, StackId)>,
 }
@@ -130,10 +130,11 @@ impl Sink for Collector {
         let (event, number) = (sample.event as u32, entry.index() as u32);
         entry.or_insert_with(|| Rc::clone(thread));
         let time = if self.is_timed { sample.time } else { 0 };
-        let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack };
+        let state = State::Running;
+        let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
         stacks.observe(&sample);
         if self.keep == Keep::Totals {
-            match totals.entry((event, number, stack)) {
+            match totals.entry((event, number, stack, state)) {
                 Entry::Occupied(known) if stacks.samples[*known.get()].count < u32::MAX => {
                     let total = &mut stacks.samples[*known.get()];
                     (total.count, total.weight) =

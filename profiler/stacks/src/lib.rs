@@ -10,4 +10,4 @@ mod naming;
 
 pub use collector::{Collector, Keep};
 pub use jitperf_code::Detail;
-pub use model::{Event, Frame, FrameKind, Sample, StackId, Stacks, Thread};
+pub use model::{Event, Frame, FrameKind, Sample, StackId, Stacks, State, Thread};

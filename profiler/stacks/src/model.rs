@@ -69,6 +69,30 @@ pub struct Sample {
     /// An index into [`Stacks::threads`].
     pub thread: u32,
     pub stack: StackId,
+    pub state: State,
+}
+
+/// What a thread was doing. The weight of a sample that is not running is in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    #[default]
+    Running,
+    /// It waited for something, such as a lock, a socket or a timer.
+    Blocked,
+    /// It could have run, but had no CPU.
+    Preempted,
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Blocked => "blocked",
+            Self::Preempted => "preempted",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
