@@ -22,7 +22,7 @@ from maturin import prepare_metadata_for_build_editable as prepare_metadata_for_
 from maturin import prepare_metadata_for_build_wheel as prepare_metadata_for_build_wheel
 
 HEADER = Path("capi/include/jitperf.h")
-# Where each artefact of cargo's goes. The command looks for the shim in ../lib/jitperf.
+# Where each artefact of cargo's goes. The command carries a shim of its own; this one is for use by hand.
 ARTEFACTS = {"jitperf": "scripts/jitperf", "libjitperf_preload.so": "data/lib/jitperf/libjitperf_preload.so"}
 ROOT_FILES = ["Cargo.*", "LICENSE-*", "README.md", "pyproject.toml"]
 

@@ -20,7 +20,8 @@ def check_install(scratch, requirement, **env):
     assert all(next(venv.rglob(name), None) for name in ("py.typed", "_native.pyi"))
 
     preloaded = scratch.succeed("jitperf", "record", "--", "printenv", "LD_PRELOAD").stdout
-    assert str(venv) in preloaded and "libjitperf_preload.so" in preloaded
+    assert "libjitperf_preload.so" in preloaded
+    assert (venv / "lib/jitperf/libjitperf_preload.so").exists()
 
     scratch.succeed("jitperf", "record", "--", "python", PROGRAMS / "situations.py", "plain")
     folded = scratch.succeed(*"jitperf report -i perf.data --format folded".split()).stdout

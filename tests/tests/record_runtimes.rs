@@ -52,22 +52,30 @@ fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) ->
     samples
 }
 
-/// Records the command with the shim, and again as after `cargo install`.
 #[track_caller]
-fn require_chains_with_and_without_the_shim(command: &[&OsStr], chain: &Chain, percent: f64) {
+fn record_chains(command: &[&OsStr], chain: &Chain, percent: f64) {
     let scratch = Scratch::new();
     run(record(&scratch, &[]).args(command));
-    require_chains(&scratch, chain, percent, "with the shim");
-    let [_, messages] = run(record(&scratch, &[]).args(command).env("JITPERF_SHIM", ""));
-    assert!(messages.contains("libjitperf_preload.so was not found, so"), "{messages}");
-    require_chains(&scratch, chain, percent, "without the shim");
+    require_chains(&scratch, chain, percent, &format!("{command:?}"));
+}
+
+#[test]
+fn the_executable_alone_preloads_its_library_and_starts_with_one_line() {
+    let scratch = Scratch::new();
+    fs::copy(built("jitperf"), scratch.path("alone")).unwrap();
+    let probe = ["record", "--", "sh", "-c", "echo started >&2; cat /proc/self/maps"];
+    let [maps, messages] = run(scratch.command("./alone").args(probe));
+    assert!(maps.contains("/libjitperf_preload.so"), "{maps}");
+    assert_eq!(messages.lines().nth(1), Some("started"), "{messages}");
+    let [maps, messages] = run(scratch.command("./alone").args(probe).env("JITPERF_SHIM", ""));
+    assert!(!maps.contains("libjitperf_preload") && messages.contains("no preload library"), "{messages}");
 }
 
 #[test]
 fn python() {
     for version in ["3.12", "3.13"] {
         let command = [python_at(version), workload("chain.py"), "0.4".into()];
-        require_chains_with_and_without_the_shim(
+        record_chains(
             &command.each_ref().map(|word| word.as_os_str()),
             &Chain::workload().through_cpython(),
             99.0,
@@ -91,17 +99,13 @@ fn python_40_calls_deep_in_a_child_that_is_killed() {
 fn node_started_by_a_script() {
     let chain = workload("chain.js");
     let command = ["sh".as_ref(), "-c".as_ref(), r#"node "$0" 0.5; :"#.as_ref(), chain.as_os_str()];
-    require_chains_with_and_without_the_shim(&command, &Chain::workload(), 99.0);
+    record_chains(&command, &Chain::workload(), 99.0);
 }
 
 #[test]
 fn dart() {
     let command = [tool("dart-sdk/bin/dart"), workload("chain.dart"), "30000".into()];
-    require_chains_with_and_without_the_shim(
-        &command.each_ref().map(|word| word.as_os_str()),
-        &Chain::workload().in_at_least(25),
-        99.0,
-    );
+    record_chains(&command.each_ref().map(|word| word.as_os_str()), &Chain::workload().in_at_least(25), 99.0);
 }
 
 #[test]
@@ -110,7 +114,7 @@ fn java() {
     classes.command("javac").args(["-d", "."]).arg(workload("Chain.java")).succeed();
     let command =
         ["java".as_ref(), "-cp".as_ref(), classes.root().as_os_str(), "Chain".as_ref(), "2".as_ref()];
-    require_chains_with_and_without_the_shim(&command, &Chain::workload(), 95.0);
+    record_chains(&command, &Chain::workload(), 95.0);
 }
 
 #[test]
@@ -143,7 +147,8 @@ fn adds_to_the_users_variables_and_says_so() {
     fs::copy(built("libjitperf_preload.so"), &shim).unwrap();
     let users =
         [("LD_PRELOAD", "libm.so.6"), ("NODE_OPTIONS", "--no-warnings"), ("JAVA_TOOL_OPTIONS", "-Xmx1g")];
-    let [environment, messages] = run(record(&scratch, &[]).arg("env").envs(users).env("JITPERF_SHIM", shim));
+    let [environment, messages] =
+        run(record(&scratch, &["-v"]).arg("env").envs(users).env("JITPERF_SHIM", shim));
     for (variable, value) in users {
         let line = environment.lines().find(|line| line.starts_with(variable)).unwrap();
         assert!(line.contains(value) && line.contains("jitperf-record-"), "{line}");

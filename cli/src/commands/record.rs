@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// Set nothing: leave the command's environment and arguments as they are
     #[arg(long)]
     no_setup: bool,
+    /// Show what was set to switch runtimes on
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     sources: Sources,
     /// The program to run. With --pid it is not sampled, and only sets how long to record
@@ -79,6 +82,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.duration = args.duration;
     options.user_only = args.user_only;
     options.setup = !args.no_setup;
+    options.verbose = args.verbose;
     options.keep_inlining = args.keep_inlining;
     options.conversion = args.sources.into_options();
     let status = jitperf_record::record(&options, &mut Messages)?;

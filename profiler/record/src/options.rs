@@ -29,6 +29,8 @@ pub struct Options {
     pub user_only: bool,
     /// Changes the command's environment and arguments so that runtimes describe their code.
     pub setup: bool,
+    /// Says what `setup` has changed.
+    pub verbose: bool,
     /// Lets runtimes inline, even where that hides functions from stacks.
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
@@ -55,6 +57,7 @@ impl Default for Options {
             duration: None,
             user_only: false,
             setup: true,
+            verbose: false,
             keep_inlining: false,
             conversion: Default::default(),
         }

@@ -15,6 +15,7 @@ pub(super) struct Changes<'a> {
     added_arguments: Vec<String>,
     directory: &'a Path,
     variables: BTreeMap<&'static str, Addition>,
+    settings: BTreeMap<&'static str, String>,
 }
 
 struct Addition {
@@ -30,6 +31,7 @@ impl<'a> Changes<'a> {
             added_arguments: Vec::new(),
             directory,
             variables: BTreeMap::new(),
+            settings: BTreeMap::new(),
         }
     }
 
@@ -42,6 +44,10 @@ impl<'a> Changes<'a> {
                     goes_first: matches!(place, Place::Before(..)),
                 };
                 self.variables.entry(variable).or_insert(addition).values.push(value.to_owned());
+            }
+            Place::Unset(variable) if env::var_os(variable).is_some() => {}
+            Place::Set(variable) | Place::Unset(variable) => {
+                _ = self.settings.insert(variable, value.to_owned())
             }
             Place::Argument(program) => {
                 let is =
@@ -63,6 +69,7 @@ impl<'a> Changes<'a> {
             lines
                 .push(format!("{variable}+={}", values.join(separator).replace(&*directory, "$JITPERF_DIR")));
         }
+        lines.extend(self.settings.iter().map(|(variable, value)| format!("{variable}={value}")));
         lines.extend_from_slice(&self.added_arguments);
         messages
             .say(format_args!("switching runtimes on (--no-setup sets nothing):\n  {}", lines.join("\n  ")));
@@ -70,7 +77,7 @@ impl<'a> Changes<'a> {
 
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(&self.arguments[0]);
-        command.args(&self.arguments[1..]).env("JITPERF_DIR", self.directory);
+        command.args(&self.arguments[1..]).env("JITPERF_DIR", self.directory).envs(&self.settings);
         for (variable, Addition { values, separator, goes_first }) in &self.variables {
             let mut parts = vec![OsString::from(values.join(separator))];
             if let Some(users) = env::var_os(variable).filter(|value| !value.is_empty()) {

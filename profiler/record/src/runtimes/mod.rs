@@ -1,7 +1,7 @@
 //! Switches on each runtime's support for profilers, in a command and in all that it starts.
 
 mod changes;
-mod shim;
+pub(crate) mod shim;
 mod table;
 mod tidier;
 
@@ -33,22 +33,17 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// Makes the directory and the changed command, and says what was set.
+    /// Makes the directory and the changed command.
     pub(crate) fn new(options: &Options, messages: &mut Messages) -> Result<(Self, Command)> {
         let directory = directories::create().context("cannot make a temporary directory")?;
-        let shim = shim::find()?;
+        let shim = shim::find(directory.path())?;
         let shim = fill(directory.path(), shim)
             .with_context(|| format!("cannot fill {}", directory.path().display()))?;
         if shim.is_none() {
-            messages.warn(format_args!(
-                "{} was not found, so {}. Install the jitperf wheel, or name the library in JITPERF_SHIM.",
-                shim::NAME,
-                table::LOST_WITHOUT_SHIM
-            ));
+            messages.warn("there is no preload library, so only runtimes that log by themselves get names");
         }
         let holds = |condition: &Condition| match condition {
             Condition::Shim => shim.is_some(),
-            Condition::NoShim => shim.is_none(),
             Condition::NoInlining => !options.keep_inlining,
             Condition::ReadOnly => rustix::fs::access(".", rustix::fs::Access::WRITE_OK).is_err(),
         };
@@ -57,11 +52,8 @@ impl Setup {
             let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
             changes.add(&switch.place, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
         }
-        changes.describe(messages);
-        if !options.keep_inlining {
-            messages.say(
-                "Node and Java will not inline, so that stacks show every call; --keep-inlining lets them",
-            );
+        if options.verbose {
+            changes.describe(messages);
         }
         let created = fs::metadata(directory.path().join(table::HELPERS[0].0))?.modified()?;
         let command = changes.command();

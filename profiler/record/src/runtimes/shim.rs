@@ -1,19 +1,51 @@
-//! Finds the preload library.
+//! Puts the preload library, which this executable carries, where the loader can find it.
+//!
+//! The copy stays after the recording: a daemon may still name it, and the recording has samples in it.
 
 use std::env;
-use std::path::PathBuf;
+use std::fs::{self, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+
+use crate::directories;
 
 pub(super) const NAME: &str = "libjitperf_preload.so";
 
-/// `$JITPERF_SHIM`, where an empty value means none; or else the one installed with this executable.
-pub(super) fn find() -> Result<Option<PathBuf>> {
+/// Empty in a build for a system without glibc.
+static CARRIED: &[u8] = include_bytes!(env!("JITPERF_CARRIED_SHIM"));
+
+/// `$JITPERF_SHIM`, where an empty value means none; or else a copy of the carried library, in a cache or failing
+/// that in `last_resort`.
+pub(crate) fn find(last_resort: &Path) -> Result<Option<PathBuf>> {
     if let Some(path) = env::var_os("JITPERF_SHIM") {
-        let found = (!path.is_empty()).then(|| std::fs::canonicalize(&path)).transpose();
+        let found = (!path.is_empty()).then(|| fs::canonicalize(&path)).transpose();
         return found.with_context(|| format!("cannot use {}, which JITPERF_SHIM names", path.display()));
     }
-    let Ok(executable) = env::current_exe() else { return Ok(None) };
-    let places = [".", "../lib", "../lib/jitperf"].map(|folder| executable.with_file_name(folder).join(NAME));
-    Ok(places.iter().find_map(|path| path.canonicalize().ok()))
+    if CARRIED.is_empty() {
+        return Ok(None);
+    }
+    let mut hasher = DefaultHasher::new();
+    CARRIED.hash(&mut hasher);
+    let version = format!("{:016x}", hasher.finish());
+    let cached = directories::caches().find_map(|cache| unpack(&cache.join(&version)).ok());
+    let library = cached.map_or_else(|| unpack(&last_resort.join(&version)), Ok);
+    library.map(Some).context("cannot write the preload library; name a folder for it in XDG_CACHE_HOME")
+}
+
+fn unpack(directory: &Path) -> Result<PathBuf> {
+    directories::create_public(directory)?;
+    ensure!(directories::allows_code(directory), "{} is mounted noexec", directory.display());
+    let library = directory.join(NAME);
+    if !fs::read(&library).is_ok_and(|bytes| bytes == CARRIED) {
+        // Another recorder may be doing the same, while its program loads the library.
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(CARRIED)?;
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        file.persist(&library).map_err(io::Error::from)?;
+    }
+    Ok(library)
 }

@@ -11,7 +11,6 @@ pub(super) struct Switch {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
     Shim,
-    NoShim,
     /// Whole stacks count for more than full speed: the user did not ask to keep inlining.
     NoInlining,
     /// The working directory cannot be written to.
@@ -23,6 +22,10 @@ pub(super) enum Place {
     Before(&'static str, &'static str),
     /// Behind what a variable holds, with this separator.
     After(&'static str, &'static str),
+    /// In place of what a variable holds.
+    Set(&'static str),
+    /// In a variable that the user has not set.
+    Unset(&'static str),
     /// The first argument of the program with this name.
     Argument(&'static str),
 }
@@ -34,6 +37,9 @@ const NODE: Place = Before("NODE_OPTIONS", " ");
 const JAVA: Place = Before("JAVA_TOOL_OPTIONS", " ");
 
 pub(super) const SWITCHES: &[Switch] = &[
+    // Dormant agents wake, and the records that only `perf inject --jit` needs are left out.
+    Switch { when: &[], place: Set("JITPERF_ENABLED"), value: "1" },
+    Switch { when: &[], place: Unset("JITPERF_STOCK_PERF"), value: "0" },
     Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },
     // AddressSanitizer would refuse to start behind a preloaded library.
     Switch { when: &[Shim], place: Before("ASAN_OPTIONS", ":"), value: "verify_asan_link_order=0" },
@@ -57,11 +63,6 @@ pub(super) const SWITCHES: &[Switch] = &[
         value: "-XX:Tier3InvocationThreshold=16 -XX:Tier0InvokeNotifyFreqLog=4",
     },
     Switch { when: &[Shim], place: JAVA, value: "-agentpath:{shim}" },
-    Switch {
-        when: &[NoShim],
-        place: JAVA,
-        value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-    },
 ];
 
 /// Scripts for what no variable can do, by file name. One may leave a `*.note` beside itself for the user.
@@ -76,6 +77,3 @@ pub(super) const LAUNCHERS: &[&str] = &[
     "chrt", "env", "ionice", "nice", "nohup", "numactl", "setarch", "setsid", "stdbuf", "taskset", "time",
     "timeout",
 ];
-
-pub(super) const LOST_WITHOUT_SHIM: &str = "code from LLVM, wasmtime and the C API gets no names, Java has names \
-    only if it exits normally, and in other runtimes a stack may skip a frame or show an outdated name";
