@@ -83,6 +83,19 @@ impl Agent {
         Ok((self.0.log(&Function { ..function }, &mut fault)?, fault))
     }
 
+    /// As [`Agent::log_with_report`] while logging is on, with nothing copied. An earlier `fault` is kept.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn log_in_place(
+        &self,
+        function: &Function<'_>,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
+        self.0.log(function, fault)
+    }
+
     /// Logs that a function's code now runs at `new_address`. Returns the id to use for its next move.
     ///
     /// Stock perf with libunwind cannot unwind through moved code. For it, log the function again instead.

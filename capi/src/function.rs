@@ -70,8 +70,8 @@ impl CFunction {
             return Ok(());
         }
         let agent = Agent::global()?;
-        if !agent.is_enabled() && agent.failure().is_none() {
-            return Ok(());
+        if !agent.is_enabled() {
+            return agent.failure().map_or(Ok(()), |_| Err(Error::Stopped.into()));
         }
         let mut fault = None;
         // SAFETY: the caller's promise.
@@ -86,7 +86,7 @@ impl CFunction {
         fault.map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn log_what_is_sound(
         &self,
         agent: &Agent,
@@ -95,35 +95,56 @@ impl CFunction {
         if self.flags & !CHECKED_COPY != 0 {
             return Err(Error::Invalid("flags holds an unknown flag"));
         }
+        // SAFETY: the caller's promise.
+        unsafe {
+            let function = self.name_and_code()?;
+            if self.unwind_kind == UNWIND_NONE
+                && self.line_count | self.position_count | self.inline_count == 0
+            {
+                return agent.log_in_place(&function, fault);
+            }
+            self.log_described(agent, function, fault)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn log_described(
+        &self,
+        agent: &Agent,
+        function: Function<'_>,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
         let mut few_steps = [const { MaybeUninit::uninit() }; STEPS_ON_STACK];
         let (mut many_steps, mut table_copy) = (Vec::new(), Vec::new());
         // SAFETY: the caller's promise.
-        let (function, unwind, rows, inlines) = unsafe {
-            let function = self.name_and_code()?;
+        let (unwind, rows, inlines) = unsafe {
             let unwind = match self.unwind_kind {
-                UNWIND_NONE => Ok(Unwind::None),
-                UNWIND_EH_FRAME => self.table(&mut table_copy).map(Unwind::Table),
-                UNWIND_FRAME_POINTER => Ok(Unwind::FramePointer),
-                UNWIND_LEAF => Ok(Unwind::Leaf),
-                UNWIND_STEPS => steps::convert(self.steps, self.step_count, &mut few_steps, &mut many_steps)
-                    .map(Unwind::Steps),
-                _ => Err(Error::Invalid("unwind_kind is unknown")),
+                UNWIND_NONE => Unwind::None,
+                UNWIND_EH_FRAME => or_nothing(self.table(&mut table_copy).map(Unwind::Table), fault),
+                UNWIND_FRAME_POINTER => Unwind::FramePointer,
+                UNWIND_LEAF => Unwind::Leaf,
+                UNWIND_STEPS => {
+                    let steps = steps::convert(self.steps, self.step_count, &mut few_steps, &mut many_steps);
+                    or_nothing(steps.map(Unwind::Steps), fault)
+                }
+                _ => or_nothing(Err(Error::Invalid("unwind_kind is unknown")), fault),
             };
             let file = string(self.file);
             let rows = match self.position_count {
-                0 => Rows::of_lines(self.lines, self.line_count, file),
-                count => Rows::of_positions(self.positions, count, file),
+                0 => or_nothing(Rows::of_lines(self.lines, self.line_count, file), fault),
+                count => or_nothing(Rows::of_positions(self.positions, count, file), fault),
             };
-            let inlines = source::inlines(self.inlines, self.inline_count, file);
-            (function, or_nothing(unwind, fault), or_nothing(rows, fault), or_nothing(inlines, fault))
+            let inlines = match self.inline_count {
+                0 => Vec::new(),
+                count => or_nothing(source::inlines(self.inlines, count, file), fault),
+            };
+            (unwind, rows, inlines)
         };
         let first_line = self.first_line.try_into().unwrap_or(0);
-        let function = function.unwind(unwind).line_table(&rows).inlines(&inlines).first_line(first_line);
-        let (id, later_fault) = agent.log_with_report(function)?;
-        if fault.is_none() {
-            *fault = later_fault;
-        }
-        Ok(id)
+        agent.log_in_place(
+            &function.unwind(unwind).line_table(&rows).inlines(&inlines).first_line(first_line),
+            fault,
+        )
     }
 
     unsafe fn show_to(&self, observer: &Observer, logged: FunctionId) {
@@ -139,7 +160,7 @@ impl CFunction {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn name_and_code(&self) -> Result<Function<'_>, Error> {
         const BAD_CODE: &str = "code is null, or code_size is over 1 GiB";
         // SAFETY: the caller's promise.
@@ -187,7 +208,7 @@ impl CFunction {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn or_nothing<T: Default>(part: Result<T, Error>, fault: &mut Option<Error>) -> T {
     part.unwrap_or_else(|error| {
         fault.get_or_insert(error);

@@ -95,7 +95,6 @@ impl LineTable for Rows<'_> {
     }
 }
 
-#[inline]
 pub(crate) unsafe fn inlines(
     start: *const CInline,
     count: usize,

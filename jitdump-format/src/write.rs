@@ -51,8 +51,7 @@ impl<S: Sink> Writer<S> {
         for field in [MAGIC, header.version, Header::SIZE as u32, header.elf_mach, 0, header.pid] {
             self.u32(field);
         }
-        self.u64(header.timestamp);
-        self.u64(header.flags);
+        self.words([header.timestamp, header.flags]);
     }
 
     /// Writes a load.
@@ -63,27 +62,36 @@ impl<S: Sink> Writer<S> {
     }
 
     /// Writes a load up to its code, which the caller puts straight after it.
-    #[inline]
+    #[inline(always)]
     pub fn load_without_code(&mut self, timestamp: u64, load: &Load<'_>) {
-        self.prefix(LOAD, Load::size_for(load.name.len(), load.code.len()), timestamp);
-        self.u32(load.pid);
-        self.u32(load.tid);
-        for field in [load.vma, load.code_addr, load.code.len() as u64, load.code_index] {
-            self.u64(field);
-        }
+        let size = Load::size_for(load.name.len(), load.code.len());
+        let (ids, code_size) = (self.pair(load.pid, load.tid), load.code.len() as u64);
+        self.words([
+            self.prefix(LOAD, size),
+            timestamp,
+            ids,
+            load.vma,
+            load.code_addr,
+            code_size,
+            load.code_index,
+        ]);
         self.string(load.name);
     }
 
     /// Writes a move.
-    #[inline]
+    #[inline(always)]
     pub fn moved(&mut self, timestamp: u64, moved: &Move) {
-        self.prefix(MOVE, Move::SIZE, timestamp);
-        self.u32(moved.pid);
-        self.u32(moved.tid);
-        for field in [moved.vma, moved.old_code_addr, moved.new_code_addr, moved.code_size, moved.code_index]
-        {
-            self.u64(field);
-        }
+        let Move { pid, tid, vma, old_code_addr: old, new_code_addr: new, code_size, code_index } = *moved;
+        self.words([
+            self.prefix(MOVE, Move::SIZE),
+            timestamp,
+            self.pair(pid, tid),
+            vma,
+            old,
+            new,
+            code_size,
+            code_index,
+        ]);
     }
 
     /// Writes the source lines of the function that is about to be loaded at `code_addr`.
@@ -94,27 +102,29 @@ impl<S: Sink> Writer<S> {
         code_addr: u64,
         entries: impl Iterator<Item = DebugEntry<'a>> + Clone,
     ) {
-        self.prefix(DEBUG_INFO, DebugEntry::record_size(entries.clone()), timestamp);
-        self.u64(code_addr);
-        self.u64(entries.clone().count() as u64);
+        let prefix = self.prefix(DEBUG_INFO, DebugEntry::record_size(entries.clone()));
+        self.words([prefix, timestamp, code_addr, entries.clone().count() as u64]);
         entries.for_each(|entry| self.debug_entry(&entry));
     }
 
     #[inline(always)]
     fn debug_entry(&mut self, entry: &DebugEntry<'_>) {
-        self.u64(entry.code_addr);
-        self.u32(entry.line);
-        self.u32(entry.discrim);
+        self.words([entry.code_addr, self.pair(entry.line, entry.discrim)]);
         self.string(entry.file);
     }
 
     /// Writes unwind tables in the order that perf reads, which is the reverse of the specification's.
-    #[inline]
+    #[inline(always)]
     pub fn unwinding_info(&mut self, timestamp: u64, info: &UnwindingInfo<'_>) {
-        self.prefix(UNWINDING_INFO, info.size(), timestamp);
-        self.u64((info.eh_frame.len() + info.eh_frame_hdr.len()) as u64);
-        self.u64(info.eh_frame_hdr.len() as u64);
-        self.u64(info.mapped_size);
+        let (prefix, header_size) =
+            (self.prefix(UNWINDING_INFO, info.size()), info.eh_frame_hdr.len() as u64);
+        self.words([
+            prefix,
+            timestamp,
+            info.eh_frame.len() as u64 + header_size,
+            header_size,
+            info.mapped_size,
+        ]);
         self.sink.put(info.eh_frame);
         self.sink.put(info.eh_frame_hdr);
     }
@@ -137,23 +147,26 @@ impl<S: Sink> Writer<S> {
 
     #[inline]
     fn mark(&mut self, timestamp: u64, address: u64, size: u64, letters: &[u8; 4]) {
-        self.prefix(DEBUG_INFO, Logging::SIZE, timestamp);
-        for field in [address, 0, size] {
-            self.u64(field);
-        }
+        self.words([self.prefix(DEBUG_INFO, Logging::SIZE), timestamp, address, 0, size]);
         self.bytes(letters);
     }
 
     /// Writes the record that ends a dump. It is optional, and perf reads nothing after it.
     pub fn close(&mut self, timestamp: u64) {
-        self.prefix(CLOSE, PREFIX_SIZE, timestamp);
+        self.words([self.prefix(CLOSE, PREFIX_SIZE), timestamp]);
     }
 
+    /// The word that starts a record.
     #[inline(always)]
-    fn prefix(&mut self, id: u32, size: usize, timestamp: u64) {
-        self.u32(id);
-        self.u32(size as u32);
-        self.u64(timestamp);
+    fn prefix(&self, id: u32, size: usize) -> u64 {
+        self.pair(id, size as u32)
+    }
+
+    /// The word that is written as these two.
+    #[inline(always)]
+    pub(crate) fn pair(&self, first: u32, second: u32) -> u64 {
+        let (low, high) = if self.endian == Endian::Big { (second, first) } else { (first, second) };
+        u64::from(high) << 32 | u64::from(low)
     }
 
     #[inline(always)]
@@ -172,9 +185,14 @@ impl<S: Sink> Writer<S> {
         self.sink.put(&self.endian.u32_bytes(value));
     }
 
+    /// In one piece, so that the sink looks for room only once.
     #[inline(always)]
-    pub(crate) fn u64(&mut self, value: u64) {
-        self.sink.put(&self.endian.u64_bytes(value));
+    pub(crate) fn words<const N: usize>(&mut self, words: [u64; N]) {
+        let mut bytes = [[0; 8]; N];
+        for (place, word) in bytes.iter_mut().zip(words) {
+            *place = self.endian.u64_bytes(word);
+        }
+        self.sink.put(bytes.as_flattened());
     }
 }
 
@@ -196,7 +214,7 @@ impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
     }
 
     /// Adds an entry.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, entry: &DebugEntry<'_>) {
         self.writer.debug_entry(entry);
         self.size += DEBUG_ENTRY_FIXED_SIZE + entry.file.len() + 1;

@@ -181,7 +181,7 @@ impl<'a> Locked<'a> {
                 Ok(tables) => Some(tables),
                 Err(error @ Error::Exhausted(_)) => return Err(error),
                 Err(error) => {
-                    *fault = Some(error);
+                    fault.get_or_insert(error);
                     None
                 }
             },

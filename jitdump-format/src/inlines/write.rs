@@ -65,18 +65,18 @@ impl InlineTable {
     }
 
     pub(crate) fn write(&self, writer: &mut Writer<impl Sink>, code_addr: u64) {
-        writer.u64(code_addr);
-        for count in [self.rows.len(), self.positions.len(), self.strings.len()] {
-            writer.u64(count as u64);
-        }
+        writer.words([
+            code_addr,
+            self.rows.len() as u64,
+            self.positions.len() as u64,
+            self.strings.len() as u64,
+        ]);
         for &(offset, position) in &self.rows {
-            writer.u32(offset);
-            writer.u32(position);
+            writer.words([writer.pair(offset, position)]);
         }
         for &Position { caller, name, file, first_line, line, column } in &self.positions {
-            for field in [caller, name, file, first_line, 0, line, column] {
-                writer.u32(field);
-            }
+            writer.words([writer.pair(caller, name), writer.pair(file, first_line), writer.pair(0, line)]);
+            writer.u32(column);
         }
         writer.bytes(&self.text);
     }

@@ -27,28 +27,32 @@ pub(crate) struct Visit {
 }
 
 impl Visit {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin() -> Result<Self, Error> {
         let errno = SavedErrno::new();
-        CALLER.with(|caller| {
-            if caller.inside.replace(true) {
-                return Err(Error::Reentered);
-            }
-            // A signal handler must see the flag before the lock is taken.
-            compiler_fence(SeqCst);
-            let mut visit = Self { process: process(), thread: 0, caller, _errno: errno };
-            visit.thread = match caller.known.get() {
-                Some((process, thread)) if process == visit.process => thread,
-                // It runs on its parent's memory, and would leave its own ids there.
-                _ if is_vfork_child() => return Err(Error::Reentered),
-                _ => {
-                    let thread = thread_id();
-                    caller.known.set(Some((visit.process, thread)));
-                    thread
-                }
-            };
-            Ok(visit)
-        })
+        // SAFETY: the variable lasts as long as the thread, and the reference stays on it.
+        let caller = unsafe { &*CALLER.with(std::ptr::from_ref) };
+        if caller.inside.replace(true) {
+            return Err(Error::Reentered);
+        }
+        // A signal handler must see the flag before the lock is taken.
+        compiler_fence(SeqCst);
+        let mut visit = Self { process: process(), thread: 0, caller, _errno: errno };
+        visit.thread = match caller.known.get() {
+            Some((process, thread)) if process == visit.process => thread,
+            _ => caller.learn_thread(visit.process).ok_or(Error::Reentered)?,
+        };
+        Ok(visit)
+    }
+}
+
+impl Caller {
+    /// A child of `vfork` runs on its parent's memory, and would leave its own ids there.
+    #[cold]
+    fn learn_thread(&self, process: Process) -> Option<u32> {
+        let thread = (!is_vfork_child()).then(thread_id)?;
+        self.known.set(Some((process, thread)));
+        Some(thread)
     }
 }
 
