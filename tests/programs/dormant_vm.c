@@ -10,6 +10,7 @@
  *   q      quits, and in a child hands the commands back to the parent
  *   s      runs its loop where any system call kills it, and quits
  *
+ * With BUSY set, it runs its code while it waits for a command. With RARELY too, it passes no safepoint meanwhile.
  * An argument names a library with another copy of the agent, through which "plug-in" is logged.
  */
 #define _GNU_SOURCE
@@ -71,7 +72,7 @@ int main(int argc, char **argv) {
 
     for (char command;;) {
         while (getenv("BUSY") && poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) == 0)
-            safepoint(), run(&outer, inner.start, NULL, 1);
+            getenv("RARELY") ? (void)0 : safepoint(), run(&outer, inner.start, NULL, 1);
         if (read(0, &command, 1) != 1 || command == 'q')
             return 0;
         if (command != 'F')

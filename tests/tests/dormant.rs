@@ -11,7 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use jitdump_format::{Dump, Record};
-use jitperf_tests::{Perf, Run, Score, Scratch, built, project};
+use jitperf_tests::{Background, Chain, Perf, Run, Score, Scratch, built, let_run, project};
 use jitperf_wake::{Wishes, Woken};
 
 const NOBODY: u32 = 65534;
@@ -165,6 +165,49 @@ fn an_ordinary_user_wakes_it_and_perf_gets_whole_stacks_of_code_compiled_earlier
             sample.frames.starts_with(&["inner", "outer", "run", "main"].map(String::from))
         })
         .require(100.0, recording);
+    }
+}
+
+#[test]
+fn record_wakes_it_and_a_late_replay_names_the_whole_recording() {
+    for rarely in ["RARELY", "OFTEN"] {
+        let mut vm = Vm::start_with(|scratch| {
+            let mut command = scratch.command("setpriv");
+            command
+                .args(["--inh-caps=-all", "--bounding-set=-all", "./dormant_vm"])
+                .envs([("BUSY", "1"), (rarely, "1")]);
+            command
+        });
+        let pid = vm.process.id();
+        let recorder =
+            Background::start(&mut vm.scratch.unprivileged_jitperf(&["record", "-p", &pid.to_string()]));
+        jitperf_tests::wait_for(|| vm.scratch.path("perf.data").exists().then_some(()));
+        (0..20).for_each(|_| let_run(pid));
+        assert!(vm.is_logging());
+        let_run(pid);
+        recorder.signal("INT", false);
+        let messages = String::from_utf8(recorder.finish().stderr).unwrap();
+        assert!(!messages.contains("warning"), "{messages}");
+        assert!(!vm.is_logging() && vm.dumps().is_empty());
+        let chain = Chain::new(&["inner", "outer"]).called_by(&["run", "main"]).in_at_least(90);
+        chain.score(&vm.scratch.stacks("perf.data")).require(100.0, rarely);
+        chain.score(&Perf::DEBIAN.samples(&vm.scratch, "perf.data")).require(100.0, rarely);
+    }
+}
+
+#[test]
+fn record_switches_on_an_agent_that_is_dormant_or_off() {
+    for enabled in ["auto", "0"] {
+        let mut vm = Vm::start_with(|scratch| {
+            let mut command = scratch.jitperf(&["record", "./dormant_vm"]);
+            command.env("BY_FLAG", "1").env("JITPERF_ENABLED", enabled).env("BUSY", "1");
+            command
+        });
+        let (pid, is_logging) = vm.ask('?');
+        assert!(is_logging);
+        let_run(pid);
+        vm.process.wait().unwrap();
+        Chain::new(&["inner", "outer"]).score(&vm.scratch.stacks("perf.data")).require(100.0, enabled);
     }
 }
 

@@ -45,7 +45,7 @@ fn caller_of(function: &str) -> Option<&'static str> {
 }
 
 fn is_exact(sample: &Sample) -> bool {
-    has_exact_calls(sample) && sample.frames.iter().any(|frame| frame == "main")
+    has_exact_calls(sample) && sample.reaches_root()
 }
 
 fn has_exact_calls(sample: &Sample) -> bool {

@@ -256,13 +256,21 @@ impl<F: Files> Engine<F> {
                 _ => false,
             })
         };
+        let is_under_way = |time: u64| self.round.now < time.saturating_add(GRACE);
+        let awaits_replay = self.files.has_woken(pid)
+            && process
+                .feeds
+                .iter()
+                .filter_map(|feed| feed.borrow().log.replayed_at())
+                .min()
+                .is_none_or(is_under_way);
         let behind = process.feeds.iter().map(|feed| feed.borrow_mut()).find(|feed| {
             feed.owner == Some((pid, process.id)) && feed.is_behind(time) && (is_unlogged || is_from(feed))
         });
         if (!is_unlogged && behind.is_none()) || self.endings.contains_key(&pid) {
             return false;
         }
-        let limit = if behind.is_some() { self.settings.patience } else { GRACE };
+        let limit = if behind.is_some() || awaits_replay { self.settings.patience } else { GRACE };
         let waits = self.round.now.saturating_sub(time) < limit && self.queued_bytes < MAX_WAITING_BYTES;
         behind.into_iter().for_each(|mut feed| feed.was_given_up_on |= !waits);
         waits

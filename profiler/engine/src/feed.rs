@@ -114,6 +114,8 @@ impl Feed {
 
     /// The load that will soon come for code that runs at `time`.
     pub(crate) fn upcoming(&mut self, address: u64, time: u64) -> Option<(Range<u64>, Placement)> {
+        // A replay tells of code that was there before, however late it comes.
+        let time = time.max(self.log.replayed_at().unwrap_or(0));
         let limit = if self.has_exact_times { time.saturating_add(GRACE) } else { u64::MAX };
         for change in self.pending.range(self.indexed..).take_while(|change| change.time <= limit) {
             self.indexed += 1;

@@ -23,6 +23,11 @@ pub trait Files {
         Vec::new()
     }
 
+    /// Whether the recorder has woken a dormant agent in the process, so that a replay of its code is to come.
+    fn has_woken(&self, _pid: u32) -> bool {
+        false
+    }
+
     /// A thread's end has just arrived.
     fn exited(&mut self, _: Task) {}
 

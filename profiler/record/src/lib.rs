@@ -6,6 +6,7 @@ mod analysis;
 mod attach;
 mod clean;
 mod directories;
+mod dormant;
 mod finish;
 mod machine;
 mod messages;
@@ -61,6 +62,7 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
             (None, Some(command))
         }
     };
+    let woken = session.wakings.processes();
     let make = || {
         let machine = Machine::named(features.arch().unwrap_or_default());
         let tidier = setup.as_ref().map(Setup::tidier).unwrap_or_default();
@@ -72,7 +74,7 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
                 locates_as_recorded: false,
                 patience: PATIENCE,
             },
-            LiveFiles::new(output, whereabouts, machine.elf_machine()),
+            LiveFiles::new(output, whereabouts, machine.elf_machine()).with_woken(woken),
             Recording::new((&staged, output), (&schema, &features), tidier)?,
         ))
     };

@@ -11,6 +11,7 @@ use rustix::process::Resource;
 use rustix::time::ClockId;
 
 use crate::analysis::{Analysis, LONGEST_ROUND};
+use crate::dormant::Wakings;
 use crate::program::Program;
 use crate::sampler::Sampler;
 use crate::sys::{RaisedLimit, Signals};
@@ -21,6 +22,7 @@ pub(crate) struct Session<'a> {
     sampler: Sampler,
     /// The processes to attach to.
     attached: Vec<u32>,
+    pub(crate) wakings: Wakings,
     signals: Signals,
     /// Each thread takes descriptors, and so does each mapped file.
     descriptors: RaisedLimit,
@@ -46,6 +48,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             options,
             sampler: Sampler::open(options, &threads, messages)?,
+            wakings: Wakings::new(&attached, messages),
             attached,
             signals,
             descriptors,

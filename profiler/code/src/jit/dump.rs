@@ -224,6 +224,10 @@ impl CodeLog for DumpReader {
         self.is_behind
     }
 
+    fn replayed_at(&self) -> Option<u64> {
+        self.indexer.as_ref()?.replayed_at
+    }
+
     fn pid(&self) -> Option<u32> {
         Some(self.header()?.pid)
     }

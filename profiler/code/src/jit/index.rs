@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jitdump_format::{Entry, Load, Record};
+use jitdump_format::{Entry, Load, Logging, Record};
 use rustc_hash::FxHashMap;
 
 use super::dump::DumpFile;
@@ -48,6 +48,9 @@ struct Lines {
 
 pub(super) struct Indexer {
     pub(super) file: Arc<DumpFile>,
+    /// The time of the first replay, if the dump starts with a waking.
+    pub(super) replayed_at: Option<u64>,
+    was_woken: bool,
     changes: Vec<Change>,
     /// By code address. The newest is kept apart, to save hashing.
     lines: FxHashMap<u64, Lines>,
@@ -66,6 +69,8 @@ impl Indexer {
         let (file, newest_lines, tables) = (Arc::new(file), None, None);
         Self {
             file,
+            replayed_at: None,
+            was_woken: false,
             changes,
             lines,
             newest_lines,
@@ -111,7 +116,9 @@ impl Indexer {
                 self.tables =
                     (!info.eh_frame.is_empty()).then_some(Tables { offset, owner: None, given: 0..0 });
             }
-            Record::Close => {}
+            Record::Logging(Logging::Woken) => self.was_woken = true,
+            Record::Logging(Logging::Replaying) if self.was_woken => _ = self.replayed_at.get_or_insert(time),
+            Record::Close | Record::Logging(_) => {}
             _ => self.unknown.add(offset),
         }
     }

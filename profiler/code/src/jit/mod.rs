@@ -58,6 +58,11 @@ pub trait CodeLog {
     /// Whether the writer seems to hold more in a buffer: the file is empty, or ends in mid-record.
     fn is_behind(&self) -> bool;
 
+    /// When a VM that was woken began to log the code that it already had.
+    fn replayed_at(&self) -> Option<u64> {
+        None
+    }
+
     /// The process that the file says it is of.
     fn pid(&self) -> Option<u32>;
 

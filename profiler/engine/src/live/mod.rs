@@ -27,6 +27,8 @@ pub struct LiveFiles {
     roots: Roots,
     /// Dumps and perf maps that the user has named.
     given: Vec<PathBuf>,
+    /// The processes in which the recorder has woken an agent.
+    woken: Vec<u32>,
     machine: u16,
     jits: FxHashMap<u32, Jit>,
     /// The processes whose end the kernel has reported while they ran on, with their programs.
@@ -74,9 +76,13 @@ impl Jit {
 impl LiveFiles {
     pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16) -> Self {
         let roots = Roots::new(recording, whereabouts.symfs);
-        let (jits, outlived, findings) = Default::default();
+        let (woken, jits, outlived, findings) = Default::default();
         let binaries = Binaries::new(roots.clone());
-        Self { binaries, roots, given: whereabouts.logs.to_vec(), machine, jits, outlived, findings }
+        Self { binaries, roots, given: whereabouts.logs.to_vec(), woken, machine, jits, outlived, findings }
+    }
+
+    pub fn with_woken(self, woken: Vec<u32>) -> Self {
+        Self { woken, ..self }
     }
 }
 
@@ -135,6 +141,10 @@ impl Files for LiveFiles {
             }
         }
         logs
+    }
+
+    fn has_woken(&self, pid: u32) -> bool {
+        self.woken.contains(&pid)
     }
 
     /// The kernel takes its events from a process that gains privileges at an `exec`, and reports its end.

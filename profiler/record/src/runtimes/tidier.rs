@@ -6,13 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use jitperf_engine::mapped_file::{path_of, perf_map_path};
+use jitperf_engine::mapped_file::{path_of, perf_map_path, pid_in_name};
 use jitperf_engine::{Process, Sink};
 use jitperf_perf_data::{Event, Record};
 
+use crate::dormant::is_of_a_waking;
+
 #[derive(Default)]
 pub(crate) struct Tidier {
-    /// The recording's private directory, and when it was made. Without one, nothing is ours to remove.
+    /// The recording's private directory, and when it was made. Without one, only a waking's dumps are ours.
     ours: Option<(PathBuf, SystemTime)>,
     dumps: BTreeMap<u32, Vec<PathBuf>>,
     /// The processes that are not known to have ended.
@@ -25,15 +27,18 @@ impl Tidier {
     }
 
     pub(super) fn tidy(&mut self, pid: u32) {
-        let Some((_, created)) = self.ours else { return };
         let user = rustix::process::geteuid().as_raw();
-        let is_ours =
-            |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(|time| time >= created);
+        let is_new = |time| self.ours.as_ref().is_some_and(|&(_, created)| time >= created);
+        let is_ours = |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(is_new);
         if fs::symlink_metadata(perf_map_path(pid)).is_ok_and(is_ours) {
             let _ = fs::remove_file(perf_map_path(pid));
         }
         // The engine has them open, for as long as a forked child needs them.
-        for dump in self.dumps.remove(&pid).unwrap_or_default() {
+        let is_ours = |dump: &PathBuf| match &self.ours {
+            Some((directory, _)) => dump.parent().and_then(|parent| parent.parent()) == Some(directory),
+            None => is_of_a_waking(dump),
+        };
+        for dump in self.dumps.remove(&pid).into_iter().flatten().filter(is_ours) {
             let _ = fs::remove_file(&dump)
                 .and_then(|()| fs::remove_dir(jitperf_code::roots::directory_of(&dump)));
         }
@@ -42,9 +47,9 @@ impl Tidier {
 
 impl Sink for Tidier {
     fn record(&mut self, _: &Record, event: &Event<'_>) {
-        if let (Event::Mmap(mmap), Some((directory, _))) = (event, &self.ours)
+        if let Event::Mmap(mmap) = event
             && let path = path_of(mmap.path)
-            && path.parent().and_then(|parent| parent.parent()) == Some(directory)
+            && pid_in_name(path, "jit-", ".dump").is_some()
         {
             self.dumps.entry(mmap.pid).or_default().push(path.to_owned());
         }
@@ -56,6 +61,10 @@ impl Sink for Tidier {
             self.tidy(process.pid);
         } else {
             self.survivors.insert(process.pid);
+            // An agent that another profiler keeps awake makes a new dump.
+            if self.ours.is_none() {
+                self.tidy(process.pid);
+            }
         }
     }
 }
