@@ -32,13 +32,12 @@ impl Buffer {
     }
 
     #[cold]
-    fn grow_and_put(&mut self, bytes: &[u8]) {
+    fn grow(&mut self, end: usize) {
         const FIRST_SIZE: usize = 4096;
-        let size = (self.length + bytes.len()).next_power_of_two().max(FIRST_SIZE);
+        let size = end.next_power_of_two().max(FIRST_SIZE);
         let is_whole = self.length <= self.room.len();
         if is_whole && self.room.try_reserve_exact(size - self.room.len()).is_ok() {
             self.room.resize(size, 0);
-            self.room[self.length..][..bytes.len()].copy_from_slice(bytes);
         }
     }
 }
@@ -47,9 +46,12 @@ impl Sink for Buffer {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         let end = self.length + bytes.len();
-        match self.room.get_mut(self.length..end) {
-            Some(room) => room.copy_from_slice(bytes),
-            None => self.grow_and_put(bytes),
+        // The cold call is not given the bytes, so that fields go straight from registers to their place.
+        if end > self.room.len() {
+            self.grow(end);
+        }
+        if let Some(room) = self.room.get_mut(self.length..end) {
+            room.copy_from_slice(bytes);
         }
         self.length = end;
     }

@@ -57,7 +57,7 @@ impl Output {
         self.dump.as_ref().and_then(Dump::path).is_some_and(|path| !path.exists())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(&mut self, parts: Parts<'_>, call: &Call<'_>) -> Result<(), Error> {
         if self.dump.as_mut().is_some_and(|dump| dump.store(parts)) {
             Ok(())

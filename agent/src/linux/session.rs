@@ -150,25 +150,17 @@ impl<'a> Locked<'a> {
         Ok(())
     }
 
-    #[inline]
-    pub(crate) fn load(
-        &mut self,
-        function: &Function<'_>,
-        fault: &mut Option<Error>,
-    ) -> Result<FunctionId, Error> {
+    #[inline(always)]
+    pub(crate) fn load(&mut self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<u64, Error> {
         let loaded = self.write_load(function, fault);
         self.state.buffers.release_if_large();
         loaded
     }
 
-    #[inline]
-    fn write_load(
-        &mut self,
-        function: &Function<'_>,
-        fault: &mut Option<Error>,
-    ) -> Result<FunctionId, Error> {
+    #[inline(always)]
+    fn write_load(&mut self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<u64, Error> {
         let index = self.lineage.last_index.load(Relaxed) + 1;
-        let id = FunctionId { index, address: function.address, size: function.size() as u64 };
+        let id = function.id(index);
         let Buffers { checked_copy, tables, inlines, records } = &mut self.state.buffers;
         let code = match function.code {
             Code::Borrowed(code) => code,
@@ -200,7 +192,7 @@ impl<'a> Locked<'a> {
         self.state.output.append(group.load(id, function.name, code, tables.as_ref())?, &call)?;
         self.lineage.last_index.store(index, Relaxed);
         self.lineage.footprint.add(id.address..id.address + id.size);
-        Ok(id)
+        Ok(index)
     }
 
     pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<(), Error> {
@@ -268,5 +260,12 @@ impl Buffers {
         {
             *self = Self::default();
         }
+    }
+}
+
+impl Function<'_> {
+    #[inline]
+    pub(super) fn id(&self, index: u64) -> FunctionId {
+        FunctionId { index, address: self.address, size: self.size() as u64 }
     }
 }

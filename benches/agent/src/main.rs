@@ -40,10 +40,16 @@ const BURST: Case = Case {
 };
 const THREAD: &[(&str, &str)] = &[("JITPERF_THREAD", "1")];
 
-const BURSTS: [Case; 8] = [
+const BURSTS: [Case; 9] = [
     BURST,
     Case { title: "256 B on tmpfs", directory: TMPFS, ..BURST },
     Case { title: "256 B on disk, ours with unwind info and lines", described: true, ..BURST },
+    Case {
+        title: "The same, as under `jitperf record`",
+        described: true,
+        variables: &[("JITPERF_STOCK_PERF", "0")],
+        ..BURST
+    },
     Case { title: "64 B on disk", size: 64, ..BURST },
     Case { title: "4 KiB on disk, 50,000 loads", size: 4096, loads: 50_000, ..BURST },
     Case { title: "256 B on disk, two threads", threads: 2, ..BURST },

@@ -81,12 +81,20 @@ impl Logger {
         }
     }
 
+    #[inline]
     pub(crate) fn log(
         &self,
         function: &Function<'_>,
         fault: &mut Option<Error>,
     ) -> Result<FunctionId, Error> {
         function.check()?;
+        let index = self.load(function, fault)?;
+        Ok(if index == 0 { FunctionId::default() } else { function.id(index) })
+    }
+
+    /// Gives only the function's number: a whole id is slow to hand up through memory.
+    #[inline(never)]
+    fn load(&self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<u64, Error> {
         self.while_awake(|session| session.load(function, fault))
     }
 
