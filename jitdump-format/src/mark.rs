@@ -10,6 +10,12 @@ use crate::{Endian, Record};
 pub(crate) const FREED: &[u8; 4] = b"FREE";
 pub(crate) const UNMAPPED: &[u8; 4] = b"UMAP";
 
+/// Starts the name of a load that is no machine code: an interpreter's bytecode, or its handle of a function.
+///
+/// For jitperf's own crates; no part of the stable interface.
+#[doc(hidden)]
+pub const INTERPRETED: &[u8] = b"[interpreted] ";
+
 /// A stretch of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

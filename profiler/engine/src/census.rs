@@ -1,9 +1,10 @@
 //! Counts how the samples came out.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::path::PathBuf;
 
-use jitperf_code::{Module, ModuleId, Tally};
+use jitperf_code::{Function, Module, ModuleId, Tally};
 use rustc_hash::FxHashSet;
 
 use crate::{Backing, Code, Finding, Problem, Unwound};
@@ -41,7 +42,7 @@ pub struct Census {
     pub functions: u64,
     pub findings: Vec<Finding>,
     pub(crate) malformed: Tally,
-    with_wrong_rules: FxHashSet<ModuleId>,
+    checked: FxHashSet<ModuleId>,
 }
 
 impl Census {
@@ -50,11 +51,11 @@ impl Census {
         let mut missing = Vec::new();
         for (depth, location) in stack.frames.iter().enumerate() {
             match (&location.code, location.mapping.as_ref().filter(|mapping| mapping.executable)) {
-                (Code::Native(..), _) => {}
+                (Code::Native(..) | Code::Interpreted { .. }, _) => {}
                 (Code::Jit { placement, .. }, _) => {
                     early |= placement.time > sample.time;
-                    if sample.user.is_some() {
-                        self.check_rules(&placement.function);
+                    if self.checked.insert(placement.function.id()) {
+                        self.check_function(&placement.function, sample.user.is_some());
                     }
                 }
                 // The kernel's walk by frame pointers usually ends in a stray value, which is no frame.
@@ -89,22 +90,25 @@ impl Census {
         }
     }
 
-    #[inline]
-    fn check_rules(&mut self, function: &jitperf_code::Function) {
-        let Some(code_offset) = function.contradiction() else { return };
+    /// Reports what is wrong with a function's description, once for each dump.
+    fn check_function(&mut self, function: &Function, is_unwound: bool) {
         let Some((dump, _, tables)) = function.place_in_dump() else { return };
-        if !self.with_wrong_rules.insert(function.id()) {
-            return;
-        }
-        let earlier = self.findings.iter_mut().find_map(|finding| match &mut finding.problem {
-            Problem::WrongRules { functions, .. } if finding.file == dump => Some(functions),
-            _ => None,
+        let name = || function.name().into_owned();
+        let rules = is_unwound.then(|| function.contradiction()).flatten().map(|code_offset| {
+            Finding::new(dump, tables, Problem::WrongRules { functions: 1, name: name(), code_offset })
         });
-        match earlier {
-            Some(functions) => *functions += 1,
-            None => {
-                let problem = Problem::WrongRules { functions: 1, name: function.name().into(), code_offset };
-                self.add([Finding::new(dump, tables, problem)]);
+        let inlines = function.inline_fault().map(|(offset, error)| {
+            Finding::new(dump, offset, Problem::UnusableInlines { functions: 1, name: name(), error })
+        });
+        for new in rules.into_iter().chain(inlines) {
+            let is_alike = |old: &&mut Finding| {
+                old.file == new.file && discriminant(&old.problem) == discriminant(&new.problem)
+            };
+            match self.findings.iter_mut().find(is_alike).map(|finding| &mut finding.problem) {
+                Some(Problem::WrongRules { functions, .. } | Problem::UnusableInlines { functions, .. }) => {
+                    *functions += 1;
+                }
+                _ => self.add([new]),
             }
         }
     }

@@ -217,7 +217,7 @@ impl<F: Files> Engine<F> {
         self.processes.catch_up(sample.pid, sample.time, self.round);
         let Settings { schema, machine, locates_as_recorded, .. } = &self.settings;
         let input = Input { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
-        let moment = &mut Moment { process: self.processes.get(sample.pid), time: sample.time };
+        let moment = &mut Moment::new(self.processes.get(sample.pid), sample.time);
         self.stack.unwind(&input, moment);
         if *locates_as_recorded {
             self.stack.locate_as_recorded(&input, moment);
@@ -279,6 +279,9 @@ impl<F: Files> Engine<F> {
     /// Lets go of the processes that have ended.
     #[inline]
     fn bury(&mut self, sink: &mut impl Sink) {
+        for feed in mem::take(&mut self.processes.retired).into_iter().filter_map(Rc::into_inner) {
+            self.close(feed.into_inner(), true);
+        }
         for process in mem::take(&mut self.processes.ended) {
             sink.process_ended(&process);
             if !self.processes.contains(process.pid) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use jitdump_format::Logging;
 use jitperf_code::{Change, CodeLog, Effect, Tally};
 
 use crate::{ClockProblem, Finding, Placement, Problem, ProcessId, RangeMap, SECOND};
@@ -31,6 +32,8 @@ pub(crate) struct Feed {
     pub(crate) stray_moves: Tally,
     pub(crate) was_given_up_on: bool,
     has_future_times: bool,
+    /// The first gap in logging that cost names, and its offset.
+    pub(crate) gap: Option<(Logging, u64)>,
 }
 
 impl Feed {
@@ -38,12 +41,11 @@ impl Feed {
         Self { read_in: Some(0), ..Self::finished(log, Vec::new(), true) }
     }
 
-    pub(crate) fn finished(log: Box<dyn CodeLog>, mut changes: Vec<Change>, has_exact_times: bool) -> Self {
-        sort(&mut changes);
-        Self {
+    pub(crate) fn finished(log: Box<dyn CodeLog>, changes: Vec<Change>, has_exact_times: bool) -> Self {
+        let mut feed = Self {
             log,
             owner: None,
-            pending: changes.into(),
+            pending: VecDeque::new(),
             upcoming: RangeMap::default(),
             indexed: 0,
             has_exact_times,
@@ -53,7 +55,10 @@ impl Feed {
             stray_moves: Tally::default(),
             was_given_up_on: false,
             has_future_times: false,
-        }
+            gap: None,
+        };
+        feed.add(changes);
+        feed
     }
 
     pub(crate) fn is_dump(&self) -> bool {
@@ -68,15 +73,19 @@ impl Feed {
         self.read_in = (!is_last).then_some(round);
         let mut changes = self.log.read(is_last);
         for change in &mut changes {
-            self.functions += u64::from(matches!(change.effect, Effect::Load { .. } | Effect::Name { .. }));
+            self.functions += u64::from(change.effect.is_function());
             // On another clock, all that is known of a record's time is that it has come by now.
             if change.time > now.saturating_add(60 * SECOND) {
                 (change.time, self.has_future_times) = (0, true);
             }
             self.latest = self.latest.max(change.time);
         }
+        self.add(changes);
+    }
+
+    fn add(&mut self, mut changes: Vec<Change>) {
         sort(&mut changes);
-        self.pending.extend(changes);
+        if self.pending.is_empty() { self.pending = changes.into() } else { self.pending.extend(changes) }
     }
 
     /// Whether records from before `time` may still be in the writer's buffer.
@@ -114,10 +123,11 @@ impl Feed {
 
     /// The load that will soon come for code that runs at `time`.
     pub(crate) fn upcoming(&mut self, address: u64, time: u64) -> Option<(Range<u64>, Placement)> {
-        // A replay tells of code that was there before, however late it comes.
-        let time = time.max(self.log.replayed_at().unwrap_or(0));
+        // A replay tells of code that was there before, however late it comes. After a gap it may have been replaced.
+        let time = time.max(self.log.replayed_at().filter(|_| self.gap.is_none()).unwrap_or(0));
         let limit = if self.has_exact_times { time.saturating_add(GRACE) } else { u64::MAX };
-        for change in self.pending.range(self.indexed..).take_while(|change| change.time <= limit) {
+        let is_due = |change: &&Change| change.time <= limit && !change.effect.is_switch();
+        for change in self.pending.range(self.indexed..).take_while(is_due) {
             self.indexed += 1;
             let Some(placement) = placement_of(change) else { continue };
             let Range { mut start, end } = placement.range();
@@ -138,6 +148,7 @@ impl Feed {
             self.stray_moves.finding(path, Problem::StrayMoves),
             self.has_future_times
                 .then(|| Finding::new(path, None, Problem::Clock(ClockProblem::DumpNotMonotonic))),
+            self.gap.map(|(cause, offset)| Finding::new(path, offset, Problem::Gap(cause))),
             self.was_given_up_on.then(|| Finding::new(path, None, Problem::Buffered)),
         ];
         of_log.chain(own.into_iter().flatten()).collect()

@@ -10,6 +10,7 @@ mod census;
 mod engine;
 mod feed;
 mod files;
+mod interpreters;
 pub mod live;
 mod location;
 pub mod mapped_file;

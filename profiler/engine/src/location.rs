@@ -42,6 +42,7 @@ impl Placement {
     }
 }
 
+#[derive(Clone)]
 pub enum Code {
     /// `visible` is the part of the function that no other hides.
     Jit {
@@ -50,6 +51,11 @@ pub enum Code {
     },
     /// With the address that the binary's own tables use.
     Native(Rc<Binary>, u64),
+    /// A line of a function that an interpreter runs. It has no address.
+    Interpreted {
+        function: Arc<Function>,
+        offset: u32,
+    },
     Unknown,
 }
 
@@ -67,11 +73,17 @@ impl Location {
         Self { address, mapping, code, rule: OnceCell::new() }
     }
 
+    /// The same place, for a sample of which more is known than the code's own rule says.
+    pub(crate) fn with_rule(&self, rule: Rule) -> Self {
+        Self { rule: Some(rule).into(), ..Self::new(self.address, self.mapping.clone(), self.code.clone()) }
+    }
+
     /// The module, and the offset in it.
     pub fn module(&self) -> Option<(&dyn Module, u64)> {
         match &self.code {
             Code::Jit { placement, .. } => Some((&*placement.function, self.address - placement.start)),
             Code::Native(binary, address) => Some((&**binary, *address)),
+            Code::Interpreted { function, offset } => Some((&**function, (*offset).into())),
             Code::Unknown => None,
         }
     }
@@ -91,7 +103,7 @@ impl jitperf_unwind::Code for Located {
     #[inline]
     fn origin(&self) -> Origin {
         match (&self.0.code, &self.0.mapping) {
-            (Code::Jit { .. }, _) => Origin::Jit,
+            (Code::Jit { .. } | Code::Interpreted { .. }, _) => Origin::Jit,
             (Code::Native(..), _) => Origin::Binary,
             (Code::Unknown, Some(mapping)) if mapping.executable => Origin::Unknown,
             (Code::Unknown, _) => Origin::NotExecutable,

@@ -37,6 +37,14 @@ pub enum Problem {
         functions: u64,
         first: jitperf_cfi::Error,
     },
+    /// Logging stopped, so what had been logged could no longer be trusted.
+    Gap(jitdump_format::Logging),
+    /// The rest is about the first such function.
+    UnusableInlines {
+        functions: u64,
+        name: String,
+        error: jitdump_format::InlineError,
+    },
     /// The writer held its records back for longer than samples could wait.
     Buffered,
     /// The kernel has stopped sampling a process, because it ran a privileged program.

@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jitperf_code::{Change, Effect};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::feed::Feed;
+use crate::interpreters::hotspot;
 use crate::range_map::intersect;
-use crate::{Backing, Code, Location, Mapping, Placement, RangeMap};
+use crate::{Backing, Code, Location, Mapping, Placement, RangeMap, SECOND};
 
 /// Bounds the memory that a process's cache takes, at about 250 bytes a location.
 const CACHED_LOCATIONS: usize = 100_000;
@@ -59,6 +61,9 @@ pub struct Process {
     /// What perf maps say.
     names: RangeMap<Placement>,
     displaced: VecDeque<Placement>,
+    /// Whether an interpreter has logged its bytecode, which is among `code`.
+    pub(crate) has_bytecode: bool,
+    pub(crate) java_methods: hotspot::Methods,
     pub(crate) feeds: Vec<Rc<RefCell<Feed>>>,
     /// The round in which further logs were last looked for.
     pub(crate) searched_in: u64,
@@ -82,6 +87,8 @@ impl Process {
             code,
             names,
             displaced,
+            has_bytecode: false,
+            java_methods: hotspot::Methods::default(),
             feeds,
             searched_in: 0,
             cache,
@@ -91,7 +98,8 @@ impl Process {
 
     pub(crate) fn fork(&self, id: ProcessId, pid: u32) -> Self {
         let (mappings, code, names) = (self.mappings.clone(), self.code.clone(), self.names.clone());
-        Self { is_fork: true, mappings, code, names, feeds: self.feeds.clone(), ..Self::new(id, pid, None) }
+        let (feeds, has_bytecode) = (self.feeds.clone(), self.has_bytecode);
+        Self { is_fork: true, mappings, code, names, has_bytecode, feeds, ..Self::new(id, pid, None) }
     }
 
     /// Whether all its threads are known to have ended.
@@ -150,8 +158,9 @@ impl Process {
     pub(crate) fn apply(&mut self, Change { time, effect, .. }: Change) -> bool {
         match effect {
             Effect::Load { start, function } => {
+                self.has_bytecode |= function.is_bytecode();
                 let placement = Placement { function, start, time };
-                if !self.would_hide_a_name(&placement) {
+                if !self.is_known_better(&placement) {
                     self.place(placement);
                 }
             }
@@ -168,20 +177,39 @@ impl Process {
                 let Some(old) = by_index.or(here) else { return false };
                 self.place(Placement { start: to, time, ..old.clone() });
             }
+            Effect::Free { start } => {
+                let Some(freed) = self.code.get(start).filter(|it| it.start == start).cloned() else {
+                    return true;
+                };
+                self.unload(freed.range(), |other| Arc::ptr_eq(&other.function, &freed.function));
+            }
+            Effect::Unmap(range) => {
+                self.names.remove(range.clone(), |_| self.generation += 1);
+                self.code.remove(range, |_| self.generation += 1);
+            }
+            Effect::Logging { .. } => {}
         }
         true
     }
 
-    /// The preload library logs code that it has no name for as `jit_0xADDRESS`. A runtime may have logged the
-    /// same code just before in a dump of its own, and that name must not be lost to the later load.
-    fn would_hide_a_name(&self, Placement { function, start, .. }: &Placement) -> bool {
+    /// Whether another dump has just said more about the same code. A VM may have several writers.
+    fn is_known_better(&self, Placement { function, start, time }: &Placement) -> bool {
         self.feeds.len() > 1
             && self.code.get(*start).is_some_and(|earlier| {
                 earlier.start == *start
                     && !earlier.function.is_from_dump_of(function)
-                    && function.name() == format!("jit_{start:#x}")
+                    && (time.saturating_sub(earlier.time) < SECOND || !function.is_named())
                     && earlier.function.code().iter().zip(function.code().iter()).all(|(a, b)| a == b)
+                    && earlier.function.richness() > function.richness()
             })
+    }
+
+    /// Forgets the code in `range` that `is_gone`. Gives whether there was any.
+    pub(crate) fn unload(&mut self, range: Range<u64>, is_gone: impl Fn(&Placement) -> bool) -> bool {
+        let gone: Vec<_> =
+            self.code.overlapping(range).filter(|it| is_gone(&it.1)).map(|it| it.0.clone()).collect();
+        gone.iter().for_each(|part| self.code.remove(part.clone(), |_| self.generation += 1));
+        !gone.is_empty()
     }
 
     fn place(&mut self, placement: Placement) {
@@ -219,16 +247,18 @@ impl Process {
         let native = mapping.and_then(|mapping| mapping.binary_at(address));
         let jit = |visible, placement| Code::Jit { placement, visible };
         let code = match (self.code.find(address), native) {
+            (Ok((_, placement)), None) if placement.function.is_bytecode() => Code::Unknown,
             (Ok((visible, placement)), _)
                 if native.is_none() || mapping.is_none_or(|it| it.file.backing != Backing::Image) =>
             {
                 jit(visible.clone(), placement.clone())
             }
             (_, Some((binary, address))) => Code::Native(Rc::clone(binary), address),
-            (found, None) => (self.presumed(address, time).zip(found.err()))
-                .map_or(Code::Unknown, |((visible, placement), gap)| {
-                    jit(intersect(&visible, &gap), placement)
-                }),
+            (found, None) => (self
+                .presumed(address, time)
+                .filter(|it| !it.1.function.is_bytecode())
+                .zip(found.err()))
+            .map_or(Code::Unknown, |((visible, placement), gap)| jit(intersect(&visible, &gap), placement)),
         };
         let location = Rc::new(Location::new(address, mapping.cloned(), code));
         if !matches!(location.code, Code::Unknown) {
@@ -238,6 +268,11 @@ impl Process {
             self.cache.insert(address, (self.generation, Rc::clone(&location)));
         }
         location
+    }
+
+    pub(crate) fn bytecode_at(&self, address: u64, time: u64) -> Option<Placement> {
+        let placement = self.code.get(address).cloned().or_else(|| Some(self.presumed(address, time)?.1));
+        placement.filter(|placement| placement.function.is_bytecode())
     }
 
     /// What is taken to be where nothing has been loaded: code that is about to be logged, or a perf map's.

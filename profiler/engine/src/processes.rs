@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use jitdump_format::Logging;
 use jitperf_code::Effect;
 use jitperf_code::text::printable_bytes;
 use jitperf_perf_data::Task;
 use rustc_hash::FxHashMap;
 
 use crate::feed::Feed;
-use crate::{Process, ProcessId, SECOND};
+use crate::{Placement, Process, ProcessId, SECOND};
 
 /// A thread is still sampled for a moment after the record of its end, while the kernel takes it apart.
 const AFTERLIFE: u64 = SECOND / 10;
@@ -33,6 +34,8 @@ pub(crate) struct Processes {
     departed: VecDeque<(u64, Task, ProcessId)>,
     /// Address spaces that are over, for the engine to take.
     pub(crate) ended: Vec<Process>,
+    /// The same for dumps whose writers have gone on in new ones.
+    pub(crate) retired: Vec<Rc<RefCell<Feed>>>,
 }
 
 impl Processes {
@@ -148,9 +151,27 @@ impl Processes {
             Some((pid, id)) => self.by_pid.get_mut(&pid).filter(|process| process.id == id),
             None => None,
         };
-        let move_offset = if let Effect::Move { offset, .. } = change.effect { offset } else { 0 };
-        if target.is_some_and(|process| !process.apply(change)) {
-            feed.stray_moves.add(move_offset);
+        let Some(process) = target else { return true };
+        match change.effect {
+            Effect::Logging { change: Logging::Continued, .. } => {
+                process.feeds.retain(|other| !Rc::ptr_eq(other, shared));
+                self.retired.push(Rc::clone(shared));
+            }
+            Effect::Logging { change: Logging::Woken | Logging::Replaying | Logging::Resumed, .. } => {}
+            // While nothing is logged, any code may be replaced.
+            Effect::Logging { change, offset } => {
+                let path = feed.log.path();
+                let is_own = |it: &Placement| it.function.place_in_dump().is_some_and(|it| it.0 == path);
+                if process.unload(0..u64::MAX, is_own) && change != Logging::Slept {
+                    feed.gap.get_or_insert((change, offset));
+                }
+            }
+            Effect::Move { offset, .. } => {
+                if !process.apply(change) {
+                    feed.stray_moves.add(offset);
+                }
+            }
+            _ => drop(process.apply(change)),
         }
         true
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use jitperf_perf_data::{Attr, Mode, Sample, UserState, Verdict};
 use jitperf_unwind::{Code as _, CodeAddress, End, Machine, Registers, Rules, StackCopy, walk};
 
+use crate::interpreters::hotspot;
 use crate::location::Located;
 use crate::{Code, Location, Process};
 
@@ -21,19 +22,34 @@ pub struct Stack {
     pub verdict: Option<Verdict>,
     /// The code at the sample's other addresses, which viewers look up just as they were recorded.
     pub as_recorded: Vec<Rc<Location>>,
+    /// For each frame that the unwinder found in a copy of the stack, where it lies.
+    pub(crate) anchors: Vec<Anchor>,
     /// Where the copy of the stack starts.
     pub(crate) stack_pointer: u64,
+}
+
+/// A frame lies from its stack pointer up to its caller's.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchor {
+    pub(crate) stack_pointer: u64,
+    pub(crate) frame_pointer: Option<u64>,
 }
 
 /// A process at one moment.
 pub(crate) struct Moment<'a> {
     pub(crate) process: &'a mut Process,
     pub(crate) time: u64,
+    /// What the walk is to take for the next code that it asks for.
+    next: Option<Rc<Location>>,
 }
 
-impl Moment<'_> {
+impl<'a> Moment<'a> {
+    pub(crate) fn new(process: &'a mut Process, time: u64) -> Self {
+        Self { process, time, next: None }
+    }
+
     #[inline]
-    fn locate(&mut self, address: u64) -> Rc<Location> {
+    pub(crate) fn locate(&mut self, address: u64) -> Rc<Location> {
         self.process.locate(address, self.time)
     }
 }
@@ -43,7 +59,7 @@ impl Rules for Moment<'_> {
 
     #[inline]
     fn code_at(&mut self, address: u64) -> Located {
-        Located(self.locate(address))
+        Located(self.next.take().unwrap_or_else(|| self.locate(address)))
     }
 
     fn address_mask(&self) -> u64 {
@@ -72,6 +88,7 @@ impl Input<'_> {
 impl Stack {
     pub(crate) fn unwind(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) {
         self.frames.clear();
+        self.anchors.clear();
         self.kernel.clear();
         self.as_recorded.clear();
         self.kernel
@@ -92,10 +109,16 @@ impl Stack {
 
     fn walk(&mut self, registers: Registers, copy: &StackCopy<'_>, moment: &mut Moment<'_>) -> Verdict {
         let mut verdict = Verdict::default();
+        moment.next = hotspot::entered_method(&registers, copy, moment);
         let end = walk(registers, copy, moment, Attr::RESOLVED_DEPTH.into(), |frame| {
             verdict.by_frame_pointer |= frame.by_frame_pointer;
             self.frames.push(frame.code.0);
+            let frame_pointer = frame.registers.get(frame.registers.arch.cpu.frame_pointer());
+            self.anchors.push(Anchor { stack_pointer: frame.registers.stack_pointer(), frame_pointer });
         });
+        if moment.process.has_bytecode {
+            hotspot::name_frames(self, &registers, copy, moment);
+        }
         Verdict { is_whole: end == End::Root, is_cut: end == End::Cut, ..verdict }
     }
 

@@ -82,12 +82,18 @@ fn check_dump(path: &Path) -> (Vec<Finding>, String) {
     };
     let (mut functions, mut with_lines, mut with_rules) = (0, 0, 0);
     let (mut zeros, mut unusable, mut wrong) = <(Tally, Tally, Tally)>::default();
-    let (mut first_unusable, mut first_wrong) = (None, None);
-    for change in changes {
+    let (mut with_inlines, mut bad_inlines) = (0, Tally::default());
+    let (mut first_unusable, mut first_wrong, mut first_bad_inlines) = (None, None, None);
+    for change in changes.into_iter().filter(|change| change.effect.is_function()) {
         let Effect::Load { function, .. } = change.effect else { continue };
         let Some((_, load, tables)) = function.place_in_dump() else { continue };
         functions += 1;
         with_lines += u64::from(!function.lines().is_empty());
+        with_inlines += u64::from(function.has_inlines());
+        if let Some((offset, error)) = function.inline_fault() {
+            bad_inlines.add(offset);
+            first_bad_inlines.get_or_insert_with(|| (function.name().into_owned(), error));
+        }
         if function.size > 0 && function.code().iter().all(|&byte| byte == 0) {
             zeros.add(load);
         }
@@ -113,9 +119,17 @@ fn check_dump(path: &Path) -> (Vec<Finding>, String) {
         first_wrong.and_then(|(name, code_offset)| {
             wrong.finding(path, |functions| Problem::WrongRules { functions, name, code_offset })
         }),
+        first_bad_inlines.and_then(|(name, error)| {
+            bad_inlines.finding(path, |functions| Problem::UnusableInlines { functions, name, error })
+        }),
     ];
     let of_log = dump.take_findings().into_iter().map(wording::of_log);
     let findings = of_log.chain(more.into_iter().flatten().map(wording::of_engine)).collect();
     let functions = counted(functions, "function");
-    (findings, format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules"))
+    let inlines =
+        if with_inlines > 0 { format!(", {with_inlines} with inlined calls") } else { String::new() };
+    (
+        findings,
+        format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules{inlines}"),
+    )
 }

@@ -18,7 +18,7 @@ pub fn export_elf(dump: &Path, directory: &Path) -> Result<(usize, Vec<Finding>)
     let (mut reader, changes) = DumpReader::whole(dump, 0)?;
     fs::create_dir_all(directory).in_file(directory)?;
     let functions = changes.into_iter().filter_map(|change| match change.effect {
-        Effect::Load { function, .. } => Some(function),
+        Effect::Load { function, .. } if !function.is_bytecode() => Some(function),
         _ => None,
     });
     // Damage can repeat a load, and some producers repeat an index. Only the latter is a new function.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use jitdump_format::{Dump, Endian, Entry, Record};
+use jitdump_format::{Dump, Endian, Entry, InlineInfo, Record, SourceFrame};
 use jitperf_code::text::printable_bytes;
 use jitperf_code::{DumpReader, Problem};
 use serde_json::{Value, json};
@@ -76,8 +76,18 @@ fn entry_json(entry: &Entry<'_>) -> Value {
                 let file = String::from_utf8_lossy(entry.file);
                 json!({ "code_addr": entry.code_addr, "line": entry.line, "discrim": entry.discrim, "file": file })
             });
-            json!({ "type": "debug_info", "code_addr": info.code_addr(), "entries": entries.collect::<Vec<_>>() })
+            let mut value = json!({ "type": "debug_info", "code_addr": info.code_addr(), "entries": entries.collect::<Vec<_>>() });
+            info.inline_info().into_iter().for_each(|info| value["inlines"] = inlines_json(&info));
+            value
         }
+        Record::InlineInfo(info) => {
+            json!({ "type": "inline_info", "code_addr": info.code_addr(), "inlines": inlines_json(&info) })
+        }
+        Record::Freed(span) => json!({ "type": "freed", "code_addr": span.address, "code_size": span.size }),
+        Record::Unmapped(span) => {
+            json!({ "type": "unmapped", "code_addr": span.address, "code_size": span.size })
+        }
+        Record::Logging(change) => json!({ "type": "logging", "change": format!("{change:?}") }),
         Record::UnwindingInfo(info) => json!({
             "type": "unwinding_info", "eh_frame_size": info.eh_frame.len(), "eh_frame_hdr_size": info.eh_frame_hdr.len(),
             "mapped_size": info.mapped_size,
@@ -89,6 +99,42 @@ fn entry_json(entry: &Entry<'_>) -> Value {
     (value["offset"], value["size"], value["timestamp"]) =
         (entry.offset.into(), entry.size.into(), entry.timestamp.into());
     value
+}
+
+/// Whether the offsets lie within the code is for `check` to say, which has the load.
+const ANY_SIZE: u64 = u64::MAX;
+
+fn inlines_json(info: &InlineInfo<'_>) -> Value {
+    let frame = |SourceFrame { name, file, line, column, .. }| {
+        let [name, file] = [name, file].map(String::from_utf8_lossy);
+        json!({ "name": name, "file": file, "line": line, "column": column })
+    };
+    match info.read(ANY_SIZE) {
+        Ok(inlines) => (inlines.rows())
+            .map(|(offset, frames)| json!({ "code_offset": offset, "frames": frames.map(frame).collect::<Vec<_>>() }))
+            .collect(),
+        Err(error) => json!({ "error": error.to_string() }),
+    }
+}
+
+/// A line for each stretch of the code that is inlined, innermost frame first.
+fn write_inlines(out: &mut impl Write, info: &InlineInfo<'_>) -> io::Result<()> {
+    const INDENT: usize = 35;
+    let inlines = match info.read(ANY_SIZE) {
+        Ok(inlines) => inlines,
+        Err(error) => return writeln!(out, "{:INDENT$}{error}", ""),
+    };
+    let frame = |it: SourceFrame<'_>| {
+        format!("{} ({}:{})", printable_bytes(it.name), printable_bytes(it.file), it.line)
+    };
+    inlines.rows().filter(|(_, frames)| frames.clone().nth(1).is_some()).try_for_each(|(offset, frames)| {
+        writeln!(
+            out,
+            "{:INDENT$}+{offset:#x}: {}",
+            "",
+            frames.map(frame).collect::<Vec<_>>().join(" inlined in ")
+        )
+    })
 }
 
 fn write_header(out: &mut impl Write, dump: &Dump<'_>) -> io::Result<()> {
@@ -132,8 +178,18 @@ fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
                 .entries()
                 .next()
                 .map(|first| format!(" from {}:{}", printable_bytes(first.file), first.line));
-            writeln!(out, "{}", first.unwrap_or_default())
+            writeln!(out, "{}", first.unwrap_or_default())?;
+            info.inline_info().map_or(Ok(()), |info| write_inlines(out, &info))
         }
+        Record::InlineInfo(info) => {
+            writeln!(out, "inline_info     for {:#x}", info.code_addr())?;
+            write_inlines(out, &info)
+        }
+        Record::Freed(span) => writeln!(out, "freed           at {:#x}, {} bytes", span.address, span.size),
+        Record::Unmapped(span) => {
+            writeln!(out, "unmapped        at {:#x}, {} bytes", span.address, span.size)
+        }
+        Record::Logging(change) => writeln!(out, "logging         {change:?}"),
         Record::UnwindingInfo(info) => {
             let (table, header) = (info.eh_frame.len(), info.eh_frame_hdr.len());
             writeln!(

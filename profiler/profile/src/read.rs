@@ -87,6 +87,7 @@ pub fn stacks_of(profile: &Profile) -> Stacks {
             .iter()
             .find(|kinds| kinds.0 == frame.kind)
             .map_or(stacks::FrameKind::Unknown, |kinds| kinds.1),
+        is_inlined: false,
     };
     let frames: Vec<_> = profile.frames.iter().map(|own| stacks.add_frame(frame(own))).collect();
     let mut stack = |chain: &Vec<u32>| {

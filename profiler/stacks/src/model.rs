@@ -112,6 +112,13 @@ pub struct Frame {
     pub module: Arc<str>,
     pub source: Option<(Arc<str>, u32)>,
     pub kind: FrameKind,
+    /// Whether it has no frame of its own, but runs inside its caller's.
+    pub is_inlined: bool,
+}
+
+impl Frame {
+    /// The name of the root frame of a stack that lacks frames.
+    pub const TRUNCATED: &str = "[truncated]";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -18,7 +18,13 @@ pub(crate) fn key_of(location: &Location) -> Option<(ModuleId, u64)> {
 }
 
 pub(crate) fn unknown() -> Frame {
-    Frame { function: "[unknown]".into(), module: "".into(), source: None, kind: FrameKind::Unknown }
+    Frame {
+        function: "[unknown]".into(),
+        module: "".into(),
+        source: None,
+        kind: FrameKind::Unknown,
+        is_inlined: false,
+    }
 }
 
 /// Innermost first.
@@ -29,7 +35,7 @@ pub(crate) fn frames_at(location: &Location, detail: Detail) -> Vec<Frame> {
     let file =
         location.mapping.as_ref().map(|mapping| &mapping.file).filter(|file| file.backing != Backing::Memory);
     let (module, nameless, kind) = match (&location.code, file) {
-        (Code::Jit { .. }, _) => ("".into(), unknown().function, FrameKind::Jit),
+        (Code::Jit { .. } | Code::Interpreted { .. }, _) => ("".into(), unknown().function, FrameKind::Jit),
         (_, None) => return vec![unknown()],
         (_, Some(file)) => {
             let name = printable_path(Path::new(file.path.file_name().unwrap_or_default()));
@@ -49,11 +55,13 @@ pub(crate) fn kernel_frames(symbols: &KernelSymbols, address: u64) -> Vec<Frame>
 }
 
 fn framed(symbols: Vec<Symbol>, module: &Arc<str>, nameless: &Arc<str>, kind: FrameKind) -> Vec<Frame> {
-    let frame = |Symbol { function, source }| Frame {
+    let count = symbols.len();
+    let frame = |(depth, Symbol { function, source })| Frame {
         function: function.unwrap_or_else(|| Arc::clone(nameless)),
         module: Arc::clone(module),
         source,
         kind,
+        is_inlined: depth < count,
     };
-    symbols.into_iter().map(frame).collect()
+    (1..).zip(symbols).map(frame).collect()
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use jitperf_unwind::{Arch, Rule};
@@ -137,6 +138,11 @@ impl Binary {
         code.unwrap_or_default()
     }
 
+    pub(super) fn plain_name(&self, name: &str) -> Arc<str> {
+        // A native symbol may carry its version after an `@`.
+        demangle(if self.is_generated { name } else { name.split('@').next().unwrap_or(name) }).into()
+    }
+
     /// The file itself, then its debug file.
     pub(super) fn files(&self) -> impl Iterator<Item = object::File<'_>> {
         let debug = std::iter::once_with(|| self.debug_file()).flatten().map(|debug| &debug.contents);
@@ -157,12 +163,9 @@ impl Module for Binary {
         if !self.is_readable() {
             return vec![Symbol::default()];
         }
-        let name = self.function_at(address);
-        // A native symbol may carry its version after an `@`.
-        let name = name
-            .as_deref()
-            .and_then(|name| if self.is_generated { Some(name) } else { name.split('@').next() });
-        let source = (detail == Detail::Lines).then(|| self.line_at(address)).flatten();
-        vec![Symbol { function: name.map(|name| demangle(name).into()), source }]
+        let mut frames = self.source_frames_at(address, detail);
+        let own = frames.pop().unwrap_or_default();
+        frames.push(Symbol { function: self.function_at(address).map(|name| self.plain_name(&name)), ..own });
+        frames
     }
 }

@@ -1,12 +1,11 @@
-//! Source lines from a binary's DWARF.
-
-use std::sync::Arc;
+//! Source lines and inlined calls from a binary's DWARF.
 
 use addr2line::Loader;
 use object::Object;
 
 use super::Binary;
 use crate::text::printable;
+use crate::{Detail, Symbol};
 
 impl Binary {
     fn dwarf(&self) -> Option<&Loader> {
@@ -18,8 +17,19 @@ impl Binary {
         self.dwarf.get_or_init(load).as_ref().filter(|_| self.path().is_some())
     }
 
-    pub(super) fn line_at(&self, address: u64) -> Option<(Arc<str>, u32)> {
-        let location = self.dwarf()?.find_location(address).ok()??;
-        Some((printable(location.file?.trim_start_matches("./")).into(), location.line?))
+    /// Innermost first. There are none without debug info.
+    pub(super) fn source_frames_at(&self, address: u64, detail: Detail) -> Vec<Symbol> {
+        let Some(Ok(mut frames)) = self.dwarf().map(|dwarf| dwarf.find_frames(address)) else {
+            return Vec::new();
+        };
+        let source = |location: addr2line::Location<'_>| {
+            let line = location.line.filter(|&line| line != 0)?;
+            Some((printable(location.file?.trim_start_matches("./")).into(), line))
+        };
+        let symbols = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Symbol {
+            function: frame.function.and_then(|it| Some(self.plain_name(&printable(&it.raw_name().ok()?)))),
+            source: frame.location.filter(|_| detail == Detail::Lines).and_then(source),
+        });
+        symbols.collect()
     }
 }

@@ -55,9 +55,10 @@ impl DumpFile {
             bytes.extend_from_slice(&contents::copy_range(file, offset..end).ok()?);
             NonZeroU64::new(start)
         };
-        let [debug, unwind] = [logged.debug, logged.unwind].map(|offset| copy(offset?.get()));
+        let [debug, inlines, unwind] =
+            [logged.debug, logged.inlines, logged.unwind].map(|offset| copy(offset?.get()));
         let load = copy(logged.load)?.get();
-        Some((bytes.into(), Logged { load, debug, unwind, ..*logged }))
+        Some((bytes.into(), Logged { load, debug, inlines, unwind, ..*logged }))
     }
 }
 

@@ -5,15 +5,16 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use jitdump_format::{DebugInfo, Dump, Load, Record, UnwindingInfo};
+use jitdump_format::{DebugInfo, Dump, INTERPRETED, InlineInfo, Load, Record, UnwindingInfo};
 use jitperf_genelf::Target;
 use jitperf_unwind::{Arch, Rule};
 
 use super::dump::DumpFile;
 use super::index::Logged;
+use super::inlines::InlineRows;
 use super::lines::Row;
 use super::rules::RuleTable;
-use crate::text::{demangle, printable_bytes};
+use crate::text::{demangle, printable, printable_bytes};
 use crate::{Detail, Module, ModuleId, Symbol};
 
 pub struct Function {
@@ -25,7 +26,28 @@ pub struct Function {
 
 pub(super) enum Source {
     Dump(Arc<DumpFile>, Logged),
-    PerfMap { name: Bytes, machine: u16 },
+    PerfMap {
+        name: Bytes,
+        machine: u16,
+    },
+    /// It has no machine code. A byte stands for each of its lines.
+    Interpreted(Box<Interpreted>),
+}
+
+pub(super) struct Interpreted {
+    name: Box<str>,
+    pub(super) file: Box<str>,
+    pub(super) lines: Box<[u32]>,
+    machine: u16,
+}
+
+/// How much a description of some code says. The greater one is the better.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Richness {
+    name: bool,
+    inlines: bool,
+    lines: bool,
+    rules: bool,
 }
 
 #[derive(Default)]
@@ -34,17 +56,26 @@ pub(super) struct Details {
     records: Option<(Bytes, Logged)>,
     pub(super) rules: OnceLock<RuleTable>,
     pub(super) rows: OnceLock<Vec<Row>>,
+    pub(super) inline_rows: OnceLock<Option<InlineRows>>,
 }
 
 pub(super) struct Records<'a> {
     pub(super) load: Load<'a>,
     pub(super) debug: Option<DebugInfo<'a>>,
+    pub(super) inlines: Option<InlineInfo<'a>>,
     pub(super) unwind: Option<UnwindingInfo<'a>>,
 }
 
 impl Function {
     pub(super) fn new(size: u32, source: Source) -> Arc<Self> {
         Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceLock::new() })
+    }
+
+    /// A function that an interpreter runs. Its offset `n` stands for `lines[n]`, and a line 0 for none.
+    pub fn interpreted(name: &str, file: &str, lines: &[u32], machine: u16) -> Arc<Self> {
+        let (name, file) = (printable(name).into(), printable(file).into());
+        let source = Interpreted { name, file, lines: lines.into(), machine };
+        Self::new(lines.len() as u32, Source::Interpreted(Box::new(source)))
     }
 
     pub(super) fn details(&self) -> &Details {
@@ -67,7 +98,8 @@ impl Function {
         let debug = if let Some(Record::DebugInfo(info)) = at(logged.debug) { Some(info) } else { None };
         let unwind =
             if let Some(Record::UnwindingInfo(info)) = at(logged.unwind) { Some(info) } else { None };
-        Some(Records { load, debug, unwind })
+        let inlines = if let Some(Record::InlineInfo(info)) = at(logged.inlines) { Some(info) } else { None };
+        Some(Records { load, debug, inlines, unwind })
     }
 
     /// Its load record, if it is from a dump.
@@ -93,10 +125,35 @@ impl Function {
     /// As it was logged, made printable.
     pub fn name(&self) -> Cow<'_, str> {
         let name = match &self.source {
-            Source::Dump(..) => self.load().map(|load| load.name),
+            Source::Dump(..) => {
+                self.load().map(|load| load.name.strip_prefix(INTERPRETED).unwrap_or(load.name))
+            }
             Source::PerfMap { name, .. } => Some(&**name),
+            Source::Interpreted(function) => Some(function.name.as_bytes()),
         };
         printable_bytes(name.filter(|name| !name.is_empty()).unwrap_or(b"[unnamed]"))
+    }
+
+    /// Whether it has a name of its own. The preload library calls other code `jit_0xADDRESS`.
+    pub fn is_named(&self) -> bool {
+        let name = self.name();
+        let address = name.strip_prefix("jit_0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        address.is_none() && name != "[unnamed]"
+    }
+
+    /// Whether it is an interpreter's data about a function, and no machine code.
+    pub fn is_bytecode(&self) -> bool {
+        self.logged().is_some_and(|(_, logged)| logged.is_bytecode)
+    }
+
+    pub fn richness(&self) -> Richness {
+        let logged = self.logged().map(|(_, logged)| logged);
+        Richness {
+            name: self.is_named(),
+            inlines: self.has_inlines(),
+            lines: logged.is_some_and(|logged| logged.debug.is_some()),
+            rules: self.producer_rules().is_some_and(|rules| rules.is_ok_and(|it| !it.rows().is_empty())),
+        }
     }
 
     /// A perf map holds no code, so its functions are all zeros.
@@ -109,6 +166,7 @@ impl Function {
         match &self.source {
             Source::Dump(dump, _) => dump.machine,
             Source::PerfMap { machine, .. } => *machine,
+            Source::Interpreted(function) => function.machine,
         }
     }
 
@@ -127,7 +185,18 @@ impl Module for Function {
     }
 
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol> {
-        let source = (detail == Detail::Lines).then(|| self.line_at(offset as u32)).flatten();
-        vec![Symbol { function: Some(demangle(&self.name()).into()), source }]
+        let (has_lines, offset) = (detail == Detail::Lines, offset as u32);
+        let mut frames = match self.inlined_frames_at(offset) {
+            Some(frames) => frames.to_vec(),
+            None => {
+                vec![Symbol { function: None, source: has_lines.then(|| self.line_at(offset)).flatten() }]
+            }
+        };
+        let own = frames.pop().unwrap_or_default();
+        frames.push(Symbol { function: Some(demangle(&self.name()).into()), ..own });
+        if !has_lines {
+            frames.iter_mut().for_each(|frame| frame.source = None);
+        }
+        frames
     }
 }

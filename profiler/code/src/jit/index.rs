@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jitdump_format::{Entry, Load, Logging, Record};
+use jitdump_format::{Entry, INTERPRETED, Load, Logging, Record};
 use rustc_hash::FxHashMap;
 
 use super::dump::DumpFile;
@@ -23,12 +23,15 @@ const MAX_DAMAGE_LISTED: usize = 20;
 pub(super) struct Logged {
     pub(super) load: u64,
     pub(super) debug: Option<NonZeroU64>,
+    /// A JITDebugInfo2 record.
+    pub(super) inlines: Option<NonZeroU64>,
     pub(super) unwind: Option<NonZeroU64>,
     /// The address and size of the function that the unwind record came before. Its tables count from that one.
     pub(super) unwind_owner: (u64, u32),
     /// The load's time, by which it is known to be still there.
     pub(super) time: u64,
     pub(super) code_index: u64,
+    pub(super) is_bytecode: bool,
 }
 
 /// The last unwind record. LLVM writes one for a whole batch of loads.
@@ -55,6 +58,8 @@ pub(super) struct Indexer {
     /// By code address. The newest is kept apart, to save hashing.
     lines: FxHashMap<u64, Lines>,
     newest_lines: Option<(u64, Lines)>,
+    /// By code address, the JITDebugInfo2 records that wait for their loads.
+    inlines: FxHashMap<u64, u64>,
     witnesses: LineWitnesses,
     tables: Option<Tables>,
     damage: Vec<Finding>,
@@ -74,6 +79,7 @@ impl Indexer {
             changes,
             lines,
             newest_lines,
+            inlines: FxHashMap::default(),
             witnesses,
             tables,
             damage,
@@ -116,11 +122,25 @@ impl Indexer {
                 self.tables =
                     (!info.eh_frame.is_empty()).then_some(Tables { offset, owner: None, given: 0..0 });
             }
-            Record::Logging(Logging::Woken) => self.was_woken = true,
-            Record::Logging(Logging::Replaying) if self.was_woken => _ = self.replayed_at.get_or_insert(time),
-            Record::Close | Record::Logging(_) => {}
+            Record::InlineInfo(info) => drop(self.inlines.insert(info.code_addr(), offset)),
+            Record::Freed(span) => self.mark(time, Effect::Free { start: span.address }),
+            Record::Unmapped(span) => {
+                self.mark(time, Effect::Unmap(span.address..span.address.saturating_add(span.size)));
+            }
+            Record::Logging(change) => {
+                self.was_woken |= change == Logging::Woken;
+                if change == Logging::Replaying && self.was_woken {
+                    self.replayed_at.get_or_insert(time);
+                }
+                self.mark(time, Effect::Logging { change, offset });
+            }
+            Record::Close => {}
             _ => self.unknown.add(offset),
         }
+    }
+
+    fn mark(&mut self, time: u64, effect: Effect) {
+        self.changes.push(Change { time, pid: self.file.header.pid, effect });
     }
 
     fn load(&mut self, offset: u64, time: u64, load: &Load<'_>) {
@@ -140,7 +160,11 @@ impl Indexer {
                 };
                 (NonZeroU64::new(*offset), *owner.get_or_insert((start, size)))
             });
-        let logged = Logged { load: offset, debug, unwind, unwind_owner, time, code_index: load.code_index };
+        let inlines =
+            (!self.inlines.is_empty()).then(|| NonZeroU64::new(self.inlines.remove(&start)?)).flatten();
+        let (code_index, is_bytecode) = (load.code_index, load.name.starts_with(INTERPRETED));
+        let logged =
+            Logged { load: offset, debug, inlines, unwind, unwind_owner, time, code_index, is_bytecode };
         let function = Function::new(size, Source::Dump(Arc::clone(&self.file), logged));
         self.changes.push(Change { time, pid: load.pid, effect: Effect::Load { start, function } });
     }

@@ -10,6 +10,7 @@ use jitdump_format::DebugInfo;
 use jitperf_genelf::Line;
 
 use super::Function;
+use super::function::Source;
 use crate::text::printable_bytes;
 
 /// Old perfs put code at this offset in their ELF files and left it to producers to add it to line
@@ -82,6 +83,10 @@ pub(super) struct Row {
 impl Function {
     /// In ascending order of offset.
     pub fn lines(&self) -> Vec<Line<'_>> {
+        if let Source::Interpreted(function) = &self.source {
+            let row = |(offset, &line)| Line { offset, file: (&*function.file).into(), line };
+            return (0..).zip(&function.lines).filter(|_| !function.file.is_empty()).map(row).collect();
+        }
         let Some((records, (dump, _))) = self.records().zip(self.logged()) else { return Vec::new() };
         let (Some(info), load) = (records.debug, records.load) else { return Vec::new() };
         let start = load.code_addr.wrapping_add(dump.line_bias.load(Relaxed));
@@ -103,7 +108,7 @@ impl Function {
         lines
     }
 
-    pub(super) fn line_at(&self, offset: u32) -> Option<(Arc<str>, u32)> {
+    pub fn line_at(&self, offset: u32) -> Option<(Arc<str>, u32)> {
         let rows = self.details().rows.get_or_init(|| {
             let lines = self.lines();
             let by_file = lines.chunk_by(|a, b| a.file == b.file).flat_map(|lines| {

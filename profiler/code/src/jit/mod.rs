@@ -3,15 +3,18 @@
 mod dump;
 mod function;
 mod index;
+mod inlines;
 mod lines;
 mod perf_map;
 mod rules;
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use dump::DumpReader;
-pub use function::Function;
+pub use function::{Function, Richness};
+use jitdump_format::Logging;
 pub use perf_map::PerfMapReader;
 
 use crate::Finding;
@@ -46,6 +49,30 @@ pub enum Effect {
         code_index: u64,
         offset: u64,
     },
+    /// The function that starts here is gone.
+    Free {
+        start: u64,
+    },
+    /// All code in here is gone.
+    Unmap(Range<u64>),
+    /// `offset` is that of the record.
+    Logging {
+        change: Logging,
+        offset: u64,
+    },
+}
+
+impl Effect {
+    /// Whether it tells of machine code.
+    pub fn is_function(&self) -> bool {
+        matches!(self, Self::Load { function, .. } | Self::Name { function, .. } if !function.is_bytecode())
+    }
+
+    /// Whether logging stops or resumes here, so that records on the one side say nothing of the other.
+    pub fn is_switch(&self) -> bool {
+        let is_seamless = |change| matches!(change, Logging::Woken | Logging::Replaying | Logging::Continued);
+        matches!(*self, Self::Logging { change, .. } if !is_seamless(change))
+    }
 }
 
 /// A file in which a process describes its code.

@@ -4,13 +4,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use jitdump_format::PerfMapLine;
 use jitperf_perf_data::contents;
 
 use super::function::Source;
 use super::{Change, CodeLog, Effect, Function, MAX_CODE_SIZE};
 use crate::{Finding, Problem, Tally};
-
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub struct PerfMapReader {
     path: PathBuf,
@@ -46,18 +45,22 @@ impl PerfMapReader {
     }
 
     fn parse(&mut self, bytes: &Bytes) -> Vec<Change> {
-        let mut offset = if bytes.starts_with(UTF8_MARK) { UTF8_MARK.len() } else { 0 };
-        let mut changes = Vec::new();
-        for line in bytes[offset..].split(is_line_end) {
-            let text = line.trim_ascii_end();
-            if let Some((start, size, name)) = fields(text) {
-                // A name that lives on must not keep all that was read with it.
-                let name =
-                    if self.file.is_some() { Bytes::copy_from_slice(name) } else { bytes.slice_ref(name) };
-                let function = Function::new(size, Source::PerfMap { name, machine: self.machine });
-                changes.push(Change { time: 0, pid: 0, effect: Effect::Name { start, function } });
-            } else if !text.is_empty() && !text.starts_with(b"#") {
-                self.malformed.add(self.position + offset as u64);
+        let (mut offset, mut changes) = (0, Vec::new());
+        for line in bytes.split(is_line_end) {
+            match PerfMapLine::parse(line) {
+                PerfMapLine::Function { address: start, size, name } if size <= MAX_CODE_SIZE as u64 => {
+                    // A name that lives on must not keep all that was read with it.
+                    let name = if self.file.is_some() {
+                        Bytes::copy_from_slice(name)
+                    } else {
+                        bytes.slice_ref(name)
+                    };
+                    let function =
+                        Function::new(size as u32, Source::PerfMap { name, machine: self.machine });
+                    changes.push(Change { time: 0, pid: 0, effect: Effect::Name { start, function } });
+                }
+                PerfMapLine::Blank => {}
+                _ => self.malformed.add(self.position + offset as u64),
             }
             offset += line.len() + 1;
         }
@@ -97,18 +100,4 @@ impl CodeLog for PerfMapReader {
 
 fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
-}
-
-fn fields(line: &[u8]) -> Option<(u64, u32, &[u8])> {
-    let (start, rest) = hexadecimal(line)?;
-    let (size, name) = hexadecimal(rest)?;
-    (size <= MAX_CODE_SIZE as u64).then(|| (start, size as u32, name.trim_ascii_start()))
-}
-
-/// The number at the start of `text`, which must have something after it.
-fn hexadecimal(text: &[u8]) -> Option<(u64, &[u8])> {
-    let text = text.trim_ascii_start();
-    let (number, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace)?);
-    let digits = number.strip_prefix(b"0x").or(number.strip_prefix(b"0X")).unwrap_or(number);
-    Some((u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest))
 }

@@ -77,7 +77,13 @@ impl Function {
             return Some(jitperf_infer::analyse(cpu, code, 0, None));
         }
         let (load, producer) = (self.load()?, self.producer_rules().and_then(Result::ok));
-        Some(jitperf_infer::analyse(cpu, load.code, load.code_addr, producer.as_ref()))
+        let analyse = |producer| jitperf_infer::analyse(cpu, load.code, load.code_addr, producer);
+        let mut analysis = analyse(producer.as_ref());
+        // Rules that are wrong in one place deserve no trust in the others.
+        if analysis.contradiction.is_some() {
+            analysis.rules = analyse(None).rules;
+        }
+        Some(analysis)
     }
 
     /// `None` if the producer gave none.

@@ -198,8 +198,7 @@ impl Search<'_> {
                 matches!(problem, ClockProblem::FlagMissing | ClockProblem::FlagWrong).then_some(32);
             Finding::new(reader.path(), flags_at, Problem::Clock(problem))
         }));
-        logs.functions +=
-            changes.iter().filter(|change| matches!(change.effect, Effect::Load { .. })).count() as u64;
+        logs.functions += changes.iter().filter(|change| change.effect.is_function()).count() as u64;
         logs.with_dump.extend((!changes.is_empty()).then_some(life.0));
         logs.files.push((recorded_path.to_owned(), reader.bytes()));
         logs.feeds.push((life, Feed::finished(Box::new(reader), changes, alignment.is_exact)));

@@ -27,31 +27,25 @@ pub(super) struct Image {
 }
 
 /// One file for these functions, each at its offset.
-pub(crate) fn elf_file(
-    functions: &[(&Function, u64)],
+pub(crate) fn elf_file<'a>(
+    functions: &[(&'a Function, u64)],
     layout: Layout,
     with_code: bool,
 ) -> Result<Elf, jitperf_genelf::Error> {
-    let parts: Vec<_> = (functions.iter())
-        .map(|(function, _)| {
-            if !with_code {
-                return (
-                    function.name(),
-                    vec![0; function.size as usize].into(),
-                    function.lines(),
-                    Rules::default(),
-                );
-            }
-            let mut rules = function.rules();
-            if layout != Layout::Ordinary {
-                rules = keep_stacks::fill_gaps(&rules, function.machine(), function.size);
-            }
-            (function.name(), function.code(), function.lines(), rules)
-        })
-        .collect();
+    let code = |function: &'a Function| {
+        if !with_code {
+            return (vec![0; function.size as usize].into(), Rules::default());
+        } else if layout == Layout::Ordinary {
+            return (function.code(), function.rules());
+        }
+        (function.code(), keep_stacks::fill_gaps(&function.rules(), function.machine(), function.size))
+    };
+    let parts: Vec<_> =
+        functions.iter().map(|&(it, _)| (it.name(), code(it), it.lines(), it.inlines())).collect();
     let described: Vec<_> = (parts.iter().zip(functions))
-        .map(|((name, code, lines, rules), &(_, offset))| {
-            jitperf_genelf::Function::new(name, code).at(offset).lines(lines).rules(rules)
+        .map(|((name, (code, rules), lines, inlines), &(_, offset))| {
+            let function = jitperf_genelf::Function::new(name, code).at(offset).lines(lines).rules(rules);
+            inlines.as_ref().map_or(function, |inlines| function.inlines(inlines))
         })
         .collect();
     jitperf_genelf::write(functions[0].0.target(), &described, layout)

@@ -29,7 +29,7 @@ use jitperf_perf_data::{
 use keep_stacks::Taken;
 use mappings::Addition;
 use rustc_hash::FxHashMap;
-use shelves::{Shelves, shelf_of};
+use shelves::Shelves;
 use viewer::{Insertion, Need, Viewer};
 
 use crate::Finding;
@@ -61,8 +61,9 @@ struct Batch {
     additions: Vec<Addition>,
     needs: Vec<Need>,
     images: Images,
-    /// Only for a recording that is written as it goes.
-    shelves: Option<Shelves>,
+    shelves: Shelves,
+    /// Whether the recording is written as it goes.
+    is_live: bool,
     binaries: Binaries,
 }
 
@@ -70,7 +71,7 @@ impl Converter {
     /// For samples of running processes. `path` is the name that `staged` is to have.
     pub fn live(schema: &Schema, features: &Features, staged: &StagedFile, path: &Path) -> Result<Self> {
         let mut converter = Self::new((schema, features), true, staged, path)?;
-        converter.batch.shelves = Some(Shelves::default());
+        converter.batch.is_live = true;
         converter.batch.binaries = Binaries::new(features, true);
         Ok(converter)
     }
@@ -111,7 +112,8 @@ impl Converter {
             additions,
             needs,
             images,
-            shelves: None,
+            shelves: Shelves::default(),
+            is_live: false,
             binaries,
         };
         let resolves = input.attrs().iter().map(|attr| resolves && attr.copies_stacks()).collect();
@@ -145,12 +147,10 @@ impl Converter {
             mem::take(&mut self.is_first_batch),
             &batch.schema,
         ));
-        if let Some(shelves) = &mut batch.shelves {
-            additions.extend(shelves.write(&batch.directory, &batch.schema)?);
-        }
+        additions.extend(batch.shelves.write(&batch.directory, &batch.schema)?);
         additions.sort_by_key(|&(at, _)| at);
 
-        let shelves = batch.shelves.as_ref().map_or(&[][..], |shelves| &shelves.written);
+        let shelves = &batch.shelves.written;
         let new = batch.images.files[self.listed[0]..]
             .iter()
             .chain(shelves[self.listed[1]..].iter().map(|it| &it.0));
@@ -197,12 +197,10 @@ impl Batch {
     fn show(&mut self, location: &Location, process: &Process, viewer: &mut Viewer, at: Insertion) -> u64 {
         match (&location.code, &location.mapping) {
             (Code::Jit { placement, visible }, _) => {
-                if let Some(shelves) = &mut self.shelves
-                    && let Some(home) = shelves.home(&placement.function, &self.directory)
+                if self.is_live
+                    && let Some(home) = self.shelves.home(&placement.function, &self.directory)
                 {
-                    if viewer.shelves.insert(shelf_of(home)) {
-                        shelves.need(at, process.pid, shelf_of(home));
-                    }
+                    self.shelves.need(home, viewer, process.pid, at);
                     return home + (location.address - placement.start);
                 } else if !viewer.shows(location, placement) {
                     // perf's own unwinders find a file's base only from a mapping at offset 0.
@@ -214,6 +212,11 @@ impl Batch {
                         at,
                     ));
                 }
+            }
+            (Code::Interpreted { function, offset }, _) => {
+                let home = self.shelves.home_of_interpreted(function);
+                self.shelves.need(home, viewer, process.pid, at);
+                return home + u64::from(*offset);
             }
             (Code::Native(..), Some(mapping)) => {
                 if let Some(copy) = self.binaries.reach(&mapping.file, &self.directory, &mut self.features)

@@ -2,7 +2,8 @@
 //!
 //! A recording that is written as it goes learns of its functions a few at a time, in no order. With a file for
 //! each, perf takes quadratic time; with files that overlap, Hotspot loses names. So each batch's new functions
-//! are lined up in one image, a shelf, at addresses that no process can have.
+//! are lined up in one image, a shelf, at addresses that no process can have. Interpreted functions, which
+//! ran at no address, go there too.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::directory::Directory;
 use super::images::{Image, Plan};
 use super::mappings::{Addition, of_image};
-use super::viewer::Insertion;
+use super::viewer::{Insertion, Viewer};
 use crate::error::Result;
 
 /// Above user space with five levels of page tables, and below the kernel.
@@ -37,10 +38,6 @@ pub(super) struct Shelves {
     needs: Vec<(Insertion, u32, u64)>,
 }
 
-pub(super) fn shelf_of(address: u64) -> u64 {
-    (address - FIRST_SHELF) >> SHELF_BITS
-}
-
 impl Shelves {
     /// Where the function is in the recording, unless it stays where it ran.
     #[inline]
@@ -54,6 +51,15 @@ impl Shelves {
         let home = (!stays).then(|| self.shelve(function));
         self.homes.insert(function.id(), home);
         home
+    }
+
+    #[inline]
+    pub(super) fn home_of_interpreted(&mut self, function: &Arc<Function>) -> u64 {
+        self.homes.get(&function.id()).copied().flatten().unwrap_or_else(|| {
+            let home = self.shelve(function);
+            self.homes.insert(function.id(), Some(home));
+            home
+        })
     }
 
     fn shelve(&mut self, function: &Arc<Function>) -> u64 {
@@ -72,8 +78,13 @@ impl Shelves {
         start
     }
 
-    pub(super) fn need(&mut self, at: Insertion, pid: u32, shelf: u64) {
-        self.needs.push((at, pid, shelf));
+    /// Sees to it that the shelf with this address is mapped.
+    #[inline]
+    pub(super) fn need(&mut self, address: u64, viewer: &mut Viewer, pid: u32, at: Insertion) {
+        let shelf = (address - FIRST_SHELF) >> SHELF_BITS;
+        if viewer.shelves.insert(shelf) {
+            self.needs.push((at, pid, shelf));
+        }
     }
 
     /// Writes the open shelves, and gives the mappings that the batch needs.

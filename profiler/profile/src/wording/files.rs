@@ -1,6 +1,6 @@
 //! Findings about a recording, a dump or a perf map.
 
-use jitdump_format::ErrorKind;
+use jitdump_format::{ErrorKind, Logging};
 use jitperf_code::MAX_CODE_SIZE;
 use jitperf_code::text::counted;
 use jitperf_engine::{ClockProblem, Problem};
@@ -105,7 +105,7 @@ fn engine(problem: Problem) -> Words {
                 "the unwind rules of {} contradict the code; the first is `{name}`, at code offset {code_offset}",
                 counted(functions, "function")
             ),
-            "correct the producer's unwind info, or leave it out so that jitperf derives it from the code",
+            "correct the producer's unwind info; jitperf derives these rules from the code, but `perf inject --jit` does not",
         ),
         BlankCode(count) => quirk(
             format!(
@@ -120,6 +120,31 @@ fn engine(problem: Problem) -> Words {
                 counted(functions, "function")
             ),
             "lay the tables out as perf expects, or log through jitperf's agent",
+        ),
+        Gap(cause) => {
+            let (what, remedy) = match cause {
+                Logging::SizeCap => {
+                    ("the dump reached its size cap", "raise JITPERF_MAX_SIZE, or log freed code")
+                }
+                Logging::WriteFailed => ("the dump could not grow", "make room, or set JITPERF_DIR"),
+                _ => (
+                    "the VM switched it off",
+                    "keep logging on, or log all code again when it is switched on",
+                ),
+            };
+            fault(
+                format!(
+                    "logging stopped because {what}; code that was logged earlier has no names after that"
+                ),
+                remedy,
+            )
+        }
+        UnusableInlines { functions, name, error } => fault(
+            format!(
+                "{} shown without inlined frames; for the first, `{name}`, {error}",
+                counted(functions, "function")
+            ),
+            "correct the producer's inline data",
         ),
         Buffered => fault(
             "its writer keeps records in a buffer for longer than samples can wait, so names may be missing or outdated",

@@ -1,6 +1,7 @@
+use jitperf_cfi::x86_64::{R13, RAX, RBX};
 use jitperf_cfi::{Cfa, Cpu, Frame};
 
-use super::Arch;
+use super::{Arch, HotSpot};
 
 pub(super) const X86_64: Arch = Arch {
     cpu: Cpu::X86_64,
@@ -10,12 +11,20 @@ pub(super) const X86_64: Arch = Arch {
     frame_record_is_topmost: true,
     plt_frame: |plt, offset| plt_frame(Cpu::X86_64, plt, offset),
     signal_return: |_| None,
+    hotspot: Some(HotSpot {
+        bytecode: R13,
+        bytecode_slots: [8, 7],
+        entered_method: RBX,
+        sender_stack_pointer: Some(R13),
+        held_return_address: RAX,
+    }),
 };
 
 pub(super) const I686: Arch = Arch {
     cpu: Cpu::I686,
     kernel_registers: &[0, 2, 3, 1, 7, 6, 4, 5],
     plt_frame: |plt, offset| plt_frame(Cpu::I686, plt, offset),
+    hotspot: None,
     ..X86_64
 };
 
