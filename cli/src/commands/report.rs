@@ -7,7 +7,7 @@ use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jitperf_profile::internal::read_stacks;
 use jitperf_report::{Format, Options, Report};
-use jitperf_stacks::{Detail, Keep};
+use jitperf_stacks::{Detail, Keep, Wanted};
 
 use crate::input::Sources;
 
@@ -59,7 +59,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let detail = if format.shows_lines() { Detail::Lines } else { Detail::Names };
     let keep = if format == Format::Firefox { Keep::EachSample } else { Keep::Totals };
-    let (stacks, summary) = read_stacks(&args.input, &args.sources.into_options(), detail, keep)?;
+    let (stacks, summary) =
+        read_stacks(&args.input, &args.sources.into_options(), Wanted::new(detail, keep))?;
     crate::progress::clear();
     eprintln!("{summary}");
 

@@ -69,6 +69,7 @@ impl Module for KernelSymbols {
 
     fn frames_at(&self, address: u64, _: Detail) -> Vec<Symbol> {
         vec![Symbol {
+            column: 0,
             function: self.function_at(address).map(|name| printable(name).into()),
             ..Symbol::default()
         }]

@@ -27,6 +27,8 @@ pub struct Symbol {
     /// Demangled.
     pub function: Option<Arc<str>>,
     pub source: Option<(Arc<str>, u32)>,
+    /// From 1, or 0 if it is not known. A source map of minified code needs it.
+    pub column: u32,
 }
 
 /// A body of code. Offsets are those of its own tables.
@@ -37,4 +39,9 @@ pub trait Module {
 
     /// The frames that an instruction runs in, innermost first. There is at least one.
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol>;
+
+    /// The machine code of the function around an offset, and the offset of its start.
+    fn code_around(&self, _offset: u64) -> Option<(u64, &[u8])> {
+        None
+    }
 }

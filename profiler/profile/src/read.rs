@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 use jitperf_perf_data::Recording;
-use jitperf_stacks::{self as stacks, Collector, Detail, Keep, StackId, Stacks};
+use jitperf_stacks::{self as stacks, Collector, Detail, Keep, StackId, Stacks, Wanted};
 use rustc_hash::FxBuildHasher;
 
 use crate::error::Result;
@@ -19,11 +19,11 @@ const KINDS: [(FrameKind, stacks::FrameKind); 4] = [
 ];
 
 /// Reads a raw or a converted recording.
-pub fn read_stacks(input: &Path, options: &Options, detail: Detail, keep: Keep) -> Result<(Stacks, Summary)> {
+pub fn read_stacks(input: &Path, options: &Options, wanted: Wanted) -> Result<(Stacks, Summary)> {
     let recording = Recording::open(input)?;
     let replay = options.replay(&recording)?;
     let mut collector =
-        Collector::new((&recording.schema, &recording.features), (detail, keep), replay.kernel_symbols());
+        Collector::new((&recording.schema, &recording.features), wanted, replay.kernel_symbols());
     let census = replay.run(false, &mut collector, options.reporter("unwinding"), |_| Ok::<_, Error>(()))?;
     Ok((collector.take(), summarise(census, &recording.path, &recording.schema)))
 }
@@ -32,7 +32,7 @@ impl Profile {
     /// Reads a raw or a converted recording. `with_lines` fills in [`Frame::source`], which takes longer.
     pub fn read(input: &Path, options: &Options, with_lines: bool) -> Result<(Self, Summary)> {
         let detail = if with_lines { Detail::Lines } else { Detail::Names };
-        let (stacks, summary) = read_stacks(input, options, detail, Keep::EachSample)?;
+        let (stacks, summary) = read_stacks(input, options, Wanted::new(detail, Keep::EachSample))?;
         let mut frames = IndexSet::<_, FxBuildHasher>::default();
         let numbers: Vec<_> =
             stacks.frames.iter().map(|frame| frames.insert_full(view_of(frame)).0 as u32).collect();
@@ -87,7 +87,7 @@ pub fn stacks_of(profile: &Profile) -> Stacks {
             .iter()
             .find(|kinds| kinds.0 == frame.kind)
             .map_or(stacks::FrameKind::Unknown, |kinds| kinds.1),
-        is_inlined: false,
+        ..Default::default()
     };
     let frames: Vec<_> = profile.frames.iter().map(|own| stacks.add_frame(frame(own))).collect();
     let mut stack = |chain: &Vec<u32>| {

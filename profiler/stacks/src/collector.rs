@@ -14,7 +14,8 @@ use jitperf_perf_data::{Features, Schema};
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, naming};
+use crate::routines::{Routines, keep_build_id};
+use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, Window, naming};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
@@ -23,9 +24,26 @@ pub enum Keep {
     EachSample,
 }
 
+/// What to collect.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub detail: Detail,
+    pub keep: Keep,
+    pub window: Window,
+    /// Whether to fill in [`Frame::instruction`].
+    pub machine_code: bool,
+}
+
+impl Wanted {
+    pub fn new(detail: Detail, keep: Keep) -> Self {
+        Self { detail, keep, window: Window::default(), machine_code: false }
+    }
+}
+
 pub struct Collector {
-    detail: Detail,
-    keep: Keep,
+    wanted: Wanted,
+    /// The window, once the first sample has shown when the recording starts.
+    times: Option<Range<u64>>,
     is_timed: bool,
     kernel: LazyCell<KernelSymbols, Box<dyn FnOnce() -> KernelSymbols>>,
     empty: Stacks,
@@ -38,6 +56,7 @@ struct Period {
     /// For each address that has been named, its frames in `named`, outermost first.
     addresses: FxHashMap<Option<(ModuleId, u64)>, Range<usize>>,
     named: Vec<u32>,
+    routines: Routines,
     /// They are named at the end, since a thread often sets its name after it has started.
     threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
     /// By event, thread, stack and state, an index into the samples.
@@ -48,8 +67,8 @@ struct Period {
 
 impl Period {
     fn new(stacks: Stacks) -> Self {
-        let (addresses, named, threads, totals, last) = Default::default();
-        Self { stacks, addresses, named, threads, totals, last }
+        let (addresses, named, routines, threads, totals, last) = Default::default();
+        Self { stacks, addresses, named, routines, threads, totals, last }
     }
 
     #[inline]
@@ -57,11 +76,11 @@ impl Period {
         &mut self,
         caller: StackId,
         key: Option<(ModuleId, u64)>,
-        name: impl FnOnce() -> Vec<Frame>,
+        name: impl FnOnce(&mut Stacks, &mut Routines) -> Vec<Frame>,
     ) -> StackId {
         let frames = self.addresses.entry(key).or_insert_with(|| {
-            let start = self.named.len();
-            self.named.extend(name().into_iter().rev().map(|frame| self.stacks.add_frame(frame)));
+            let (start, frames) = (self.named.len(), name(&mut self.stacks, &mut self.routines));
+            self.named.extend(frames.into_iter().rev().map(|frame| self.stacks.add_frame(frame)));
             start..self.named.len()
         });
         self.named[frames.clone()].iter().fold(caller, |caller, &frame| self.stacks.push(caller, frame))
@@ -71,7 +90,7 @@ impl Period {
 impl Collector {
     pub fn new(
         (schema, features): (&Schema, &Features),
-        (detail, keep): (Detail, Keep),
+        wanted: Wanted,
         kernel: impl FnOnce() -> KernelSymbols + 'static,
     ) -> Self {
         let mut names = features.event_names();
@@ -82,22 +101,18 @@ impl Collector {
         empty.events = (0..schema.attrs().len()).map(name).map(Event::new).collect();
         empty.epoch_offset = features.epoch_offset();
         let (kernel, period) = (LazyCell::new(Box::new(kernel) as _), Period::new(empty.clone()));
-        Self { detail, keep, is_timed: schema.is_timed(), kernel, empty, period }
+        Self { wanted, times: None, is_timed: schema.is_timed(), kernel, empty, period }
     }
 
     /// Ends a period, and gives its samples.
     pub fn take(&mut self) -> Stacks {
-        let Period { mut stacks, threads, .. } =
-            mem::replace(&mut self.period, Period::new(self.empty.clone()));
-        let mut distinct = IndexSet::<_, FxBuildHasher>::default();
-        let number = |thread: Rc<jitperf_engine::Thread>| {
-            let (name, process_name) = (thread.name(), thread.process_name());
-            distinct.insert_full(Thread { pid: thread.pid, tid: thread.tid, name, process_name }).0 as u32
-        };
-        let numbers: Vec<_> = threads.into_values().map(number).collect();
-        stacks.samples.iter_mut().for_each(|sample| sample.thread = numbers[sample.thread as usize]);
-        stacks.threads = distinct.into_iter().collect();
-        stacks
+        let Period { stacks, threads, .. } = mem::replace(&mut self.period, Period::new(self.empty.clone()));
+        with_threads(stacks, threads.values())
+    }
+
+    /// The samples of the period so far.
+    pub fn peek(&self) -> Stacks {
+        with_threads(self.period.stacks.clone(), self.period.threads.values())
     }
 
     fn stack_of(&mut self, stack: &jitperf_engine::Stack) -> StackId {
@@ -108,32 +123,58 @@ impl Collector {
         period.last.truncate(shared);
         let mut id = period.last.last().map_or(StackId::EMPTY, |last| last.1);
         for location in frames.skip(shared) {
-            id = period.push(id, naming::key_of(location), || naming::frames_at(location, self.detail));
+            id = period.push(id, naming::key_of(location), |stacks, routines| {
+                let mut frames = naming::frames_at(location, self.wanted.detail);
+                keep_build_id(stacks, location, &frames);
+                let instruction = self.wanted.machine_code.then(|| routines.keep(stacks, location)).flatten();
+                frames.iter_mut().for_each(|frame| frame.instruction = instruction);
+                frames
+            });
             period.last.push((Rc::clone(location), id));
         }
         for (depth, &address) in stack.kernel.iter().enumerate().rev() {
             let address =
                 if depth == 0 { CodeAddress::Instruction(address) } else { CodeAddress::Return(address) }
                     .inside();
-            id = period
-                .push(id, Some((self.kernel.id(), address)), || naming::kernel_frames(&self.kernel, address));
+            id = period.push(id, Some((self.kernel.id(), address)), |_, _| {
+                naming::kernel_frames(&self.kernel, address)
+            });
         }
-        if id == StackId::EMPTY { period.push(id, None, || vec![naming::unknown()]) } else { id }
+        if id == StackId::EMPTY { period.push(id, None, |_, _| vec![naming::unknown()]) } else { id }
     }
+}
+
+fn with_threads<'a>(
+    mut stacks: Stacks,
+    threads: impl Iterator<Item = &'a Rc<jitperf_engine::Thread>>,
+) -> Stacks {
+    let mut distinct = IndexSet::<_, FxBuildHasher>::default();
+    let number = |thread: &Rc<jitperf_engine::Thread>| {
+        let (name, process_name) = (thread.name(), thread.process_name());
+        distinct.insert_full(Thread { pid: thread.pid, tid: thread.tid, name, process_name }).0 as u32
+    };
+    let numbers: Vec<_> = threads.map(number).collect();
+    stacks.samples.iter_mut().for_each(|sample| sample.thread = numbers[sample.thread as usize]);
+    stacks.threads = distinct.into_iter().collect();
+    stacks
 }
 
 impl Sink for Collector {
     fn sample(&mut self, Unwound { sample, stack, thread, .. }: &Unwound<'_>) {
+        let time = if self.is_timed { sample.time } else { 0 };
+        let times = || self.wanted.window.on_clock(time, self.empty.epoch_offset.unwrap_or(0));
+        if !self.times.get_or_insert_with(times).contains(&time) {
+            return;
+        }
         let stack = self.stack_of(stack);
         let Period { stacks, threads, totals, .. } = &mut self.period;
         let entry = threads.entry(Rc::as_ptr(thread));
         let (event, number) = (sample.event as u32, entry.index() as u32);
         entry.or_insert_with(|| Rc::clone(thread));
-        let time = if self.is_timed { sample.time } else { 0 };
         let state = State::Running;
         let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
         stacks.observe(&sample);
-        if self.keep == Keep::Totals {
+        if self.wanted.keep == Keep::Totals {
             match totals.entry((event, number, stack, state)) {
                 Entry::Occupied(known) if stacks.samples[*known.get()].count < u32::MAX => {
                     let total = &mut stacks.samples[*known.get()];

@@ -7,7 +7,10 @@
 mod collector;
 mod model;
 mod naming;
+mod routines;
+mod window;
 
-pub use collector::{Collector, Keep};
+pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
-pub use model::{Event, Frame, FrameKind, Sample, StackId, Stacks, State, Thread};
+pub use model::{Event, Frame, FrameKind, Routine, Sample, StackId, Stacks, State, Thread};
+pub use window::{Moment, Window};

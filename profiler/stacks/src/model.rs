@@ -2,7 +2,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The samples of a recording, or of one period of it.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,19 @@ pub struct Stacks {
     pub span: Option<RangeInclusive<u64>>,
     /// What to add to a time to get nanoseconds since 1970.
     pub epoch_offset: Option<u64>,
+    /// In hexadecimal, by [`Frame::module`].
+    pub build_ids: FxHashMap<Arc<str>, String>,
+    /// Only if machine code was asked for.
+    pub routines: Vec<Routine>,
+}
+
+/// One compilation of a function.
+#[derive(Clone, Debug)]
+pub struct Routine {
+    pub address: u64,
+    /// ELF's number for its CPU.
+    pub machine: u16,
+    pub code: Vec<u8>,
 }
 
 /// A stack's callers have lower ids than it has.
@@ -104,13 +117,17 @@ pub struct Thread {
 }
 
 /// A function, and a line in it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     /// Demangled. Without a name, `[MODULE]` or `[unknown]`.
     pub function: Arc<str>,
     /// The path of the binary. Empty for JIT code.
     pub module: Arc<str>,
     pub source: Option<(Arc<str>, u32)>,
+    /// From 1, or 0 if it is not known.
+    pub column: u32,
+    /// An index into [`Stacks::routines`], and the offset there.
+    pub instruction: Option<(u32, u32)>,
     pub kind: FrameKind,
     /// Whether it has no frame of its own, but runs inside its caller's.
     pub is_inlined: bool,
@@ -121,12 +138,13 @@ impl Frame {
     pub const TRUNCATED: &str = "[truncated]";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FrameKind {
     Jit,
     Kernel,
     Native,
     /// Memory that nothing describes.
+    #[default]
     Unknown,
 }
 

@@ -18,13 +18,7 @@ pub(crate) fn key_of(location: &Location) -> Option<(ModuleId, u64)> {
 }
 
 pub(crate) fn unknown() -> Frame {
-    Frame {
-        function: "[unknown]".into(),
-        module: "".into(),
-        source: None,
-        kind: FrameKind::Unknown,
-        is_inlined: false,
-    }
+    Frame { function: "[unknown]".into(), ..Frame::default() }
 }
 
 /// Innermost first.
@@ -56,10 +50,12 @@ pub(crate) fn kernel_frames(symbols: &KernelSymbols, address: u64) -> Vec<Frame>
 
 fn framed(symbols: Vec<Symbol>, module: &Arc<str>, nameless: &Arc<str>, kind: FrameKind) -> Vec<Frame> {
     let count = symbols.len();
-    let frame = |(depth, Symbol { function, source })| Frame {
+    let frame = |(depth, Symbol { function, source, column })| Frame {
         function: function.unwrap_or_else(|| Arc::clone(nameless)),
         module: Arc::clone(module),
+        column: if source.is_some() { column } else { 0 },
         source,
+        instruction: None,
         kind,
         is_inlined: depth < count,
     };

@@ -168,4 +168,12 @@ impl Module for Binary {
         frames.push(Symbol { function: self.function_at(address).map(|name| self.plain_name(&name)), ..own });
         frames
     }
+
+    fn code_around(&self, address: u64) -> Option<(u64, &[u8])> {
+        let function = self.is_readable().then(|| self.sized_function_at(address))??;
+        Some((
+            function.start,
+            self.code_from(function.start).get(..(function.end - function.start) as usize)?,
+        ))
+    }
 }

@@ -27,6 +27,7 @@ impl Binary {
             Some((printable(location.file?.trim_start_matches("./")).into(), line))
         };
         let symbols = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Symbol {
+            column: frame.location.as_ref().and_then(|at| at.column).unwrap_or(0),
             function: frame.function.and_then(|it| Some(self.plain_name(&printable(&it.raw_name().ok()?)))),
             source: frame.location.filter(|_| detail == Detail::Lines).and_then(source),
         });

@@ -189,7 +189,10 @@ impl Module for Function {
         let mut frames = match self.inlined_frames_at(offset) {
             Some(frames) => frames.to_vec(),
             None => {
-                vec![Symbol { function: None, source: has_lines.then(|| self.line_at(offset)).flatten() }]
+                vec![Symbol {
+                    source: has_lines.then(|| self.line_at(offset)).flatten(),
+                    ..Symbol::default()
+                }]
             }
         };
         let own = frames.pop().unwrap_or_default();
@@ -198,5 +201,9 @@ impl Module for Function {
             frames.iter_mut().for_each(|frame| frame.source = None);
         }
         frames
+    }
+
+    fn code_around(&self, _: u64) -> Option<(u64, &[u8])> {
+        self.load().filter(|_| !self.is_bytecode()).map(|load| (0, load.code))
     }
 }

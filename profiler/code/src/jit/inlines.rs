@@ -52,13 +52,13 @@ impl Function {
 
     fn inline_rows(&self) -> Option<InlineRows> {
         let (mut names, mut files) = <(FxHashMap<_, Arc<str>>, FxHashMap<_, Arc<str>>)>::default();
-        let mut symbol = |SourceFrame { name, file, line, .. }| {
+        let mut symbol = |SourceFrame { name, file, line, column, .. }| {
             let name = names.entry(name.as_ptr()).or_insert_with(|| demangle(&printable_bytes(name)).into());
             let source = (line != 0 && !file.is_empty()).then(|| {
                 let text = || printable_bytes(file).trim_start_matches("./").into();
                 (Arc::clone(files.entry(file.as_ptr()).or_insert_with(text)), line)
             });
-            Symbol { function: (!name.is_empty()).then(|| Arc::clone(name)), source }
+            Symbol { function: (!name.is_empty()).then(|| Arc::clone(name)), source, column }
         };
         let inlines = self.read_inlines()?.ok()?;
         Some(inlines.rows().map(|(offset, frames)| (offset, frames.map(&mut symbol).collect())).collect())

@@ -9,7 +9,7 @@ use jitperf_engine::{Census, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
 use jitperf_profile::Summary;
 use jitperf_profile::internal::{Converter, StagedFile, summarise};
-use jitperf_stacks::{Collector, Detail, Keep, Stacks};
+use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
 
 use super::Destination;
 use crate::runtimes::Tidier;
@@ -41,7 +41,7 @@ impl<'a> Recording<'a> {
         tidier: Tidier,
     ) -> Result<Self> {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
-        let collector = Collector::new((schema, features), (Detail::Names, Keep::Totals), kernel);
+        let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Totals), kernel);
         let sinks = (Converter::live(schema, features, staged, path)?, (collector, tidier));
         Ok(Self { path, schema, sinks, last_flush: Instant::now(), has_failed: false })
     }
