@@ -44,10 +44,13 @@ pub(crate) struct Args {
     /// Leave out time in the kernel, even where you may sample it
     #[arg(long)]
     user_only: bool,
-    /// Let runtimes inline as usual; inlined functions are then missing from stacks
-    #[arg(long)]
+    /// Keep Node and Java from inlining, for viewers that cannot show inlined frames; they then run slower
+    #[arg(long, overrides_with = "keep_inlining")]
+    no_inlining: bool,
+    /// Let runtimes inline as usual, which is the default
+    #[arg(long, hide = true, overrides_with = "no_inlining")]
     keep_inlining: bool,
-    /// Set nothing: leave the command's environment and arguments as they are
+    /// Set nothing: leave the command's environment as it is
     #[arg(long)]
     no_setup: bool,
     /// Show what was set to switch runtimes on
@@ -83,7 +86,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.user_only = args.user_only;
     options.setup = !args.no_setup;
     options.verbose = args.verbose;
-    options.keep_inlining = args.keep_inlining;
+    options.keep_inlining = !args.no_inlining;
     options.conversion = args.sources.into_options();
     let status = jitperf_record::record(&options, &mut Messages)?;
     let _ = writeln!(Messages, "next: jitperf report -i {}", quoted(&options.output));

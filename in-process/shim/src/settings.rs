@@ -1,7 +1,7 @@
 //! Which hooks are on, and what they say about their work.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use jitperf_guest as guest;
 
@@ -13,15 +13,17 @@ pub(crate) enum Hook {
     Frames = 4,
     Gdb = 8,
     Jvmti = 16,
+    RuntimeLog = 32,
 }
 
 /// Bits beside those of the hooks that are off.
-const DEBUG: u8 = 32;
-const DEBUG_FUNCTIONS: u8 = 64;
-const READ: u8 = 128;
+const DEBUG: u16 = 1 << 8;
+const DEBUG_FUNCTIONS: u16 = 1 << 9;
+const READ: u16 = 1 << 10;
 
 impl Hook {
-    const ALL: [Self; 5] = [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti];
+    const ALL: [Self; 6] =
+        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog];
 
     fn name(self) -> &'static str {
         match self {
@@ -30,12 +32,13 @@ impl Hook {
             Self::Frames => "register-frame",
             Self::Gdb => "gdb",
             Self::Jvmti => "jvmti",
+            Self::RuntimeLog => "runtime-log",
         }
     }
 
     #[inline]
     pub(crate) fn is_on(self) -> bool {
-        settings() & self as u8 == 0
+        settings() & self as u16 == 0
     }
 
     /// Notes that the hook has logged a function.
@@ -62,24 +65,37 @@ impl Hook {
 
 /// The environment is read when a hook first has work, so other processes do not pay for it.
 #[inline]
-fn settings() -> u8 {
-    static SETTINGS: AtomicU8 = AtomicU8::new(0);
+fn settings() -> u16 {
+    static SETTINGS: AtomicU16 = AtomicU16::new(0);
     if SETTINGS.load(Relaxed) == 0 {
         SETTINGS.store(READ | disabled_hooks() | debug_level(), Relaxed);
     }
     SETTINGS.load(Relaxed)
 }
 
-fn variable(name: &str) -> String {
+/// How `jitperf record` wants runtimes switched on.
+#[derive(Clone, Copy)]
+pub(crate) struct Switching {
+    pub(crate) keeps_inlining: bool,
+}
+
+/// Gives nothing unless the library is to switch runtimes on by itself.
+pub(crate) fn switching() -> Option<Switching> {
+    let words = variable("JITPERF_RUNTIMES");
+    let has = |word| words.split(',').any(|it| it == word);
+    has("on").then(|| Switching { keeps_inlining: !has("no-inlining") })
+}
+
+pub(crate) fn variable(name: &str) -> String {
     guest::variable(name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 #[cold]
-fn disabled_hooks() -> u8 {
+fn disabled_hooks() -> u16 {
     let names = variable("JITPERF_DISABLE_HOOKS");
     names.split([',', ' ']).filter(|name| !name.is_empty()).fold(0, |disabled, name| {
         let hooks = Hook::ALL.iter().filter(|hook| name == "all" || name == hook.name());
-        let named = hooks.fold(0, |set, &hook| set | hook as u8);
+        let named = hooks.fold(0, |set, &hook| set | hook as u16);
         if named == 0 {
             let known = Hook::ALL.map(Hook::name).join(", ");
             guest::warn(&format!("jitperf: JITPERF_DISABLE_HOOKS: {name:?} is none of {known}, all\n"));
@@ -89,7 +105,7 @@ fn disabled_hooks() -> u8 {
 }
 
 #[cold]
-fn debug_level() -> u8 {
+fn debug_level() -> u16 {
     match variable("JITPERF_DEBUG").as_str() {
         "" | "0" | "off" | "no" | "false" => 0,
         "2" => DEBUG | DEBUG_FUNCTIONS,

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use jitperf_agent::{Agent, Error, Function, Inline, Line, Table, Unwind, read_memory};
+use jitperf_agent::{Agent, Error, Function, FunctionId, Inline, Line, Table, Unwind, read_memory};
+use jitperf_positions::Code;
 
 use crate::settings::Hook;
 use crate::{seen, sys};
@@ -31,34 +32,48 @@ pub(crate) fn is_wanted(hook: Hook) -> bool {
     hook.is_on() && Agent::global().is_ok_and(Agent::is_enabled)
 }
 
+impl<'a> From<Code<'a>> for Sighting<'a> {
+    fn from(Code { name, address, size, first_line, positions }: Code<'a>) -> Self {
+        let (lines, inlines) = (&*positions.lines, &*positions.inlines);
+        Self { name: name.as_bytes(), address, size, lines, inlines, first_line, rules: None }
+    }
+}
+
 impl Sighting<'_> {
     /// Logs the code, unless another hook has logged it under a name.
     pub(crate) fn log(&self, hook: Hook) {
+        self.log_for_id(hook);
+    }
+
+    /// The same, for a hook that will hear of the code's end.
+    pub(crate) fn log_for_id(&self, hook: Hook) -> Option<FunctionId> {
         let address = self.address as u64;
         if self.size == 0 {
-            return;
+            return None;
         }
         let is_logged =
             if self.name.is_empty() { seen::is_named(address) } else { seen::by_another(hook, address) };
-        if is_logged {
-            return hook.debug(format_args!("skipped {self}: it has been logged already"));
+        // A perf map has only names, so a runtime's own log is worth a second load.
+        if is_logged && hook != Hook::RuntimeLog {
+            hook.debug(format_args!("skipped {self}: it has been logged already"));
+            return None;
         }
-        if let Err(error) = self.write(hook) {
-            return hook.debug(format_args!("skipped {self}: {error}"));
-        }
+        let id =
+            self.write(hook).map_err(|error| hook.debug(format_args!("skipped {self}: {error}"))).ok()?;
         hook.fired(format_args!("{self}"));
         let head = &mut [0; seen::HEAD][..self.size.min(seen::HEAD)];
         if !self.name.is_empty() && read_memory(self.address, head).is_ok() {
             seen::remember(hook, address, head);
         }
+        Some(id)
     }
 
     /// A name is worth having even without the rules or the bytes.
-    fn write(&self, hook: Hook) -> Result<(), Error> {
+    fn write(&self, hook: Hook) -> Result<FunctionId, Error> {
         const MAX_BLANK: usize = 1 << 24;
         let (agent, name) = (Agent::global()?, self.loggable_name());
         let function = self.with_source(Function::checked(&name, self.address, self.size));
-        let (_, fault) = match agent
+        let (id, fault) = match agent
             .log_with_report(function.unwind(self.rules.map_or(Unwind::None, Unwind::Table)))
         {
             Err(Error::Unreadable { .. }) if self.size <= MAX_BLANK && sys::is_mapped(self.address) => {
@@ -74,7 +89,7 @@ impl Sighting<'_> {
         if let Some(fault) = fault {
             hook.debug(format_args!("skipped a part of {self}: {fault}"));
         }
-        Ok(())
+        Ok(id)
     }
 
     fn with_source<'a>(&'a self, function: Function<'a>) -> Function<'a> {

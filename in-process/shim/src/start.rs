@@ -1,15 +1,19 @@
 //! All that runs in a process without a JIT.
 #![allow(unsafe_code)]
 
-use crate::hooks::{c_api, gdb, perf_map};
+use std::ffi::{c_char, c_int};
+
+use crate::hooks::{c_api, gdb, perf_map, runtimes};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn construct() {
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
+    unsafe extern "C" fn construct(count: c_int, arguments: *const *const c_char) {
         c_api::observe();
         perf_map::find_libc();
         gdb::find_libc();
+        // SAFETY: glibc gives constructors the arguments of `main`.
+        unsafe { runtimes::switch_on(count, arguments) };
     }
     construct
 };

@@ -8,6 +8,7 @@ mod clean;
 mod directories;
 mod dormant;
 mod finish;
+mod jvm;
 mod machine;
 mod messages;
 mod options;

@@ -27,11 +27,11 @@ pub struct Options {
     pub duration: Option<Duration>,
     /// Leaves out time in the kernel, even where the user may sample it.
     pub user_only: bool,
-    /// Changes the command's environment and arguments so that runtimes describe their code.
+    /// Changes the command's environment so that runtimes describe their code.
     pub setup: bool,
     /// Says what `setup` has changed.
     pub verbose: bool,
-    /// Lets runtimes inline, even where that hides functions from stacks.
+    /// Lets runtimes inline as they would without a profiler. Without it, Node and Java run slower.
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::Options,
@@ -58,7 +58,7 @@ impl Default for Options {
             user_only: false,
             setup: true,
             verbose: false,
-            keep_inlining: false,
+            keep_inlining: true,
             conversion: Default::default(),
         }
     }

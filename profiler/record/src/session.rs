@@ -83,6 +83,7 @@ impl<'a> Session<'a> {
         let request = self.sampler.request;
         analysis.add(request.kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
         if !self.attached.is_empty() {
+            self.wakings.replay(messages);
             // In this order, no mapping falls between what /proc shows and what the kernel reports.
             self.sampler.start()?;
             analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));

@@ -8,3 +8,4 @@ pub(crate) mod gdb;
 mod jvmti;
 mod nameless;
 pub(crate) mod perf_map;
+pub(crate) mod runtimes;

@@ -9,6 +9,9 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use jitperf_guest::keeping_errno;
+use jitperf_object::Header;
+use object::read::elf::{FileHeader, Sym};
+use object::{NativeEndian, elf};
 
 type Symbol = NonNull<c_void>;
 
@@ -138,6 +141,19 @@ impl Library {
         } else {
             Path::new(OsStr::from_bytes(self.name.to_bytes()))
         }
+    }
+
+    /// The address of a variable that only the file's own symbol table has.
+    pub(crate) fn hidden_variable(&self, name: &CStr) -> Option<usize> {
+        let file = &*super::map_file(self.path())?;
+        let sections = Header::parse(file).ok()?.sections(NativeEndian, file).ok()?;
+        let symbols = sections.symbols(NativeEndian, file, elf::SHT_SYMTAB).ok()?;
+        let mut data = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT);
+        let symbol = data.find(|symbol| {
+            !symbol.is_undefined(NativeEndian)
+                && symbol.name(NativeEndian, symbols.strings()) == Ok(name.to_bytes())
+        })?;
+        Some((symbol.st_value(NativeEndian) as usize).wrapping_add(self.bias))
     }
 
     /// The first definition in the library or in those that it needs, unless that is this library's.

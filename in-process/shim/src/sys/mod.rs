@@ -12,6 +12,7 @@ pub(crate) mod cpu;
 mod allocator;
 mod loader;
 mod memory;
+pub(crate) mod stdio;
 mod unwinder;
 
 use jitperf_agent::Cpu;

@@ -1,4 +1,4 @@
-//! Adds switches to a command line and an environment, keeping what the user has there.
+//! Adds switches to a command's environment, keeping what the user has there.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -6,13 +6,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use super::table::{self, Place};
+use super::table::Place;
 use crate::Messages;
 
-/// The command line, and what is to be added to it and to the environment.
+/// The command line, and what is to be added to its environment.
 pub(super) struct Changes<'a> {
     arguments: Vec<OsString>,
-    added_arguments: Vec<String>,
     directory: &'a Path,
     variables: BTreeMap<&'static str, Addition>,
     settings: BTreeMap<&'static str, String>,
@@ -28,7 +27,6 @@ impl<'a> Changes<'a> {
     pub(super) fn new(arguments: &[OsString], directory: &'a Path) -> Self {
         Self {
             arguments: arguments.to_vec(),
-            added_arguments: Vec::new(),
             directory,
             variables: BTreeMap::new(),
             settings: BTreeMap::new(),
@@ -49,16 +47,6 @@ impl<'a> Changes<'a> {
             Place::Set(variable) | Place::Unset(variable) => {
                 _ = self.settings.insert(variable, value.to_owned())
             }
-            Place::Argument(program) => {
-                let is =
-                    |argument: &OsString, name: &str| Path::new(argument).file_name() == Some(name.as_ref());
-                let launched = table::LAUNCHERS.iter().any(|launcher| is(&self.arguments[0], launcher));
-                let position = self.arguments.iter().position(|argument| is(argument, program));
-                if let Some(position) = position.filter(|&position| position == 0 || launched) {
-                    self.arguments.insert(position + 1, value.into());
-                    self.added_arguments.push(format!("{program} {value}"));
-                }
-            }
         }
     }
 
@@ -70,7 +58,6 @@ impl<'a> Changes<'a> {
                 .push(format!("{variable}+={}", values.join(separator).replace(&*directory, "$JITPERF_DIR")));
         }
         lines.extend(self.settings.iter().map(|(variable, value)| format!("{variable}={value}")));
-        lines.extend_from_slice(&self.added_arguments);
         messages
             .say(format_args!("switching runtimes on (--no-setup sets nothing):\n  {}", lines.join("\n  ")));
     }

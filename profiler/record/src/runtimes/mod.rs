@@ -45,7 +45,6 @@ impl Setup {
         let holds = |condition: &Condition| match condition {
             Condition::Shim => shim.is_some(),
             Condition::NoInlining => !options.keep_inlining,
-            Condition::ReadOnly => rustix::fs::access(".", rustix::fs::Access::WRITE_OK).is_err(),
         };
         let mut changes = Changes::new(&options.command, directory.path());
         for switch in table::SWITCHES.iter().filter(|switch| switch.when.iter().all(holds)) {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::directories;
 
-pub(super) const NAME: &str = "libjitperf_preload.so";
+pub(crate) const NAME: &str = "libjitperf_preload.so";
 
 /// Empty in a build for a system without glibc.
 static CARRIED: &[u8] = include_bytes!(env!("JITPERF_CARRIED_SHIM"));

@@ -11,10 +11,8 @@ pub(super) struct Switch {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
     Shim,
-    /// Whole stacks count for more than full speed: the user did not ask to keep inlining.
+    /// The user has asked for frames in place of inlined functions.
     NoInlining,
-    /// The working directory cannot be written to.
-    ReadOnly,
 }
 
 pub(super) enum Place {
@@ -26,15 +24,12 @@ pub(super) enum Place {
     Set(&'static str),
     /// In a variable that the user has not set.
     Unset(&'static str),
-    /// The first argument of the program with this name.
-    Argument(&'static str),
 }
 
 use Condition::*;
 use Place::*;
 
-const NODE: Place = Before("NODE_OPTIONS", " ");
-const JAVA: Place = Before("JAVA_TOOL_OPTIONS", " ");
+const RUNTIMES: Place = After("JITPERF_RUNTIMES", ",");
 
 pub(super) const SWITCHES: &[Switch] = &[
     // Dormant agents wake, and the records that only `perf inject --jit` needs are left out.
@@ -44,36 +39,11 @@ pub(super) const SWITCHES: &[Switch] = &[
     // AddressSanitizer would refuse to start behind a preloaded library.
     Switch { when: &[Shim], place: Before("ASAN_OPTIONS", ":"), value: "verify_asan_link_order=0" },
     Switch { when: &[], place: Before("PYTHONPATH", ":"), value: "{helpers}" },
-    Switch {
-        when: &[],
-        place: NODE,
-        value: "--perf-basic-prof --interpreted-frames-native-stack --require {helpers}/node-tidy.cjs",
-    },
-    Switch { when: &[NoInlining], place: NODE, value: "--require {helpers}/node-no-inlining.cjs" },
-    // If V8 cannot create its log, it writes the log to standard output.
-    Switch { when: &[ReadOnly], place: Argument("node"), value: "--no-logfile-per-isolate" },
-    Switch { when: &[ReadOnly], place: Argument("node"), value: "--logfile={helpers}/v8.log" },
-    Switch { when: &[], place: Argument("dart"), value: "--generate-perf-events-symbols" },
-    Switch { when: &[], place: JAVA, value: "-XX:+PreserveFramePointer" },
-    Switch { when: &[NoInlining], place: JAVA, value: "-XX:-Inline" },
-    // Interpreted methods have no names, so compile after 16 calls instead of 256.
-    Switch {
-        when: &[NoInlining],
-        place: JAVA,
-        value: "-XX:Tier3InvocationThreshold=16 -XX:Tier0InvokeNotifyFreqLog=4",
-    },
-    Switch { when: &[Shim], place: JAVA, value: "-agentpath:{shim}" },
+    // The preload library switches Node, Java and Dart on from inside.
+    Switch { when: &[Shim], place: RUNTIMES, value: "on" },
+    Switch { when: &[Shim, NoInlining], place: RUNTIMES, value: "no-inlining" },
+    Switch { when: &[NoInlining], place: Before("JAVA_TOOL_OPTIONS", " "), value: "-XX:-Inline" },
 ];
 
 /// Scripts for what no variable can do, by file name. One may leave a `*.note` beside itself for the user.
-pub(super) const HELPERS: &[(&str, &str)] = &[
-    ("sitecustomize.py", include_str!("sitecustomize.py")),
-    ("node-tidy.cjs", include_str!("node-tidy.cjs")),
-    ("node-no-inlining.cjs", include_str!("node-no-inlining.cjs")),
-];
-
-/// Programs that run the command in their arguments.
-pub(super) const LAUNCHERS: &[&str] = &[
-    "chrt", "env", "ionice", "nice", "nohup", "numactl", "setarch", "setsid", "stdbuf", "taskset", "time",
-    "timeout",
-];
+pub(super) const HELPERS: &[(&str, &str)] = &[("sitecustomize.py", include_str!("sitecustomize.py"))];

@@ -5,9 +5,6 @@ use std::iter;
 use std::ops::Range;
 
 use jitperf_guest::Shared;
-use jitperf_object::Header;
-use object::read::elf::{FileHeader, Sym};
-use object::{NativeEndian, elf};
 
 use crate::settings::Hook;
 use crate::sys::{self, Library};
@@ -32,25 +29,13 @@ fn hidden_in(library: Library) -> Option<usize> {
     let earlier =
         SEARCHED.with(|all| all.iter().find(|(other, _)| *other == library).map(|&(_, found)| found));
     earlier.unwrap_or_else(|| {
-        let found = sys::map_file(library.path()).and_then(|file| symbol_value(&file));
-        let found = found.map(|value| value.wrapping_add(library.bias));
+        let found = library.hidden_variable(NAME);
         if found.is_some() {
             Hook::Gdb.debug(format_args!("found a descriptor in the symbol table of {:?}", library.path()));
         }
         SEARCHED.with(|all| all.push((library, found)));
         found
     })
-}
-
-fn symbol_value(file: &[u8]) -> Option<usize> {
-    let sections = Header::parse(file).ok()?.sections(NativeEndian, file).ok()?;
-    let symbols = sections.symbols(NativeEndian, file, elf::SHT_SYMTAB).ok()?;
-    let mut data = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT);
-    let symbol = data.find(|symbol| {
-        !symbol.is_undefined(NativeEndian)
-            && symbol.name(NativeEndian, symbols.strings()) == Ok(NAME.to_bytes())
-    })?;
-    Some(symbol.st_value(NativeEndian) as usize)
 }
 
 /// Where each object lies, newest first.

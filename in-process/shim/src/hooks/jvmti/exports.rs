@@ -1,115 +1,137 @@
-//! What the JVM calls.
+//! The three ways in which the agent starts.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{iter, mem};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{mem, ptr};
 
-use super::Position;
-use super::ffi::{Callbacks, InlineRecord, Interface, Jvmti, Location, Method, Record, array};
+use jitperf_agent::{Agent, Settings};
+use jitperf_guest::{Shared, keeping_errno};
+
+use super::events::{self, LAYOUT};
+use super::ffi::{self, Interface, Jvmti};
+use super::hotspot::{self, Layout};
 use crate::guard::as_guest;
-use crate::settings::Hook;
-use crate::sighting;
+use crate::settings::{self, Hook};
 use crate::sys::Library;
 
 /// A JVM does not start if an agent fails, so every call succeeds.
 const OK: i32 = 0;
+
+/// The environment that gets the events.
+static SUBSCRIBED: Shared<Option<Jvmti>> = Shared::new();
 
 type Start = unsafe extern "C" fn(Interface, *const c_char, *const c_void) -> i32;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnLoad(vm: Interface, options: *const c_char, reserved: *const c_void) -> i32 {
     // SAFETY: the arguments are the JVM's.
-    unsafe { start(vm, c"Agent_OnLoad", true).map_or(OK, |other| other(vm, options, reserved)) }
+    unsafe {
+        if let Some(other) = meant(vm, c"Agent_OnLoad", true) {
+            return other(vm, options, reserved);
+        }
+        subscribe(vm);
+    }
+    OK
 }
 
+/// `jitperf record -p` calls twice: with `dormant`, and with `replay` when it has woken the agent.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnAttach(vm: Interface, options: *const c_char, reserved: *const c_void) -> i32 {
     // SAFETY: the arguments are the JVM's.
-    unsafe { start(vm, c"Agent_OnAttach", false).map_or(OK, |other| other(vm, options, reserved)) }
+    unsafe {
+        if let Some(other) = meant(vm, c"Agent_OnAttach", false) {
+            return other(vm, options, reserved);
+        }
+        match options.as_ref().map_or(&[][..], |options| CStr::from_ptr(options).to_bytes()) {
+            b"dormant" => _ = as_guest(make_dormant),
+            option => start_late(vm, option == b"replay"),
+        }
+    }
+    OK
 }
 
-/// Starts the agent once, or gives the function of another agent for which the call was meant.
+fn make_dormant() {
+    let mut settings = Settings::from_env().unwrap_or_default();
+    (settings.enabled, settings.dormant) = (true, true);
+    let _has_one_already = Agent::configure(settings);
+}
+
+/// The JVM's own library calls this as soon as it loads a class for the program. That is the earliest that an
+/// agent can start without being named in the options, which the JVM would announce, and some features refuse.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn JVM_FindLoadedClass(jni: Interface, loader: usize, name: usize) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    static HAS_BEGUN: OnceLock<()> = OnceLock::new();
+    if NEXT.load(Relaxed) == 0 {
+        let find = || Library::all().iter().find_map(|library| library.symbol(c"JVM_FindLoadedClass"));
+        let Some(next) = keeping_errno(find) else { return 0 };
+        NEXT.store(next.as_ptr().expose_provenance(), Relaxed);
+    }
+    // SAFETY: the arguments are the JVM's, and the function is the one that they were meant for.
+    unsafe {
+        if HAS_BEGUN.get().is_none()
+            && HAS_BEGUN.set(()).is_ok()
+            && as_guest(settings::switching).flatten().is_some()
+            && let Some((vm, jvm)) = ffi::vm_of(jni).zip(Library::at(NEXT.load(Relaxed)))
+        {
+            keeping_errno(|| hotspot::sparing_virtual_threads(&jvm, || start_late(vm, true)));
+        }
+        let next = ptr::with_exposed_provenance::<c_void>(NEXT.load(Relaxed));
+        mem::transmute::<*const c_void, unsafe extern "C-unwind" fn(Interface, usize, usize) -> usize>(next)(
+            jni, loader, name,
+        )
+    }
+}
+
+/// The function of another agent, if the call was meant for that.
 ///
 /// Many agents call one of their entry points from the other, and the loader sends that call to a preloaded
 /// library. It is known by coming in the wrong phase, and it comes from the agent that was loaded last.
-unsafe fn start(vm: Interface, entry: &CStr, is_for_startup: bool) -> Option<Start> {
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    // SAFETY: the caller gives a JVM.
-    let jvmti = unsafe { Jvmti::new(vm) }.inspect_err(|&error| refused(error)).ok()?;
-    let is_misdirected = jvmti.is_starting() != is_for_startup;
-    if !is_misdirected && Hook::Jvmti.is_on() && !STARTED.swap(true, Relaxed) {
-        let callbacks =
-            Callbacks { compiled: Some(compiled), generated: Some(generated), ..Callbacks::default() };
-        jvmti.subscribe(&callbacks).unwrap_or_else(refused);
-        return None;
-    }
-    // SAFETY: it is not used again.
-    unsafe { jvmti.dispose() };
-    let other =
-        is_misdirected.then(|| Library::all().iter().rev().find_map(|library| library.symbol(entry)))??;
+unsafe fn meant(vm: Interface, entry: &CStr, is_for_startup: bool) -> Option<Start> {
+    // SAFETY: the caller gives a JVM, and the environment is not used again.
+    let is_starting = unsafe {
+        let jvmti = Jvmti::new(vm).ok()?;
+        (jvmti.is_starting(), jvmti.dispose()).0
+    };
+    let find = || Library::all().iter().rev().find_map(|library| library.symbol(entry));
+    let other = (is_starting != is_for_startup).then(find)??;
     // SAFETY: JVMTI gives both entry points this type.
     Some(unsafe { mem::transmute::<*mut c_void, Start>(other.as_ptr()) })
 }
 
+/// Asks for the events, once. `vm` must be a JVM.
+unsafe fn subscribe(vm: Interface) -> Option<Jvmti> {
+    let earlier = SUBSCRIBED.with(|subscribed| *subscribed);
+    if earlier.is_some() || !Hook::Jvmti.is_on() {
+        return earlier;
+    }
+    // SAFETY: the caller's promise.
+    let jvmti = unsafe { Jvmti::new(vm) }.map_err(refused).ok()?;
+    jvmti.subscribe(&events::callbacks()).map_err(refused).ok()?;
+    SUBSCRIBED.with(|subscribed| *subscribed = Some(jvmti));
+    Some(jvmti)
+}
+
+/// Logs what a running JVM has, and all that is to come. `vm` must be a JVM that runs this thread.
+unsafe fn start_late(vm: Interface, names_interpreted_frames: bool) {
+    // SAFETY: the caller's promise.
+    let Some(jvmti) = (unsafe { subscribe(vm) }) else { return };
+    let log_all = || {
+        // The profiler learns here that the code of the past is coming.
+        as_guest(|| Agent::global().map(Agent::wants_replay));
+        jvmti.replay().unwrap_or_else(refused);
+        // SAFETY: a JVM's table of functions lies in its library.
+        let layout = || Layout::new(&Library::at(unsafe { *vm }.addr())?);
+        if names_interpreted_frames && LAYOUT.get_or_init(layout).is_some() {
+            jvmti.follow_classes().into_iter().flatten().for_each(|class| events::log_class(jvmti, class));
+        }
+    };
+    // SAFETY: the caller's promise.
+    unsafe { ffi::in_local_frame(vm, log_all) };
+}
+
 fn refused(error: i32) {
     jitperf_guest::warn(&format!("jitperf: this JVM does not tell of its code (JVMTI error {error})\n"));
-}
-
-unsafe extern "C" fn compiled(
-    jvmti: Jvmti,
-    method: Method,
-    size: i32,
-    address: usize,
-    location_count: i32,
-    locations: *const Location,
-    records: *const Record,
-) {
-    as_guest(|| {
-        if sighting::is_wanted(Hook::Jvmti) {
-            // SAFETY: the arguments are the JVM's.
-            let positions = unsafe {
-                inlined_positions(records)
-                    .unwrap_or_else(|| own_positions(method, array(locations, location_count)))
-            };
-            super::compiled(jvmti, method, address, size.max(0) as usize, &positions);
-        }
-    });
-}
-
-/// HotSpot notes each position at the address after its code.
-unsafe fn inlined_positions(records: *const Record) -> Option<Vec<Position>> {
-    const INLINE_INFO: i32 = 2;
-    // SAFETY: the caller gives null or a list, in which each record's kind tells its type.
-    unsafe {
-        let inlining =
-            iter::successors(Some(records), |record| Some(record.as_ref()?.next)).find(|record| {
-                record.as_ref().is_some_and(|it| (it.kind, it.major_version) == (INLINE_INFO, 1))
-            })?;
-        let inlining = &*inlining.cast::<InlineRecord>();
-        let positions = array(inlining.stacks, inlining.count).iter().filter_map(|stack| {
-            let method = *array(stack.methods, stack.depth).first()?;
-            Some(Position { end: stack.address, method, bytecode: (*stack.bytecodes).into() })
-        });
-        Some(positions.collect())
-    }
-}
-
-/// The standard's map, which notes where each position starts.
-fn own_positions(method: Method, locations: &[Location]) -> Vec<Position> {
-    let ends = locations.iter().skip(1).map(|next| next.address).chain([usize::MAX]);
-    locations
-        .iter()
-        .zip(ends)
-        .map(|(location, end)| Position { end, method, bytecode: location.bytecode })
-        .collect()
-}
-
-unsafe extern "C" fn generated(_: Jvmti, name: *const c_char, address: usize, size: i32) {
-    as_guest(|| {
-        if sighting::is_wanted(Hook::Jvmti) && !name.is_null() {
-            // SAFETY: the JVM gives a string.
-            super::generated(unsafe { CStr::from_ptr(name) }.to_bytes(), address, size.max(0) as usize);
-        }
-    });
 }

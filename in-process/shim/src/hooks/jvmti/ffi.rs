@@ -12,12 +12,20 @@ pub(super) type Interface = *const *const *const c_void;
 /// A `jmethodID`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
-pub(super) struct Method(*const c_void);
+pub(super) struct Method(pub(super) usize);
+
+/// A `jclass`, which lasts until the end of the event or of the local frame.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Class(usize);
 
 /// A `jvmtiEnv *` that the JVM has given out.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Jvmti(Interface);
+
+// SAFETY: an environment is valid in every thread of its JVM.
+unsafe impl Send for Jvmti {}
 
 /// Calls the function in a slot of the table, counted from 1. The error is the JVM's code.
 macro_rules! call {
@@ -31,29 +39,41 @@ macro_rules! call {
 }
 
 const GET_ENV: usize = 7;
+
+const PUSH_LOCAL_FRAME: usize = 20;
+const POP_LOCAL_FRAME: usize = 21;
+const GET_JAVA_VM: usize = 220;
+
 const SET_EVENT_NOTIFICATION_MODE: usize = 2;
 const DEALLOCATE: usize = 47;
 const GET_CLASS_SIGNATURE: usize = 48;
 const GET_SOURCE_FILE_NAME: usize = 50;
+const GET_CLASS_METHODS: usize = 52;
 const GET_METHOD_NAME: usize = 64;
 const GET_METHOD_DECLARING_CLASS: usize = 65;
 const GET_LINE_NUMBER_TABLE: usize = 70;
+const GET_METHOD_LOCATION: usize = 71;
+const GET_LOADED_CLASSES: usize = 78;
 const SET_EVENT_CALLBACKS: usize = 122;
 const GENERATE_EVENTS: usize = 123;
 const DISPOSE_ENVIRONMENT: usize = 127;
 const GET_PHASE: usize = 133;
 const ADD_CAPABILITIES: usize = 142;
 
+const CLASS_PREPARE: i32 = 56;
 const COMPILED_METHOD_LOAD: i32 = 68;
+const COMPILED_METHOD_UNLOAD: i32 = 69;
 const DYNAMIC_CODE_GENERATED: i32 = 70;
 
 /// `jvmtiEventCallbacks`, which has a slot for each event from 50 on.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Callbacks {
-    pub(super) before: [usize; COMPILED_METHOD_LOAD as usize - 50],
+    pub(super) before: [usize; CLASS_PREPARE as usize - 50],
+    pub(super) prepared: Option<unsafe extern "C" fn(Jvmti, Interface, usize, Class)>,
+    pub(super) between: [usize; (COMPILED_METHOD_LOAD - CLASS_PREPARE - 1) as usize],
     pub(super) compiled: Option<Compiled>,
-    pub(super) unloaded: usize,
+    pub(super) unloaded: Option<unsafe extern "C" fn(Jvmti, Method, usize)>,
     pub(super) generated: Option<unsafe extern "C" fn(Jvmti, *const c_char, usize, i32)>,
 }
 
@@ -93,14 +113,32 @@ pub(super) struct InlineStack {
 }
 
 /// `jvmtiLineNumberEntry`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct LineNumber(i64, u32);
 
-/// As the JVM spells them.
-pub(super) struct Names {
-    pub(super) class: String,
-    pub(super) method: String,
-    pub(super) signature: String,
+/// The JVM of a thread's `JNIEnv *`.
+pub(super) unsafe fn vm_of(jni: Interface) -> Option<Interface> {
+    let mut vm = ptr::null();
+    // SAFETY: the caller's promise.
+    unsafe { call!(jni, GET_JAVA_VM, &mut vm => &mut Interface) }.ok().map(|()| vm)
+}
+
+/// Runs `work`, and drops the references that it has got. `vm` must be a JVM that runs this thread.
+pub(super) unsafe fn in_local_frame(vm: Interface, work: impl FnOnce()) {
+    const VERSION_1_6: i32 = 0x1_0006;
+    /// Only `-Xcheck:jni` looks at it.
+    const CAPACITY: i32 = 65_000;
+    let mut jni: Interface = ptr::null();
+    // SAFETY: the caller's promise, and the arguments are as specified.
+    unsafe {
+        let pushed = call!(vm, GET_ENV, &mut jni => &mut Interface, VERSION_1_6 => i32)
+            .and_then(|()| call!(jni, PUSH_LOCAL_FRAME, CAPACITY => i32));
+        if pushed.is_ok() {
+            work();
+            let _null = call!(jni, POP_LOCAL_FRAME, 0 => usize);
+        }
+    }
 }
 
 /// An array from the JVM, which may be null if it is empty.
@@ -134,67 +172,117 @@ impl Jvmti {
         unsafe { call!(self.0, GET_PHASE, &mut phase => &mut i32) }.is_ok() && phase == ON_LOAD
     }
 
-    /// Asks for the events. A JVM that is running also tells of the code that it has.
+    /// Asks for the events about machine code.
     pub(super) fn subscribe(self, callbacks: &Callbacks) -> Result<(), i32> {
         const CAN_GET_SOURCE_FILES_AND_LINES: u32 = 1 << 11 | 1 << 12;
         const CAN_GENERATE_COMPILED_METHOD_LOADS: u32 = 1 << 27;
-        const ENABLE: i32 = 1;
         // SAFETY: the arguments are as specified, and the JVM copies the structs.
         unsafe {
             let add = |bits| call!(self.0, ADD_CAPABILITIES, &[bits, 0, 0, 0] => &[u32; 4]);
             add(CAN_GENERATE_COMPILED_METHOD_LOADS)?;
             let _names_are_enough = add(CAN_GET_SOURCE_FILES_AND_LINES);
             call!(self.0, SET_EVENT_CALLBACKS, callbacks => &Callbacks, size_of::<Callbacks>() as i32 => i32)?;
-            for event in [DYNAMIC_CODE_GENERATED, COMPILED_METHOD_LOAD] {
-                call!(self.0, SET_EVENT_NOTIFICATION_MODE, ENABLE => i32, event => i32, 0 => usize)?;
-                if !self.is_starting() {
-                    call!(self.0, GENERATE_EVENTS, event => i32)?;
-                }
-            }
         }
-        Ok(())
+        [DYNAMIC_CODE_GENERATED, COMPILED_METHOD_LOAD, COMPILED_METHOD_UNLOAD]
+            .into_iter()
+            .try_for_each(|event| self.enable(event))
     }
 
-    pub(super) fn names(self, method: Method) -> Option<Names> {
-        let class = self.class(method)?.1;
+    fn enable(self, event: i32) -> Result<(), i32> {
+        const ENABLE: i32 = 1;
+        // SAFETY: the arguments are as specified.
+        unsafe { call!(self.0, SET_EVENT_NOTIFICATION_MODE, ENABLE => i32, event => i32, 0 => usize) }
+    }
+
+    /// Has a running JVM tell of the machine code that it has, in this thread.
+    pub(super) fn replay(self) -> Result<(), i32> {
+        // SAFETY: the arguments are as specified.
+        let generate = |event| unsafe { call!(self.0, GENERATE_EVENTS, event => i32) };
+        generate(DYNAMIC_CODE_GENERATED).and_then(|()| generate(COMPILED_METHOD_LOAD))
+    }
+
+    /// Asks to hear of new classes, and gives those that are there.
+    pub(super) fn follow_classes(self) -> Option<Vec<Class>> {
+        let (mut count, mut first) = (0, ptr::null_mut());
+        self.enable(CLASS_PREPARE).ok()?;
+        // SAFETY: the arguments are as specified, and the array is ours to free.
+        unsafe {
+            call!(self.0, GET_LOADED_CLASSES, &mut count => &mut i32, &mut first => &mut *mut Class).ok()?;
+            Some(self.take_array(first, count))
+        }
+    }
+
+    pub(super) fn methods(self, class: Class) -> Option<Vec<Method>> {
+        let (mut count, mut first) = (0, ptr::null_mut());
+        // SAFETY: the arguments are as specified, and the array is ours to free.
+        unsafe {
+            call!(self.0, GET_CLASS_METHODS, class => Class, &mut count => &mut i32, &mut first => &mut *mut Method).ok()?;
+            Some(self.take_array(first, count)).filter(|methods| !methods.is_empty())
+        }
+    }
+
+    pub(super) fn class_of(self, method: Method) -> Option<Class> {
+        let mut class = Class(0);
+        // SAFETY: the arguments are as specified.
+        unsafe { call!(self.0, GET_METHOD_DECLARING_CLASS, method => Method, &mut class => &mut Class) }
+            .ok()?;
+        Some(class)
+    }
+
+    pub(super) fn descriptor(self, class: Class) -> Option<String> {
+        let mut descriptor = ptr::null_mut();
+        // SAFETY: the arguments are as specified, and the string is ours to free.
+        unsafe {
+            call!(self.0, GET_CLASS_SIGNATURE, class => Class, &mut descriptor => &mut Text, 0 => usize)
+                .ok()?;
+            Some(self.take(descriptor))
+        }
+    }
+
+    pub(super) fn source_file(self, class: Class) -> Option<String> {
+        let mut file = ptr::null_mut();
+        // SAFETY: the arguments are as specified, and the string is ours to free.
+        unsafe {
+            call!(self.0, GET_SOURCE_FILE_NAME, class => Class, &mut file => &mut Text).ok()?;
+            Some(self.take(file))
+        }
+    }
+
+    pub(super) fn name_and_signature(self, method: Method) -> Option<(String, String)> {
         let (mut name, mut signature) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the arguments are as specified, and the strings are ours to free.
         unsafe {
             call!(self.0, GET_METHOD_NAME, method => Method, &mut name => &mut Text, &mut signature => &mut Text, 0 => usize).ok()?;
-            Some(Names { class, method: self.take(name), signature: self.take(signature) })
+            Some((self.take(name), self.take(signature)))
         }
     }
 
-    pub(super) fn class_and_file(self, method: Method) -> Option<(String, String)> {
-        let ((class, signature), mut file) = (self.class(method)?, ptr::null_mut());
-        // SAFETY: the arguments are as specified, and the string is ours to free.
-        unsafe {
-            call!(self.0, GET_SOURCE_FILE_NAME, class => usize, &mut file => &mut Text).ok()?;
-            Some((signature, self.take(file)))
-        }
+    /// 0 for a native or an abstract method.
+    pub(super) fn bytecode_size(self, method: Method) -> usize {
+        let (mut first, mut last) = (0, -1);
+        // SAFETY: the arguments are as specified.
+        let _none = unsafe {
+            call!(self.0, GET_METHOD_LOCATION, method => Method, &mut first => &mut i64, &mut last => &mut i64)
+        };
+        (last + 1).clamp(0, u16::MAX.into()) as usize
     }
 
     /// Each line's first bytecode and its number.
-    pub(super) fn lines(self, method: Method) -> Option<Vec<(i64, u32)>> {
+    pub(super) fn lines(self, method: Method) -> Option<Vec<(u32, u32)>> {
         let (mut count, mut first) = (0, ptr::null_mut());
         // SAFETY: the arguments are as specified, and the array is ours to free.
         unsafe {
             call!(self.0, GET_LINE_NUMBER_TABLE, method => Method, &mut count => &mut i32, &mut first => &mut *mut LineNumber).ok()?;
-            let lines = array(first, count).iter().map(|line| (line.0, line.1)).collect();
-            self.free(first);
-            Some(lines)
+            Some(self.take_array(first, count).iter().map(|line| (line.0 as u32, line.1)).collect())
         }
     }
 
-    /// A reference that lasts until the event's end, and the class's descriptor.
-    fn class(self, method: Method) -> Option<(usize, String)> {
-        let (mut class, mut signature) = (0, ptr::null_mut());
-        // SAFETY: the arguments are as specified, and the string is ours to free.
+    unsafe fn take_array<T: Copy>(self, first: *mut T, count: i32) -> Vec<T> {
+        // SAFETY: the caller gives up an array that the JVM has allocated.
         unsafe {
-            call!(self.0, GET_METHOD_DECLARING_CLASS, method => Method, &mut class => &mut usize).ok()?;
-            call!(self.0, GET_CLASS_SIGNATURE, class => usize, &mut signature => &mut Text, 0 => usize)
-                .ok()?;
-            Some((class, self.take(signature)))
+            let copy = array(first, count).to_vec();
+            self.free(first);
+            copy
         }
     }
 

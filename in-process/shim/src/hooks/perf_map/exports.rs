@@ -10,6 +10,7 @@ use libc::{FILE, iovec};
 
 use super::{descriptors, map, stream};
 use crate::guard::as_guest;
+use crate::hooks::runtimes;
 use crate::sys;
 
 /// Exports hooks. In each body, `$next` is the function that the hook hides.
@@ -52,7 +53,7 @@ hooks! {
     [openat openat64] (at: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int =
         |next| opened(path, flags, next(at, path, flags, mode));
     [fopen fopen64] (path: *const c_char, mode: *const c_char) -> *mut FILE =
-        |next| stream::opened(path, mode, next(path, mode));
+        |next| runtimes::open_log(path).unwrap_or_else(|| stream::opened(path, mode, next(path, mode)));
     [fdopen] (fd: c_int, mode: *const c_char) -> *mut FILE =
         |next| stream::adopted(fd, mode, next(fd, mode));
     [setvbuf] (file: *mut FILE, buffer: *mut c_char, mode: c_int, size: usize) -> c_int =

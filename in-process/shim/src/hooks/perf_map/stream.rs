@@ -11,18 +11,7 @@ use libc::FILE;
 
 use super::{descriptors, map};
 use crate::guard::as_guest;
-
-#[repr(C)]
-struct Functions {
-    read: unsafe extern "C-unwind" fn(*mut FILE, *mut c_void, usize) -> isize,
-    write: unsafe extern "C-unwind" fn(*mut FILE, *const u8, usize) -> isize,
-    seek: unsafe extern "C" fn(*mut FILE, *mut i64, c_int) -> c_int,
-    close: unsafe extern "C" fn(*mut FILE) -> c_int,
-}
-
-unsafe extern "C" {
-    fn fopencookie(cookie: *mut FILE, mode: *const c_char, functions: Functions) -> *mut FILE;
-}
+use crate::sys::stdio::{Functions, descriptor, fopencookie};
 
 unsafe extern "C-unwind" {
     fn read(fd: c_int, bytes: *mut c_void, size: usize) -> isize;
@@ -65,16 +54,12 @@ unsafe fn writes(mode: *const c_char) -> bool {
     unsafe { CStr::from_ptr(mode) }.to_bytes().iter().any(|letter| b"wa+".contains(letter))
 }
 
-/// The field that `fileno` reads. glibc's public header fixes its place.
-fn descriptor(file: *mut FILE) -> *mut c_int {
-    file.cast::<usize>().wrapping_add(14).cast()
-}
-
 #[cold]
 unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
     // SAFETY: the caller gives an open stream and its mode, and the new stream takes it over.
     let wrapped = as_guest(|| unsafe {
-        let functions = Functions { read: read_some, write: write_all, seek, close: libc::fclose };
+        let functions =
+            Functions { read: Some(read_some), write: write_all, seek: Some(seek), close: libc::fclose };
         let outer = fopencookie(inner, mode, functions);
         if outer.is_null() {
             return inner;

@@ -1,0 +1,90 @@
+//! The scripts and functions of one isolate, to which later lines of its log refer.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::text;
+use crate::Frame;
+use crate::line_index::LineIndex;
+
+/// The log does not say when one is collected. Past these numbers, some are forgotten.
+const MOST_SCRIPTS: usize = 20_000;
+const MOST_FUNCTIONS: usize = 500_000;
+
+struct Script {
+    name: String,
+    lines: LineIndex,
+}
+
+/// V8's `SharedFunctionInfo`.
+#[derive(Default)]
+pub(super) struct Function {
+    /// Such as `f /app/a.js:3:11`.
+    pub(super) name: String,
+    script: Option<Rc<Script>>,
+    pub(super) first_line: u32,
+    /// A script may say that it starts on another line than the first.
+    line_shift: u32,
+}
+
+impl Function {
+    pub(super) fn frame<'a>(&'a self, name: &'a str, source_offset: Option<u32>) -> Frame<'a> {
+        let script = self.script.as_deref();
+        let (line, column) = script.zip(source_offset).map_or((0, 0), |(script, offset)| {
+            let (line, column) = script.lines.place(offset);
+            (line.wrapping_add(self.line_shift), column)
+        });
+        Frame { name, file: script.map_or("", |it| &it.name), first_line: self.first_line, line, column }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sources {
+    scripts: BTreeMap<u32, Rc<Script>>,
+    /// By their addresses in the heap.
+    functions: BTreeMap<usize, Rc<Function>>,
+}
+
+impl Sources {
+    pub(super) fn add_script(&mut self, id: u32, name: &[u8], source: &[u8]) {
+        if self.scripts.len() >= MOST_SCRIPTS {
+            // The oldest are the program's own files, and the newest may have functions to come.
+            let middle = self.scripts.keys().skip(MOST_SCRIPTS / 2).take(MOST_SCRIPTS / 4);
+            middle.copied().collect::<Vec<_>>().iter().for_each(|id| drop(self.scripts.remove(id)));
+        }
+        let script = Script { name: text::name(name), lines: LineIndex::new(text::units(source)) };
+        self.scripts.insert(id, Rc::new(script));
+    }
+
+    /// `start` is the script's id and the function's offset in it.
+    pub(super) fn add_function(
+        &mut self,
+        address: usize,
+        name: &str,
+        start: Option<(u32, u32)>,
+    ) -> Rc<Function> {
+        if self.functions.len() >= MOST_FUNCTIONS {
+            self.functions.clear();
+        }
+        let first_line = name.rsplit(':').nth(1).and_then(|line| line.parse().ok()).unwrap_or(0_u32);
+        let start = start.and_then(|(id, offset)| Some((self.scripts.get(&id)?, offset)));
+        let line_shift = start
+            .filter(|_| first_line > 0)
+            .map_or(0, |(script, offset)| first_line.wrapping_sub(script.lines.place(offset).0));
+        let script = start.map(|(script, _)| Rc::clone(script));
+        let function = Rc::new(Function { name: name.to_owned(), script, first_line, line_shift });
+        self.functions.insert(address, Rc::clone(&function));
+        function
+    }
+
+    pub(super) fn move_function(&mut self, from: usize, to: usize) {
+        match self.functions.remove(&from) {
+            Some(function) => self.functions.insert(to, function),
+            None => self.functions.remove(&to),
+        };
+    }
+
+    pub(super) fn function(&self, address: usize) -> Option<&Function> {
+        self.functions.get(&address).map(|function| &**function)
+    }
+}

@@ -1,0 +1,67 @@
+//! V8's flags for its log are not allowed in `NODE_OPTIONS`, but Node exports the function that sets them.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::transmute;
+
+use super::log_stream;
+use crate::settings::{self, Hook, Switching};
+use crate::sys;
+
+/// Node refuses a snapshot that was made with other flags, and has no code to name without a JIT.
+const LEAVE_ALONE: [&str; 4] =
+    ["--snapshot-blob", "--build-snapshot", "--jitless", "--experimental-sea-config"];
+
+pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
+    let Some(set_flags) = sys::global_symbol(c"_ZN2v82V818SetFlagsFromStringEPKc") else { return };
+    let variable = settings::variable("NODE_OPTIONS");
+    let given = arguments.iter().filter_map(|it| it.to_str().ok()).chain(variable.split_whitespace());
+    let given: Vec<_> = given.map(|flag| flag.split('=').next().unwrap_or(flag).replace('_', "-")).collect();
+    if let Some(flag) = given.iter().find(|flag| LEAVE_ALONE.contains(&flag.as_str())) {
+        return Hook::RuntimeLog.debug(format_args!("left Node as it is, because of {flag}"));
+    }
+    let mut flags =
+        vec!["--interpreted-frames-native-stack".to_owned(), "--no-compact-code-space".to_owned()];
+    if given.iter().any(|flag| writes_the_log(flag)) {
+        flags.push("--perf-basic-prof".into());
+    } else if log_stream::prepare() {
+        flags.extend(["--log-code".into(), format!("--logfile={}", log_stream::V8_LOG)]);
+    }
+    if !switching.keeps_inlining {
+        flags.push("--no-turbo-inlining".into());
+        flags.extend((major_version() >= Some(11)).then(|| "--no-maglev-inlining".into()));
+    }
+    let Ok(flags) = CString::new(flags.join(" ")) else { return };
+    // SAFETY: that is the type in the function's name, and V8 has not started yet.
+    unsafe {
+        transmute::<*mut c_void, unsafe extern "C" fn(*const c_char)>(set_flags.as_ptr())(flags.as_ptr())
+    };
+}
+
+/// A program may have flags such as `--log-level` of its own.
+fn writes_the_log(flag: &str) -> bool {
+    const KINDS: [&str; 12] = [
+        "all",
+        "code",
+        "code-disassemble",
+        "deopt",
+        "feedback-vector",
+        "function-events",
+        "ic",
+        "internal-timer-events",
+        "maps",
+        "source-code",
+        "source-position",
+        "timer-events",
+    ];
+    ["--prof", "--prof-cpp", "--log", "--logfile"].contains(&flag)
+        || flag.strip_prefix("--log-").is_some_and(|kind| KINDS.contains(&kind))
+}
+
+fn major_version() -> Option<u32> {
+    let version = sys::global_symbol(c"_ZN2v82V810GetVersionEv")?;
+    // SAFETY: the function takes nothing, and gives a constant string.
+    let version = unsafe {
+        CStr::from_ptr(transmute::<*mut c_void, extern "C" fn() -> *const c_char>(version.as_ptr())())
+    };
+    version.to_str().ok()?.split('.').next()?.parse().ok()
+}

@@ -1,0 +1,33 @@
+//! glibc's streams that call back in place of reading and writing a file.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use libc::FILE;
+
+#[repr(C)]
+pub(crate) struct Functions<T> {
+    pub(crate) read: Option<unsafe extern "C-unwind" fn(*mut T, *mut c_void, usize) -> isize>,
+    pub(crate) write: unsafe extern "C-unwind" fn(*mut T, *const u8, usize) -> isize,
+    pub(crate) seek: Option<unsafe extern "C" fn(*mut T, *mut i64, c_int) -> c_int>,
+    pub(crate) close: unsafe extern "C" fn(*mut T) -> c_int,
+}
+
+/// `mode` must be a string, and the functions must be able to take `cookie` until `close` has.
+pub(crate) unsafe fn fopencookie<T>(
+    cookie: *mut T,
+    mode: *const c_char,
+    functions: Functions<T>,
+) -> *mut FILE {
+    unsafe extern "C" {
+        fn fopencookie(cookie: *mut c_void, mode: *const c_char, functions: Functions<c_void>) -> *mut FILE;
+    }
+    // SAFETY: the caller's promise, and the type behind a pointer changes no layout.
+    unsafe {
+        fopencookie(cookie.cast(), mode, std::mem::transmute::<Functions<T>, Functions<c_void>>(functions))
+    }
+}
+
+/// The field that `fileno` reads. glibc's public header fixes its place.
+pub(crate) fn descriptor(file: *mut FILE) -> *mut c_int {
+    file.cast::<usize>().wrapping_add(14).cast()
+}
