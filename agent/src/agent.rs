@@ -158,7 +158,17 @@ impl Agent {
     /// As [`Agent::open`], but also while logging is switched off, for a host that is about to enter a sandbox.
     /// A dormant agent still makes nothing.
     pub fn open_even_if_off(&self) -> Result<(), Error> {
+        self.0.expect_sandbox();
         if self.settings().dormant { self.open() } else { self.0.open() }
+    }
+
+    /// Ends the global agent's logging for good, as the process is about to enter a sandbox. Gives false and does
+    /// nothing if the host has prepared the agent for that.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn retire_global() -> bool {
+        GLOBAL.get().is_none_or(|agent| agent.0.retire())
     }
 
     /// Makes this file the dump, for a host that may not open files. It must come before any code is logged.

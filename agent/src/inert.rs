@@ -51,6 +51,12 @@ impl Logger {
         Ok(())
     }
 
+    pub(crate) fn expect_sandbox(&self) {}
+
+    pub(crate) fn retire(&self) -> bool {
+        true
+    }
+
     pub(crate) fn path(&self) -> Option<PathBuf> {
         None
     }

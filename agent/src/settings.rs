@@ -48,6 +48,8 @@ pub struct Settings {
     pub arch_timestamp: bool,
     /// Whether to keep the one warning about a failure off standard error. `JITPERF_QUIET`; false by default.
     pub quiet: bool,
+    /// Whether the dump is a profiler's wish, so that the program must not hear of its failure. `JITPERF_OPTIONAL`.
+    pub(crate) optional: bool,
 }
 
 impl Default for Settings {
@@ -64,6 +66,7 @@ impl Default for Settings {
             background_thread: false,
             arch_timestamp: false,
             quiet: false,
+            optional: false,
         }
     }
 }
@@ -87,6 +90,7 @@ impl Settings {
             // The variable is perf's, whose own agent takes any value but 0 as yes.
             arch_timestamp: variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
             quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
+            optional: switch("JITPERF_OPTIONAL")?.unwrap_or(default.optional),
         })
     }
 
@@ -96,6 +100,7 @@ impl Settings {
             self.dormant = false;
             self.stock_perf &= switch("JITPERF_STOCK_PERF") != Ok(Some(false));
             self.compact |= switch("JITPERF_COMPACT") == Ok(Some(true));
+            self.optional |= switch("JITPERF_OPTIONAL") == Ok(Some(true));
         }
     }
 

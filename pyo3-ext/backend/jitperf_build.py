@@ -10,6 +10,7 @@ import hashlib
 import json
 import stat
 import subprocess
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -100,3 +101,7 @@ def complete(wheel: Path) -> str:
         for info, content in entries:
             archive.writestr(info, record if info is record_info else content)
     return wheel.name
+
+
+if __name__ == "__main__":  # scripts/release runs maturin itself, to build for other CPUs.
+    complete(Path(sys.argv[1]))

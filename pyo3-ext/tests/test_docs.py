@@ -19,3 +19,9 @@ def test_the_manual(scratch, snippet, name):
 def test_the_example(scratch):
     scratch.record(PROJECT / "examples/python/countdown.py")
     scratch.require_chain([" countdown", "py::run:", "Py_BytesMain"])
+
+
+def test_the_example_of_the_first_release(scratch):
+    scratch.succeed("tar", "xf", PROJECT / "tests/fixtures/0.1.0/examples.tar.gz")
+    scratch.record(scratch.root / "examples/python/countdown.py")
+    scratch.require_chain([" countdown", "py::run:", "Py_BytesMain"])

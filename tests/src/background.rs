@@ -39,6 +39,7 @@ pub struct Background(Option<Child>);
 impl Background {
     /// Starts it, and keeps its standard error.
     pub fn start(command: &mut Command) -> Self {
+        crate::tools::require_programs_of(command);
         Self(Some(command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()))
     }
 

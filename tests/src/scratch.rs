@@ -93,6 +93,7 @@ pub trait Run {
 impl Run for Command {
     #[track_caller]
     fn finish(&mut self) -> Output {
+        crate::tools::require_programs_of(self);
         match self.output() {
             Ok(output) => output,
             Err(error) => panic!("{self:?} did not start ({error}): run scripts/install-tools"),

@@ -1,5 +1,6 @@
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 fn existing(path: PathBuf, remedy: &str) -> PathBuf {
     assert!(path.exists(), "{} is missing: {remedy}", path.display());
@@ -22,7 +23,55 @@ pub fn built(name: &str) -> PathBuf {
 pub fn tool(path: &str) -> PathBuf {
     let default = || env::home_dir().expect("HOME is set").join(".cache/jitperf-tools");
     let tools = env::var_os("JITPERF_TOOLS").map_or_else(default, PathBuf::from);
+    lacks_if(is_bare(), path.split('/').find(|name| !name.is_empty()).unwrap_or("runtimes"));
     existing(tools.join(path), "run scripts/install-tools")
+}
+
+/// Whether to act as on a machine with only Rust and a C compiler, so that `scripts/test` is the same everywhere.
+fn is_bare() -> bool {
+    env::var_os("JITPERF_BARE").is_some()
+}
+
+/// `scripts/test` knows this message, and counts the test as left out.
+#[track_caller]
+fn lacks_if(is_missing: bool, what: &str) {
+    assert!(!is_missing, "{what} is missing: run scripts/install-tools");
+}
+
+/// Ends a test that cannot work for an ordinary user.
+#[track_caller]
+pub fn needs_root() {
+    let is_root =
+        std::fs::metadata("/proc/self").is_ok_and(|own| std::os::unix::fs::MetadataExt::uid(&own) == 0);
+    lacks_if(is_bare() || !is_root, "root");
+}
+
+/// Ends a test that needs one of Debian's packages in a way that its commands do not show.
+#[track_caller]
+pub fn needs_package(name: &str) {
+    lacks_if(is_bare(), name);
+}
+
+/// On a bare machine, ends a test whose command names a program that is not there, even deep in a script.
+#[track_caller]
+pub fn require_programs_of(command: &Command) {
+    /// `unshare` stands for user namespaces, which many systems forbid.
+    const OTHERS: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lli \
+        musl-gcc node perf pgrep php pkg-config python3 strace unshare zstd";
+    if !is_bare() {
+        return;
+    }
+    let texts =
+        [command.get_program()].into_iter().chain(command.get_args()).filter_map(|text| text.to_str());
+    for word in texts.flat_map(|text| text.split([' ', '\n', ';', '(', '/'])) {
+        let is_other = OTHERS.split_whitespace().any(|other| other == word)
+            || ["llvm-", "eu-", "aarch64-", "qemu-", "hotspot"].iter().any(|start| word.starts_with(start));
+        lacks_if(is_other, word);
+        lacks_if(
+            ["record", "top"].contains(&word) && env::var_os("JITPERF_CANNOT_SAMPLE").is_some(),
+            "perf_event_open",
+        );
+    }
 }
 
 /// A path in the corpus of other projects' files. Tests that need it are `#[ignore]`d and have `corpus` in

@@ -38,6 +38,7 @@ impl Vm {
         if !command.get_envs().any(|(name, _)| name == "JITPERF_ENABLED") {
             command.env("JITPERF_ENABLED", "auto");
         }
+        jitperf_tests::require_programs_of(&command);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut vm = Self { answers: BufReader::new(process.stdout.take().unwrap()), scratch, process };
         vm.ask('?');
@@ -117,6 +118,7 @@ fn a_dormant_agent_makes_no_file_and_no_system_call_before_or_after_a_waking() {
 
 #[test]
 fn an_ordinary_user_wakes_it_and_perf_gets_whole_stacks_of_code_compiled_earlier() {
+    jitperf_tests::needs_root();
     let dumps = tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap();
     let vm = Vm::start_with(|scratch| {
         for directory in [scratch.root(), dumps.path()] {

@@ -114,6 +114,7 @@ fn a_containers_false_list_of_cpus_loses_no_samples() {
 
 #[test]
 fn says_when_a_setuid_program_ends_the_sampling() {
+    jitperf_tests::needs_root();
     let scratch = Scratch::new();
     fs::set_permissions(scratch.root(), fs::Permissions::from_mode(0o777)).unwrap();
     fs::set_permissions(scratch.compile("tests/programs/spin.c", &[]), fs::Permissions::from_mode(0o4755))

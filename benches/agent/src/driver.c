@@ -8,12 +8,13 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { PACE_NS = 50000, MAX_SIZE = 4096, MAX_THREADS = 8 };
 
 static const char name[] = "module::function";
 static uint8_t code[MAX_SIZE];
-static uint32_t size, loads, threads;
+static uint32_t size, record_size, loads, threads;
 static void (*log_one)(void);
 
 static uint64_t now(clockid_t clock) {
@@ -83,12 +84,17 @@ static void buffered(void) {
     pthread_mutex_unlock(&lock);
 }
 
+/* The least that puts as many bytes into a file as ours do. It encodes nothing, takes no lock, and loses its batch
+ * in a crash. */
 static void clock_and_copy(void) {
-    static __thread uint8_t warm[sizeof(uint64_t) + MAX_SIZE];
+    static __thread uint8_t batch[(512 << 10) + 2 * MAX_SIZE];
+    static __thread size_t used;
     uint64_t time = now(CLOCK_MONOTONIC);
-    memcpy(warm, &time, sizeof time);
-    memcpy(warm + sizeof time, code, size);
-    __asm__ volatile("" : : "r"(warm) : "memory");
+    memcpy(batch + used, &time, sizeof time);
+    memcpy(batch + used + sizeof time, code, size);
+    used += record_size;
+    if (used >= 512 << 10)
+        assert(write(fileno(file), batch, used) == (ssize_t)used), used = 0;
 }
 
 static void *burst(void *unused) {
@@ -127,6 +133,7 @@ int main(int argc, char **argv) {
     loads = atoi(argv[3]), size = atoi(argv[4]), threads = atoi(argv[5]);
     assert(log_one && size <= MAX_SIZE && threads <= MAX_THREADS);
     memset(code, 0x90, size);
+    record_size = getenv("RECORD_SIZE") ? atoi(getenv("RECORD_SIZE")) : 0;
 
     uint64_t start = now(CLOCK_PROCESS_CPUTIME_ID);
     assert((file = fopen("other.dump", "w")));

@@ -129,7 +129,8 @@ impl Drivers {
         Ok(Self { header_alone: compile("bench-agent-header", &[])?, linked, rust })
     }
 
-    fn measure(&self, case: &Case, writer: &str) -> Result<f64> {
+    /// The figure, and the bytes written for each load. The floor writes `record_size` of them.
+    fn measure(&self, case: &Case, writer: &str, record_size: u64) -> Result<(f64, u64)> {
         let program = match writer {
             "rust" | "wasmtime" => &self.rust,
             "header" => &self.header_alone,
@@ -142,14 +143,12 @@ impl Drivers {
         let directory = tempfile::tempdir_in(case.directory)?;
         let mut command = Command::new(program);
         command.current_dir(&directory).env("JITPERF_DIR", ".").envs(case.variables.iter().copied());
-        command.args([ours.unwrap_or(writer), case.measure]);
+        command.args([ours.unwrap_or(writer), case.measure]).env("RECORD_SIZE", record_size.to_string());
         let output = command.args([case.loads, case.size, case.threads].map(|n| n.to_string())).output()?;
         ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-        if case.measure != "off" && writer != "floor" {
-            let least = u64::from(case.loads) * u64::from(case.size);
-            ensure!(bytes_in(directory.path())? > least, "{command:?} did not write every load");
-        }
-        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+        let written = bytes_in(directory.path())? / u64::from(case.loads);
+        ensure!(case.measure == "off" || written > case.size.into(), "{command:?} did not write every load");
+        Ok((String::from_utf8(output.stdout)?.trim().parse()?, written))
     }
 
     /// Prints medians. Writers take turns, so that a busy moment hits them all alike.
@@ -161,13 +160,14 @@ impl Drivers {
         println!("| Case | {} |\n|{}", headings.join(" | "), " --- |".repeat(headings.len() + 1));
         for case in cases {
             let mut results = vec![Vec::new(); writers.len()];
+            let record_size = if writers.contains(&"floor") { self.measure(case, "rust", 0)?.1 } else { 0 };
             for _ in 0..rounds {
                 for (results, writer) in results.iter_mut().zip(writers) {
                     // A virtual machine may hand idle memory back to its host, and pay dearly to touch it again.
                     if case.measure == "cpu" {
-                        self.measure(case, writer)?;
+                        self.measure(case, writer, record_size)?;
                     }
-                    results.push(self.measure(case, writer)?);
+                    results.push(self.measure(case, writer, record_size)?.0);
                 }
             }
             let medians: Vec<f64> = results.into_iter().map(median).collect();

@@ -36,6 +36,7 @@ const ADDRESS: usize = 0x7654_0000;
 
 fn run(directory: &Path, command: &str) -> String {
     let output = Command::new("sh").args(["-c", command]).current_dir(directory).output().unwrap();
+    assert_ne!(output.status.code(), Some(127), "{command}: run scripts/install-tools");
     assert!(output.status.success(), "{command}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }

@@ -21,6 +21,8 @@ const DEBUG: u16 = 1 << 8;
 const DEBUG_FUNCTIONS: u16 = 1 << 9;
 const READ: u16 = 1 << 10;
 
+static SETTINGS: AtomicU16 = AtomicU16::new(0);
+
 impl Hook {
     const ALL: [Self; 6] =
         [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog];
@@ -66,11 +68,15 @@ impl Hook {
 /// The environment is read when a hook first has work, so other processes do not pay for it.
 #[inline]
 fn settings() -> u16 {
-    static SETTINGS: AtomicU16 = AtomicU16::new(0);
     if SETTINGS.load(Relaxed) == 0 {
         SETTINGS.store(READ | disabled_hooks() | debug_level(), Relaxed);
     }
     SETTINGS.load(Relaxed)
+}
+
+/// Switches all hooks off for good. They then say nothing either.
+pub(crate) fn switch_hooks_off() {
+    SETTINGS.store(Hook::ALL.iter().fold(READ, |off, &hook| off | hook as u16), Relaxed);
 }
 
 /// How `jitperf record` wants runtimes switched on.
@@ -83,7 +89,10 @@ pub(crate) struct Switching {
 pub(crate) fn switching() -> Option<Switching> {
     let words = variable("JITPERF_RUNTIMES");
     let has = |word| words.split(',').any(|it| it == word);
-    has("on").then(|| Switching { keeps_inlining: !has("no-inlining") })
+    // The recording may be over, or out of this process's reach.
+    let can_log = |directory: &str| directory.is_empty() || crate::sys::can_write_in(directory);
+    (has("on") && can_log(&variable("JITPERF_DIR")))
+        .then(|| Switching { keeps_inlining: !has("no-inlining") })
 }
 
 pub(crate) fn variable(name: &str) -> String {

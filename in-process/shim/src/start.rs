@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use crate::hooks::{c_api, gdb, perf_map, runtimes};
+use crate::hooks::{c_api, confinement, gdb, perf_map, runtimes};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -12,6 +12,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
         c_api::observe();
         perf_map::find_libc();
         gdb::find_libc();
+        confinement::find_libc();
         // SAFETY: glibc gives constructors the arguments of `main`.
         unsafe { runtimes::switch_on(count, arguments) };
     }

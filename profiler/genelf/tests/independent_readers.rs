@@ -18,6 +18,7 @@ fn build(cpu: Cpu, function: Function<'_>) -> Elf {
 
 fn run(directory: &Path, command: &str) -> String {
     let output = Command::new("sh").args(["-c", command]).current_dir(directory).output().unwrap();
+    assert_ne!(output.status.code(), Some(127), "{command}: run scripts/install-tools");
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && stderr.is_empty(), "{command}: {stdout:.2000}{stderr}");
     stdout

@@ -10,6 +10,8 @@ mod objdump;
 use std::path::Path;
 
 fn check(path: &str) {
+    // The limits are those of Debian 12's builds.
+    assert!(std::env::var_os("JITPERF_BARE").is_none(), "Debian is missing: run scripts/install-tools");
     let tally = measure::measure(Path::new(path), &mut std::io::sink());
     let tally = tally.unwrap_or_else(|error| panic!("{path}: {error}: run scripts/install-tools"));
     assert!(

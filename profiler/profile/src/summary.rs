@@ -24,7 +24,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn fault(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn fault(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             is_fault: true,
             file: file.to_owned(),

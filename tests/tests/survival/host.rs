@@ -84,8 +84,9 @@ impl Host {
     }
 
     pub(crate) fn clean(&self) {
-        for dump in self.dumps() {
-            fs::remove_dir_all(dump.parent().unwrap()).unwrap();
+        // A kill can come in the moment in which a dump has two names.
+        for directory in self.dumps().iter().map(|dump| dump.parent().unwrap()).collect::<HashSet<_>>() {
+            fs::remove_dir_all(directory).unwrap();
         }
         fs::remove_file(self.scratch.path("returned")).unwrap();
     }

@@ -7,7 +7,7 @@ use std::mem;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use dormancy::Dormancy;
 use jitdump_format::{Logging, doorbell};
@@ -25,6 +25,8 @@ const OFF: u8 = 1;
 const FAILED: u8 = 2;
 /// On while a profiler wants it.
 const DORMANT: u8 = 3;
+/// Off for good, and no error for the host.
+const RETIRED: u8 = 4;
 
 pub(crate) struct Logger {
     state: AtomicU8,
@@ -36,6 +38,8 @@ pub(crate) struct Logger {
     /// How often logging has begun after a gap, and how often it had when the VM last replayed its code.
     stretch: AtomicU32,
     replayed: AtomicU32,
+    /// Whether the host has made the dump in one of the ways that are meant for a sandbox.
+    expects_sandbox: AtomicBool,
     lineage: Lineage,
     session: Slot<Session>,
     trampolines: Shared<Pool>,
@@ -62,6 +66,7 @@ impl Logger {
             switches: AtomicU32::new(0),
             stretch: AtomicU32::new(0),
             replayed: AtomicU32::new(0),
+            expects_sandbox: AtomicBool::new(false),
             lineage: Lineage::default(),
             session: Slot::new(),
             trampolines: Shared::new(),
@@ -76,8 +81,8 @@ impl Logger {
                 .dormancy
                 .as_ref()
                 .is_some_and(|dormancy| dormancy.is_ringing() && dormancy.is_wanted(self))),
-            OFF => Ok(false),
-            _ => Err(Error::Stopped),
+            FAILED => Err(Error::Stopped),
+            _ => Ok(false),
         }
     }
 
@@ -147,7 +152,27 @@ impl Logger {
     }
 
     pub(crate) fn open_file(&self, file: File) -> Result<(), Error> {
-        self.locked(|session| session.open_file(file))
+        self.expect_sandbox();
+        self.locked(|session| session.open_file(file)).or_else(|error| self.unless_retired(error))
+    }
+
+    pub(crate) fn expect_sandbox(&self) {
+        self.expects_sandbox.store(true, Relaxed);
+    }
+
+    /// Closes the dump and makes no system call ever again, unless the host expects the sandbox.
+    pub(crate) fn retire(&self) -> bool {
+        if self.expects_sandbox.load(Relaxed) {
+            return false;
+        }
+        if self.own_session().is_some() {
+            let _stopped_or_reentered = self.locked(|session| {
+                self.state.store(RETIRED, Relaxed);
+                session.sleep()
+            });
+        }
+        self.state.store(RETIRED, Relaxed);
+        true
     }
 
     pub(crate) fn path(&self) -> Option<PathBuf> {
@@ -198,6 +223,9 @@ impl Logger {
 
     /// Tidies up when the process exits. Other threads may go on logging.
     pub(crate) fn finish(&self) {
+        if self.state.load(Relaxed) == RETIRED {
+            return;
+        }
         let Some(session) = self.own_session() else { return };
         let Ok(_visit) = Visit::begin() else { return };
         let _no_cancel = guest::NoCancel::new();
@@ -217,6 +245,12 @@ impl Logger {
             Some(dormancy) if !dormancy.is_still_awake(&mut session.state.waking) => Ok(T::default()),
             _ => work(session),
         })
+        .or_else(|error| self.unless_retired(error))
+    }
+
+    #[cold]
+    fn unless_retired<T: Default>(&self, error: Error) -> Result<T, Error> {
+        if self.state.load(Relaxed) == RETIRED { Ok(T::default()) } else { Err(error) }
     }
 
     #[inline]
@@ -230,7 +264,7 @@ impl Logger {
         let mut locked =
             Locked { session, state, settings: &self.settings, lineage: &self.lineage, tid: visit.thread };
         let (switches, now) = (self.switches.load(Relaxed), self.state.load(Relaxed));
-        if now == FAILED {
+        if matches!(now, FAILED | RETIRED) {
             return Err(Error::Stopped);
         }
         // Still under the lock, so that only one caller meets the failure.
@@ -254,7 +288,9 @@ impl Logger {
 
     #[cold]
     fn stop_at(&self, error: &Error) {
-        if error.stops_logging() && self.state.swap(FAILED, Relaxed) != FAILED {
+        if error.stops_logging() && self.settings.optional {
+            self.state.store(RETIRED, Relaxed);
+        } else if error.stops_logging() && self.state.swap(FAILED, Relaxed) != FAILED {
             self.failure.get_or_init(|| error.clone());
             if !self.settings.quiet {
                 warn_of(error);

@@ -10,11 +10,13 @@ compile_error!("the preload library needs glibc");
 pub(crate) mod cpu;
 
 mod allocator;
+mod interpose;
 mod loader;
 mod memory;
 pub(crate) mod stdio;
 mod unwinder;
 
+pub(crate) use interpose::hooks;
 use jitperf_agent::Cpu;
 pub(crate) use loader::{Library, Next, global_symbol, next_symbol};
 pub(crate) use memory::{Zeroed, is_mapped, map_file, read_bytes, read_value, read_words};
@@ -28,4 +30,11 @@ pub(crate) fn file_identity(fd: i32) -> Option<(u64, u64)> {
         let mut status: libc::stat64 = std::mem::zeroed();
         (libc::fstat64(fd, &mut status) == 0).then_some((status.st_dev, status.st_ino))
     }
+}
+
+/// Whether this process can make files in a directory.
+pub(crate) fn can_write_in(directory: &str) -> bool {
+    let Ok(directory) = std::ffi::CString::new(directory) else { return false };
+    // SAFETY: the path is a string.
+    unsafe { libc::access(directory.as_ptr(), libc::W_OK | libc::X_OK) == 0 }
 }

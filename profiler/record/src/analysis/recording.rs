@@ -12,7 +12,7 @@ use jitperf_profile::internal::{Converter, StagedFile, summarise};
 use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
 
 use super::Destination;
-use crate::runtimes::Tidier;
+use crate::runtimes::{Tidier, Unswitched};
 
 /// A recorder that is killed loses about this much.
 const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
@@ -20,7 +20,7 @@ const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
 pub(crate) struct Recording<'a> {
     path: &'a Path,
     schema: &'a Schema,
-    sinks: (Converter, (Collector, Tidier)),
+    sinks: (Converter, (Collector, (Tidier, Unswitched))),
     last_flush: Instant,
     has_failed: bool,
 }
@@ -42,7 +42,8 @@ impl<'a> Recording<'a> {
     ) -> Result<Self> {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
         let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Totals), kernel);
-        let sinks = (Converter::live(schema, features, staged, path)?, (collector, tidier));
+        let sinks =
+            (Converter::live(schema, features, staged, path)?, (collector, (tidier, Unswitched::default())));
         Ok(Self { path, schema, sinks, last_flush: Instant::now(), has_failed: false })
     }
 
@@ -82,9 +83,10 @@ impl Destination for Recording<'_> {
 
     fn finish(mut self, census: Census) -> Recorded {
         let failure = self.flush().err();
-        let (mut converter, (mut collector, tidier)) = self.sinks;
+        let (mut converter, (mut collector, (tidier, unswitched))) = self.sinks;
         let mut summary = summarise(census, self.path, self.schema);
         summary.findings.extend(converter.take_findings());
+        summary.findings.extend(unswitched.findings(self.path));
         Recorded {
             stacks: collector.take(),
             summary,

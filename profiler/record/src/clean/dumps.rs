@@ -39,7 +39,9 @@ fn is_abandoned(path: &Path) -> bool {
         return false;
     }
     // Anything but dumps, and perf's ELF files for them, makes it somebody's own folder.
-    let entries = directories::entries(path);
+    let mut entries = directories::entries(path);
+    // A kill can come in the moment in which an agent's dump has this second name.
+    entries.retain(|entry| !entry.ends_with("records") || entry.metadata().is_ok_and(|it| it.nlink() < 2));
     let settled =
         || directory.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > SETTLING_TIME));
     entries.iter().all(|entry| has_ended(dump_owner(entry).or_else(|| image_owner(entry))))

@@ -1,9 +1,11 @@
 //! Switches on each runtime's support for profilers, in a command and in all that it starts.
 
 mod changes;
+mod platforms;
 pub(crate) mod shim;
 mod table;
 mod tidier;
+mod unswitched;
 
 use std::collections::BTreeSet;
 use std::fs::Permissions;
@@ -20,6 +22,7 @@ use tempfile::TempDir;
 use self::changes::Changes;
 use self::table::Condition;
 pub(crate) use self::tidier::Tidier;
+pub(crate) use self::unswitched::Unswitched;
 use crate::program::wait_for_end;
 use crate::{Messages, Options, directories};
 
@@ -45,6 +48,7 @@ impl Setup {
         let holds = |condition: &Condition| match condition {
             Condition::Shim => shim.is_some(),
             Condition::NoInlining => !options.keep_inlining,
+            Condition::Without(variables) => variables.iter().all(|name| std::env::var_os(name).is_none()),
         };
         let mut changes = Changes::new(&options.command, directory.path());
         for switch in table::SWITCHES.iter().filter(|switch| switch.when.iter().all(holds)) {
@@ -76,7 +80,7 @@ impl Setup {
         let (mut survivors, mut tidier) = (unfinished.clone(), self.tidier());
         wait_for_end(&mut survivors, LINGERING);
         unfinished.into_iter().filter(|pid| !survivors.contains(pid)).for_each(|pid| tidier.tidy(pid));
-        // A daemon passes our switches on, and Node does not start if a script that they name is gone.
+        // A survivor may be about to make its dump, and Bun aborts if it cannot.
         let pid = survivors.first()?;
         let directory = self.directory.keep().display().to_string();
         Some(format!(
@@ -87,8 +91,9 @@ impl Setup {
 
 /// Writes the helpers, and returns a path to the shim that needs no quoting.
 fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
-    // A descendant that becomes another user must still be able to read them. Dumps have private folders.
-    fs::set_permissions(directory, Permissions::from_mode(0o711))?;
+    // Root's descendants may become other users, who then need a place for their dumps as in /tmp.
+    let mode = if rustix::process::geteuid().is_root() { 0o1733 } else { 0o711 };
+    fs::set_permissions(directory, Permissions::from_mode(mode))?;
     for (name, text) in table::HELPERS {
         fs::write(directory.join(name), text)?;
         fs::set_permissions(directory.join(name), Permissions::from_mode(0o644))?;
@@ -98,6 +103,9 @@ fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
         let link = directory.join(shim::NAME);
         std::os::unix::fs::symlink(&shim, &link)?;
         shim = link;
+    }
+    if shim::is_carried() {
+        shim = platforms::entry_for(&shim)?;
     }
     Ok(Some(shim.to_string_lossy().into_owned()))
 }

@@ -36,16 +36,26 @@ pub(crate) fn find(last_resort: &Path) -> Result<Option<PathBuf>> {
     library.map(Some).context("cannot write the preload library; name a folder for it in XDG_CACHE_HOME")
 }
 
+/// Whether [`find`] gives a copy of ours, beside which more may be written.
+pub(super) fn is_carried() -> bool {
+    env::var_os("JITPERF_SHIM").is_none()
+}
+
 fn unpack(directory: &Path) -> Result<PathBuf> {
     directories::create_public(directory)?;
     ensure!(directories::allows_code(directory), "{} is mounted noexec", directory.display());
+    Ok(put(directory, CARRIED)?)
+}
+
+/// Makes sure that `directory` has a library with our name and these contents.
+pub(super) fn put(directory: &Path, contents: &[u8]) -> io::Result<PathBuf> {
     let library = directory.join(NAME);
-    if !fs::read(&library).is_ok_and(|bytes| bytes == CARRIED) {
+    if !fs::read(&library).is_ok_and(|bytes| bytes == contents) {
         // Another recorder may be doing the same, while its program loads the library.
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(CARRIED)?;
+        file.write_all(contents)?;
         file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        file.persist(&library).map_err(io::Error::from)?;
+        file.persist(&library)?;
     }
     Ok(library)
 }

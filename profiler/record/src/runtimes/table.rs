@@ -13,6 +13,8 @@ pub(super) enum Condition {
     Shim,
     /// The user has asked for frames in place of inlined functions.
     NoInlining,
+    /// The user has set none of these variables.
+    Without(&'static [&'static str]),
 }
 
 pub(super) enum Place {
@@ -31,18 +33,27 @@ use Place::*;
 
 const RUNTIMES: Place = After("JITPERF_RUNTIMES", ",");
 
+const DOTNET: &[Condition] = &[Shim, Without(&["DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"])];
+
 pub(super) const SWITCHES: &[Switch] = &[
     // Dormant agents wake, and the records that only `perf inject --jit` needs are left out.
     Switch { when: &[], place: Set("JITPERF_ENABLED"), value: "1" },
     Switch { when: &[], place: Unset("JITPERF_STOCK_PERF"), value: "0" },
+    // The program has not asked for a dump, so it must not hear of a failure to make one.
+    Switch { when: &[], place: Set("JITPERF_OPTIONAL"), value: "1" },
     Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },
     // AddressSanitizer would refuse to start behind a preloaded library.
     Switch { when: &[Shim], place: Before("ASAN_OPTIONS", ":"), value: "verify_asan_link_order=0" },
     Switch { when: &[], place: Before("PYTHONPATH", ":"), value: "{helpers}" },
-    // The preload library switches Node, Java and Dart on from inside.
+    // The preload library switches Node, Deno, Bun, Java, Dart, Erlang and PHP on from inside.
     Switch { when: &[Shim], place: RUNTIMES, value: "on" },
     Switch { when: &[Shim, NoInlining], place: RUNTIMES, value: "no-inlining" },
     Switch { when: &[NoInlining], place: Before("JAVA_TOOL_OPTIONS", " "), value: "-XX:-Inline" },
+    // These run inside programs of any name. No other program reads their variables, and none fails by them.
+    Switch { when: DOTNET, place: Set("DOTNET_PerfMapEnabled"), value: "3" },
+    Switch { when: DOTNET, place: Set("DOTNET_PerfMapJitDumpPath"), value: "{helpers}" },
+    Switch { when: &[Shim], place: Unset("ENABLE_GDBLISTENER"), value: "1" },
+    Switch { when: &[Without(&["DNNL_JIT_PROFILE"])], place: Unset("ONEDNN_JIT_PROFILE"), value: "3" },
 ];
 
 /// Scripts for what no variable can do, by file name. One may leave a `*.note` beside itself for the user.

@@ -29,18 +29,25 @@ impl Tidier {
     pub(super) fn tidy(&mut self, pid: u32) {
         let user = rustix::process::geteuid().as_raw();
         let is_new = |time| self.ours.as_ref().is_some_and(|&(_, created)| time >= created);
-        let is_ours = |file: fs::Metadata| file.uid() == user && file.modified().is_ok_and(is_new);
+        let is_ours =
+            |file: fs::Metadata| (file.uid() == user || user == 0) && file.modified().is_ok_and(is_new);
         if fs::symlink_metadata(perf_map_path(pid)).is_ok_and(is_ours) {
             let _ = fs::remove_file(perf_map_path(pid));
         }
+        if let Some((directory, _)) = &self.ours {
+            let _unless_there_is_none = fs::remove_file(directory.join(format!("perf-{pid}.map")));
+        }
         // The engine has them open, for as long as a forked child needs them.
         let is_ours = |dump: &PathBuf| match &self.ours {
-            Some((directory, _)) => dump.parent().and_then(|parent| parent.parent()) == Some(directory),
+            Some((directory, _)) => dump.ancestors().take(3).any(|parent| parent == directory),
             None => is_of_a_waking(dump),
         };
         for dump in self.dumps.remove(&pid).into_iter().flatten().filter(is_ours) {
-            let _ = fs::remove_file(&dump)
-                .and_then(|()| fs::remove_dir(jitperf_code::roots::directory_of(&dump)));
+            let folder = jitperf_code::roots::directory_of(&dump);
+            // An agent's dump has a folder of its own, and a runtime's has not.
+            if fs::remove_file(&dump).is_ok() && self.ours.as_ref().is_none_or(|(ours, _)| ours != folder) {
+                let _ = fs::remove_dir(folder);
+            }
         }
     }
 }

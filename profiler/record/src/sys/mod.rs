@@ -5,8 +5,10 @@ mod event;
 mod limit;
 mod ring;
 mod signals;
+mod witness;
 
 pub(crate) use event::{Attributes, PerfEvent};
 pub(crate) use limit::RaisedLimit;
 pub(crate) use ring::{Record, Ring};
 pub(crate) use signals::Signals;
+pub(crate) use witness::Witness;

@@ -19,7 +19,8 @@ impl Signals {
             let (mut set, mut earlier_mask, mut hangup) = mem::zeroed::<(_, _, libc::sigaction)>();
             libc::sigemptyset(&mut set);
             // SIGXFSZ is caught so that a file size limit is an error like a full disk.
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD, libc::SIGXFSZ] {
+            // SIGQUIT from the terminal is for the program: a JVM prints its threads, and runs on.
+            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD, libc::SIGXFSZ, libc::SIGQUIT] {
                 libc::sigaddset(&mut set, signal);
             }
             libc::sigaction(libc::SIGHUP, ptr::null(), &mut hangup);

@@ -1,9 +1,9 @@
 //! Dart takes flags only on its command line, so the process starts again with one more.
 
-use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStringExt;
-use std::{env, ptr};
+use std::env;
+use std::ffi::CStr;
 
+use super::start;
 use crate::settings::Switching;
 use crate::sys;
 
@@ -17,9 +17,5 @@ pub(super) fn switch_on(_: Switching, arguments: &[&CStr]) {
     if !is_vm || arguments.contains(&PERF_MAP) || sys::global_symbol(c"Dart_SetVMFlags").is_none() {
         return;
     }
-    let Ok(program) = CString::new(program.into_os_string().into_vec()) else { return };
-    let arguments = arguments[..1].iter().chain([&PERF_MAP]).chain(&arguments[1..]);
-    let pointers: Vec<_> = arguments.map(|argument| argument.as_ptr()).chain([ptr::null()]).collect();
-    // SAFETY: these are strings, and a list of strings that ends in null. On failure the program goes on as it is.
-    unsafe { libc::execv(program.as_ptr(), pointers.as_ptr()) };
+    start::again_with(&[PERF_MAP], &program, arguments);
 }

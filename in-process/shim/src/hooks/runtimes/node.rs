@@ -15,7 +15,7 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     let Some(set_flags) = sys::global_symbol(c"_ZN2v82V818SetFlagsFromStringEPKc") else { return };
     let variable = settings::variable("NODE_OPTIONS");
     let given = arguments.iter().filter_map(|it| it.to_str().ok()).chain(variable.split_whitespace());
-    let given: Vec<_> = given.map(|flag| flag.split('=').next().unwrap_or(flag).replace('_', "-")).collect();
+    let given: Vec<_> = given.map(name_of).collect();
     if let Some(flag) = given.iter().find(|flag| LEAVE_ALONE.contains(&flag.as_str())) {
         return Hook::RuntimeLog.debug(format_args!("left Node as it is, because of {flag}"));
     }
@@ -37,8 +37,13 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     };
 }
 
+/// A flag of V8's without its value, in one spelling.
+pub(super) fn name_of(flag: &str) -> String {
+    flag.split('=').next().unwrap_or(flag).replace('_', "-")
+}
+
 /// A program may have flags such as `--log-level` of its own.
-fn writes_the_log(flag: &str) -> bool {
+pub(super) fn writes_the_log(flag: &str) -> bool {
     const KINDS: [&str; 12] = [
         "all",
         "code",

@@ -1,0 +1,38 @@
+//! The functions of libc that start a program, and the one that leads into a sandbox.
+//!
+//! `execl` and its like are missing, since Rust cannot pass on any number of arguments. Those of `prctl` arrive as
+//! fixed ones would.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_int, c_ulong, c_void};
+
+use super::before_sandbox;
+use super::environment::prepare;
+use crate::sys::hooks;
+
+type Text = *const c_char;
+type Texts = *const *mut c_char;
+
+unsafe extern "C" {
+    pub(crate) static mut environ: Texts;
+}
+
+hooks! {
+    [execve execvpe] (path: Text, arguments: Texts, variables: Texts) -> c_int =
+        |next| { prepare(variables); next(path, arguments, variables) };
+    [execv execvp] (path: Text, arguments: Texts) -> c_int =
+        |next| { prepare(environ); next(path, arguments) };
+    [posix_spawn posix_spawnp]
+        (pid: *mut c_int, path: Text, actions: *const c_void, how: *const c_void, arguments: Texts, variables: Texts)
+        -> c_int = |next| { prepare(variables); next(pid, path, actions, how, arguments, variables) };
+    [system] (command: Text) -> c_int = |next| { prepare(environ); next(command) };
+    [popen] (command: Text, mode: Text) -> *mut libc::FILE = |next| { prepare(environ); next(command, mode) };
+    [prctl] (option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int = |next| {
+        // Without privilege, every kind of sandbox starts with the first. A null filter only probes for support.
+        let installs_filter = option == libc::PR_SET_SECCOMP && (a as u32 == libc::SECCOMP_MODE_STRICT || b != 0);
+        if option == libc::PR_SET_NO_NEW_PRIVS || installs_filter {
+            before_sandbox();
+        }
+        next(option, a, b, c, d)
+    };
+}

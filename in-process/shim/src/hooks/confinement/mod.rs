@@ -1,0 +1,22 @@
+//! Gets out of the way of a process that confines itself or the next program. Nothing here logs code.
+
+mod environment;
+mod exports;
+
+use jitperf_agent::Agent;
+
+pub(crate) use self::environment::{keep_from_children, withdraw_library};
+pub(crate) use self::exports::{environ, find_libc};
+use crate::guard::as_guest;
+use crate::settings;
+
+/// A sandbox may kill for any system call of ours, and there is no way to ask it which. The host has not said that
+/// it allows them, so it runs on unprofiled.
+#[cold]
+fn before_sandbox() {
+    as_guest(|| {
+        if Agent::retire_global() {
+            settings::switch_hooks_off();
+        }
+    });
+}

@@ -1,0 +1,24 @@
+//! Bun writes a dump of its own if a variable says so. It aborts if it cannot, so no child may inherit the variable.
+
+use std::ffi::CStr;
+
+use super::start;
+use crate::hooks::confinement;
+use crate::settings::{self, Switching};
+
+pub(super) fn switch_on(_: Switching, _: &[&CStr]) {
+    let directory = settings::variable("JITPERF_DIR");
+    if directory.is_empty() || !settings::variable("BUN_JSC_useJITDump").is_empty() || has_file_size_limit() {
+        return;
+    }
+    start::set_variable(c"BUN_JSC_jitDumpDirectory", &directory);
+    start::set_variable(c"BUN_JSC_useJITDump", "1");
+    confinement::keep_from_children("BUN_JSC_useJITDump=1".into(), start::SPENT);
+}
+
+fn has_file_size_limit() -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur != libc::RLIM_INFINITY
+}

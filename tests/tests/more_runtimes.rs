@@ -1,0 +1,96 @@
+//! Each further runtime gets names under `jitperf record` with no flag, or else the summary names its switch.
+
+use std::fs;
+use std::path::Path;
+
+use jitperf_tests::{CALM, Perf, Run, Scratch, calls_on};
+
+/// Records the program, requires that it behaves as it does alone and leaves no file, and gives the summary.
+#[track_caller]
+fn record(scratch: &Scratch, options: &[&str], command: &[String]) -> String {
+    let alone = scratch.command(&command[0]).args(&command[1..]).arg("600").envs(CALM).finish();
+    let files = || fs::read_dir(scratch.root()).unwrap().map(|entry| entry.unwrap().file_name());
+    let before: Vec<_> = files().collect();
+    let mut record = scratch.unprivileged_jitperf(&["record"]);
+    record.args(options).args(["--", "sh", "-c", r#"echo $$ >pid; exec "$@" 600 2>errors"#, "-"]);
+    let recorded = record.args(command).envs(CALM).finish();
+    let summary = String::from_utf8(recorded.stderr).unwrap();
+    assert!(alone.status.success() && recorded.status.success(), "{alone:?}\n{summary}");
+    assert_eq!((alone.stdout, alone.stderr), (recorded.stdout, fs::read(scratch.path("errors")).unwrap()));
+
+    let is_expected =
+        |name: &str| ["perf.data", "pid", "errors", "."].iter().any(|start| name.starts_with(start));
+    assert_eq!(files().find(|name| !before.contains(name) && !is_expected(name.to_str().unwrap())), None);
+    let pid = fs::read_to_string(scratch.path("pid")).unwrap();
+    assert!(!Path::new(&format!("/tmp/perf-{}.map", pid.trim())).exists());
+    summary
+}
+
+/// Requires many samples whose stacks have these words in this order from the leaf on, and Debian's perf to agree.
+#[track_caller]
+fn require_names(runtime: &str, words: &[&str]) {
+    let scratch = Scratch::new();
+    let summary = record(&scratch, &[], &calls_on(runtime, &scratch));
+    assert!(!summary.contains("none of them names") && !summary.contains("no dump or perf map"), "{summary}");
+    let count = |samples: Vec<jitperf_tests::Sample>, words: &[&str]| {
+        let has_all = |frames: &[String]| {
+            let mut frames = frames.iter();
+            words.iter().all(|word| frames.any(|frame| frame.contains(word)))
+        };
+        samples.iter().filter(|sample| has_all(&sample.frames)).count()
+    };
+    assert!(count(scratch.stacks("perf.data"), words) >= 50, "{summary}");
+    assert!(count(Perf::DEBIAN.samples(&scratch, "perf.data"), &words[words.len() - 1..]) >= 50, "{summary}");
+}
+
+#[test]
+fn bun() {
+    require_names("bun", &["outer#"]);
+}
+
+#[test]
+fn deno() {
+    require_names("deno", &["leaf", "middle", "outer"]);
+}
+
+#[test]
+fn dotnet() {
+    require_names("dotnet", &["Calls::outer(", "Calls::Main("]);
+}
+
+#[test]
+fn erlang() {
+    require_names("erlang", &["calls:leaf/3", "calls:middle/1", "calls:outer/2"]);
+}
+
+#[test]
+fn julia() {
+    require_names("julia", &["leaf", "middle", "outer"]);
+}
+
+#[test]
+fn onednn() {
+    require_names("onednn", &["jit_", "dnnl_sgemm", "main"]);
+}
+
+#[test]
+fn php() {
+    require_names("php", &["$leaf$"]);
+}
+
+#[test]
+fn the_summary_names_a_switch_that_is_missing_and_not_one_that_is_given() {
+    for (runtime, options, switch) in [
+        ("ruby", &[][..], "--yjit-perf"),
+        ("luajit", &[], "LUAJIT_USE_PERFTOOLS"),
+        ("bun", &["--no-setup"], "BUN_JSC_useJITDump=1"),
+    ] {
+        let scratch = Scratch::new();
+        let summary = record(&scratch, options, &calls_on(runtime, &scratch));
+        assert!(summary.contains(switch), "{summary}");
+    }
+    let scratch = Scratch::new();
+    let output = scratch.jitperf(&["record", "--"]).args(calls_on("ruby-perf", &scratch)).arg("300").finish();
+    let summary = String::from_utf8(output.stderr).unwrap();
+    assert!(summary.contains("leaf@") && !summary.contains("--yjit-perf"), "{summary}");
+}
