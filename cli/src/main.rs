@@ -3,6 +3,8 @@
 mod commands;
 mod input;
 mod progress;
+mod time;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,6 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   jitperf record -- node app.js            from nothing to a flame graph
   jitperf report                           the hottest functions and lines
+  jitperf diff perf.data.old perf.data     what changed since the last recording
   jitperf inject -i perf.data -o jit.data  convert a recording that perf made";
 
 fn main() -> ExitCode {

@@ -1,5 +1,5 @@
-// Uses a flame graph of awkward_names.c in headless Chromium, with real mouse and key events.
-// Usage: node browse_flamegraph.js FILE.svg [SCREENSHOT.png]
+// Uses a flame graph in headless Chromium, with real mouse and key events.
+// Usage: node browse_flamegraph.js SCENARIO FILE.svg [SCREENSHOT.png], with a scenario from the end of this file.
 const assert = require("assert");
 const { spawn } = require("child_process");
 const fs = require("fs");
@@ -34,8 +34,13 @@ async function send(method, params = {}) {
 }
 
 const inPage = async (code) =>
-  (await send("Runtime.evaluate", { expression: `(${code})()`, returnByValue: true })).result.value;
+  (await send("Runtime.evaluate", { expression: `(${code})()`, returnByValue: true, awaitPromise: true })).result.value;
 
+const settled = () =>
+  inPage(async () => {
+    while (document.documentElement.getAttribute("aria-busy") !== "false") await new Promise(requestAnimationFrame);
+  });
+const details = () => inPage(() => document.getElementById("details").textContent);
 const frames = () =>
   inPage(() =>
     [...document.querySelectorAll(".frame")].map((frame) => ({
@@ -52,15 +57,25 @@ async function click({ x, y, width, height }) {
   for (const type of ["mouseMoved", "mousePressed", "mouseReleased"]) {
     await send("Input.dispatchMouseEvent", { type, ...place });
   }
+  await settled();
 }
-const press = (key) => send("Input.dispatchKeyEvent", { type: "keyDown", key });
 
-async function load(file) {
+async function press(...keys) {
+  for (const key of keys) {
+    const windowsVirtualKeyCode = { ArrowDown: 40, Home: 36 }[key];
+    await send("Input.dispatchKeyEvent", { type: "keyDown", key, windowsVirtualKeyCode });
+    await settled();
+  }
+}
+
+async function load(file, runsScripts) {
   const { targetId } = await send("Target.createTarget", { url: "about:blank" });
   ({ sessionId } = await send("Target.attachToTarget", { targetId, flatten: true }));
   await send("Emulation.setDeviceMetricsOverride", { width: 1400, height: 800, deviceScaleFactor: 1, mobile: false });
   for (const domain of ["Page", "Runtime", "Network"]) await send(`${domain}.enable`);
+  await send("Emulation.setScriptExecutionDisabled", { value: !runsScripts });
   await Promise.all([next("Page.loadEventFired"), send("Page.navigate", { url: pathToFileURL(file).href })]);
+  if (runsScripts) await settled();
 }
 
 async function namesStayText() {
@@ -70,7 +85,6 @@ async function namesStayText() {
   for (const name of ["semi;colon", "</text><script>window.injected=1</script>", "]]>&amp;\"'\\", "new\\nline 7"]) {
     assert.ok(await frame(name), name);
   }
-  assert.notEqual((await frame("outermost")).fill, (await frame("dispatch")).fill, "JIT and native look alike");
 }
 
 async function zooms() {
@@ -92,29 +106,95 @@ async function searches(query, expected) {
   // Nested matches count once.
   const share = parseFloat(await inPage(() => document.getElementById("matched").textContent));
   assert.ok(Math.abs(share - (100 * marked[0].width) / before[0].width) < 0.1, `${share}%`);
-  if (process.argv[3]) fs.writeFileSync(process.argv[3], (await send("Page.captureScreenshot")).data, "base64");
   await press("Escape");
   await click(before[0]);
   assert.deepEqual(await frames(), before);
 }
 
-async function foldsTheInterpreter() {
+async function showsAllFrames() {
   const gap = async () => (await frame("semi;colon")).y - (await frame("outermost")).y;
   const before = await gap();
-  await click(await control("fold"));
-  assert.equal(await gap(), before / 2);
+  await click(await control("all"));
+  assert.equal(await gap(), 2 * before);
+  assert.notEqual((await frame("outermost")).fill, (await frame("dispatch")).fill, "JIT and native look alike");
+  await press("a");
+  assert.equal(await gap(), before);
 }
 
+async function inverts() {
+  const inner = await frame("innermost");
+  await click(await control("invert"));
+  assert.ok((await frames()).some((it) => it.name === "innermost" && it.y < inner.y && it.width <= inner.width + 0.1));
+  await click(await frame("innermost"));
+  assert.ok((await frame("innermost")).y < (await frame("outermost")).y);
+  await press("i");
+  assert.deepEqual(await frame("innermost"), inner);
+}
+
+async function choosesAThread() {
+  const names = await inPage(() => [...document.getElementById("thread").options].map((option) => option.text));
+  await press("t", ...Array(names.findIndex((name) => name.startsWith("worker"))).fill("ArrowDown"));
+  assert.ok((await frame("in_thread")).width > 1200 && !(await frame("outermost")));
+  await press("Home", "Escape");
+  assert.ok(await frame("outermost"));
+}
+
+async function followsTheKeys() {
+  const [all, program] = [await frame("all"), await frame("awkward_names")];
+  await press("ArrowDown", "ArrowDown");
+  assert.match(await details(), /awkward_names/);
+  await press("ArrowRight");
+  assert.doesNotMatch(await details(), /awkward_names/);
+  await press("ArrowLeft", "Enter");
+  assert.ok(Math.abs((await frame("awkward_names")).width - all.width) < 1);
+  await press("Backspace", "ArrowDown", "ArrowUp");
+  assert.equal((await frame("awkward_names")).width, program.width);
+  assert.match(await details(), /100.00%: +all/);
+}
+
+const [scenario, file, screenshot] = process.argv.slice(2);
+const scenarios = {
+  // Of awkward_names.c.
+  async controls() {
+    await load(file, false);
+    assert.ok(await frame("innermost"), "there is no picture without scripts");
+    await load(file, true);
+    await namesStayText();
+    await zooms();
+    await searches("[2J", ["\\u{1b}[2Jescape\\u{7}"]);
+    await searches("^(inn|out)ermost", ["outermost", "innermost"]);
+    await showsAllFrames();
+    await inverts();
+    await choosesAThread();
+    await followsTheKeys();
+  },
+  // Of shares.c, with and without SLOWER.
+  async comparison() {
+    await load(file, false);
+    const still = await frame("encode");
+    await load(file, true);
+    const [encode, parse] = [await frame("encode"), await frame("parse")];
+    assert.ok(encode.fill === still.fill && encode.fill !== parse.fill);
+    await click(await control("before"));
+    assert.ok((await frame("encode")).width < 0.85 * encode.width);
+  },
+  // Of any profile. Prints the milliseconds until it is drawn, and that inverting it takes.
+  async timing() {
+    await load(file, true);
+    const drawn = await inPage(() => performance.now());
+    await press("i");
+    const inverted = await inPage(() => performance.now());
+    await press("i");
+    console.log(Math.round(drawn), Math.round(inverted - drawn));
+  },
+};
+
 async function main() {
-  await load(process.argv[2]);
-  await namesStayText();
-  await zooms();
-  await searches("[2J", ["\\u{1b}[2Jescape\\u{7}"]);
-  await searches("^(inn|out)ermost", ["outermost", "innermost"]);
-  await foldsTheInterpreter();
-  const count = (method) => events.filter((event) => event.method === method).length;
-  assert.equal(count("Runtime.exceptionThrown"), 0);
-  assert.equal(count("Network.requestWillBeSent"), 1, "the file is not self-contained");
+  await scenarios[scenario]();
+  if (screenshot) fs.writeFileSync(screenshot, (await send("Page.captureScreenshot")).data, "base64");
+  assert.deepEqual(events.filter((event) => event.method === "Runtime.exceptionThrown"), []);
+  const requests = events.filter((event) => event.method === "Network.requestWillBeSent");
+  assert.ok(requests.every(({ params }) => params.request.url === pathToFileURL(file).href), "it is not self-contained");
   console.log("passed");
 }
 

@@ -30,10 +30,10 @@ fn assert_is_text(text: &str) {
 }
 
 #[test]
-fn the_flame_graph_zooms_searches_and_folds_in_chromium() {
+fn each_control_of_the_flame_graph_works_in_chromium() {
     let (scratch, _) = record_subject();
     let mut browse = scratch.command("node");
-    browse.arg(project("tests/programs/browse_flamegraph.js")).arg(scratch.path("perf.data.svg"));
+    browse.arg(project("tests/programs/browse_flamegraph.js")).args(["controls", "perf.data.svg"]);
     assert_eq!(browse.succeed(), "passed\n");
 }
 

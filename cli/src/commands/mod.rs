@@ -1,8 +1,10 @@
+mod annotate;
 mod archive;
 mod check;
 mod clean;
 mod compare;
 mod completions;
+mod diff;
 mod dump;
 mod elf;
 mod inject;
@@ -17,6 +19,8 @@ use jitperf_profile::Finding;
 pub(crate) enum Command {
     Record(record::Args),
     Report(report::Args),
+    Annotate(annotate::Args),
+    Diff(diff::Args),
     Inject(inject::Args),
     Check(check::Args),
     Archive(archive::Args),
@@ -32,6 +36,8 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
+            Self::Annotate(args) => annotate::run(args),
+            Self::Diff(args) => diff::run(args),
             Self::Inject(args) => inject::run(args),
             Self::Check(args) => check::run(args),
             Self::Archive(args) => archive::run(args),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jitperf_record::{Event, Options};
 
 use crate::input::{Sources, quoted};
+use crate::time::duration;
 
 /// Sample a program, and leave a finished recording and a flame graph
 #[derive(clap::Args)]
@@ -61,16 +62,6 @@ pub(crate) struct Args {
     /// The program to run. With --pid it is not sampled, and only sets how long to record
     #[arg(trailing_var_arg = true, required_unless_present = "pid")]
     command: Vec<OsString>,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds =
-        units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or("give a positive number of seconds, such as 10 or 0.5")
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -51,7 +51,7 @@ pub(crate) fn report(
     let mut view = jitperf_report::Options::default();
     let drawn =
         Report::of_stacks(Cow::Borrowed(stacks), &view).and_then(|it| it.save(Format::Svg, &flamegraph));
-    (view.rows, view.fold_interpreter) = (HOTTEST, true);
+    view.rows = HOTTEST;
     let mut top = Vec::new();
     let _ = Report::of_stacks(Cow::Borrowed(stacks), &view).map(|it| it.write(Format::Top, &mut top));
     let (top, size) =

@@ -9,6 +9,15 @@ pub(crate) struct Amount {
 }
 
 impl Amount {
+    pub(crate) fn is_zero(self) -> bool {
+        self.samples == 0
+    }
+
+    /// As a column of a table.
+    pub(crate) fn share_of(self, total: Self) -> String {
+        format!("{:5.1}%", self.percent_of(total))
+    }
+
     pub(crate) fn percent_of(self, total: Self) -> f64 {
         100.0 * self.weight as f64 / total.weight.max(1) as f64
     }

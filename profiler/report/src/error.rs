@@ -9,7 +9,7 @@ use jitperf_profile::printable;
 pub enum Error {
     /// A filter matches no sample.
     NoMatch {
-        /// `process`, `thread` or `event`.
+        /// `process`, `thread`, `event` or `function`.
         kind: &'static str,
         /// What was asked for.
         wanted: String,
@@ -22,6 +22,10 @@ pub enum Error {
     OutputIsRecording(PathBuf),
     /// The output could not be written.
     Write(PathBuf, io::Error),
+    /// The input could not be read, and why.
+    Read(PathBuf, String),
+    /// The input is no recording that can be used.
+    Recording(jitperf_profile::Error),
 }
 
 impl fmt::Display for Error {
@@ -45,6 +49,8 @@ impl fmt::Display for Error {
                 write!(f, "{} is a recording; name another file for the report", path.display())
             }
             Self::Write(path, error) => write!(f, "cannot write {}: {error}", path.display()),
+            Self::Read(path, cause) => write!(f, "{}", printable(&format!("{}: {cause}", path.display()))),
+            Self::Recording(error) => error.fmt(f),
         }
     }
 }

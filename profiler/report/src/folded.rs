@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use crate::Report;
-use crate::calls::Functions;
+use crate::View;
 
-pub(crate) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let functions = Functions::new(&report.stacks);
+pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
     // The format has no way to quote its separator.
-    let names: Vec<String> = functions.list.iter().map(|function| function.name.replace(';', ":")).collect();
+    let names: Vec<_> = view.names.functions.iter().map(|function| function.name.replace(';', ":")).collect();
     let mut lines = BTreeMap::<Vec<&str>, u64>::new();
-    for (chain, count) in functions.chains(report, report.options.fold_interpreter, |_| None) {
-        *lines.entry(chain.iter().map(|&function| &*names[function as usize]).collect()).or_default() +=
-            count.weight;
+    for (node, amount) in (0..).zip(view.amounts()).filter(|(_, amount)| !amount.is_zero()) {
+        let mut chain: Vec<_> =
+            view.tree.path(node).map(|place| &*names[view.function_of(place) as usize]).collect();
+        chain.reverse();
+        *lines.entry(chain).or_default() += amount.weight;
     }
     lines.iter().try_for_each(|(chain, count)| writeln!(out, "{} {count}", chain.join(";")))
 }

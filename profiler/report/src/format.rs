@@ -37,7 +37,7 @@ impl Format {
 
     /// Whether the report shows source lines, which take time to look up.
     pub fn shows_lines(self) -> bool {
-        matches!(self, Self::Top | Self::Pprof)
+        matches!(self, Self::Top | Self::Firefox | Self::Pprof)
     }
 }
 

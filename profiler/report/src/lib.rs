@@ -11,53 +11,55 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod amount;
-mod calls;
-mod error;
+// From a file to the samples that were asked for, and on to the frames that are shown.
+mod input;
+mod names;
+mod select;
+mod sources;
+mod view;
+
+// What is written.
+mod annotate;
+mod diff;
 mod firefox;
 mod folded;
-mod format;
-mod interpreter;
-mod output;
 mod pprof;
-mod select;
 mod svg;
-mod top;
+mod tables;
+
+// Shared by all of the above.
+mod amount;
+mod error;
+mod format;
+mod options;
+mod output;
+mod tree;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use jitperf_profile::Profile;
-use jitperf_stacks::{Event, Sample, StackId, Stacks};
+use indexmap::IndexSet;
+use jitperf_profile::{Profile, printable};
+use jitperf_stacks::{Sample, Stacks};
 
 use amount::Amount;
 pub use error::Error;
 pub use format::Format;
+pub use options::Options;
+use select::Selection;
+use view::{Shape, View};
 
-/// What a report covers.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// Only the processes with these ids or names. Empty means all.
-    pub processes: Vec<String>,
-    /// Only the threads with these ids or names. Empty means all.
-    pub threads: Vec<String>,
-    /// The event to report on. By default, the first that has samples.
-    pub event: Option<String>,
-    /// Leaves out the runtime's own frames around JIT frames. A flame graph can switch this later.
-    pub fold_interpreter: bool,
-    /// The most rows in each table of [`Format::Top`].
-    pub rows: usize,
-    /// The heading. By default, the name of the busiest process.
-    pub title: Option<String>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let (processes, threads) = (Vec::new(), Vec::new());
-        Self { processes, threads, event: None, fold_interpreter: false, rows: 25, title: None }
-    }
+/// For jitperf's own crates; no part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::annotate::annotate;
+    pub use crate::diff::Diff;
+    pub use crate::input::{Input, period_files, period_name};
+    pub use crate::options::Query;
+    pub use crate::output::save;
+    pub use crate::tables::{Row, Table};
 }
 
 /// The chosen samples of a profile, ready to be written in any format.
@@ -65,9 +67,8 @@ impl Default for Options {
 pub struct Report<'a> {
     stacks: Cow<'a, Stacks>,
     options: &'a Options,
-    event: Event,
-    samples: Vec<Sample>,
-    interpreter: interpreter::Interpreter,
+    selection: Selection,
+    remarks: Mutex<IndexSet<String>>,
 }
 
 impl<'a> Report<'a> {
@@ -79,24 +80,34 @@ impl<'a> Report<'a> {
     /// For jitperf's own crates; no part of the stable interface.
     #[doc(hidden)]
     pub fn of_stacks(stacks: Cow<'a, Stacks>, options: &'a Options) -> Result<Self, Error> {
-        let (event, samples) = select::samples(&stacks, options)?;
-        Ok(Self { interpreter: interpreter::Interpreter::find(&stacks), stacks, options, event, samples })
+        Ok(Self { selection: Selection::new(&stacks, options)?, stacks, options, remarks: Mutex::default() })
     }
 
     /// A warning about events that have samples, but were left out without being asked.
     pub fn warning(&self) -> Option<String> {
-        self.options.event.is_none().then(|| select::other_events(&self.stacks, &self.event.name))?
+        self.options
+            .event
+            .is_none()
+            .then(|| select::other_events(&self.stacks, &self.selection.event.name))?
+    }
+
+    /// Every warning, including those that came up while the report was written.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> Vec<String> {
+        let remarks = self.remarks.lock().unwrap_or_else(PoisonError::into_inner);
+        self.warning().into_iter().chain(remarks.iter().cloned()).collect()
     }
 
     /// Writes the report. Names from the profiled program stay text in every format.
     pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
         let mut out = io::BufWriter::new(out);
+        let view = View::new(self, Shape::of(self.options, format), format);
         match format {
-            Format::Top => top::write(self, &mut out),
-            Format::Folded => folded::write(self, &mut out),
-            Format::Svg => svg::write(self, &mut out),
-            Format::Firefox => firefox::write(self, &mut out),
-            Format::Pprof => pprof::write(self, &mut out),
+            Format::Top => tables::write(&view, &mut out),
+            Format::Folded => folded::write(&view, &mut out),
+            Format::Svg => svg::write_profile(view, &mut out),
+            Format::Firefox => firefox::write(&view, &mut out),
+            Format::Pprof => pprof::write(&view, &mut out),
         }?;
         out.flush()
     }
@@ -104,32 +115,27 @@ impl<'a> Report<'a> {
     /// Writes the report to a file, which appears whole or not at all. A name that ends in `.gz` gets gzip.
     /// A recording is never overwritten.
     pub fn save(&self, format: Format, path: &Path) -> Result<(), Error> {
-        let compress = format != Format::Pprof && path.extension().is_some_and(|ending| ending == "gz");
-        output::save(path, |out| match compress {
-            true => output::gzip(out, |out| self.write(format, out)),
-            false => self.write(format, out),
-        })
+        output::save_as(format, path, |out| self.write(format, out))
     }
 
-    fn title(&self) -> &str {
-        self.options.title.as_deref().unwrap_or_else(|| select::busiest_process(self))
+    fn warn(&self, remark: &str) {
+        self.remarks.lock().unwrap_or_else(PoisonError::into_inner).insert(printable(remark).into());
     }
 
-    /// The frames of a stack, root first.
-    fn frames(&self, stack: StackId, fold_interpreter: bool) -> Vec<u32> {
-        let stack: Vec<_> = self.stacks.frames_of(stack).collect();
-        let mut frames = if fold_interpreter { self.interpreter.fold(&stack) } else { stack };
-        frames.reverse();
-        frames
+    fn title(&self) -> Cow<'_, str> {
+        printable(self.options.title.as_deref().unwrap_or_else(|| select::busiest_process(self)))
+    }
+
+    fn samples(&self) -> impl Iterator<Item = &Sample> {
+        self.stacks.samples.iter().filter(|sample| self.selection.has(sample))
     }
 
     /// Shares follow the periods. Where those are equal, a sample weighs 1.
     fn amount(&self, sample: &Sample) -> Amount {
         let samples = sample.count.into();
-        Amount { samples, weight: if self.event.has_equal_periods() { samples } else { sample.weight } }
-    }
-
-    fn total(&self) -> Amount {
-        self.samples.iter().map(|sample| self.amount(sample)).sum()
+        Amount {
+            samples,
+            weight: if self.selection.event.has_equal_periods() { samples } else { sample.weight },
+        }
     }
 }

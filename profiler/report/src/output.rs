@@ -8,9 +8,20 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::Error;
+use crate::{Error, Format};
 
-pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+/// A name that ends in `.gz` gets gzip, unless the format has that already.
+pub(crate) fn save_as(
+    format: Format,
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
+    let compress = format != Format::Pprof && path.extension().is_some_and(|ending| ending == "gz");
+    save(path, |out| if compress { gzip(out, write) } else { write(out) })
+}
+
+/// Writes a file that appears whole or not at all, and never in place of a recording.
+pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
     let result = match fs::metadata(path) {
         // A pipe or a device must be written to, not replaced.
         Ok(metadata) if !metadata.is_file() => File::create(path).and_then(|mut file| write(&mut file)),

@@ -61,12 +61,16 @@ pub(super) struct Mapping {
     pub(super) id: u64,
     #[prost(int64, tag = "5")]
     pub(super) filename: i64,
+    #[prost(int64, tag = "6")]
+    pub(super) build_id: i64,
     #[prost(bool, tag = "7")]
     pub(super) has_functions: bool,
     #[prost(bool, tag = "8")]
     pub(super) has_filenames: bool,
     #[prost(bool, tag = "9")]
     pub(super) has_line_numbers: bool,
+    #[prost(bool, tag = "10")]
+    pub(super) has_inline_frames: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -86,6 +90,8 @@ pub(super) struct Line {
     pub(super) function_id: u64,
     #[prost(int64, tag = "2")]
     pub(super) line: i64,
+    #[prost(int64, tag = "3")]
+    pub(super) column: i64,
 }
 
 /// It has no `system_name`: given an equal one, pprof would cut `<…>` out of the name.

@@ -1,23 +1,48 @@
-//! Chooses samples by event, process and thread.
+//! Chooses samples by event, process, thread and state.
+
+mod idle;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jitperf_profile::printable;
-use jitperf_stacks::{Event, Sample, Stacks, Thread};
+use jitperf_stacks::{Event, Sample, Stacks, State, Thread};
 
+pub(crate) use self::idle::idle_threads;
 use crate::{Amount, Error, Options, Report};
 
-/// The chosen event, and its samples in the chosen threads.
-pub(crate) fn samples(stacks: &Stacks, options: &Options) -> Result<(Event, Vec<Sample>), Error> {
-    let mut chosen = vec![true; stacks.threads.len()];
-    narrow(stacks, &mut chosen, "process", &options.processes, |thread| (thread.pid, &thread.process_name))?;
-    narrow(stacks, &mut chosen, "thread", &options.threads, |thread| (thread.tid, &thread.name))?;
-    let event = event(stacks, options.event.as_deref())?;
-    let is_event: Vec<bool> = stacks.events.iter().map(|other| other.name == event).collect();
-    let keep = |sample: &&Sample| is_event[sample.event as usize] && chosen[sample.thread as usize];
-    let periods = stacks.events.iter().filter(|other| other.name == event).filter_map(|event| event.periods);
-    let periods = periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-    Ok((Event { name: event.to_owned(), periods }, stacks.samples.iter().filter(keep).copied().collect()))
+#[derive(Debug)]
+pub(crate) struct Selection {
+    pub(crate) event: Event,
+    /// Whether the recording has time off the CPU.
+    pub(crate) has_waits: bool,
+    events: Vec<bool>,
+    threads: Vec<bool>,
+}
+
+impl Selection {
+    pub(crate) fn new(stacks: &Stacks, options: &Options) -> Result<Self, Error> {
+        let mut threads = vec![true; stacks.threads.len()];
+        narrow(stacks, &mut threads, "process", &options.processes, |thread| {
+            (thread.pid, &thread.process_name)
+        })?;
+        narrow(stacks, &mut threads, "thread", &options.threads, |thread| (thread.tid, &thread.name))?;
+        let name = event(stacks, options.event.as_deref())?;
+        let periods =
+            stacks.events.iter().filter(|other| other.name == name).filter_map(|event| event.periods);
+        Ok(Self {
+            event: Event {
+                name: name.to_owned(),
+                periods: periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+            },
+            has_waits: stacks.samples.iter().any(|sample| sample.state != State::Running),
+            events: stacks.events.iter().map(|other| other.name == name).collect(),
+            threads,
+        })
+    }
+
+    pub(crate) fn has(&self, sample: &Sample) -> bool {
+        self.events[sample.event as usize] && self.threads[sample.thread as usize]
+    }
 }
 
 /// Keeps those of the chosen threads whose id or name, as `key` gives them, is wanted.
@@ -76,7 +101,7 @@ pub(crate) fn other_events(stacks: &Stacks, shown: &str) -> Option<String> {
 
 pub(crate) fn busiest_process<'a>(report: &'a Report) -> &'a str {
     let mut counts = BTreeMap::<&str, Amount>::new();
-    for sample in &report.samples {
+    for sample in report.samples() {
         *counts.entry(&report.stacks.threads[sample.thread as usize].process_name).or_default() +=
             report.amount(sample);
     }

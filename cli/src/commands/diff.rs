@@ -1,0 +1,70 @@
+use std::borrow::Cow;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Error, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jitperf_report::internal::Diff;
+use jitperf_report::{Format, Report};
+use jitperf_stacks::{Detail, Keep, Moment, Wanted};
+
+use crate::time::moment;
+use crate::view::{RecordedView, warn};
+
+/// Show which functions became slower or faster from one recording to another
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  jitperf diff perf.data.old perf.data
+  jitperf diff before.data after.data -o diff.svg
+  jitperf diff profiles --from '2h ago' --split '1h ago'")]
+pub(crate) struct Args {
+    /// A recording, a pprof file, or a folder of those from `record --every`
+    before: PathBuf,
+    /// Another one
+    #[arg(required_unless_present = "split")]
+    after: Option<PathBuf>,
+    /// Compare the samples before this time with those from then on
+    #[arg(long, value_name = "TIME", value_parser = moment, conflicts_with = "after")]
+    split: Option<Moment>,
+    /// [default: by the ending of --output, or else top]
+    #[arg(long, value_parser = PossibleValuesParser::new(["top", "svg"]).try_map(|name| name.parse::<Format>()))]
+    format: Option<Format>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Compare only what leads to this function
+    #[arg(long, value_name = "FUNCTION")]
+    callers: Option<String>,
+    /// Compare only this function and what it calls
+    #[arg(long, value_name = "FUNCTION")]
+    callees: Option<String>,
+    #[command(flatten)]
+    view: RecordedView,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let output = args.output.filter(|path| path != "-");
+    let format = args.format.or_else(|| Format::of_file(output.as_ref()?)).unwrap_or(Format::Top);
+    ensure!(matches!(format, Format::Top | Format::Svg), "a comparison is a table or an .svg file");
+    let (mut reader, mut options) = args.view.into_parts();
+    // Of stacks that end in one function, only the totals tell anything.
+    options.query.sort_by_total |= args.callers.is_some();
+    options.query.callers = args.callers;
+    options.query.callees = args.callees;
+
+    let (window, wanted) = (reader.window, Wanted::new(Detail::Names, Keep::Totals));
+    reader.window.to = args.split.or(window.to);
+    let before = Report::of_stacks(Cow::Owned(reader.read(&args.before, wanted)?), &options)?;
+    (reader.window.from, reader.window.to) = (args.split.or(window.from), window.to);
+    let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
+    let after = Report::of_stacks(Cow::Owned(after), &options)?;
+    let diff = Diff::new([&before, &after]).map_err(Error::msg)?;
+    match output {
+        Some(path) => diff.save(format, &path)?,
+        None => diff.write(format, io::stdout().lock())?,
+    }
+    warn(&[&before, &after]);
+    Ok(ExitCode::SUCCESS)
+}

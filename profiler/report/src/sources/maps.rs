@@ -1,0 +1,168 @@
+//! Follows source maps from the JavaScript that ran to what its author wrote.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use jitperf_profile::printable;
+use jitperf_stacks::Frame;
+use oxc_sourcemap::{SourceMap, Token};
+use percent_encoding::percent_decode_str;
+use rustc_hash::FxHashMap;
+
+use crate::Report;
+
+const SCRIPT_ENDINGS: &[&str] = &[".js", ".cjs", ".mjs"];
+
+/// By the name of the script. Most have none.
+#[derive(Debug, Default)]
+pub(crate) struct SourceMaps(Mutex<FxHashMap<Box<str>, Result<Option<Arc<Map>>, String>>>);
+
+#[derive(Debug)]
+struct Map {
+    /// The script, and when it was written.
+    script: (PathBuf, Option<SystemTime>),
+    /// In the order of the script.
+    tokens: Vec<Token>,
+    names: Vec<String>,
+    /// The path of each original, and its text if the map has it.
+    sources: Vec<(Arc<str>, Option<String>)>,
+}
+
+impl SourceMaps {
+    fn of(&self, report: &Report, script: &str) -> Option<Arc<Map>> {
+        SCRIPT_ENDINGS.iter().find(|ending| script.ends_with(*ending))?;
+        let mut maps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let map = maps.entry(script.into()).or_insert_with(|| Map::load(report, script));
+        let complain = |cause| report.warn(&format!("the source map of {script} is not used: {cause}"));
+        let map = map.as_ref().map_err(complain).ok()?.clone()?;
+        super::check_age(report, &map.script.0, map.script.1);
+        Some(map)
+    }
+
+    pub(crate) fn follow_line(&self, report: &Report, frame: &Frame) -> Option<(Arc<str>, u32)> {
+        let (script, line) = frame.source.as_ref()?;
+        let map = self.of(report, script)?;
+        map.original(map.token_at((*line, frame.column))?)
+    }
+
+    /// V8 puts a function's start at its parameters, so a token that ends there is its name.
+    pub(crate) fn follow_function(
+        &self,
+        report: &Report,
+        name: &mut String,
+        file: &mut String,
+        start: &mut (u32, u32),
+    ) {
+        let Some(map) = self.of(report, file) else { return };
+        let Some(token) = map.token_at(*start) else { return };
+        let Some((source, line)) = map.original(token) else { return };
+        let name_column = start.1.saturating_sub(name.len() as u32);
+        let named =
+            map.token_at((start.0, name_column)).filter(|token| token.get_dst_col() + 1 == name_column);
+        if let Some(original) = named.and_then(|token| map.names.get(token.get_name_id()? as usize)) {
+            name.clone_from(original);
+        }
+        (*file, *start) = (source.to_string(), (line, token.get_src_col().saturating_add(1)));
+    }
+
+    /// The text of an original that a map carries.
+    pub(crate) fn carried(&self, file: &str) -> Option<String> {
+        let maps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sources = maps.values().flatten().flatten().flat_map(|map| &map.sources);
+        sources.find_map(|(path, text)| text.clone().filter(|_| **path == *file))
+    }
+}
+
+impl Map {
+    fn load(report: &Report, script: &str) -> Result<Option<Arc<Self>>, String> {
+        let Some(path) = super::find(report, script) else { return Ok(None) };
+        let Ok(text) = super::read(&path) else { return Ok(None) };
+        let Some(link) = link_in(&text) else { return Ok(None) };
+        let (json, place) = match link.strip_prefix("data:") {
+            Some(data) => (inline_text(data)?, path.clone()),
+            None => {
+                let place = path
+                    .with_file_name("")
+                    .join(&*percent_decode_str(link.trim_start_matches("file://")).decode_utf8_lossy());
+                // Many packages are shipped without their maps, which their user can do nothing about.
+                if script.contains("/node_modules/") && !place.exists() {
+                    return Ok(None);
+                }
+                (super::read(&place).map_err(|cause| format!("{}: {cause}", place.display()))?, place)
+            }
+        };
+        let map = SourceMap::from_json_string(json.trim_start_matches('\u{feff}'))
+            .map_err(|cause| format!("{}: {cause}", place.display()))?;
+        let root = place.with_file_name(map.get_source_root().unwrap_or_default());
+        let source = |(index, name): (u32, Option<&str>)| {
+            let name = super::path_in_url(name.unwrap_or("[unknown]"));
+            let path = if name.contains("://") { PathBuf::from(&*name) } else { plain(&root.join(&*name)) };
+            (printable(&path.to_string_lossy()).into(), map.get_source_content(index).map(str::to_owned))
+        };
+        let mut tokens: Vec<_> = map.get_tokens().collect();
+        tokens.sort_by_key(position);
+        Ok(Some(Arc::new(Self {
+            script: (path.clone(), super::modified(&path)),
+            tokens,
+            names: map.get_names().map(str::to_owned).collect(),
+            sources: (0..).zip(map.get_sources()).map(source).collect(),
+        })))
+    }
+
+    /// Lines and columns count from 1. Without a column, a line must come from one place as a whole.
+    fn token_at(&self, (line, column): (u32, u32)) -> Option<Token> {
+        let line = line.checked_sub(1)?;
+        let end_of = |at| self.tokens.partition_point(|token| position(token) <= at);
+        let start = self.tokens.partition_point(|token| token.get_dst_line() < line);
+        let tokens = &self.tokens[start..end_of((line, u32::MAX))];
+        let Some(column) = column.checked_sub(1) else {
+            let origin = |token: &Token| (token.get_source_id(), token.get_src_line());
+            let first = tokens.first()?;
+            return tokens.iter().take(1000).all(|token| origin(token) == origin(first)).then_some(*first);
+        };
+        tokens.get((end_of((line, column)) - start).saturating_sub(1)).copied()
+    }
+
+    fn original(&self, token: Token) -> Option<(Arc<str>, u32)> {
+        Some((
+            self.sources.get(token.get_source_id()? as usize)?.0.clone(),
+            token.get_src_line().saturating_add(1),
+        ))
+    }
+}
+
+fn position(token: &Token) -> (u32, u32) {
+    (token.get_dst_line(), token.get_dst_col())
+}
+
+/// The link is among the comments that end a script.
+fn link_in(script: &str) -> Option<&str> {
+    let lines = script.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+    let mut comments = lines.enumerate().take_while(|(index, line)| *index == 0 || line.starts_with("//"));
+    let link = comments.find_map(|(_, line)| line.rsplit_once("//# sourceMappingURL="))?.1;
+    (!link.contains(['"', '\'', '`', ' '])).then_some(link)
+}
+
+/// The text of a `data:` URL.
+fn inline_text(data: &str) -> Result<String, String> {
+    let (kind, content) = data.split_once(',').ok_or("its data: URL has no comma")?;
+    let bytes = match kind.ends_with(";base64") {
+        true => {
+            base64_simd::forgiving_decode_to_vec(content.as_bytes()).map_err(|_| "it is not valid base64")?
+        }
+        false => percent_decode_str(content).collect(),
+    };
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// Without `..`, as a URL would be resolved.
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part != Component::ParentDir || plain.file_name().is_none() || !plain.pop() {
+            plain.push(part);
+        }
+    }
+    plain
+}

@@ -1,0 +1,58 @@
+//! The source files that a profile names, as they are now.
+
+mod maps;
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use percent_encoding::percent_decode_str;
+
+pub(crate) use self::maps::SourceMaps;
+use crate::Report;
+
+/// A profile may name any file at all.
+const LARGEST_FILE: u64 = 256 << 20;
+
+/// The path in a `file:` URL. Any other text stays as it is.
+pub(crate) fn path_in_url(name: &str) -> Cow<'_, str> {
+    name.strip_prefix("file://").map_or(name.into(), |path| percent_decode_str(path).decode_utf8_lossy())
+}
+
+/// A file under one of the source directories, with as much of its path as can be kept; or else where it was.
+pub(crate) fn find(report: &Report, name: &str) -> Option<PathBuf> {
+    let name = path_in_url(name);
+    let ends = [&*name].into_iter().chain(name.match_indices('/').map(|(at, _)| &name[at + 1..]));
+    let directories = &report.options.query.source_directories;
+    let moved = ends
+        .filter(|end| !end.starts_with('/'))
+        .flat_map(|end| directories.iter().map(move |it| it.join(end)));
+    moved.chain([PathBuf::from(&*name)]).find(|path| path.is_file())
+}
+
+pub(crate) fn read(path: &Path) -> Result<String, String> {
+    let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
+    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
+        return Err(format!("it is not a regular file of at most {} MiB", LARGEST_FILE >> 20));
+    }
+    // Files of the kernel's have no size, and reading one may never end.
+    let bytes =
+        if metadata.len() == 0 { Vec::new() } else { fs::read(path).map_err(|error| error.to_string())? };
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).ok()?.modified().ok()
+}
+
+/// Warns if a file was written after the last sample.
+pub(crate) fn check_age(report: &Report, path: &Path, modified: Option<SystemTime>) {
+    let end = report.stacks.span.as_ref().zip(report.stacks.epoch_offset);
+    let end = end.map(|(span, offset)| {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(offset.wrapping_add(*span.end()))
+    });
+    if modified.zip(end).is_some_and(|(modified, end)| modified > end) {
+        report.warn(&format!("{} has changed since the recording, so its lines may not fit", path.display()));
+    }
+}
