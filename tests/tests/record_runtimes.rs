@@ -118,28 +118,6 @@ fn java() {
 }
 
 #[test]
-fn python_uses_our_package_and_still_runs_the_users_sitecustomize() {
-    let scratch = Scratch::new();
-    fs::write(scratch.path("jitperf.py"), "def _autostart(): print('package')").unwrap();
-    fs::write(scratch.path("sitecustomize.py"), "print('theirs'); mark = 7").unwrap();
-    let script =
-        "import sitecustomize, sys; print(sitecustomize.mark, any('record' in p for p in sys.path[1:3]))";
-    let [output, _] = run(record(&scratch, &[])
-        .arg(python_at("3.9"))
-        .args(["-c", script])
-        .env("PYTHONPATH", scratch.root()));
-    assert_eq!(output, "package\ntheirs\n7 False\n");
-}
-
-#[test]
-fn an_old_python_without_our_package_gets_one_hint() {
-    let scratch = Scratch::new();
-    let [_, messages] =
-        run(record(&scratch, &[]).args(["sh", "-c", r#""$0" -c ''; "$0" -c ''"#]).arg(python_at("3.9")));
-    assert_eq!(messages.matches("install the jitperf package").count(), 1, "{messages}");
-}
-
-#[test]
 fn adds_to_the_users_variables_and_says_so() {
     let scratch = Scratch::new();
     // LD_PRELOAD has no way to quote this.

@@ -25,10 +25,13 @@ pub(crate) struct Args {
     /// The flame graph [default: the recording's name, plus .svg]
     #[arg(long, value_name = "FILE")]
     flamegraph: Option<PathBuf>,
-    /// Samples a second, in each running thread
-    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = Options::default().frequency)]
+    /// Samples a second, in each running thread [default: 999, or 99 when attaching to Python]
+    #[arg(short = 'F', long = "freq", value_name = "HZ")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    frequency: u32,
+    frequency: Option<u32>,
+    /// Also sample the time that threads spend blocked or waiting for a CPU
+    #[arg(long)]
+    wall: bool,
     /// Attach to running processes and their children
     #[arg(short, long, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     pid: Vec<u32>,
@@ -71,7 +74,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.output = args.output;
     options.flamegraph = args.flamegraph;
     options.event = args.event;
-    options.frequency = args.frequency;
+    options.frequency = args.frequency.unwrap_or(options.frequency);
+    options.frequency_is_chosen = args.frequency.is_some();
+    options.wall = args.wall;
     options.stack_size = args.stack_size.map_or(options.stack_size, |size| size.next_multiple_of(16));
     options.duration = args.duration;
     options.user_only = args.user_only;

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use crate::hooks::{c_api, confinement, gdb, perf_map, runtimes};
+use crate::hooks::{c_api, confinement, gdb, perf_map, python, runtimes};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -13,6 +13,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
         perf_map::find_libc();
         gdb::find_libc();
         confinement::find_libc();
+        python::find_libc();
         // SAFETY: glibc gives constructors the arguments of `main`.
         unsafe { runtimes::switch_on(count, arguments) };
     }

@@ -40,6 +40,7 @@ pub struct Census {
     pub throttled: u64,
     /// Functions in the dumps and perf maps.
     pub functions: u64,
+    pub python: crate::PythonCensus,
     pub findings: Vec<Finding>,
     pub(crate) malformed: Tally,
     checked: FxHashSet<ModuleId>,

@@ -11,6 +11,7 @@ use jitperf_unwind::Machine;
 use rustc_hash::FxHashMap;
 
 use crate::feed::{Feed, GRACE};
+use crate::interpreters::python::{Join, Python};
 use crate::processes::{Processes, Round};
 use crate::stack::{Input, Moment};
 use crate::{Census, Code, Files, MappedFile, Mapping, Problem, Sink, Stack, Unwound};
@@ -50,6 +51,7 @@ pub struct Engine<F> {
     processes: Processes,
     round: Round,
     stack: Stack,
+    python: Python,
     census: Census,
 }
 
@@ -67,6 +69,7 @@ impl<F: Files> Engine<F> {
             processes,
             round,
             stack,
+            python: Python::default(),
             census,
         }
     }
@@ -78,6 +81,9 @@ impl<F: Files> Engine<F> {
 
     /// Files are opened here, while they are likely to be still there.
     pub fn push(&mut self, record: Record) {
+        if F::ARE_RUNNING && record.kind() == jitperf_cpython::RECORD_KIND {
+            return self.python.receive(&record, jitperf_cpython::now(), self.settings.machine);
+        }
         let file = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
         self.pushed += 1;
         self.queued_bytes += record.bytes.len();
@@ -172,6 +178,7 @@ impl<F: Files> Engine<F> {
             (&Event::Exit(task), _) => {
                 self.processes.adopt(task.pid, time);
                 self.processes.exit(task, time);
+                self.python.forget_thread(task.tid);
             }
             (Event::DeferredChain(chain), _) => drop(self.deferred.remove(&(chain.tid, chain.cookie))),
             (Event::Lost(count), _) => self.census.lost = self.census.lost.saturating_add(*count),
@@ -195,6 +202,11 @@ impl<F: Files> Engine<F> {
         if matches!(deferred, Some(None)) && !is_last_round {
             return false;
         }
+        match self.python.join(sample, self.round.now) {
+            Join::Done => {}
+            Join::Later => return false,
+            Join::Overhead => return true,
+        }
         let deferred = deferred.flatten().unwrap_or_default();
         self.unwind(sample, &deferred);
         if F::ARE_RUNNING {
@@ -204,6 +216,7 @@ impl<F: Files> Engine<F> {
             if !is_last_round && self.waits_for_names(pid, time) {
                 return false;
             }
+            self.python.splice(sample, &mut self.stack, &mut self.census.python);
         }
         let process = self.processes.get(pid);
         let thread = Rc::clone(process.thread(sample.tid));

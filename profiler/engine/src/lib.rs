@@ -26,6 +26,7 @@ mod vdso;
 pub use census::Census;
 pub use engine::{Engine, Settings};
 pub use files::Files;
+pub use interpreters::python::PythonCensus;
 pub use location::{Code, Location, Mapping, Placement};
 pub use mapped_file::{Backing, MappedFile};
 pub use problem::{ClockProblem, Finding, Problem};

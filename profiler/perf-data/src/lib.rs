@@ -26,7 +26,7 @@ pub use features::{Features, Host};
 pub use open::Recording;
 pub use order::Order;
 pub use record::{Record, kind};
-pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Sample, UserState, Verdict};
+pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Origin, Sample, State, UserState, Verdict};
 pub use schema::Schema;
 pub use write::Writer;
 

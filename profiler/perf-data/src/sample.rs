@@ -67,6 +67,39 @@ impl Verdict {
     }
 }
 
+/// What a thread was doing. The period of a sample that is not running is the time that it waited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Running,
+    /// Of its registers, only the instruction pointer and the stack pointer are known. The others are 0.
+    Blocked,
+    Preempted,
+}
+
+/// How `jitperf record` took a sample. It is kept in bits 5 to 7 of the header's `misc`, as a [`Verdict`] is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub state: State,
+    /// Its thread's Python frames were to be read at the same moment.
+    pub is_walked: bool,
+}
+
+impl Origin {
+    const SHIFT: u16 = 5;
+
+    fn of(misc: u16) -> Self {
+        let bits = usize::from(misc >> Self::SHIFT);
+        let state = [State::Running, State::Blocked, State::Preempted, State::Running][bits & 3];
+        Self { state, is_walked: bits & 4 != 0 }
+    }
+
+    /// Adds it to the header of a sample.
+    pub fn mark(self, record: &mut [u8]) {
+        record[4] |= (self.state as u8 | u8::from(self.is_walked) << 2) << Self::SHIFT;
+    }
+}
+
 pub struct Sample<'a> {
     pub event: usize,
     pub pid: u32,
@@ -77,6 +110,7 @@ pub struct Sample<'a> {
     pub user: Option<UserState<'a>>,
     /// What jitperf found when it made the call chain.
     pub verdict: Option<Verdict>,
+    pub origin: Origin,
     chain: &'a [[u8; 8]],
     /// Source, target and flags of each taken branch.
     branches: &'a [[u8; 8]],
@@ -126,6 +160,7 @@ impl<'a> Sample<'a> {
             tid: (ids >> 32) as u32,
             time: record.time,
             verdict: Verdict::of(record.misc()).filter(|_| attr.is_resolved()),
+            origin: Origin::of(record.misc()),
             period,
             ip: ip.map(|ip| (mode, ip)),
             user,

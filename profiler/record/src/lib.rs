@@ -89,7 +89,6 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
         anyhow::Ok((status, analysis.finish().context("the engine did not start")?))
     })?;
 
-    setup.iter().flat_map(Setup::notes).for_each(|note| messages.warn(note));
     finish::report(&recorded, options, messages);
     setup
         .and_then(|setup| setup.remove(recorded.survivors))

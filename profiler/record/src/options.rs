@@ -19,6 +19,10 @@ pub struct Options {
     pub event: Option<Event>,
     /// Samples in each second that a thread runs.
     pub frequency: u32,
+    /// Keeps `frequency` also when attaching to Python, which otherwise lowers it to 99.
+    pub frequency_is_chosen: bool,
+    /// Samples the time that threads spend off the CPU too.
+    pub wall: bool,
     /// The most bytes of stack to copy for a sample. The kernel allows a little under 64 KiB.
     ///
     /// The default is halved where locked memory is too short for it.
@@ -53,6 +57,8 @@ impl Default for Options {
             flamegraph: None,
             event: None,
             frequency: 999,
+            frequency_is_chosen: false,
+            wall: false,
             stack_size: 65528,
             duration: None,
             user_only: false,

@@ -44,10 +44,9 @@ impl<'a> Session<'a> {
         } else {
             attach::processes(&options.attach, messages)?
         };
-        let threads = if attached.is_empty() { vec![0] } else { attach::threads(&attached) };
         Ok(Self {
             options,
-            sampler: Sampler::open(options, &threads, messages)?,
+            sampler: Sampler::open(options, &attached, messages)?,
             wakings: Wakings::new(&attached, messages),
             attached,
             signals,
@@ -85,11 +84,14 @@ impl<'a> Session<'a> {
         if !self.attached.is_empty() {
             self.wakings.replay(messages);
             // In this order, no mapping falls between what /proc shows and what the kernel reports.
-            self.sampler.start()?;
+            self.sampler.start(&self.attached)?;
             analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
         }
         messages.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
         let start = |mut command| {
+            if self.options.setup && self.attached.is_empty() {
+                Command::envs(&mut command, [self.sampler.pythons.variable()]);
+            }
             self.signals.exempt(&mut command);
             self.descriptors.exempt(&mut command);
             Program::start(command)
@@ -109,6 +111,7 @@ impl<'a> Session<'a> {
             let time_left = self.options.duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
             self.sampler.wait(self.signals.as_fd(), time_left.min(LONGEST_ROUND))?;
             analysis.drain(&mut self.sampler, false);
+            self.sampler.pythons.warnings.show_new(messages);
             if let Some(error) = analysis.failure() {
                 messages.warn(format_args!("sampling stops early, since no more can be written: {error:#}"));
                 self.sampler.stop()?;

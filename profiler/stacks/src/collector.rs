@@ -171,7 +171,11 @@ impl Sink for Collector {
         let entry = threads.entry(Rc::as_ptr(thread));
         let (event, number) = (sample.event as u32, entry.index() as u32);
         entry.or_insert_with(|| Rc::clone(thread));
-        let state = State::Running;
+        let state = match sample.origin.state {
+            jitperf_perf_data::State::Running => State::Running,
+            jitperf_perf_data::State::Blocked => State::Blocked,
+            jitperf_perf_data::State::Preempted => State::Preempted,
+        };
         let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
         stacks.observe(&sample);
         if self.wanted.keep == Keep::Totals {

@@ -10,4 +10,5 @@ pub(crate) mod gdb;
 mod jvmti;
 mod nameless;
 pub(crate) mod perf_map;
+pub(crate) mod python;
 pub(crate) mod runtimes;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jitperf_code::text::counted;
-use jitperf_engine::{Backing, Census};
+use jitperf_engine::{Backing, Census, PythonCensus};
 use jitperf_perf_data::{Attr, Schema, contents};
 
 use super::of_engine;
@@ -18,6 +18,7 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
     let mut findings: Vec<_> = census.findings.drain(..).map(of_engine).collect();
     let samples = Samples { census: &census, recording, attrs: schema.attrs() };
     findings.extend(samples.in_missing_files().chain(samples.about_stacks()).chain(samples.about_the_rest()));
+    findings.extend(samples.about_python());
     let Census {
         samples,
         named,
@@ -124,6 +125,38 @@ impl Samples<'_> {
             "convert with --keep-stacks, and let perf unwind them",
         );
         [cut, lost, foreign, none].into_iter().flatten()
+    }
+
+    fn about_python(&self) -> impl Iterator<Item = Finding> {
+        let PythonCensus { dropped, unread, in_kernel, bridged } = self.census.python;
+        let faults = [
+            self.about(
+                unread,
+                "are in CPython and have no Python frames",
+                "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p",
+            ),
+            self.about(
+                dropped,
+                "lack their Python frames, which could not be read at that moment",
+                "if they are many, record at a lower frequency, and do not let the program block SIGURG",
+            ),
+        ];
+        let quirks = [
+            self.about(
+                in_kernel,
+                "are in the kernel, where Python's frames cannot be read",
+                "leave them out with --user-only",
+            ),
+            self.about(
+                bridged,
+                "have all their Python frames, but not the native frames among the outer ones",
+                "none: the native stack is deeper than its copy, or cannot be unwound",
+            ),
+        ];
+        faults
+            .into_iter()
+            .flatten()
+            .chain(quirks.into_iter().flatten().map(|it| Finding { is_fault: false, ..it }))
     }
 
     fn about_the_rest(&self) -> impl Iterator<Item = Finding> {

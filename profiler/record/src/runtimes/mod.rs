@@ -7,7 +7,6 @@ mod table;
 mod tidier;
 mod unswitched;
 
-use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -16,7 +15,6 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use jitperf_profile::printable;
 use tempfile::TempDir;
 
 use self::changes::Changes;
@@ -29,7 +27,7 @@ use crate::{Messages, Options, directories};
 /// How long to wait for descendants that are about to follow the program.
 const LINGERING: Duration = Duration::from_millis(300);
 
-/// A private directory for helper scripts and dumps, which is removed when this is dropped.
+/// A private directory for dumps, which is removed when this is dropped.
 pub(crate) struct Setup {
     directory: TempDir,
     created: SystemTime,
@@ -58,16 +56,9 @@ impl Setup {
         if options.verbose {
             changes.describe(messages);
         }
-        let created = fs::metadata(directory.path().join(table::HELPERS[0].0))?.modified()?;
+        let created = fs::metadata(directory.path())?.modified()?;
         let command = changes.command();
         Ok((Self { directory, created }, command))
-    }
-
-    /// What the helper scripts have to tell the user.
-    pub(crate) fn notes(&self) -> BTreeSet<String> {
-        let paths = directories::entries(self.directory.path());
-        let notes = paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "note"));
-        notes.filter_map(|path| Some(printable(&fs::read_to_string(path).ok()?).into_owned())).collect()
     }
 
     pub(crate) fn tidier(&self) -> Tidier {
@@ -89,15 +80,11 @@ impl Setup {
     }
 }
 
-/// Writes the helpers, and returns a path to the shim that needs no quoting.
+/// Returns a path to the shim that needs no quoting.
 fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
     // Root's descendants may become other users, who then need a place for their dumps as in /tmp.
     let mode = if rustix::process::geteuid().is_root() { 0o1733 } else { 0o711 };
     fs::set_permissions(directory, Permissions::from_mode(mode))?;
-    for (name, text) in table::HELPERS {
-        fs::write(directory.join(name), text)?;
-        fs::set_permissions(directory.join(name), Permissions::from_mode(0o644))?;
-    }
     let Some(mut shim) = shim else { return Ok(None) };
     if !directories::is_plain(&shim) {
         let link = directory.join(shim::NAME);

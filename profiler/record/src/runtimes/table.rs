@@ -1,6 +1,6 @@
 //! What makes each runtime describe its code. To add a runtime, add rows.
 //!
-//! In values, `{shim}` is the path of the preload library and `{helpers}` the folder of [`HELPERS`].
+//! In values, `{shim}` is the path of the preload library and `{helpers}` a folder that is removed afterwards.
 
 pub(super) struct Switch {
     pub(super) when: &'static [Condition],
@@ -44,7 +44,6 @@ pub(super) const SWITCHES: &[Switch] = &[
     Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },
     // AddressSanitizer would refuse to start behind a preloaded library.
     Switch { when: &[Shim], place: Before("ASAN_OPTIONS", ":"), value: "verify_asan_link_order=0" },
-    Switch { when: &[], place: Before("PYTHONPATH", ":"), value: "{helpers}" },
     // The preload library switches Node, Deno, Bun, Java, Dart, Erlang and PHP on from inside.
     Switch { when: &[Shim], place: RUNTIMES, value: "on" },
     Switch { when: &[Shim, NoInlining], place: RUNTIMES, value: "no-inlining" },
@@ -55,6 +54,3 @@ pub(super) const SWITCHES: &[Switch] = &[
     Switch { when: &[Shim], place: Unset("ENABLE_GDBLISTENER"), value: "1" },
     Switch { when: &[Without(&["DNNL_JIT_PROFILE"])], place: Unset("ONEDNN_JIT_PROFILE"), value: "3" },
 ];
-
-/// Scripts for what no variable can do, by file name. One may leave a `*.note` beside itself for the user.
-pub(super) const HELPERS: &[(&str, &str)] = &[("sitecustomize.py", include_str!("sitecustomize.py"))];

@@ -7,6 +7,8 @@ use perf_event_open_sys::bindings::PERF_RECORD_LOST;
 use crate::sys::{PerfEvent, Record, Ring};
 
 pub(super) struct Channel {
+    pub(super) cpu: u32,
+    pub(super) size: usize,
     ring: Ring,
     /// The first owns the ring.
     pub(super) events: Vec<PerfEvent>,
@@ -17,8 +19,15 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn new(owner: PerfEvent, size: usize) -> io::Result<Self> {
-        Ok(Self { ring: Ring::map(&owner, size)?, events: vec![owner], ended: 0, reported_lost: 0 })
+    pub(super) fn new(owner: PerfEvent, cpu: u32, size: usize) -> io::Result<Self> {
+        Ok(Self {
+            cpu,
+            size,
+            ring: Ring::map(&owner, size)?,
+            events: vec![owner],
+            ended: 0,
+            reported_lost: 0,
+        })
     }
 
     pub(super) fn add(&mut self, event: PerfEvent) -> io::Result<()> {

@@ -1,28 +1,39 @@
 //! Takes samples with `perf_event_open`.
 
 mod channel;
+mod drain;
+mod pause;
+mod python;
 mod refusal;
 mod request;
 mod rings;
+mod standstill;
 mod trim;
+mod waiting;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use jitperf_perf_data::kind;
+use anyhow::{Context, Result, ensure};
+use jitperf_engine::live::procfs;
+use jitperf_perf_data::{Attr, Record, Schema, Task};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Resource;
 
 use self::channel::Channel;
+use self::pause::Pause;
+use self::python::Pythons;
 pub(crate) use self::request::Request;
 use self::rings::Rings;
+use self::waiting::Waiting;
 use crate::sys::{Attributes, PerfEvent, RaisedLimit};
-use crate::{Messages, Options, machine};
+use crate::{Event, Messages, Options, attach, machine};
 
 /// A mapping wakes us at once, so that its file can still be opened, but no sooner than this after the last.
 const TRACKING_PAUSE: Duration = Duration::from_millis(2);
+/// A new Python thread has no frames until we have heard of it.
+const PYTHON_TRACKING_PAUSE: Duration = Duration::from_micros(200);
 
 pub(crate) struct Sampler {
     pub(crate) request: Request,
@@ -30,81 +41,103 @@ pub(crate) struct Sampler {
     samples: Vec<Channel>,
     tracking: Vec<Channel>,
     last_tracked: Instant,
+    schema: Schema,
+    /// Records of processes that have been drained, and not yet acted on.
+    unobserved: Vec<Record>,
+    pub(crate) pythons: Pythons,
+    pause: Pause,
+    /// The weight of a Python thread's samples, which come from a timer, among samples of cycles.
+    cycles_in_a_period: u64,
+    waiting: Option<Waiting>,
+    is_stopped: bool,
 }
 
 impl Sampler {
-    /// Samples `threads` and all that they start. With no process to attach to, the thread is 0: our own
+    /// Samples the `attached` processes and all that they start. With none, it samples thread 0: our own
     /// events then stay off, and the copies that a child inherits come on at its `exec`.
-    pub(crate) fn open(options: &Options, threads: &[u32], messages: &mut Messages) -> Result<Self> {
-        let _limit = RaisedLimit::new(Resource::Memlock);
-        let allowed = machine::allowed_cpus(threads);
-        let mut cpus = Vec::from_iter(&(&allowed | &machine::allowed_cpus(&[0])) | &machine::listed_cpus());
-        let frequency = allowed_frequency(options.frequency, messages);
+    pub(crate) fn open(options: &Options, attached: &[u32], messages: &mut Messages) -> Result<Self> {
+        ensure!(
+            !options.wall || options.event != Some(Event::Cycles),
+            "--wall measures time, so it needs cpu-clock"
+        );
+        let pythons = Pythons::new(options, attached).context("cannot make memory for Python's frames")?;
+        let threads = &if attached.is_empty() { vec![0] } else { attach::threads(attached) };
+        let mut cpus = Vec::from_iter(
+            &(&machine::allowed_cpus(threads) | &machine::allowed_cpus(&[0])) | &machine::listed_cpus(),
+        );
+        let frequency = allowed_frequency(pythons.frequency(options), messages);
         let request = Request::negotiate(options, frequency, &mut cpus).map_err(refusal::of_sampling)?;
-        let (all, used) = (cpus.len() as u64, cpus.iter().filter(|cpu| allowed.contains(cpu)).count() as u64);
-        let mut refusal = io::ErrorKind::OutOfMemory.into();
-        for rings in Rings::choices(rings::budget(all), [used, all - used], rustix::param::page_size() as u64)
-        {
-            let stack_size = if options.fits_stack_size() {
-                rings.fit_stack(request.stack_size, frequency)
-            } else {
-                request.stack_size
-            };
-            let (samples, tracking, last_tracked) = (Vec::new(), Vec::new(), Instant::now());
-            let mut sampler = Self {
-                request: Request { stack_size, ..request },
-                cpus: cpus.clone(),
-                samples,
-                tracking,
-                last_tracked,
-            };
-            let rings_of = |cpu| {
-                if allowed.contains(cpu) || rings.samples < Rings::SPARE.samples {
-                    rings
-                } else {
-                    Rings::SPARE
-                }
-            };
-            match cpus.iter().try_for_each(|cpu| sampler.open_cpu(*cpu, threads, rings_of(cpu))) {
-                Ok(()) if sampler.samples.is_empty() => bail!("the process has already ended"),
-                Ok(()) => return Ok(sampler),
-                Err(Failure::Thread(thread, error)) => return Err(refusal::of_thread(error, thread)),
-                Err(Failure::Memory(error)) => refusal = error,
-            }
-        }
-        Err(refusal::of_memory(refusal))
-    }
-
-    fn open_cpu(&mut self, cpu: u32, threads: &[u32], rings: Rings) -> Result<(), Failure> {
-        // Waking early leaves most of a ring for the time that we wait for a CPU.
-        self.samples.extend(open_channel(
-            self.request.samples(rings.samples / 8),
-            cpu,
-            threads,
-            rings.samples,
-        )?);
-        self.tracking.extend(open_channel(self.request.tracking(), cpu, threads, rings.tracking)?);
-        Ok(())
+        let (request, [samples, tracking]) = open_channels(options, request, &cpus, threads)?;
+        ensure!(!samples.is_empty(), "the process has already ended");
+        Ok(Self {
+            request,
+            cpus,
+            samples,
+            tracking,
+            last_tracked: Instant::now(),
+            schema: Schema::new(vec![Attr::new(request.recorded().bytes(), Vec::new())])
+                .context("no event")?,
+            unobserved: Vec::new(),
+            pythons,
+            pause: Pause::new(request.event == Event::CpuClock && !request.kernel && !options.wall, threads),
+            cycles_in_a_period: 0,
+            waiting: options.wall.then(|| Waiting::new(&request)),
+            is_stopped: false,
+        })
     }
 
     fn channels(&self) -> impl Iterator<Item = &Channel> {
         self.tracking.iter().chain(&self.samples)
     }
 
-    pub(crate) fn start(&self) -> io::Result<()> {
-        self.channels().flat_map(|channel| &channel.events).try_for_each(PerfEvent::enable)
+    pub(crate) fn start(&mut self, attached: &[u32]) -> io::Result<()> {
+        self.channels().flat_map(|channel| &channel.events).try_for_each(PerfEvent::enable)?;
+        for &pid in attached {
+            for tid in procfs::threads(pid).unwrap_or_default() {
+                if let Some(waiting) = &mut self.waiting
+                    && let Some(moment) = standstill::of(tid)
+                {
+                    waiting.was_blocked(Task { pid, tid }, moment.time);
+                }
+            }
+        }
+        self.pythons.follow_all_threads(&self.request, &self.samples);
+        Ok(())
     }
 
-    pub(crate) fn stop(&self) -> io::Result<()> {
+    pub(crate) fn stop(&mut self) -> io::Result<()> {
+        self.is_stopped = true;
+        self.pythons.stop();
         self.channels().flat_map(|channel| &channel.events).try_for_each(PerfEvent::disable)
     }
 
+    /// How long until an eighth of a ring may be full.
+    fn time_to_drain(&self) -> Duration {
+        let size = self.samples.iter().map(|channel| channel.size).max().unwrap_or(0) as u64;
+        let samples = size / (u64::from(self.request.stack_size) + 512);
+        Duration::from_secs_f64(samples as f64 / 8.0 / f64::from(self.request.frequency))
+    }
+
     /// Sleeps until a ring wants draining, `also` can be read, a thread ends, or the time is up.
-    pub(crate) fn wait(&mut self, also: BorrowedFd, timeout: Duration) -> io::Result<()> {
-        let pause = TRACKING_PAUSE.checked_sub(self.last_tracked.elapsed());
+    pub(crate) fn wait(&mut self, also: BorrowedFd, mut timeout: Duration) -> io::Result<()> {
+        // An event that signals wakes whoever polls its ring at every sample, so such rings are drained by the clock.
+        let signals = self.pythons.are_any_walked();
+        if signals {
+            timeout = timeout.min(self.time_to_drain());
+        }
+        if let Some(waiting) = &self.waiting {
+            timeout = timeout.min(waiting.until_tick(jitperf_cpython::now()));
+        }
+        let pause = if signals { PYTHON_TRACKING_PAUSE } else { TRACKING_PAUSE }
+            .checked_sub(self.last_tracked.elapsed());
         let tracking = self.tracking.iter_mut().filter(|_| pause.is_none());
-        let mut channels: Vec<_> =
-            self.samples.iter_mut().chain(tracking).filter(|it| it.watched().is_some()).collect();
+        let mut channels: Vec<_> = self
+            .samples
+            .iter_mut()
+            .filter(|_| !signals)
+            .chain(tracking)
+            .filter(|it| it.watched().is_some())
+            .collect();
         let watched = channels.iter().filter_map(|channel| channel.watched()).map(AsFd::as_fd);
         let mut fds: Vec<_> =
             watched.chain([also]).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
@@ -123,25 +156,9 @@ impl Sampler {
 
     /// Whether every sampled thread has ended.
     pub(crate) fn is_idle(&self) -> bool {
-        self.samples.iter().all(|channel| channel.watched().is_none())
-    }
-
-    /// Appends the records that the rings have. Returns whether any is about a mapping or a process.
-    pub(crate) fn drain(&mut self, out: &mut Vec<u8>) -> bool {
-        for channel in &mut self.samples {
-            channel.drain(|record| match record.u32(0) {
-                kind::SAMPLE => trim::copy_sample(record, out),
-                _ => record.copy(0..record.len(), out),
-            });
-        }
-        let size = out.len();
-        self.tracking
-            .iter_mut()
-            .for_each(|channel| channel.drain(|record| record.copy(0..record.len(), out)));
-        if out.len() > size {
-            self.last_tracked = Instant::now();
-        }
-        out.len() > size
+        [&self.samples, &self.tracking]
+            .iter()
+            .any(|channels| channels.iter().all(|it| it.watched().is_none()))
     }
 
     /// Losses that no drained record has told of.
@@ -153,6 +170,41 @@ impl Sampler {
 enum Failure {
     Thread(u32, io::Error),
     Memory(io::Error),
+}
+
+/// The largest rings that the kernel grants, for samples and for tracking, and the request that fits them.
+fn open_channels(
+    options: &Options,
+    mut request: Request,
+    cpus: &[u32],
+    threads: &[u32],
+) -> Result<(Request, [Vec<Channel>; 2])> {
+    let (_limit, allowed) = (RaisedLimit::new(Resource::Memlock), machine::allowed_cpus(threads));
+    let (all, used) = (cpus.len() as u64, cpus.iter().filter(|cpu| allowed.contains(cpu)).count() as u64);
+    let (wanted, mut refusal) = (request.stack_size, io::ErrorKind::OutOfMemory.into());
+    for rings in Rings::choices(rings::budget(all), [used, all - used], rustix::param::page_size() as u64) {
+        if options.fits_stack_size() {
+            request.stack_size = rings.fit_stack(wanted, request.frequency);
+        }
+        let (mut samples, mut tracking) = (Vec::new(), Vec::new());
+        let open_cpu = |&cpu: &u32| {
+            let rings = if allowed.contains(&cpu) || rings.samples < Rings::SPARE.samples {
+                rings
+            } else {
+                Rings::SPARE
+            };
+            // Waking early leaves most of a ring for the time that we wait for a CPU.
+            samples.extend(open_channel(request.samples(rings.samples / 8), cpu, threads, rings.samples)?);
+            tracking.extend(open_channel(request.tracking(), cpu, threads, rings.tracking)?);
+            Ok(())
+        };
+        match cpus.iter().try_for_each(open_cpu) {
+            Ok(()) => return Ok((request, [samples, tracking])),
+            Err(Failure::Thread(thread, error)) => return Err(refusal::of_thread(error, thread)),
+            Err(Failure::Memory(error)) => refusal = error,
+        }
+    }
+    Err(refusal::of_memory(refusal))
 }
 
 /// One ring of `size` bytes for an event on each thread, unless they have all ended.
@@ -170,7 +222,7 @@ fn open_channel(
         };
         match &mut channel {
             Some(channel) => channel.add(event).map_err(|error| Failure::Thread(thread, error))?,
-            None => channel = Some(Channel::new(event, size as usize).map_err(Failure::Memory)?),
+            None => channel = Some(Channel::new(event, cpu, size as usize).map_err(Failure::Memory)?),
         }
     }
     Ok(channel)

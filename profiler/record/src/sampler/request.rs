@@ -15,6 +15,12 @@ pub(super) const USER_REGISTERS: u64 = cfg_select! {
     _ => 0,
 };
 
+/// The numbers of the instruction pointer and the stack pointer.
+pub(super) const POINTER_REGISTERS: [u64; 2] = cfg_select! {
+    target_arch = "aarch64" => [32, 31],
+    _ => [8, 7],
+};
+
 /// A record's size is 16 bits wide. The kernel shortens the copy further to fit the other fields.
 const LARGEST_STACK: u32 = 0xfff8;
 
@@ -31,6 +37,8 @@ pub(crate) struct Request {
     pub(super) build_ids: bool,
     /// Sampling starts when a child calls `exec`.
     pub(super) on_exec: bool,
+    /// The kernel tells when each thread leaves a CPU, and gets one (Linux 4.3).
+    pub(super) switches: bool,
 }
 
 impl Request {
@@ -44,6 +52,7 @@ impl Request {
             counts_lost: false,
             build_ids: false,
             on_exec: options.attach.is_empty(),
+            switches: options.wall,
         };
         let try_on = |cpu, attributes| PerfEvent::open(attributes, 0, cpu).map(drop);
         let errors: Vec<_> = cpus.iter().map(|&cpu| try_on(cpu, request.tracking()).err()).collect();
@@ -57,7 +66,8 @@ impl Request {
             try_on(*cpus.first().ok_or(io::ErrorKind::Unsupported)?, request.tracking())?;
             cpus.iter().try_for_each(|&cpu| try_on(cpu, request.samples(0))).map(|()| request)
         };
-        request = match options.event {
+        // Waits are in nanoseconds, so other samples must be too.
+        request = match options.event.or(options.wall.then_some(Event::CpuClock)) {
             Some(event) => works(Self { event, ..request })?,
             None => works(Self { event: Event::Cycles, ..request }).or_else(|_| works(request))?,
         };
@@ -80,6 +90,7 @@ impl Request {
             Event::Cycles => (PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES.into()),
             Event::CpuClock => (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
         };
+        fields.set_context_switch(self.switches.into());
         fields.set_freq(1);
         fields.sample_freq = self.frequency.into();
         fields.set_exclude_kernel((!self.kernel).into());
@@ -90,6 +101,17 @@ impl Request {
         fields.sample_type |= u64::from(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
         fields.sample_regs_user = USER_REGISTERS;
         fields.sample_stack_user = self.stack_size;
+        attributes
+    }
+
+    /// The event of one Python thread. It is a timer, since a counter's signal may come late, within a system call.
+    pub(super) fn walked_samples(&self, ends_at_exec: bool) -> Attributes {
+        let own = Self { event: Event::CpuClock, kernel: false, on_exec: false, switches: false, ..*self };
+        let mut attributes = own.samples(0);
+        attributes.0.set_inherit(0);
+        attributes.0.set_remove_on_exec(ends_at_exec.into());
+        // A last word, by which its samples are known among the others.
+        attributes.0.sample_type |= u64::from(PERF_SAMPLE_TRANSACTION);
         attributes
     }
 
@@ -104,7 +126,7 @@ impl Request {
 
     /// Both events as the one that the recording describes. Their records end in the same fields.
     pub(crate) fn recorded(&self) -> Attributes {
-        track(Self { counts_lost: false, ..*self }.samples(0))
+        track(Self { counts_lost: false, switches: false, ..*self }.samples(0))
     }
 
     fn common(&self, watermark: u64) -> Attributes {

@@ -57,6 +57,20 @@ impl PerfEvent {
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
     }
 
+    /// Makes each sample send `signal` to `thread`.
+    pub(crate) fn signal(&self, thread: u32, signal: i32) -> io::Result<()> {
+        const F_SETSIG: i32 = 10;
+        const F_SETOWN_EX: i32 = 15;
+        const F_OWNER_TID: i32 = 0;
+        let (fd, owner) = (self.0.as_raw_fd(), [F_OWNER_TID, thread as i32]);
+        // SAFETY: the one pointer is to the two integers of an `f_owner_ex`.
+        unsafe {
+            checked(libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()))?;
+            checked(libc::fcntl(fd, F_SETSIG, signal))?;
+            checked(libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC)).map(drop)
+        }
+    }
+
     /// How many records found the ring full, if the event was opened with `PERF_FORMAT_LOST`.
     pub(crate) fn lost(&self) -> Option<u64> {
         let mut count_and_lost = [[0; 8]; 2];

@@ -15,3 +15,8 @@ macro_rules! jump_with_caller {
 }
 
 pub(crate) use {jump, jump_with_caller};
+
+/// The instruction pointer and the stack pointer of the code that a signal has interrupted.
+pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
+    [context.uc_mcontext.pc, context.uc_mcontext.sp]
+}

@@ -23,3 +23,9 @@ macro_rules! jump_with_caller {
 }
 
 pub(crate) use {jump, jump_with_caller};
+
+/// The instruction pointer and the stack pointer of the code that a signal has interrupted.
+pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
+    [libc::REG_EIP, libc::REG_ESP]
+        .map(|register| (context.uc_mcontext.gregs[register as usize] as u32).into())
+}

@@ -27,3 +27,8 @@ std::arch::global_asm!(
     .popsection
     .endr"#
 );
+
+/// The instruction pointer and the stack pointer of the code that a signal has interrupted.
+pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
+    [libc::REG_RIP, libc::REG_RSP].map(|register| context.uc_mcontext.gregs[register as usize] as u64)
+}

@@ -1,0 +1,106 @@
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::chain::Chain;
+use crate::code::Codes;
+use crate::memory::Memory;
+use crate::threads::{self, State};
+use crate::{EPOCH, Interpreter, Moment, Outcome, Thread};
+
+const REMEMBERED_THREADS: usize = 256;
+/// In nanoseconds. A walk that seems longer than this was preempted.
+const LONGEST_REST: u64 = 50_000;
+
+/// All the memory that a walk needs. It serves any thread of any process, one at a time.
+pub struct Walker {
+    memory: Memory,
+    chain: Chain,
+    codes: Codes,
+    recent: Vec<Recent>,
+}
+
+/// What a thread's last walk found.
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    thread: Thread,
+    /// The state that had its frames.
+    state: u64,
+    /// A walk that outlasts the period is followed by a signal at once. The thread must still get to run.
+    rests_until: u64,
+}
+
+impl Default for Walker {
+    fn default() -> Self {
+        let recent = vec![Recent::default(); REMEMBERED_THREADS];
+        Self { memory: Memory::new(), chain: Chain::new(), codes: Codes::new(), recent }
+    }
+}
+
+impl Walker {
+    /// Sends a message for each code object that is new, and then one for the walk. `send` must keep every
+    /// message for which it gives `Some`.
+    pub fn walk(
+        &mut self,
+        python: &Interpreter,
+        thread: Thread,
+        moment: Moment,
+        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+    ) {
+        let slot = thread.tid as usize % REMEMBERED_THREADS;
+        let mut recent = Some(self.recent[slot]).filter(|it| it.thread == thread).unwrap_or_default();
+        self.memory.turn_to(thread.tid);
+        self.codes.salt = FxBuildHasher.hash_one((thread.pid, python.found_at, moment.time / EPOCH));
+        let is_rested = moment.time >= recent.rests_until;
+        let outcome = match is_rested.then(|| self.follow(python, thread, &mut recent.state, send)).flatten()
+        {
+            Some(()) if self.chain.is_cut => Outcome::Cut,
+            Some(()) => Outcome::Whole,
+            None => Outcome::Dropped,
+        };
+        let end = crate::now();
+        if is_rested {
+            self.recent[slot] = Recent {
+                thread,
+                rests_until: end + end.saturating_sub(moment.time).min(LONGEST_REST),
+                ..recent
+            };
+        }
+        let entries =
+            self.chain.links.iter().filter(|_| outcome != Outcome::Dropped).filter_map(|link| link.entry);
+        send(self.codes.message.walk((thread.tid, moment, end), outcome, entries));
+    }
+
+    fn follow(
+        &mut self,
+        python: &Interpreter,
+        thread: Thread,
+        last_state: &mut u64,
+        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+    ) -> Option<()> {
+        let Self { memory, chain, codes, .. } = self;
+        chain.truncate(0);
+        if *last_state != 0
+            && !threads::has_subinterpreters(python, memory)?
+            && let Some(frame) =
+                State::read(python, memory, *last_state, thread).and_then(|state| state.frame)
+            && chain.follow(python, memory, frame, codes, send).is_some()
+            && !chain.links.is_empty()
+        {
+            return Some(());
+        }
+        // A thread that C has started gets a new state each time that it calls Python.
+        chain.truncate(0);
+        *last_state = 0;
+        threads::search(python, memory, thread, |memory, state, frame| {
+            let known = chain.links.len();
+            if !chain.is_cut {
+                chain.follow(python, memory, frame, codes, send)?;
+            }
+            if chain.links.len() > known {
+                *last_state = state;
+            }
+            Some(())
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads CPython's frames in step with each sample of `jitperf record`.
+//!
+//! The recorder aims a signal at the sampled thread. The handler walks that thread's frames, and leaves them in
+//! memory that it shares with the recorder. A fork inherits both.
+
+mod exports;
+mod mailbox;
+mod signal;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub(crate) use exports::find_libc;
+use jitperf_cpython::{Interpreter, Lanes, Moment, REFUSAL_OFFSET, Thread, VARIABLE, Walker};
+use jitperf_guest::{self as guest, Slot};
+
+use self::mailbox::Mailbox;
+use crate::sys::Library;
+
+/// Only so many threads can be in the handler at once.
+const MOST_WALKERS: usize = 64;
+
+struct Sampler {
+    python: Interpreter,
+    lanes: Lanes<'static>,
+    /// Nothing ever waits for one of these locks.
+    walkers: Vec<Mutex<Walker>>,
+}
+
+static SAMPLER: Slot<Sampler> = Slot::new();
+
+/// Starts if `caller` lies in CPython, and a recorder listens.
+fn start_if_python(caller: usize) -> Option<()> {
+    static LAST_CALLER: AtomicUsize = AtomicUsize::new(0);
+    if SAMPLER.get().is_some() || LAST_CALLER.swap(caller, Relaxed) == caller {
+        return None;
+    }
+    let (setting, library) = (guest::variable(VARIABLE)?, Library::at(caller)?);
+    let symbol = |name: &_| Some(library.symbol(name)?.addr().get() as u64);
+    let python = Interpreter::identify(guest::thread_id(), symbol)?;
+    let mailbox = Mailbox::open(setting.to_str()?)?;
+    let Ok(python) = python else { return mailbox.announce(REFUSAL_OFFSET) };
+    let lanes = mailbox.lanes()?;
+    let walkers = (0..lanes.count().min(MOST_WALKERS)).map(|_| Mutex::default()).collect();
+    SAMPLER.replace(None, Sampler { python, lanes, walkers }).ok()?;
+    signal::handle()?;
+    mailbox.announce(0)
+}
+
+/// Runs in the signal handler. `descriptor` is this thread's `pthread_self`.
+fn sample([instruction_pointer, stack_pointer]: [u64; 2], descriptor: u64) -> Option<()> {
+    let moment = Moment { time: jitperf_cpython::now(), instruction_pointer, stack_pointer };
+    let sampler = SAMPLER.get()?;
+    let mut walker = sampler.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
+    let mut lane = sampler.lanes.take(moment.time)?;
+    let thread = Thread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
+    walker.walk(&sampler.python, thread, moment, &mut |message| lane.send(message));
+    Some(())
+}

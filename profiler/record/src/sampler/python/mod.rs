@@ -1,0 +1,210 @@
+//! Has each sample of a Python thread stop that thread, so that its frames can be read.
+//!
+//! An inherited event can signal only one thread, so each Python thread gets events of its own. They leave out the
+//! kernel, where a signal would interrupt system calls. The preload library handles the signal, or a [`Tracer`].
+
+mod find;
+mod tracer;
+mod warnings;
+
+use std::io;
+use std::sync::Arc;
+
+use jitperf_cpython::{Interpreter, SIGNAL};
+use jitperf_engine::live::procfs;
+use jitperf_perf_data::{Event, Task};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::tracer::Tracer;
+use self::warnings::Warnings;
+use super::Request;
+use super::channel::Channel;
+use crate::sys::{Mailbox, PerfEvent};
+use crate::{Options, machine};
+
+/// In Hz. A stop costs much more than a signal does.
+const ATTACHED_FREQUENCY: u32 = 99;
+
+pub(crate) struct Pythons {
+    mailbox: Arc<Mailbox>,
+    is_attached: bool,
+    reads_from_outside: bool,
+    /// With the interpreter, if it is read from outside.
+    processes: FxHashMap<u32, Option<Interpreter>>,
+    /// Those that may have become Python.
+    candidates: FxHashSet<u32>,
+    /// The threads that are still to get events.
+    new: Vec<Task>,
+    threads: FxHashMap<u32, Walked>,
+    /// After `threads`, so that no signal is sent once it is gone.
+    tracer: Option<Tracer>,
+    buffer: Vec<u8>,
+    pub(crate) warnings: Warnings,
+}
+
+struct Walked {
+    pid: u32,
+    since: u64,
+    events: Vec<PerfEvent>,
+}
+
+impl Pythons {
+    pub(super) fn new(options: &Options, attached: &[u32]) -> io::Result<Self> {
+        let lanes = 2 * machine::listed_cpus().len() + 8;
+        let (processes, new, threads, tracer, buffer, warnings) = Default::default();
+        let mut pythons = Self {
+            mailbox: Arc::new(Mailbox::new(lanes)?),
+            is_attached: !attached.is_empty(),
+            reads_from_outside: !attached.is_empty() || options.wall,
+            processes,
+            candidates: attached.iter().copied().collect(),
+            new,
+            threads,
+            tracer,
+            buffer,
+            warnings,
+        };
+        pythons.examine_candidates();
+        Ok(pythons)
+    }
+
+    pub(super) fn frequency(&self, options: &Options) -> u32 {
+        let is_free = !options.frequency_is_chosen && !self.processes.is_empty();
+        if is_free { options.frequency.min(ATTACHED_FREQUENCY) } else { options.frequency }
+    }
+
+    /// The variable that leads the preload library to us.
+    pub(crate) fn variable(&self) -> (&'static str, String) {
+        (jitperf_cpython::VARIABLE, self.mailbox.address())
+    }
+
+    pub(super) fn interpreter(&self, pid: u32) -> Option<&Interpreter> {
+        self.processes.get(&pid)?.as_ref()
+    }
+
+    pub(super) fn are_any_walked(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
+    /// Whether the thread had events of its own at that time.
+    pub(super) fn is_walked(&self, tid: u32, time: u64) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.since <= time)
+    }
+
+    /// Whether it is a word to us, and no part of the recording.
+    pub(super) fn is_announcement(&self, event: &Event<'_>) -> bool {
+        matches!(event, Event::Mmap(mmap) if mmap.path.starts_with(self.mailbox.name.as_bytes()))
+    }
+
+    pub(super) fn observe(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Mmap(ref mmap) if self.is_announcement(event) => {
+                let is_refusal = mmap.file_offset != 0;
+                let python =
+                    (is_refusal || self.reads_from_outside).then(|| self.examine(mmap.pid)).flatten();
+                if !is_refusal {
+                    self.add(mmap.pid, python);
+                }
+            }
+            // A program is whole only some time after its `exec`: by when it maps a library.
+            Event::Mmap(ref mmap) if self.is_attached && !self.processes.contains_key(&mmap.pid) => {
+                if find::may_be_libpython(mmap.path) || mmap.path.windows(6).any(|part| part == b"/libc.") {
+                    self.candidates.insert(mmap.pid);
+                }
+            }
+            Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).copied() {
+                Some(python) => {
+                    self.processes.insert(child.pid, python);
+                    self.new.push(child);
+                }
+                None => _ = self.processes.remove(&child.pid),
+            },
+            Event::Comm { pid, is_exec: true, .. } if self.processes.remove(&pid).is_some() => {
+                self.new.retain(|task| task.pid != pid);
+                self.threads.retain(|_, thread| thread.pid != pid);
+            }
+            Event::Exit(task) if self.processes.contains_key(&task.pid) => {
+                self.new.retain(|&other| other != task);
+                self.threads.remove(&task.tid);
+                let mut others =
+                    self.threads.values().map(|it| it.pid).chain(self.new.iter().map(|it| it.pid));
+                if !others.any(|pid| pid == task.pid) {
+                    self.processes.remove(&task.pid);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn examine(&mut self, pid: u32) -> Option<Interpreter> {
+        let (path, python) = find::interpreter(pid)?;
+        python.map_err(|cause| self.warnings.unknown(pid, &path, cause)).ok()
+    }
+
+    fn examine_candidates(&mut self) {
+        for pid in std::mem::take(&mut self.candidates) {
+            self.examine(pid).into_iter().for_each(|python| self.add(pid, Some(python)));
+        }
+    }
+
+    fn add(&mut self, pid: u32, python: Option<Interpreter>) {
+        self.processes.insert(pid, python);
+        self.new.extend(procfs::threads(pid).unwrap_or_default().into_iter().map(|tid| Task { pid, tid }));
+    }
+
+    /// Gives events to the threads that there are now. Later ones are in the kernel's records.
+    pub(super) fn follow_all_threads(&mut self, request: &Request, channels: &[Channel]) {
+        self.processes.clone().into_iter().for_each(|(pid, python)| self.add(pid, python));
+        self.follow_new_threads(request, channels);
+    }
+
+    /// Gives events to the threads that have appeared.
+    pub(super) fn follow_new_threads(&mut self, request: &Request, channels: &[Channel]) {
+        self.examine_candidates();
+        for task in std::mem::take(&mut self.new) {
+            match self.follow(task, request, channels) {
+                Err(error) if error.raw_os_error() != Some(libc::ESRCH) && procfs::is_running(task.tid) => {
+                    self.warnings.refused(task.pid, &error);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn follow(&mut self, Task { pid, tid }: Task, request: &Request, channels: &[Channel]) -> io::Result<()> {
+        if self.threads.contains_key(&tid) {
+            return Ok(());
+        }
+        let open = |channel: &Channel| {
+            // Linux 5.13 and later take the event away at an `exec`, before we hear of that.
+            let open = |ends_at_exec| PerfEvent::open(request.walked_samples(ends_at_exec), tid, channel.cpu);
+            let event = open(true).or_else(|_| open(false))?;
+            event.write_to(&channel.events[0])?;
+            event.signal(tid, SIGNAL).map(|()| event)
+        };
+        let events = channels.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+        if let Some(&python) = self.interpreter(pid).filter(|_| self.is_attached) {
+            let tracer = self.tracer.take().map_or_else(|| Tracer::start(Arc::clone(&self.mailbox)), Ok)?;
+            self.tracer.insert(tracer).seize(pid, tid, python)?;
+        }
+        events.iter().try_for_each(PerfEvent::enable)?;
+        self.threads.insert(tid, Walked { pid, since: jitperf_cpython::now(), events: events });
+        Ok(())
+    }
+
+    /// Leaves every process as it was.
+    pub(super) fn stop(&mut self) {
+        self.threads.values_mut().for_each(|thread| thread.events.clear());
+        self.tracer = None;
+    }
+
+    /// Appends the walkers' messages.
+    pub(super) fn drain(&mut self, out: &mut Vec<u8>) {
+        self.mailbox.lanes().drain(&mut self.buffer, |mut bytes| {
+            // A program with a stray pointer may have written here.
+            while let Some(message) = jitperf_cpython::Message::split_off(&mut bytes) {
+                out.extend_from_slice(message);
+            }
+        });
+    }
+}

@@ -1,0 +1,89 @@
+//! Reads the frames of a Python that has no handler for our signal: ptrace stops the thread in its place.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use jitperf_cpython::{Interpreter, Thread, Walker};
+use rustc_hash::FxHashMap;
+
+use crate::sampler::standstill;
+use crate::sys::Mailbox;
+use crate::sys::ptrace::{self, Stop};
+
+/// An interruption is lost if it comes just before the wait, so it is repeated.
+const REMINDER: Duration = Duration::from_micros(500);
+
+type Order = (u32, u32, Interpreter);
+
+/// Dropping it lets go of every thread, as does our death.
+pub(super) struct Tracer {
+    orders: Option<Sender<Order>>,
+    answers: Receiver<io::Result<()>>,
+    thread: JoinHandle<()>,
+}
+
+impl Tracer {
+    pub(super) fn start(mailbox: Arc<Mailbox>) -> io::Result<Self> {
+        ptrace::prepare();
+        let ((orders, incoming), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        let thread =
+            thread::Builder::new().name("tracer".into()).spawn(move || run(&incoming, &answer, &mailbox))?;
+        Ok(Self { orders: Some(orders), answers, thread })
+    }
+
+    pub(super) fn seize(&self, pid: u32, tid: u32, python: Interpreter) -> io::Result<()> {
+        self.orders.iter().for_each(|orders| _ = orders.send((pid, tid, python)));
+        self.answer().unwrap_or(Err(io::ErrorKind::BrokenPipe.into()))
+    }
+
+    /// `None` once the thread has ended.
+    fn answer(&self) -> Option<io::Result<()>> {
+        loop {
+            ptrace::interrupt(&self.thread);
+            match self.answers.recv_timeout(REMINDER) {
+                Err(RecvTimeoutError::Timeout) => {}
+                answer => return answer.ok(),
+            }
+        }
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        self.orders = None;
+        self.answer();
+    }
+}
+
+fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mailbox) {
+    let (mut traced, mut walker) = (FxHashMap::<u32, (u32, Interpreter)>::default(), Walker::default());
+    loop {
+        match if traced.is_empty() { orders.recv().map_err(Into::into) } else { orders.try_recv() } {
+            Ok((pid, tid, python)) => {
+                let seized = if traced.contains_key(&tid) { Ok(()) } else { ptrace::seize(tid) };
+                _ = answer.send(seized.map(|()| _ = traced.insert(tid, (pid, python))));
+                continue;
+            }
+            Err(TryRecvError::Disconnected) => return,
+            Err(TryRecvError::Empty) => {}
+        }
+        let Some((tid, stop)) = ptrace::wait() else { continue };
+        match stop {
+            Stop::Sample => {
+                if let (Some((pid, python)), Some(moment)) = (traced.get(&tid), standstill::of(tid))
+                    && let Some(mut lane) = mailbox.lanes().take(moment.time)
+                {
+                    let thread = Thread::of_another_process(*pid, tid);
+                    walker.walk(python, thread, moment, &mut |message| lane.send(message));
+                }
+            }
+            Stop::Executed(former) => traced.retain(|other, _| ![tid, former].contains(other)),
+            Stop::Ended => _ = traced.remove(&tid),
+            _ => {}
+        }
+        ptrace::release(tid, &stop);
+    }
+}

@@ -1,0 +1,35 @@
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use jitperf_cpython::Lanes;
+use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+
+/// The memory in which Python processes leave their frames. It has no file, so nothing is left to remove.
+pub(crate) struct Mailbox {
+    file: File,
+    map: MmapRaw,
+    /// As the kernel spells it in a mapping.
+    pub(crate) name: String,
+}
+
+impl Mailbox {
+    pub(crate) fn new(lanes: usize) -> io::Result<Self> {
+        let name = format!("jitperf-python-{}", jitperf_cpython::now());
+        let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        file.set_len(Lanes::size(lanes) as u64)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file, name: format!("/memfd:{name}") })
+    }
+
+    /// What leads a process to it.
+    pub(crate) fn address(&self) -> String {
+        format!("{} /proc/{}/fd/{}", self.name, std::process::id(), self.file.as_raw_fd())
+    }
+
+    pub(crate) fn lanes(&self) -> Lanes<'_> {
+        // SAFETY: the mapping is aligned, its file cannot shrink, and all use it as atomics.
+        Lanes::new(unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / 8) })
+    }
+}

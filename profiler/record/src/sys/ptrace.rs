@@ -1,0 +1,106 @@
+//! Stops threads at their signals. All of this is for one thread of ours, whose end lets go of them.
+
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
+use std::{io, mem, ptr};
+
+use jitperf_cpython::SIGNAL;
+
+/// What a traced thread has come to.
+pub(crate) enum Stop {
+    /// A perf event has sent it our signal.
+    Sample,
+    /// Any other signal, which it is to get.
+    Signal(i32),
+    /// Its process has been stopped.
+    Suspended,
+    /// Its process goes on again.
+    Resumed,
+    /// With the id that it had before.
+    Executed(u32),
+    Ended,
+}
+
+fn request(request: libc::c_long, thread: u32, data: usize) -> io::Result<()> {
+    // SAFETY: where a request takes a pointer, the caller in this file gives a valid one.
+    let result = unsafe { libc::syscall(libc::SYS_ptrace, request, thread, 0usize, data) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The thread runs on, and notices nothing.
+pub(crate) fn seize(thread: u32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE as _, thread, libc::PTRACE_O_TRACEEXEC as usize)
+}
+
+/// Waits for a stop. `None` if nothing is traced, or after [`interrupt`].
+pub(crate) fn wait() -> Option<(u32, Stop)> {
+    const POLL_IN: i32 = 1;
+    const EVENT_STOP: i32 = 128;
+    let ours = libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: zeros are a valid `siginfo_t`, and each pointer is valid for its call.
+    unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        // While a stop is not collected, its signal is still delivered if we are killed.
+        if libc::waitid(libc::P_ALL, 0, &mut info, ours | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT) != 0
+        {
+            return None;
+        }
+        let (thread, status) = (info.si_pid() as u32, info.si_status());
+        if info.si_code != libc::CLD_TRAPPED {
+            // Only now does its parent hear of it.
+            libc::waitpid(thread as i32, ptr::null_mut(), ours | libc::WNOHANG);
+            return Some((thread, Stop::Ended));
+        }
+        let stop = match (status >> 8, status & 0xff) {
+            (0, SIGNAL) => {
+                let _ = request(libc::PTRACE_GETSIGINFO as _, thread, (&raw mut info).expose_provenance());
+                if info.si_code == POLL_IN { Stop::Sample } else { Stop::Signal(SIGNAL) }
+            }
+            (0, signal) => Stop::Signal(signal),
+            (EVENT_STOP, libc::SIGTRAP) => Stop::Resumed,
+            (EVENT_STOP, _) => Stop::Suspended,
+            _ => {
+                // After a change of id, no request is taken until the stop is collected.
+                libc::waitpid(thread as i32, ptr::null_mut(), ours | libc::WNOHANG);
+                let mut former: libc::c_ulong = 0;
+                let _ = request(libc::PTRACE_GETEVENTMSG as _, thread, (&raw mut former).expose_provenance());
+                Stop::Executed(former as u32)
+            }
+        };
+        Some((thread, stop))
+    }
+}
+
+/// Lets the thread do what it would have done untraced.
+pub(crate) fn release(thread: u32, stop: &Stop) {
+    let _it_has_been_killed = match *stop {
+        Stop::Sample | Stop::Resumed => request(libc::PTRACE_CONT as _, thread, 0),
+        Stop::Signal(signal) => request(libc::PTRACE_CONT as _, thread, signal as usize),
+        Stop::Suspended => request(libc::PTRACE_LISTEN as _, thread, 0),
+        Stop::Executed(_) => request(libc::PTRACE_DETACH as _, thread, 0),
+        Stop::Ended => Ok(()),
+    };
+}
+
+/// Makes [`interrupt`] work. It also makes us deaf to Ctrl-Z, which would stop the traced threads with us.
+pub(crate) fn prepare() {
+    extern "C" fn do_nothing(_: i32) {}
+    for signal in [SIGNAL, libc::SIGTSTP, libc::SIGTTOU] {
+        // SAFETY: zeros are a valid action, and the handler is safe anywhere.
+        unsafe {
+            let handler =
+                if signal == libc::SIGTTOU { libc::SIG_IGN } else { do_nothing as *const () as usize };
+            libc::sigaction(
+                signal,
+                &libc::sigaction { sa_sigaction: handler, ..mem::zeroed() },
+                ptr::null_mut(),
+            );
+        }
+    }
+}
+
+/// Ends the [`wait`] that `thread` is in, if any.
+pub(crate) fn interrupt<T>(thread: &JoinHandle<T>) {
+    // SAFETY: the handle keeps the thread's id valid.
+    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, SIGNAL) };
+}

@@ -1,0 +1,108 @@
+/* Prints one CPython's `Layout`, in Rust. A field that this version lacks is 0. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#define MINOR PY_MINOR_VERSION
+#if MINOR >= 14
+#include <internal/pycore_interpframe.h>
+#elif MINOR >= 11
+#include <internal/pycore_frame.h>
+#endif
+
+#ifdef Py_GIL_DISABLED
+#define FREE_THREADED 1
+#else
+#define FREE_THREADED 0
+#endif
+
+#define PUBLISHED(field) offsetof(_Py_DebugOffsets, field)
+
+int main(void) {
+    size_t threads, thread_frame, native_id = 0, current = 0, outer = 0;
+    size_t previous, code, instruction, owner = 0, copy = 0, frame_size;
+    size_t name, lines, version = 0, first_traceable = 0, bytecode = 0, copies = 0;
+#if MINOR >= 11
+    threads = offsetof(PyInterpreterState, threads.head);
+    native_id = offsetof(PyThreadState, native_thread_id);
+    previous = offsetof(_PyInterpreterFrame, previous);
+    owner = offsetof(_PyInterpreterFrame, owner);
+    frame_size = offsetof(_PyInterpreterFrame, localsplus);
+    name = offsetof(PyCodeObject, co_qualname);
+    first_traceable = offsetof(PyCodeObject, _co_firsttraceable);
+    bytecode = offsetof(PyCodeObject, co_code_adaptive);
+#else
+    threads = offsetof(PyInterpreterState, tstate_head);
+    thread_frame = offsetof(PyThreadState, frame);
+    previous = offsetof(PyFrameObject, f_back);
+    code = offsetof(PyFrameObject, f_code);
+    instruction = offsetof(PyFrameObject, f_lasti);
+    frame_size = instruction + 8;
+    name = offsetof(PyCodeObject, co_name);
+#endif
+#if MINOR >= 13
+    thread_frame = offsetof(PyThreadState, current_frame);
+    code = offsetof(_PyInterpreterFrame, f_executable);
+    instruction = offsetof(_PyInterpreterFrame, instr_ptr);
+#elif MINOR >= 11
+    thread_frame = offsetof(PyThreadState, cframe);
+    current = offsetof(_PyCFrame, current_frame);
+    outer = offsetof(_PyCFrame, previous);
+    code = offsetof(_PyInterpreterFrame, f_code);
+    instruction = offsetof(_PyInterpreterFrame, prev_instr);
+#endif
+#if MINOR == 9
+    lines = offsetof(PyCodeObject, co_lnotab);
+#else
+    lines = offsetof(PyCodeObject, co_linetable);
+#endif
+#if MINOR >= 12
+    version = offsetof(PyCodeObject, co_version);
+#endif
+#if MINOR >= 14 && FREE_THREADED
+    copy = offsetof(_PyInterpreterFrame, tlbc_index);
+    copies = offsetof(PyCodeObject, co_tlbc);
+#endif
+    PyASCIIObject text = {0};
+    unsigned state;
+    text.state.kind = 1;
+    memcpy(&state, &text.state, sizeof state);
+
+    printf("    Layout {\n        minor: %d,\n        is_free_threaded: %s,\n", MINOR, FREE_THREADED ? "true" : "false");
+    printf("        lists: Lists { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
+           offsetof(_PyRuntimeState, interpreters.head), offsetof(PyInterpreterState, next), threads,
+           offsetof(PyThreadState, next));
+    printf("        thread: ThreadState { frame: %zu, id: %zu, native_id: %zu },\n", thread_frame,
+           offsetof(PyThreadState, thread_id), native_id);
+    printf("        c_frame: CFrame { current: %zu, previous: %zu },\n", current, outer);
+    printf("        frame: Frame { previous: %zu, code: %zu, instruction: %zu, owner: %zu, copy: %zu, "
+           "size: %zu },\n", previous, code, instruction, owner, copy, frame_size);
+    printf("        code: Code {\n            name: %zu, file: %zu, lines: %zu, first_line: %zu, version: %zu, "
+           "first_traceable: %zu,\n            copies: %zu, size: %zu,\n        },\n",
+           name, offsetof(PyCodeObject, co_filename), lines, offsetof(PyCodeObject, co_firstlineno), version,
+           first_traceable, copies, bytecode ? bytecode : sizeof(PyCodeObject));
+    printf("        object: Object { class: %zu, length: %zu, basic_size: %zu, bytes: %zu },\n",
+           offsetof(PyObject, ob_type), offsetof(PyVarObject, ob_size), offsetof(PyTypeObject, tp_basicsize),
+           offsetof(PyBytesObject, ob_sval));
+    printf("        text: Text { state: %zu, kind_bit: %d, ascii: %zu, compact: %zu },\n", offsetof(PyASCIIObject, state),
+           __builtin_ctz(state), sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject));
+#if MINOR >= 13
+    printf("        published: Some(Published {\n");
+    printf("            lists: Lists { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
+           PUBLISHED(runtime_state.interpreters_head), PUBLISHED(interpreter_state.next),
+           PUBLISHED(interpreter_state.threads_head), PUBLISHED(thread_state.next));
+    printf("            thread: ThreadState { frame: %zu, id: %zu, native_id: %zu },\n",
+           PUBLISHED(thread_state.current_frame), PUBLISHED(thread_state.thread_id),
+           PUBLISHED(thread_state.native_thread_id));
+    printf("            frame: [%zu, %zu, %zu, %zu],\n", PUBLISHED(interpreter_frame.previous),
+           PUBLISHED(interpreter_frame.executable), PUBLISHED(interpreter_frame.instr_ptr),
+           PUBLISHED(interpreter_frame.owner));
+    printf("            code: [%zu, %zu, %zu, %zu],\n        }),\n", PUBLISHED(code_object.qualname),
+           PUBLISHED(code_object.filename), PUBLISHED(code_object.linetable), PUBLISHED(code_object.firstlineno));
+#else
+    printf("        published: None,\n");
+#endif
+    printf("    },\n");
+}
