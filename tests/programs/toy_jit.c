@@ -94,6 +94,13 @@ static void compile(uint8_t *at, int generation) {
     }
 }
 
+// Runs a leaf whose frame reaches down into a page that nothing has touched.
+__attribute__((noipa)) static void run_untouched(uint8_t *at) {
+    static const uint8_t code[] = "\x48\x81\xec\x00\x00\x10\x00\x48\xff\xcf\x75\xfb\x48\x81\xc4\x00\x00\x10\x00\xc3";
+    log_load("leaf_0", memcpy(at, code, sizeof code - 1), sizeof code - 1), fflush(NULL);
+    ((code_fn)at)(10000000);
+}
+
 static void move_chain(long distance) {
     for (int i = 0; i < CHAIN; i++) {
         uint8_t *old = chain[i].code, *new = memcpy(old + distance, old, chain[i].size);
@@ -158,6 +165,7 @@ int main(int count, char **values) {
     } else {
         open_dump();
     }
+    if (option("untouched")) run_untouched(region + 3 * PAGE);
     if (option("extras")) run_extras(number("extras", 0), number("called", 0), number("rounds", 4000000));
 
     for (int generation = 0; generation < number("generations", 1); generation++) {

@@ -54,8 +54,24 @@ impl Toy {
     #[track_caller]
     pub fn require_exact(&self, perfs: &[Perf], case: impl std::fmt::Debug) {
         for perf in perfs {
-            Self::score(&perf.samples(&self.scratch, "out.data")).require(100.0, (&case, perf));
+            let mut samples = perf.samples(&self.scratch, "out.data");
+            if Self::score(&samples).percent() < 100.0 {
+                let excused = self.times_without_stack();
+                assert!(excused.len() * 100 <= samples.len(), "{case:?}: {excused:?} have no stack");
+                samples.retain(|sample| !excused.contains(&sample.time));
+            }
+            Self::score(&samples).require(100.0, (&case, perf));
         }
+    }
+
+    /// The samples of `perf.data` with an empty copy of the stack, from which no unwinder can find a caller. The
+    /// kernel takes no page fault for a copy, and the page may be untouched or on its way to other memory.
+    pub fn times_without_stack(&self) -> Vec<u64> {
+        let listing = Perf::DEBIAN.command(&self.scratch).args(["report", "-D", "-i", "perf.data"]).succeed();
+        let records = listing.split("\n\n").filter(|record| record.contains("ustack: size 0,"));
+        let heading =
+            |record: &'_ str| record.lines().find(|line| line.contains("RECORD_SAMPLE")).map(str::to_owned);
+        records.filter_map(|record| heading(record)?.split(' ').next()?.parse().ok()).collect()
     }
 
     /// Scores the samples that are in JIT code, or in code with no name.

@@ -114,6 +114,16 @@ fn very_many_sampled_functions_share_a_file() {
 }
 
 #[test]
+fn a_sample_for_which_the_kernel_has_copied_no_stack_has_its_leaf_and_no_more() {
+    let toy = Toy::recorded(&["untouched", "ms=1500"]);
+    toy.inject(&[]);
+    let (empty, samples) = (toy.times_without_stack(), Perf::DEBIAN.samples(&toy.scratch, "out.data"));
+    let mut lone = samples.iter().filter(|sample| empty.contains(&sample.time) && sample.has("leaf_"));
+    assert!(lone.clone().count() > 0 && lone.all(|sample| sample.frames == ["leaf_0"]));
+    toy.require_exact(&[Perf::DEBIAN], "all the others");
+}
+
+#[test]
 fn cut_stacks_are_counted_and_the_advice_works() {
     let toy = Toy::recorded(&["deep=12000"]);
     let printed = toy.inject(&[]);
