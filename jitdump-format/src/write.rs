@@ -109,9 +109,7 @@ impl<S: Sink> Writer<S> {
 
     #[inline(always)]
     fn debug_entry(&mut self, entry: &DebugEntry<'_>) {
-        self.words([entry.code_addr]);
-        self.u32(entry.line);
-        self.u32(entry.discrim);
+        self.words([entry.code_addr, self.pair(entry.line, entry.discrim)]);
         self.string(entry.file);
     }
 

@@ -29,6 +29,6 @@ int main(int count, char **arguments) {
     if (strstr(step, "strict") && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT))
         return 2;
     int failed = announce("countdown", code) || jitperf_failure();
-    ((void (*)(long))code)(300000000);
+    ((void (*)(long))code)(count > 2 ? 2000000000 : 300000000); /* Any second argument makes it run long. */
     syscall(SYS_exit, write(1, "done\n", 5) != 5 || failed);
 }

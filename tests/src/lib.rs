@@ -18,6 +18,6 @@ pub use perf::Perf;
 pub use runtimes::{CALM, calls_on};
 pub use scratch::{Run, Scratch};
 pub use stacks::{Sample, Score};
-pub use tools::{built, corpus, needs_package, needs_root, project, require_programs_of, tool};
+pub use tools::{built, corpus, needs_root, project, require_programs_of, tool};
 pub use toy::Toy;
 pub use viewers::{hotspot_samples, samply_functions};

@@ -46,12 +46,6 @@ pub fn needs_root() {
     lacks_if(is_bare() || !is_root, "root");
 }
 
-/// Ends a test that needs one of Debian's packages in a way that its commands do not show.
-#[track_caller]
-pub fn needs_package(name: &str) {
-    lacks_if(is_bare(), name);
-}
-
 /// On a bare machine, ends a test whose command names a program that is not there, even deep in a script.
 #[track_caller]
 pub fn require_programs_of(command: &Command) {

@@ -148,6 +148,18 @@ fn a_process_that_enters_a_sandbox_goes_unprofiled_unless_it_has_prepared_the_ag
 }
 
 #[test]
+fn the_summary_says_why_a_process_went_unprofiled() {
+    let scratch = workplace();
+    for (script, why) in [
+        ("./confined_vm strict long", "in a sandbox"),
+        ("env -i ./confined_vm plain long", "lacked the preload library"),
+    ] {
+        let summary = scratch.jitperf(&["record", "--", "sh", "-c", script]).finish().stderr;
+        assert!(String::from_utf8_lossy(&summary).contains(why), "{}", summary.escape_ascii());
+    }
+}
+
+#[test]
 fn a_vm_that_starts_after_the_recording_has_ended_hears_of_no_failure() {
     let scratch = workplace();
     let variables = scratch.jitperf(&["record", "--", "sh", "-c", "export -p"]).succeed();

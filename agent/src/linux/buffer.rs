@@ -31,6 +31,11 @@ impl Buffer {
         self.room.get(..self.length).ok_or(Error::NO_MEMORY)
     }
 
+    #[inline(always)]
+    fn room_at(&mut self, start: usize, size: usize) -> Option<&mut [u8]> {
+        self.room.get_mut(start..)?.get_mut(..size)
+    }
+
     #[cold]
     fn grow(&mut self, end: usize) {
         const FIRST_SIZE: usize = 4096;
@@ -45,15 +50,15 @@ impl Buffer {
 impl Sink for Buffer {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        let end = self.length + bytes.len();
+        let start = self.length;
         // The cold call is not given the bytes, so that fields go straight from registers to their place.
-        if end > self.room.len() {
-            self.grow(end);
+        if self.room_at(start, bytes.len()).map(|room| room.copy_from_slice(bytes)).is_none() {
+            self.grow(start + bytes.len());
+            if let Some(room) = self.room_at(start, bytes.len()) {
+                room.copy_from_slice(bytes);
+            }
         }
-        if let Some(room) = self.room.get_mut(self.length..end) {
-            room.copy_from_slice(bytes);
-        }
-        self.length = end;
+        self.length = start + bytes.len();
     }
 }
 

@@ -55,8 +55,8 @@ impl TableBuffers {
             self.write_eh_frame(size);
             if reserve.is_some() {
                 stock_perf::write_absolute_header(&mut self.sections, size, &self.program);
+                self.last_steps.extend_from_slice(steps.unwrap_or_default());
             }
-            self.last_steps.extend_from_slice(steps.unwrap_or_default());
         }
 
         let shadow = reserve.and_then(|reserve| {

@@ -70,21 +70,25 @@ impl Cpu {
     }
 
     /// The size of an address in bytes.
+    #[inline]
     pub const fn word_size(self) -> u8 {
         self.abi().word_size
     }
 
     /// The stack pointer.
+    #[inline]
     pub const fn stack_pointer(self) -> Register {
         self.abi().stack_pointer
     }
 
     /// The register that by convention points at the saved frame pointer and return address.
+    #[inline]
     pub const fn frame_pointer(self) -> Register {
         self.abi().frame_pointer
     }
 
     /// The register whose saved value is the return address.
+    #[inline]
     pub const fn return_address(self) -> Register {
         self.abi().return_address
     }

@@ -184,12 +184,14 @@ impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
         Ok(())
     }
 
+    #[inline(always)]
     fn tracked(&self, register: Register) -> Result<Register, Problem> {
         let usable = register <= self.cpu.return_address() && register != self.cpu.stack_pointer();
         if usable { Ok(register) } else { Err("names a register that this CPU cannot save") }
     }
 
     /// The frame pointer or base, if one is set, and how far below the CFA it points.
+    #[inline(always)]
     fn base(&self) -> Option<(Register, i32)> {
         match self.state.frame.cfa {
             Cfa::Offset(register, offset) if register != self.cpu.stack_pointer() => Some((register, offset)),
@@ -197,10 +199,12 @@ impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
         }
     }
 
+    #[inline(always)]
     fn below_cfa(&self, above_stack_pointer: u32) -> Result<i32, Problem> {
         self.state.depth.checked_sub_unsigned(above_stack_pointer).ok_or("points far outside the frame")
     }
 
+    #[inline(always)]
     fn set_depth(&mut self, depth: i64) -> Result<(), Problem> {
         if depth < entry_depth(self.cpu).into() {
             return Err("frees more stack than the function has taken");
@@ -213,6 +217,7 @@ impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
     }
 
     /// Only the first save holds the caller's value; later ones are the function's own spills.
+    #[inline(always)]
     fn save(&mut self, register: Register, above: u32) -> Result<(), Problem> {
         if self.state.frame.get(self.tracked(register)?) == Saved::Unchanged {
             self.state.frame.set(register, Saved::AtCfa(self.below_cfa(above)?.saturating_neg()));
@@ -220,6 +225,7 @@ impl<F: FnMut(Range<u32>, &Frame)> Tracker<F> {
         Ok(())
     }
 
+    #[inline(always)]
     fn restore(&mut self, register: Register) {
         self.state.frame.set(register, self.cpu.abi().entry.get(register));
         if self.base().is_some_and(|(base, _)| base == register) {

@@ -38,7 +38,7 @@ impl Unwind<'_> {
         address: u64,
         mut row: impl FnMut(Range<u32>, &Frame),
     ) -> Result<(), Error> {
-        let size = i32::try_from(code.len()).map_err(|_| Error::CodeTooLarge)? as u32;
+        let size = size_of_code(code)?;
         let table = match *self {
             Self::None => return Ok(()),
             Self::Leaf => return follow(cpu, size, &[], row),
@@ -77,6 +77,9 @@ impl Unwind<'_> {
         address: u64,
         mut row: impl FnMut(Range<u32>, &Frame),
     ) -> Result<(), Error> {
+        if let Self::Steps(steps) = *self {
+            return follow(cpu, size_of_code(code)?, steps, row);
+        }
         let is_table = matches!(self, Self::EhFrame(_) | Self::Table(_));
         self.rows(cpu, code, address, |mut range, frame| {
             let has_caller = || frame.get(cpu.return_address()) != Saved::Lost;
@@ -100,6 +103,11 @@ impl Unwind<'_> {
 }
 
 #[inline]
+fn size_of_code(code: &[u8]) -> Result<u32, Error> {
+    Ok(i32::try_from(code.len()).map_err(|_| Error::CodeTooLarge)? as u32)
+}
+
+#[inline(always)]
 fn follow(
     cpu: Cpu,
     size: u32,

@@ -101,7 +101,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, offset: u32) {
         let delta = offset.saturating_sub(self.location);
         self.location += delta;

@@ -91,6 +91,7 @@ impl<'a> Writer<'a> {
 /// Appends an `.eh_frame_hdr` that will lie at `address`: 12 bytes, and 8 for each FDE.
 ///
 /// `fdes` holds the address of the code and of the FDE, in ascending order of the former.
+#[inline]
 pub fn write_header(
     out: &mut Vec<u8>,
     address: u64,

@@ -1,10 +1,13 @@
-//! Notices runtimes that ran and named none of their code, and knows the switch that each lacks.
+//! Notices processes that ran and named none of their code, and says why, or which switch their runtime lacks.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use jitperf_engine::live::procfs;
 use jitperf_engine::{Backing, Code, Process, ProcessId, Sink, Unwound};
 use jitperf_profile::Finding;
+
+use super::shim;
 
 struct Runtime {
     name: &'static str,
@@ -50,14 +53,17 @@ const RUNTIMES: &[Runtime] = &[
     },
 ];
 
+const IN_SANDBOX: &str = ": it is in a sandbox, where logging may not be safe";
+const WITHOUT_LIBRARY: &str = ": it lacked the preload library";
+
 /// With fewer samples, a runtime may have been busy with nothing but its start.
 const ENOUGH: u64 = 100;
 
 #[derive(Default)]
 pub(crate) struct Unswitched {
     running: BTreeMap<ProcessId, Seen>,
-    /// The samples of those that have ended, by their places in [`RUNTIMES`].
-    ended: BTreeMap<usize, u64>,
+    /// The samples of those that have ended, by what has run, why it has no names, and the remedy.
+    ended: BTreeMap<(String, &'static str, &'static str), u64>,
     samples: u64,
 }
 
@@ -66,15 +72,15 @@ struct Seen {
     samples: u64,
     has_names: bool,
     has_nameless_code: bool,
+    is_sandboxed: bool,
 }
 
 impl Unswitched {
     pub(crate) fn findings(&self, recording: &Path) -> impl Iterator<Item = Finding> {
-        self.ended.iter().map(move |(&index, &samples)| {
-            let Runtime { name, remedy, .. } = RUNTIMES[index];
+        self.ended.iter().map(move |((name, why, remedy), &samples)| {
             let cause =
-                format!("{name} ran for {samples} samples, and none of them names one of its functions");
-            let mut finding = Finding::fault(recording, cause, remedy);
+                format!("{name} ran for {samples} samples, and none of them names one of its functions{why}");
+            let mut finding = Finding::fault(recording, cause, *remedy);
             finding.is_fault = samples * 100 >= self.samples;
             finding
         })
@@ -87,6 +93,9 @@ impl Sink for Unswitched {
         (self.samples, seen.samples) = (self.samples + 1, seen.samples + 1);
         if seen.has_names {
             return;
+        }
+        if seen.samples == ENOUGH / 2 {
+            seen.is_sandboxed = is_more_confined_than_we_are(process.pid);
         }
         for frame in &stack.frames {
             match &frame.code {
@@ -107,15 +116,32 @@ impl Sink for Unswitched {
         if !seen.has_nameless_code && files().any(|file| matches!(file.backing, Backing::Marker(_))) {
             return;
         }
-        if let Some(index) = files().find_map(|file| runtime_of(&file.path)) {
-            *self.ended.entry(index).or_default() += seen.samples;
-        }
+        let runtime = files().find_map(|file| runtime_of(&file.path));
+        let has_library = files().any(|file| file.path.ends_with(shim::NAME));
+        let (why, remedy) = match runtime {
+            None if !seen.has_nameless_code => return,
+            _ if has_library && seen.is_sandboxed => {
+                (IN_SANDBOX, "switch its sandbox off, or have it call jitperf_open first")
+            }
+            Some(runtime) => (if has_library { "" } else { WITHOUT_LIBRARY }, runtime.remedy),
+            None if !has_library => {
+                (WITHOUT_LIBRARY, "have it write a perf map or a jitdump, or link jitperf's agent into it")
+            }
+            None => return,
+        };
+        let name = runtime.map_or_else(|| process.leader.name(), |runtime| runtime.name.to_owned());
+        *self.ended.entry((name, why, remedy)).or_default() += seen.samples;
     }
 }
 
-fn runtime_of(file: &Path) -> Option<usize> {
+fn is_more_confined_than_we_are(pid: u32) -> bool {
+    let confinement = |pid| procfs::status(pid).map(|status| (status.nonewprivs, status.seccomp));
+    confinement(pid).is_some_and(|theirs| Some(theirs) != confinement(std::process::id()))
+}
+
+fn runtime_of(file: &Path) -> Option<&'static Runtime> {
     let name = file.file_name()?.to_str()?;
     let stem =
         name.split(|letter: char| letter == '.' || letter.is_ascii_digit()).next()?.trim_end_matches('-');
-    RUNTIMES.iter().position(|runtime| runtime.files.contains(&stem))
+    RUNTIMES.iter().find(|runtime| runtime.files.contains(&stem))
 }
