@@ -14,6 +14,7 @@ pub(crate) enum Hook {
     Gdb = 8,
     Jvmti = 16,
     RuntimeLog = 32,
+    Python = 64,
 }
 
 /// Bits beside those of the hooks that are off.
@@ -24,8 +25,8 @@ const READ: u16 = 1 << 10;
 static SETTINGS: AtomicU16 = AtomicU16::new(0);
 
 impl Hook {
-    const ALL: [Self; 6] =
-        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog];
+    const ALL: [Self; 7] =
+        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog, Self::Python];
 
     fn name(self) -> &'static str {
         match self {
@@ -35,6 +36,7 @@ impl Hook {
             Self::Gdb => "gdb",
             Self::Jvmti => "jvmti",
             Self::RuntimeLog => "runtime-log",
+            Self::Python => "python",
         }
     }
 

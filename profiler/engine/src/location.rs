@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use jitperf_cfi::Cfa;
 use jitperf_code::{Binary, Function, Module};
 use jitperf_unwind::{Arch, Origin, Rule};
 
@@ -66,11 +67,12 @@ pub struct Location {
     pub mapping: Option<Rc<Mapping>>,
     pub code: Code,
     rule: OnceCell<Option<Rule>>,
+    frame_pointer_height: OnceCell<Option<i32>>,
 }
 
 impl Location {
     pub(crate) fn new(address: u64, mapping: Option<Rc<Mapping>>, code: Code) -> Self {
-        Self { address, mapping, code, rule: OnceCell::new() }
+        Self { address, mapping, code, rule: OnceCell::new(), frame_pointer_height: OnceCell::new() }
     }
 
     /// The same place, for a sample of which more is known than the code's own rule says.
@@ -114,5 +116,15 @@ impl jitperf_unwind::Code for Located {
     fn rule(&self, arch: &Arch) -> Option<&Rule> {
         let find = || self.0.module().and_then(|(module, offset)| module.rule_at(arch, offset));
         self.0.rule.get_or_init(find).as_ref()
+    }
+
+    fn frame_pointer_height(&self, arch: &Arch) -> Option<i32> {
+        *self.0.frame_pointer_height.get_or_init(|| {
+            let is_needed =
+                |rule: &Rule| !matches!(rule.cfa, Cfa::Offset(base, _) if base == arch.cpu.stack_pointer());
+            let (module, offset) = self.0.module().filter(|_| self.rule(arch).is_none_or(is_needed))?;
+            let (start, code) = module.code_around(offset)?;
+            jitperf_infer::frame_pointer_height(arch.cpu, code, (offset - start).try_into().ok()?)
+        })
     }
 }

@@ -94,7 +94,11 @@ impl Stack {
         self.kernel
             .extend(input.chain().take_while(|&(mode, _)| mode != Mode::User).map(|(_, address)| address));
         let registers = |user: &UserState<'_>| {
-            Registers::sampled(input.machine.arch(user.is_32_bit)?, |number| user.register(number))
+            let is_known =
+                |&value: &u64| value != 0 || input.sample.origin.state != jitperf_perf_data::State::Blocked;
+            Registers::sampled(input.machine.arch(user.is_32_bit)?, |number| {
+                user.register(number).filter(is_known)
+            })
         };
         self.verdict = match input.sample.user.and_then(|user| Some((registers(&user)?, user.stack))) {
             Some((registers, bytes)) => {

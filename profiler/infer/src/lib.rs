@@ -61,6 +61,18 @@ pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) ->
     }
 }
 
+/// How far the frame pointer is above the stack pointer during the instruction at `offset`, if the code leaves no
+/// doubt of that.
+pub fn frame_pointer_height(cpu: Cpu, code: &[u8], offset: u32) -> Option<i32> {
+    let abi = Convention::of(cpu).filter(|_| (1..=MAX_CODE_SIZE).contains(&code.len()))?;
+    let decoder: &mut dyn Decode = match cpu {
+        Cpu::Aarch64 => &mut aarch64::Decoder(code),
+        _ => &mut x86::Decoder::new(abi, code, 0),
+    };
+    let listing = &Listing::new(decoder, code, abi.instruction_alignment);
+    rules::Code { abi, listing, findings: &search::search(abi, listing) }.frame_pointer_height(offset)
+}
+
 /// The stand-in pointer: CPython 3.15 logs an address in place of its trampoline, and one may decode by
 /// chance.
 fn is_stand_in(code: &[u8]) -> bool {

@@ -50,6 +50,16 @@ impl Code<'_> {
         rules
     }
 
+    pub(crate) fn frame_pointer_height(&self, offset: u32) -> Option<i32> {
+        let mut height = None;
+        self.each_state(|bytes, state, finding| {
+            if bytes.contains(&offset) && !finding.in_doubt {
+                height = state.frame_pointer_height();
+            }
+        });
+        height
+    }
+
     /// The producer's rules, with derived ones in their gaps and in the epilogues that they leave out.
     pub(crate) fn merged_with(&self, producer: &Rules) -> Analysis {
         let derived = self.derived();

@@ -67,6 +67,16 @@ impl Registers {
         self.known = self.known & !(1 << register.0) | u32::from(value.is_some()) << register.0;
     }
 
+    /// A blocked thread's frame pointer is unknown until some frame has saved it, or has it at a known height.
+    #[inline]
+    pub(crate) fn supply_frame_pointer(&mut self, height: impl FnOnce(&Arch) -> Option<i32>) {
+        let (cpu, stack_pointer) = (self.arch.cpu, self.stack_pointer());
+        if self.get(cpu.frame_pointer()).is_none() && self.exact_stack_pointer {
+            let value = height(self.arch).map(|height| stack_pointer.wrapping_add_signed(height.into()));
+            self.set(cpu.frame_pointer(), value);
+        }
+    }
+
     fn is_innermost(&self) -> bool {
         matches!(self.pc, CodeAddress::Instruction(_))
     }

@@ -25,6 +25,11 @@ pub enum Origin {
 pub trait Code {
     fn origin(&self) -> Origin;
     fn rule(&self, arch: &Arch) -> Option<&Rule>;
+
+    /// How far the frame pointer is above the stack pointer, if the code has one and the distance is fixed.
+    fn frame_pointer_height(&self, _: &Arch) -> Option<i32> {
+        None
+    }
 }
 
 /// The code of the sampled process.
@@ -56,6 +61,7 @@ pub fn walk<R: Rules>(
 ) -> End {
     let mut code = rules.code_at(registers.pc.inside());
     for _ in 0..depth {
+        registers.supply_frame_pointer(|arch| code.frame_pointer_height(arch));
         let rule = code.rule(registers.arch);
         let mut caller = rule.ok_or(End::Lost).and_then(|rule| match registers.follow(rule, memory)? {
             // Some thread starters end the stack with a null return address. In JIT code it is more likely a

@@ -35,6 +35,11 @@ impl State {
         (!is_lost(return_address) && !has_other_stack).then_some(frame)
     }
 
+    pub(crate) fn frame_pointer_height(&self) -> Option<i32> {
+        let [sp, fp] = [self.abi.sp, self.abi.fp].map(|register| self.get(register).offset_from(Base::CFA));
+        fp?.checked_sub(sp?).filter(|_| self.has_frame_pointer())
+    }
+
     /// Whether there is a [`State::rule`], but for the frame pointer.
     pub(crate) fn finds_caller(&self) -> bool {
         self.cfa(0).is_some() && self.place_of(self.abi.return_address, 0) != Saved::Lost

@@ -15,6 +15,7 @@ use jitperf_cpython::{Interpreter, Lanes, Moment, REFUSAL_OFFSET, Thread, VARIAB
 use jitperf_guest::{self as guest, Slot};
 
 use self::mailbox::Mailbox;
+use crate::settings::Hook;
 use crate::sys::Library;
 
 /// Only so many threads can be in the handler at once.
@@ -35,7 +36,8 @@ fn start_if_python(caller: usize) -> Option<()> {
     if SAMPLER.get().is_some() || LAST_CALLER.swap(caller, Relaxed) == caller {
         return None;
     }
-    let (setting, library) = (guest::variable(VARIABLE)?, Library::at(caller)?);
+    let (setting, library) =
+        (guest::variable(VARIABLE).filter(|_| Hook::Python.is_on())?, Library::at(caller)?);
     let symbol = |name: &_| Some(library.symbol(name)?.addr().get() as u64);
     let python = Interpreter::identify(guest::thread_id(), symbol)?;
     let mailbox = Mailbox::open(setting.to_str()?)?;
@@ -50,7 +52,7 @@ fn start_if_python(caller: usize) -> Option<()> {
 /// Runs in the signal handler. `descriptor` is this thread's `pthread_self`.
 fn sample([instruction_pointer, stack_pointer]: [u64; 2], descriptor: u64) -> Option<()> {
     let moment = Moment { time: jitperf_cpython::now(), instruction_pointer, stack_pointer };
-    let sampler = SAMPLER.get()?;
+    let sampler = SAMPLER.get().filter(|_| Hook::Python.is_on())?;
     let mut walker = sampler.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
     let mut lane = sampler.lanes.take(moment.time)?;
     let thread = Thread { pid: std::process::id(), tid: guest::thread_id(), descriptor };

@@ -1,0 +1,86 @@
+use std::fs;
+
+use jitperf_tests::{Run, Scratch, project, tool};
+
+use crate::{VERSIONS, check_calls, count, name, program, python, record, stacks};
+
+#[test]
+fn every_version_has_only_stacks_that_can_be_with_native_frames_in_their_places() {
+    for version in VERSIONS {
+        let scratch = Scratch::new();
+        record(&scratch)
+            .arg(python(version))
+            .arg("-I")
+            .arg(program("calls.py"))
+            .args(["0.15", "0", "2"])
+            .succeed();
+        let (mut in_key, mut under_sort) = (0, 0);
+        for stack in check_calls(&scratch, 0, version) {
+            let place = |wanted| stack.iter().position(|frame| name(frame) == Some(wanted));
+            if let (Some(caller), Some(key)) = (place("work"), place("rank")) {
+                in_key += 1;
+                under_sort += usize::from(stack[caller..key].iter().any(|it| it.function.contains("sort")));
+            }
+        }
+        assert!(in_key > 10 && under_sort * 100 >= in_key * 95, "{version}: {under_sort} of {in_key}");
+    }
+}
+
+#[test]
+fn a_stack_deeper_than_the_kernels_copy_keeps_its_python_frames() {
+    for version in ["3.9", "3.12", "3.15"] {
+        let scratch = Scratch::new();
+        let mut record = scratch.unprivileged_jitperf(&["record"]);
+        record.arg(python(version)).arg(program("calls.py")).args(["0.3", "1000"]).succeed();
+        check_calls(&scratch, 1000, version);
+    }
+}
+
+#[test]
+fn the_hottest_line_is_the_one_in_the_loop() {
+    for version in VERSIONS {
+        let scratch = Scratch::new();
+        // The gap takes the longest forms of each table of lines.
+        let gap = "\n".repeat(700);
+        let source = format!("def f(n):\n for _ in range(60):{gap}  n = 7 ** n % 3 + 30000\nf(30000)\n");
+        fs::write(scratch.path("hot.py"), source).unwrap();
+        record(&scratch).arg(python(version)).arg("hot.py").succeed();
+        let stacks = stacks(&scratch);
+        let lines =
+            stacks.iter().flatten().filter(|frame| name(frame) == Some("f")).map(|it| it.source.clone());
+        let (hot, others): (Vec<_>, Vec<_>) = lines.partition(|it| it.as_ref().is_some_and(|it| it.1 == 702));
+        assert!(hot.len() > 20 + 20 * others.len(), "{version}: {} and {others:?}", hot.len());
+    }
+}
+
+#[test]
+fn a_subinterpreter_runs_within_its_caller() {
+    let scratch = Scratch::new();
+    record(&scratch).arg(python("3.14")).arg(program("subinterpreter.py")).succeed();
+    assert!(count(&stacks(&scratch), &["host", "exec", "<module>", "guest"]) > 50);
+}
+
+#[test]
+fn a_stripped_library_that_is_loaded_late_and_privately() {
+    let scratch = Scratch::new();
+    let host = scratch.compile("tests/programs/python/embeds.c", &["-ldl"]);
+    let library = tool("python-3.12/lib/libpython3.12.so.1.0");
+    scratch.command("strip").arg(library).args(["-o", "libpython3.12.so"]).succeed();
+    let mut command = record(&scratch);
+    command.arg(host).arg("./libpython3.12.so").arg(project("tests/workloads/chain.py")).arg("0.2");
+    command.env("PYTHONHOME", tool("python-3.12")).succeed();
+    assert!(count(&stacks(&scratch), &["<module>", "wl_outer", "wl_middle", "wl_inner", "wl_leaf"]) > 50);
+}
+
+#[test]
+fn an_unknown_interpreter_gets_native_stacks_and_a_warning() {
+    let scratch = Scratch::new();
+    let future = scratch.compile("tests/programs/python/future.c", &["-rdynamic"]);
+    let messages = String::from_utf8(record(&scratch).arg(future).finish().stderr).unwrap();
+    assert!(
+        messages.contains("it is CPython 3.99") && messages.contains("have no Python frames"),
+        "{messages}"
+    );
+    let is_native = |stack: &&Vec<_>| stack.iter().all(|frame| name(frame).is_none()) && stack.len() > 2;
+    assert!(stacks(&scratch).iter().filter(is_native).count() > 50);
+}
