@@ -1,10 +1,10 @@
-//! Erlang's emulator writes a perf map if a flag says so. One that has no JIT refuses the flag.
+//! Erlang's emulator writes a dump or a perf map if a flag says so. One that has no JIT refuses the flag.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::{env, ptr};
 
 use super::start;
-use crate::settings::Switching;
+use crate::settings::{self, Switching};
 use crate::sys;
 
 /// Its first argument may be the name of a script.
@@ -19,15 +19,17 @@ pub(super) fn is_running() -> bool {
 
 pub(super) fn switch_on(_: Switching, arguments: &[&CStr]) {
     let Ok(program) = env::current_exe() else { return };
-    let has_flag =
-        || sys::map_file(&program).is_some_and(|file| memchr::memmem::find(&file, b"bad +JPperf").is_some());
     let is_chosen = arguments.iter().any(|it| it.to_bytes().starts_with(b"-JPperf") || *it == c"-JMsingle");
-    if program.ends_with("beam.smp")
-        && !is_chosen
-        && sys::can_write_in("/tmp")
-        && allows_writable_code()
-        && has_flag()
-    {
+    if !program.ends_with("beam.smp") || is_chosen || !allows_writable_code() {
+        return;
+    }
+    let Some(file) = sys::map_file(&program) else { return };
+    let knows = |text: &str| memchr::memmem::find(&file, text.as_bytes()).is_some();
+    let directory = CString::new(settings::variable("JITPERF_DIR")).unwrap_or_default();
+    // The dump has lines, and costs far less than the map, but old releases can put it only in /tmp.
+    if !directory.is_empty() && knows("bad +JPperf") && knows("-JPperfdirectory") {
+        start::again_with(&[c"-JPperfdirectory", &directory, c"-JPperf", c"dump"], &program, arguments);
+    } else if knows("bad +JPperf") && sys::can_write_in("/tmp") {
         start::again_with(&[c"-JPperf", c"map"], &program, arguments);
     }
 }
