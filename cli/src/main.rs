@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod progress;
+mod sampling;
 mod time;
 mod view;
 

@@ -143,9 +143,9 @@ async function followsTheKeys() {
   const [all, program] = [await frame("all"), await frame("awkward_names")];
   await press("ArrowDown", "ArrowDown");
   assert.match(await details(), /awkward_names/);
-  await press("ArrowRight");
+  await press("ArrowLeft");
   assert.doesNotMatch(await details(), /awkward_names/);
-  await press("ArrowLeft", "Enter");
+  await press("ArrowRight", "Enter");
   assert.ok(Math.abs((await frame("awkward_names")).width - all.width) < 1);
   await press("Backspace", "ArrowDown", "ArrowUp");
   assert.equal((await frame("awkward_names")).width, program.width);

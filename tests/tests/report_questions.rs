@@ -42,10 +42,10 @@ fn the_first_row_for_django_is_the_users_function() {
     let table = ask(&scratch, "report").0;
     assert!(rows(&table)[0].contains("  checksum  (workloads/django_site.py)"), "{table}");
     assert!(
-        table.contains("(django/template/base.py)") && !rows(&table).concat().contains("_PyEval_"),
+        table.contains("(django/template/base.py)") && !rows(&table).concat().contains("(python3"),
         "{table}"
     );
-    assert!(ask(&scratch, "report --all-frames").0.contains("_PyEval_EvalFrameDefault"));
+    assert!(ask(&scratch, "report --all-frames").0.contains("py::checksum:/"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod elf;
 mod inject;
 mod record;
 mod report;
+mod top;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,7 @@ use jitperf_profile::Finding;
 pub(crate) enum Command {
     Record(record::Args),
     Report(report::Args),
+    Top(top::Args),
     Annotate(annotate::Args),
     Diff(diff::Args),
     Inject(inject::Args),
@@ -36,6 +38,7 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
+            Self::Top(args) => top::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Inject(args) => inject::run(args),

@@ -132,6 +132,11 @@ impl<F: Files> Engine<F> {
         self.bury(sink);
     }
 
+    /// Sinks have heard of every record from before this time.
+    pub fn applied_until(&self) -> u64 {
+        self.queue.peek().map_or(self.round.now, |next| next.record.time.min(self.round.now))
+    }
+
     /// Applies all that is left.
     pub fn finish(mut self, sink: &mut impl Sink) -> Census {
         self.advance(u64::MAX, sink);

@@ -24,10 +24,12 @@ fn cannot_attach(pid: u32, error: &anyhow::Error, messages: &mut Messages) {
 }
 
 impl Wakings {
-    pub(crate) fn new(processes: &[u32], messages: &mut Messages) -> Self {
+    pub(crate) fn new(processes: &[u32], compact: bool, messages: &mut Messages) -> Self {
+        let mut wishes = Wishes::default();
+        wishes.compact = compact;
         let attach = |&pid: &u32| Jvm::attach(pid).map_err(|error| cannot_attach(pid, &error, messages)).ok();
         let jvms = processes.iter().filter(|&&pid| Jvm::is_in(pid)).filter_map(attach).collect();
-        let wake = |&pid: &u32| match jitperf_wake::wake(pid, Wishes::default()) {
+        let wake = |&pid: &u32| match jitperf_wake::wake(pid, wishes) {
             Ok(woken) => Some((pid, woken?)),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             Err(error) => {

@@ -9,90 +9,48 @@ mod directories;
 mod dormant;
 mod finish;
 mod jvm;
+mod live;
 mod machine;
 mod messages;
 mod options;
 mod program;
+mod run;
 mod runtimes;
 mod sampler;
 mod session;
 mod sys;
 
 use std::io::Write;
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use jitperf_engine::live::LiveFiles;
-use jitperf_engine::{SECOND, Settings};
+use anyhow::Result;
 use jitperf_profile::internal::StagedFile;
-use jitperf_unwind::Machine;
 
-use self::analysis::{Analysis, Recording};
+use self::analysis::Recording;
 pub use self::clean::clean;
 use self::messages::{Messages, Size};
 pub use self::options::{Event, Options};
-use self::runtimes::Setup;
-use self::session::Session;
+use self::run::{Hooks, Run, leave};
 
-/// How long a sample may wait for a runtime that keeps its dump in a buffer.
-const PATIENCE: u64 = 60 * SECOND;
+/// For jitperf's own crates; no part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::live::{Periods, Push, Top, record_periods, top};
+}
 
 /// Records, and returns the program's exit status as a shell would give it. Progress goes to `messages`.
 ///
 /// It takes over SIGINT, SIGTERM, SIGHUP and SIGCHLD while it runs, so call it before starting any thread.
 pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
-    ensure!(
-        !options.command.is_empty() || !options.attach.is_empty(),
-        "name a command or a process to record"
-    );
     finish::check_outputs(options)?;
-    let (output, whereabouts) = (&options.output, options.conversion.whereabouts()?);
-    let messages = &mut Messages(messages);
-    let mut session = Session::open(options, messages)?;
-    let (schema, features) = session.describe()?;
-    let staged = StagedFile::create(output, None)?;
-    let (setup, command) = match options.command.split_first() {
-        None => (None, None),
-        Some(_) if options.setup && options.attach.is_empty() => {
-            let (setup, command) = Setup::new(options, messages)?;
-            (Some(setup), Some(command))
-        }
-        Some((program, arguments)) => {
-            let mut command = Command::new(program);
-            command.args(arguments);
-            (None, Some(command))
-        }
-    };
-    let woken = session.wakings.processes();
-    let make = || {
-        let machine = Machine::named(features.arch().unwrap_or_default());
-        let tidier = setup.as_ref().map(Setup::tidier).unwrap_or_default();
-        Ok((
-            Settings {
-                path: output.clone(),
-                schema: schema.clone(),
-                machine,
-                locates_as_recorded: false,
-                patience: PATIENCE,
-            },
-            LiveFiles::new(output, whereabouts, machine.elf_machine()).with_woken(woken),
-            Recording::new((&staged, output), (&schema, &features), tidier)?,
-        ))
-    };
-    let (status, recorded) = std::thread::scope(|scope| {
-        let mut analysis = Analysis::start(scope, make)?;
-        let program = session.start(command, (&mut analysis, &schema), messages)?;
-        // Only now, so that a command that cannot start leaves an earlier recording where it is.
-        jitperf_profile::keep_previous(output)?;
-        staged.commit()?;
-        let status = session.run(program, (&mut analysis, &schema), messages)?;
-        anyhow::Ok((status, analysis.finish().context("the engine did not start")?))
-    })?;
-
+    let (output, messages) = (&options.output, &mut Messages(messages));
+    let mut run = Run::open(options, messages)?;
+    let (layout, staged) = (run.layout()?, StagedFile::create(output, None)?);
+    let make = |tidier| Recording::new((&staged, output), (&layout.0, &layout.1), tidier);
+    // Only then, so that a command that cannot start leaves an earlier recording where it is.
+    let started = || Ok(jitperf_profile::keep_previous(output).and_then(|()| staged.commit())?);
+    let (status, recorded, setup) =
+        run.sample(&layout, make, &Hooks { started: &started, ..Hooks::default() }, messages)?;
     finish::report(&recorded, options, messages);
-    setup
-        .and_then(|setup| setup.remove(recorded.survivors))
-        .into_iter()
-        .for_each(|message| messages.say(message));
+    leave(setup, recorded.survivors, messages);
     Ok(status)
 }

@@ -39,6 +39,8 @@ pub struct Options {
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::Options,
+    /// Whether no recording is kept, so that dumps need only the code that is alive.
+    pub(crate) is_live: bool,
 }
 
 impl Options {
@@ -66,6 +68,7 @@ impl Default for Options {
             verbose: false,
             keep_inlining: true,
             conversion: Default::default(),
+            is_live: false,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::process::Command;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -47,7 +48,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             options,
             sampler: Sampler::open(options, &attached, messages)?,
-            wakings: Wakings::new(&attached, messages),
+            wakings: Wakings::new(&attached, options.is_live, messages),
             attached,
             signals,
             descriptors,
@@ -104,6 +105,7 @@ impl<'a> Session<'a> {
         &mut self,
         mut program: Option<Program>,
         (analysis, schema): (&mut Analysis<'_, T>, &Schema),
+        notices: Option<&Receiver<String>>,
         messages: &mut Messages,
     ) -> Result<u8> {
         let start = Instant::now();
@@ -112,6 +114,7 @@ impl<'a> Session<'a> {
             self.sampler.wait(self.signals.as_fd(), time_left.min(LONGEST_ROUND))?;
             analysis.drain(&mut self.sampler, false);
             self.sampler.pythons.warnings.show_new(messages);
+            notices.into_iter().flat_map(Receiver::try_iter).for_each(|notice| messages.warn(notice));
             if let Some(error) = analysis.failure() {
                 messages.warn(format_args!("sampling stops early, since no more can be written: {error:#}"));
                 self.sampler.stop()?;

@@ -58,7 +58,6 @@ pub mod internal {
     pub use crate::diff::Diff;
     pub use crate::input::{Input, period_files, period_name};
     pub use crate::options::Query;
-    pub use crate::output::save;
     pub use crate::tables::{Row, Table};
 }
 

@@ -56,6 +56,8 @@ pub struct Query {
     pub states: Vec<State>,
     /// Counts the waiting of threads that do nothing else.
     pub idle: bool,
+    /// Gives a pprof the columns for waiting even if it has none, so that it can be merged with others.
+    pub has_waits: bool,
     /// Where else to look for source files.
     pub source_directories: Vec<PathBuf>,
     /// Kept from one report to the next, since a live view makes many.

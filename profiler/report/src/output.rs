@@ -20,8 +20,7 @@ pub(crate) fn save_as(
     save(path, |out| if compress { gzip(out, write) } else { write(out) })
 }
 
-/// Writes a file that appears whole or not at all, and never in place of a recording.
-pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
     let result = match fs::metadata(path) {
         // A pipe or a device must be written to, not replaced.
         Ok(metadata) if !metadata.is_file() => File::create(path).and_then(|mut file| write(&mut file)),

@@ -28,7 +28,7 @@ pub(crate) trait Destination: Sink {
     type Outcome: Send;
 
     /// An error ends the sampling.
-    fn after_round(&mut self) -> Result<()>;
+    fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()>;
 
     fn finish(self, census: jitperf_engine::Census) -> Self::Outcome;
 }
@@ -109,7 +109,7 @@ fn run<D: Destination>(
             horizon = time.max(horizon);
         }
         engine.advance(horizon, &mut destination);
-        if let Err(error) = destination.after_round() {
+        if let Err(error) = destination.after_round(&mut engine) {
             let _ = fail.send(error);
         }
     }

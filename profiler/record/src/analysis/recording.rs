@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jitperf_code::KernelSymbols;
-use jitperf_engine::{Census, Process, Sink, Unwound};
+use jitperf_engine::live::LiveFiles;
+use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
 use jitperf_profile::Summary;
 use jitperf_profile::internal::{Converter, StagedFile, summarise};
@@ -73,7 +74,7 @@ impl Sink for Recording<'_> {
 impl Destination for Recording<'_> {
     type Outcome = Recorded;
 
-    fn after_round(&mut self) -> Result<()> {
+    fn after_round(&mut self, _: &mut Engine<LiveFiles>) -> Result<()> {
         if self.last_flush.elapsed() >= BETWEEN_FLUSHES && self.sinks.0.batch_size() > 0 {
             self.flush()
         } else {

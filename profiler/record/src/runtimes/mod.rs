@@ -45,6 +45,7 @@ impl Setup {
         }
         let holds = |condition: &Condition| match condition {
             Condition::Shim => shim.is_some(),
+            Condition::Live => options.is_live,
             Condition::NoInlining => !options.keep_inlining,
             Condition::Without(variables) => variables.iter().all(|name| std::env::var_os(name).is_none()),
         };

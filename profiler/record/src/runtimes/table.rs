@@ -13,6 +13,8 @@ pub(super) enum Condition {
     Shim,
     /// The user has asked for frames in place of inlined functions.
     NoInlining,
+    /// No recording is kept, and dumps are read as they grow.
+    Live,
     /// The user has set none of these variables.
     Without(&'static [&'static str]),
 }
@@ -39,6 +41,7 @@ pub(super) const SWITCHES: &[Switch] = &[
     // Dormant agents wake, and the records that only `perf inject --jit` needs are left out.
     Switch { when: &[], place: Set("JITPERF_ENABLED"), value: "1" },
     Switch { when: &[], place: Unset("JITPERF_STOCK_PERF"), value: "0" },
+    Switch { when: &[Live], place: Unset("JITPERF_COMPACT"), value: "1" },
     // The program has not asked for a dump, so it must not hear of a failure to make one.
     Switch { when: &[], place: Set("JITPERF_OPTIONAL"), value: "1" },
     Switch { when: &[Shim], place: After("LD_PRELOAD", ":"), value: "{shim}" },

@@ -34,7 +34,8 @@ impl Selection {
                 name: name.to_owned(),
                 periods: periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
             },
-            has_waits: stacks.samples.iter().any(|sample| sample.state != State::Running),
+            has_waits: options.query.has_waits
+                || stacks.samples.iter().any(|sample| sample.state != State::Running),
             events: stacks.events.iter().map(|other| other.name == name).collect(),
             threads,
         })

@@ -26,7 +26,7 @@ const ROW: u32 = 18;
 /// The advance of the style sheet's font.
 const LETTER: f64 = 7.25;
 /// Narrower boxes are drawn only after zooming in.
-const NARROWEST: f64 = 1.0;
+const NARROWEST: f64 = 2.0;
 
 const COLOURS: &[(&str, &str)] = &[
     ("user", "Your code"),
@@ -133,7 +133,7 @@ impl Page<'_> {
             legend += &format!(
                 r#"<g class="{class}" transform="translate({x})">{swatch}<text x="19" y="11">{name}</text></g>"#
             );
-            x += 36 + 7 * name.len();
+            x += 44 + 7 * name.len();
         }
         legend
     }

@@ -36,7 +36,8 @@ impl Table {
         callers.next().unwrap_or_else(|| functions::table(&view))
     }
 
-    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    /// Without the caption.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         if !self.rows.is_empty() {
             writeln!(out, "\n{}", self.heading)?;
         }

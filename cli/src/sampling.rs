@@ -1,0 +1,90 @@
+//! The arguments of every subcommand that samples a program.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use jitperf_record::{Event, Options};
+
+use crate::input::Sources;
+use crate::time::duration;
+
+/// What to sample, and how.
+#[derive(clap::Args)]
+pub(crate) struct Sampling {
+    /// Samples a second, in each running thread [default: 999; 99 in top or when attaching to Python; 19 with --every]
+    #[arg(short = 'F', long = "freq", value_name = "HZ")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    frequency: Option<u32>,
+    /// Also sample the time that threads spend blocked or waiting for a CPU
+    #[arg(long)]
+    wall: bool,
+    /// Attach to running processes and their children
+    #[arg(short, long, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    pid: Vec<u32>,
+    /// Stop after this long, and end COMMAND: 10, 0.5, 500ms, 30s or 2m
+    #[arg(short, long, value_name = "SECONDS", value_parser = duration)]
+    duration: Option<Duration>,
+    /// cycles or cpu-clock [default: cycles, where the machine counts them]
+    #[arg(short, long)]
+    event: Option<Event>,
+    /// The most stack to copy for a sample; deeper stacks are cut [default: 65528, or half if memory is short]
+    #[arg(long, value_name = "BYTES")]
+    #[arg(value_parser = clap::value_parser!(u32).range(8..=65536))]
+    stack_size: Option<u32>,
+    /// Leave out time in the kernel, even where you may sample it
+    #[arg(long)]
+    user_only: bool,
+    /// Keep Node and Java from inlining, for viewers that cannot show inlined frames; they then run slower
+    #[arg(long, overrides_with = "keep_inlining")]
+    no_inlining: bool,
+    /// Let runtimes inline as usual, which is the default
+    #[arg(long, hide = true, overrides_with = "no_inlining")]
+    keep_inlining: bool,
+    /// Set nothing: leave the command's environment as it is
+    #[arg(long)]
+    no_setup: bool,
+    /// Show what was set to switch runtimes on
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    sources: Sources,
+    /// The program to run. With --pid it is not sampled, and only sets how long to record
+    #[arg(trailing_var_arg = true, required_unless_present = "pid")]
+    command: Vec<OsString>,
+}
+
+impl Sampling {
+    /// `frequency` is the default.
+    pub(crate) fn into_options(self, frequency: u32) -> Options {
+        let mut options = Options::default();
+        options.command = self.command;
+        options.attach = self.pid;
+        options.event = self.event;
+        options.frequency = self.frequency.unwrap_or(frequency);
+        options.frequency_is_chosen = self.frequency.is_some();
+        options.wall = self.wall;
+        options.stack_size = self.stack_size.map_or(options.stack_size, |size| size.next_multiple_of(16));
+        options.duration = self.duration;
+        options.user_only = self.user_only;
+        options.setup = !self.no_setup;
+        options.verbose = self.verbose;
+        options.keep_inlining = !self.no_inlining;
+        options.conversion = self.sources.into_options();
+        options
+    }
+}
+
+/// Standard error, without a line of progress in the way.
+pub(crate) struct Messages;
+
+impl Write for Messages {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        crate::progress::clear();
+        io::stderr().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

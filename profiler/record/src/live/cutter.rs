@@ -1,0 +1,143 @@
+//! The destination that cuts the stream of samples into periods.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::Result;
+use jitperf_code::KernelSymbols;
+use jitperf_engine::live::LiveFiles;
+use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
+use jitperf_perf_data::{Event, Features, Record, Schema};
+use jitperf_profile::internal::summarise;
+use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
+use rustix::time::ClockId;
+
+use crate::analysis::Destination;
+use crate::machine;
+use crate::runtimes::{Tidier, Unswitched};
+
+/// Periods that add up start afresh at this many stacks, so that memory has a bound.
+const MOST_STACKS: usize = 500_000;
+/// Each kind is told once, and a log that is kept for weeks gets no more than these.
+const MOST_WARNINGS: usize = 50;
+
+pub(super) struct Cutting<'a> {
+    pub(super) length: Duration,
+    pub(super) detail: Detail,
+    /// With this, each period includes those before it, back to the last time that it was set.
+    pub(super) reset: Option<&'a AtomicBool>,
+    /// It must not wait for anything.
+    pub(super) deliver: &'a (dyn Fn(Stacks) + Sync),
+}
+
+pub(super) struct Cutter<'a> {
+    cutting: Cutting<'a>,
+    schema: &'a Schema,
+    sinks: (Collector, (Tidier, Unswitched)),
+    /// Of the current period, on the samples' clock.
+    start: u64,
+    is_census_due: bool,
+    warnings: Sender<String>,
+    /// Each file and remedy that has been told.
+    told: BTreeSet<(PathBuf, String)>,
+}
+
+impl<'a> Cutter<'a> {
+    pub(super) fn new(
+        layout: (&'a Schema, &Features),
+        cutting: Cutting<'a>,
+        tidier: Tidier,
+        warnings: Sender<String>,
+    ) -> Self {
+        let kernel = || KernelSymbols::read(&Default::default(), true, None);
+        let collector = Collector::new(layout, Wanted::new(cutting.detail, Keep::Totals), kernel);
+        let (sinks, start) = ((collector, (tidier, Unswitched::default())), machine::now(ClockId::Monotonic));
+        Self {
+            cutting,
+            schema: layout.0,
+            sinks,
+            start,
+            is_census_due: false,
+            warnings,
+            told: BTreeSet::new(),
+        }
+    }
+
+    /// Ends the period if `time` lies beyond it. Periods that passed while the recorder was stopped are left out.
+    fn reach(&mut self, time: u64) {
+        let (length, passed) = (self.cutting.length.as_nanos() as u64, time.saturating_sub(self.start));
+        if passed >= length {
+            self.cut(self.start + length);
+            self.start += passed - passed % length;
+        }
+    }
+
+    fn cut(&mut self, end: u64) {
+        let collector = &mut self.sinks.0;
+        let mut stacks = if self.cutting.reset.is_some() { collector.peek() } else { collector.take() };
+        if stacks.all().len() > MOST_STACKS {
+            collector.take();
+        }
+        stacks.span = Some(self.start..=end.max(self.start));
+        // The machine's date may be set at any time.
+        stacks.epoch_offset =
+            Some(machine::now(ClockId::Realtime).wrapping_sub(machine::now(ClockId::Monotonic)));
+        (self.cutting.deliver)(stacks);
+        self.is_census_due = true;
+    }
+
+    fn warn_of(&mut self, census: Census) {
+        let period = Path::new("the last period");
+        let findings = summarise(census, period, self.schema)
+            .findings
+            .into_iter()
+            .chain(self.sinks.1.1.findings(period));
+        for fault in findings.filter(|finding| finding.is_fault) {
+            if self.told.len() < MOST_WARNINGS && self.told.insert((fault.file.clone(), fault.remedy.clone()))
+            {
+                let _ = self.warnings.send(fault.to_string());
+            }
+        }
+    }
+}
+
+impl Sink for Cutter<'_> {
+    fn sample(&mut self, unwound: &Unwound<'_>) {
+        self.reach(unwound.sample.time);
+        self.sinks.sample(unwound);
+    }
+
+    fn record(&mut self, record: &Record, event: &Event<'_>) {
+        self.sinks.record(record, event);
+    }
+
+    fn process_ended(&mut self, process: &Process) {
+        self.sinks.process_ended(process);
+    }
+}
+
+impl Destination for Cutter<'_> {
+    /// The processes that had not ended when the sampling did.
+    type Outcome = Vec<u32>;
+
+    fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()> {
+        if self.cutting.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
+            self.sinks.0.take();
+        }
+        self.reach(engine.applied_until());
+        if std::mem::take(&mut self.is_census_due) {
+            self.warn_of(engine.take_census());
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, census: Census) -> Vec<u32> {
+        let longest = self.start + self.cutting.length.as_nanos() as u64;
+        self.cut(machine::now(ClockId::Monotonic).min(longest));
+        self.warn_of(census);
+        self.sinks.1.0.survivors.into_iter().collect()
+    }
+}
