@@ -19,6 +19,8 @@ impl ModuleId {
 pub enum Detail {
     Names,
     Lines,
+    /// As `Lines` for JIT code, and only the symbols of native code, whose DWARF takes tens of megabytes to read.
+    Frugal,
 }
 
 /// A function, and a place in it. The strings are safe to print.

@@ -39,7 +39,7 @@ pub struct Options {
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::Options,
-    /// Whether no recording is kept, so that dumps need only the code that is alive.
+    /// Whether no recording is kept, and the sampling may go on for weeks.
     pub(crate) is_live: bool,
 }
 

@@ -185,7 +185,7 @@ impl Module for Function {
     }
 
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol> {
-        let (has_lines, offset) = (detail == Detail::Lines, offset as u32);
+        let (has_lines, offset) = (detail != Detail::Names, offset as u32);
         let mut frames = match self.inlined_frames_at(offset) {
             Some(frames) => frames.to_vec(),
             None => {

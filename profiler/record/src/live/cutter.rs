@@ -26,7 +26,6 @@ const MOST_WARNINGS: usize = 50;
 
 pub(super) struct Cutting<'a> {
     pub(super) length: Duration,
-    pub(super) detail: Detail,
     /// With this, each period includes those before it, back to the last time that it was set.
     pub(super) reset: Option<&'a AtomicBool>,
     /// It must not wait for anything.
@@ -53,7 +52,7 @@ impl<'a> Cutter<'a> {
         warnings: Sender<String>,
     ) -> Self {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
-        let collector = Collector::new(layout, Wanted::new(cutting.detail, Keep::Totals), kernel);
+        let collector = Collector::new(layout, Wanted::new(Detail::Frugal, Keep::Totals), kernel);
         let (sinks, start) = ((collector, (tidier, Unswitched::default())), machine::now(ClockId::Monotonic));
         Self {
             cutting,

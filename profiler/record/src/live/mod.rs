@@ -33,7 +33,7 @@ impl Notices {
     }
 }
 
-/// Options under which dumps drop their dead code.
+/// Options under which dumps drop their dead code, and rings are small.
 fn for_live(options: &Options) -> Options {
     Options { is_live: true, ..options.clone() }
 }

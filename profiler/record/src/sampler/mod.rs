@@ -182,7 +182,10 @@ fn open_channels(
     let (_limit, allowed) = (RaisedLimit::new(Resource::Memlock), machine::allowed_cpus(threads));
     let (all, used) = (cpus.len() as u64, cpus.iter().filter(|cpu| allowed.contains(cpu)).count() as u64);
     let (wanted, mut refusal) = (request.stack_size, io::ErrorKind::OutOfMemory.into());
-    for rings in Rings::choices(rings::budget(all), [used, all - used], rustix::param::page_size() as u64) {
+    let choices = Rings::choices(rings::budget(all), [used, all - used], rustix::param::page_size() as u64);
+    // The rings count as the recorder's memory, and at a low rate a second's worth is plenty.
+    let largest = if options.is_live { u64::from(request.frequency.max(16)) << 16 } else { u64::MAX };
+    for rings in choices.filter(|rings| rings.samples <= largest) {
         if options.fits_stack_size() {
             request.stack_size = rings.fit_stack(wanted, request.frequency);
         }

@@ -24,7 +24,7 @@ impl Loops {
             *self = Self::default();
         }
         let is_named_so = || {
-            let name = binary.frames_at(*address, Detail::Names).pop().and_then(|symbol| symbol.function);
+            let name = binary.frames_at(*address, Detail::Frugal).pop().and_then(|symbol| symbol.function);
             name.is_some_and(|name| {
                 name.starts_with("_PyEval_EvalFrameDefault") || &*name == "PyEval_EvalFrameEx"
             })

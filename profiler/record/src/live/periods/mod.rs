@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, ensure};
 use jitperf_report::internal::Input;
 use jitperf_report::{Format, Report};
-use jitperf_stacks::{Detail, Stacks};
+use jitperf_stacks::Stacks;
 
 use self::folder::Folder;
 use self::outbox::Outbox;
@@ -80,7 +80,7 @@ pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn W
         Ok(period) => outboxes.iter().for_each(|outbox| outbox.add(Arc::clone(&period))),
         Err(error) => drop(warnings.send(format!("a period is lost: {error:#}"))),
     };
-    let cutting = Cutting { length: periods.every, detail: Detail::Lines, reset: None, deliver: &deliver };
+    let cutting = Cutting { length: periods.every, reset: None, deliver: &deliver };
     // The program has no business with the server's credentials.
     let adapt = |command: &mut Command| push::VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
     let status = super::sample(&mut run, cutting, &notices, &adapt, messages);

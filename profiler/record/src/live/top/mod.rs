@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jitperf_report::Report;
 use jitperf_report::internal::Table;
-use jitperf_stacks::{Detail, Stacks};
+use jitperf_stacks::Stacks;
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::{Cutting, Notices};
@@ -89,7 +89,6 @@ pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8>
     let deliver = |stacks| feed.update(|state| state.0 = Some(stacks));
     let cutting = Cutting {
         length,
-        detail: Detail::Names,
         reset: is_interactive.then_some(&feed.reset),
         deliver: &deliver,
     };
