@@ -178,6 +178,16 @@ const scenarios = {
     await click(await control("before"));
     assert.ok((await frame("encode")).width < 0.85 * encode.width);
   },
+  // Of a program that mostly sleeps in call_backend.
+  async waiting() {
+    await load(file, true);
+    const both = await frame("call_backend");
+    await inPage(() => document.getElementById("state").focus());
+    await press("ArrowDown");
+    assert.ok(((await frame("call_backend"))?.width ?? 0) < both.width / 2);
+    await press("ArrowDown");
+    assert.ok((await frame("call_backend")).width > both.width);
+  },
   // Of any profile. Prints the milliseconds until it is drawn, and that inverting it takes.
   async timing() {
     await load(file, true);

@@ -116,6 +116,35 @@ fn callers_callees_and_filters_work_in_each_format() {
 }
 
 #[test]
+fn waiting_is_charged_to_the_function_and_idle_threads_stay_out() {
+    let scratch = Scratch::new();
+    let script = "import threading, time
+def parked(): threading.Event().wait()
+def call_backend(): time.sleep(0.1)
+for _ in range(8): threading.Thread(target=parked, daemon=True).start()
+for _ in range(20): call_backend(); sum(range(100000))";
+    scratch
+        .jitperf(&["record", "--wall", "--"])
+        .arg(tool("python-3.13/bin/python3"))
+        .args(["-c", script])
+        .succeed();
+    let both = ask(&scratch, "report").0;
+    assert!(rows(&both)[0].contains(" call_backend ") && rows(&both)[0].contains("blocked "), "{both}");
+    assert!(both.contains("without 8 idle threads"), "{both}");
+    assert!(rows(&ask(&scratch, "report --idle").0)[0].contains("Condition.wait"));
+    assert!(!rows(&ask(&scratch, "report --state running").0)[0].contains(" call_backend "));
+    ask(&scratch, "report -o p.pb.gz");
+    assert_eq!(
+        rows(&ask(&scratch, "report -i p.pb.gz --state blocked").0),
+        rows(&ask(&scratch, "report --state blocked").0)
+    );
+
+    let mut browse = scratch.command("node");
+    browse.arg(project("tests/programs/browse_flamegraph.js")).args(["waiting", "perf.data.svg"]);
+    assert_eq!(browse.succeed(), "passed\n");
+}
+
+#[test]
 fn firefox_files_have_lines_inlining_and_their_start() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() * 1e3;
     let (before, scratch) = (now(), Scratch::new());

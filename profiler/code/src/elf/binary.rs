@@ -163,7 +163,8 @@ impl Module for Binary {
         if !self.is_readable() {
             return vec![Symbol::default()];
         }
-        let mut frames = if detail == Detail::Frugal { Vec::new() } else { self.source_frames_at(address, detail) };
+        let mut frames =
+            if detail == Detail::Frugal { Vec::new() } else { self.source_frames_at(address, detail) };
         let own = frames.pop().unwrap_or_default();
         frames.push(Symbol { function: self.function_at(address).map(|name| self.plain_name(&name)), ..own });
         frames

@@ -87,11 +87,7 @@ pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8>
         }
     };
     let deliver = |stacks| feed.update(|state| state.0 = Some(stacks));
-    let cutting = Cutting {
-        length,
-        reset: is_interactive.then_some(&feed.reset),
-        deliver: &deliver,
-    };
+    let cutting = Cutting { length, reset: is_interactive.then_some(&feed.reset), deliver: &deliver };
     let mut held = Vec::new();
     let (status, last) = thread::scope(|scope| {
         let display = scope.spawn(|| {
