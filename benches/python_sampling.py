@@ -3,8 +3,8 @@
 
 Usage: benches/python_sampling.py [VERSION]
 
-The program times its own rounds by the wall clock, so that a stop counts. Each figure is the best round of several
-interleaved runs, over the best round without a profiler.
+The program times its own rounds by the wall clock, so that a stop counts. Each figure is the best round of
+several interleaved runs, over the best round without a profiler.
 """
 
 import os

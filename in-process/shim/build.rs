@@ -3,7 +3,7 @@
 /// Functions of libc that the loader should look up at their first call, and not in every process. One that is
 /// missing here costs a little time. One that the standard library refers to weakly must not be here.
 const LAZY: &str = "
-    __xpg_strerror_r abort access getrlimit setenv bcmp chmod clock_gettime clock_nanosleep close dl_iterate_phdr dladdr1
+    __xpg_strerror_r abort access getrlimit setenv bcmp chmod clock_gettime clock_nanosleep close dl_iterate_phdr
     dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd
     __errno_location getenv getpid getppid getrlimit64 linkat lseek64 madvise malloc memcmp memcpy memmove memset mkdtemp mmap
     mmap64 mprotect msync mtx_unlock munmap pause pipe2 poll posix_memalign process_vm_readv

@@ -33,7 +33,7 @@ pub struct Code<'a> {
 }
 
 /// When and where a thread stood still.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Moment {
     pub time: u64,
     pub instruction_pointer: u64,

@@ -9,8 +9,8 @@ use crate::threads::{self, State};
 use crate::{EPOCH, Interpreter, Moment, Outcome, Thread};
 
 const REMEMBERED_THREADS: usize = 256;
-/// In nanoseconds. A walk that seems longer than this was preempted.
-const LONGEST_REST: u64 = 50_000;
+/// In nanoseconds: the most that the kernel takes from one signal to the next.
+const AT_ONCE: u64 = 30_000;
 
 /// All the memory that a walk needs. It serves any thread of any process, one at a time.
 pub struct Walker {
@@ -26,8 +26,8 @@ struct Recent {
     thread: Thread,
     /// The state that had its frames.
     state: u64,
-    /// A walk that outlasts the period is followed by a signal at once. The thread must still get to run.
-    rests_until: u64,
+    /// Where the thread stood, with the time at which the walk ended.
+    end: Moment,
 }
 
 impl Default for Walker {
@@ -49,23 +49,21 @@ impl Walker {
     ) {
         let slot = thread.tid as usize % REMEMBERED_THREADS;
         let mut recent = Some(self.recent[slot]).filter(|it| it.thread == thread).unwrap_or_default();
+        // A sample within a walk brings a signal right after it. The thread must still get to run.
+        if (Moment { time: recent.end.time, ..moment }) == recent.end
+            && moment.time < recent.end.time + AT_ONCE
+        {
+            return;
+        }
         self.memory.turn_to(thread.tid);
         self.codes.salt = FxBuildHasher.hash_one((thread.pid, python.found_at, moment.time / EPOCH));
-        let is_rested = moment.time >= recent.rests_until;
-        let outcome = match is_rested.then(|| self.follow(python, thread, &mut recent.state, send)).flatten()
-        {
+        let outcome = match self.follow(python, thread, &mut recent.state, send) {
             Some(()) if self.chain.is_cut => Outcome::Cut,
             Some(()) => Outcome::Whole,
             None => Outcome::Dropped,
         };
         let end = crate::now();
-        if is_rested {
-            self.recent[slot] = Recent {
-                thread,
-                rests_until: end + end.saturating_sub(moment.time).min(LONGEST_REST),
-                ..recent
-            };
-        }
+        self.recent[slot] = Recent { thread, end: Moment { time: end, ..moment }, ..recent };
         let entries =
             self.chain.links.iter().filter(|_| outcome != Outcome::Dropped).filter_map(|link| link.entry);
         send(self.codes.message.walk((thread.tid, moment, end), outcome, entries));

@@ -10,6 +10,7 @@ mod finding;
 mod jit;
 mod kernel;
 mod module;
+mod numba;
 pub mod roots;
 pub mod text;
 

@@ -34,7 +34,7 @@ pub fn printable_path(path: &Path) -> Cow<'_, str> {
     printable_bytes(path.as_os_str().as_bytes())
 }
 
-/// A Rust or C++ name as its author wrote it, without parameters. Other names stay as they are.
+/// A Rust, C++ or Numba name as its author wrote it, without parameters. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
     let cpp = || {
         let symbol =
@@ -43,7 +43,9 @@ pub fn demangle(name: &str) -> String {
     };
     let rust = rustc_demangle::try_demangle(name).ok().map(|symbol| format!("{symbol:#}"));
     // Mangling can spell characters that were not there to be escaped.
-    rust.or_else(cpp).map_or_else(|| name.to_owned(), |plain| printable(&plain).into_owned())
+    rust.or_else(|| crate::numba::demangle(name))
+        .or_else(cpp)
+        .map_or_else(|| name.to_owned(), |plain| printable(&plain).into_owned())
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -2,6 +2,7 @@
 
 mod attach;
 mod guest;
+mod long;
 mod stacks;
 
 use std::path::PathBuf;

@@ -84,3 +84,21 @@ fn an_unknown_interpreter_gets_native_stacks_and_a_warning() {
     let is_native = |stack: &&Vec<_>| stack.iter().all(|frame| name(frame).is_none()) && stack.len() > 2;
     assert!(stacks(&scratch).iter().filter(is_native).count() > 50);
 }
+
+#[test]
+fn numba_is_named_without_the_package() {
+    let scratch = Scratch::new();
+    let mut record = scratch.unprivileged_jitperf(&["record"]);
+    record.arg(tool("python-dev/bin/python")).arg(project("tests/programs/shim/chain_numba.py")).succeed();
+    let stacks = stacks(&scratch);
+    let compiled = stacks.iter().filter(|stack| stack.last().unwrap().function == "numba::__main__.wl_leaf");
+    assert!(count(&Vec::from_iter(compiled.cloned()), &["<module>"]) > 300);
+}
+
+#[test]
+fn code_from_cpythons_jit_keeps_its_python_frames() {
+    let scratch = Scratch::new();
+    let mut record = record(&scratch);
+    record.env("PYTHON_JIT", "1").arg(python("3.14")).arg(program("calls.py")).arg("0.3").succeed();
+    check_calls(&scratch, 0, "JIT");
+}

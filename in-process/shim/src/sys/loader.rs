@@ -108,18 +108,35 @@ impl Library {
         all
     }
 
-    /// The one that holds `address`.
+    /// The one that holds `address`. It does not wait for a `dlopen` that is running constructors.
     pub(crate) fn at(address: usize) -> Option<Self> {
-        const RTLD_DL_LINKMAP: c_int = 2;
-        #[repr(C)]
-        struct LinkMap(usize, *const c_char);
-        let mut map: *const LinkMap = ptr::null();
-        // SAFETY: the address is not read, and the loader gives a map that starts with these fields, or none.
-        unsafe {
-            let (address, map_place) = (ptr::without_provenance(address), ptr::from_mut(&mut map).cast());
-            libc::dladdr1(address, &mut mem::zeroed(), map_place, RTLD_DL_LINKMAP);
-            map.as_ref().map(|map| Self::new(map.0, map.1))
+        type Search = (usize, Option<Library>);
+        unsafe extern "C" fn check(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+            // SAFETY: the loader gives a valid description, and the pointer that it was given.
+            unsafe {
+                let (info, (address, found)) = (&*info, &mut *search.cast::<Search>());
+                let (bias, segments) = (
+                    info.dlpi_addr as usize,
+                    std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                );
+                let mut loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+                if loaded.any(|it| {
+                    address.wrapping_sub(bias.wrapping_add(it.p_vaddr as usize)) < it.p_memsz as usize
+                }) {
+                    *found = Some(Library::new(bias, info.dlpi_name));
+                }
+                found.is_some().into()
+            }
         }
+        let mut search: Search = (address, None);
+        // SAFETY: the pointer is what `check` takes it for.
+        unsafe { libc::dl_iterate_phdr(Some(check), ptr::from_mut(&mut search).cast()) };
+        search.1
+    }
+
+    /// Whether it is the program, or its file's name starts so.
+    pub(crate) fn is_program_or(&self, start: &[u8]) -> bool {
+        self.name.is_empty() || self.path().file_name().is_some_and(|name| name.as_bytes().starts_with(start))
     }
 
     /// Loads libgcc for good, if it is not there yet.

@@ -141,22 +141,22 @@ impl Samples<'_> {
                 "if they are many, record at a lower frequency, and do not let the program block SIGURG",
             ),
         ];
-        let quirks = [
-            self.about(
-                in_kernel,
-                "are in the kernel, where Python's frames cannot be read",
-                "leave them out with --user-only",
-            ),
-            self.about(
-                bridged,
-                "have all their Python frames, but not the native frames among the outer ones",
-                "none: the native stack is deeper than its copy, or cannot be unwound",
-            ),
+        let is_much = in_kernel * 20 >= self.census.samples;
+        let in_kernel = self.about(
+            in_kernel,
+            "are in the kernel, where Python's frames cannot be read",
+            "leave them out with --user-only",
+        );
+        let bridged = self.about(
+            bridged,
+            "have all their Python frames, but not the native frames among the outer ones",
+            "none: the native stack is deeper than its copy, or cannot be unwound",
+        );
+        let others = [
+            in_kernel.map(|it| Finding { is_fault: is_much, ..it }),
+            bridged.map(|it| Finding { is_fault: false, ..it }),
         ];
-        faults
-            .into_iter()
-            .flatten()
-            .chain(quirks.into_iter().flatten().map(|it| Finding { is_fault: false, ..it }))
+        faults.into_iter().chain(others).flatten()
     }
 
     fn about_the_rest(&self) -> impl Iterator<Item = Finding> {

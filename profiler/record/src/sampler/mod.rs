@@ -93,6 +93,9 @@ impl Sampler {
     pub(crate) fn start(&mut self, attached: &[u32]) -> io::Result<()> {
         self.channels().flat_map(|channel| &channel.events).try_for_each(PerfEvent::enable)?;
         for &pid in attached {
+            if let Some(error) = self.waiting.as_ref().and_then(|_| standstill::refusal(pid)) {
+                self.pythons.warnings.refused("the stacks of waiting threads", pid, &error);
+            }
             for tid in procfs::threads(pid).unwrap_or_default() {
                 if let Some(waiting) = &mut self.waiting
                     && let Some(moment) = standstill::of(tid)

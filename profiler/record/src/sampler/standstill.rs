@@ -1,5 +1,5 @@
-use std::fs::File;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 
 use jitperf_cpython::Moment;
 
@@ -11,4 +11,11 @@ pub(super) fn of(tid: u32) -> Option<Moment> {
     let mut address =
         || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok().filter(|&it| it != 0);
     Some(Moment { time, instruction_pointer: address()?, stack_pointer: address()? })
+}
+
+/// Why we may not see where the process's threads are.
+pub(super) fn refusal(pid: u32) -> Option<io::Error> {
+    fs::read(format!("/proc/{pid}/syscall"))
+        .err()
+        .filter(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }

@@ -8,7 +8,6 @@ use jitperf_cpython::SIGNAL;
 use libc::{pthread_condattr_t, sighandler_t};
 
 use super::signal::{exchange, is_handled};
-use crate::guard::as_guest;
 use crate::sys::{Next, cpu};
 
 type Sigaction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
@@ -36,7 +35,7 @@ unsafe extern "C" fn pthread_condattr_init(attributes: *mut pthread_condattr_t) 
 }
 
 unsafe extern "C" fn condattr_init(attributes: *mut pthread_condattr_t, caller: usize) -> c_int {
-    as_guest(|| super::start_if_python(caller));
+    super::start_if_python(caller);
     // SAFETY: the argument is the host's.
     unsafe { CONDATTR_INIT.get()(attributes) }
 }

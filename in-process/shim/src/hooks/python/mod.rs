@@ -15,6 +15,7 @@ use jitperf_cpython::{Interpreter, Lanes, Moment, REFUSAL_OFFSET, Thread, VARIAB
 use jitperf_guest::{self as guest, Slot};
 
 use self::mailbox::Mailbox;
+use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sys::Library;
 
@@ -31,13 +32,17 @@ struct Sampler {
 static SAMPLER: Slot<Sampler> = Slot::new();
 
 /// Starts if `caller` lies in CPython, and a recorder listens.
-fn start_if_python(caller: usize) -> Option<()> {
+fn start_if_python(caller: usize) {
     static LAST_CALLER: AtomicUsize = AtomicUsize::new(0);
-    if SAMPLER.get().is_some() || LAST_CALLER.swap(caller, Relaxed) == caller {
-        return None;
+    if SAMPLER.get().is_none() && LAST_CALLER.swap(caller, Relaxed) != caller {
+        as_guest(|| start(caller));
     }
-    let (setting, library) =
-        (guest::variable(VARIABLE).filter(|_| Hook::Python.is_on())?, Library::at(caller)?);
+}
+
+fn start(caller: usize) -> Option<()> {
+    let setting = guest::variable(VARIABLE).filter(|_| Hook::Python.is_on())?;
+    // To look for symbols takes the loader's lock, which another library's thread must not wait for.
+    let library = Library::at(caller).filter(|library| library.is_program_or(b"libpython"))?;
     let symbol = |name: &_| Some(library.symbol(name)?.addr().get() as u64);
     let python = Interpreter::identify(guest::thread_id(), symbol)?;
     let mailbox = Mailbox::open(setting.to_str()?)?;

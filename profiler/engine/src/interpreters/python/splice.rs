@@ -61,6 +61,8 @@ impl Frames {
             if index >= next {
                 out.extend_from_slice(&native[next..index + usize::from(!is_loop[index])]);
                 next = index + 1;
+                // What the loop itself calls in nameless memory is from CPython's JIT, and is the function.
+                while is_loop[index] && out.pop_if(|frame| frame.is_unlogged()).is_some() {}
             }
             out.extend_from_slice(frames);
         }

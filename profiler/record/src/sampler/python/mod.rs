@@ -13,10 +13,10 @@ use std::sync::Arc;
 use jitperf_cpython::{Interpreter, SIGNAL};
 use jitperf_engine::live::procfs;
 use jitperf_perf_data::{Event, Task};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::tracer::Tracer;
-use self::warnings::Warnings;
+use self::warnings::{FRAMES, Warnings};
 use super::Request;
 use super::channel::Channel;
 use crate::sys::{Mailbox, PerfEvent};
@@ -24,6 +24,8 @@ use crate::{Options, machine};
 
 /// In Hz. A stop costs much more than a signal does.
 const ATTACHED_FREQUENCY: u32 = 99;
+/// In nanoseconds. A library's data is mapped a little after its code.
+const LOADING: u64 = 2_000_000;
 
 pub(crate) struct Pythons {
     mailbox: Arc<Mailbox>,
@@ -31,8 +33,8 @@ pub(crate) struct Pythons {
     reads_from_outside: bool,
     /// With the interpreter, if it is read from outside.
     processes: FxHashMap<u32, Option<Interpreter>>,
-    /// Those that may have become Python.
-    candidates: FxHashSet<u32>,
+    /// Those that may have become Python, and when to look.
+    candidates: FxHashMap<u32, u64>,
     /// The threads that are still to get events.
     new: Vec<Task>,
     threads: FxHashMap<u32, Walked>,
@@ -57,7 +59,7 @@ impl Pythons {
             is_attached: !attached.is_empty(),
             reads_from_outside: !attached.is_empty() || options.wall,
             processes,
-            candidates: attached.iter().copied().collect(),
+            candidates: attached.iter().map(|&pid| (pid, 0)).collect(),
             new,
             threads,
             tracer,
@@ -109,7 +111,7 @@ impl Pythons {
             // A program is whole only some time after its `exec`: by when it maps a library.
             Event::Mmap(ref mmap) if self.is_attached && !self.processes.contains_key(&mmap.pid) => {
                 if find::may_be_libpython(mmap.path) || mmap.path.windows(6).any(|part| part == b"/libc.") {
-                    self.candidates.insert(mmap.pid);
+                    self.candidates.insert(mmap.pid, jitperf_cpython::now() + LOADING);
                 }
             }
             Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).copied() {
@@ -142,7 +144,8 @@ impl Pythons {
     }
 
     fn examine_candidates(&mut self) {
-        for pid in std::mem::take(&mut self.candidates) {
+        let now = jitperf_cpython::now();
+        for (pid, _) in Vec::from_iter(self.candidates.extract_if(|_, due| *due <= now)) {
             self.examine(pid).into_iter().for_each(|python| self.add(pid, Some(python)));
         }
     }
@@ -164,7 +167,7 @@ impl Pythons {
         for task in std::mem::take(&mut self.new) {
             match self.follow(task, request, channels) {
                 Err(error) if error.raw_os_error() != Some(libc::ESRCH) && procfs::is_running(task.tid) => {
-                    self.warnings.refused(task.pid, &error);
+                    self.warnings.refused(FRAMES, task.pid, &error);
                 }
                 _ => {}
             }

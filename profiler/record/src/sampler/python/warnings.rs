@@ -9,6 +9,8 @@ use jitperf_profile::printable;
 
 use crate::{Messages, machine};
 
+pub(super) const FRAMES: &str = "Python's frames";
+
 /// Each is shown once, however many processes it is true of.
 #[derive(Default)]
 pub(crate) struct Warnings {
@@ -26,15 +28,15 @@ impl Warnings {
     pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: Unknown) {
         match cause {
             Unknown::Unreadable if !procfs::is_running(pid) => {}
-            Unknown::Unreadable => self.refused(pid, &PermissionDenied.into()),
+            Unknown::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
             _ => self.add(format!("{} gets no Python frames: {cause}", printable(&path.to_string_lossy()))),
         }
     }
 
-    pub(super) fn refused(&mut self, pid: u32, error: &io::Error) {
+    pub(crate) fn refused(&mut self, what: &str, pid: u32, error: &io::Error) {
         let is_traced = procfs::status(pid).is_some_and(|status| status.tracerpid != 0);
         let remedy = remedy(error.kind(), is_traced, machine::kernel_setting("yama/ptrace_scope"));
-        self.add(format!("Python's frames cannot be read ({error}). {remedy}"));
+        self.add(format!("{what} cannot be read ({error}). {remedy}"));
     }
 
     fn add(&mut self, text: String) {
