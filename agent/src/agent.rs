@@ -113,7 +113,24 @@ impl Agent {
         if id.index == 0 { Ok(()) } else { self.0.freed(id) }
     }
 
-    /// Logs that all code in a range is gone. A range that lies near no logged code takes no lock.
+    /// The process's agent, if anything has asked for it.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn existing() -> Option<&'static Self> {
+        GLOBAL.get()
+    }
+
+    /// Whether a range lies near code that this agent has logged. It takes no lock.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn has_logged_near(&self, address: u64, size: u64) -> bool {
+        self.0.has_logged_near(address..address.saturating_add(size))
+    }
+
+    /// Logs that all code in a range is gone, whoever has logged it.
     ///
     /// For jitperf's own crates; no part of the stable interface.
     #[doc(hidden)]

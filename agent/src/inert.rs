@@ -33,6 +33,10 @@ impl Logger {
         Ok(())
     }
 
+    pub(crate) fn has_logged_near(&self, _: Range<u64>) -> bool {
+        false
+    }
+
     pub(crate) fn unmapped(&self, _: Range<u64>) -> Result<(), Error> {
         Ok(())
     }

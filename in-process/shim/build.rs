@@ -6,7 +6,7 @@ const LAZY: &str = "
     __xpg_strerror_r abort access getrlimit setenv bcmp chmod clock_gettime clock_nanosleep close dl_iterate_phdr
     dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd
     __errno_location getenv getpid getppid getrlimit64 linkat lseek64 madvise malloc memcmp memcpy memmove memset mkdtemp mmap
-    mmap64 mprotect msync mtx_unlock munmap pause pipe2 poll posix_memalign process_vm_readv
+    mmap64 mprotect msync mtx_unlock pause pipe2 poll posix_memalign process_vm_readv
     pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack pthread_attr_init
     pthread_attr_setstacksize pthread_create pthread_detach pthread_getattr_np pthread_getcpuclockid
     pthread_key_create pthread_key_delete pthread_self pthread_setcancelstate pthread_setname_np
@@ -32,6 +32,8 @@ fn main() {
     // C's start-up files would add four look-ups and two pages, for nothing that Rust uses.
     link("-nostartfiles");
     link("-Wl,-z,lazy");
+    // The agent unmaps its own memory without passing through the hook.
+    link("-Wl,--wrap=munmap");
 
     // Only GNU ld and LLD can add to their own layout.
     let linker = variable("RUSTC_LINKER") + &variable("CARGO_ENCODED_RUSTFLAGS");

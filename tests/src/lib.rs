@@ -20,4 +20,4 @@ pub use scratch::{Run, Scratch};
 pub use stacks::{Sample, Score};
 pub use tools::{built, corpus, needs_root, project, require_programs_of, tool};
 pub use toy::Toy;
-pub use viewers::{hotspot_samples, samply_functions};
+pub use viewers::{hotspot_inlined_samples, hotspot_samples, samply_functions};

@@ -13,7 +13,7 @@ pub struct Sample {
 
 impl Sample {
     /// Reads the output of `perf script --ns -F pid,time,ip,sym`.
-    pub(crate) fn parse(script: &str) -> Vec<Self> {
+    pub fn parse(script: &str) -> Vec<Self> {
         let mut samples: Vec<Self> = Vec::new();
         for mut line in script.lines() {
             if let Some((sample, rest)) = Self::heading(line) {

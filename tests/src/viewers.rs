@@ -10,6 +10,15 @@ use crate::{Run, Sample, Scratch};
 
 /// The samples that Hotspot's parser reads from a recording.
 pub fn hotspot_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
+    hotspot(scratch, recording, 1)
+}
+
+/// The same, with the inlined frames.
+pub fn hotspot_inlined_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
+    hotspot(scratch, recording, usize::MAX)
+}
+
+fn hotspot(scratch: &Scratch, recording: &str, names_for_each_address: usize) -> Vec<Sample> {
     const LOCATION: u8 = 3;
     const SYMBOL: u8 = 4;
     const STRING: u8 = 5;
@@ -33,15 +42,13 @@ pub fn hotspot_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
             SYMBOL => drop(symbols.insert(int(1), int(5))),
             LOCATION => drop(parents.insert(int(1), int(29))),
             SAMPLE => {
-                let name = |location| {
-                    let mut enclosing =
-                        std::iter::successors(Some(location), |inner| parents.get(inner).copied());
-                    let name = enclosing
-                        .find_map(|location| symbols.get(&location))
-                        .and_then(|name| strings.get(name));
-                    name.map_or("[unknown]".to_owned(), |name| name.to_string())
+                let names = |location| {
+                    let enclosing = std::iter::successors(Some(location), |inner| parents.get(inner).copied());
+                    let names = enclosing.filter_map(|location| symbols.get(&location)).take(names_for_each_address);
+                    let names: Vec<_> = names.map(|name| strings.get(name).map_or("[unknown]", |name| name).to_owned()).collect();
+                    if names.is_empty() { vec!["[unknown]".to_owned()] } else { names }
                 };
-                let frames = (0..int(21) as usize).map(|depth| name(int(25 + 4 * depth))).collect();
+                let frames = (0..int(21) as usize).flat_map(|depth| names(int(25 + 4 * depth))).collect();
                 samples.push(Sample { pid: int(1) as u32, time: 0, address: 0, frames });
             }
             _ => {}

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use crate::hooks::{c_api, confinement, gdb, perf_map, python, runtimes};
+use crate::hooks::{c_api, confinement, gdb, perf_map, python, runtimes, unmap};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -14,6 +14,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
         gdb::find_libc();
         confinement::find_libc();
         python::find_libc();
+        unmap::find_libc();
         // SAFETY: glibc gives constructors the arguments of `main`.
         unsafe { runtimes::switch_on(count, arguments) };
     }

@@ -67,6 +67,10 @@ impl Module for KernelSymbols {
         None
     }
 
+    fn raw_name_at(&self, address: u64) -> Option<std::borrow::Cow<'_, str>> {
+        Some(self.frames_at(address, Detail::Names).pop()?.function?.to_string().into())
+    }
+
     fn frames_at(&self, address: u64, _: Detail) -> Vec<Symbol> {
         vec![Symbol {
             column: 0,

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -42,8 +43,22 @@ pub trait Module {
     /// The frames that an instruction runs in, innermost first. There is at least one.
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol>;
 
+    /// The name of the function around an offset, as the module has it. It is quicker than [`Module::frames_at`].
+    fn raw_name_at(&self, offset: u64) -> Option<Cow<'_, str>>;
+
+    /// The machine code up to an offset, from wherever it is known.
+    fn code_before(&self, offset: u64) -> Option<&[u8]> {
+        let (start, code) = self.code_around(offset.checked_sub(1)?)?;
+        code.get(..(offset - start) as usize)
+    }
+
     /// The machine code of the function around an offset, and the offset of its start.
     fn code_around(&self, _offset: u64) -> Option<(u64, &[u8])> {
         None
     }
+}
+
+/// Whether a name only stands in for one. The preload library calls nameless code `jit_0xADDRESS`.
+pub fn is_placeholder(name: &str) -> bool {
+    name == "[unnamed]" || name.strip_prefix("jit_0x").is_some_and(|digits| u64::from_str_radix(digits, 16).is_ok())
 }

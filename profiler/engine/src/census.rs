@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use jitperf_code::{Function, Module, ModuleId, Tally};
 use rustc_hash::FxHashSet;
 
-use crate::{Backing, Code, Finding, Problem, Unwound};
+use crate::location::Naming;
+use crate::{Backing, Code, Finding, Placement, Problem, Stack, Unwound};
 
 /// Further findings are dropped, so that a recording of any length takes bounded memory.
 const MAX_FINDINGS: usize = 10_000;
@@ -16,14 +17,25 @@ const MAX_FINDINGS: usize = 10_000;
 #[derive(Default)]
 pub struct Census {
     pub samples: u64,
-    /// Every frame lies in a logged function, a binary or the kernel.
+    /// The innermost user frame has the name of a function, and so has all generated code. No file is missing.
     pub named: u64,
     pub with_stack: u64,
     pub whole: u64,
     pub cut_short: u64,
     pub by_frame_pointer: u64,
+    pub inferred: u64,
     /// With a frame in JIT memory that nothing describes.
     pub unlogged: u64,
+    /// With a frame in JIT code that was logged without a name.
+    pub placeholders: u64,
+    /// By the file, whose innermost user frame has no symbol.
+    pub without_symbols: BTreeMap<PathBuf, u64>,
+    /// With a frame of HotSpot's interpreter whose method is not known.
+    pub java_interpreter: u64,
+    /// In code of V8's Maglev that has no positions, so that inlined functions are missing.
+    pub maglev_without_positions: u64,
+    /// Of virtual threads whose outer frames were in the heap.
+    pub frozen: u64,
     /// In code that was logged only afterwards.
     pub early: u64,
     /// With registers of a CPU that cannot be unwound.
@@ -75,7 +87,7 @@ impl Census {
             }
         }
         self.samples += 1;
-        self.named += u64::from(named);
+        self.named += u64::from(self.count_names(stack) && named);
         self.unlogged += u64::from(unlogged);
         self.early += u64::from(early);
         self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
@@ -83,12 +95,34 @@ impl Census {
         self.with_stack += 1;
         self.whole += u64::from(verdict.is_whole);
         self.by_frame_pointer += u64::from(verdict.by_frame_pointer);
+        self.inferred += u64::from(verdict.is_inferred);
+        self.frozen += u64::from(stack.is_frozen);
         if verdict.is_cut {
             self.cut_short += 1;
             let mapping = process.mappings.get(stack.stack_pointer).filter(|_| sample.user.is_some());
             self.deepest_cut =
                 self.deepest_cut.max(mapping.map_or(u64::MAX, |it| it.range.end - stack.stack_pointer));
         }
+    }
+
+    /// Whether the code that is known has names where they matter.
+    fn count_names(&mut self, stack: &Stack) -> bool {
+        let generated = || stack.frames.iter().filter(|location| location.is_generated());
+        let has = |naming| generated().any(|location| location.naming() == naming);
+        self.placeholders += u64::from(has(Naming::Placeholder));
+        self.java_interpreter += u64::from(has(Naming::JavaInterpreter));
+        let Some(leaf) = stack.frames.first() else { return true };
+        if let Code::Jit { placement: Placement { function, .. }, .. } = &leaf.code {
+            self.maglev_without_positions += u64::from(leaf.naming() == Naming::Maglev && function.lines().is_empty());
+        }
+        let stripped = leaf.mapping.as_ref().filter(|_| matches!(leaf.code, Code::Native(..)) && leaf.naming() == Naming::Nameless);
+        if let Some(path) = stripped.map(|mapping| &mapping.file.path) {
+            match self.without_symbols.get_mut(path) {
+                Some(count) => *count += 1,
+                None => drop(self.without_symbols.insert(path.clone(), 1)),
+            }
+        }
+        stripped.is_none() && !has(Naming::Placeholder)
     }
 
     /// Reports what is wrong with a function's description, once for each dump.

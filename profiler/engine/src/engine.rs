@@ -107,7 +107,7 @@ impl<F: Files> Engine<F> {
                 drop(self.deferred.insert((chain.tid, chain.cookie), chain.addresses().collect()))
             }
             Event::Exit(task) => self.files.exited(task),
-            Event::Comm { pid, is_exec: true, .. } => self.files.executed(pid),
+            Event::Comm { pid, is_exec: true, .. } => self.files.executed(pid, record.time),
             _ => {}
         }
         None
@@ -161,13 +161,15 @@ impl<F: Files> Engine<F> {
             (Event::Mmap(Mmap { pid, range, file_offset, executable, .. }), Some(file)) => {
                 self.processes.catch_up(*pid, time, self.round);
                 let (file_offset, executable, file) = (*file_offset, *executable, Rc::clone(file));
-                self.processes.get(*pid).map(Mapping {
-                    serial: *serial,
-                    range: range.clone(),
-                    file_offset,
-                    executable,
-                    file,
-                });
+                let mapping = Mapping { serial: *serial, range: range.clone(), file_offset, executable, file };
+                let process = self.processes.get(*pid);
+                if let Some(original) = process.original_of(&mapping) {
+                    let record = self.settings.schema.mmap(&original.as_recorded(*pid), time);
+                    process.map(original);
+                    sink.record(&record, &self.settings.schema.event(&record));
+                    return true;
+                }
+                process.map(mapping);
             }
             (&Event::Comm { pid, tid, name, is_exec }, _) => {
                 self.processes.adopt(pid, time);

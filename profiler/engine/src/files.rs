@@ -32,7 +32,7 @@ pub trait Files {
     fn exited(&mut self, _: Task) {}
 
     /// An `exec` has just arrived.
-    fn executed(&mut self, _pid: u32) {}
+    fn executed(&mut self, _pid: u32, _time: u64) {}
 
     /// The process has ended, and no sample of it is left.
     fn forget(&mut self, _pid: u32) {}

@@ -9,6 +9,7 @@
 mod census;
 mod engine;
 mod feed;
+mod fibers;
 mod files;
 mod interpreters;
 pub mod live;
@@ -19,6 +20,7 @@ mod process;
 mod processes;
 mod range_map;
 pub mod recorded;
+mod search;
 mod sink;
 mod stack;
 mod vdso;

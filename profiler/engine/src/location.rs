@@ -2,11 +2,14 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use jitperf_cfi::Cfa;
-use jitperf_code::{Binary, Function, Module};
+use jitperf_cfi::{Cfa, Cpu};
+use jitperf_code::{Binary, Function, Module, is_placeholder};
+use jitperf_infer::CallSite;
+use jitperf_perf_data::Mmap;
 use jitperf_unwind::{Arch, Origin, Rule};
 
 use crate::{Backing, MappedFile};
@@ -22,6 +25,12 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    pub(crate) fn as_recorded(&self, pid: u32) -> Mmap<'_> {
+        let (path, identity) = (self.file.recorded_path.as_os_str().as_bytes(), self.file.identity.clone());
+        let Self { file_offset, executable, .. } = *self;
+        Mmap { pid, range: self.range.clone(), file_offset, executable, path, identity }
+    }
+
     /// The binary at an address, and the address that its own tables use.
     pub(crate) fn binary_at(&self, address: u64) -> Option<(&Rc<Binary>, u64)> {
         let binary = self.executable.then(|| self.file.binary())??;
@@ -60,6 +69,29 @@ pub enum Code {
     Unknown,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Naming {
+    Named,
+    /// Such as `jit_0x7f00c0de`.
+    Placeholder,
+    Nameless,
+    /// It runs a Java method, and does not say which.
+    JavaInterpreter,
+    /// Some versions of V8 do not say what this compiler has inlined.
+    Maglev,
+}
+
+/// What comes before a return address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Call {
+    /// Of this address in the process.
+    Direct(u64),
+    Indirect,
+    NoCall,
+    /// The code is not at hand.
+    Unseen,
+}
+
 pub struct Location {
     /// For a caller, an address inside its call instruction.
     pub address: u64,
@@ -68,11 +100,14 @@ pub struct Location {
     pub code: Code,
     rule: OnceCell<Option<Rule>>,
     frame_pointer_height: OnceCell<Option<i32>>,
+    naming: OnceCell<Naming>,
+    call: OnceCell<Call>,
 }
 
 impl Location {
     pub(crate) fn new(address: u64, mapping: Option<Rc<Mapping>>, code: Code) -> Self {
-        Self { address, mapping, code, rule: OnceCell::new(), frame_pointer_height: OnceCell::new() }
+        let (rule, frame_pointer_height, naming, call) = Default::default();
+        Self { address, mapping, code, rule, frame_pointer_height, naming, call }
     }
 
     /// The same place, for a sample of which more is known than the code's own rule says.
@@ -87,6 +122,43 @@ impl Location {
             Code::Native(binary, address) => Some((&**binary, *address)),
             Code::Interpreted { function, offset } => Some((&**function, (*offset).into())),
             Code::Unknown => None,
+        }
+    }
+
+    pub(crate) fn naming(&self) -> Naming {
+        *self.naming.get_or_init(|| match self.module().and_then(|(module, at)| module.raw_name_at(at)) {
+            Some(name) if is_placeholder(&name) => Naming::Placeholder,
+            Some(name) if name == "Interpreter" => Naming::JavaInterpreter,
+            Some(name) if name.starts_with("JS:+") => Naming::Maglev,
+            Some(_) => Naming::Named,
+            None => Naming::Nameless,
+        })
+    }
+
+    pub(crate) fn name_is(&self, test: impl FnOnce(&str) -> bool) -> bool {
+        self.module().and_then(|(module, at)| module.raw_name_at(at)).is_some_and(|name| test(&name))
+    }
+
+    /// For a caller, the instruction that it is in.
+    pub(crate) fn call(&self, cpu: Cpu) -> Call {
+        *self.call.get_or_init(|| {
+            let code = self.module().and_then(|(module, at)| module.code_before(at + 1));
+            match code.map(|code| jitperf_infer::call_ending(cpu, code, self.address.wrapping_add(1))) {
+                Some(Some(CallSite::Direct(target))) => Call::Direct(target),
+                Some(Some(_)) => Call::Indirect,
+                Some(None) => Call::NoCall,
+                None => Call::Unseen,
+            }
+        })
+    }
+
+    /// Whether a JIT made it, as far as can be told.
+    pub fn is_generated(&self) -> bool {
+        match &self.code {
+            Code::Jit { .. } => true,
+            Code::Native(binary, _) => binary.is_generated,
+            Code::Interpreted { .. } => false,
+            Code::Unknown => self.is_unlogged(),
         }
     }
 

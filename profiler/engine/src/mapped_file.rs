@@ -154,6 +154,13 @@ pub fn perf_map_path(pid: u32) -> PathBuf {
     format!("/tmp/perf-{pid}.map").into()
 }
 
+/// Whether a file was last written before `time`, in nanoseconds since 1970.
+pub(crate) fn is_older(metadata: &Metadata, time: u64) -> bool {
+    /// A file's times come from a clock that moves in ticks.
+    const TICK: i128 = 20_000_000;
+    i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec()) + TICK < time.into()
+}
+
 pub(crate) fn unmarked_dump_path(pid: u32) -> PathBuf {
     format!("/tmp/jit-{pid}.dump").into()
 }

@@ -18,6 +18,10 @@ pub enum Problem {
     UnmarkedDump {
         pid: u32,
     },
+    /// A perf map was last written before the process of its name began.
+    StalePerfMap {
+        pid: u32,
+    },
     /// A dump that the user named fits no recorded process.
     ForeignDump {
         pid: u32,

@@ -7,12 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use jitperf_code::{Change, Effect};
+use jitperf_code::{Change, Effect, ModuleId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::feed::Feed;
 use crate::interpreters::hotspot;
 use crate::range_map::intersect;
+use crate::search::Evidence;
 use crate::{Backing, Code, Location, Mapping, Placement, RangeMap, SECOND};
 
 /// Bounds the memory that a process's cache takes, at about 250 bytes a location.
@@ -64,6 +65,9 @@ pub struct Process {
     /// Whether an interpreter has logged its bytecode, which is among `code`.
     pub(crate) has_bytecode: bool,
     pub(crate) java_methods: hotspot::Methods,
+    pub(crate) evidence: Evidence,
+    /// The first binary that it mapped, which is never unloaded.
+    program: Option<ModuleId>,
     pub(crate) feeds: Vec<Rc<RefCell<Feed>>>,
     /// The round in which further logs were last looked for.
     pub(crate) searched_in: u64,
@@ -89,6 +93,8 @@ impl Process {
             displaced,
             has_bytecode: false,
             java_methods: hotspot::Methods::default(),
+            evidence: Evidence::default(),
+            program: None,
             feeds,
             searched_in: 0,
             cache,
@@ -99,7 +105,7 @@ impl Process {
     pub(crate) fn fork(&self, id: ProcessId, pid: u32) -> Self {
         let (mappings, code, names) = (self.mappings.clone(), self.code.clone(), self.names.clone());
         let (feeds, has_bytecode) = (self.feeds.clone(), self.has_bytecode);
-        Self { is_fork: true, mappings, code, names, has_bytecode, feeds, ..Self::new(id, pid, None) }
+        Self { is_fork: true, mappings, code, names, has_bytecode, feeds, program: self.program, ..Self::new(id, pid, None) }
     }
 
     /// Whether all its threads are known to have ended.
@@ -127,7 +133,31 @@ impl Process {
         })
     }
 
+    /// The mapping of a binary whose code a new anonymous mapping is a copy of. Programs move their code to huge
+    /// pages in this way.
+    pub(crate) fn original_of(&self, copy: &Mapping) -> Option<Mapping> {
+        const HUGE_PAGE: u64 = 2 << 20;
+        let Range { start, end } = copy.range;
+        if copy.file.backing != Backing::Memory || !copy.executable || start >= end {
+            return None;
+        }
+        // After attaching, only the part of the original before the copy is left.
+        let old = self.mappings.get(start).or_else(|| self.mappings.get(start.checked_sub(1)?))?;
+        // A library may have been unloaded, and its place given to a JIT.
+        let is_plausible = self.program == Some(old.file.id) || (start | end) % HUGE_PAGE == 0;
+        let fits = || Some(old.binary_at(end - 4096)?.1.checked_sub(old.binary_at(start)?.1)? == end - 4096 - start);
+        (old.file.backing == Backing::File && is_plausible && end - start >= 4096 && fits()?).then(|| Mapping {
+            range: start..end,
+            file_offset: old.file_offset.wrapping_add(start - old.range.start),
+            file: Rc::clone(&old.file),
+            ..*copy
+        })
+    }
+
     pub(crate) fn map(&mut self, mapping: Mapping) {
+        if mapping.file.backing == Backing::File {
+            self.program.get_or_insert(mapping.file.id);
+        }
         // Loading a library over freed JIT code ends that code. Growing or protecting its memory does not.
         let file = &mapping.file;
         if file.backing == Backing::File
@@ -215,6 +245,7 @@ impl Process {
     fn place(&mut self, placement: Placement) {
         let range = placement.range();
         self.code.insert(range.clone(), placement, |old| {
+            self.evidence.forget_distances();
             self.generation += 1;
             if self.displaced.len() == REMEMBERED_DISPLACED {
                 self.displaced.pop_front();

@@ -2,12 +2,14 @@
 
 use std::rc::Rc;
 
+use jitperf_cfi::Cpu;
 use jitperf_perf_data::{Attr, Mode, Sample, UserState, Verdict};
 use jitperf_unwind::{Code as _, CodeAddress, End, Machine, Registers, Rules, StackCopy, walk};
 
 use crate::interpreters::hotspot;
-use crate::location::Located;
-use crate::{Code, Location, Process};
+use crate::location::{Call, Located};
+use crate::search::{Found, Search};
+use crate::{Code, Location, Process, fibers};
 
 /// The kernel shortens a stack copy by the rest of the sample, to fit a record.
 const STACK_COPY_SLACK: usize = 2048;
@@ -24,15 +26,21 @@ pub struct Stack {
     pub as_recorded: Vec<Rc<Location>>,
     /// For each frame that the unwinder found in a copy of the stack, where it lies.
     pub(crate) anchors: Vec<Anchor>,
+    /// Whether its outer frames are in a heap.
+    pub(crate) is_frozen: bool,
     /// Where the copy of the stack starts.
     pub(crate) stack_pointer: u64,
 }
 
 /// A frame lies from its stack pointer up to its caller's.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Anchor {
     pub(crate) stack_pointer: u64,
     pub(crate) frame_pointer: Option<u64>,
+    /// Whether its caller was found by the frame pointer, for want of a rule.
+    pub(crate) by_frame_pointer: bool,
+    /// The function whose frame it shares, until that has been given a place of its own.
+    host: Option<Rc<Location>>,
 }
 
 /// A process at one moment.
@@ -40,7 +48,7 @@ pub(crate) struct Moment<'a> {
     pub(crate) process: &'a mut Process,
     pub(crate) time: u64,
     /// What the walk is to take for the next code that it asks for.
-    next: Option<Rc<Location>>,
+    pub(crate) next: Option<Rc<Location>>,
 }
 
 impl<'a> Moment<'a> {
@@ -89,6 +97,7 @@ impl Stack {
     pub(crate) fn unwind(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) {
         self.frames.clear();
         self.anchors.clear();
+        self.is_frozen = false;
         self.kernel.clear();
         self.as_recorded.clear();
         self.kernel
@@ -112,18 +121,92 @@ impl Stack {
     }
 
     fn walk(&mut self, registers: Registers, copy: &StackCopy<'_>, moment: &mut Moment<'_>) -> Verdict {
-        let mut verdict = Verdict::default();
-        moment.next = hotspot::entered_method(&registers, copy, moment);
-        let end = walk(registers, copy, moment, Attr::RESOLVED_DEPTH.into(), |frame| {
-            verdict.by_frame_pointer |= frame.by_frame_pointer;
-            self.frames.push(frame.code.0);
-            let frame_pointer = frame.registers.get(frame.registers.arch.cpu.frame_pointer());
-            self.anchors.push(Anchor { stack_pointer: frame.registers.stack_pointer(), frame_pointer });
-        });
+        let (cpu, entered) = (registers.arch.cpu, hotspot::entered_method(&registers, copy, moment));
+        // The frame from which the latest walk set out.
+        let (mut start, mut is_inferred) = ((0, registers, entered), false);
+        let mut end = self.walk_on(registers, start.2.clone(), copy, moment);
+        while end == End::Lost {
+            if fibers::end_at_root(self, cpu, moment) {
+                end = End::Root;
+                break;
+            }
+            let Some(depth) = self.first_in_doubt(start.0 + usize::from(is_inferred), cpu) else { break };
+            let mut registers = start.1;
+            moment.next = start.2.take();
+            walk(start.1, copy, moment, depth - start.0 + 1, |frame| registers = *frame.registers);
+            let found = Search { location: &self.frames[depth], registers, copy, moment }.run();
+            let Some(Found { location, host }) = found else {
+                self.truncate(self.believable(depth, cpu));
+                break;
+            };
+            self.truncate(depth);
+            (start, is_inferred) = ((depth, registers, Some(Rc::clone(&location))), true);
+            end = self.walk_on(registers, Some(location), copy, moment);
+            self.anchors[depth].host = host;
+        }
+        moment.process.evidence.note(&self.frames, cpu);
         if moment.process.has_bytecode {
             hotspot::name_frames(self, &registers, copy, moment);
+            self.is_frozen = hotspot::end_at_frozen_frames(self);
+            end = if self.is_frozen { End::Lost } else { end };
         }
-        Verdict { is_whole: end == End::Root, is_cut: end == End::Cut, ..verdict }
+        if is_inferred {
+            self.insert_hosts();
+        }
+        let by_frame_pointer = self.anchors.iter().rev().skip(1).any(|anchor| anchor.by_frame_pointer);
+        Verdict { is_whole: end == End::Root, is_cut: end == End::Cut, by_frame_pointer, is_inferred }
+    }
+
+    /// Adds the frames from `registers` on. `first` stands in for the code that they are at.
+    #[inline]
+    fn walk_on(
+        &mut self,
+        registers: Registers,
+        first: Option<Rc<Location>>,
+        copy: &StackCopy<'_>,
+        moment: &mut Moment<'_>,
+    ) -> End {
+        moment.next = first;
+        let room = usize::from(Attr::RESOLVED_DEPTH).saturating_sub(self.frames.len()).max(1);
+        walk(registers, copy, moment, room, |frame| {
+            self.frames.push(frame.code.0);
+            self.anchors.push(Anchor {
+                stack_pointer: frame.registers.stack_pointer(),
+                frame_pointer: frame.registers.get(frame.registers.arch.cpu.frame_pointer()),
+                by_frame_pointer: frame.by_frame_pointer,
+                host: None,
+            });
+        })
+    }
+
+    /// In a walk that got lost, the generated frame at which it may have gone wrong.
+    fn first_in_doubt(&self, from: usize, cpu: Cpu) -> Option<usize> {
+        let mut generated = (from..self.frames.len()).filter(|&depth| self.frames[depth].is_generated());
+        let leads_astray = |depth: &usize| self.believable(*depth, cpu) == depth + 1;
+        generated.clone().find(leads_astray).or(generated.next_back())
+    }
+
+    /// How many frames are left if the caller of the one at `depth` is held to having made a call.
+    fn believable(&self, depth: usize, cpu: Cpu) -> usize {
+        // A runtime may point a return address at its own code, to deoptimise the caller.
+        let is_false = |caller: &Rc<Location>| !caller.is_generated() && caller.call(cpu) == Call::NoCall;
+        if self.frames.get(depth + 1).is_some_and(is_false) { depth + 1 } else { self.frames.len() }
+    }
+
+    /// Shows the interpreters in whose frames searched code runs.
+    fn insert_hosts(&mut self) {
+        for depth in (0..self.anchors.len()).rev() {
+            if let Some(host) = self.anchors[depth].host.take() {
+                self.frames.insert(depth + 1, host);
+                self.anchors.insert(depth + 1, self.anchors[depth].clone());
+            }
+        }
+        self.truncate(Attr::RESOLVED_DEPTH.into());
+    }
+
+    pub(crate) fn truncate(&mut self, frames: usize) {
+        self.frames.truncate(frames);
+        self.anchors.truncate(frames);
     }
 
     fn take_recorded(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) -> Option<Verdict> {

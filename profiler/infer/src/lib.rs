@@ -18,6 +18,7 @@ mod instruction;
 mod listing;
 mod rules;
 mod search;
+mod sites;
 mod state;
 mod x86;
 
@@ -25,6 +26,7 @@ use jitperf_cfi::{Cpu, Rules};
 
 use crate::instruction::{Convention, Decode};
 use crate::listing::Listing;
+pub use crate::sites::{CallSite, call_ending, open_jumps};
 
 /// Larger code gets no derived rules. Up to this size, time and memory grow linearly.
 pub const MAX_CODE_SIZE: usize = 1 << 20;

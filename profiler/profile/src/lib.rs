@@ -58,4 +58,9 @@ pub mod internal {
     pub use crate::read::{read_stacks, stacks_of};
     pub use crate::staged::StagedFile;
     pub use crate::wording::summarise;
+
+    /// A fault that only the recorder can know of.
+    pub fn fault(file: &std::path::Path, cause: String, remedy: &str) -> crate::Finding {
+        crate::Finding::fault(file, cause, remedy)
+    }
 }

@@ -54,16 +54,18 @@ impl fmt::Display for Finding {
 pub struct Summary {
     /// All samples.
     pub samples: u64,
-    /// Samples in which every frame lies in a logged function, a binary or the kernel.
+    /// Samples whose innermost function has a name, and all JIT code too. A file's name does not count.
     pub named: u64,
     /// Samples with a stack in user space.
     pub with_stack: u64,
-    /// Stacks that reach the root of their thread.
+    /// Stacks that reach the root of their thread or their fiber.
     pub whole: u64,
     /// Stacks that were deeper than the recorded copy.
     pub cut_short: u64,
     /// Stacks that pass through a frame with no unwind rule, by its frame pointer.
     pub by_frame_pointer: u64,
+    /// Stacks in which a caller was found by a search, and checked against the code and other samples.
+    pub inferred: u64,
     /// The frames of the deepest stack.
     pub deepest: usize,
     /// Records that the kernel dropped while recording.
@@ -87,6 +89,9 @@ impl Summary {
         }
         if self.by_frame_pointer > 0 {
             text += &format!(", {} partly by frame pointer", share(self.by_frame_pointer, self.with_stack));
+        }
+        if self.inferred > 0 {
+            text += &format!(", {} inferred", share(self.inferred, self.with_stack));
         }
         if self.functions > 0 {
             text += &format!("; {} logged", counted(self.functions, "JIT function"));

@@ -43,7 +43,13 @@ impl Wakings {
     /// Asks for the code of the past, where an agent cannot notice by itself that it has been woken.
     pub(crate) fn replay(&self, messages: &mut Messages) {
         for jvm in &self.jvms {
-            jvm.replay().unwrap_or_else(|error| cannot_attach(jvm.pid, &error, messages));
+            match jvm.replay() {
+                Ok(()) => messages.say(format_args!(
+                    "in code that the JVM {} has compiled already, lines and inlined methods are only approximate",
+                    jvm.pid
+                )),
+                Err(error) => cannot_attach(jvm.pid, &error, messages),
+            }
         }
     }
 

@@ -5,6 +5,7 @@
 mod analysis;
 mod attach;
 mod clean;
+mod cpu_time;
 mod directories;
 mod dormant;
 mod finish;
@@ -48,8 +49,11 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
     let make = |tidier| Recording::new((&staged, output), (&layout.0, &layout.1), tidier);
     // Only then, so that a command that cannot start leaves an earlier recording where it is.
     let started = || Ok(jitperf_profile::keep_previous(output).and_then(|()| staged.commit())?);
-    let (status, recorded, setup) =
+    let (status, mut recorded, setup) =
         run.sample(&layout, make, &Hooks { started: &started, ..Hooks::default() }, messages)?;
+    // Lost records have a warning of their own.
+    let shortfall = run.session.shortfall(&recorded.stacks).filter(|_| recorded.summary.lost == 0);
+    recorded.summary.findings.extend(shortfall);
     finish::report(&recorded, options, messages);
     leave(setup, recorded.survivors, messages);
     Ok(status)

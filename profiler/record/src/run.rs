@@ -17,7 +17,7 @@ use crate::{Messages, Options};
 /// It has taken over the signals that ask to stop, for as long as it lives.
 pub(crate) struct Run<'a> {
     options: &'a Options,
-    session: Session<'a>,
+    pub(crate) session: Session<'a>,
 }
 
 pub(crate) struct Hooks<'a> {

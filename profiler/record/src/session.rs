@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use jitperf_perf_data::{Attr, Features, Host, Schema};
+use jitperf_profile::Finding;
+use jitperf_stacks::{Stacks, State};
 use rustix::process::Resource;
 use rustix::time::ClockId;
 
 use crate::analysis::{Analysis, LONGEST_ROUND};
+use crate::cpu_time::CpuTime;
 use crate::dormant::Wakings;
 use crate::program::Program;
 use crate::sampler::Sampler;
@@ -24,6 +27,8 @@ pub(crate) struct Session<'a> {
     /// The processes to attach to.
     attached: Vec<u32>,
     pub(crate) wakings: Wakings,
+    /// What the processes used while they were sampled.
+    cpu_time: CpuTime,
     signals: Signals,
     /// Each thread takes descriptors, and so does each mapped file.
     descriptors: RaisedLimit,
@@ -50,6 +55,7 @@ impl<'a> Session<'a> {
             sampler: Sampler::open(options, &attached, messages)?,
             wakings: Wakings::new(&attached, options.is_live, messages),
             attached,
+            cpu_time: CpuTime::default(),
             signals,
             descriptors,
         })
@@ -88,6 +94,7 @@ impl<'a> Session<'a> {
             self.sampler.start(&self.attached)?;
             analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
         }
+        self.cpu_time = CpuTime::of(&self.attached);
         messages.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
         let start = |mut command| {
             if self.options.setup && self.attached.is_empty() {
@@ -98,6 +105,14 @@ impl<'a> Session<'a> {
             Program::start(command)
         };
         command.map(start).transpose()
+    }
+
+    /// A fault, if the samples of running threads are too few for the CPU time.
+    pub(crate) fn shortfall(&self, stacks: &Stacks) -> Option<Finding> {
+        let (request, running) = (self.sampler.request, stacks.samples.iter().filter(|it| it.state == State::Running));
+        let sampled = running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(request.frequency);
+        let (cause, remedy) = self.cpu_time.shortfall(sampled, request.kernel, self.options.user_only)?;
+        Some(jitperf_profile::internal::fault(&self.options.output, cause, remedy))
     }
 
     /// Samples to the end, and returns the program's exit status.
@@ -130,6 +145,7 @@ impl<'a> Session<'a> {
                 break Ending::TimeUp;
             }
         };
+        self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
         self.sampler.stop()?;
         analysis.drain(&mut self.sampler, true);
         let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);

@@ -63,12 +63,19 @@ struct Period {
     totals: FxHashMap<(u32, u32, StackId, State), usize>,
     /// The last sample's frames from the root on, each with the stack that ends in it. Most samples share many.
     last: Vec<(Rc<Location>, StackId)>,
+    last_root: StackId,
 }
 
 impl Period {
     fn new(stacks: Stacks) -> Self {
         let (addresses, named, routines, threads, totals, last) = Default::default();
-        Self { stacks, addresses, named, routines, threads, totals, last }
+        Self { stacks, addresses, named, routines, threads, totals, last, last_root: StackId::EMPTY }
+    }
+
+    /// What stands in for the missing frames of a stack that is not whole.
+    fn truncated(&mut self) -> StackId {
+        let frame = self.stacks.add_frame(Frame { function: Frame::TRUNCATED.into(), ..Frame::default() });
+        self.stacks.push(StackId::EMPTY, frame)
     }
 
     #[inline]
@@ -117,11 +124,16 @@ impl Collector {
 
     fn stack_of(&mut self, stack: &jitperf_engine::Stack) -> StackId {
         let period = &mut self.period;
+        let is_truncated = stack.verdict.is_some_and(|verdict| !verdict.is_whole);
+        let root = if is_truncated { period.truncated() } else { StackId::EMPTY };
+        if mem::replace(&mut period.last_root, root) != root {
+            period.last.clear();
+        }
         let frames = stack.frames.iter().rev();
         let shared =
             frames.clone().zip(&period.last).take_while(|(own, last)| Rc::ptr_eq(own, &last.0)).count();
         period.last.truncate(shared);
-        let mut id = period.last.last().map_or(StackId::EMPTY, |last| last.1);
+        let mut id = period.last.last().map_or(root, |last| last.1);
         for location in frames.skip(shared) {
             id = period.push(id, naming::key_of(location), |stacks, routines| {
                 let mut frames = naming::frames_at(location, self.wanted.detail);

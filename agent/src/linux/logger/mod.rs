@@ -123,8 +123,12 @@ impl Logger {
             .ok_or(Error::Invalid("the id is not one of this agent's"))
     }
 
+    pub(crate) fn has_logged_near(&self, range: Range<u64>) -> bool {
+        self.lineage.footprint.overlaps(&range)
+    }
+
     pub(crate) fn unmapped(&self, range: Range<u64>) -> Result<(), Error> {
-        if !self.lineage.footprint.overlaps(&range) || !self.is_logging()? {
+        if !self.is_logging()? {
             return Ok(());
         }
         self.while_awake(|session| session.unmapped(range))

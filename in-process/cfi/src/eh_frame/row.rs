@@ -17,6 +17,8 @@ pub fn frame_of_row<R: Reader, S: UnwindContextStorage<R::Offset>>(
     row: &UnwindTableRow<R::Offset, S>,
 ) -> Option<Frame> {
     let mut frame = Frame::new(match row.cfa() {
+        // An FDE with no rules at all, which LuaJIT registers for its personality routine, describes no root.
+        cfa if *cfa == CfaRule::default() && row.registers().next().is_none() => return None,
         CfaRule::RegisterAndOffset { register, offset } => {
             Cfa::Offset(Register(register.0), (*offset).try_into().ok()?)
         }

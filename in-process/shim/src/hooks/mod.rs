@@ -12,3 +12,4 @@ mod nameless;
 pub(crate) mod perf_map;
 pub(crate) mod python;
 pub(crate) mod runtimes;
+pub(crate) mod unmap;

@@ -1,5 +1,6 @@
 //! Maps memory, and reads memory that may not be there.
 
+use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::path::Path;
 use std::ptr;
@@ -25,8 +26,17 @@ pub(super) fn map(size: usize) -> *mut u8 {
 /// The range must come from [`map`], and be out of use.
 pub(super) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: the caller's promise.
-    keeping_errno(|| unsafe { libc::munmap(start.cast(), size) });
+    keeping_errno(|| unsafe { unmap_unseen(start.cast(), size) });
 }
+
+/// `munmap`, past our hook on it. The linker sends the agent's own calls here.
+#[unsafe(export_name = "__wrap_munmap")]
+pub(crate) unsafe extern "C" fn unmap_unseen(start: *mut c_void, size: usize) -> c_int {
+    // SAFETY: the caller gives up the range.
+    unsafe { libc::syscall(libc::SYS_munmap, start, size) as c_int }
+}
+
+std::arch::global_asm!(".hidden __wrap_munmap");
 
 /// An array that is mapped at its first use, so that the loader need not map it in every process.
 pub(crate) struct Zeroed<const N: usize>(AtomicPtr<[AtomicU64; N]>);

@@ -19,7 +19,7 @@ mod unwinder;
 pub(crate) use interpose::hooks;
 use jitperf_agent::Cpu;
 pub(crate) use loader::{Library, Next, global_symbol, next_symbol};
-pub(crate) use memory::{Zeroed, is_mapped, map_file, read_bytes, read_value, read_words};
+pub(crate) use memory::{Zeroed, is_mapped, map_file, read_bytes, read_value, read_words, unmap_unseen};
 
 pub(crate) const CPU: Cpu = Cpu::HOST.expect("the agent supports this CPU");
 

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::{File, Metadata};
 use std::ops::Range;
@@ -170,11 +171,19 @@ impl Module for Binary {
         frames
     }
 
+    fn raw_name_at(&self, address: u64) -> Option<Cow<'_, str>> {
+        self.is_readable().then(|| self.function_at(address))?
+    }
+
+    fn code_before(&self, address: u64) -> Option<&[u8]> {
+        const LONGEST_CALL: u64 = 8;
+        let code = self.is_readable().then(|| self.code_from(address.saturating_sub(LONGEST_CALL)))?;
+        code.get(..LONGEST_CALL as usize)
+    }
+
     fn code_around(&self, address: u64) -> Option<(u64, &[u8])> {
-        let function = self.is_readable().then(|| self.sized_function_at(address))??;
-        Some((
-            function.start,
-            self.code_from(function.start).get(..(function.end - function.start) as usize)?,
-        ))
+        let bounds = || self.sized_function_at(address).or_else(|| self.fde_around(address));
+        let function = self.is_readable().then(bounds)??;
+        Some((function.start, self.code_from(function.start).get(..(function.end - function.start) as usize)?))
     }
 }

@@ -1,6 +1,7 @@
 //! The unwind rule at an address in a binary.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, UnwindContext,
@@ -80,6 +81,29 @@ impl Binary {
     }
 
     fn eh_frame_rule(&self, tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {
+        let (section, bases, offset) = self.eh_frame_entry(tables, cpu, address)?;
+        rule_in(&section, &bases, offset, cpu, address)
+    }
+
+    /// The code of the last FDE that starts at or below an address.
+    pub(super) fn fde_below(&self, address: u64) -> Option<Range<u64>> {
+        let tables = self.frames.get_or_init(|| FrameTables::of(self));
+        let (section, bases, offset) = self.eh_frame_entry(tables, Cpu::from_elf_machine(self.machine.into())?, address)?;
+        let fde = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
+        Some(fde.initial_address()..fde.end_address()).filter(|code| code.start <= address)
+    }
+
+    pub(super) fn fde_around(&self, address: u64) -> Option<Range<u64>> {
+        self.fde_below(address).filter(|code| code.contains(&address))
+    }
+
+    /// The section, and the offset in it of the only FDE that may cover an address.
+    fn eh_frame_entry(
+        &self,
+        tables: &FrameTables,
+        cpu: Cpu,
+        address: u64,
+    ) -> Option<(EhFrame<Slice<'_>>, BaseAddresses, usize)> {
         let bases = BaseAddresses::default()
             .set_eh_frame(tables.eh_frame.address)
             .set_eh_frame_hdr(tables.eh_frame_hdr.address);
@@ -95,7 +119,7 @@ impl Binary {
             }
             None => look_up(tables.eh_frame_index.get_or_init(|| index(&section, &bases)), address)?,
         };
-        rule_in(&section, &bases, offset, cpu, address)
+        Some((section, bases, offset))
     }
 
     fn debug_frame_rule(&self, tables: &FrameTables, cpu: Cpu, address: u64) -> Option<Rule> {

@@ -10,9 +10,11 @@ use crate::text::printable_bytes;
 
 struct Symbol {
     addresses: Range<u64>,
-    /// Symbols written in assembly often have no size, and are taken to reach to the next.
+    /// Symbols written in assembly often have no size, and then reach to the next sign of a function.
     is_sized: bool,
     is_local: bool,
+    /// Whether it is from the table that survives stripping.
+    is_dynamic: bool,
     /// Whether `name` is a place in the debug file. Few names are ever needed, so none is copied.
     in_debug_file: bool,
     name: Range<u32>,
@@ -26,7 +28,7 @@ impl Symbols {
         let mut symbols = Vec::new();
         for (elf, in_debug_file) in binary.files().zip([false, true]) {
             let start = binary.bytes(in_debug_file).as_ptr().addr();
-            for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
+            for (symbol, is_dynamic) in elf.symbols().map(|it| (it, false)).chain(elf.dynamic_symbols().map(|it| (it, true))) {
                 let Some(end) = end_of_code(&elf, &symbol) else { continue };
                 let name = symbol.name_bytes().unwrap_or_default();
                 let is_marker = symbol.kind() == SymbolKind::Unknown && name.starts_with(b"$");
@@ -37,7 +39,7 @@ impl Symbols {
                 {
                     let (is_sized, is_local) = (symbol.size() > 0, symbol.is_local());
                     let (addresses, name) = (symbol.address()..end, offset as u32..name_end);
-                    symbols.push(Symbol { addresses, is_sized, is_local, in_debug_file, name });
+                    symbols.push(Symbol { addresses, is_sized, is_local, is_dynamic, in_debug_file, name });
                 }
             }
         }
@@ -47,6 +49,7 @@ impl Symbols {
                     addresses,
                     is_sized: true,
                     is_local: false,
+                    is_dynamic: true,
                     in_debug_file: false,
                     name,
                 },
@@ -58,7 +61,7 @@ impl Symbols {
             aliases.sort_by_key(|symbol| {
                 let name = binary.name_of(symbol);
                 let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                (!symbol.is_sized, symbol.is_local, underscores, name.len())
+                (!symbol.is_sized, symbol.is_local, underscores, name.len(), symbol.is_dynamic)
             });
         }
         symbols.dedup_by(|next, kept| {
@@ -95,7 +98,19 @@ impl Binary {
     fn symbol_at(&self, address: u64) -> Option<&Symbol> {
         let symbols = &self.symbols.get_or_init(|| Symbols::of(self)).0;
         let below = &symbols[..symbols.partition_point(|symbol| symbol.addresses.start <= address)];
-        below.last().filter(|symbol| symbol.addresses.contains(&address))
+        let symbol = below.last().filter(|symbol| symbol.addresses.contains(&address))?;
+        (symbol.is_sized || self.reaches(symbol, address)).then_some(symbol)
+    }
+
+    /// Stripping takes the neighbours' symbols, but leaves their unwind tables.
+    fn reaches(&self, sizeless: &Symbol, address: u64) -> bool {
+        /// Where there is neither a full symbol table nor an FDE to go by.
+        const LONGEST_UNPROVEN: u64 = 64;
+        let start = sizeless.addresses.start;
+        match self.fde_below(address).filter(|code| code.end > start) {
+            Some(code) => code.start <= start && address < code.end && (code.start == start || !sizeless.is_dynamic),
+            None => !sizeless.is_dynamic || address - start < LONGEST_UNPROVEN,
+        }
     }
 
     /// The name as the file has it, made printable.

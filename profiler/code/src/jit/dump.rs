@@ -177,11 +177,13 @@ impl DumpReader {
         loop {
             let window = contents::copy_range(file, self.position..self.position + size)?;
             let (has_end, start) = ((window.len() as u64) < size, self.position);
-            let (bytes, shift) = ([&**header, &window].concat(), start - header.len() as u64);
+            let is_final = is_last && has_end;
+            let finished = if is_final { &window } else { finished_records(&window, indexer.file.big_endian) };
+            let (bytes, shift) = ([&**header, finished].concat(), start - header.len() as u64);
             for entry in Dump::parse(&bytes).iter().flat_map(Dump::records) {
                 let end = match entry {
                     Ok(entry) => entry.offset + u64::from(entry.size),
-                    Err(error) if is_last && has_end || is_damage(&error, &bytes) => {
+                    Err(error) if is_final || is_damage(&error, &bytes) => {
                         error.offset + error.skipped
                     }
                     Err(_) => break,
@@ -192,11 +194,28 @@ impl DumpReader {
             let rest = &window[(self.position - start) as usize..];
             // A writer that maps its dump stores a group's size last, and until then it is 0.
             let is_at_zeros = rest.get(4..8) == Some(&[0; 4]) && !is_last;
-            if has_end || is_at_zeros {
+            let has_more = finished.len() < window.len() && self.position > start && !is_at_zeros;
+            if (has_end && !has_more) || is_at_zeros {
                 self.is_behind = !is_at_zeros && (!rest.is_empty() || self.position == header.len() as u64);
                 return Ok(());
             }
             size = if self.position == start { 2 * size } else { USUAL_WINDOW.min(8 * size) };
+        }
+    }
+}
+
+/// Leaves out a last record that is cut off or not yet committed. It would make the one before it look torn.
+fn finished_records(window: &[u8], big_endian: bool) -> &[u8] {
+    const PREFIX: usize = 16;
+    /// A larger size is more likely what a real tear has left.
+    const PLAUSIBLE: usize = 16 << 20;
+    let mut end = 0;
+    loop {
+        let size = window.get(end + 4..).and_then(<[u8]>::first_chunk);
+        match size.map_or(0, |&it| if big_endian { u32::from_be_bytes(it) } else { u32::from_le_bytes(it) }) as usize {
+            size @ PREFIX.. if size <= window.len() - end => end += size,
+            0 | PREFIX..PLAUSIBLE if end > 0 => return &window[..end],
+            _ => return window,
         }
     }
 }
@@ -236,5 +255,33 @@ impl CodeLog for DumpReader {
     fn take_findings(&mut self) -> Vec<Finding> {
         let of_records = self.indexer.as_mut().map(Indexer::take_findings).unwrap_or_default();
         of_records.into_iter().chain(self.findings.drain(..)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use jitdump_format::{Load, Writer};
+
+    use super::*;
+
+    #[test]
+    fn a_record_that_is_still_being_written_does_not_tear_the_one_before() {
+        let mut decoy = Vec::new();
+        Writer::new(&mut decoy, Endian::NATIVE).unmapped(1, 0x1000, 0x1000);
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes, Endian::NATIVE);
+        writer.header(&Header::new(62, 1, 1));
+        for code_addr in [0x1000, 0x2000] {
+            writer.load(2, &Load { pid: 1, tid: 1, vma: code_addr, code_addr, code_index: 0, name: b"f", code: &decoy });
+        }
+        for cut in Header::SIZE..bytes.len() {
+            let mut file = tempfile::tempfile().unwrap();
+            let mut reader = DumpReader::growing(Path::new("a"), file.try_clone().unwrap(), 62);
+            let mut read = |part, is_last| file.write_all(part).map(|()| reader.read(is_last).len()).unwrap();
+            assert_eq!(read(&bytes[..cut], false) + read(&bytes[cut..], true), 2, "{cut}");
+            assert!(reader.take_findings().is_empty(), "{cut}");
+        }
     }
 }

@@ -134,11 +134,9 @@ impl Function {
         printable_bytes(name.filter(|name| !name.is_empty()).unwrap_or(b"[unnamed]"))
     }
 
-    /// Whether it has a name of its own. The preload library calls other code `jit_0xADDRESS`.
+    /// Whether it has a name of its own.
     pub fn is_named(&self) -> bool {
-        let name = self.name();
-        let address = name.strip_prefix("jit_0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        address.is_none() && name != "[unnamed]"
+        !crate::is_placeholder(&self.name())
     }
 
     /// Whether it is an interpreter's data about a function, and no machine code.
@@ -201,6 +199,10 @@ impl Module for Function {
             frames.iter_mut().for_each(|frame| frame.source = None);
         }
         frames
+    }
+
+    fn raw_name_at(&self, _: u64) -> Option<Cow<'_, str>> {
+        Some(self.name())
     }
 
     fn code_around(&self, _: u64) -> Option<(u64, &[u8])> {

@@ -11,8 +11,9 @@ use jitperf_unwind::{HotSpot, Memory, Registers, Rule, StackCopy};
 use rustc_hash::FxHashMap;
 
 use super::Routine;
+use crate::location::Naming;
 use crate::stack::Moment;
-use crate::{Code, Location, Placement, Stack};
+use crate::{Code, Location, Stack};
 
 /// In words below the frame pointer.
 const METHOD_SLOT: u64 = 3;
@@ -37,10 +38,7 @@ impl Methods {
 }
 
 fn is_interpreter(location: &Location) -> bool {
-    /// Spares most frames a look at their names.
-    const SMALLEST: u32 = 16 << 10;
-    matches!(&location.code, Code::Jit { placement: Placement { function, .. }, .. }
-        if function.size >= SMALLEST && function.name() == "Interpreter")
+    matches!(location.code, Code::Jit { .. }) && location.naming() == Naming::JavaInterpreter
 }
 
 fn method_at(moment: &mut Moment<'_>, address: u64) -> Option<Rc<Routine>> {
@@ -105,4 +103,18 @@ pub(crate) fn name_frames(
             running.into_iter().chain(bytecode_slots.iter().filter(|_| depth > 0).filter_map(slot));
         *frame = pointers.find_map(|it| position(moment, &method, it)).unwrap_or_else(|| method.at(0));
     }
+}
+
+/// Whether the stack is a resumed virtual thread's, whose outer frames are still in the heap. If so, it is made to
+/// end there: what follows is the carrier's stack, which did not call these frames.
+pub(crate) fn end_at_frozen_frames(stack: &mut Stack) -> bool {
+    const BARRIERS: [&str; 4] = ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
+    let is_barrier = |name: &str| BARRIERS.iter().any(|barrier| name.starts_with(barrier));
+    // A stub has no rule of its own, which spares most frames a look at their names.
+    let mut frames = stack.frames.iter().zip(&stack.anchors).enumerate().skip(1);
+    let barrier = frames.find(|(depth, (frame, anchor))| {
+        let is_unusual = anchor.by_frame_pointer || depth + 1 == stack.frames.len();
+        is_unusual && !matches!(stack.frames[depth - 1].code, Code::Native(..)) && frame.name_is(is_barrier)
+    });
+    barrier.map(|(depth, _)| depth).inspect(|&depth| stack.truncate(depth)).is_some()
 }

@@ -10,6 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use binaries::Binaries;
 use jitperf_code::roots::Roots;
@@ -17,10 +18,12 @@ use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
 use jitperf_perf_data::contents::open_regular;
 use jitperf_perf_data::{Mmap, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::param::clock_ticks_per_second;
+use rustix::time::{ClockId, clock_gettime};
 
-use crate::mapped_file::{path_of, perf_map_path, pid_in_name, unmarked_dump_path};
+use crate::mapped_file::{is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path};
 use crate::recorded::Whereabouts;
-use crate::{Backing, Files, Finding, MappedFile, Problem};
+use crate::{Backing, Files, Finding, MappedFile, Problem, SECOND};
 
 pub struct LiveFiles {
     binaries: Binaries,
@@ -31,6 +34,8 @@ pub struct LiveFiles {
     woken: Vec<u32>,
     machine: u16,
     jits: FxHashMap<u32, Jit>,
+    /// When each process last called `exec`, on the monotonic clock.
+    executed: FxHashMap<u32, u64>,
     /// The processes whose end the kernel has reported while they ran on, with their programs.
     outlived: FxHashMap<u32, PathBuf>,
     findings: Vec<Finding>,
@@ -45,6 +50,9 @@ struct Jit {
     /// The device and the inode of each log that is being read.
     opened: FxHashSet<(u64, u64)>,
     has_marker: bool,
+    /// When the process started, in nanoseconds since 1970.
+    started: u64,
+    has_stale_map: bool,
 }
 
 impl Jit {
@@ -55,6 +63,8 @@ impl Jit {
             tmp,
             opened: FxHashSet::default(),
             has_marker: false,
+            started: procfs::stat(pid).map_or(0, |it| since_1970(ClockId::Boottime, it.starttime * (SECOND / clock_ticks_per_second()))),
+            has_stale_map: false,
         }
     }
 
@@ -73,12 +83,17 @@ impl Jit {
     }
 }
 
+fn since_1970(clock: ClockId, time: u64) -> u64 {
+    let now = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default().as_nanos() as u64;
+    now(ClockId::Realtime).saturating_sub(now(clock)).saturating_add(time)
+}
+
 impl LiveFiles {
     pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16) -> Self {
         let roots = Roots::new(recording, whereabouts.symfs);
-        let (woken, jits, outlived, findings) = Default::default();
+        let (woken, jits, executed, outlived, findings) = Default::default();
         let binaries = Binaries::new(roots.clone());
-        Self { binaries, roots, given: whereabouts.logs.to_vec(), woken, machine, jits, outlived, findings }
+        Self { binaries, roots, given: whereabouts.logs.to_vec(), woken, machine, jits, executed, outlived, findings }
     }
 
     pub fn with_woken(self, woken: Vec<u32>) -> Self {
@@ -123,13 +138,18 @@ impl Files for LiveFiles {
             named.is_none_or(|named| named == pid || named == own_pid)
         };
         let given = self.given.iter().filter(is_own).map(|path| (path.clone(), path.clone()));
-        let maps = self.roots.copies_of(&map).chain([jit.reach(pid, &map)]).map(|at| (map.clone(), at));
+        let began = self.executed.get(&pid).map_or(jit.started, |&time| since_1970(ClockId::Monotonic, time));
+        let is_stale = |path: &Path| path.metadata().is_ok_and(|it| is_older(&it, began));
+        jit.has_stale_map = is_stale(&jit.reach(pid, &map));
+        let in_place = (!jit.has_stale_map).then(|| jit.reach(pid, &map));
+        let maps = self.roots.copies_of(&map).chain(in_place).map(|at| (map.clone(), at));
         let in_working_directory = format!("/proc/{pid}/cwd/jit-{own_pid}.dump").into();
-        let unmarked = [jit.reach(pid, &dump), in_working_directory].map(|at| (dump.clone(), at));
+        let unmarked = [jit.reach(pid, &dump), in_working_directory].into_iter().filter(|at| !is_stale(at));
+        let unmarked = unmarked.map(|at| (dump.clone(), at));
         let has_marker = jit.has_marker;
         let mut logs: Vec<Box<dyn CodeLog>> = Vec::new();
         for (path, at) in
-            given.chain(maps).chain(unmarked.into_iter().filter(|_| !has_marker)).collect::<Vec<_>>()
+            given.chain(maps).chain(unmarked.filter(|_| !has_marker)).collect::<Vec<_>>()
         {
             let Some(file) = open_regular(&at).ok().filter(|file| jit.is_new(file)) else { continue };
             if pid_in_name(&path, "perf-", ".map").is_some() {
@@ -156,14 +176,18 @@ impl Files for LiveFiles {
         }
     }
 
-    fn executed(&mut self, pid: u32) {
+    fn executed(&mut self, pid: u32, time: u64) {
+        self.executed.insert(pid, time);
         // The first thread also ends when another one calls `exec`.
         self.outlived.remove(&pid);
         self.jits.remove(&pid);
     }
 
     fn forget(&mut self, pid: u32) {
-        self.jits.remove(&pid);
+        self.executed.remove(&pid);
+        if let Some(jit) = self.jits.remove(&pid).filter(|jit| jit.has_stale_map) {
+            self.findings.push(Finding::new(&perf_map_path(jit.own_pid), None, Problem::StalePerfMap { pid }));
+        }
         self.binaries.forget_unused();
     }
 

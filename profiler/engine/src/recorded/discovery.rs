@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::survey::Life;
-use super::{Survey, clock};
+use super::{SeenMapping, Survey, clock};
 use crate::feed::Feed;
-use crate::mapped_file::{perf_map_path, pid_in_name, unmarked_dump_path};
+use crate::mapped_file::{is_older, perf_map_path, pid_in_name, unmarked_dump_path};
 use crate::{Backing, ClockProblem, Finding, Problem};
 
 type Dump = (DumpReader, Vec<Change>);
@@ -35,6 +35,8 @@ pub(super) struct Search<'a> {
     pub(super) schema: &'a Schema,
     pub(super) roots: &'a Roots,
     pub(super) machine: u16,
+    /// What makes a time of the recording one since 1970, if it says.
+    pub(super) epoch_offset: Option<u64>,
 }
 
 #[derive(Default)]
@@ -176,10 +178,23 @@ impl Search<'_> {
             } else {
                 self.roots.copies_of(&map).find(|copy| copy.exists())
             };
-            if let Some(path) = found.filter(|_| is_new(&map)) {
+            let Some(path) = found.filter(|_| is_new(&map)) else { continue };
+            // A copy's time says nothing.
+            let birth = self.owner_of_map(pid).map(|life| life.1).filter(|&birth| birth > 0 && path == map);
+            let began = birth.zip(self.epoch_offset).map(|(birth, offset)| birth.wrapping_add(offset));
+            if began.is_some_and(|time| path.metadata().is_ok_and(|it| is_older(&it, time))) {
+                logs.findings.push(Finding::new(&path, None, Problem::StalePerfMap { pid }));
+            } else {
                 self.add_perf_map(logs, &path, pid, &[pid]);
             }
         }
+    }
+
+    /// A map has no times, and each program that gets the pid writes it anew. So it is the last one's that had a JIT.
+    fn owner_of_map(&self, pid: u32) -> Option<Life> {
+        let is_jit_memory = |it: &&SeenMapping| it.pid == pid && it.executable && it.backing == Backing::Memory && !it.is_kernels;
+        let last = self.survey.mappings.iter().filter(is_jit_memory).max_by_key(|mapping| mapping.time);
+        last.map(|mapping| self.survey.life_of(mapping)).or(self.survey.lives(pid).next_back())
     }
 
     fn add_dump(
@@ -219,7 +234,7 @@ impl Search<'_> {
         logs.findings.extend(reader.take_findings().into_iter().map(|finding| finding.map(Problem::Log)));
         logs.functions +=
             if pids.iter().any(|pid| logs.with_dump.contains(pid)) { 0 } else { changes.len() as u64 };
-        for life in pids.iter().flat_map(|&pid| self.survey.lives(pid)) {
+        for life in pids.iter().filter_map(|&pid| self.owner_of_map(pid)) {
             let (empty, _) = PerfMapReader::whole(path, &Bytes::new(), self.machine);
             logs.feeds.push((life, Feed::finished(Box::new(empty), changes.clone(), true)));
         }

@@ -57,6 +57,7 @@ impl<'a> Replay<'a> {
             schema: &recording.schema,
             roots: &roots,
             machine: machine.elf_machine(),
+            epoch_offset: recording.features.epoch_offset(),
         };
         let logs = search.run(whereabouts.logs, only_given);
         Self { recording, machine, survey, roots, same_kernel, binaries, logs }

@@ -17,6 +17,8 @@ pub struct SeenMapping {
     pub range: Range<u64>,
     pub executable: bool,
     pub backing: Backing,
+    /// Whether it is one that the kernel gives every process, such as `[vsyscall]`.
+    pub(super) is_kernels: bool,
 }
 
 /// One address space: a pid, and the time from which it has been this one.
@@ -76,7 +78,7 @@ impl Survey {
                     _ => {}
                 }
                 let (pid, range, executable) = (mmap.pid, mmap.range, mmap.executable);
-                self.mappings.push(SeenMapping { pid, time, range, executable, backing });
+                self.mappings.push(SeenMapping { pid, time, range, executable, backing, is_kernels: mmap.path.starts_with(b"[v") });
             }
             Event::Comm { pid, is_exec: true, .. } => self.births.entry(pid).or_default().push(time),
             Event::Fork { child, parent, inherits: true } if child.pid != parent.pid => {

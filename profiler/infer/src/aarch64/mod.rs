@@ -5,6 +5,7 @@
 
 mod memory;
 
+use crate::CallSite;
 use crate::instruction::Effect::{self, *};
 use crate::instruction::{Convention, Decode, Flow, Reg, SCRATCH, Target};
 
@@ -21,6 +22,14 @@ pub(crate) const AARCH64: Convention = Convention {
     calls_need_a_frame: true,
     instruction_alignment: 4,
 };
+
+pub(crate) fn call_ending(code: &[u8], end: u64) -> Option<CallSite> {
+    let word = Word(u32::from_le_bytes(*code.last_chunk()?));
+    if word.is(0xfc00_0000, 0x9400_0000) {
+        return Some(CallSite::Direct(end.wrapping_add_signed(4 * i64::from(word.signed(0, 26)) - 4)));
+    }
+    word.is(0xfeff_0000, 0xd63f_0000).then_some(CallSite::Indirect)
+}
 
 #[derive(Clone, Copy)]
 struct Word(u32);

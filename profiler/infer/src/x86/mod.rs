@@ -1,9 +1,12 @@
 //! Reduces x86-64 and i686 instructions to their effects.
 
+mod sites;
+
 use iced_x86::{
     DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
+pub(crate) use self::sites::{call_ending, open_jumps};
 use crate::instruction::Effect::{self, *};
 use crate::instruction::{Convention, Decode, Flow, Reg, SCRATCH, Target};
 

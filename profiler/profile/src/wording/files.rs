@@ -150,6 +150,10 @@ fn engine(problem: Problem) -> Words {
             "its writer keeps records in a buffer for longer than samples can wait, so names may be missing or outdated",
             "have the writer flush each record, or start the program with `jitperf record`",
         ),
+        StalePerfMap { pid } => fault(
+            format!("it was last written before process {pid} began, so its names are not used"),
+            "remove it: an earlier process with the same id has left it",
+        ),
         Privileged { pid } => fault(
             format!(
                 "the kernel stopped sampling process {pid} when it ran this setuid or otherwise privileged program"

@@ -17,7 +17,7 @@ const LARGEST_COPY: u64 = 65528;
 pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summary {
     let mut findings: Vec<_> = census.findings.drain(..).map(of_engine).collect();
     let samples = Samples { census: &census, recording, attrs: schema.attrs() };
-    findings.extend(samples.in_missing_files().chain(samples.about_stacks()).chain(samples.about_the_rest()));
+    findings.extend(samples.in_missing_files().chain(samples.about_names()).chain(samples.about_stacks()).chain(samples.about_the_rest()));
     findings.extend(samples.about_python());
     let Census {
         samples,
@@ -26,6 +26,7 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
         whole,
         cut_short,
         by_frame_pointer,
+        inferred,
         deepest,
         lost,
         functions,
@@ -38,6 +39,7 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
         whole,
         cut_short,
         by_frame_pointer,
+        inferred,
         deepest,
         lost,
         functions,
@@ -84,8 +86,35 @@ impl Samples<'_> {
         })
     }
 
+    fn about_names(&self) -> impl Iterator<Item = Finding> {
+        let Census { placeholders, java_interpreter, maglev_without_positions, .. } = *self.census;
+        let stripped = self.census.without_symbols.iter().filter_map(|(path, &count)| {
+            let remedy = "install its debug symbols, or use a build that is not stripped";
+            let finding = self.about(count, "are in functions of this file that have no symbol", remedy)?;
+            Some(Finding { file: path.clone(), ..finding })
+        });
+        let others = [
+            self.about(
+                placeholders,
+                "pass through JIT code that the runtime did not name",
+                "switch on its jitdump, its perf map or its debug info; docs/runtimes.md has each runtime's setting",
+            ),
+            self.about(
+                java_interpreter,
+                "have interpreted Java frames whose methods are not known",
+                "those are named under `jitperf record`, on JDK 8 to 25; elsewhere, -Xcomp compiles every method",
+            ),
+            self.about(
+                maglev_without_positions,
+                "are in code of V8's Maglev that has no positions, so its lines and inlined functions are missing",
+                "use Node 25 or later, or record with --no-inlining",
+            ),
+        ];
+        stripped.chain(others.into_iter().flatten())
+    }
+
     fn about_stacks(&self) -> impl Iterator<Item = Finding> {
-        let Census { samples, with_stack, whole, cut_short, foreign, deepest_cut, .. } = *self.census;
+        let Census { samples, with_stack, whole, cut_short, foreign, deepest_cut, frozen, .. } = *self.census;
         let (depth, cut_remedy) = match self.attrs.iter().map(|attr| u64::from(attr.stack_size())).max() {
             None | Some(0) => (
                 "what was".to_owned(),
@@ -107,7 +136,12 @@ impl Samples<'_> {
             &format!("are cut short: their stacks are deeper than {depth} recorded"),
             cut_remedy,
         );
-        let ends_early = with_stack - whole - cut_short;
+        let ends_early = with_stack - whole - cut_short - frozen;
+        let frozen = self.about(
+            frozen,
+            "are of resumed virtual threads, whose outer frames were in the heap and are missing",
+            "for whole stacks, run the same code in platform threads",
+        );
         let lost = self.about(
             ends_early,
             "have stacks that end before the root",
@@ -124,7 +158,7 @@ impl Samples<'_> {
             "are from a CPU that jitperf cannot unwind",
             "convert with --keep-stacks, and let perf unwind them",
         );
-        [cut, lost, foreign, none].into_iter().flatten()
+        [cut, lost, frozen, foreign, none].into_iter().flatten()
     }
 
     fn about_python(&self) -> impl Iterator<Item = Finding> {
@@ -164,7 +198,7 @@ impl Samples<'_> {
         let unlogged = self.about(
             unlogged,
             "are in generated code that no dump or perf map names",
-            "have the runtime write a jitdump or a perf map, as `jitperf record` does; if a dump has no marker, name it with --dump",
+            "have the runtime write a jitdump or a perf map, as docs/runtimes.md shows for each; if a dump has no marker, name it with --dump",
         );
         let early = self.about(
             early,

@@ -93,8 +93,7 @@ extern "C" fn unloaded(_: Jvmti, method: Method, address: usize) {
 unsafe extern "C" fn generated(_: Jvmti, name: *const c_char, address: usize, size: i32) {
     if !name.is_null() {
         // SAFETY: the JVM gives a string.
-        if_wanted(|| {
-            super::generated(unsafe { CStr::from_ptr(name) }.to_bytes(), address, size.max(0) as usize)
-        });
+        let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+        if_wanted(|| super::generated(name, address, size.max(0) as usize));
     }
 }

@@ -121,12 +121,13 @@ unsafe fn start_late(vm: Interface, names_interpreted_frames: bool) {
     let log_all = || {
         // The profiler learns here that the code of the past is coming.
         as_guest(|| Agent::global().map(Agent::wants_replay));
-        jvmti.replay().unwrap_or_else(refused);
         // SAFETY: a JVM's table of functions lies in its library.
         let layout = || Layout::new(&Library::at(unsafe { *vm }.addr())?);
         if names_interpreted_frames && LAYOUT.get_or_init(layout).is_some() {
             jvmti.follow_classes().into_iter().flatten().for_each(|class| events::log_class(jvmti, class));
         }
+        // Last, since the first samples wait only until the interpreter has its name.
+        jvmti.replay().unwrap_or_else(refused);
     };
     // SAFETY: the caller's promise.
     unsafe { ffi::in_local_frame(vm, log_all) };

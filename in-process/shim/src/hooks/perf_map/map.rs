@@ -18,6 +18,7 @@ static SPLITTER: Shared<Splitter> = Shared::new();
 /// Watches a file that was just opened for writing, if it is this process's map.
 #[inline]
 pub(super) fn opened(path: &[u8], fd: i32) -> bool {
+    crate::hooks::unmap::opened(path);
     path.ends_with(b".map") && as_guest(|| watch(path, fd)) == Some(true)
 }
 

@@ -1,0 +1,31 @@
+//! What a stretch of code says about the return addresses that lead into it.
+
+use jitperf_cfi::Cpu;
+
+use crate::{aarch64, x86};
+
+/// The instruction that ends at a return address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallSite {
+    /// It calls this address.
+    Direct(u64),
+    /// It calls an address in a register or in memory.
+    Indirect,
+}
+
+/// The call with which `code` ends, at the address `end`, if it may end with one.
+pub fn call_ending(cpu: Cpu, code: &[u8], end: u64) -> Option<CallSite> {
+    match cpu {
+        Cpu::Aarch64 => aarch64::call_ending(code, end),
+        _ => x86::call_ending(8 * u32::from(cpu.word_size()), code, end),
+    }
+}
+
+/// The offsets of a function's jumps that may go anywhere, unlike those of a `switch`. Only x86 has any.
+pub fn open_jumps(cpu: Cpu, code: &[u8]) -> Vec<u32> {
+    match cpu {
+        Cpu::Aarch64 => Vec::new(),
+        _ => x86::open_jumps(8 * u32::from(cpu.word_size()), &code[..code.len().min(crate::MAX_CODE_SIZE)]),
+    }
+}

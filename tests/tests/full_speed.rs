@@ -1,0 +1,159 @@
+//! Node and Java are recorded as they run without a profiler, with their inlined and interpreted frames.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use jitperf_tests::{Background, Chain, Perf, Run, Sample, Score, Scratch, function_of, let_run, project, tool};
+
+fn nodes() -> [PathBuf; 3] {
+    [tool("node-18/bin/node"), "node".into(), tool("node-latest/bin/node")]
+}
+
+/// JDK 8, Debian's 17, and 25.
+fn jdks(program: &str) -> [PathBuf; 3] {
+    [tool(&format!("jdk-8/bin/{program}")), program.into(), tool(&format!("jdk-25/bin/{program}"))]
+}
+
+fn with_classes(jdk: usize, sources: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.command(&jdks("javac")[jdk]).args(["-d", "."]).args(sources.iter().map(|it| project(it))).succeed();
+    scratch
+}
+
+fn record(scratch: &Scratch, options: &[&str]) -> Command {
+    let mut command = scratch.unprivileged_jitperf(&["record"]);
+    command.args(options).arg("--");
+    command
+}
+
+fn tiny_calls() -> Chain {
+    Chain::new(&["link_3", "link_2", "link_1", "link_0", "round"]).in_at_least(20)
+}
+
+/// Requires possible stacks, the innermost callee, and that perf shows less: that the calls were inlined.
+#[track_caller]
+fn require_inlined_frames(scratch: &Scratch, case: impl std::fmt::Debug + Copy) {
+    let count = |samples: &[Sample]| samples.iter().filter(|it| it.has("link_3") && it.has("link_2")).count();
+    let samples = scratch.stacks("perf.data");
+    tiny_calls().score(&samples).require(99.0, case);
+    let (shown, physical) = (count(&samples), count(&Perf::DEBIAN.samples(scratch, "perf.data")));
+    assert!(shown >= 10 && shown > physical, "{case:?}: {shown} and {physical}");
+}
+
+#[test]
+fn node_shows_inlined_callees_also_in_a_worker() {
+    for node in nodes() {
+        for worker in [None, Some("worker")] {
+            let scratch = Scratch::new();
+            record(&scratch, &[]).arg(&node).arg(project("tests/workloads/tiny.js")).arg("1500").args(worker).succeed();
+            require_inlined_frames(&scratch, (&node, worker));
+            let lines = scratch.jitperf(&["report", "--lines"]).succeed();
+            assert!(lines.contains("tiny.js:6") && lines.contains("tiny.js:10"), "{lines}");
+        }
+    }
+}
+
+#[test]
+fn java_shows_inlined_callees() {
+    let scratch = with_classes(0, &["tests/workloads/Tiny.java"]);
+    for java in jdks("java") {
+        let output = record(&scratch, &[]).arg(&java).args(["Tiny", "2000"]).finish();
+        assert!(output.status.success() && !String::from_utf8_lossy(&output.stderr).contains("Picked up"));
+        require_inlined_frames(&scratch, &java);
+    }
+}
+
+#[test]
+fn without_inlining_every_perf_shows_every_call() {
+    let scratch = with_classes(0, &["tests/workloads/Tiny.java"]);
+    let script = project("tests/workloads/tiny.js");
+    for command in [["node", script.to_str().unwrap(), "500"], ["java", "Tiny", "1000"]] {
+        record(&scratch, &["--no-inlining"]).args(command).succeed();
+        for perf in Perf::ALL {
+            tiny_calls().score(&perf.samples(&scratch, "perf.data")).require(99.0, (command, perf));
+        }
+    }
+}
+
+#[test]
+fn interpreted_java_has_exact_chains_and_lines_in_every_perf() {
+    let scratch = with_classes(0, &["tests/workloads/Chain.java"]);
+    for java in jdks("java") {
+        record(&scratch, &[]).arg(&java).args(["-Xint", "-Xcheck:jni", "Chain", "1"]).succeed();
+        for perf in Perf::ALL {
+            let chain = Chain::workload().called_by(&["main"]).in_at_least(30);
+            chain.score(&perf.samples(&scratch, "perf.data")).require(99.9, (&java, perf));
+        }
+        let lines = scratch.jitperf(&["report", "--lines"]).succeed();
+        assert!(lines.contains("Chain.java:7"), "{lines}");
+    }
+}
+
+#[test]
+fn javacs_frames_have_method_names() {
+    let scratch = Scratch::new();
+    record(&scratch, &[]).args(["javac", "-d", "."]).arg(project("tests/programs/Replaced.java")).succeed();
+    let is_named = |sample: &Sample| !sample.frames.iter().any(|frame| frame == "Interpreter" || frame == "[unknown]");
+    Score::of(&scratch.stacks("perf.data"), is_named).require(99.0, "javac");
+}
+
+#[test]
+fn unloaded_code_does_not_lend_its_name() {
+    let scratch = with_classes(0, &["tests/programs/Replaced.java"]);
+    for java in jdks("java") {
+        record(&scratch, &[]).arg(&java).arg("Replaced").succeed();
+        let samples = scratch.stacks("perf.data");
+        let at_work = samples.iter().filter(|sample| sample.has(".applyAsInt") && sample.has("Phase"));
+        Score::of(at_work, |sample| sample.has("Work0") == sample.has("evenPhase")).require(100.0, &java);
+    }
+}
+
+#[test]
+fn a_resumed_virtual_thread_is_not_called_whole_and_switches_at_no_extra_cost() {
+    let scratch = with_classes(2, &["tests/programs/Resumed.java"]);
+    let messages = record(&scratch, &[]).arg(&jdks("java")[2]).arg("Resumed").finish().stderr;
+    assert!(String::from_utf8_lossy(&messages).contains("resumed virtual threads"));
+    let samples = scratch.stacks("perf.data");
+    let at_work = samples.iter().filter(|sample| function_of(&sample.frames[0]) == "work");
+    Score::of(at_work, |it| (it.has("lambda") || it.has("Lambda")) && it.has("handler") || it.has("[truncated]")).require(99.0, "work");
+    Score::of(&samples, |sample| !sample.has("VTMS")).require(99.5, "transitions");
+}
+
+#[test]
+fn attaches_to_a_running_jvm_twice() {
+    let scratch = with_classes(0, &["tests/workloads/Chain.java"]);
+    for java in jdks("java") {
+        let jvm = Background::start(scratch.command(&java).args(["-XX:-Inline", "Chain", "60"]));
+        (0..4).for_each(|_| let_run(jvm.pid()));
+        for time in 1..=2 {
+            scratch.jitperf(&["record", "-d", "1", "-p", &jvm.pid().to_string()]).succeed();
+            Chain::workload().called_by(&["main"]).score(&scratch.stacks("perf.data")).require(99.0, (&java, time));
+        }
+        // Unlike a kill, this has the JVM remove its socket.
+        jvm.signal("TERM", false);
+        jvm.finish();
+    }
+}
+
+#[test]
+fn a_jvm_that_refuses_attaching_gets_no_signal() {
+    let scratch = with_classes(0, &["tests/workloads/Chain.java"]);
+    let script = "exec java -XX:+DisableAttachMechanism Chain 60 >printed";
+    let jvm = Background::start(scratch.command("sh").args(["-c", script]));
+    (0..4).for_each(|_| let_run(jvm.pid()));
+    let messages = scratch.jitperf(&["record", "-d", "0.2", "-p", &jvm.pid().to_string()]).finish().stderr;
+    assert!(String::from_utf8_lossy(&messages).contains("-XX:+DisableAttachMechanism"));
+    jvm.signal("TERM", false);
+    jvm.finish();
+    assert_eq!(fs::read_to_string(scratch.path("printed")).unwrap(), "");
+}
+
+#[test]
+fn node_keeps_a_log_that_the_user_has_asked_for() {
+    let scratch = Scratch::new();
+    let flags = ["node", "--prof", "--no-logfile-per-isolate", "--logfile=mine.log"];
+    record(&scratch, &[]).args(flags).arg(project("tests/workloads/tiny.js")).arg("500").succeed();
+    assert!(fs::read_to_string(scratch.path("mine.log")).unwrap().contains("\ntick,"));
+    assert!(scratch.stacks("perf.data").iter().any(|sample| sample.has("round")));
+}
