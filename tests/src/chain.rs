@@ -32,7 +32,8 @@ pub fn function_of(frame: &str) -> &str {
     // Dart puts the library first, Java the class, wasmtime the module and Numba the module.
     let after = |separator| name.rsplit_once(separator).map(|(_, rest)| rest);
     let java = name.strip_suffix(')').and_then(|it| it.split_once('(')?.0.rsplit_once('.')).map(|it| it.1);
-    let dart = after("::_").filter(|_| !name.contains("__main__::")).map(|it| it.split('@').next().unwrap_or(it));
+    let dart =
+        after("::_").filter(|_| !name.contains("__main__::")).map(|it| it.split('@').next().unwrap_or(it));
     let qualified = after("]::").or(after("__main__::").map(|it| it.split('[').next().unwrap_or(it)));
     java.or(dart).or(qualified).unwrap_or(name)
 }

@@ -43,9 +43,13 @@ fn hotspot(scratch: &Scratch, recording: &str, names_for_each_address: usize) ->
             LOCATION => drop(parents.insert(int(1), int(29))),
             SAMPLE => {
                 let names = |location| {
-                    let enclosing = std::iter::successors(Some(location), |inner| parents.get(inner).copied());
-                    let names = enclosing.filter_map(|location| symbols.get(&location)).take(names_for_each_address);
-                    let names: Vec<_> = names.map(|name| strings.get(name).map_or("[unknown]", |name| name).to_owned()).collect();
+                    let enclosing =
+                        std::iter::successors(Some(location), |inner| parents.get(inner).copied());
+                    let names =
+                        enclosing.filter_map(|location| symbols.get(&location)).take(names_for_each_address);
+                    let names: Vec<_> = names
+                        .map(|name| strings.get(name).map_or("[unknown]", |name| name).to_owned())
+                        .collect();
                     if names.is_empty() { vec!["[unknown]".to_owned()] } else { names }
                 };
                 let frames = (0..int(21) as usize).flat_map(|depth| names(int(25 + 4 * depth))).collect();

@@ -35,7 +35,10 @@ impl Recorded {
     }
 
     fn in_half(&self, half: &str, check: impl Fn(&Sample) -> bool) -> Score {
-        Score::of(self.samples.iter().filter(|sample| sample.has(half) && !sample.has("clock_gettime")), check)
+        Score::of(
+            self.samples.iter().filter(|sample| sample.has(half) && !sample.has("clock_gettime")),
+            check,
+        )
     }
 }
 
@@ -47,7 +50,8 @@ fn compile(scratch: &Scratch, flags: &[&str]) -> PathBuf {
 #[test]
 fn a_name_ends_with_its_mapping_an_exec_or_a_gap_in_logging() {
     let writers = ["api", "dump", "map"].into_iter();
-    let scenes = writers.flat_map(|writer| [("unmapped", writer), ("exec", writer)]).chain([("paused", "api")]);
+    let scenes =
+        writers.flat_map(|writer| [("unmapped", writer), ("exec", writer)]).chain([("paused", "api")]);
     for case @ (scene, writer) in scenes {
         let recorded = Recorded::scene(scene, writer);
         for samples in [&recorded.samples, &Perf::DEBIAN.samples(&recorded.scratch, "perf.data")] {
@@ -64,7 +68,10 @@ fn the_richest_description_wins_in_any_order_and_wrong_rules_are_not_followed() 
     let orders = ["rich-first", "rich-last"].into_iter();
     for case in orders.flat_map(|order| [(order, "map"), (order, "dump")]).chain([("wrong-rules", "api")]) {
         let recorded = Recorded::scene(case.0, case.1);
-        Chain::new(&["rich"]).called_by(&["drive", "first_half", "main"]).score(&recorded.samples).require(100.0, case);
+        Chain::new(&["rich"])
+            .called_by(&["drive", "first_half", "main"])
+            .score(&recorded.samples)
+            .require(100.0, case);
     }
 }
 
@@ -72,7 +79,8 @@ fn the_richest_description_wins_in_any_order_and_wrong_rules_are_not_followed() 
 fn a_perf_map_from_before_the_process_is_not_used() {
     let scratch = Scratch::new();
     compile(&scratch, &[]);
-    let script = "echo /tmp/perf-$$.map >name; echo 300000000 e stale >$(cat name); touch -d yesterday $(cat name)
+    let script =
+        "echo /tmp/perf-$$.map >name; echo 300000000 e stale >$(cat name); touch -d yesterday $(cat name)
         exec ./evidence after-exec none";
     let recorded = Recorded::new(scratch, &["--no-setup", "--", "sh", "-c", script]);
     fs::remove_file(fs::read_to_string(recorded.scratch.path("name")).unwrap().trim()).unwrap();
@@ -98,7 +106,8 @@ fn a_stripped_function_is_not_named_after_its_file_or_a_sizeless_neighbour() {
     scratch.command("gcc").args(["-O1", "-s", "-rdynamic", "a.c", "-o", "stripped"]).succeed();
     let recorded = Recorded::new(scratch, &["--", "./stripped"]);
     Score::of(&recorded.samples, |sample| !sample.has("sizeless")).require(100.0, "sizeless");
-    let says_which = recorded.messages.lines().any(|line| line.contains("/stripped: ") && line.contains("no symbol"));
+    let says_which =
+        recorded.messages.lines().any(|line| line.contains("/stripped: ") && line.contains("no symbol"));
     assert!(recorded.figure("named") < 15.0 && says_which, "{}", recorded.messages);
 }
 
@@ -106,7 +115,9 @@ fn a_stripped_function_is_not_named_after_its_file_or_a_sizeless_neighbour() {
 fn a_stack_that_reaches_the_root_of_a_fiber_is_whole() {
     for (scene, root) in [("fiber", "__start_context"), ("own-fiber", "leave_fiber")] {
         let recorded = Recorded::scene(scene, "api");
-        recorded.in_half("rich", |sample| sample.frames == ["rich", "drive", "first_half", root]).require(100.0, scene);
+        recorded
+            .in_half("rich", |sample| sample.frames == ["rich", "drive", "first_half", root])
+            .require(100.0, scene);
         assert!(recorded.figure("whole") > 97.0, "{}", recorded.messages);
     }
 }
@@ -134,14 +145,30 @@ fn searched_stacks_are_true_or_short() {
         let recorded = Recorded::new(scratch, &["-F", "4999", "--", "./jumped_into", &milliseconds, entry]);
         let callers = |sample: &Sample| {
             let trace = sample.frames.iter().position(|frame| frame == "[unknown]")?;
-            Some(sample.frames[trace + 1..].iter().take_while(|frame| !frame.starts_with("__libc")).cloned().collect::<Vec<_>>().join("<"))
+            Some(
+                sample.frames[trace + 1..]
+                    .iter()
+                    .take_while(|frame| !frame.starts_with("__libc"))
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("<"),
+            )
         };
         let stacks: Vec<_> = recorded.samples.iter().filter_map(callers).collect();
         let truths = ["interpret<run_script<main", "interpret<builtin<interpret<nested<run_script<main"];
         let short = stacks.iter().filter(|stack| *stack == "[truncated]").count();
-        let wrong: Vec<_> = stacks.iter().filter(|stack| *stack != "[truncated]" && !truths.contains(&stack.as_str())).collect();
+        let wrong: Vec<_> = stacks
+            .iter()
+            .filter(|stack| *stack != "[truncated]" && !truths.contains(&stack.as_str()))
+            .collect();
         println!("{entry}: of {} stacks, {short} are short and {} wrong", stacks.len(), wrong.len());
-        assert!(wrong.len() * 1000 < stacks.len(), "{entry}: {} of {}: {:?}", wrong.len(), stacks.len(), wrong.first());
+        assert!(
+            wrong.len() * 1000 < stacks.len(),
+            "{entry}: {} of {}: {:?}",
+            wrong.len(),
+            stacks.len(),
+            wrong.first()
+        );
         assert!(short * 2 < stacks.len() && recorded.figure("inferred") > 30.0, "{}", recorded.messages);
     }
 }
@@ -149,6 +176,8 @@ fn searched_stacks_are_true_or_short() {
 #[test]
 fn luajits_traces_reach_main() {
     let script = "local s = 0 for i = 1, 2e7 do s = s + math.sin(i) end";
-    let recorded = Recorded::new(Scratch::new(), &["--", tool("luajit/bin/luajit").to_str().unwrap(), "-e", script]);
-    Score::of(&recorded.samples, |sample| sample.has("lua_pcall") && sample.reaches_root()).require(90.0, "LuaJIT");
+    let recorded =
+        Recorded::new(Scratch::new(), &["--", tool("luajit/bin/luajit").to_str().unwrap(), "-e", script]);
+    Score::of(&recorded.samples, |sample| sample.has("lua_pcall") && sample.reaches_root())
+        .require(90.0, "LuaJIT");
 }

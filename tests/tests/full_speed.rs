@@ -4,7 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitperf_tests::{Background, Chain, Perf, Run, Sample, Score, Scratch, function_of, let_run, project, tool};
+use jitperf_tests::{
+    Background, Chain, Perf, Run, Sample, Score, Scratch, function_of, let_run, project, tool,
+};
 
 fn nodes() -> [PathBuf; 3] {
     [tool("node-18/bin/node"), "node".into(), tool("node-latest/bin/node")]
@@ -17,7 +19,11 @@ fn jdks(program: &str) -> [PathBuf; 3] {
 
 fn with_classes(jdk: usize, sources: &[&str]) -> Scratch {
     let scratch = Scratch::new();
-    scratch.command(&jdks("javac")[jdk]).args(["-d", "."]).args(sources.iter().map(|it| project(it))).succeed();
+    scratch
+        .command(&jdks("javac")[jdk])
+        .args(["-d", "."])
+        .args(sources.iter().map(|it| project(it)))
+        .succeed();
     scratch
 }
 
@@ -46,9 +52,14 @@ fn node_shows_inlined_callees_also_in_a_worker() {
     for node in nodes() {
         for worker in [None, Some("worker")] {
             let scratch = Scratch::new();
-            record(&scratch, &[]).arg(&node).arg(project("tests/workloads/tiny.js")).arg("1500").args(worker).succeed();
+            record(&scratch, &[])
+                .arg(&node)
+                .arg(project("tests/workloads/tiny.js"))
+                .arg("1500")
+                .args(worker)
+                .succeed();
             require_inlined_frames(&scratch, (&node, worker));
-            let lines = scratch.jitperf(&["report", "--lines"]).succeed();
+            let lines = scratch.jitperf(&["report"]).succeed();
             assert!(lines.contains("tiny.js:6") && lines.contains("tiny.js:10"), "{lines}");
         }
     }
@@ -85,7 +96,7 @@ fn interpreted_java_has_exact_chains_and_lines_in_every_perf() {
             let chain = Chain::workload().called_by(&["main"]).in_at_least(30);
             chain.score(&perf.samples(&scratch, "perf.data")).require(99.9, (&java, perf));
         }
-        let lines = scratch.jitperf(&["report", "--lines"]).succeed();
+        let lines = scratch.jitperf(&["report"]).succeed();
         assert!(lines.contains("Chain.java:7"), "{lines}");
     }
 }
@@ -94,7 +105,8 @@ fn interpreted_java_has_exact_chains_and_lines_in_every_perf() {
 fn javacs_frames_have_method_names() {
     let scratch = Scratch::new();
     record(&scratch, &[]).args(["javac", "-d", "."]).arg(project("tests/programs/Replaced.java")).succeed();
-    let is_named = |sample: &Sample| !sample.frames.iter().any(|frame| frame == "Interpreter" || frame == "[unknown]");
+    let is_named =
+        |sample: &Sample| !sample.frames.iter().any(|frame| frame == "Interpreter" || frame == "[unknown]");
     Score::of(&scratch.stacks("perf.data"), is_named).require(99.0, "javac");
 }
 
@@ -116,7 +128,10 @@ fn a_resumed_virtual_thread_is_not_called_whole_and_switches_at_no_extra_cost() 
     assert!(String::from_utf8_lossy(&messages).contains("resumed virtual threads"));
     let samples = scratch.stacks("perf.data");
     let at_work = samples.iter().filter(|sample| function_of(&sample.frames[0]) == "work");
-    Score::of(at_work, |it| (it.has("lambda") || it.has("Lambda")) && it.has("handler") || it.has("[truncated]")).require(99.0, "work");
+    Score::of(at_work, |it| {
+        (it.has("lambda") || it.has("Lambda")) && it.has("handler") || it.has("[truncated]")
+    })
+    .require(99.0, "work");
     Score::of(&samples, |sample| !sample.has("VTMS")).require(99.5, "transitions");
 }
 
@@ -128,7 +143,10 @@ fn attaches_to_a_running_jvm_twice() {
         (0..4).for_each(|_| let_run(jvm.pid()));
         for time in 1..=2 {
             scratch.jitperf(&["record", "-d", "1", "-p", &jvm.pid().to_string()]).succeed();
-            Chain::workload().called_by(&["main"]).score(&scratch.stacks("perf.data")).require(99.0, (&java, time));
+            Chain::workload()
+                .called_by(&["main"])
+                .score(&scratch.stacks("perf.data"))
+                .require(99.0, (&java, time));
         }
         // Unlike a kill, this has the JVM remove its socket.
         jvm.signal("TERM", false);

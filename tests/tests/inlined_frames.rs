@@ -10,7 +10,8 @@ const PLACES: [&str; 4] = ["c.toy:41", "b.toy:31", "a.toy:21", "main.toy:11"];
 
 fn recorded() -> Scratch {
     let scratch = Scratch::new();
-    let program = scratch.compile("tests/programs/inlining_jit.c", &[&format!("-I{}", project("capi/include").display())]);
+    let program = scratch
+        .compile("tests/programs/inlining_jit.c", &[&format!("-I{}", project("capi/include").display())]);
     let preload = format!("LD_PRELOAD={}", built("libjitperf_preload.so").display());
     Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf").args(["env", &preload]).arg(program).succeed();
     scratch
@@ -33,7 +34,10 @@ fn three_addr2lines_agree() {
     let scratch = recorded();
     scratch.inject(&[]);
     let files = fs::read_dir(scratch.path("out.data.jit")).unwrap().map(|entry| entry.unwrap().path());
-    let file: PathBuf = files.filter(|path| path.is_file()).find(|path| path.extension().is_some_and(|it| it == "so")).unwrap();
+    let file: PathBuf = files
+        .filter(|path| path.is_file())
+        .find(|path| path.extension().is_some_and(|it| it == "so"))
+        .unwrap();
     let symbols = scratch.command("nm").arg(&file).succeed();
     let start = symbols.lines().find(|line| line.ends_with(" outer")).unwrap().split(' ').next().unwrap();
     let address = format!("{:#x}", u64::from_str_radix(start, 16).unwrap() + 4);
@@ -60,7 +64,10 @@ fn our_reports_hotspot_and_pprof_agree() {
     require_all_levels(&hotspot_inlined_samples(&scratch, "out.data"), "Hotspot");
 
     scratch.jitperf(&["report", "-i", "out.data", "--format", "pprof", "-o", "out.pb.gz"]).succeed();
-    let traces = scratch.command("go").args(["tool", "pprof", "-symbolize=none", "-traces", "-lines", "out.pb.gz"]).succeed();
+    let traces = scratch
+        .command("go")
+        .args(["tool", "pprof", "-symbolize=none", "-traces", "-lines", "out.pb.gz"])
+        .succeed();
     let lines: Vec<_> = traces.lines().skip_while(|line| !line.contains(" third ")).take(4).collect();
     assert_eq!(lines.len(), 4, "{traces}");
     for (level, line) in lines.iter().enumerate() {
@@ -74,7 +81,10 @@ fn perf_expands_them_in_stacks_that_it_unwinds_itself() {
     let scratch = recorded();
     scratch.inject(&["--keep-stacks"]);
     for perf in Perf::ALL {
-        let script = perf.command(&scratch).args("script --inline --ns -F pid,time,ip,sym -i out.data".split(' ')).succeed();
+        let script = perf
+            .command(&scratch)
+            .args("script --inline --ns -F pid,time,ip,sym -i out.data".split(' '))
+            .succeed();
         require_all_levels(&Sample::parse(&script.replace(" (inlined)", "")), perf.0);
     }
 }

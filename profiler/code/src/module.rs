@@ -60,5 +60,6 @@ pub trait Module {
 
 /// Whether a name only stands in for one. The preload library calls nameless code `jit_0xADDRESS`.
 pub fn is_placeholder(name: &str) -> bool {
-    name == "[unnamed]" || name.strip_prefix("jit_0x").is_some_and(|digits| u64::from_str_radix(digits, 16).is_ok())
+    name == "[unnamed]"
+        || name.strip_prefix("jit_0x").is_some_and(|digits| u64::from_str_radix(digits, 16).is_ok())
 }

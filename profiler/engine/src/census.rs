@@ -113,9 +113,13 @@ impl Census {
         self.java_interpreter += u64::from(has(Naming::JavaInterpreter));
         let Some(leaf) = stack.frames.first() else { return true };
         if let Code::Jit { placement: Placement { function, .. }, .. } = &leaf.code {
-            self.maglev_without_positions += u64::from(leaf.naming() == Naming::Maglev && function.lines().is_empty());
+            self.maglev_without_positions +=
+                u64::from(leaf.naming() == Naming::Maglev && function.lines().is_empty());
         }
-        let stripped = leaf.mapping.as_ref().filter(|_| matches!(leaf.code, Code::Native(..)) && leaf.naming() == Naming::Nameless);
+        let stripped = leaf
+            .mapping
+            .as_ref()
+            .filter(|_| matches!(leaf.code, Code::Native(..)) && leaf.naming() == Naming::Nameless);
         if let Some(path) = stripped.map(|mapping| &mapping.file.path) {
             match self.without_symbols.get_mut(path) {
                 Some(count) => *count += 1,

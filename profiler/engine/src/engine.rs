@@ -161,7 +161,8 @@ impl<F: Files> Engine<F> {
             (Event::Mmap(Mmap { pid, range, file_offset, executable, .. }), Some(file)) => {
                 self.processes.catch_up(*pid, time, self.round);
                 let (file_offset, executable, file) = (*file_offset, *executable, Rc::clone(file));
-                let mapping = Mapping { serial: *serial, range: range.clone(), file_offset, executable, file };
+                let mapping =
+                    Mapping { serial: *serial, range: range.clone(), file_offset, executable, file };
                 let process = self.processes.get(*pid);
                 if let Some(original) = process.original_of(&mapping) {
                     let record = self.settings.schema.mmap(&original.as_recorded(*pid), time);

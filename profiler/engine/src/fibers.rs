@@ -36,7 +36,9 @@ pub(crate) fn end_at_root(stack: &mut Stack, cpu: Cpu, moment: &mut Moment<'_>) 
         let is_planted = matches!((&callee.code, &returned_to.code), (Code::Native(..), Code::Native(..)))
             && !stack.anchors[depth - 1].by_frame_pointer
             && caller.call(cpu) == Call::NoCall
-            && returned_to.module().is_some_and(|(module, at)| module.code_around(at).is_some_and(|it| it.0 == at));
+            && returned_to
+                .module()
+                .is_some_and(|(module, at)| module.code_around(at).is_some_and(|it| it.0 == at));
         if is_planted || returned_to.name_is(|name| ROOTS.contains(&name)) {
             stack.truncate(depth + 1);
             stack.frames[depth] = returned_to;

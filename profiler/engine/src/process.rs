@@ -105,7 +105,16 @@ impl Process {
     pub(crate) fn fork(&self, id: ProcessId, pid: u32) -> Self {
         let (mappings, code, names) = (self.mappings.clone(), self.code.clone(), self.names.clone());
         let (feeds, has_bytecode) = (self.feeds.clone(), self.has_bytecode);
-        Self { is_fork: true, mappings, code, names, has_bytecode, feeds, program: self.program, ..Self::new(id, pid, None) }
+        Self {
+            is_fork: true,
+            mappings,
+            code,
+            names,
+            has_bytecode,
+            feeds,
+            program: self.program,
+            ..Self::new(id, pid, None)
+        }
     }
 
     /// Whether all its threads are known to have ended.
@@ -145,12 +154,15 @@ impl Process {
         let old = self.mappings.get(start).or_else(|| self.mappings.get(start.checked_sub(1)?))?;
         // A library may have been unloaded, and its place given to a JIT.
         let is_plausible = self.program == Some(old.file.id) || (start | end) % HUGE_PAGE == 0;
-        let fits = || Some(old.binary_at(end - 4096)?.1.checked_sub(old.binary_at(start)?.1)? == end - 4096 - start);
-        (old.file.backing == Backing::File && is_plausible && end - start >= 4096 && fits()?).then(|| Mapping {
-            range: start..end,
-            file_offset: old.file_offset.wrapping_add(start - old.range.start),
-            file: Rc::clone(&old.file),
-            ..*copy
+        let fits =
+            || Some(old.binary_at(end - 4096)?.1.checked_sub(old.binary_at(start)?.1)? == end - 4096 - start);
+        (old.file.backing == Backing::File && is_plausible && end - start >= 4096 && fits()?).then(|| {
+            Mapping {
+                range: start..end,
+                file_offset: old.file_offset.wrapping_add(start - old.range.start),
+                file: Rc::clone(&old.file),
+                ..*copy
+            }
         })
     }
 

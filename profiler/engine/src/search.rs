@@ -127,14 +127,19 @@ impl Search<'_, '_> {
         let caller = self.moment.locate(word.wrapping_sub(1));
         let (word_size, size) = (i32::from(cpu.word_size()), distance as i32 + i32::from(cpu.word_size()));
         // The code may have overwritten the frame pointer after it has saved that.
-        let unknown = [Frame::entry(cpu).with(cpu.frame_pointer(), Saved::AtCfa(-2 * word_size)), Frame::entry(cpu)];
+        let unknown =
+            [Frame::entry(cpu).with(cpu.frame_pointer(), Saved::AtCfa(-2 * word_size)), Frame::entry(cpu)];
         let (host, frames) = match (&caller.code, caller.call(cpu)) {
             (Code::Native(..), Call::Indirect) => (None, unknown.to_vec()),
             (Code::Native(..), Call::Direct(target)) => {
                 let callee = self.moment.locate(target);
                 let frame = self.frame_as_host(&callee).filter(|frame| size_of(cpu, frame) <= size)?;
                 // A function that ends in such a jump, as a PLT entry does, is gone from the stack.
-                if size_of(cpu, &frame) > word_size { (Some(callee), vec![frame]) } else { (None, unknown.to_vec()) }
+                if size_of(cpu, &frame) > word_size {
+                    (Some(callee), vec![frame])
+                } else {
+                    (None, unknown.to_vec())
+                }
             }
             _ => return None,
         };
@@ -142,7 +147,10 @@ impl Search<'_, '_> {
             frame.cfa = Cfa::Offset(cpu.stack_pointer(), size);
             let location = Rc::new(self.location.with_rule(Rule::call(cpu, &frame)));
             let doubt = self.check_chain(cpu, &location)?;
-            Some((Found { location, host: host.clone() }, if host.is_some() { Doubt::NoOtherHost } else { doubt }))
+            Some((
+                Found { location, host: host.clone() },
+                if host.is_some() { Doubt::NoOtherHost } else { doubt },
+            ))
         })
     }
 
@@ -164,14 +172,19 @@ impl Search<'_, '_> {
             return None;
         }
         let mut doubt = Doubt::NoOtherHost;
-        for (index, (location, distance, _)) in callers.iter().enumerate().take_while(|(_, link)| link.1 <= REACH) {
-            if self.frame_as_host(location).is_none_or(|frame| size_of(cpu, &frame) <= cpu.word_size().into()) {
+        for (index, (location, distance, _)) in
+            callers.iter().enumerate().take_while(|(_, link)| link.1 <= REACH)
+        {
+            if self.frame_as_host(location).is_none_or(|frame| size_of(cpu, &frame) <= cpu.word_size().into())
+            {
                 continue;
             } else if index == 0 {
                 // The caller is a host itself, so both readings give the same frames.
                 break;
             }
-            let (evidence, call) = (self.evidence(), |index| callers.get(index).map(|it: &(Rc<Location>, _, _)| it.0.address + 1));
+            let (evidence, call) = (self.evidence(), |index| {
+                callers.get(index).map(|it: &(Rc<Location>, _, _)| it.0.address + 1)
+            });
             let is_rival = call(index + 1).is_some_and(|call| evidence.clear_calls.contains(&call))
                 || call(0).is_some_and(|call| evidence.native_calls.contains(&call));
             let nearness = if *distance <= NEARBY { Doubt::NearbyHost } else { Doubt::DistantHost };
@@ -196,6 +209,10 @@ impl Search<'_, '_> {
 fn size_of(cpu: Cpu, frame: &Frame) -> i32 {
     match frame.cfa {
         Cfa::Offset(base, size) if base == cpu.stack_pointer() => size,
-        _ => frame.saved().map(|(_, saved)| if let Saved::AtCfa(at) = saved { -at } else { 0 }).max().unwrap_or(0),
+        _ => frame
+            .saved()
+            .map(|(_, saved)| if let Saved::AtCfa(at) = saved { -at } else { 0 })
+            .max()
+            .unwrap_or(0),
     }
 }

@@ -40,7 +40,9 @@ impl Profile {
         let mut chain_of_stack = vec![None; stacks.all().len() + 1];
         let samples = stacks.samples.iter().map(|sample| {
             let is_code = |&frame: &u32| &*stacks.frames[frame as usize].function != stacks::Frame::TRUNCATED;
-            let chain = || stacks.frames_of(sample.stack).filter(is_code).map(|frame| numbers[frame as usize]).collect();
+            let chain = || {
+                stacks.frames_of(sample.stack).filter(is_code).map(|frame| numbers[frame as usize]).collect()
+            };
             let stack = *chain_of_stack[sample.stack.index()]
                 .get_or_insert_with(|| chains.insert_full(chain()).0 as u32);
             Sample {

@@ -32,14 +32,22 @@ impl CpuTime {
     }
 
     /// A cause and a remedy, if much of this time is not among the `sampled` seconds.
-    pub(crate) fn shortfall(self, sampled: f64, samples_kernel: bool, asked_for_user_only: bool) -> Option<(String, &'static str)> {
+    pub(crate) fn shortfall(
+        self,
+        sampled: f64,
+        samples_kernel: bool,
+        asked_for_user_only: bool,
+    ) -> Option<(String, &'static str)> {
         let total = self.user + if asked_for_user_only { 0.0 } else { self.kernel };
         let missing = total - sampled;
         let is_kernels = !samples_kernel && !asked_for_user_only && self.kernel * 2.0 > missing;
         let (cause, remedy) = if is_kernels {
             ("most of the rest was in the kernel, which you may not sample", "record with sudo to see it")
         } else {
-            ("threads or processes may have ended before their first sample was due", "record at a higher --freq")
+            (
+                "threads or processes may have ended before their first sample was due",
+                "record at a higher --freq",
+            )
         };
         (missing > LEAST_SECONDS.max(total * LEAST_SHARE)).then(|| {
             let share = 100.0 * sampled / total;

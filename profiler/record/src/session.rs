@@ -109,8 +109,10 @@ impl<'a> Session<'a> {
 
     /// A fault, if the samples of running threads are too few for the CPU time.
     pub(crate) fn shortfall(&self, stacks: &Stacks) -> Option<Finding> {
-        let (request, running) = (self.sampler.request, stacks.samples.iter().filter(|it| it.state == State::Running));
-        let sampled = running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(request.frequency);
+        let (request, running) =
+            (self.sampler.request, stacks.samples.iter().filter(|it| it.state == State::Running));
+        let sampled =
+            running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(request.frequency);
         let (cause, remedy) = self.cpu_time.shortfall(sampled, request.kernel, self.options.user_only)?;
         Some(jitperf_profile::internal::fault(&self.options.output, cause, remedy))
     }

@@ -10,7 +10,8 @@ use crate::guard::as_guest;
 use crate::{settings, sys};
 
 // SAFETY: the type is that of libc's function.
-static NEXT: sys::Next<unsafe extern "C" fn(*mut c_void, usize) -> c_int> = unsafe { sys::Next::new("munmap") };
+static NEXT: sys::Next<unsafe extern "C" fn(*mut c_void, usize) -> c_int> =
+    unsafe { sys::Next::new("munmap") };
 
 /// Where another writer's code lies is not known, so every range is logged.
 static MAY_HAVE_OTHER_WRITER: AtomicBool = AtomicBool::new(false);
@@ -35,8 +36,8 @@ pub(super) fn opened(path: &[u8]) {
 unsafe extern "C" fn munmap(start: *mut c_void, size: usize) -> c_int {
     const PAGE: usize = 4096;
     let (address, length) = (start.addr() as u64, size.checked_next_multiple_of(PAGE).unwrap_or(0) as u64);
-    let may_be_code =
-        MAY_HAVE_OTHER_WRITER.load(Relaxed) || Agent::existing().is_some_and(|it| it.has_logged_near(address, length));
+    let may_be_code = MAY_HAVE_OTHER_WRITER.load(Relaxed)
+        || Agent::existing().is_some_and(|it| it.has_logged_near(address, length));
     // First, since another thread may get the range at once.
     if may_be_code && length > 0 && start.addr().is_multiple_of(PAGE) {
         as_guest(|| Agent::global()?.unmapped(address, length));

@@ -184,6 +184,9 @@ impl Module for Binary {
     fn code_around(&self, address: u64) -> Option<(u64, &[u8])> {
         let bounds = || self.sized_function_at(address).or_else(|| self.fde_around(address));
         let function = self.is_readable().then(bounds)??;
-        Some((function.start, self.code_from(function.start).get(..(function.end - function.start) as usize)?))
+        Some((
+            function.start,
+            self.code_from(function.start).get(..(function.end - function.start) as usize)?,
+        ))
     }
 }

@@ -88,7 +88,8 @@ impl Binary {
     /// The code of the last FDE that starts at or below an address.
     pub(super) fn fde_below(&self, address: u64) -> Option<Range<u64>> {
         let tables = self.frames.get_or_init(|| FrameTables::of(self));
-        let (section, bases, offset) = self.eh_frame_entry(tables, Cpu::from_elf_machine(self.machine.into())?, address)?;
+        let (section, bases, offset) =
+            self.eh_frame_entry(tables, Cpu::from_elf_machine(self.machine.into())?, address)?;
         let fde = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
         Some(fde.initial_address()..fde.end_address()).filter(|code| code.start <= address)
     }

@@ -28,7 +28,9 @@ impl Symbols {
         let mut symbols = Vec::new();
         for (elf, in_debug_file) in binary.files().zip([false, true]) {
             let start = binary.bytes(in_debug_file).as_ptr().addr();
-            for (symbol, is_dynamic) in elf.symbols().map(|it| (it, false)).chain(elf.dynamic_symbols().map(|it| (it, true))) {
+            for (symbol, is_dynamic) in
+                elf.symbols().map(|it| (it, false)).chain(elf.dynamic_symbols().map(|it| (it, true)))
+            {
                 let Some(end) = end_of_code(&elf, &symbol) else { continue };
                 let name = symbol.name_bytes().unwrap_or_default();
                 let is_marker = symbol.kind() == SymbolKind::Unknown && name.starts_with(b"$");
@@ -108,7 +110,9 @@ impl Binary {
         const LONGEST_UNPROVEN: u64 = 64;
         let start = sizeless.addresses.start;
         match self.fde_below(address).filter(|code| code.end > start) {
-            Some(code) => code.start <= start && address < code.end && (code.start == start || !sizeless.is_dynamic),
+            Some(code) => {
+                code.start <= start && address < code.end && (code.start == start || !sizeless.is_dynamic)
+            }
             None => !sizeless.is_dynamic || address - start < LONGEST_UNPROVEN,
         }
     }

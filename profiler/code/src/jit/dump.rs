@@ -178,14 +178,13 @@ impl DumpReader {
             let window = contents::copy_range(file, self.position..self.position + size)?;
             let (has_end, start) = ((window.len() as u64) < size, self.position);
             let is_final = is_last && has_end;
-            let finished = if is_final { &window } else { finished_records(&window, indexer.file.big_endian) };
+            let finished =
+                if is_final { &window } else { finished_records(&window, indexer.file.big_endian) };
             let (bytes, shift) = ([&**header, finished].concat(), start - header.len() as u64);
             for entry in Dump::parse(&bytes).iter().flat_map(Dump::records) {
                 let end = match entry {
                     Ok(entry) => entry.offset + u64::from(entry.size),
-                    Err(error) if is_final || is_damage(&error, &bytes) => {
-                        error.offset + error.skipped
-                    }
+                    Err(error) if is_final || is_damage(&error, &bytes) => error.offset + error.skipped,
                     Err(_) => break,
                 };
                 indexer.add(entry, shift);
@@ -212,7 +211,9 @@ fn finished_records(window: &[u8], big_endian: bool) -> &[u8] {
     let mut end = 0;
     loop {
         let size = window.get(end + 4..).and_then(<[u8]>::first_chunk);
-        match size.map_or(0, |&it| if big_endian { u32::from_be_bytes(it) } else { u32::from_le_bytes(it) }) as usize {
+        match size.map_or(0, |&it| if big_endian { u32::from_be_bytes(it) } else { u32::from_le_bytes(it) })
+            as usize
+        {
             size @ PREFIX.. if size <= window.len() - end => end += size,
             0 | PREFIX..PLAUSIBLE if end > 0 => return &window[..end],
             _ => return window,
@@ -274,7 +275,10 @@ mod tests {
         let mut writer = Writer::new(&mut bytes, Endian::NATIVE);
         writer.header(&Header::new(62, 1, 1));
         for code_addr in [0x1000, 0x2000] {
-            writer.load(2, &Load { pid: 1, tid: 1, vma: code_addr, code_addr, code_index: 0, name: b"f", code: &decoy });
+            writer.load(
+                2,
+                &Load { pid: 1, tid: 1, vma: code_addr, code_addr, code_index: 0, name: b"f", code: &decoy },
+            );
         }
         for cut in Header::SIZE..bytes.len() {
             let mut file = tempfile::tempfile().unwrap();

@@ -108,7 +108,8 @@ pub(crate) fn name_frames(
 /// Whether the stack is a resumed virtual thread's, whose outer frames are still in the heap. If so, it is made to
 /// end there: what follows is the carrier's stack, which did not call these frames.
 pub(crate) fn end_at_frozen_frames(stack: &mut Stack) -> bool {
-    const BARRIERS: [&str; 4] = ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
+    const BARRIERS: [&str; 4] =
+        ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
     let is_barrier = |name: &str| BARRIERS.iter().any(|barrier| name.starts_with(barrier));
     // A stub has no rule of its own, which spares most frames a look at their names.
     let mut frames = stack.frames.iter().zip(&stack.anchors).enumerate().skip(1);

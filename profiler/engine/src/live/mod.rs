@@ -63,7 +63,9 @@ impl Jit {
             tmp,
             opened: FxHashSet::default(),
             has_marker: false,
-            started: procfs::stat(pid).map_or(0, |it| since_1970(ClockId::Boottime, it.starttime * (SECOND / clock_ticks_per_second()))),
+            started: procfs::stat(pid).map_or(0, |it| {
+                since_1970(ClockId::Boottime, it.starttime * (SECOND / clock_ticks_per_second()))
+            }),
             has_stale_map: false,
         }
     }
@@ -93,7 +95,17 @@ impl LiveFiles {
         let roots = Roots::new(recording, whereabouts.symfs);
         let (woken, jits, executed, outlived, findings) = Default::default();
         let binaries = Binaries::new(roots.clone());
-        Self { binaries, roots, given: whereabouts.logs.to_vec(), woken, machine, jits, executed, outlived, findings }
+        Self {
+            binaries,
+            roots,
+            given: whereabouts.logs.to_vec(),
+            woken,
+            machine,
+            jits,
+            executed,
+            outlived,
+            findings,
+        }
     }
 
     pub fn with_woken(self, woken: Vec<u32>) -> Self {
@@ -148,9 +160,7 @@ impl Files for LiveFiles {
         let unmarked = unmarked.map(|at| (dump.clone(), at));
         let has_marker = jit.has_marker;
         let mut logs: Vec<Box<dyn CodeLog>> = Vec::new();
-        for (path, at) in
-            given.chain(maps).chain(unmarked.filter(|_| !has_marker)).collect::<Vec<_>>()
-        {
+        for (path, at) in given.chain(maps).chain(unmarked.filter(|_| !has_marker)).collect::<Vec<_>>() {
             let Some(file) = open_regular(&at).ok().filter(|file| jit.is_new(file)) else { continue };
             if pid_in_name(&path, "perf-", ".map").is_some() {
                 logs.push(Box::new(PerfMapReader::growing(&path, file, machine)));
@@ -186,7 +196,11 @@ impl Files for LiveFiles {
     fn forget(&mut self, pid: u32) {
         self.executed.remove(&pid);
         if let Some(jit) = self.jits.remove(&pid).filter(|jit| jit.has_stale_map) {
-            self.findings.push(Finding::new(&perf_map_path(jit.own_pid), None, Problem::StalePerfMap { pid }));
+            self.findings.push(Finding::new(
+                &perf_map_path(jit.own_pid),
+                None,
+                Problem::StalePerfMap { pid },
+            ));
         }
         self.binaries.forget_unused();
     }

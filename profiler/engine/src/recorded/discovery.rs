@@ -192,7 +192,9 @@ impl Search<'_> {
 
     /// A map has no times, and each program that gets the pid writes it anew. So it is the last one's that had a JIT.
     fn owner_of_map(&self, pid: u32) -> Option<Life> {
-        let is_jit_memory = |it: &&SeenMapping| it.pid == pid && it.executable && it.backing == Backing::Memory && !it.is_kernels;
+        let is_jit_memory = |it: &&SeenMapping| {
+            it.pid == pid && it.executable && it.backing == Backing::Memory && !it.is_kernels
+        };
         let last = self.survey.mappings.iter().filter(is_jit_memory).max_by_key(|mapping| mapping.time);
         last.map(|mapping| self.survey.life_of(mapping)).or(self.survey.lives(pid).next_back())
     }

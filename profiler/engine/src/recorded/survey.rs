@@ -78,7 +78,14 @@ impl Survey {
                     _ => {}
                 }
                 let (pid, range, executable) = (mmap.pid, mmap.range, mmap.executable);
-                self.mappings.push(SeenMapping { pid, time, range, executable, backing, is_kernels: mmap.path.starts_with(b"[v") });
+                self.mappings.push(SeenMapping {
+                    pid,
+                    time,
+                    range,
+                    executable,
+                    backing,
+                    is_kernels: mmap.path.starts_with(b"[v"),
+                });
             }
             Event::Comm { pid, is_exec: true, .. } => self.births.entry(pid).or_default().push(time),
             Event::Fork { child, parent, inherits: true } if child.pid != parent.pid => {

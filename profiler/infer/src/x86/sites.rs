@@ -6,7 +6,8 @@ use crate::CallSite;
 pub(crate) fn call_ending(bits: u32, code: &[u8], end: u64) -> Option<CallSite> {
     [5, 2, 3, 6, 7, 4].into_iter().find_map(|length| {
         let bytes = &code[code.len().checked_sub(length)?..];
-        let call = Decoder::with_ip(bits, bytes, end.wrapping_sub(length as u64), DecoderOptions::NONE).decode();
+        let call =
+            Decoder::with_ip(bits, bytes, end.wrapping_sub(length as u64), DecoderOptions::NONE).decode();
         match call.len() == length {
             true if call.is_call_near() => Some(CallSite::Direct(call.near_branch_target())),
             true if call.is_call_near_indirect() => Some(CallSite::Indirect),

@@ -17,7 +17,13 @@ const LARGEST_COPY: u64 = 65528;
 pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summary {
     let mut findings: Vec<_> = census.findings.drain(..).map(of_engine).collect();
     let samples = Samples { census: &census, recording, attrs: schema.attrs() };
-    findings.extend(samples.in_missing_files().chain(samples.about_names()).chain(samples.about_stacks()).chain(samples.about_the_rest()));
+    findings.extend(
+        samples
+            .in_missing_files()
+            .chain(samples.about_names())
+            .chain(samples.about_stacks())
+            .chain(samples.about_the_rest()),
+    );
     findings.extend(samples.about_python());
     let Census {
         samples,
