@@ -43,7 +43,7 @@ fn require_no_skipped_frame(samples: &[Sample], case: &str) {
 #[test]
 fn dart() {
     let dart = tool("dart-sdk/bin/dart");
-    require_whole_chain(&profile(&dart, DART_FLAGS, "tests/workloads/chain.dart", "20000"), "chain");
+    require_whole_chain(&profile(&dart, DART_FLAGS, "tests/workloads/chain.dart", "50000"), "chain");
     require_no_skipped_frame(
         &profile(&dart, DART_FLAGS, "tests/programs/short_calls.dart", "2500"),
         "short calls",

@@ -144,7 +144,9 @@ fn one_bad_dump_does_not_spoil_another() {
     let script = "mkdir bad; ./toy_jit dir=bad ms=1; echo junk junk > bad/$(ls bad); ./toy_jit";
     Perf::DEBIAN.record(&toy.scratch, Toy::DWARF).args(["sh", "-c", script]).succeed();
     says(&toy.inject(&[]), &["bad/jit-", "not a jitdump"]);
-    let samples = Perf::DEBIAN.samples(&toy.scratch, "out.data");
+    let mut samples = Perf::DEBIAN.samples(&toy.scratch, "out.data");
+    let good = samples[samples.len() / 2].pid;
+    samples.retain(|sample| sample.pid == good);
     Chain::new(&["leaf_0", "inner_0", "middle_0", "outer_0"])
         .called_by(&["run_0", "main"])
         .score(&samples)

@@ -38,12 +38,11 @@ fn rewrite_samples(scratch: &Scratch, mut replace: impl FnMut(Vec<u64>) -> Vec<u
 fn shares_follow_the_periods_as_in_perf() {
     let toy = Toy::compile(&[]);
     toy.record(Perf::DEBIAN, "-k 1").args(["generations=2", "ms=150"]).succeed();
-    let count = Perf::DEBIAN.samples(&toy.scratch, "perf.data").len();
+    let samples = Perf::DEBIAN.samples(&toy.scratch, "perf.data");
+    let (count, middle) = (samples.len(), samples[samples.len() / 2].time);
     assert_eq!(toy.scratch.stacks("perf.data").len(), count, "with equal periods, folded counts are samples");
-    let mut seen = 0;
     rewrite_samples(&toy.scratch, |mut words| {
-        seen += 1;
-        words[3] = if seen < count / 2 { 100 } else { 900 };
+        words[3] = if words[2] < middle { 100 } else { 900 };
         record(SAMPLE, 2, &words)
     });
     toy.inject(&[]);

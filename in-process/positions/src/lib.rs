@@ -2,11 +2,13 @@
 //!
 //! This crate is internal to jitperf, and has no stable interface.
 
+mod dart;
 mod line_buffer;
 mod line_index;
 mod table;
 mod v8;
 
+pub use dart::{DartCode, DartLog};
 pub use line_buffer::LineBuffer;
 pub use table::{Frame, Positions};
 pub use v8::V8Log;

@@ -12,6 +12,7 @@ use jitperf_infer::CallSite;
 use jitperf_perf_data::Mmap;
 use jitperf_unwind::{Arch, Origin, Rule};
 
+use crate::interpreters::hotspot::BARRIERS;
 use crate::{Backing, MappedFile};
 
 /// One of the kernel's records of a mapping. Later ones may have hidden parts of it.
@@ -77,6 +78,8 @@ pub(crate) enum Naming {
     Nameless,
     /// It runs a Java method, and does not say which.
     JavaInterpreter,
+    /// It stands in for the frames of a virtual thread that are in the heap.
+    ReturnBarrier,
     /// Some versions of V8 do not say what this compiler has inlined.
     Maglev,
 }
@@ -129,6 +132,7 @@ impl Location {
         *self.naming.get_or_init(|| match self.module().and_then(|(module, at)| module.raw_name_at(at)) {
             Some(name) if is_placeholder(&name) => Naming::Placeholder,
             Some(name) if name == "Interpreter" => Naming::JavaInterpreter,
+            Some(name) if BARRIERS.iter().any(|barrier| name.starts_with(barrier)) => Naming::ReturnBarrier,
             Some(name) if name.starts_with("JS:+") => Naming::Maglev,
             Some(_) => Naming::Named,
             None => Naming::Nameless,

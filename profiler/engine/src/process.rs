@@ -61,9 +61,9 @@ pub struct Process {
     code: RangeMap<Placement>,
     /// What perf maps say.
     names: RangeMap<Placement>,
+    /// Where logged code has been unmapped. A perf map that is read later still has it.
+    unmapped: RangeMap<()>,
     displaced: VecDeque<Placement>,
-    /// Whether an interpreter has logged its bytecode, which is among `code`.
-    pub(crate) has_bytecode: bool,
     pub(crate) java_methods: hotspot::Methods,
     pub(crate) evidence: Evidence,
     /// The first binary that it mapped, which is never unloaded.
@@ -90,8 +90,8 @@ impl Process {
             mappings,
             code,
             names,
+            unmapped: RangeMap::default(),
             displaced,
-            has_bytecode: false,
             java_methods: hotspot::Methods::default(),
             evidence: Evidence::default(),
             program: None,
@@ -104,13 +104,12 @@ impl Process {
 
     pub(crate) fn fork(&self, id: ProcessId, pid: u32) -> Self {
         let (mappings, code, names) = (self.mappings.clone(), self.code.clone(), self.names.clone());
-        let (feeds, has_bytecode) = (self.feeds.clone(), self.has_bytecode);
+        let feeds = self.feeds.clone();
         Self {
             is_fork: true,
             mappings,
             code,
             names,
-            has_bytecode,
             feeds,
             program: self.program,
             ..Self::new(id, pid, None)
@@ -200,12 +199,12 @@ impl Process {
     pub(crate) fn apply(&mut self, Change { time, effect, .. }: Change) -> bool {
         match effect {
             Effect::Load { start, function } => {
-                self.has_bytecode |= function.is_bytecode();
                 let placement = Placement { function, start, time };
                 if !self.is_known_better(&placement) {
                     self.place(placement);
                 }
             }
+            Effect::Name { start, .. } if self.unmapped.get(start).is_some() => {}
             Effect::Name { start, function } => {
                 let placement = Placement { function, start, time };
                 self.names.insert(placement.range(), placement, |_| self.generation += 1);
@@ -227,7 +226,9 @@ impl Process {
             }
             Effect::Unmap(range) => {
                 self.names.remove(range.clone(), |_| self.generation += 1);
-                self.code.remove(range, |_| self.generation += 1);
+                if self.unload(range.clone(), |_| true) {
+                    self.unmapped.insert(range, (), |_| {});
+                }
             }
             Effect::Logging { .. } => {}
         }
@@ -249,7 +250,7 @@ impl Process {
     /// Forgets the code in `range` that `is_gone`. Gives whether there was any.
     pub(crate) fn unload(&mut self, range: Range<u64>, is_gone: impl Fn(&Placement) -> bool) -> bool {
         let gone: Vec<_> =
-            self.code.overlapping(range).filter(|it| is_gone(&it.1)).map(|it| it.0.clone()).collect();
+            self.code.overlapping(range.clone()).filter(|it| is_gone(&it.1)).map(|it| intersect(&it.0, &range)).collect();
         gone.iter().for_each(|part| self.code.remove(part.clone(), |_| self.generation += 1));
         !gone.is_empty()
     }

@@ -41,17 +41,17 @@ pub(crate) struct Evidence {
     clear_calls: FxHashSet<u64>,
     /// By call, how many have found it with only distant hosts above.
     votes: FxHashMap<u64, u8>,
-    /// The indirect calls that have been seen to call native code, and so to leave stale return addresses.
+    /// The calls that have been seen to call native code, and so to leave stale return addresses.
     native_calls: FxHashSet<u64>,
 }
 
 impl Evidence {
     /// Learns from the innermost frames of a sample, once there has been a search.
     #[inline]
-    pub(crate) fn note(&mut self, frames: &[Rc<Location>], cpu: Cpu) {
+    pub(crate) fn note(&mut self, frames: &[Rc<Location>]) {
         const INNERMOST: usize = 8;
         for pair in frames.windows(2).take(if self.hosts.is_empty() { 0 } else { INNERMOST }) {
-            if matches!(pair[0].code, Code::Native(..)) && pair[1].call(cpu) == Call::Indirect {
+            if matches!(pair[0].code, Code::Native(..)) {
                 let call = pair[1].address.wrapping_add(1);
                 self.native_calls.extend((self.native_calls.len() < MOST_REMEMBERED).then_some(call));
             }
@@ -131,10 +131,11 @@ impl Search<'_, '_> {
             [Frame::entry(cpu).with(cpu.frame_pointer(), Saved::AtCfa(-2 * word_size)), Frame::entry(cpu)];
         let (host, frames) = match (&caller.code, caller.call(cpu)) {
             (Code::Native(..), Call::Indirect) => (None, unknown.to_vec()),
+            (Code::Native(..), Call::Direct(target)) if self.is_plt_entry(cpu, target) => (None, unknown.to_vec()),
             (Code::Native(..), Call::Direct(target)) => {
                 let callee = self.moment.locate(target);
                 let frame = self.frame_as_host(&callee).filter(|frame| size_of(cpu, frame) <= size)?;
-                // A function that ends in such a jump, as a PLT entry does, is gone from the stack.
+                // A function that ends in such a jump is gone from the stack.
                 if size_of(cpu, &frame) > word_size {
                     (Some(callee), vec![frame])
                 } else {
@@ -152,6 +153,16 @@ impl Search<'_, '_> {
                 if host.is_some() { Doubt::NoOtherHost } else { doubt },
             ))
         })
+    }
+
+    /// Whether the code there jumps on at once.
+    fn is_plt_entry(&mut self, cpu: Cpu, address: u64) -> bool {
+        /// The jump may follow an `endbr`.
+        const LATEST: u32 = 4;
+        let location = self.moment.locate(address);
+        let code = location.module().and_then(|(module, at)| Some((at, module.code_around(at)?)));
+        let head = code.and_then(|(at, (start, code))| code.get((at - start) as usize..)).unwrap_or_default();
+        jitperf_infer::open_jumps(cpu, &head[..head.len().min(16)]).first().is_some_and(|&at| at <= LATEST)
     }
 
     /// Gives nothing if the chain is not a possible one.

@@ -144,8 +144,8 @@ impl Stack {
             end = self.walk_on(registers, Some(location), copy, moment);
             self.anchors[depth].host = host;
         }
-        moment.process.evidence.note(&self.frames, cpu);
-        if moment.process.has_bytecode {
+        moment.process.evidence.note(&self.frames);
+        if moment.process.has_logs() {
             hotspot::name_frames(self, &registers, copy, moment);
             self.is_frozen = hotspot::end_at_frozen_frames(self);
             end = if self.is_frozen { End::Lost } else { end };

@@ -15,6 +15,8 @@ use crate::location::Naming;
 use crate::stack::Moment;
 use crate::{Code, Location, Stack};
 
+/// How the names start of the stub that a resumed virtual thread returns to, and of the one before it.
+pub(crate) const BARRIERS: [&str; 4] = ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
 /// In words below the frame pointer.
 const METHOD_SLOT: u64 = 3;
 /// Bounds the memory for a program that goes on making classes.
@@ -62,7 +64,7 @@ pub(crate) fn entered_method(
     moment: &mut Moment<'_>,
 ) -> Option<Rc<Location>> {
     let (cpu, layout) = (registers.arch.cpu, registers.arch.hotspot.as_ref()?);
-    if !moment.process.has_bytecode || !is_interpreter(&moment.locate(registers.pc.inside())) {
+    if !moment.process.has_logs() || !is_interpreter(&moment.locate(registers.pc.inside())) {
         return None;
     }
     let method = method_at(moment, registers.get(layout.entered_method)?)?;
@@ -108,14 +110,8 @@ pub(crate) fn name_frames(
 /// Whether the stack is a resumed virtual thread's, whose outer frames are still in the heap. If so, it is made to
 /// end there: what follows is the carrier's stack, which did not call these frames.
 pub(crate) fn end_at_frozen_frames(stack: &mut Stack) -> bool {
-    const BARRIERS: [&str; 4] =
-        ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
-    let is_barrier = |name: &str| BARRIERS.iter().any(|barrier| name.starts_with(barrier));
-    // A stub has no rule of its own, which spares most frames a look at their names.
-    let mut frames = stack.frames.iter().zip(&stack.anchors).enumerate().skip(1);
-    let barrier = frames.find(|(depth, (frame, anchor))| {
-        let is_unusual = anchor.by_frame_pointer || depth + 1 == stack.frames.len();
-        is_unusual && !matches!(stack.frames[depth - 1].code, Code::Native(..)) && frame.name_is(is_barrier)
-    });
-    barrier.map(|(depth, _)| depth).inspect(|&depth| stack.truncate(depth)).is_some()
+    let is_barrier = |pair: &[Rc<Location>]| {
+        matches!(pair[1].code, Code::Jit { .. }) && pair[1].naming() == Naming::ReturnBarrier && !matches!(pair[0].code, Code::Native(..))
+    };
+    stack.frames.windows(2).position(is_barrier).inspect(|&callee| stack.truncate(callee + 1)).is_some()
 }

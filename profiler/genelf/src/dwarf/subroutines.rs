@@ -56,6 +56,8 @@ fn add_origin(unit: &mut Unit, callee: &Callee<'_>) -> UnitEntryId {
     let id = unit.add(unit.root(), DW_TAG_subprogram);
     let entry = unit.get_mut(id);
     entry.set(DW_AT_name, AttributeValue::String(elf_string(&callee.name).to_vec()));
+    // Without it, Hotspot puts the callers' names in front, as if they were namespaces.
+    entry.set(DW_AT_linkage_name, AttributeValue::String(elf_string(&callee.name).to_vec()));
     entry.set(DW_AT_inline, AttributeValue::Inline(DW_INL_inlined));
     entry.set(DW_AT_decl_file, AttributeValue::FileIndex(Some(decl_file)));
     if callee.first_line != 0 {

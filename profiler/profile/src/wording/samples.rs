@@ -108,7 +108,7 @@ impl Samples<'_> {
             self.about(
                 java_interpreter,
                 "have interpreted Java frames whose methods are not known",
-                "those are named under `jitperf record`, on JDK 8 to 25; elsewhere, -Xcomp compiles every method",
+                "give the JVM -Xcomp, which compiles every method; docs/runtimes.md says where they get names",
             ),
             self.about(
                 maglev_without_positions,

@@ -10,7 +10,7 @@ use libc::{FILE, iovec};
 
 use super::{descriptors, map, stream};
 use crate::guard::as_guest;
-use crate::hooks::runtimes;
+use crate::hooks::runtimes::{self, dart_log};
 use crate::sys::{self, hooks};
 
 hooks! {
@@ -25,7 +25,7 @@ hooks! {
     [setvbuf] (file: *mut FILE, buffer: *mut c_char, mode: c_int, size: usize) -> c_int =
         |next| next(file, buffer, stream::buffering(file, mode), size);
     [write] (fd: c_int, bytes: *const c_void, size: usize) -> isize =
-        |next| if descriptors::may_be_map(fd) { write_suspect(fd, bytes, size) } else { next(fd, bytes, size) };
+        |next| if descriptors::may_be_map(fd) || dart_log::is(fd) { write_suspect(fd, bytes, size) } else { next(fd, bytes, size) };
     [writev] (fd: c_int, parts: *const iovec, count: c_int) -> isize =
         |next| if descriptors::may_be_map(fd) { writev_suspect(fd, parts, count) } else { next(fd, parts, count) };
 }
@@ -35,13 +35,18 @@ hooks! {
 unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
     if fd >= 0 && flags & libc::O_ACCMODE != libc::O_RDONLY {
         // SAFETY: the caller's promise.
-        map::opened(unsafe { CStr::from_ptr(path) }.to_bytes(), fd);
+        let path = unsafe { CStr::from_ptr(path) }.to_bytes();
+        dart_log::opened(path, fd);
+        map::opened(path, fd);
     }
     fd
 }
 
 #[cold]
 unsafe fn write_suspect(fd: c_int, bytes: *const c_void, size: usize) -> isize {
+    if dart_log::is(fd) {
+        dart_log::writing(bytes.addr(), size);
+    }
     // SAFETY: the arguments are the host's.
     watched(fd, || [(bytes.addr(), size)], || unsafe { write::next()(fd, bytes, size) })
 }

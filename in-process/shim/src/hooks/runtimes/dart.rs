@@ -1,21 +1,37 @@
-//! Dart takes flags only on its command line, so the process starts again with one more.
+//! Dart takes flags only on its command line, so the process starts again with more.
 
 use std::env;
 use std::ffi::CStr;
 
-use super::start;
+use super::{dart_log, start};
 use crate::settings::Switching;
 use crate::sys;
 
 const PERF_MAP: &CStr = c"--generate-perf-events-symbols";
 
-pub(super) fn switch_on(_: Switching, arguments: &[&CStr]) {
+/// Only the listing of optimised code has its source positions and its inlined functions.
+const LISTING: [&CStr; 3] = [c"--disassemble-optimized", c"--trace-source-positions", dart_log::FLAG];
+
+pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     let Ok(program) = env::current_exe() else { return };
     // Newer SDKs have a `dart` that compiles nothing itself, and starts `dartvm`.
     let is_vm = program.ends_with("dartvm")
         || (program.ends_with("dart") && !program.with_file_name("dartvm").exists());
-    if !is_vm || arguments.contains(&PERF_MAP) || sys::global_symbol(c"Dart_SetVMFlags").is_none() {
+    if !is_vm || sys::global_symbol(c"Dart_SetVMFlags").is_none() {
         return;
     }
-    start::again_with(&[PERF_MAP], &program, arguments);
+    if arguments.contains(&dart_log::FLAG) {
+        return dart_log::expect();
+    }
+    // The user's own listings and traces go to the same log.
+    let logs = |argument: &&CStr| {
+        ["--disassemble", "--trace", "--print", "--redirect"].iter().any(|it| argument.to_bytes().starts_with(it.as_bytes()))
+    };
+    let options = arguments[1..].iter().take_while(|argument| argument.to_bytes().starts_with(b"-"));
+    let lists = switching.keeps_inlining && !options.copied().any(|option| logs(&option));
+    let flags = [PERF_MAP].into_iter().filter(|flag| !arguments.contains(flag));
+    let flags: Vec<_> = flags.chain(LISTING.into_iter().filter(|_| lists)).collect();
+    if !flags.is_empty() {
+        start::again_with(&flags, &program, arguments);
+    }
 }

@@ -3,6 +3,7 @@
 
 mod bun;
 mod dart;
+pub(crate) mod dart_log;
 mod deno;
 mod erlang;
 mod log_stream;
