@@ -22,7 +22,8 @@ fn record_native(flags: &[&str], record_options: &str) -> Scratch {
 fn is_whole(sample: &Sample) -> bool {
     let caller =
         sample.frames.iter().rposition(|frame| frame == "repeat").and_then(|at| sample.frames.get(at + 1));
-    caller.is_some_and(|caller| ["main", "in_thread", "in_handler"].contains(&caller.as_str())) && sample.reaches_root()
+    caller.is_some_and(|caller| ["main", "in_thread", "in_handler"].contains(&caller.as_str()))
+        && sample.reaches_root()
 }
 
 #[track_caller]

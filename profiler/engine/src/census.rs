@@ -112,7 +112,8 @@ impl Census {
         self.placeholders += u64::from(has(Naming::Placeholder));
         // The innermost frame may be half built.
         let mut callers = stack.frames.iter().skip(1).filter(|location| location.is_generated());
-        self.java_interpreter += u64::from(callers.any(|location| location.naming() == Naming::JavaInterpreter));
+        self.java_interpreter +=
+            u64::from(callers.any(|location| location.naming() == Naming::JavaInterpreter));
         let Some(leaf) = stack.frames.first() else { return true };
         if let Code::Jit { placement: Placement { function, .. }, .. } = &leaf.code {
             self.maglev_without_positions +=

@@ -249,8 +249,12 @@ impl Process {
 
     /// Forgets the code in `range` that `is_gone`. Gives whether there was any.
     pub(crate) fn unload(&mut self, range: Range<u64>, is_gone: impl Fn(&Placement) -> bool) -> bool {
-        let gone: Vec<_> =
-            self.code.overlapping(range.clone()).filter(|it| is_gone(&it.1)).map(|it| intersect(&it.0, &range)).collect();
+        let gone: Vec<_> = self
+            .code
+            .overlapping(range.clone())
+            .filter(|it| is_gone(&it.1))
+            .map(|it| intersect(&it.0, &range))
+            .collect();
         gone.iter().for_each(|part| self.code.remove(part.clone(), |_| self.generation += 1));
         !gone.is_empty()
     }

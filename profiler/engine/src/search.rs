@@ -131,7 +131,9 @@ impl Search<'_, '_> {
             [Frame::entry(cpu).with(cpu.frame_pointer(), Saved::AtCfa(-2 * word_size)), Frame::entry(cpu)];
         let (host, frames) = match (&caller.code, caller.call(cpu)) {
             (Code::Native(..), Call::Indirect) => (None, unknown.to_vec()),
-            (Code::Native(..), Call::Direct(target)) if self.is_plt_entry(cpu, target) => (None, unknown.to_vec()),
+            (Code::Native(..), Call::Direct(target)) if self.is_plt_entry(cpu, target) => {
+                (None, unknown.to_vec())
+            }
             (Code::Native(..), Call::Direct(target)) => {
                 let callee = self.moment.locate(target);
                 let frame = self.frame_as_host(&callee).filter(|frame| size_of(cpu, frame) <= size)?;

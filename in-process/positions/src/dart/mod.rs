@@ -95,7 +95,8 @@ impl DartLog {
             let source_offset = rest.rsplit_once('@').and_then(|(_, digits)| digits.parse().ok());
             let mut index = 0;
             if !stack.is_empty() {
-                let is_it = |callee: &&String| callee.strip_suffix(member).is_some_and(|it| it.ends_with('.'));
+                let is_it =
+                    |callee: &&String| callee.strip_suffix(member).is_some_and(|it| it.ends_with('.'));
                 let mut callees = self.callees.get(caller).into_iter().flatten().filter(is_it);
                 // A call may be inlined once for each of several classes.
                 caller = callees.next().filter(|_| callees.next().is_none()).map_or(member, String::as_str);

@@ -68,5 +68,7 @@ fn declared_by(line: &str) -> Option<String> {
     let head = line.split(['(', '{', '=']).next().filter(|head| head.starts_with(is_in_name))?;
     let words = || head.split(|letter| !is_in_name(letter)).filter(|word| !word.is_empty());
     let class = words().skip_while(|word| !["class", "enum"].contains(word)).nth(1).map(str::to_owned);
-    class.or_else(|| line[head.len()..].starts_with('(').then(|| Some(format!("::_{}", words().next_back()?)))?)
+    class.or_else(|| {
+        line[head.len()..].starts_with('(').then(|| Some(format!("::_{}", words().next_back()?)))?
+    })
 }

@@ -16,7 +16,8 @@ use crate::stack::Moment;
 use crate::{Code, Location, Stack};
 
 /// How the names start of the stub that a resumed virtual thread returns to, and of the one before it.
-pub(crate) const BARRIERS: [&str; 4] = ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
+pub(crate) const BARRIERS: [&str; 4] =
+    ["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
 /// In words below the frame pointer.
 const METHOD_SLOT: u64 = 3;
 /// Bounds the memory for a program that goes on making classes.
@@ -111,7 +112,9 @@ pub(crate) fn name_frames(
 /// end there: what follows is the carrier's stack, which did not call these frames.
 pub(crate) fn end_at_frozen_frames(stack: &mut Stack) -> bool {
     let is_barrier = |pair: &[Rc<Location>]| {
-        matches!(pair[1].code, Code::Jit { .. }) && pair[1].naming() == Naming::ReturnBarrier && !matches!(pair[0].code, Code::Native(..))
+        matches!(pair[1].code, Code::Jit { .. })
+            && pair[1].naming() == Naming::ReturnBarrier
+            && !matches!(pair[0].code, Code::Native(..))
     };
     stack.frames.windows(2).position(is_barrier).inspect(|&callee| stack.truncate(callee + 1)).is_some()
 }

@@ -25,7 +25,9 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     }
     // The user's own listings and traces go to the same log.
     let logs = |argument: &&CStr| {
-        ["--disassemble", "--trace", "--print", "--redirect"].iter().any(|it| argument.to_bytes().starts_with(it.as_bytes()))
+        ["--disassemble", "--trace", "--print", "--redirect"]
+            .iter()
+            .any(|it| argument.to_bytes().starts_with(it.as_bytes()))
     };
     let options = arguments[1..].iter().take_while(|argument| argument.to_bytes().starts_with(b"-"));
     let lists = switching.keeps_inlining && !options.copied().any(|option| logs(&option));
