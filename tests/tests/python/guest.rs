@@ -34,3 +34,18 @@ fn deep_recursion_on_a_small_stack_still_works() {
         def f(n): return n and 1 + f(n - 1)\nthreading.Thread(target=lambda: print(f(500_000))).start()";
     assert_eq!(record(&Scratch::new()).arg(python("3.14")).args(["-c", source]).succeed(), "500000\n");
 }
+
+#[test]
+fn the_kernels_time_and_a_later_child_keep_their_samples() {
+    jitperf_tests::needs_root();
+    let source = "import os, subprocess\nzeros = open('/dev/zero', 'rb', 0)\n\
+        while os.times().system < 0.3: zeros.read(1 << 24)\n\
+        subprocess.run(['awk', 'BEGIN { for (i = 0; i < 1e7; i++); }'])\nprint(sum(os.times()[:4]))";
+    let scratch = Scratch::new();
+    let output = scratch.jitperf(&["record"]).arg(python("3.13")).args(["-c", source]).succeed();
+    let (stacks, expected) = (stacks(&scratch), 999.0 * output.trim().parse::<f64>().unwrap());
+    let in_kernel =
+        stacks.iter().filter(|stack| stack.last().unwrap().kind == jitperf_profile::FrameKind::Kernel);
+    assert!(in_kernel.count() > 200);
+    assert!((0.85..1.15).contains(&(stacks.len() as f64 / expected)), "{} for {expected}", stacks.len());
+}

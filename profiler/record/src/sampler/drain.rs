@@ -38,17 +38,18 @@ impl Sampler {
             channel.drain(|record| match record.u32(0) {
                 kind::SAMPLE => {
                     let (sample, start) = (trim::Sample::new(record), out.len());
-                    let (task, time, is_walked) = (sample.task(), sample.time(), sample.is_walked());
-                    if !is_walked && sample.is_in_user_space() && self.pythons.is_walked(task.tid, time) {
-                        // The thread's own event has taken its place.
+                    let (task, time, is_own) = (sample.task(), sample.time(), sample.is_own());
+                    if !is_own && self.pythons.is_walked(task.tid, time) {
+                        // The thread's own events have taken its place.
                         return self.cycles_in_a_period = sample.period();
                     } else if task.pid == own_pid {
                         // The end of a pause also switches on the events that our child has inherited from us.
                         return;
                     }
                     sample.copy(out);
+                    let is_walked = is_own && sample.is_in_user_space();
                     Origin { is_walked, ..Origin::default() }.mark(&mut out[start..]);
-                    if is_walked && counts_cycles && self.cycles_in_a_period > 0 {
+                    if is_own && counts_cycles && self.cycles_in_a_period > 0 {
                         trim::set_period(&mut out[start..], self.cycles_in_a_period);
                     }
                     self.waiting.iter_mut().for_each(|waiting| waiting.sampled((task, time), start, out));

@@ -79,7 +79,7 @@ impl Sampler {
                 .context("no event")?,
             unobserved: Vec::new(),
             pythons,
-            pause: Pause::new(request.event == Event::CpuClock && !request.kernel && !options.wall, threads),
+            pause: Pause::new(request.event == Event::CpuClock && !options.wall, threads),
             cycles_in_a_period: 0,
             waiting: options.wall.then(|| Waiting::new(&request)),
             is_stopped: false,

@@ -104,14 +104,19 @@ impl Request {
         attributes
     }
 
-    /// The event of one Python thread. It is a timer, since a counter's signal may come late, within a system call.
-    pub(super) fn walked_samples(&self, ends_at_exec: bool) -> Attributes {
-        let own = Self { event: Event::CpuClock, kernel: false, on_exec: false, switches: false, ..*self };
+    /// The event of one Python thread, for user space or else for the kernel. It is a timer, since a counter's
+    /// signal may come late, within a system call.
+    pub(super) fn own_samples(&self, kernel: bool, ends_at_exec: bool) -> Attributes {
+        let own = Self { event: Event::CpuClock, kernel, on_exec: false, switches: false, ..*self };
         let mut attributes = own.samples(0);
-        attributes.0.set_inherit(0);
-        attributes.0.set_remove_on_exec(ends_at_exec.into());
+        let fields = &mut attributes.0;
+        fields.set_inherit(0);
+        fields.set_exclude_user(kernel.into());
+        fields.set_remove_on_exec(ends_at_exec.into());
+        // The kernel's event follows the other one. Their timers then expire in one interrupt.
+        fields.set_disabled((!kernel).into());
         // A last word, by which its samples are known among the others.
-        attributes.0.sample_type |= u64::from(PERF_SAMPLE_TRANSACTION);
+        fields.sample_type |= u64::from(PERF_SAMPLE_TRANSACTION);
         attributes
     }
 

@@ -42,7 +42,7 @@ impl<'a> Sample<'a> {
     }
 
     /// Whether it is from the event of one Python thread, which adds a word.
-    pub(super) fn is_walked(self) -> bool {
+    pub(super) fn is_own(self) -> bool {
         self.record.len() > self.end()
     }
 

@@ -32,11 +32,22 @@ fn checked(result: i32) -> io::Result<i32> {
 
 impl PerfEvent {
     /// Thread 0 is the caller.
-    pub(crate) fn open(mut attributes: Attributes, thread: u32, cpu: u32) -> io::Result<Self> {
+    pub(crate) fn open(attributes: Attributes, thread: u32, cpu: u32) -> io::Result<Self> {
+        Self::open_beside(None, attributes, thread, cpu)
+    }
+
+    /// An event that starts and stops together with `leader`.
+    pub(crate) fn open_beside(
+        leader: Option<&Self>,
+        mut attributes: Attributes,
+        thread: u32,
+        cpu: u32,
+    ) -> io::Result<Self> {
+        let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         let flags = PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: the attributes are valid for the size that they state.
         let fd =
-            checked(unsafe { perf_event_open(&mut attributes.0, thread as i32, cpu as i32, -1, flags) })?;
+            checked(unsafe { perf_event_open(&mut attributes.0, thread as i32, cpu as i32, leader, flags) })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         Ok(Self(unsafe { File::from_raw_fd(fd) }))
     }

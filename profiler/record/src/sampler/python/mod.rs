@@ -1,7 +1,7 @@
 //! Has each sample of a Python thread stop that thread, so that its frames can be read.
 //!
-//! An inherited event can signal only one thread, so each Python thread gets events of its own. They leave out the
-//! kernel, where a signal would interrupt system calls. The preload library handles the signal, or a [`Tracer`].
+//! An inherited event can signal only one thread, so each Python thread gets events of its own. None signals in the
+//! kernel, where that would interrupt system calls. The preload library handles the signal, or a [`Tracer`].
 
 mod find;
 mod tracer;
@@ -178,19 +178,27 @@ impl Pythons {
         if self.threads.contains_key(&tid) {
             return Ok(());
         }
-        let open = |channel: &Channel| {
-            // Linux 5.13 and later take the event away at an `exec`, before we hear of that.
-            let open = |ends_at_exec| PerfEvent::open(request.walked_samples(ends_at_exec), tid, channel.cpu);
-            let event = open(true).or_else(|_| open(false))?;
-            event.write_to(&channel.events[0])?;
-            event.signal(tid, SIGNAL).map(|()| event)
-        };
-        let events = channels.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+        let (mut events, mut followers) = (Vec::new(), Vec::new());
+        for channel in channels {
+            let open = |leader: Option<&PerfEvent>| {
+                let attributes = |ends_at_exec| request.own_samples(leader.is_some(), ends_at_exec);
+                let open = |attributes| PerfEvent::open_beside(leader, attributes, tid, channel.cpu);
+                // Linux 5.13 and later take the event away at an `exec`, before we hear of that.
+                let event = open(attributes(true)).or_else(|_| open(attributes(false)))?;
+                event.write_to(&channel.events[0]).map(|()| event)
+            };
+            let event = open(None)?;
+            event.signal(tid, SIGNAL)?;
+            followers.extend(request.kernel.then(|| open(Some(&event))).transpose()?);
+            events.push(event);
+        }
         if let Some(&python) = self.interpreter(pid).filter(|_| self.is_attached) {
             let tracer = self.tracer.take().map_or_else(|| Tracer::start(Arc::clone(&self.mailbox)), Ok)?;
             self.tracer.insert(tracer).seize(pid, tid, python)?;
         }
         events.iter().try_for_each(PerfEvent::enable)?;
+        // A follower that outlives its leader would run on alone.
+        events.splice(..0, followers);
         self.threads.insert(tid, Walked { pid, since: jitperf_cpython::now(), events: events });
         Ok(())
     }

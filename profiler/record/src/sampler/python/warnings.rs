@@ -57,7 +57,7 @@ fn remedy(error: io::ErrorKind, is_traced: bool, yama_scope: Option<i64>) -> &'s
              `sudo sysctl kernel.yama.ptrace_scope=0`."
         }
         (PermissionDenied, _) => "Use sudo; in a container, add `--cap-add SYS_PTRACE`.",
-        _ => "Each thread takes a file descriptor on each CPU; raise the limit with `ulimit -n`.",
+        _ => "Each thread takes one or two file descriptors on each CPU; raise the limit with `ulimit -n`.",
     }
 }
 
