@@ -21,6 +21,8 @@ use crate::runtimes::{Tidier, Unswitched};
 
 /// Periods that add up start afresh at this many stacks, so that memory has a bound.
 const MOST_STACKS: usize = 500_000;
+/// Faults are judged by their share of the samples, which says little of a few.
+const SAMPLES_FOR_WARNINGS: u64 = 500;
 /// Each kind is told once, and a log that is kept for weeks gets no more than these.
 const MOST_WARNINGS: usize = 50;
 
@@ -38,7 +40,8 @@ pub(super) struct Cutter<'a> {
     sinks: (Collector, (Tidier, Unswitched)),
     /// Of the current period, on the samples' clock.
     start: u64,
-    is_census_due: bool,
+    /// Since the last look for faults.
+    samples: u64,
     warnings: Sender<String>,
     /// Each file and remedy that has been told.
     told: BTreeSet<(PathBuf, String)>,
@@ -54,15 +57,7 @@ impl<'a> Cutter<'a> {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
         let collector = Collector::new(layout, Wanted::new(Detail::Frugal, Keep::Totals), kernel);
         let (sinks, start) = ((collector, (tidier, Unswitched::default())), machine::now(ClockId::Monotonic));
-        Self {
-            cutting,
-            schema: layout.0,
-            sinks,
-            start,
-            is_census_due: false,
-            warnings,
-            told: BTreeSet::new(),
-        }
+        Self { cutting, schema: layout.0, sinks, start, samples: 0, warnings, told: BTreeSet::new() }
     }
 
     /// Ends the period if `time` lies beyond it. Periods that passed while the recorder was stopped are left out.
@@ -85,11 +80,10 @@ impl<'a> Cutter<'a> {
         stacks.epoch_offset =
             Some(machine::now(ClockId::Realtime).wrapping_sub(machine::now(ClockId::Monotonic)));
         (self.cutting.deliver)(stacks);
-        self.is_census_due = true;
     }
 
     fn warn_of(&mut self, census: Census) {
-        let period = Path::new("the last period");
+        let period = Path::new("the recent samples");
         let findings = summarise(census, period, self.schema)
             .findings
             .into_iter()
@@ -107,6 +101,7 @@ impl Sink for Cutter<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
         self.reach(unwound.sample.time);
         self.sinks.sample(unwound);
+        self.samples += 1;
     }
 
     fn record(&mut self, record: &Record, event: &Event<'_>) {
@@ -127,7 +122,8 @@ impl Destination for Cutter<'_> {
             self.sinks.0.take();
         }
         self.reach(engine.applied_until());
-        if std::mem::take(&mut self.is_census_due) {
+        if self.samples >= SAMPLES_FOR_WARNINGS {
+            self.samples = 0;
             self.warn_of(engine.take_census());
         }
         Ok(())

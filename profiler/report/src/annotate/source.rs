@@ -43,7 +43,8 @@ pub(super) fn write(
         if text.is_some() && last as usize > lines.len() {
             view.report.warn(&format!("{file} has no line {last}, so it has changed since the recording"));
         }
-        let start = Some(view.function(function)).filter(|it| it.home == file).map(|it| it.start.0);
+        let start =
+            Some(view.function(function)).filter(|it| it.home == file && it.start.0 > 0).map(|it| it.start.0);
         let around = |line: u32| {
             line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(lines.len() as u32)
         };

@@ -52,6 +52,7 @@ pub(crate) enum Tier {
     Unoptimized,
     Baseline,
     Maglev,
+    Dfg,
     Optimized,
 }
 
@@ -170,6 +171,7 @@ impl Tier {
             Self::Unoptimized => "unoptimized",
             Self::Baseline => "baseline",
             Self::Maglev => "maglev",
+            Self::Dfg => "dfg",
             Self::Optimized => "optimized",
         }
     }

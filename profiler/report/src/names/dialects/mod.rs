@@ -38,6 +38,7 @@ pub(super) fn read(frame: &Frame, host: Option<Host>) -> Reading {
     let name = &*frame.function;
     let reading = match (frame.kind, host) {
         (FrameKind::Jit, _) if name.starts_with("py::") => python(name),
+        (FrameKind::Jit, _) if name.starts_with("JSC-") => javascript_core(name),
         (FrameKind::Jit, Some(Host::Java)) => java::read(name),
         (FrameKind::Jit, Some(Host::Dart)) => dart::read(name),
         (FrameKind::Jit, _) => v8::read(name),
@@ -52,6 +53,20 @@ fn python(name: &str) -> Option<Reading> {
     Some(Reading { home: file.into(), ..Reading::named(name) })
 }
 
+/// `JSC-TIER: NAME#HASH`. The hash of the function's text is all that tells namesakes apart.
+fn javascript_core(logged: &str) -> Option<Reading> {
+    let (tier, rest) = match logged.split_once(": ")? {
+        ("JSC-Baseline", rest) => (Tier::Baseline, rest),
+        ("JSC-DFG", rest) => (Tier::Dfg, rest),
+        ("JSC-FTL", rest) => (Tier::Optimized, rest),
+        (kind, _) if kind.contains("Wasm") || kind.contains("Yarr") => return None,
+        _ => return Some(Reading::stub(logged)),
+    };
+    let (name, hash) = rest.split_at(rest.rfind('#')?);
+    let name = if name.is_empty() { "(anonymous)" } else { name };
+    Some(Reading { home: hash.into(), tier: Some(tier), ..Reading::named(name) })
+}
+
 #[test]
 fn names_read_as_in_the_source() {
     let (dart, java) = (Some(Host::Dart), Some(Host::Java));
@@ -63,6 +78,7 @@ fn names_read_as_in_the_source() {
         (None, "Script:~ /a.js:1:1", "(top level)|/a.js|1|interpreted"),
         (None, "JS:^open [eval]:1:9", "open|[eval]|1|baseline"),
         (None, "JS:wl_leaf-3-turbofan", "wl_leaf||0|optimized"),
+        (None, "JSC-DFG: hash#A8xwPL", "hash|#A8xwPL|0|dfg"),
         (None, "toy::mix", "toy::mix||0|"),
         (dart, "*dart.core_StringBuffer__addPart@0150898", "StringBuffer._addPart|dart.core|0|optimized"),
         (dart, "::_wl_leaf", "wl_leaf||0|unoptimized"),
