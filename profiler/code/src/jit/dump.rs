@@ -203,7 +203,8 @@ impl DumpReader {
     }
 }
 
-/// Leaves out a last record that is cut off or not yet committed. It would make the one before it look torn.
+/// Leaves out a last record that is cut off or not yet committed. It would make the one before it look torn,
+/// and bytes inside it could pass for the next record.
 fn finished_records(window: &[u8], big_endian: bool) -> &[u8] {
     const PREFIX: usize = 16;
     /// A larger size is more likely what a real tear has left.
@@ -215,7 +216,7 @@ fn finished_records(window: &[u8], big_endian: bool) -> &[u8] {
             as usize
         {
             size @ PREFIX.. if size <= window.len() - end => end += size,
-            0 | PREFIX..PLAUSIBLE if end > 0 => return &window[..end],
+            0 | PREFIX..PLAUSIBLE => return &window[..end],
             _ => return window,
         }
     }
@@ -271,6 +272,7 @@ mod tests {
     fn a_record_that_is_still_being_written_does_not_tear_the_one_before() {
         let mut decoy = Vec::new();
         Writer::new(&mut decoy, Endian::NATIVE).unmapped(1, 0x1000, 0x1000);
+        decoy.extend([0x90; 8]);
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes, Endian::NATIVE);
         writer.header(&Header::new(62, 1, 1));
