@@ -38,7 +38,9 @@ TIMED = ["bash", "-c", 'TIMEFORMAT="%3U %3S"; { time "$@" 2>&1; } 2>cpu', "timed
 
 def run(here: str, *command: str | Path) -> str:
     environment = {**os.environ, **CALM, "LC_ALL": "C"}
-    return subprocess.run(command, cwd=here, env=environment, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        command, cwd=here, env=environment, capture_output=True, text=True, check=True
+    ).stdout
 
 
 def cpu_time(here: str, *command: str | Path) -> float:
@@ -64,7 +66,7 @@ def row(runtime: str, runs: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runtimes", nargs="*", default=list(ROUNDS))
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     print("| Runtime | CPU time alone | Slowdown |\n| --- | ---: | ---: |")
     for runtime in arguments.runtimes:

@@ -35,6 +35,6 @@ END {
     if (broken) print "Some tests did not run to their end."
     if (left_out) print "Those need: " reasons "."
     print others " were left out too."
-    print "To run them all, use `scripts/test --all` as root on Debian 12, with micromamba. It installs about 10 GB."
+    print "To run them all, use `scripts/test --all` as root on Debian 12, with micromamba."
     exit failures || broken
 }

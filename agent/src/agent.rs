@@ -67,13 +67,13 @@ impl Agent {
     ///
     /// A fault in the lines, the inlines or the unwind info is an error too, but the function is logged all the
     /// same, with whatever is sound.
-    #[inline]
+    #[inline(always)]
     pub fn log(&self, function: Function<'_>) -> Result<FunctionId, Error> {
         self.log_with_report(function).and_then(|(id, fault)| fault.map_or(Ok(id), Err))
     }
 
     /// As [`Agent::log`], but a function that has been logged in spite of a fault gives both its id and the fault.
-    #[inline]
+    #[inline(always)]
     pub fn log_with_report(&self, function: Function<'_>) -> Result<(FunctionId, Option<Error>), Error> {
         if !self.0.is_logging()? {
             return Ok((FunctionId::default(), None));

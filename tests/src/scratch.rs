@@ -33,6 +33,8 @@ impl Scratch {
         let mut command = Command::new(program);
         command.current_dir(self.root()).stdin(Stdio::null());
         command.env("HOME", self.root()).env("JITPERF_DIR", self.root()).env("DEBUGINFOD_URLS", "");
+        // An ordinary user's `jitperf record` would unpack its library into each test's directory.
+        command.env("XDG_CACHE_HOME", built("..").join("test-cache"));
         command
     }
 

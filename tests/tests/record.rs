@@ -149,6 +149,8 @@ fn reports_lost_samples_even_at_the_very_end() {
 
 #[test]
 fn works_for_an_ordinary_user_with_little_locked_memory() {
+    // The other tests' recordings would use up this user's locked memory.
+    jitperf_tests::needs_root();
     let scratch = Scratch::new();
     fs::set_permissions(scratch.root(), fs::Permissions::from_mode(0o777)).unwrap();
     for program in ["jitperf", "example-vm"] {
@@ -159,9 +161,7 @@ fn works_for_an_ordinary_user_with_little_locked_memory() {
     command
         .arg(format!("--memlock={}", cpus * 64 * 1024))
         .args("./jitperf record ./example-vm --rounds 300".split(' '));
-    if scratch.command("id").arg("-u").succeed() == "0\n" {
-        command.uid(65534).gid(65534);
-    }
+    command.uid(65534).gid(65534);
     require(&command.finish(), 0, "perf.data.svg");
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     chain().score(&Sample::from_folded(&folded)).require(100.0, "nobody");

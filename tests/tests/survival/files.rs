@@ -176,7 +176,10 @@ fn a_privileged_program_ignores_the_environment() {
     let ids = |option| host.scratch.command("id").arg(option).succeed();
     let (own, all) = (ids("-g"), ids("-G"));
     // Root may give a file to any group.
-    let other = all.split_whitespace().find(|group| *group != own.trim()).unwrap_or("1");
+    let other = all.split_whitespace().find(|group| *group != own.trim()).unwrap_or_else(|| {
+        jitperf_tests::needs_root();
+        "1"
+    });
     host.scratch.command("chgrp").arg(other).arg(&host.program).succeed();
     fs::set_permissions(&host.program, Permissions::from_mode(0o2755)).unwrap();
     let path = host.command("privileged").env("JITPERF_MAX_SIZE", "1").succeed();
