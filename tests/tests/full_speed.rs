@@ -82,7 +82,7 @@ fn dart_shows_inlined_callees_and_lines_behind_a_wrapper() {
     record(&scratch, &[]).args(["sh", "-c", r#""$@"; :"#, "sh"]).args([dart, program]).arg("2500").succeed();
     require_inlined_frames(&scratch, "Dart");
     let lines = scratch.jitperf(&["report"]).succeed();
-    assert!(lines.contains("tiny.dart:9") && lines.contains("tiny.dart:13"), "{lines}");
+    assert!(lines.contains("tiny.dart:7") && lines.contains("tiny.dart:16"), "{lines}");
 }
 
 #[test]
