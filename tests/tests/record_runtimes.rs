@@ -55,7 +55,8 @@ fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) ->
 #[track_caller]
 fn record_chains(command: &[&OsStr], chain: &Chain, percent: f64) {
     let scratch = Scratch::new();
-    run(record(&scratch, &[]).args(command));
+    // perf does not show inlined frames.
+    run(record(&scratch, &["--no-inlining"]).args(command));
     require_chains(&scratch, chain, percent, &format!("{command:?}"));
 }
 

@@ -11,6 +11,7 @@ mod engine;
 mod feed;
 mod fibers;
 mod files;
+mod huge_pages;
 mod interpreters;
 pub mod live;
 mod location;

@@ -67,7 +67,7 @@ pub struct Process {
     pub(crate) java_methods: hotspot::Methods,
     pub(crate) evidence: Evidence,
     /// The first binary that it mapped, which is never unloaded.
-    program: Option<ModuleId>,
+    pub(crate) program: Option<ModuleId>,
     pub(crate) feeds: Vec<Rc<RefCell<Feed>>>,
     /// The round in which further logs were last looked for.
     pub(crate) searched_in: u64,
@@ -138,30 +138,6 @@ impl Process {
                 name: RefCell::default(),
                 leader: Some(Rc::clone(&self.leader)),
             })
-        })
-    }
-
-    /// The mapping of a binary whose code a new anonymous mapping is a copy of. Programs move their code to huge
-    /// pages in this way.
-    pub(crate) fn original_of(&self, copy: &Mapping) -> Option<Mapping> {
-        const HUGE_PAGE: u64 = 2 << 20;
-        let Range { start, end } = copy.range;
-        if copy.file.backing != Backing::Memory || !copy.executable || start >= end {
-            return None;
-        }
-        // After attaching, only the part of the original before the copy is left.
-        let old = self.mappings.get(start).or_else(|| self.mappings.get(start.checked_sub(1)?))?;
-        // A library may have been unloaded, and its place given to a JIT.
-        let is_plausible = self.program == Some(old.file.id) || (start | end) % HUGE_PAGE == 0;
-        let fits =
-            || Some(old.binary_at(end - 4096)?.1.checked_sub(old.binary_at(start)?.1)? == end - 4096 - start);
-        (old.file.backing == Backing::File && is_plausible && end - start >= 4096 && fits()?).then(|| {
-            Mapping {
-                range: start..end,
-                file_offset: old.file_offset.wrapping_add(start - old.range.start),
-                file: Rc::clone(&old.file),
-                ..*copy
-            }
         })
     }
 

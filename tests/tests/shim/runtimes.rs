@@ -45,7 +45,7 @@ fn code_with_rules_and_no_name_unwinds() {
     let program = throws(&scratch, &[]);
     let samples = profile(&scratch, &[&program]);
     Chain::new(&["spin"])
-        .called_by(&["jit_0x10000000", "through_jit", "main"])
+        .called_by(&["jit_0x10000000", "through_jit(void (*)())", "main"])
         .score(&samples)
         .require(99.0, "C++");
 }
@@ -64,6 +64,7 @@ fn the_dart_example_logs_its_own_code() {
     let samples = profile(&Scratch::new(), &[&tool(DART), &DART_MAP, &project("examples/dart/jit.dart")]);
     Chain::new(&["generated::countdown"])
         .called_by(&["spin", "main"])
+        .through(&["CallNative", "*::_main_#ffi", "::_main_#ffi"])
         .in_at_least(10)
         .score(&samples)
         .require(99.0, "Dart");
@@ -122,6 +123,7 @@ fn lli_with_each_of_its_linkers() {
 fn numba_whose_descriptor_is_hidden() {
     let (python, workload) = (tool("python-dev/bin/python"), project("tests/programs/shim/chain_numba.py"));
     Chain::workload()
+        .through(&["cfunc."])
         .in_at_least(10)
         .score(&profile(&Scratch::new(), &[&python, &workload]))
         .require(99.0, "Numba");

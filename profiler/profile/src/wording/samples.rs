@@ -25,30 +25,17 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
             .chain(samples.about_the_rest()),
     );
     findings.extend(samples.about_python());
-    let Census {
-        samples,
-        named,
-        with_stack,
-        whole,
-        cut_short,
-        by_frame_pointer,
-        inferred,
-        deepest,
-        lost,
-        functions,
-        ..
-    } = census;
     Summary {
-        samples,
-        named,
-        with_stack,
-        whole,
-        cut_short,
-        by_frame_pointer,
-        inferred,
-        deepest,
-        lost,
-        functions,
+        samples: census.samples,
+        named: census.named,
+        with_stack: census.with_stack,
+        whole: census.whole,
+        cut_short: census.cut_short,
+        by_frame_pointer: census.by_frame_pointer,
+        inferred: census.inferred,
+        deepest: census.deepest,
+        lost: census.lost,
+        functions: census.functions,
         findings,
     }
 }
