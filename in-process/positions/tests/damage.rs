@@ -43,7 +43,13 @@ fn any_damage_is_survived() {
             for _ in 0..random.usize(1..4) {
                 let (at, from) = (random.usize(..bytes.len()), random.usize(..log.len() - 12));
                 let end = (at + random.usize(..4)).min(bytes.len());
-                let pieces = [&log[from..from + random.usize(..12)], b"4294967295", b"ffffffffffffffff", b"\xc3\xa9", b"\xff"];
+                let pieces = [
+                    &log[from..from + random.usize(..12)],
+                    b"4294967295",
+                    b"ffffffffffffffff",
+                    b"\xc3\xa9",
+                    b"\xff",
+                ];
                 bytes.splice(at..end, pieces[random.usize(..12).saturating_sub(7)].iter().copied());
             }
             inlines_in(&bytes);
