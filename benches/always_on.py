@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Measures what `jitperf record --every 10s` costs a program that keeps one CPU busy. Prints a Markdown table.
+"""Measures what `jitperf record --every 10s` costs a busy program. Prints a Markdown table.
 
-A machine's speed drifts by more than the slowdown. So the program shares a CPU with a twin that is not recorded,
-and their work for each second of CPU time is compared. The recorder is measured while the twin is stopped.
+A machine's speed drifts by more than the slowdown. So the program shares a CPU with a twin that is not
+recorded, and their work for each second of CPU time is compared. The recorder is measured while the twin is
+stopped.
 """
 
 import argparse

@@ -30,8 +30,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         recording, graph = options.recording or Path(name, "perf.data"), Path(name, "graph.svg")
         if not recording.exists():
-            site = [TOOLS / "django/bin/python", PROJECT / "tests/workloads/django_site.py", "52"]
-            subprocess.run([RELEASE / "jitperf", "record", "-F", "20000", "-o", recording, "--", *site], check=True)
+            site: list[Path | str] = [
+                TOOLS / "django/bin/python",
+                PROJECT / "tests/workloads/django_site.py",
+                "52",
+            ]
+            subprocess.run(
+                [RELEASE / "jitperf", "record", "-F", "20000", "-o", recording, "--", *site], check=True
+            )
         report: list[Path | str] = [RELEASE / "jitperf", "report", "-i", recording]
         subprocess.run([*report, "--rows", "0"], check=True)
         print(f"recording: {recording.stat().st_size / 1e6:.0f} MB")

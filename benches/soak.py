@@ -33,7 +33,9 @@ class Soak:
         self.folder = folder
         options = "record --every 10s --keep 12 -o periods --".split()
         environment = {**os.environ, "TMPDIR": str(folder), "JITPERF_DIR": str(folder)}
-        self.recorder = subprocess.Popen([RELEASE / "jitperf", *options, *command], cwd=folder, env=environment)
+        self.recorder = subprocess.Popen(
+            [RELEASE / "jitperf", *options, *command], cwd=folder, env=environment
+        )
         self.peaks = [[0, 0, 0] for _ in QUARTERS]
 
     def measure(self, quarter: int) -> None:
@@ -45,8 +47,8 @@ class Soak:
             self.peaks[quarter] = list(map(max, self.peaks[quarter], now))
 
     def naming(self) -> str:
-        """Of the periods that are kept: the samples without a nameless frame, and those in the generated code."""
-        command = [RELEASE / "jitperf", "report", "-i", self.folder / "periods", "--format", "folded"]
+        """Of the kept periods: the samples without a nameless frame, and those in the generated code."""
+        command = [str(RELEASE / "jitperf"), "report", "-i", f"{self.folder}/periods", "--format", "folded"]
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         stacks = [(line, int(line.rsplit(" ", 1)[1])) for line in lines]
         total = sum(count for _, count in stacks)
@@ -63,7 +65,9 @@ def main() -> None:
     seconds = 60 * options.minutes
     with tempfile.TemporaryDirectory() as name:
         here = Path(name)
-        subprocess.run(["cc", "-O2", "-I", PROJECT / "capi/include", "-o", here / "vm", SERVICES / "vm.c"], check=True)
+        subprocess.run(
+            ["cc", "-O2", "-I", PROJECT / "capi/include", "-o", here / "vm", SERVICES / "vm.c"], check=True
+        )
         commands: dict[str, list[Path | str]] = {
             "VM": [here / "vm", str(options.functions)],
             "Node": ["node", SERVICES / "service.js"],
@@ -82,7 +86,9 @@ def main() -> None:
         print("| --- |" + " ---: |" * 5)
         for name, soak in soaks.items():
             assert soak.recorder.wait() == 0, name
-            sizes = (", ".join(f"{size / 1e6:.1f}" for size in peaks) for peaks in zip(*soak.peaks, strict=True))
+            sizes = (
+                ", ".join(f"{size / 1e6:.1f}" for size in peaks) for peaks in zip(*soak.peaks, strict=True)
+            )
             print(f"| {name} | {' | '.join(sizes)} | {first[name]} | {soak.naming()} |")
 
 

@@ -1,8 +1,8 @@
 """Stands in for Pyroscope's /ingest on loopback, in the working directory.
 
-Usage: mock_pyroscope.py [CERTIFICATE KEY]. It listens at the port in the file `port`, or else picks one and writes
-that file. While the file `answer` holds a status or `hang`, that is its answer. It saves what it accepts in
-`received/`, with a line of JSON in `requests`.
+Usage: mock_pyroscope.py [CERTIFICATE KEY]. It listens at the port in the file `port`, or else picks one and
+writes that file. While the file `answer` holds a status or `hang`, that is its answer. It saves what it
+accepts in `received/`, with a line of JSON in `requests`.
 """
 
 import json
