@@ -1,4 +1,4 @@
-"""soak.py SECONDS: makes and frees code, switches greenlets, and forks from threads, all at once. Needs gevent."""
+"""soak.py SECONDS: makes and frees code, switches greenlets, and forks from threads. Needs gevent."""
 
 import faulthandler
 import os

@@ -9,6 +9,9 @@ public class Sleeper {
     }
 
     public static void main(String[] arguments) throws InterruptedException {
+        // The first round loads what it uses, and is not measured.
+        wl_work();
+        wl_sleep();
         long asleep = 0, start = System.nanoTime();
         for (int round = 0; round < 40; round++) {
             wl_work();

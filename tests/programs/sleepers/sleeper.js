@@ -9,6 +9,9 @@ function wl_sleep() {
   Atomics.wait(never, 0, 0, 30);
 }
 
+// The first round loads what it uses, and is not measured.
+wl_work();
+wl_sleep();
 const start = performance.now();
 let asleep = 0;
 for (let round = 0; round < 40; round++) {

@@ -3,7 +3,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 
 use jitperf_cpython::Lanes;
-use memmap2::MmapRaw;
+use memmap2::{MmapMut, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 /// The memory in which Python processes leave their frames. It has no file, so nothing is left to remove.
@@ -18,9 +18,13 @@ impl Mailbox {
     pub(crate) fn new(lanes: usize) -> io::Result<Self> {
         let name = format!("jitperf-python-{}", jitperf_cpython::now());
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-        file.set_len(Lanes::size(lanes) as u64)?;
+        let map = match file.set_len(Lanes::size(lanes) as u64) {
+            Ok(()) => MmapRaw::map_raw(&file)?,
+            // A limit on the size of files holds here too. Other processes then find no lanes, and we keep our own.
+            Err(_) => MmapRaw::from(MmapMut::map_anon(Lanes::size(lanes))?),
+        };
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
-        Ok(Self { map: MmapRaw::map_raw(&file)?, file, name: format!("/memfd:{name}") })
+        Ok(Self { map, file, name: format!("/memfd:{name}") })
     }
 
     /// What leads a process to it.

@@ -47,7 +47,7 @@ fn start(caller: usize) -> Option<()> {
     let python = Interpreter::identify(guest::thread_id(), symbol)?;
     let mailbox = Mailbox::open(setting.to_str()?)?;
     let Ok(python) = python else { return mailbox.announce(REFUSAL_OFFSET) };
-    let lanes = mailbox.lanes()?;
+    let lanes = mailbox.lanes().filter(|lanes| lanes.count() > 0)?;
     let walkers = (0..lanes.count().min(MOST_WALKERS)).map(|_| Mutex::default()).collect();
     SAMPLER.replace(None, Sampler { python, lanes, walkers }).ok()?;
     signal::handle()?;
