@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a program's CPU time under `jitperf record` and under its runtime's own profiler, over a plain run's."""
+"""Prints how much `jitperf record` slows programs down, beside their runtimes' own profilers."""
 
 import argparse
 import os
@@ -57,11 +57,16 @@ def cpu_time(here: Path, *command: str | Path) -> float:
 
 def row(here: Path, program: Program, runs: int) -> str:
     runtime, *arguments = program.command
-    ways: list[list[str | Path]] = [[*TIMED, *program.command], [JITPERF, "record", "--", *TIMED, *program.command]]
+    ways: list[list[str | Path]] = [
+        [*TIMED, *program.command],
+        [JITPERF, "record", "--", *TIMED, *program.command],
+    ]
     if program.peer:
         ways.append([*TIMED, runtime, *program.peer, *arguments])
     rounds = [[cpu_time(here, *way) for way in ways] for _ in range(runs)]
-    ratios = [f"{statistics.median(times[way] / times[0] for times in rounds):.2f}" for way in range(1, len(ways))]
+    ratios = [
+        f"{statistics.median(times[way] / times[0] for times in rounds):.2f}" for way in range(1, len(ways))
+    ]
     seconds = statistics.median(times[0] for times in rounds)
     return f"| {program.name} | {seconds:.1f} s | {' | '.join([*ratios, ''][:2])} |"
 

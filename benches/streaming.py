@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints what the recorder itself takes: disk, CPU and memory, as a recording gets longer or has more processes."""
+"""Prints the recorder's own disk, CPU and memory, as a recording gets longer or has more processes."""
 
 import os
 import subprocess
@@ -65,7 +65,9 @@ def record(frequency: int, *command: str | Path) -> Cost:
 
 def show(case: str, cost: Cost) -> None:
     each = f"{cost.disk / cost.samples:.0f} B | {cost.cpu / cost.samples * 1e6:.1f} µs"
-    print(f"| {case} | {cost.samples:,} | {each} | {cost.memory / 1e6:.0f} MB | {cost.wait:.2f} s |", flush=True)
+    print(
+        f"| {case} | {cost.samples:,} | {each} | {cost.memory / 1e6:.0f} MB | {cost.wait:.2f} s |", flush=True
+    )
 
 
 def length() -> None:

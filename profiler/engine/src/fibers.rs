@@ -28,14 +28,14 @@ pub(crate) fn end_at_root(stack: &mut Stack, cpu: Cpu, moment: &mut Moment<'_>) 
     for depth in 1..stack.frames.len() {
         let (callee, caller) = (&stack.frames[depth - 1], &stack.frames[depth]);
         let is_last = depth + 1 == stack.frames.len();
-        if !is_last && caller.call(cpu) != Call::NoCall {
+        if !is_last && caller.call(cpu) != Call::Absent {
             continue;
         }
         let returned_to = moment.locate(caller.address.wrapping_add(1));
         // A wrong rule could take any pointer to a function for a return address.
         let is_planted = matches!((&callee.code, &returned_to.code), (Code::Native(..), Code::Native(..)))
             && !stack.anchors[depth - 1].by_frame_pointer
-            && caller.call(cpu) == Call::NoCall
+            && caller.call(cpu) == Call::Absent
             && returned_to
                 .module()
                 .is_some_and(|(module, at)| module.code_around(at).is_some_and(|it| it.0 == at));

@@ -90,7 +90,7 @@ pub(crate) enum Call {
     /// Of this address in the process.
     Direct(u64),
     Indirect,
-    NoCall,
+    Absent,
     /// The code is not at hand.
     Unseen,
 }
@@ -150,7 +150,7 @@ impl Location {
             match code.map(|code| jitperf_infer::call_ending(cpu, code, self.address.wrapping_add(1))) {
                 Some(Some(CallSite::Direct(target))) => Call::Direct(target),
                 Some(Some(_)) => Call::Indirect,
-                Some(None) => Call::NoCall,
+                Some(None) => Call::Absent,
                 None => Call::Unseen,
             }
         })

@@ -179,8 +179,8 @@ impl Search<'_, '_> {
         let callers = &chain[1..=native];
         let is_long_enough = end == End::Root
             || (end == End::Cut && native >= CONVINCING)
-            || chain.get(native + 1).is_some_and(|link| native >= 2 && link.0.call(cpu) != Call::NoCall);
-        let is_sound = |link: &(Rc<Location>, u64, bool)| !link.2 && link.0.call(cpu) != Call::NoCall;
+            || chain.get(native + 1).is_some_and(|link| native >= 2 && link.0.call(cpu) != Call::Absent);
+        let is_sound = |link: &(Rc<Location>, u64, bool)| !link.2 && link.0.call(cpu) != Call::Absent;
         if !is_long_enough || !callers.iter().all(is_sound) {
             return None;
         }
@@ -214,7 +214,7 @@ impl Search<'_, '_> {
             let frames = jumps.filter_map(|at| Some(module.rule_at(arch, start + u64::from(at))?.frame()));
             frames.max_by_key(|frame| size_of(arch.cpu, frame))
         };
-        self.evidence().hosts.entry((module.id(), start)).or_insert_with(find).clone()
+        *self.evidence().hosts.entry((module.id(), start)).or_insert_with(find)
     }
 }
 

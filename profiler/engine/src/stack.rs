@@ -189,7 +189,7 @@ impl Stack {
     /// How many frames are left if the caller of the one at `depth` is held to having made a call.
     fn believable(&self, depth: usize, cpu: Cpu) -> usize {
         // A runtime may point a return address at its own code, to deoptimise the caller.
-        let is_false = |caller: &Rc<Location>| !caller.is_generated() && caller.call(cpu) == Call::NoCall;
+        let is_false = |caller: &Rc<Location>| !caller.is_generated() && caller.call(cpu) == Call::Absent;
         if self.frames.get(depth + 1).is_some_and(is_false) { depth + 1 } else { self.frames.len() }
     }
 

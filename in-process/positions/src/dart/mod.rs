@@ -46,9 +46,12 @@ pub struct DartCode {
     size: usize,
     /// The first is the code's own.
     functions: Vec<(String, Option<Arc<Source>>)>,
-    /// By offset in the code, each frame's function and offset in its source.
-    rows: Vec<(u32, Vec<(usize, Option<u32>)>)>,
+    /// By offset in the code, the frames from the outermost on.
+    rows: Vec<(u32, Vec<Place>)>,
 }
+
+/// The index of a function, and an offset in its source.
+type Place = (usize, Option<u32>);
 
 impl DartLog {
     /// Notes a line of the perf map, which comes before the function's listing.
@@ -118,7 +121,7 @@ impl DartLog {
 impl DartCode {
     /// Gives it in the form that is logged.
     pub fn with(&self, take: impl FnOnce(Code<'_>)) {
-        let frame = |&(index, offset): &(usize, Option<u32>)| {
+        let frame = |&(index, offset): &Place| {
             let (name, source) = &self.functions[index];
             let (line, column) = source.as_ref().zip(offset).map_or((0, 0), |(it, at)| it.lines.place(at));
             Frame { name, file: source.as_ref().map_or("", |it| &it.path), first_line: 0, line, column }

@@ -14,9 +14,12 @@ use crate::Report;
 
 const SCRIPT_ENDINGS: &[&str] = &[".js", ".cjs", ".mjs"];
 
+/// A script's map if it has one, or why that cannot be read.
+type Found = Result<Option<Arc<Map>>, String>;
+
 /// By the name of the script. Most have none.
 #[derive(Debug, Default)]
-pub(crate) struct SourceMaps(Mutex<FxHashMap<Box<str>, Result<Option<Arc<Map>>, String>>>);
+pub(crate) struct SourceMaps(Mutex<FxHashMap<Box<str>, Found>>);
 
 #[derive(Debug)]
 struct Map {

@@ -109,10 +109,13 @@ impl Pythons {
                 }
             }
             // A program is whole only some time after its `exec`: by when it maps a library.
-            Event::Mmap(ref mmap) if self.is_attached && !self.processes.contains_key(&mmap.pid) => {
-                if find::may_be_libpython(mmap.path) || mmap.path.windows(6).any(|part| part == b"/libc.") {
-                    self.candidates.insert(mmap.pid, jitperf_cpython::now() + LOADING);
-                }
+            Event::Mmap(ref mmap)
+                if self.is_attached
+                    && !self.processes.contains_key(&mmap.pid)
+                    && (find::may_be_libpython(mmap.path)
+                        || mmap.path.windows(6).any(|part| part == b"/libc.")) =>
+            {
+                self.candidates.insert(mmap.pid, jitperf_cpython::now() + LOADING);
             }
             Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).copied() {
                 Some(python) => {
@@ -199,7 +202,7 @@ impl Pythons {
         events.iter().try_for_each(PerfEvent::enable)?;
         // A follower that outlives its leader would run on alone.
         events.splice(..0, followers);
-        self.threads.insert(tid, Walked { pid, since: jitperf_cpython::now(), events: events });
+        self.threads.insert(tid, Walked { pid, since: jitperf_cpython::now(), events });
         Ok(())
     }
 
