@@ -3,18 +3,24 @@
 use jitperf_positions::{Code, DartLog, LineBuffer, V8Log};
 
 const V8: &str = r"code-creation,Builtin,2,1,0x100,16,Call
-code-creation,JS,10,2,0x9000,5,g /\xe9.js:1:1,0xa0,~
+code-creation,JS,10,2,0x9000,5,g /\xe9.js:1:1,0xa00,~
 script-source,7,/\xe9.js,ab\ncd\x2C\u65e5\nef
 code-source-info,0x9000,7,0,2,C0O0,,
-sfi-move,0xa0,0xb0
-code-creation,JS,13,3,0x200,16,f /\xe9.js:2:1,0xc0,*
-code-source-info,0x200,7,3,9,C0O3C4O1I0C8O9I1,F0O6FO2I0,S0xb0
+sfi-move,0xa00,0xb00
+code-creation,JS,13,3,0x200,16,f /\xe9.js:2:1,0xc00,*
+code-source-info,0x200,7,3,9,C0O3C4O1I0C8O9I1,F0O6FO2I0,S0xb00
 ";
 const DART: &str = "Code for optimized function 'file:///a.dart_::_f' (RegularFunction) {
+        ;; B1
+0x200    90 nop
+        ;; goto:2 B1
         ;; Inlined [A.get:g -> ::.h]
+0x208    ebf6 jmp
+}
 Source positions for function 'file:///a.dart_::_f' {
 200-203: Function 'f': static.@1
-204-20f: Function 'f': static.@1Function 'get:g':.@2Function 'h': static.@NoSource
+204-207: Function 'f': static.@1Function 'get:g':.@2Function 'h': static.@3
+208-20f: Function 'f': static.@1Function 'get:g':.@2Function 'h': static.@NoSource
 }
 ";
 

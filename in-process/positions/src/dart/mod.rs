@@ -2,18 +2,23 @@
 //!
 //! ```text
 //! Code for optimized function 'LIBRARY_Class_member' (KIND) {
+//!         ;; B5
 //!         ;; Inlined [Class.callee -> Class.its_callee]
+//!         ;; goto:32 B7
+//! 0xADDRESS    INSTRUCTION
 //! Source positions for function 'LIBRARY_Class_member' {
 //! FIRST-LAST: Function 'member': KIND.@OFFSETFunction 'callee':.@OFFSET
 //! }
 //! ```
 
+mod flow;
 mod names;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use flow::Flow;
 use names::Names;
 use sources::{Source, Sources};
 
@@ -29,6 +34,7 @@ pub struct DartLog {
     sources: Sources,
     /// In the function that is being listed, the callees of each function. The outermost is the empty name.
     callees: BTreeMap<String, BTreeSet<String>>,
+    flow: Flow,
     /// The function whose positions are being listed.
     listed: Option<Listed>,
 }
@@ -61,21 +67,28 @@ impl DartLog {
 
     /// Reads a line, and gives the function that it completes. A line that makes no sense is skipped.
     pub fn read(&mut self, line: &[u8]) -> Option<DartCode> {
-        // Most lines are instructions.
-        let line = str::from_utf8(line).ok().filter(|_| !line.starts_with(b"0x"))?.trim();
-        if let Some(chain) = line.strip_prefix(";; Inlined [").and_then(|rest| rest.strip_suffix(']')) {
+        let line = str::from_utf8(line).ok()?.trim_ascii();
+        if let Some(instruction) = line.strip_prefix("0x") {
+            self.flow.instruction(usize::from_str_radix(instruction.split_once(' ')?.0, 16).ok()?);
+        } else if let Some(chain) = line.strip_prefix(";; Inlined [").and_then(|rest| rest.strip_suffix(']'))
+        {
             chain.split(" -> ").fold("", |caller, callee| {
                 self.callees.entry(caller.to_owned()).or_default().insert(callee.to_owned());
                 callee
             });
+        } else if let Some(comment) = line.strip_prefix(";; ") {
+            self.flow.comment(comment);
         } else if line.starts_with("Code for ") {
-            (self.callees, self.listed) = Default::default();
+            (self.callees, self.flow, self.listed) = Default::default();
         } else if let Some(name) = line.strip_prefix("Source positions for function '") {
             let library = name.find(".dart_").map(|end| &name[..end + ".dart".len()]);
             let source = library.and_then(|uri| self.sources.of_library(uri));
             self.listed = Some(Listed { source, code: None, indices: BTreeMap::new() });
         } else if line == "}" {
-            return self.listed.take()?.code;
+            self.flow.comment("");
+            let mut code = self.listed.take()?.code?;
+            self.flow.settle(&mut code);
+            return Some(code);
         } else {
             self.position(line);
         }
@@ -119,11 +132,15 @@ impl DartLog {
 }
 
 impl DartCode {
+    fn line_and_column(&self, (index, offset): Place) -> (u32, u32) {
+        self.functions[index].1.as_ref().zip(offset).map_or((0, 0), |(source, at)| source.lines.place(at))
+    }
+
     /// Gives it in the form that is logged.
     pub fn with(&self, take: impl FnOnce(Code<'_>)) {
         let frame = |&(index, offset): &Place| {
             let (name, source) = &self.functions[index];
-            let (line, column) = source.as_ref().zip(offset).map_or((0, 0), |(it, at)| it.lines.place(at));
+            let (line, column) = self.line_and_column((index, offset));
             Frame { name, file: source.as_ref().map_or("", |it| &it.path), first_line: 0, line, column }
         };
         let mut positions = Positions::default();
