@@ -1,6 +1,6 @@
 //! The scripts and functions of one isolate, to which later lines of its log refer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use super::text;
@@ -10,6 +10,10 @@ use crate::line_index::LineIndex;
 /// The log does not say when one is collected. Past these numbers, some are forgotten.
 const MOST_SCRIPTS: usize = 20_000;
 const MOST_FUNCTIONS: usize = 500_000;
+/// Those of `eval` and `new Function`, which a service may make without end.
+const MOST_NAMELESS_SCRIPTS: usize = 1000;
+/// In bytes of V8's heap.
+const SMALLEST_FUNCTION: usize = 32;
 
 struct Script {
     name: String,
@@ -41,6 +45,7 @@ impl Function {
 #[derive(Default)]
 pub(super) struct Sources {
     scripts: BTreeMap<u32, Rc<Script>>,
+    nameless_scripts: VecDeque<u32>,
     /// By their addresses in the heap.
     functions: BTreeMap<usize, Rc<Function>>,
 }
@@ -51,6 +56,11 @@ impl Sources {
             // The oldest are the program's own files, and the newest may have functions to come.
             let middle = self.scripts.keys().skip(MOST_SCRIPTS / 2).take(MOST_SCRIPTS / 4);
             middle.copied().collect::<Vec<_>>().iter().for_each(|id| drop(self.scripts.remove(id)));
+        }
+        if matches!(name, b"" | b"<unknown>") {
+            self.nameless_scripts.push_back(id);
+            let surplus = self.nameless_scripts.len().saturating_sub(MOST_NAMELESS_SCRIPTS);
+            self.nameless_scripts.drain(..surplus).for_each(|id| drop(self.scripts.remove(&id)));
         }
         let script = Script { name: text::name(name), lines: LineIndex::new(text::units(source)) };
         self.scripts.insert(id, Rc::new(script));
@@ -73,15 +83,20 @@ impl Sources {
             .map_or(0, |(script, offset)| first_line.wrapping_sub(script.lines.place(offset).0));
         let script = start.map(|(script, _)| Rc::clone(script));
         let function = Rc::new(Function { name: name.to_owned(), script, first_line, line_shift });
-        self.functions.insert(address, Rc::clone(&function));
+        self.place(address, Some(Rc::clone(&function)));
         function
     }
 
     pub(super) fn move_function(&mut self, from: usize, to: usize) {
-        match self.functions.remove(&from) {
-            Some(function) => self.functions.insert(to, function),
-            None => self.functions.remove(&to),
-        };
+        let function = self.functions.remove(&from);
+        self.place(to, function);
+    }
+
+    /// What it overlaps has been collected.
+    fn place(&mut self, address: usize, function: Option<Rc<Function>>) {
+        let near = address.saturating_sub(SMALLEST_FUNCTION - 1)..address.saturating_add(SMALLEST_FUNCTION);
+        self.functions.extract_if(near, |_, _| true).for_each(drop);
+        self.functions.extend(function.map(|function| (address, function)));
     }
 
     pub(super) fn function(&self, address: usize) -> Option<&Function> {
