@@ -107,13 +107,16 @@ impl Census {
 
     /// Whether the code that is known has names where they matter.
     fn count_names(&mut self, stack: &Stack) -> bool {
-        let generated = || stack.frames.iter().filter(|location| location.is_generated());
-        let has = |naming| generated().any(|location| location.naming() == naming);
-        self.placeholders += u64::from(has(Naming::Placeholder));
-        // The innermost frame may be half built.
-        let mut callers = stack.frames.iter().skip(1).filter(|location| location.is_generated());
-        self.java_interpreter +=
-            u64::from(callers.any(|location| location.naming() == Naming::JavaInterpreter));
+        let (mut has_placeholder, mut has_interpreter) = (false, false);
+        for (depth, location) in
+            stack.frames.iter().enumerate().filter(|(_, location)| location.is_generated())
+        {
+            has_placeholder |= location.naming() == Naming::Placeholder;
+            // The innermost frame may be half built.
+            has_interpreter |= location.naming() == Naming::JavaInterpreter && depth > 0;
+        }
+        self.placeholders += u64::from(has_placeholder);
+        self.java_interpreter += u64::from(has_interpreter);
         let Some(leaf) = stack.frames.first() else { return true };
         if let Code::Jit { placement: Placement { function, .. }, .. } = &leaf.code {
             self.maglev_without_positions +=
@@ -129,7 +132,7 @@ impl Census {
                 None => drop(self.without_symbols.insert(path.clone(), 1)),
             }
         }
-        stripped.is_none() && !has(Naming::Placeholder)
+        stripped.is_none() && !has_placeholder
     }
 
     /// Reports what is wrong with a function's description, once for each dump.

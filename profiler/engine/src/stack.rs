@@ -212,7 +212,7 @@ impl Stack {
     fn take_recorded(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) -> Option<Verdict> {
         // In a chain of jitperf's, every address is inside its instruction already.
         let is_resolved = input.attr.is_resolved();
-        for (_, address) in input.chain().filter(|&(mode, _)| mode == Mode::User) {
+        input.chain().filter(|&(mode, _)| mode == Mode::User).for_each(|(_, address)| {
             let is_leaf = self.frames.is_empty();
             let address = if is_leaf || is_resolved {
                 CodeAddress::Instruction(address)
@@ -220,7 +220,7 @@ impl Stack {
                 CodeAddress::Return(address)
             };
             self.frames.push(moment.locate(address.inside()));
-        }
+        });
         let outermost = self.frames.last().filter(|_| is_resolved)?;
         // Release 0.1.0 did not keep its verdict.
         input.sample.verdict.or_else(|| {

@@ -13,7 +13,7 @@ use crate::{Damage, Record, kind};
 
 const UNPACK_STEP: usize = 1 << 20;
 /// What has been read is released in pieces of this size, one piece behind.
-const RELEASE_STEP: usize = 16 << 20;
+const RELEASE_STEP: usize = 4 << 20;
 
 /// The records in one file.
 pub(crate) struct Stream {

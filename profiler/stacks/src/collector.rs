@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
@@ -16,6 +17,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::routines::{Routines, keep_build_id};
 use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, Window, naming};
+
+/// So many fit a CPU's cache.
+const RECENT_STEPS: usize = 1 << 14;
+
+/// What the frames at an address depend on.
+type Key = Option<(ModuleId, u64)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
@@ -54,8 +61,10 @@ pub struct Collector {
 struct Period {
     stacks: Stacks,
     /// For each address that has been named, its frames in `named`, outermost first.
-    addresses: FxHashMap<Option<(ModuleId, u64)>, Range<usize>>,
+    addresses: FxHashMap<Key, Range<usize>>,
     named: Vec<u32>,
+    /// By the hash of a caller and an address, the stack that they have led to.
+    recent: Vec<Option<(StackId, Key, StackId)>>,
     routines: Routines,
     /// They are named at the end, since a thread often sets its name after it has started.
     threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
@@ -69,7 +78,8 @@ struct Period {
 impl Period {
     fn new(stacks: Stacks) -> Self {
         let (addresses, named, routines, threads, totals, last) = Default::default();
-        Self { stacks, addresses, named, routines, threads, totals, last, last_root: StackId::EMPTY }
+        let recent = vec![None; RECENT_STEPS];
+        Self { stacks, addresses, named, recent, routines, threads, totals, last, last_root: StackId::EMPTY }
     }
 
     /// What stands in for the missing frames of a stack that is not whole.
@@ -82,15 +92,22 @@ impl Period {
     fn push(
         &mut self,
         caller: StackId,
-        key: Option<(ModuleId, u64)>,
+        key: Key,
         name: impl FnOnce(&mut Stacks, &mut Routines) -> Vec<Frame>,
     ) -> StackId {
+        let slot = &mut self.recent[FxBuildHasher.hash_one((caller, key)) as usize % RECENT_STEPS];
+        if let Some((.., stack)) = slot.filter(|step| (step.0, step.1) == (caller, key)) {
+            return stack;
+        }
         let frames = self.addresses.entry(key).or_insert_with(|| {
             let (start, frames) = (self.named.len(), name(&mut self.stacks, &mut self.routines));
             self.named.extend(frames.into_iter().rev().map(|frame| self.stacks.add_frame(frame)));
             start..self.named.len()
         });
-        self.named[frames.clone()].iter().fold(caller, |caller, &frame| self.stacks.push(caller, frame))
+        let stack =
+            self.named[frames.clone()].iter().fold(caller, |caller, &frame| self.stacks.push(caller, frame));
+        *slot = Some((caller, key, stack));
+        stack
     }
 }
 

@@ -167,6 +167,10 @@ impl Stacks {
     /// The stack in which `caller` has called `frame`.
     #[inline]
     pub fn push(&mut self, caller: StackId, frame: u32) -> StackId {
+        // The frames of a new stack are added in a row, so this saves most lookups.
+        if self.nodes.get_index(caller.index()) == Some(&(caller, frame)) {
+            return StackId(caller.0 + 1);
+        }
         StackId(self.nodes.insert_full((caller, frame)).0 as u32 + 1)
     }
 
