@@ -40,13 +40,13 @@ def programs(here: Path) -> Iterator[Program]:
 
     library = TOOLS / "typescript/node_modules/typescript/lib"
     (here / "empty.ts").touch()
-    checked = ["--noEmit", "--lib", "esnext,dom", "empty.ts", library / "typescript.d.ts"]
+    checked: list[str | Path] = ["--noEmit", "--lib", "esnext,dom", "empty.ts", library / "typescript.d.ts"]
     yield Program("TypeScript compiler, Node 20", ["node", library / "tsc.js", *checked], CPU_PROF)
     with zipfile.ZipFile(next((TOOLS / "jdk-25").rglob("src.zip"))) as archive:
         sources = [name for name in archive.namelist() if name.startswith("java.base/java/util/concurrent/")]
         archive.extractall(here, sources)
     files = [name for name in sources if name.endswith(".java")]
-    javac = [TOOLS / "jdk-25/bin/javac", "--patch-module", "java.base=java.base", "-d", "out", *files]
+    javac: list[str | Path] = [TOOLS / "jdk-25/bin/javac", "--patch-module", "java.base=java.base", "-d", "out", *files]
     yield Program("javac, JDK 25", javac, [f"-J{JFR}"])
 
 

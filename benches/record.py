@@ -55,7 +55,7 @@ class Result:
 WORKLOADS = [
     Workload("Example VM", RELEASE / "example-vm", ["--rounds", "2000"], []),
     Workload("CPython 3.13", TOOLS / "python-3.13/bin/python3", ["-c", PYTHON], ["-X", "perf_jit"]),
-    Workload("Node", "node", ["-e", JAVASCRIPT], ["--perf-prof", "--no-turbo-inlining"]),
+    Workload("Node", "node", ["-e", JAVASCRIPT], ["--perf-prof"]),
 ]
 
 

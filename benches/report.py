@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `jitperf report` on a million samples of a Django site, and its flame graph in Chromium."""
+"""Times `jitperf report` on about a million samples, and their flame graph in Chromium."""
 
 import argparse
 import os
@@ -10,6 +10,12 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parent.parent
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve() / "release"
 TOOLS = Path(os.environ.get("JITPERF_TOOLS", Path.home() / ".cache/jitperf-tools"))
+
+# Each runs for longer than the recording.
+PROGRAMS: dict[str, list[Path | str]] = {
+    "vm": [RELEASE / "example-vm", "--rounds", "100000000"],
+    "django": [TOOLS / "django/bin/python", PROJECT / "tests/workloads/django_site.py", "1000"],
+}
 
 
 def cost(command: list[Path | str]) -> str:
@@ -26,18 +32,14 @@ def cost(command: list[Path | str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recording", type=Path, help="use this one, or keep the new one here")
+    parser.add_argument("--seconds", default="51", help="how long to record at 20,000 Hz")
+    parser.add_argument("program", choices=PROGRAMS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         recording, graph = options.recording or Path(name, "perf.data"), Path(name, "graph.svg")
         if not recording.exists():
-            site: list[Path | str] = [
-                TOOLS / "django/bin/python",
-                PROJECT / "tests/workloads/django_site.py",
-                "52",
-            ]
-            subprocess.run(
-                [RELEASE / "jitperf", "record", "-F", "20000", "-o", recording, "--", *site], check=True
-            )
+            record: list[Path | str] = [RELEASE / "jitperf", "record", "-F", "20000", "-d", options.seconds]
+            subprocess.run([*record, "-o", recording, "--", *PROGRAMS[options.program]], check=False)
         report: list[Path | str] = [RELEASE / "jitperf", "report", "-i", recording]
         subprocess.run([*report, "--rows", "0"], check=True)
         print(f"recording: {recording.stat().st_size / 1e6:.0f} MB")

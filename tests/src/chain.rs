@@ -34,7 +34,8 @@ pub fn function_of(frame: &str) -> &str {
     let java = name.strip_suffix(')').and_then(|it| it.split_once('(')?.0.rsplit_once('.')).map(|it| it.1);
     let dart =
         after("::_").filter(|_| !name.contains("__main__::")).map(|it| it.split('@').next().unwrap_or(it));
-    let qualified = after("]::").or(after("__main__::").map(|it| it.split('[').next().unwrap_or(it)));
+    let numba = name.strip_prefix("__main__::").and_then(|it| it.split('[').next());
+    let qualified = after("]::").or(numba);
     java.or(dart).or(qualified).unwrap_or(name)
 }
 

@@ -76,7 +76,9 @@ fn periods_outlast_a_full_disk_and_a_killed_recorder() {
     limit("10");
     std::thread::sleep(std::time::Duration::from_secs(1));
     limit("unlimited");
+    // The first of these are the queue's, and come at once.
     wait_for_more(&scratch, "p", 7);
+    wait_for_more(&scratch, "p", 3);
     let rival = scratch.jitperf(&["record", "--every", "1s", "-o", "p", "--", "true"]).finish();
     assert!(String::from_utf8_lossy(&rival.stderr).contains("another recorder"), "{rival:?}");
 
