@@ -11,6 +11,10 @@
 #elif MINOR >= 11
 #include <internal/pycore_frame.h>
 #endif
+#if MINOR >= 11
+#include <internal/pycore_dict.h>
+#include <internal/pycore_object.h>
+#endif
 
 #ifdef Py_GIL_DISABLED
 #define FREE_THREADED 1
@@ -20,16 +24,35 @@
 
 #define PUBLISHED(field) offsetof(_Py_DebugOffsets, field)
 
+static void print_instance(void) {
+    /* Before 3.11 the keys of a dict are in no header. */
+    size_t index_size = 8, kind = 0, count = 32, indices = 40, first_value = 0, managed_dict = 0;
+#if MINOR >= 11
+    index_size = offsetof(PyDictKeysObject, dk_log2_index_bytes);
+    kind = offsetof(PyDictKeysObject, dk_kind);
+    count = offsetof(PyDictKeysObject, dk_nentries);
+    indices = offsetof(PyDictKeysObject, dk_indices);
+    first_value = offsetof(PyDictValues, values);
+    managed_dict = (FREE_THREADED ? 1 : 3) * sizeof(PyObject *);
+#endif
+    printf("        instance: Instance {\n            flags: %zu, dict: %zu, shared_keys: %zu, managed_dict: %zu,\n"
+           "            keys: %zu, values: %zu, first_value: %zu,\n        },\n",
+           offsetof(PyTypeObject, tp_flags), offsetof(PyTypeObject, tp_dictoffset),
+           offsetof(PyHeapTypeObject, ht_cached_keys), managed_dict, offsetof(PyDictObject, ma_keys),
+           offsetof(PyDictObject, ma_values), first_value);
+    printf("        keys: Keys { index_size: %zu, kind: %zu, count: %zu, indices: %zu },\n", index_size, kind, count, indices);
+}
+
 int main(void) {
     size_t threads, thread_frame, native_id = 0, current = 0, outer = 0;
-    size_t previous, code, instruction, owner = 0, copy = 0, frame_size;
+    size_t previous, code, instruction, owner = 0, copy = 0, locals, frame_size;
     size_t name, lines, version = 0, first_traceable = 0, bytecode = 0, copies = 0;
 #if MINOR >= 11
     threads = offsetof(PyInterpreterState, threads.head);
     native_id = offsetof(PyThreadState, native_thread_id);
     previous = offsetof(_PyInterpreterFrame, previous);
     owner = offsetof(_PyInterpreterFrame, owner);
-    frame_size = offsetof(_PyInterpreterFrame, localsplus);
+    frame_size = locals = offsetof(_PyInterpreterFrame, localsplus);
     name = offsetof(PyCodeObject, co_qualname);
     first_traceable = offsetof(PyCodeObject, _co_firsttraceable);
     bytecode = offsetof(PyCodeObject, co_code_adaptive);
@@ -40,6 +63,7 @@ int main(void) {
     code = offsetof(PyFrameObject, f_code);
     instruction = offsetof(PyFrameObject, f_lasti);
     frame_size = instruction + 8;
+    locals = offsetof(PyFrameObject, f_localsplus);
     name = offsetof(PyCodeObject, co_name);
 #endif
 #if MINOR >= 13
@@ -78,7 +102,7 @@ int main(void) {
            offsetof(PyThreadState, thread_id), native_id);
     printf("        c_frame: CFrame { current: %zu, previous: %zu },\n", current, outer);
     printf("        frame: Frame { previous: %zu, code: %zu, instruction: %zu, owner: %zu, copy: %zu, "
-           "size: %zu },\n", previous, code, instruction, owner, copy, frame_size);
+           "locals: %zu, size: %zu },\n", previous, code, instruction, owner, copy, locals, frame_size);
     printf("        code: Code {\n            name: %zu, file: %zu, lines: %zu, first_line: %zu, version: %zu, "
            "first_traceable: %zu,\n            copies: %zu, size: %zu,\n        },\n",
            name, offsetof(PyCodeObject, co_filename), lines, offsetof(PyCodeObject, co_firstlineno), version,
@@ -88,6 +112,7 @@ int main(void) {
            offsetof(PyBytesObject, ob_sval));
     printf("        text: Text { state: %zu, kind_bit: %d, ascii: %zu, compact: %zu },\n", offsetof(PyASCIIObject, state),
            __builtin_ctz(state), sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject));
+    print_instance();
 #if MINOR >= 13
     printf("        published: Some(Published {\n");
     printf("            lists: Lists { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",

@@ -32,7 +32,7 @@ pub use error::{Error, ErrorKind};
 pub use inlines::{InlineError, InlineInfo, InlineStack, Inlines, SourceFrame};
 #[doc(hidden)]
 pub use inlines::{InlineTable, Position};
-pub use mark::{INTERPRETED, Logging, Span};
+pub use mark::{INTERPRETED, Logging, Span, THREAD_NAME};
 #[doc(hidden)]
 pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};

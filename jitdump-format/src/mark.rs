@@ -16,6 +16,12 @@ pub(crate) const UNMAPPED: &[u8; 4] = b"UMAP";
 #[doc(hidden)]
 pub const INTERPRETED: &[u8] = b"[interpreted] ";
 
+/// A thread tells `jitperf record` its name by mapping a memfd that is called this, and then the name.
+///
+/// For jitperf's own crates; no part of the stable interface.
+#[doc(hidden)]
+pub const THREAD_NAME: &str = "jitperf-thread:";
+
 /// A stretch of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -66,6 +66,17 @@ fn node_shows_inlined_callees_also_in_a_worker() {
 }
 
 #[test]
+fn java_threads_have_their_whole_names() {
+    let scratch = with_classes(0, &["tests/programs/NamedThreads.java"]);
+    for java in jdks("java") {
+        record(&scratch, &[]).arg(&java).arg("NamedThreads").succeed();
+        let thread = "order/processing-worker-2";
+        let stacks = scratch.jitperf(&["report", "--format", "folded", "--thread", thread]).succeed();
+        assert!(stacks.contains("second") && !stacks.contains("first"), "{java:?}: {stacks}");
+    }
+}
+
+#[test]
 fn java_shows_inlined_callees() {
     let scratch = with_classes(0, &["tests/workloads/Tiny.java"]);
     for java in jdks("java") {
@@ -82,7 +93,24 @@ fn dart_shows_inlined_callees_and_lines_behind_a_wrapper() {
     record(&scratch, &[]).args(["sh", "-c", r#""$@"; :"#, "sh"]).args([dart, program]).arg("2500").succeed();
     require_inlined_frames(&scratch, "Dart");
     let lines = scratch.jitperf(&["report"]).succeed();
-    assert!(lines.contains("tiny.dart:7") && lines.contains("tiny.dart:16"), "{lines}");
+    assert!(lines.contains("tiny.dart:7") && lines.contains("tiny.dart:11"), "{lines}");
+}
+
+#[test]
+fn darts_arithmetic_is_not_charged_to_the_callee_before_it() {
+    let scratch = Scratch::new();
+    record(&scratch, &[])
+        .arg(tool("dart-sdk/bin/dart"))
+        .arg(project("tests/workloads/charged.dart"))
+        .succeed();
+    let samples = scratch.stacks("perf.data");
+    let count = |name| samples.iter().filter(|it| it.frames.iter().any(|frame| frame.contains(name))).count();
+    let [main, looping, getter] = ["_main", "_looping", "Box_get_first"].map(count);
+    assert!(looping * 4 > main && looping * 4 < main * 3 && getter * 10 < main, "{main} {looping} {getter}");
+    let lines = scratch.jitperf(&["report"]).succeed();
+    let in_test = lines.lines().find(|row| row.contains("charged.dart:9 "));
+    let in_test = in_test.map_or(0, |row| row.split_whitespace().nth(1).unwrap().parse().unwrap());
+    assert!(in_test * 4 < looping, "the loop's test has the time of its body: {lines}");
 }
 
 #[test]

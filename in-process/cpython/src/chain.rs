@@ -13,7 +13,7 @@ use crate::message::{Entry, MOST_ENTRIES};
 const FIRST_ENTRY_OWNER: u8 = 3;
 const LAST_OWNER: u8 = 4;
 /// References may be tagged in these bits.
-const TAG: u64 = 3;
+pub(crate) const TAG: u64 = 3;
 
 /// An entry, and for a frame what it is made from.
 #[derive(Clone, Copy)]
@@ -31,11 +31,13 @@ pub(crate) struct Chain {
     pub(crate) links: Vec<Link>,
     /// Whether it went on beyond the links that there is room for.
     pub(crate) is_cut: bool,
+    /// The address of the last frame.
+    pub(crate) outermost: u64,
 }
 
 impl Chain {
     pub(crate) fn new() -> Self {
-        Self { links: Vec::with_capacity(MOST_ENTRIES), is_cut: false }
+        Self { links: Vec::with_capacity(MOST_ENTRIES), is_cut: false, outermost: 0 }
     }
 
     pub(crate) fn truncate(&mut self, length: usize) {
@@ -110,6 +112,7 @@ impl Chain {
                 let code = Some(fields.word(frame.code) & !TAG).filter(|&code| code != 0)?;
                 let copy = if frame.copy == 0 { 0 } else { fields.int(frame.copy) };
                 self.push(Link { entry: None, code, instruction, copy });
+                self.outermost = address;
             } else if owner <= LAST_OWNER {
                 self.anchor(address);
             } else {

@@ -8,8 +8,9 @@ use crate::Interpreter;
 use crate::chain::Link;
 use crate::layout::Layout;
 use crate::memory::{Fields, Memory, PAGE};
-use crate::message::{Builder, Entry, LONGEST_TEXT};
+use crate::message::{Builder, Entry};
 use crate::sys::{self, MOST_PIECES};
+use crate::text::Text;
 
 const LARGEST_HEADER: usize = 256;
 /// A `str`'s header and its first characters.
@@ -119,9 +120,9 @@ impl Codes {
         if self.described[id as usize % REMEMBERED] != id {
             self.message.start_code(id, layout.minor, first_line);
             let [name, file, lines] = parts;
-            [name, file]
-                .into_iter()
-                .try_for_each(|text| add_text(layout, memory, text, &mut self.message))?;
+            for text in [name, file] {
+                Text::at(layout, memory, text)?.add_to(&mut self.message, memory)?;
+            }
             let size = memory.word(lines, layout.object.length)?;
             sys::read(
                 memory.thread,
@@ -151,19 +152,4 @@ fn offset(layout: &Layout, memory: &mut Memory, link: &Link, code: Known) -> Opt
     // A frame that has not begun points just before its code.
     let offset = link.instruction.wrapping_sub(start) as i64;
     (-2..=code.size as i64).contains(&offset).then(|| offset.max(0) as u32)
-}
-
-fn add_text(layout: &Layout, memory: &mut Memory, address: u64, message: &mut Builder) -> Option<()> {
-    const COMPACT: i32 = 0b01;
-    const ASCII: i32 = 0b10;
-    let fields = memory.fields(address, layout.text.ascii as usize)?;
-    let (length, state) =
-        (fields.word(layout.object.length), fields.int(layout.text.state) >> layout.text.kind_bit);
-    let width = Some(state as u8 & 7).filter(|width| [1, 2, 4].contains(width))?;
-    let characters = match state >> 3 {
-        form if form & COMPACT == 0 => memory.word(address, layout.text.compact)?,
-        form if form & ASCII == 0 => address + layout.text.compact,
-        _ => address + layout.text.ascii,
-    };
-    sys::read(memory.thread, [(characters, message.part(width, length.min(LONGEST_TEXT)))])
 }

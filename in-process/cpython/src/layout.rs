@@ -13,6 +13,8 @@ pub(crate) struct Layout {
     pub(crate) code: Code,
     pub(crate) object: Object,
     pub(crate) text: Text,
+    pub(crate) instance: Instance,
+    pub(crate) keys: Keys,
     pub(crate) published: Option<Published>,
 }
 
@@ -48,6 +50,7 @@ pub(crate) struct Frame {
     pub(crate) owner: u64,
     /// Which thread's copy of the bytecode it runs.
     pub(crate) copy: u64,
+    pub(crate) locals: u64,
     pub(crate) size: usize,
 }
 
@@ -80,6 +83,31 @@ pub(crate) struct Text {
     pub(crate) kind_bit: u32,
     pub(crate) ascii: u64,
     pub(crate) compact: u64,
+}
+
+/// The way to an object's attributes.
+#[derive(Clone, Copy)]
+pub(crate) struct Instance {
+    /// These three are in its class.
+    pub(crate) flags: u64,
+    pub(crate) dict: u64,
+    pub(crate) shared_keys: u64,
+    /// From 3.11 on, its dict is this far before it.
+    pub(crate) managed_dict: u64,
+    /// These two are in the dict.
+    pub(crate) keys: u64,
+    pub(crate) values: u64,
+    pub(crate) first_value: u64,
+}
+
+/// The keys of a dict. Their entries follow the indices.
+#[derive(Clone, Copy)]
+pub(crate) struct Keys {
+    /// From 3.11 on, the logarithm of the bytes that the indices take. Before, their number.
+    pub(crate) index_size: u64,
+    pub(crate) kind: u64,
+    pub(crate) count: u64,
+    pub(crate) indices: u64,
 }
 
 /// Where `_Py_DebugOffsets` has the offsets of these fields.

@@ -16,6 +16,8 @@ mod lines;
 mod memory;
 mod message;
 mod sys;
+mod text;
+mod thread_name;
 mod threads;
 mod walker;
 

@@ -1,6 +1,6 @@
 //! What a walker tells the engine. Messages have the header of perf's records, and travel among them.
 
-use crate::Lines;
+use crate::{Lines, Thread};
 
 /// No kernel and no perf has a record of this kind.
 pub const RECORD_KIND: u32 = u32::from_le_bytes(*b"jPy1");
@@ -16,12 +16,14 @@ pub(crate) const LONGEST_TEXT: u64 = 4096;
 
 const CODE: u16 = 0;
 const WALK: u16 = 1;
+const THREAD_NAME: u16 = 2;
 /// In place of an offset.
 const ANCHOR: u32 = u32::MAX;
 
 pub enum Message<'a> {
     Code(Code<'a>),
     Walk(Walk<'a>),
+    ThreadName { pid: u32, tid: u32, time: u64, name: String },
 }
 
 pub struct Code<'a> {
@@ -77,19 +79,29 @@ impl<'a> Message<'a> {
         let (header, mut body) = record.split_first_chunk::<8>()?;
         let rest = &mut body;
         let mut word = || Some(u64::from_le_bytes(*rest.split_off(..8)?.first_chunk()?));
-        if u16::from_le_bytes([header[4], header[5]]) == WALK {
-            let (tid, end_time) = (word()? as u32, word()?);
-            let moment = Moment { time: word()?, instruction_pointer: word()?, stack_pointer: word()? };
-            let outcome = *[Outcome::Whole, Outcome::Cut, Outcome::Dropped].get(word()? as usize)?;
-            return Some(Self::Walk(Walk { tid, moment, end_time, outcome, entries: body.as_chunks().0 }));
+        match u16::from_le_bytes([header[4], header[5]]) {
+            WALK => {
+                let (tid, end_time) = (word()? as u32, word()?);
+                let moment = Moment { time: word()?, instruction_pointer: word()?, stack_pointer: word()? };
+                let outcome = *[Outcome::Whole, Outcome::Cut, Outcome::Dropped].get(word()? as usize)?;
+                Some(Self::Walk(Walk { tid, moment, end_time, outcome, entries: body.as_chunks().0 }))
+            }
+            THREAD_NAME => {
+                let (pid, tid, time) = (word()? as u32, word()? as u32, word()?);
+                Some(Self::ThreadName { pid, tid, time, name: text(part(&mut body)?) })
+            }
+            _ => {
+                let (id, minor, first_line) = (word()?, word()? as u8, word()? as i32);
+                let parts = [part(&mut body)?, part(&mut body)?, part(&mut body)?];
+                Some(Self::Code(Code { id, minor, first_line, parts }))
+            }
         }
-        let (id, minor, first_line) = (word()?, word()? as u8, word()? as i32);
-        let mut part = || {
-            let [width, low, high] = *body.split_off(..3)?.first_chunk()?;
-            Some((width, body.split_off(..usize::from(u16::from_le_bytes([low, high])))?))
-        };
-        Some(Self::Code(Code { id, minor, first_line, parts: [part()?, part()?, part()?] }))
     }
+}
+
+fn part<'a>(body: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
+    let [width, low, high] = *body.split_off(..3)?.first_chunk()?;
+    Some((width, body.split_off(..usize::from(u16::from_le_bytes([low, high])))?))
 }
 
 impl Code<'_> {
@@ -144,6 +156,10 @@ impl Builder {
 
     pub(crate) fn start_code(&mut self, id: u64, minor: u8, first_line: i32) {
         self.start(CODE, &[id, minor.into(), first_line as u64]);
+    }
+
+    pub(crate) fn start_thread_name(&mut self, thread: Thread, time: u64) {
+        self.start(THREAD_NAME, &[thread.pid.into(), thread.tid.into(), time]);
     }
 
     /// Room for `count` elements, or for as many as fit.

@@ -1,4 +1,5 @@
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
@@ -6,11 +7,13 @@ use crate::chain::Chain;
 use crate::code::Codes;
 use crate::memory::Memory;
 use crate::threads::{self, State};
-use crate::{EPOCH, Interpreter, Moment, Outcome, Thread};
+use crate::{EPOCH, Interpreter, Moment, Outcome, Thread, thread_name};
 
 const REMEMBERED_THREADS: usize = 256;
 /// In nanoseconds: the most that the kernel takes from one signal to the next.
 const AT_ONCE: u64 = 30_000;
+/// In nanoseconds. A thread often names itself when it starts, so at first it is asked more often.
+const NAME_LASTS: Range<u64> = 2_000_000..1_000_000_000;
 
 /// All the memory that a walk needs. It serves any thread of any process, one at a time.
 pub struct Walker {
@@ -28,6 +31,8 @@ struct Recent {
     state: u64,
     /// Where the thread stood, with the time at which the walk ended.
     end: Moment,
+    /// From when until when its name is not read again.
+    name_lasts: (u64, u64),
 }
 
 impl Default for Walker {
@@ -62,11 +67,29 @@ impl Walker {
             Some(()) => Outcome::Whole,
             None => Outcome::Dropped,
         };
+        if outcome == Outcome::Whole && !self.chain.links.is_empty() && thread.tid != thread.pid {
+            self.tell_name(python, &mut recent, (thread, moment.time), send);
+        }
         let end = crate::now();
         self.recent[slot] = Recent { thread, end: Moment { time: end, ..moment }, ..recent };
         let entries =
             self.chain.links.iter().filter(|_| outcome != Outcome::Dropped).filter_map(|link| link.entry);
         send(self.codes.message.walk((thread.tid, moment, end), outcome, entries));
+    }
+
+    fn tell_name(
+        &mut self,
+        python: &Interpreter,
+        recent: &mut Recent,
+        (thread, time): (Thread, u64),
+        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+    ) -> Option<()> {
+        let (from, until) = Some(recent.name_lasts).filter(|&(_, until)| until <= time)?;
+        recent.name_lasts = (time, time + (2 * (until - from)).clamp(NAME_LASTS.start, NAME_LASTS.end));
+        let name = thread_name::find(&python.layout, &mut self.memory, self.chain.outermost)?;
+        self.codes.message.start_thread_name(thread, time);
+        name.add_to(&mut self.codes.message, &self.memory)?;
+        send(self.codes.message.finish())
     }
 
     fn follow(

@@ -14,7 +14,7 @@ use crate::feed::{Feed, GRACE};
 use crate::interpreters::python::{Join, Python};
 use crate::processes::{Processes, Round};
 use crate::stack::{Input, Moment};
-use crate::{Census, Code, Files, MappedFile, Mapping, Problem, Sink, Stack, Unwound};
+use crate::{Census, Code, Files, MappedFile, Mapping, Problem, Sink, Stack, Unwound, thread_names};
 
 /// No sample waits for a name once this many bytes are queued behind it.
 const MAX_WAITING_BYTES: usize = 96 << 20;
@@ -81,7 +81,14 @@ impl<F: Files> Engine<F> {
 
     /// Files are opened here, while they are likely to be still there.
     pub fn push(&mut self, record: Record) {
-        if F::ARE_RUNNING && record.kind() == jitperf_cpython::RECORD_KIND {
+        if F::ARE_RUNNING
+            && let Some(name) = thread_names::translate(&record, &self.settings.schema)
+        {
+            // A late one might bring back a thread that has ended.
+            return if name.time >= self.applied_until() {
+                self.push(name)
+            };
+        } else if F::ARE_RUNNING && record.kind() == jitperf_cpython::RECORD_KIND {
             return self.python.receive(&record, jitperf_cpython::now(), self.settings.machine);
         }
         let file = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
@@ -174,7 +181,9 @@ impl<F: Files> Engine<F> {
             }
             (&Event::Comm { pid, tid, name, is_exec }, _) => {
                 self.processes.adopt(pid, time);
-                self.processes.rename(Task { pid, tid }, name, is_exec);
+                if !self.processes.rename(Task { pid, tid }, name, is_exec) && F::ARE_RUNNING {
+                    return true;
+                }
             }
             (&Event::Fork { child, parent, inherits: true }, _) => {
                 if child.pid != parent.pid {

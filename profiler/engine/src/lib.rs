@@ -24,6 +24,7 @@ pub mod recorded;
 mod search;
 mod sink;
 mod stack;
+mod thread_names;
 mod vdso;
 
 pub use census::Census;

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use jitperf_code::text::printable_bytes;
 use jitperf_code::{Change, Effect, ModuleId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,6 +15,7 @@ use crate::feed::Feed;
 use crate::interpreters::hotspot;
 use crate::range_map::intersect;
 use crate::search::Evidence;
+use crate::thread_names::Name;
 use crate::{Backing, Code, Location, Mapping, Placement, RangeMap, SECOND};
 
 /// Bounds the memory that a process's cache takes, at about 250 bytes a location.
@@ -29,18 +31,17 @@ pub struct ProcessId(pub(crate) u64);
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
-    pub(crate) name: RefCell<String>,
+    pub(crate) name: RefCell<Name>,
     leader: Option<Rc<Thread>>,
 }
 
 impl Thread {
     pub fn name(&self) -> String {
-        Some(self.name.borrow().clone()).filter(|name| !name.is_empty()).unwrap_or_else(|| {
-            match &self.leader {
-                Some(leader) => leader.name(),
-                None => self.pid.cast_signed().to_string(),
-            }
-        })
+        match (self.name.borrow().bytes(), &self.leader) {
+            ([], Some(leader)) => leader.name(),
+            ([], None) => self.pid.cast_signed().to_string(),
+            (name, _) => printable_bytes(name).into(),
+        }
     }
 
     pub fn process_name(&self) -> String {

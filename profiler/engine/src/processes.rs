@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use jitdump_format::Logging;
 use jitperf_code::Effect;
-use jitperf_code::text::printable_bytes;
 use jitperf_perf_data::Task;
 use rustc_hash::FxHashMap;
 
@@ -60,16 +59,17 @@ impl Processes {
         self.ended.extend(self.by_pid.insert(process.pid, process));
     }
 
-    pub(crate) fn rename(&mut self, Task { pid, tid }: Task, name: &[u8], is_exec: bool) {
+    /// False if nothing has changed.
+    pub(crate) fn rename(&mut self, Task { pid, tid }: Task, name: &[u8], is_exec: bool) -> bool {
         if is_exec {
             let process = Process::new(self.fresh_id(), pid, Some(Rc::clone(&self.get(pid).leader)));
             self.begin(process);
         }
-        *self.get(pid).thread(tid).name.borrow_mut() = printable_bytes(name).into();
+        self.get(pid).thread(tid).name.borrow_mut().set(name) || is_exec
     }
 
     pub(crate) fn fork(&mut self, child: Task, parent: Task) {
-        let name = self.by_pid.get_mut(&parent.pid).map(|it| it.thread(parent.tid).name.borrow().clone());
+        let name = self.by_pid.get_mut(&parent.pid).map(|it| it.thread(parent.tid).name.borrow().inherited());
         if child.pid == parent.pid {
             self.get(child.pid).threads.remove(&child.tid);
         } else {

@@ -146,6 +146,14 @@ impl Schema {
     }
 }
 
+impl Record {
+    /// For a mapping, the thread that made it.
+    pub fn mapping_task(&self) -> Option<Task> {
+        let mut body = Cursor(self.body());
+        Some(Task { pid: body.u32()?, tid: body.u32()? })
+    }
+}
+
 impl<'a> Mmap<'a> {
     fn parse(record: &'a Record) -> Option<Self> {
         let mut body = Cursor(record.body());

@@ -4,6 +4,8 @@ use crate::event::*;
 use crate::{KERNEL_PID, KERNEL_TEXT, Record, Schema, kind};
 
 const MAP_PRIVATE: u32 = 2;
+/// Of a thread. The kernel stops at 15 bytes, but readers go by the size of the record.
+const LONGEST_NAME: usize = 200;
 
 pub(crate) fn record(kind: u32, misc: u16, write_body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &[0; 2]].concat();
@@ -102,7 +104,7 @@ impl Schema {
     fn comm_with(&self, misc: u16, ids: [u32; 2], name: &[u8], time: u64) -> Record {
         self.make((kind::COMM, misc), ids, time, |out| {
             out.extend(ids.map(u32::to_le_bytes).as_flattened());
-            write_text(out, &name[..name.len().min(15)]);
+            write_text(out, &name[..name.len().min(LONGEST_NAME)]);
         })
     }
 

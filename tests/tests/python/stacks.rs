@@ -1,6 +1,6 @@
 use std::fs;
 
-use jitperf_tests::{Run, Scratch, project, tool};
+use jitperf_tests::{Perf, Run, Scratch, project, tool};
 
 use crate::{VERSIONS, check_calls, count, name, program, python, record, stacks};
 
@@ -23,6 +23,27 @@ fn every_version_has_only_stacks_that_can_be_with_native_frames_in_their_places(
             }
         }
         assert!(in_key > 10 && under_sort * 100 >= in_key * 95, "{version}: {under_sort} of {in_key}");
+    }
+}
+
+#[test]
+fn threads_have_the_names_that_the_program_gave_them() {
+    let expected = [
+        ("order-processing-worker-1", "plain"),
+        ("order-processing-worker-2", "run"),
+        ("späte Änderung", "renamed"),
+    ];
+    for version in VERSIONS {
+        let scratch = Scratch::new();
+        record(&scratch).arg(python(version)).arg(program("named_threads.py")).succeed();
+        for (thread, function) in expected {
+            let table = scratch.jitperf(&["report", "--thread", thread, "--callers", "spin"]).succeed();
+            assert!(table.contains(function), "{version}: {table}");
+        }
+        for perf in Perf::ALL.into_iter().filter(|_| version == "3.11") {
+            let names = perf.command(&scratch).args(["script", "-F", "comm"]).succeed();
+            assert!(expected.iter().all(|(thread, _)| names.contains(thread)), "{perf:?}: {names}");
+        }
     }
 }
 

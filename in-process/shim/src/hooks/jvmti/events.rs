@@ -17,6 +17,7 @@ pub(super) static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
 
 pub(super) fn callbacks() -> Callbacks {
     Callbacks {
+        started: Some(started),
         prepared: Some(prepared),
         compiled: Some(loaded),
         unloaded: Some(unloaded),
@@ -27,6 +28,10 @@ pub(super) fn callbacks() -> Callbacks {
 
 fn if_wanted(work: impl FnOnce()) {
     as_guest(|| sighting::is_wanted(Hook::Jvmti).then(work));
+}
+
+extern "C" fn started(jvmti: Jvmti, _: Interface, _thread: usize) {
+    if_wanted(|| _ = jvmti.current_threads_name().and_then(|name| super::thread_name::tell(&name)));
 }
 
 extern "C" fn prepared(jvmti: Jvmti, _: Interface, _thread: usize, class: Class) {

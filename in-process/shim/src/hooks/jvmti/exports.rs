@@ -115,7 +115,7 @@ unsafe fn subscribe(vm: Interface) -> Option<Jvmti> {
 }
 
 /// Logs what a running JVM has, and all that is to come. `vm` must be a JVM that runs this thread.
-unsafe fn start_late(vm: Interface, names_interpreted_frames: bool) {
+unsafe fn start_late(vm: Interface, is_for_record: bool) {
     // SAFETY: the caller's promise.
     let Some(jvmti) = (unsafe { subscribe(vm) }) else { return };
     let log_all = || {
@@ -123,8 +123,11 @@ unsafe fn start_late(vm: Interface, names_interpreted_frames: bool) {
         as_guest(|| Agent::global().map(Agent::wants_replay));
         // SAFETY: a JVM's table of functions lies in its library.
         let layout = || Layout::new(&Library::at(unsafe { *vm }.addr())?);
-        if names_interpreted_frames && LAYOUT.get_or_init(layout).is_some() {
+        if is_for_record && LAYOUT.get_or_init(layout).is_some() {
             jvmti.follow_classes().into_iter().flatten().for_each(|class| events::log_class(jvmti, class));
+        }
+        if is_for_record {
+            let _short_names_will_do = jvmti.follow_threads();
         }
         // Last, since the first samples wait only until the interpreter has its name.
         jvmti.replay().unwrap_or_else(refused);

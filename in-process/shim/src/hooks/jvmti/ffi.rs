@@ -45,6 +45,7 @@ const POP_LOCAL_FRAME: usize = 21;
 const GET_JAVA_VM: usize = 220;
 
 const SET_EVENT_NOTIFICATION_MODE: usize = 2;
+const GET_THREAD_INFO: usize = 9;
 const DEALLOCATE: usize = 47;
 const GET_CLASS_SIGNATURE: usize = 48;
 const GET_SOURCE_FILE_NAME: usize = 50;
@@ -60,6 +61,7 @@ const DISPOSE_ENVIRONMENT: usize = 127;
 const GET_PHASE: usize = 133;
 const ADD_CAPABILITIES: usize = 142;
 
+const THREAD_START: i32 = 52;
 const CLASS_PREPARE: i32 = 56;
 const COMPILED_METHOD_LOAD: i32 = 68;
 const COMPILED_METHOD_UNLOAD: i32 = 69;
@@ -69,7 +71,9 @@ const DYNAMIC_CODE_GENERATED: i32 = 70;
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Callbacks {
-    pub(super) before: [usize; CLASS_PREPARE as usize - 50],
+    pub(super) before: [usize; THREAD_START as usize - 50],
+    pub(super) started: Option<unsafe extern "C" fn(Jvmti, Interface, usize)>,
+    pub(super) after_start: [usize; (CLASS_PREPARE - THREAD_START - 1) as usize],
     pub(super) prepared: Option<unsafe extern "C" fn(Jvmti, Interface, usize, Class)>,
     pub(super) between: [usize; (COMPILED_METHOD_LOAD - CLASS_PREPARE - 1) as usize],
     pub(super) compiled: Option<Compiled>,
@@ -116,6 +120,10 @@ pub(super) struct InlineStack {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct LineNumber(i64, u32);
+
+/// `jvmtiThreadInfo`. Its last fields are references, which last until the end of the event.
+#[repr(C)]
+struct ThreadInfo(Text, i32, u8, [usize; 2]);
 
 /// The JVM of a thread's `JNIEnv *`.
 pub(super) unsafe fn vm_of(jni: Interface) -> Option<Interface> {
@@ -199,6 +207,19 @@ impl Jvmti {
         // SAFETY: the arguments are as specified.
         let generate = |event| unsafe { call!(self.0, GENERATE_EVENTS, event => i32) };
         generate(DYNAMIC_CODE_GENERATED).and_then(|()| generate(COMPILED_METHOD_LOAD))
+    }
+
+    pub(super) fn follow_threads(self) -> Result<(), i32> {
+        self.enable(THREAD_START)
+    }
+
+    pub(super) fn current_threads_name(self) -> Option<String> {
+        let mut info = ThreadInfo(ptr::null_mut(), 0, 0, [0; 2]);
+        // SAFETY: the arguments are as specified, and the string is ours to free.
+        unsafe {
+            call!(self.0, GET_THREAD_INFO, 0 => usize, &mut info => &mut ThreadInfo).ok()?;
+            (!info.0.is_null()).then(|| self.take(info.0))
+        }
     }
 
     /// Asks to hear of new classes, and gives those that are there.

@@ -9,6 +9,7 @@ mod hotspot;
 mod interpreter;
 mod methods;
 mod names;
+mod thread_name;
 
 use jitperf_agent::Table;
 

@@ -68,7 +68,7 @@ impl Python {
                 let kept = Kept { start, end: walk.end_time, record: record.bytes.to_vec() };
                 walks.insert(walks.partition_point(|other| other.start <= start), kept);
             }
-            None => {}
+            _ => {}
         }
     }
 
