@@ -214,3 +214,15 @@ fn node_keeps_a_log_that_the_user_has_asked_for() {
     assert!(fs::read_to_string(scratch.path("mine.log")).unwrap().contains("\ntick,"));
     assert!(scratch.stacks("perf.data").iter().any(|sample| sample.has("round")));
 }
+
+#[test]
+fn node_has_names_while_its_own_profiler_runs() {
+    for node in nodes() {
+        let scratch = Scratch::new();
+        let program = project("tests/workloads/tiny.js");
+        record(&scratch, &[]).arg(&node).arg("--cpu-prof").arg(program).arg("500").succeed();
+        let samples = scratch.stacks("perf.data");
+        let count = |name| samples.iter().filter(|sample| sample.has(name)).count();
+        assert!(count("round") > 50 && count("[unknown]") * 20 < samples.len(), "{node:?}");
+    }
+}

@@ -61,6 +61,7 @@ const SYSTEM: &[&str] = &[
     "libc++",
     "libdl",
     "libgcc_s",
+    "libjitperf_preload",
     "libpthread",
     "libstdc++",
     "libuv",
@@ -96,7 +97,7 @@ const COMPILERS: &[&str] = &[
     "Compiler::", "compiler::", "maglev::", "baseline::", "OptimizingCompile", "BackgroundCompileTask", "Deoptimizer::",
     "wasm::WasmCompilationUnit::",
     // HotSpot
-    "CompileBroker::invoke_compiler_on_method",
+    "CompileBroker::invoke_compiler_on_method", "JvmtiExport::post_compiled_method",
     // CPython
     "_PyAST_Compile", "PyAST_Compile", "_PyParser_AST", "PyParser_AST", "Py_CompileString", "_PyOptimizer_Optimize",
     // Dart, JavaScriptCore, LuaJIT and Ruby

@@ -18,6 +18,9 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
         "--interpreted-frames-native-stack,--no-compact-code-space,--log-code,--logfile={}",
         log_stream::V8_LOG
     );
+    if arguments.iter().filter_map(|it| it.to_str().ok()).any(node::may_pause_the_log) {
+        ours += ",--perf-basic-prof";
+    }
     if !switching.keeps_inlining {
         ours += ",--no-turbo-inlining,--no-maglev-inlining";
     }

@@ -21,9 +21,10 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     }
     let mut flags =
         vec!["--interpreted-frames-native-stack".to_owned(), "--no-compact-code-space".to_owned()];
-    if given.iter().any(|flag| writes_the_log(flag)) {
+    if given.iter().any(|flag| writes_the_log(flag) || may_pause_the_log(flag)) {
         flags.push("--perf-basic-prof".into());
-    } else if log_stream::prepare() {
+    }
+    if !given.iter().any(|flag| writes_the_log(flag)) && log_stream::prepare() {
         flags.extend(["--log-code".into(), format!("--logfile={}", log_stream::V8_LOG)]);
     }
     if !switching.keeps_inlining {
@@ -60,6 +61,11 @@ pub(super) fn writes_the_log(flag: &str) -> bool {
     ];
     ["--prof", "--prof-cpp", "--log", "--logfile"].contains(&flag)
         || flag.strip_prefix("--log-").is_some_and(|kind| KINDS.contains(&kind))
+}
+
+/// V8 logs nothing while its own CPU profiler runs. Its perf map goes on.
+pub(super) fn may_pause_the_log(flag: &str) -> bool {
+    flag.starts_with("--cpu-prof") || flag.starts_with("--inspect")
 }
 
 fn major_version() -> Option<u32> {
