@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <jitperf.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,6 +95,11 @@ int main(int argc, char **argv) {
         execl(argv[0], argv[0], "after-exec", writer, NULL);
     } else if (IS(scene, "after-exec")) {
         second_half();
+    } else if (IS(scene, "exec-unseen")) {
+        describe(writer, "old"), kill(getppid(), SIGSTOP), first_half();
+        execl(argv[0], argv[0], "after-exec-unseen", writer, NULL);
+    } else if (IS(scene, "after-exec-unseen")) {
+        describe(writer, "new"), kill(getppid(), SIGCONT), second_half();
     } else if (IS(scene, "rich-first")) {
         describe("api", "rich"), describe(writer, "poor"), first_half();
     } else if (IS(scene, "rich-last")) {

@@ -64,6 +64,16 @@ fn a_name_ends_with_its_mapping_an_exec_or_a_gap_in_logging() {
 }
 
 #[test]
+fn a_dump_that_is_overwritten_before_it_is_read_names_nothing_in_the_earlier_program() {
+    let recorded = Recorded::scene("exec-unseen", "dump");
+    recorded.in_half("second_half", |sample| !sample.has("old")).require(100.0, "after");
+    let in_code = |name| recorded.samples.iter().filter(|sample| sample.frames[0] == name).count();
+    let named = recorded.samples.iter().filter(|sample| sample.frames[0] == "new");
+    assert!(in_code("[unknown]") + in_code("old") > 10, "{}", recorded.messages);
+    Score::of(named, |sample| sample.has("second_half")).require(100.0, "new");
+}
+
+#[test]
 fn the_richest_description_wins_in_any_order_and_wrong_rules_are_not_followed() {
     let orders = ["rich-first", "rich-last"].into_iter();
     for case in orders.flat_map(|order| [(order, "map"), (order, "dump")]).chain([("wrong-rules", "api")]) {

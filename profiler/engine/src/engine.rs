@@ -247,7 +247,12 @@ impl<F: Files> Engine<F> {
         self.processes.catch_up(sample.pid, sample.time, self.round);
         let Settings { schema, machine, locates_as_recorded, .. } = &self.settings;
         let input = Input { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
-        let moment = &mut Moment::new(self.processes.get(sample.pid), sample.time);
+        let process = self.processes.get(sample.pid);
+        if F::ARE_RUNNING {
+            let endings = self.endings.get(&sample.pid).into_iter().flatten();
+            process.lasts_until = endings.fold(self.round.now, |earliest, &time| earliest.min(time));
+        }
+        let moment = &mut Moment::new(process, sample.time);
         self.stack.unwind(&input, moment);
         if *locates_as_recorded {
             self.stack.locate_as_recorded(&input, moment);

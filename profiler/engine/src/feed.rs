@@ -121,12 +121,17 @@ impl Feed {
         Some(change)
     }
 
-    /// The load that will soon come for code that runs at `time`.
-    pub(crate) fn upcoming(&mut self, address: u64, time: u64) -> Option<(Range<u64>, Placement)> {
+    /// The load that will soon come for code that runs at `time`, if it comes by `latest`.
+    pub(crate) fn upcoming(
+        &mut self,
+        address: u64,
+        time: u64,
+        latest: u64,
+    ) -> Option<(Range<u64>, Placement)> {
         // A replay tells of code that was there before, however late it comes. After a gap it may have been replaced.
         let time = time.max(self.log.replayed_at().filter(|_| self.gap.is_none()).unwrap_or(0));
         let limit = if self.has_exact_times { time.saturating_add(GRACE) } else { u64::MAX };
-        let is_due = |change: &&Change| change.time <= limit && !change.effect.is_switch();
+        let is_due = |change: &&Change| change.time <= limit.min(latest) && !change.effect.is_switch();
         for change in self.pending.range(self.indexed..).take_while(is_due) {
             self.indexed += 1;
             let Some(placement) = placement_of(change) else { continue };

@@ -70,6 +70,8 @@ pub struct Process {
     /// The first binary that it mapped, which is never unloaded.
     pub(crate) program: Option<ModuleId>,
     pub(crate) feeds: Vec<Rc<RefCell<Feed>>>,
+    /// It is known to have lasted until this time. What a dump has after that may be from the next program.
+    pub(crate) lasts_until: u64,
     /// The round in which further logs were last looked for.
     pub(crate) searched_in: u64,
     /// Stacks pass through the same few addresses again and again. JIT code is cached with its `generation`.
@@ -97,6 +99,7 @@ impl Process {
             evidence: Evidence::default(),
             program: None,
             feeds,
+            lasts_until: u64::MAX,
             searched_in: 0,
             cache,
             generation: 0,
@@ -305,7 +308,7 @@ impl Process {
         let late = self.feeds.iter().rev().find_map(|feed| {
             let mut feed = feed.borrow_mut();
             (feed.owner == Some((self.pid, self.id)) || !feed.has_exact_times)
-                .then(|| feed.upcoming(address, time))?
+                .then(|| feed.upcoming(address, time, self.lasts_until))?
         });
         late.or_else(|| self.names.find(address).ok().cloned())
     }

@@ -125,7 +125,7 @@ impl<'a> Session<'a> {
         notices: Option<&Receiver<String>>,
         messages: &mut Messages,
     ) -> Result<u8> {
-        let start = Instant::now();
+        let (start, mut has_stopped_early) = (Instant::now(), false);
         let ending = loop {
             let time_left = self.options.duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
             self.sampler.wait(self.signals.as_fd(), time_left.min(LONGEST_ROUND))?;
@@ -135,6 +135,7 @@ impl<'a> Session<'a> {
             if let Some(error) = analysis.failure() {
                 messages.warn(format_args!("sampling stops early, since no more can be written: {error:#}"));
                 self.sampler.stop()?;
+                has_stopped_early = true;
                 if program.is_none() {
                     break Ending::Finished;
                 }
@@ -147,7 +148,9 @@ impl<'a> Session<'a> {
                 break Ending::TimeUp;
             }
         };
-        self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
+        // The user has been told why samples are missing then.
+        let used = (!has_stopped_early).then(|| CpuTime::of(&self.attached).since(self.cpu_time));
+        self.cpu_time = used.unwrap_or_default();
         self.sampler.stop()?;
         analysis.drain(&mut self.sampler, true);
         let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);
