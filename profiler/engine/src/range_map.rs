@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 /// The most entries in a page.
-const PAGE: usize = 256;
+const PAGE: usize = 128;
 
 type Entry<T> = (Range<u64>, T);
 
@@ -96,12 +96,12 @@ impl<T: Clone> RangeMap<T> {
             return;
         }
         // Code is mostly logged in ascending order.
-        let (at, index) = if range.start >= self.end() {
-            (self.0.len(), 0)
-        } else {
+        let (mut at, mut index) =
+            if range.start >= self.end() { (self.0.len(), 0) } else { self.position(range.start) };
+        if self.0.get(at).is_some_and(|page| page[index].0.start < range.end) {
             self.remove(range.clone(), hidden);
-            self.position(range.start)
-        };
+            (at, index) = self.position(range.start);
+        }
         let pages = Rc::make_mut(&mut self.0);
         if let Some(page) = pages.get_mut(at) {
             Rc::make_mut(page).insert(index, (range, value));
