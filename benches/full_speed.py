@@ -46,7 +46,14 @@ def programs(here: Path) -> Iterator[Program]:
         sources = [name for name in archive.namelist() if name.startswith("java.base/java/util/concurrent/")]
         archive.extractall(here, sources)
     files = [name for name in sources if name.endswith(".java")]
-    javac: list[str | Path] = [TOOLS / "jdk-25/bin/javac", "--patch-module", "java.base=java.base", "-d", "out", *files]
+    javac: list[str | Path] = [
+        TOOLS / "jdk-25/bin/javac",
+        "--patch-module",
+        "java.base=java.base",
+        "-d",
+        "out",
+        *files,
+    ]
     yield Program("javac, JDK 25", javac, [f"-J{JFR}"])
 
 
