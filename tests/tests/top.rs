@@ -7,7 +7,13 @@ use jitperf_tests::{Background, Run, Scratch, built, process_status, wait_for};
 /// A tmux server of the test's own.
 struct Terminal<'a>(&'a Scratch);
 
-impl Terminal<'_> {
+impl<'a> Terminal<'a> {
+    /// A missing tmux must fail here, and not again when the terminal is dropped.
+    fn new(scratch: &'a Scratch) -> Self {
+        scratch.command("tmux").arg("-V").succeed();
+        Self(scratch)
+    }
+
     fn tmux(&self, arguments: &[&str]) -> String {
         let mut command = self.0.command("tmux");
         command
@@ -51,7 +57,7 @@ fn the_keys_choose_open_pause_reset_and_quit() {
     let script = format!(
         "stty -g >before; '{top}' top -F 499 --interval 200ms -- node app.js; echo status $?; stty -g >after; cat"
     );
-    let terminal = Terminal(&scratch);
+    let terminal = Terminal::new(&scratch);
     terminal.tmux(&["new-session", "-d", "-x", "110", "-y", "50", &script]);
 
     let screen =
@@ -82,7 +88,7 @@ fn the_keys_choose_open_pause_reset_and_quit() {
 #[test]
 fn it_ends_with_its_terminal() {
     let scratch = Scratch::new();
-    let terminal = Terminal(&scratch);
+    let terminal = Terminal::new(&scratch);
     terminal.tmux(&[
         "new-session",
         "-d",
