@@ -149,7 +149,10 @@ fn top_shows_hot_functions_and_lines() {
     let top = report(&scratch, "--rows 1000");
     let row: Vec<&str> =
         top.lines().find(|row| row.ends_with(" toy::mix")).expect(&top).split_whitespace().collect();
-    let own = samples.iter().filter(|sample| sample.frames[0] == "toy::mix").count();
+    // An interrupt's time counts for the function that it struck.
+    let innermost =
+        samples.iter().filter_map(|sample| sample.frames.iter().find(|it| it.starts_with("toy::")));
+    let own = innermost.filter(|&function| function == "toy::mix").count();
     let total =
         100.0 * samples.iter().filter(|sample| sample.has("toy::mix")).count() as f64 / samples.len() as f64;
     assert_eq!(row[1..4], [&format!("{total:.1}%"), &own.to_string(), "jit"]);
