@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use jitperf_tests::{Background, Chain, Perf, Run, Sample, Score, Scratch, Toy, let_run, project};
+use jitperf_tests::{
+    Background, Chain, Perf, Run, Sample, Score, Scratch, Toy, let_run, needs_root, project,
+};
 
 fn spin(scratch: &Scratch, flags: &[&str]) -> PathBuf {
     scratch.compile("tests/programs/spin.c", flags)
@@ -66,6 +68,33 @@ fn a_containers_dump_and_perf_map_are_found_under_its_own_pid_and_tmp() {
         let_run(container.child());
         toy.scratch.jitperf(&["record", "-d", "0.5", "-p", &container.child().to_string()]).succeed();
         require_names("attached");
+    }
+}
+
+#[test]
+fn files_that_are_gone_before_the_engine_gets_to_them_keep_their_names() {
+    needs_root();
+    let toy = Toy::compile(&[]);
+    let scratch = &toy.scratch;
+    scratch.compile("tests/programs/stall_engine.c", &[]);
+    let record = |command: &[&str]| {
+        scratch.jitperf(&["record", "--no-setup", "--", "./stall_engine"]).args(command).succeed();
+        scratch.stacks("perf.data")
+    };
+    let container = |program: &str, arguments: &str| {
+        let script = format!(
+            "exec 3<{program}; mount -t tmpfs none /tmp && cat <&3 >/tmp/own && chmod +x /tmp/own && exec /tmp/own {arguments}"
+        );
+        record(&["unshare", "--mount", "--pid", "--fork", "sh", "-c", &script])
+    };
+    for flags in [&[][..], &["-Wl,--build-id=none"]] {
+        spin(scratch, flags);
+        require_hot(&container("spin", "200"), ("container", flags));
+        require_hot(&record(&["sh", "-c", "./spin 200; rm spin"]), ("removed", flags));
+    }
+    for log in ["dir=/tmp", "perf-map"] {
+        Score::of(&container("toy_jit", &format!("{log} ms=300")), |sample| sample.frames[0] == "leaf_0")
+            .require(75.0, log);
     }
 }
 

@@ -79,7 +79,7 @@ impl<'a> Run<'a> {
         let (path, whereabouts) = (&self.options.output, self.options.conversion.whereabouts()?);
         let (setup, command) = self.command(adapt, messages)?;
         let session = &mut self.session;
-        let woken = session.wakings.processes();
+        let (woken, holds) = (session.wakings.processes(), session.holds());
         let make = || {
             let machine = Machine::named(features.arch().unwrap_or_default());
             Ok((
@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
                     locates_as_recorded: false,
                     patience,
                 },
-                LiveFiles::new(path, whereabouts, machine.elf_machine()).with_woken(woken),
+                LiveFiles::new(path, whereabouts, machine.elf_machine(), holds).with_woken(woken),
                 make(setup.as_ref().map(Setup::tidier).unwrap_or_default())?,
             ))
         };

@@ -7,6 +7,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use jitperf_engine::live::Holds;
 use jitperf_perf_data::{Attr, Features, Host, Schema};
 use jitperf_profile::Finding;
 use jitperf_stacks::{Stacks, State};
@@ -77,6 +78,10 @@ impl<'a> Session<'a> {
         };
         let features = Features::new(&host, &schema, &[request.name()]);
         Ok((schema, features))
+    }
+
+    pub(crate) fn holds(&self) -> Holds {
+        self.sampler.holder.holds()
     }
 
     /// Starts the sampling, and the command if there is one.

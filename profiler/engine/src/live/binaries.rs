@@ -39,11 +39,12 @@ impl Binaries {
         Self { roots, known: FxHashMap::default(), swept: 0 }
     }
 
-    pub(super) fn file(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile> {
+    /// `held` leads to what the process had at that path just after it made the mapping.
+    pub(super) fn file(&mut self, mmap: &Mmap<'_>, held: Option<PathBuf>) -> Rc<MappedFile> {
         let (path, identity) = (path_of(mmap.path), &mmap.identity);
         let is_file = !matches!(backing_of(path), Backing::Memory | Backing::Marker(_) | Backing::Vdso);
         let metadata = (is_file && !matches!(identity, FileIdentity::BuildId(_)))
-            .then(|| procfs::seen_by(mmap.pid, path).metadata());
+            .then(|| held.clone().unwrap_or_else(|| procfs::seen_by(mmap.pid, path)).metadata());
         let version =
             metadata.and_then(|metadata| metadata.and_then(|it| Ok((it.len(), it.modified()?))).ok());
         let key = (path.to_owned(), identity.clone());
@@ -54,7 +55,7 @@ impl Binaries {
         if let Some(known) = self.known.get(&key).filter(serves) {
             return Rc::clone(&known.file);
         }
-        let opened = if is_file { self.open(mmap) } else { None };
+        let opened = if is_file { self.open(mmap, held) } else { None };
         let in_memory_of = (is_file && opened.is_none()).then_some(mmap.pid);
         let roots =
             [procfs::seen_by(mmap.pid, Path::new("/"))].into_iter().chain(self.roots.stand_ins.clone());
@@ -80,13 +81,12 @@ impl Binaries {
     }
 
     /// The file, with its build id.
-    fn open(&self, mmap: &Mmap<'_>) -> Option<(File, Option<Vec<u8>>)> {
+    fn open(&self, mmap: &Mmap<'_>, held: Option<PathBuf>) -> Option<(File, Option<Vec<u8>>)> {
         let (pid, path) = (mmap.pid, path_of(mmap.path));
         // Only a file in the process's own view is trusted where its inode cannot be compared.
-        let own =
-            [procfs::mapped_file(pid, &mmap.range), procfs::seen_by(pid, path)].map(|path| (path, true));
+        let own = held.into_iter().chain([procfs::mapped_file(pid, &mmap.range), procfs::seen_by(pid, path)]);
         let others = [format!("/proc/{pid}/exe").into()].into_iter().chain(self.roots.everywhere(path));
-        let mut candidates = own.into_iter().chain(others.map(|other| (other, false)));
+        let mut candidates = own.map(|path| (path, true)).chain(others.map(|other| (other, false)));
         candidates.find_map(|(candidate, is_own)| {
             let file = open_regular(&candidate).ok()?;
             let build_id = Binary::parse(contents::of(&file).ok()?)?.build_id;

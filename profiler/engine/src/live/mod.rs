@@ -1,31 +1,34 @@
 //! Finds the files of running processes, as each of them sees the file system.
 
 mod binaries;
+mod holds;
+mod jit;
 mod memory_image;
 pub mod procfs;
 
-use std::fs::File;
 use std::mem;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
 use binaries::Binaries;
+use holds::Handle;
+pub use holds::{Holder, Holds};
+use jit::{Jit, since_1970};
 use jitperf_code::roots::Roots;
 use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
 use jitperf_perf_data::contents::open_regular;
 use jitperf_perf_data::{Mmap, Task};
-use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::param::clock_ticks_per_second;
-use rustix::time::{ClockId, clock_gettime};
+use rustc_hash::FxHashMap;
+use rustix::time::ClockId;
 
 use crate::mapped_file::{is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path};
 use crate::recorded::Whereabouts;
-use crate::{Backing, Files, Finding, MappedFile, Problem, SECOND};
+use crate::{Backing, Files, Finding, MappedFile, Problem};
 
 pub struct LiveFiles {
+    holds: Holds,
+    /// The file of the last mapping, until it is known whether that announces a dump.
+    last_held: Option<Handle>,
     binaries: Binaries,
     roots: Roots,
     /// Dumps and perf maps that the user has named.
@@ -41,61 +44,14 @@ pub struct LiveFiles {
     findings: Vec<Finding>,
 }
 
-/// A process that has executable memory of its own.
-struct Jit {
-    /// Its pid in its own namespace, by which it names its files.
-    own_pid: u32,
-    /// Its `/tmp`, which this keeps within reach after a container has ended.
-    tmp: Option<File>,
-    /// The device and the inode of each log that is being read.
-    opened: FxHashSet<(u64, u64)>,
-    has_marker: bool,
-    /// When the process started, in nanoseconds since 1970.
-    started: u64,
-    has_stale_map: bool,
-}
-
-impl Jit {
-    fn of(pid: u32) -> Self {
-        let tmp = File::open(procfs::seen_by(pid, Path::new("/tmp"))).ok();
-        Self {
-            own_pid: procfs::own_pid(pid).unwrap_or(pid),
-            tmp,
-            opened: FxHashSet::default(),
-            has_marker: false,
-            started: procfs::stat(pid).map_or(0, |it| {
-                since_1970(ClockId::Boottime, it.starttime * (SECOND / clock_ticks_per_second()))
-            }),
-            has_stale_map: false,
-        }
-    }
-
-    /// Where one of its files can be reached.
-    fn reach(&self, pid: u32, path: &Path) -> PathBuf {
-        match (&self.tmp, path.strip_prefix("/tmp")) {
-            (Some(tmp), Ok(rest)) => Path::new(&format!("/proc/self/fd/{}", tmp.as_raw_fd())).join(rest),
-            _ if Path::new(&format!("/proc/{pid}/root/.")).exists() => procfs::seen_by(pid, path),
-            // It has ended, and most likely shared our view.
-            _ => path.to_owned(),
-        }
-    }
-
-    fn is_new(&mut self, file: &File) -> bool {
-        file.metadata().is_ok_and(|metadata| self.opened.insert((metadata.dev(), metadata.ino())))
-    }
-}
-
-fn since_1970(clock: ClockId, time: u64) -> u64 {
-    let now = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default().as_nanos() as u64;
-    now(ClockId::Realtime).saturating_sub(now(clock)).saturating_add(time)
-}
-
 impl LiveFiles {
-    pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16) -> Self {
+    pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16, holds: Holds) -> Self {
         let roots = Roots::new(recording, whereabouts.symfs);
         let (woken, jits, executed, outlived, findings) = Default::default();
         let binaries = Binaries::new(roots.clone());
         Self {
+            holds,
+            last_held: None,
             binaries,
             roots,
             given: whereabouts.logs.to_vec(),
@@ -117,21 +73,26 @@ impl Files for LiveFiles {
     const ARE_RUNNING: bool = true;
 
     fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile> {
-        let file = self.binaries.file(mmap);
-        if file.backing == Backing::Memory && !mmap.path.starts_with(b"[v") {
-            self.jits.entry(mmap.pid).or_insert_with(|| Jit::of(mmap.pid));
+        let hold = self.holds.take(mmap);
+        if Jit::is_shown_by(mmap) {
+            self.jits.entry(mmap.pid).or_insert_with(|| hold.jit.unwrap_or_else(|| Jit::of(mmap.pid)));
         }
-        file
+        self.last_held = hold.file;
+        self.binaries.file(mmap, self.last_held.as_ref().map(Handle::path))
     }
 
     fn announced(&mut self, mmap: &Mmap<'_>, file: &MappedFile) -> Option<Box<dyn CodeLog>> {
+        let held = self.last_held.take();
         let (Backing::Marker(_), pid, path) = (file.backing, mmap.pid, path_of(mmap.path)) else {
             return None;
         };
         let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
         jit.has_marker = true;
         let given = self.given.iter().filter(|given| given.file_name() == path.file_name()).cloned();
-        let own = [procfs::mapped_file(pid, &mmap.range), jit.reach(pid, path)];
+        let own = held
+            .iter()
+            .map(Handle::path)
+            .chain([procfs::mapped_file(pid, &mmap.range), jit.reach(pid, path)]);
         let mut candidates =
             given.chain(self.roots.copies_of(path)).chain(own).chain(procfs::descriptors_of(pid, path));
         let Some(opened) = candidates.find_map(|path| open_regular(&path).ok()) else {

@@ -66,8 +66,13 @@ impl Sampler {
             .iter_mut()
             .for_each(|channel| channel.drain(|record| record.copy(0..record.len(), &mut bytes)));
         let (bytes, mut records) = (Bytes::from(bytes), mem::take(&mut self.unobserved));
-        for record in self.schema.records(&bytes) {
-            if !self.pythons.is_announcement(&self.schema.event(&record)) {
+        // A process's `exec` and its mappings may be in the rings of two CPUs.
+        let mut fresh: Vec<_> = self.schema.records(&bytes).collect();
+        fresh.sort_by_key(|record| record.time);
+        for record in fresh {
+            let event = self.schema.event(&record);
+            if !self.pythons.is_announcement(&event) {
+                self.holder.observe(&event);
                 out.extend_from_slice(&record.bytes);
             }
             records.push(record);

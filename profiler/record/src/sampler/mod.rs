@@ -16,7 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use jitperf_engine::live::procfs;
+use jitperf_engine::live::{Holder, procfs};
 use jitperf_perf_data::{Attr, Record, Schema, Task};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Resource;
@@ -44,6 +44,7 @@ pub(crate) struct Sampler {
     schema: Schema,
     /// Records of processes that have been drained, and not yet acted on.
     unobserved: Vec<Record>,
+    pub(crate) holder: Holder,
     pub(crate) pythons: Pythons,
     pause: Pause,
     /// The weight of a Python thread's samples, which come from a timer, among samples of cycles.
@@ -78,6 +79,7 @@ impl Sampler {
             schema: Schema::new(vec![Attr::new(request.recorded().bytes(), Vec::new())])
                 .context("no event")?,
             unobserved: Vec::new(),
+            holder: Holder::default(),
             pythons,
             pause: Pause::new(request.event == Event::CpuClock && !options.wall, threads),
             cycles_in_a_period: 0,
