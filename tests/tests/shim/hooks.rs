@@ -94,7 +94,7 @@ fn the_inlined_calls_of_llvms_objects_are_kept() {
         let scratch = Scratch::new();
         fs::write(scratch.path("a.c"), PROGRAM).unwrap();
         scratch.command("clang").args(["-O2", "-g", "-emit-llvm", "-c", "a.c"]).succeed();
-        preloaded(&scratch, "lli").args([engine, "a.bc"]).succeed();
+        preloaded(&scratch, "lli").args([engine, "a.bc"]).env("JITDUMPDIR", scratch.root()).succeed();
         let main = dumps::functions(&scratch).into_iter().rfind(|function| function.name == "main").unwrap();
         let inlined: Vec<_> = main.inlined.iter().filter(|stack| *stack != "main").collect();
         assert_eq!(inlined, ["inner middle outer main", "middle outer main", "outer main"], "{engine}");

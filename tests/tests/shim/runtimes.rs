@@ -113,7 +113,9 @@ fn cpython_3_12() {
 fn lli_with_each_of_its_linkers() {
     for engine in ["-jit-kind=orc", "-jit-kind=mcjit", "-jit-linker=jitlink"] {
         let scratch = Scratch::new();
-        let samples = profile(&scratch, &[&"lli", &engine, &project("tests/programs/shim/chain.ll")]);
+        // LLVM writes a dump of its own, by default in /tmp.
+        let samples =
+            profile(&scratch, &[&"JITDUMPDIR=.", &"lli", &engine, &project("tests/programs/shim/chain.ll")]);
         Chain::workload().called_by(&["main"]).score(&samples).require(99.0, engine);
         assert!(lines_of(&scratch, "wl_leaf").contains(&"/src/chain.toy:12".into()), "{engine}");
     }
