@@ -151,7 +151,7 @@ fn a_process_that_enters_a_sandbox_goes_unprofiled_unless_it_has_prepared_the_ag
 fn the_summary_says_why_a_process_went_unprofiled() {
     let scratch = workplace();
     for (script, why) in [
-        ("./confined_vm strict long", "in a sandbox"),
+        ("./confined_vm strict long; true", "in a sandbox"),
         ("env -i ./confined_vm plain long", "lacked the preload library"),
     ] {
         let summary = scratch.jitperf(&["record", "--", "sh", "-c", script]).finish().stderr;

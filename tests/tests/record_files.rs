@@ -78,7 +78,11 @@ fn files_that_are_gone_before_the_engine_gets_to_them_keep_their_names() {
     let scratch = &toy.scratch;
     scratch.compile("tests/programs/stall_engine.c", &[]);
     let record = |command: &[&str]| {
-        scratch.jitperf(&["record", "--no-setup", "--", "./stall_engine"]).args(command).succeed();
+        // At this rate a sample is likely within an `exec`, where code has no name.
+        scratch
+            .jitperf(&["record", "-F", "4999", "--no-setup", "--", "./stall_engine"])
+            .args(command)
+            .succeed();
         scratch.stacks("perf.data")
     };
     let container = |program: &str, arguments: &str| {

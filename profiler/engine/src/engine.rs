@@ -270,7 +270,11 @@ impl<F: Files> Engine<F> {
             return false;
         }
         let known = process.feeds.len();
-        for log in self.files.unannounced(pid) {
+        // Sinks cannot ask: by the time that the sample has waited for a name, the process may be gone.
+        if known == 0 && !process.is_sandboxed {
+            process.is_sandboxed = self.files.is_sandboxed(pid);
+        }
+        for log in self.files.unannounced(pid, time) {
             self.processes.expect(pid, time.saturating_sub(1), Feed::growing(log));
         }
         // The first function may run before the dump is there.

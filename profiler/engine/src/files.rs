@@ -18,9 +18,14 @@ pub trait Files {
         None
     }
 
-    /// Further logs of a process that has run code without a name.
-    fn unannounced(&mut self, _pid: u32) -> Vec<Box<dyn CodeLog>> {
+    /// Further logs of a process that has run code without a name at `time`.
+    fn unannounced(&mut self, _pid: u32, _time: u64) -> Vec<Box<dyn CodeLog>> {
         Vec::new()
+    }
+
+    /// Whether such a process is more confined than the recorder.
+    fn is_sandboxed(&self, _pid: u32) -> bool {
+        false
     }
 
     /// Whether the recorder has woken a dormant agent in the process, so that a replay of its code is to come.

@@ -74,6 +74,8 @@ pub struct Process {
     pub(crate) lasts_until: u64,
     /// The round in which further logs were last looked for.
     pub(crate) searched_in: u64,
+    /// It was found in a sandbox while it ran code that no log names.
+    pub is_sandboxed: bool,
     /// Stacks pass through the same few addresses again and again. JIT code is cached with its `generation`.
     cache: FxHashMap<u64, (u32, Rc<Location>)>,
     generation: u32,
@@ -101,6 +103,7 @@ impl Process {
             feeds,
             lasts_until: u64::MAX,
             searched_in: 0,
+            is_sandboxed: false,
             cache,
             generation: 0,
         }

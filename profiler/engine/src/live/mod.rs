@@ -102,7 +102,11 @@ impl Files for LiveFiles {
         jit.is_new(&opened).then(|| Box::new(DumpReader::growing(path, opened, self.machine)) as _)
     }
 
-    fn unannounced(&mut self, pid: u32) -> Vec<Box<dyn CodeLog>> {
+    fn unannounced(&mut self, pid: u32, time: u64) -> Vec<Box<dyn CodeLog>> {
+        // Whatever is there by now belongs to the program that the process has gone on to.
+        if self.executed.get(&pid).is_some_and(|&executed| executed > time) {
+            return Vec::new();
+        }
         let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
         let (own_pid, machine) = (jit.own_pid, self.machine);
         let (map, dump) = (perf_map_path(own_pid), unmarked_dump_path(own_pid));
@@ -132,6 +136,11 @@ impl Files for LiveFiles {
             }
         }
         logs
+    }
+
+    fn is_sandboxed(&self, pid: u32) -> bool {
+        let confinement = |pid| procfs::status(pid).map(|status| (status.nonewprivs, status.seccomp));
+        confinement(pid).is_some_and(|theirs| Some(theirs) != confinement(std::process::id()))
     }
 
     fn has_woken(&self, pid: u32) -> bool {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jitperf_engine::live::procfs;
 use jitperf_engine::{Backing, Code, Process, ProcessId, Sink, Unwound};
 use jitperf_profile::Finding;
 
@@ -72,7 +71,6 @@ struct Seen {
     samples: u64,
     has_names: bool,
     has_nameless_code: bool,
-    is_sandboxed: bool,
 }
 
 impl Unswitched {
@@ -93,9 +91,6 @@ impl Sink for Unswitched {
         (self.samples, seen.samples) = (self.samples + 1, seen.samples + 1);
         if seen.has_names {
             return;
-        }
-        if seen.samples == ENOUGH / 2 {
-            seen.is_sandboxed = is_more_confined_than_we_are(process.pid);
         }
         for frame in &stack.frames {
             match &frame.code {
@@ -120,7 +115,7 @@ impl Sink for Unswitched {
         let has_library = files().any(|file| file.path.ends_with(shim::NAME));
         let (why, remedy) = match runtime {
             None if !seen.has_nameless_code => return,
-            _ if has_library && seen.is_sandboxed => {
+            _ if has_library && process.is_sandboxed => {
                 (IN_SANDBOX, "switch its sandbox off, or have it call jitperf_open first")
             }
             Some(runtime) => (if has_library { "" } else { WITHOUT_LIBRARY }, runtime.remedy),
@@ -132,11 +127,6 @@ impl Sink for Unswitched {
         let name = runtime.map_or_else(|| process.leader.name(), |runtime| runtime.name.to_owned());
         *self.ended.entry((name, why, remedy)).or_default() += seen.samples;
     }
-}
-
-fn is_more_confined_than_we_are(pid: u32) -> bool {
-    let confinement = |pid| procfs::status(pid).map(|status| (status.nonewprivs, status.seccomp));
-    confinement(pid).is_some_and(|theirs| Some(theirs) != confinement(std::process::id()))
 }
 
 fn runtime_of(file: &Path) -> Option<&'static Runtime> {
