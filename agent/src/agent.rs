@@ -97,14 +97,12 @@ impl Agent {
     }
 
     /// Logs that a function's code now runs at `new_address`. Returns the id to use for its next move.
-    ///
-    /// Stock perf with libunwind cannot unwind through moved code. For it, log the function again instead.
     pub fn moved(&self, id: FunctionId, new_address: u64) -> Result<FunctionId, Error> {
         if id.index == 0 {
             return Ok(id);
         }
-        self.0.moved(id, new_address)?;
-        Ok(FunctionId { address: new_address, ..id })
+        let index = self.0.moved(id, new_address)?;
+        Ok(FunctionId { index, address: new_address, ..id })
     }
 
     /// Logs that a function is gone. Call it when the code no longer runs, and before its memory is used again.

@@ -25,8 +25,8 @@ impl Logger {
         Ok(FunctionId::default())
     }
 
-    pub(crate) fn moved(&self, _: FunctionId, _: u64) -> Result<(), Error> {
-        Ok(())
+    pub(crate) fn moved(&self, id: FunctionId, _: u64) -> Result<u64, Error> {
+        Ok(id.index)
     }
 
     pub(crate) fn freed(&self, _: FunctionId) -> Result<(), Error> {

@@ -1,6 +1,5 @@
 #![allow(unsafe_code)]
 
-use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
 type Evaluator = unsafe extern "C-unwind" fn(*mut (), *mut (), *mut ()) -> *mut ();
@@ -13,10 +12,9 @@ type Code = unsafe extern "C-unwind" fn(*mut (), *mut (), *mut (), Evaluator) ->
 pub struct Trampoline(Code);
 
 impl Trampoline {
-    /// Runs `work` inside the frame. A panic passes through.
+    /// Runs `work` inside the frame. A panic passes through, and so does any other unwinding.
     #[inline]
     pub fn call<F: FnOnce() -> R, R>(self, work: F) -> R {
-        // No unwinder in the process knows the frame, so a panic is carried across it by hand.
         unsafe extern "C-unwind" fn run<F: FnOnce() -> R, R>(
             work: *mut (),
             result: *mut (),
@@ -24,15 +22,13 @@ impl Trampoline {
         ) -> *mut () {
             // SAFETY: both are the variables of `call`, which waits.
             let (work, result) = unsafe { (&mut *work.cast::<Option<F>>(), &mut *result.cast()) };
-            *result = work.take().map(|work| panic::catch_unwind(AssertUnwindSafe(work)));
+            *result = work.take().map(|work| work());
             ptr::null_mut()
         }
-        let (mut work, mut result) = (Some(work), None::<std::thread::Result<R>>);
+        let (mut work, mut result) = (Some(work), None::<R>);
         // SAFETY: the code only calls its fourth argument with the first three.
         unsafe { self.0((&raw mut work).cast(), (&raw mut result).cast(), ptr::null_mut(), run::<F, R>) };
-        result
-            .expect("a trampoline calls its evaluator")
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))
+        result.expect("a trampoline calls its evaluator")
     }
 
     /// Where the code is, for an interpreter that calls it by itself. It is a C function of four pointers, which

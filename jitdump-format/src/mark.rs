@@ -2,13 +2,19 @@
 //!
 //! perf warns about each record of an unknown kind, and some readers stop at one. So a mark is a debug record
 //! without entries, which every reader passes over. Its `code_addr` is the address that it concerns, and it ends
-//! in a size as a `u64` and four letters that give its kind.
+//! in a size as a `u64` and four letters that give its kind. The mark of relocated code has more fields between
+//! those two: the new address, the code index, the pid and the tid.
 
 use crate::record::DEBUG_INFO_FIXED_SIZE;
-use crate::{Endian, Record};
+use crate::{Endian, Move, Record};
 
 pub(crate) const FREED: &[u8; 4] = b"FREE";
 pub(crate) const UNMAPPED: &[u8; 4] = b"UMAP";
+pub(crate) const RELOCATED: &[u8; 4] = b"RELO";
+pub(crate) const RELOCATED_SIZE: usize = Logging::SIZE + 24;
+
+/// The name of the load that is a [`Record::Shadow`].
+pub(crate) const SHADOW_NAME: &[u8] = b"[jitperf shadow]";
 
 /// Starts the name of a load that is no machine code: an interpreter's bytecode, or its handle of a function.
 ///
@@ -56,7 +62,7 @@ pub enum Logging {
 }
 
 impl Logging {
-    /// The size in bytes of this mark, and of any other.
+    /// The size in bytes of this mark, and of those for freed and unmapped code.
     pub const SIZE: usize = DEBUG_INFO_FIXED_SIZE + 12;
 
     const ALL: [Self; 8] = [
@@ -87,7 +93,13 @@ impl Logging {
 /// The mark that a debug record stands for, if any.
 #[inline]
 pub(crate) fn parse(bytes: &[u8], endian: Endian) -> Option<Record<'static>> {
-    if bytes.len() != Logging::SIZE || endian.u64_at(bytes, 24)? != 0 {
+    if endian.u64_at(bytes, 24)? != 0 {
+        return None;
+    }
+    if bytes.len() == RELOCATED_SIZE && bytes.ends_with(RELOCATED) {
+        return parse_relocation(bytes, endian).map(Record::Relocated);
+    }
+    if bytes.len() != Logging::SIZE {
         return None;
     }
     let span =
@@ -97,4 +109,17 @@ pub(crate) fn parse(bytes: &[u8], endian: Endian) -> Option<Record<'static>> {
         UNMAPPED => Some(Record::Unmapped(span)),
         letters => Logging::ALL.into_iter().find(|change| change.letters() == letters).map(Record::Logging),
     }
+}
+
+fn parse_relocation(bytes: &[u8], endian: Endian) -> Option<Move> {
+    let new_code_addr = endian.u64_at(bytes, 40)?;
+    Some(Move {
+        old_code_addr: endian.u64_at(bytes, 16)?,
+        code_size: endian.u64_at(bytes, 32)?,
+        vma: new_code_addr,
+        new_code_addr,
+        code_index: endian.u64_at(bytes, 48)?,
+        pid: endian.u32_at(bytes, 56)?,
+        tid: endian.u32_at(bytes, 60)?,
+    })
 }

@@ -93,6 +93,8 @@ pub struct Move {
 impl Move {
     /// The size of the record in bytes.
     pub const SIZE: usize = 64;
+    /// The size in bytes of the mark that stands in for it.
+    pub const MARK_SIZE: usize = crate::mark::RELOCATED_SIZE;
 }
 
 /// The source line of the code from one address up to the next entry's.

@@ -78,7 +78,24 @@ impl<S: Sink> Writer<S> {
         self.string(load.name);
     }
 
-    /// Writes a move.
+    /// Writes a [`Record::Shadow`](crate::Record::Shadow) of `size` bytes at `address`, for the load that is to
+    /// follow. That load must come with unwind tables.
+    ///
+    /// perf names a load's ELF file after its index, and maps as much of it as the code and the `mapped_size` of the
+    /// tables before it add up to. So one byte of code and empty tables are enough: the true load overwrites the file.
+    #[inline(always)]
+    pub fn shadow(&mut self, timestamp: u64, load: &Load<'_>, address: u64, size: u64) {
+        /// perf rounds the size of the code up to this.
+        const CODE_ROOM: u64 = 8;
+        let mapped_size = size.saturating_sub(CODE_ROOM);
+        self.unwinding_info(timestamp, &UnwindingInfo { mapped_size, eh_frame: &[], eh_frame_hdr: &[] });
+        self.load(
+            timestamp,
+            &Load { vma: address, code_addr: address, name: mark::SHADOW_NAME, code: &[0], ..*load },
+        );
+    }
+
+    /// Writes a move. perf 7.2 and 7.3 crash on it, and on [`Writer::relocated`] they do not.
     #[inline(always)]
     pub fn moved(&mut self, timestamp: u64, moved: &Move) {
         let Move { pid, tid, vma, old_code_addr: old, new_code_addr: new, code_size, code_index } = *moved;
@@ -138,6 +155,13 @@ impl<S: Sink> Writer<S> {
     /// Writes that all code in the `size` bytes at `address` is gone.
     pub fn unmapped(&mut self, timestamp: u64, address: u64, size: u64) {
         self.mark(timestamp, address, size, mark::UNMAPPED);
+    }
+
+    /// Writes the mark that a function has moved.
+    pub fn relocated(&mut self, timestamp: u64, moved: &Move) {
+        self.words([self.prefix(DEBUG_INFO, mark::RELOCATED_SIZE), timestamp, moved.old_code_addr, 0]);
+        self.words([moved.code_size, moved.new_code_addr, moved.code_index, self.pair(moved.pid, moved.tid)]);
+        self.bytes(mark::RELOCATED);
     }
 
     /// Writes a change in whether code is being logged.

@@ -96,7 +96,9 @@ static void map_arena(void) {
         writable = mmap(NULL, ARENA, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         runnable = mmap(NULL, ARENA, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0);
     } else {
-        writable = runnable = mmap(NULL, ARENA, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        /* The agent's reserve starts at a multiple of 4 GiB too. */
+        void *hint = has("aligned") ? (void *)(1000ul << 32) : NULL;
+        writable = runnable = mmap(hint, ARENA, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     }
 }
 

@@ -1,4 +1,7 @@
+use std::fs;
 use std::process::Command;
+
+use tempfile::TempDir;
 
 use crate::{Run, Sample, Scratch, tool};
 
@@ -11,11 +14,20 @@ impl Perf {
     pub const DEBIAN: Self = Self("6.1-libunwind");
     /// The newest with libunwind.
     pub const LIBUNWIND: Self = Self("6.12-libunwind");
-    /// The newest with libdw.
+    /// The same version with libdw.
     pub const LIBDW: Self = Self("6.12-libdw");
-    /// All five.
-    pub const ALL: [Self; 5] =
-        [Self::DEBIAN, Self("6.1-libdw"), Self("6.3-libunwind"), Self::LIBUNWIND, Self::LIBDW];
+    /// That of Debian unstable, which is 7.2 or later, with today's elfutils.
+    pub const NEWEST: Self = Self("newest-libdw");
+    /// All seven.
+    pub const ALL: [Self; 7] = [
+        Self::DEBIAN,
+        Self("6.1-libdw"),
+        Self("6.3-libunwind"),
+        Self::LIBUNWIND,
+        Self::LIBDW,
+        Self("6.12-newest-libdw"),
+        Self::NEWEST,
+    ];
 
     /// This perf, to run in `scratch`.
     pub fn command(self, scratch: &Scratch) -> Command {
@@ -30,6 +42,20 @@ impl Perf {
             .args("record -N --no-bpf-event -e cpu-clock:u --user-callchains -F 999 -o perf.data".split(' '));
         command.args(options.split_whitespace()).arg("--");
         command
+    }
+
+    /// The samples of `perf.data` after this perf's own `inject --jit`, which leaves `stock.data`.
+    pub fn samples_after_stock_inject(self, scratch: &Scratch) -> Vec<Sample> {
+        // Each build makes its own kind of ELF file, and the cache would serve the last one's.
+        let _ = fs::remove_dir_all(scratch.path(".debug"));
+        let _ = fs::remove_file(scratch.path("stock.data"));
+        self.command(scratch).args("inject --jit -i perf.data -o stock.data".split(' ')).succeed();
+        self.samples(scratch, "stock.data")
+    }
+
+    /// A directory for dumps. perf's libdw unwinder needs their paths to start with `/tmp/jitted-`.
+    pub fn dump_directory() -> TempDir {
+        tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").expect("a directory in /tmp")
     }
 
     /// The samples of a recording, with the stacks that this perf shows.

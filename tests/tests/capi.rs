@@ -102,7 +102,7 @@ fn check_calls(scratch: &Scratch, program: &mut Command) {
             Record::DebugInfo(info) => lines.extend(
                 info.entries().map(|row| (row.code_addr - info.code_addr(), row.file, row.line, row.discrim)),
             ),
-            Record::Move(moved) => moves.push((moved.old_code_addr, moved.new_code_addr)),
+            Record::Relocated(moved) => moves.push((moved.old_code_addr, moved.new_code_addr)),
             Record::Freed(span) => marks.push(format!("Freed {:#x}", span.address)),
             Record::Logging(change) => marks.push(format!("{change:?}")),
             other => panic!("{other:?}"),

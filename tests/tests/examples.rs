@@ -1,4 +1,4 @@
-//! The Rust examples under real `perf record`, through `jitperf inject`, as the five perf builds show them.
+//! The Rust examples under real `perf record`, through `jitperf inject`, as the seven perf builds show them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -122,8 +122,7 @@ fn cranelift_stacks_are_exact() {
 #[test]
 fn cranelifts_own_tables_give_exact_stacks_in_stock_perf_too() {
     let scratch = Scratch::new();
-    // perf's libdw unwinder needs the dump's path to start with `/tmp/jitted-`.
-    let dumps = tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap();
+    let dumps = Perf::dump_directory();
     let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");
     record
         .arg(built("example-cranelift"))
@@ -131,15 +130,12 @@ fn cranelifts_own_tables_give_exact_stacks_in_stock_perf_too() {
         .env("JITPERF_DIR", dumps.path())
         .succeed();
     for perf in Perf::ALL {
-        std::fs::remove_dir_all(scratch.path(".debug")).ok();
-        perf.command(&scratch).args("inject --jit -f -i perf.data -o stock.data".split(' ')).succeed();
-        let samples = perf.samples(&scratch, "stock.data");
+        let samples = perf.samples_after_stock_inject(&scratch);
         remove_litter(&samples);
-        // libdw gets no further than the first native frame of this program.
         let in_jit = samples
             .iter()
             .filter(|sample| sample.frames.first().is_some_and(|leaf| caller_of(leaf).is_some()));
-        Score::of(in_jit, has_exact_calls).require(100.0, perf);
+        Score::of(in_jit, is_exact).require(100.0, perf);
     }
 }
 

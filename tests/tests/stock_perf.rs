@@ -1,11 +1,11 @@
-//! The agent's dumps through tools that are not ours: `perf inject --jit` in five builds, and samply.
+//! The agent's dumps through tools that are not ours: `perf inject --jit` in seven builds, and samply.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, built, project, tool};
 
 const DWARF: &str = "-k 1 --call-graph dwarf,8192";
 const CHAIN: [&str; 14] =
@@ -14,7 +14,6 @@ const CHAIN: [&str; 14] =
 struct Jit {
     scratch: Scratch,
     program: PathBuf,
-    /// perf's libdw unwinder needs the dump's path to start with `/tmp/jitted-`.
     dumps: tempfile::TempDir,
 }
 
@@ -24,11 +23,7 @@ impl Jit {
         let (include, library) = (project("capi/include"), built("libjitperf.so"));
         let linking = ["-I", include.to_str().unwrap(), "-DJITPERF_LINK", library.to_str().unwrap()];
         let program = scratch.compile("tests/programs/packed_jit.c", &[&linking, flags].concat());
-        Self {
-            scratch,
-            program,
-            dumps: tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap(),
-        }
+        Self { scratch, program, dumps: Perf::dump_directory() }
     }
 
     fn record(&self, options: &str, arguments: &str) -> Command {
@@ -37,13 +32,8 @@ impl Jit {
         command
     }
 
-    /// The samples after this perf's own inject.
     fn samples(&self, perf: Perf) -> Vec<Sample> {
-        // Each build makes its own kind of ELF file, and the cache would serve the last one's.
-        let _ = fs::remove_dir_all(self.scratch.path(".debug"));
-        let _ = fs::remove_file(self.scratch.path("jit.data"));
-        perf.command(&self.scratch).args(["inject", "--jit", "-i", "perf.data", "-o", "jit.data"]).succeed();
-        perf.samples(&self.scratch, "jit.data")
+        perf.samples_after_stock_inject(&self.scratch)
     }
 
     #[track_caller]
@@ -91,7 +81,7 @@ fn without_the_recipe_libunwind_has_only_names() {
     let jit = Jit::new(&[]);
     jit.record(DWARF, "descending").env("JITPERF_STOCK_PERF", "0").succeed();
     assert_eq!(exact(&jit.samples(Perf::LIBUNWIND)).percent(), 0.0);
-    jit.require_whole_stacks(&[Perf::LIBDW], "no recipe");
+    jit.require_whole_stacks(&[Perf::LIBDW, Perf::NEWEST], "no recipe");
 }
 
 #[test]
@@ -99,7 +89,7 @@ fn names_still_work_when_the_reserve_has_run_out() {
     let jit = Jit::new(&["-fno-PIE", "-no-pie"]);
     jit.record(DWARF, "heap bulk").succeed();
     assert_eq!(exact(&jit.samples(Perf::LIBUNWIND)).percent(), 0.0);
-    jit.require_whole_stacks(&[Perf::LIBDW], "no reserve");
+    jit.require_whole_stacks(&[Perf::LIBDW, Perf::NEWEST], "no reserve");
 }
 
 #[test]
@@ -117,10 +107,10 @@ fn perf_converts_the_dump_once_and_finds_the_last_line() {
     jit.record(DWARF, "").succeed();
     jit.samples(Perf::LIBUNWIND);
     let perf = |arguments: &str| Perf::LIBUNWIND.command(&jit.scratch).args(arguments.split(' ')).succeed();
-    let maps = perf("script -i jit.data -G -F pid --show-mmap-events");
+    let maps = perf("script -i stock.data -G -F pid --show-mmap-events");
     let loads_and_shadows = maps.lines().filter(|line| line.ends_with("-12.so")).count();
     assert_eq!(loads_and_shadows, 2, "{maps}");
-    let lines = perf("report -i jit.data --stdio -g none --no-children --sort sym,srcline");
+    let lines = perf("report -i stock.data --stdio -g none --no-children --sort sym,srcline");
     assert!(lines.contains("chain.src:211"), "{lines}");
 }
 
@@ -128,14 +118,60 @@ fn perf_converts_the_dump_once_and_finds_the_last_line() {
 fn code_that_is_mapped_twice_resolves_where_it_runs() {
     let jit = Jit::new(&[]);
     jit.record(DWARF, "memfd").succeed();
-    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW], "memfd");
+    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW, Perf::NEWEST], "memfd");
 }
 
 #[test]
-fn moved_code_keeps_its_name() {
+fn moved_code_has_whole_stacks() {
     let jit = Jit::new(&[]);
     jit.record(DWARF, "move").succeed();
-    jit.require_whole_stacks(&[Perf::LIBDW], "move");
+    jit.require_whole_stacks(&Perf::ALL, "move");
+}
+
+#[test]
+fn code_that_lies_a_multiple_of_4_gib_from_the_reserve_has_whole_stacks() {
+    let jit = Jit::new(&[]);
+    jit.record(DWARF, "aligned").succeed();
+    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBUNWIND], "aligned");
+}
+
+#[test]
+fn the_example_vms_have_whole_stacks_in_every_perf() {
+    let (scratch, dumps) = (Scratch::new(), Perf::dump_directory());
+    let (include, library) = (format!("-I{}", project("capi/include").display()), built("libjitperf.so"));
+    let linking = [&include, "-DJITPERF_LINK", library.to_str().unwrap()];
+    let in_c = scratch.compile("examples/c/vm.c", &linking);
+    // Trampolines lie inside the file that has the agent, which here has frames on the stack too.
+    let archive = built("libjitperf.a");
+    let interpreter = scratch
+        .compile("examples/recipes/interpreter.c", &[&include, "-DJITPERF_LINK", archive.to_str().unwrap()]);
+    let toy = ["toy::stir", "toy::mix", "toy::block", "toy::checksum"];
+    let vms = [
+        (in_c, "0.2", Chain::workload().called_by(&["main"])),
+        (built("example-vm"), "--rounds 300", Chain::new(&toy).in_at_least(30)),
+        (
+            interpreter,
+            "",
+            Chain::new(&["toy::count", "toy::walk", "toy::start"])
+                .through(&["evaluate"])
+                .called_by(&["main"]),
+        ),
+    ];
+    for (vm, arguments, chain) in vms {
+        for recorder in [Perf::DEBIAN, Perf::NEWEST] {
+            let mut record = recorder.record(&scratch, "-k 1 --call-graph dwarf");
+            record.arg(&vm).args(arguments.split_whitespace()).env("JITPERF_DIR", dumps.path());
+            record.env("JITPERF_ENABLED", "1").succeed();
+            let readers = if recorder == Perf::DEBIAN { &Perf::ALL[..] } else { &[Perf::NEWEST] };
+            for perf in readers {
+                let mut samples = perf.samples_after_stock_inject(&scratch);
+                // The chain has no branch for `squeeze`. Reading the clock runs nameless code in the vDSO.
+                let is_in_vdso = |sample: &Sample| sample.frames == ["[unknown]"] && sample.address < 0x4000;
+                samples.retain(|sample| !sample.has("toy::squeeze") && !is_in_vdso(sample));
+                chain.score(&samples).require(100.0, (&vm, recorder, perf));
+            }
+        }
+    }
 }
 
 #[test]
@@ -150,7 +186,7 @@ fn forked_workers_inherit_names_without_a_copy_of_the_dump() {
     let mut sizes: Vec<_> = dumps.map(|dump| dump.unwrap().metadata().unwrap().len()).collect();
     sizes.sort();
     assert!(sizes.len() == 17 && sizes[15] < 1000, "{sizes:?}");
-    for perf in [Perf::DEBIAN, Perf::LIBDW] {
+    for perf in [Perf::DEBIAN, Perf::LIBDW, Perf::NEWEST] {
         let samples = jit.samples(perf);
         exact(&samples).require(100.0, perf);
         let mut workers: Vec<_> =
@@ -172,7 +208,7 @@ fn a_profiler_that_attaches_late_sees_earlier_functions() {
         .args(["sleep", "0.6"])
         .succeed();
     assert!(process.wait().unwrap().success());
-    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW], "attached");
+    jit.require_whole_stacks(&[Perf::DEBIAN, Perf::LIBDW, Perf::NEWEST], "attached");
 }
 
 #[test]

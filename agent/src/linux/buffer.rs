@@ -22,13 +22,13 @@ impl Buffer {
     }
 
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.length
-    }
-
-    #[inline]
     pub(crate) fn bytes(&self) -> Result<&[u8], Error> {
         self.room.get(..self.length).ok_or(Error::NO_MEMORY)
+    }
+
+    /// The last `size` bytes, which have just been put in.
+    pub(crate) fn last(&mut self, size: usize) -> Result<&mut [u8], Error> {
+        self.room_at(self.length - size, size).ok_or(Error::NO_MEMORY)
     }
 
     #[inline(always)]

@@ -57,6 +57,12 @@ impl Output {
         self.dump.as_ref().and_then(Dump::path).is_some_and(|path| !path.exists())
     }
 
+    /// The records of the function with this number, if the current dump has them.
+    pub(crate) fn records_of(&mut self, index: u64) -> Option<Vec<u8>> {
+        let _no_cancel = NoCancel::new();
+        self.dump.as_mut()?.records_of(index)
+    }
+
     #[inline(always)]
     pub(crate) fn append(&mut self, parts: Parts<'_>, call: &Call<'_>) -> Result<(), Error> {
         if self.dump.as_mut().is_some_and(|dump| dump.store(parts)) {
@@ -149,7 +155,7 @@ impl Output {
         }
         let mut mark = Writer::new(OnStack([0; Logging::SIZE], 0), Endian::NATIVE);
         mark.logging(call.stamp.time, change);
-        self.append([&mark.into_inner().0, &[], &[]], call)
+        self.append([&mark.into_inner().0, &[]], call)
     }
 
     pub(crate) fn wake(&mut self, call: &Call<'_>) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use jitperf_guest::Process;
 use super::buffer::Buffer;
 use super::debug_record::InlineEncoder;
 use super::doorbell::Wishes;
-use super::dump::Parts;
+use super::dump::{Logged, Parts};
 use super::footprint::Footprint;
 use super::group::{Group, Stamp};
 use super::output::{Call, Output};
@@ -182,6 +182,9 @@ impl<'a> Locked<'a> {
         // Only now: if the reserve has grown, perf must see that mapping before the shadow that lies in it.
         let call = call(self.session, self.settings, self.tid);
         let mut group = Group::new(records, call.stamp);
+        if let Some(shadow) = tables.as_ref().and_then(|tables| tables.shadow) {
+            group.shadow(id, shadow);
+        }
         if function.lines.len() > 0 {
             group.lines(inlines, function, self.state.stock_perf, fault);
         } else if !function.inlines.is_empty() {
@@ -195,9 +198,26 @@ impl<'a> Locked<'a> {
         Ok(index)
     }
 
-    pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<(), Error> {
+    /// Stock perf passes over the mark of a move, so for it the function is logged again, under a new number. Gives the
+    /// number that the function has from now on.
+    pub(crate) fn moved(&mut self, id: FunctionId, new_address: u64) -> Result<u64, Error> {
         self.lineage.footprint.add(new_address..new_address + id.size);
-        self.append(|group| group.moved(id, new_address))
+        let earlier = if self.state.stock_perf { self.state.output.records_of(id.index) } else { None };
+        let earlier = earlier.as_deref().and_then(Logged::parse);
+        let earlier = earlier.filter(|earlier| earlier.load.code.len() as u64 == id.size);
+
+        let call = self.call();
+        let mut group = Group::new(&mut self.state.buffers.records, call.stamp);
+        group.relocated(id, new_address);
+        let Some(earlier) = earlier else {
+            self.state.output.append(group.finish()?, &call)?;
+            return Ok(id.index);
+        };
+        let index = self.lineage.last_index.load(Relaxed) + 1;
+        let new_id = FunctionId { index, address: new_address, size: id.size };
+        self.state.output.append(group.copy(&earlier, new_id, &self.lineage.reserve)?, &call)?;
+        self.lineage.last_index.store(index, Relaxed);
+        Ok(index)
     }
 
     pub(crate) fn freed(&mut self, id: FunctionId) -> Result<(), Error> {

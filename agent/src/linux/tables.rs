@@ -54,14 +54,13 @@ impl TableBuffers {
             self.make_room(steps.map_or(0, <[_]>::len)).map_err(|_| Error::NO_MEMORY)?;
             self.write_eh_frame(size);
             if reserve.is_some() {
-                stock_perf::write_absolute_header(&mut self.sections, size, &self.program);
+                stock_perf::write_absolute_header(&mut self.sections, size, self.fde_at, &self.program);
                 self.last_steps.extend_from_slice(steps.unwrap_or_default());
             }
         }
 
-        let shadow = reserve.and_then(|reserve| {
-            stock_perf::shadow(reserve, function.address, eh_frame_at(size) + self.sections.len() as u64)
-        });
+        let shadow = reserve
+            .and_then(|reserve| stock_perf::shadow(reserve, function.address, size, self.sections.len()));
         if shadow.is_some() {
             stock_perf::set_address(&mut self.sections[self.eh_frame_size..], function.address);
             self.last_size = steps.map(|_| size);
@@ -131,6 +130,6 @@ impl TableBuffers {
 
 /// Addresses count from the code's start, as in the file that perf makes.
 #[inline]
-fn eh_frame_at(code_size: u32) -> u64 {
+pub(crate) fn eh_frame_at(code_size: u32) -> u64 {
     u64::from(code_size).next_multiple_of(8)
 }

@@ -52,7 +52,7 @@ fn alive(bytes: &[u8]) -> Alive {
                     (load.name.escape_ascii().to_string(), load.code_index, entry.timestamp),
                 );
             }
-            Record::Move(moved) if moved.old_code_addr != moved.new_code_addr => {
+            Record::Relocated(moved) => {
                 let (name, index, _) = alive.remove(&moved.old_code_addr).unwrap();
                 alive.insert(moved.new_code_addr, (name, index, entry.timestamp));
             }
@@ -67,8 +67,12 @@ fn alive(bytes: &[u8]) -> Alive {
 
 #[test]
 fn at_the_cap_a_new_dump_starts_with_exactly_what_was_alive() {
-    for backend in [Backend::Mmap, Backend::Writev] {
-        let fixture = Fixture::new(|settings| (settings.max_size, settings.backend) = (CAP, backend));
+    for (backend, stock_perf) in [(Backend::Mmap, true), (Backend::Writev, true), (Backend::Mmap, false)] {
+        let fixture = Fixture::new(|settings| {
+            settings.max_size = CAP;
+            settings.backend = backend;
+            settings.stock_perf = stock_perf;
+        });
         let (mut random, mut ids) = (fastrand::Rng::with_seed(1), BTreeMap::new());
         fixture.agent.open().unwrap();
         let mut path = fixture.agent.path().unwrap();

@@ -55,9 +55,8 @@ fn names(bytes: &[u8]) -> Vec<&[u8]> {
 fn story(bytes: &[u8]) -> Vec<String> {
     let line = |entry: Entry<'_>| match entry.record {
         Record::Load(load) => Some(load.name.escape_ascii().to_string()),
-        Record::Move(moved) if moved.old_code_addr != moved.new_code_addr => {
-            Some(format!("{:#x} to {:#x}", moved.old_code_addr, moved.new_code_addr))
-        }
+        Record::Relocated(moved) => Some(format!("{:#x} to {:#x}", moved.old_code_addr, moved.new_code_addr)),
+        Record::Move(moved) => panic!("perf 7.2 would crash on {moved:?}"),
         Record::Freed(span) => Some(format!("freed {:#x}+{:#x}", span.address, span.size)),
         Record::Unmapped(span) => Some(format!("unmapped {:#x}+{:#x}", span.address, span.size)),
         Record::Logging(change) => Some(format!("{change:?}")),

@@ -18,7 +18,7 @@ fn a_function_is_freed_where_it_last_was() {
     ));
     assert_eq!(fixture.dump_count(), 0);
     fixture.agent.freed(fixture.agent.moved(log(&fixture, "f", 0x1000), 0x2000).unwrap()).unwrap();
-    assert_eq!(story(&fixture.bytes()), ["f", "0x1000 to 0x2000", "freed 0x2000+0x40"]);
+    assert_eq!(story(&fixture.bytes()), ["f", "0x1000 to 0x2000", "f", "freed 0x2000+0x40"]);
 }
 
 #[test]

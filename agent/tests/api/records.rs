@@ -1,7 +1,7 @@
 //! What a call writes.
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection};
-use jitdump_format::{Dump, Header, Record};
+use jitdump_format::{Dump, Entry, Header, Record};
 use jitperf_agent::{Backend, Cpu, Error, Function, Line, Step, Unwind, read_memory};
 
 use crate::{CODE, Fixture, entries, names};
@@ -42,7 +42,7 @@ fn the_tables_are_where_perf_takes_them_to_be() {
         fixture.agent.log(Function::new("f", &CODE[..size]).at(ADDRESS).unwind(unwind)).unwrap();
         let bytes = fixture.bytes();
         let entries = entries(&bytes);
-        let Record::UnwindingInfo(info) = entries[0].record else { panic!("{entries:?}") };
+        let Record::UnwindingInfo(info) = entries[entries.len() - 2].record else { panic!("{entries:?}") };
 
         let eh_frame_at = size.next_multiple_of(8) as u64;
         let header_at = eh_frame_at + info.eh_frame.len() as u64;
@@ -51,18 +51,19 @@ fn the_tables_are_where_perf_takes_them_to_be() {
         section.set_address_size(CPU.word_size());
         let header = EhFrameHdr::new(info.eh_frame_hdr, LittleEndian).parse(&bases, CPU.word_size()).unwrap();
         assert_eq!(header.eh_frame_ptr().direct(), Ok(eh_frame_at));
-        let fde = match entries.get(2).map(|entry| entry.record) {
-            Some(Record::Move(shadow)) if stock_perf => {
-                assert!(shadow.code_size >= header_at + info.eh_frame_hdr.len() as u64);
-                assert!(shadow.new_code_addr + shadow.code_size <= ADDRESS);
-                section.fde_for_address(&bases, 4, EhFrame::cie_from_offset)
-            }
-            None if !stock_perf => {
-                header.table().unwrap().fde_for_address(&section, &bases, 4, EhFrame::cie_from_offset)
-            }
-            other => panic!("{other:?}"),
-        };
-        let fde = fde.unwrap();
+        if stock_perf {
+            let [Record::UnwindingInfo(empty), Record::Shadow(shadow)] =
+                [entries[0].record, entries[1].record]
+            else {
+                panic!("{entries:?}")
+            };
+            let mapped = shadow.code.len().next_multiple_of(8) as u64 + empty.mapped_size;
+            assert!(mapped >= header_at + info.eh_frame_hdr.len() as u64);
+            assert!(shadow.code_addr + mapped <= ADDRESS);
+        }
+        assert_eq!(entries.len(), if stock_perf { 4 } else { 2 });
+        let table = header.table().unwrap();
+        let fde = table.fde_for_address(&section, &bases, 4, EhFrame::cie_from_offset).unwrap();
         assert_eq!((fde.initial_address(), fde.len()), (0, size as u64));
         let mut context = UnwindContext::new();
         let row = fde.unwind_info_for_address(&section, &bases, &mut context, 4).unwrap();
@@ -107,18 +108,54 @@ fn tables_do_not_depend_on_the_functions_before() {
 
 #[test]
 fn a_move_names_the_last_address() {
-    let fixture = Fixture::new(|_| {});
+    let fixture = Fixture::new(|settings| settings.stock_perf = false);
     let loaded = fixture.agent.log(Function::new("f", CODE).at(0x1000)).unwrap();
     let moved = fixture.agent.moved(loaded, 0x2000).unwrap();
-    // A move to the same place would read as a shadow.
     assert_eq!(fixture.agent.moved(moved, 0x2000), Ok(moved));
     fixture.agent.moved(moved, 0x3000).unwrap();
     let bytes = fixture.bytes();
     let moves = entries(&bytes).into_iter().skip(1).map(|entry| match entry.record {
-        Record::Move(moved) => (moved.code_index, moved.code_size, moved.old_code_addr, moved.new_code_addr),
+        Record::Relocated(moved) => {
+            (moved.code_index, moved.code_size, moved.old_code_addr, moved.new_code_addr)
+        }
         other => panic!("{other:?}"),
     });
     assert!(moves.eq([(loaded.index(), 64, 0x1000, 0x2000), (loaded.index(), 64, 0x2000, 0x3000)]));
+}
+
+/// One agent moves its functions, and the other logs them again at the new addresses.
+#[test]
+fn for_stock_perf_moved_code_has_the_records_of_code_that_is_logged_there() {
+    let log = |fixture: &Fixture, number: usize, address| {
+        let (name, lines) = (format!("f{number}"), [(0, number as u32 + 1), (3, 7)]);
+        let function = Function::new(&name, &CODE[..8 + number % 50]).at(address).lines("a.toy", &lines);
+        fixture.agent.log(function.unwind([Unwind::Leaf, Unwind::None][number % 2])).unwrap()
+    };
+    let [moving, logging] = [(); 2].map(|()| Fixture::new(|_| {}));
+    let mut addresses = (ADDRESS..).step_by(64);
+    let mut ids = Vec::new();
+    for (number, address) in (0..200).zip(&mut addresses) {
+        ids.push(log(&moving, number, address));
+        log(&logging, number, address);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    for address in addresses.take(1000) {
+        let number = random.usize(..ids.len());
+        ids[number] = moving.agent.moved(ids[number], address).unwrap();
+        assert_eq!(ids[number], log(&logging, number, address));
+    }
+    let records = |fixture: &Fixture| {
+        let bytes = fixture.bytes();
+        let describe = |entry: Entry<'_>| match entry.record {
+            Record::Relocated(_) => None,
+            // Each agent has its own reserve of addresses.
+            Record::Shadow(shadow) => Some(format!("shadow of {}", shadow.code_index)),
+            Record::DebugInfo(info) => Some(format!("{:?}", Vec::from_iter(info.entries()))),
+            other => Some(format!("{other:?}")),
+        };
+        Vec::from_iter(entries(&bytes).into_iter().filter_map(describe))
+    };
+    assert!(records(&moving) == records(&logging));
 }
 
 #[test]

@@ -15,7 +15,10 @@ pub(super) fn parse(file: &[u8], endian: Endian, offset: usize) -> Option<Entry<
     let bytes = rest.get(..size as usize)?;
     let timestamp = endian.u64_at(bytes, 8)?;
     let record = match endian.u32_at(bytes, 0)? {
-        LOAD => Record::Load(load(bytes, endian)?),
+        LOAD => match load(bytes, endian)? {
+            load if load.name == mark::SHADOW_NAME => Record::Shadow(load),
+            load => Record::Load(load),
+        },
         MOVE => Record::Move(moved(bytes, endian)?),
         DEBUG_INFO => match mark::parse(bytes, endian) {
             Some(mark) => mark,

@@ -47,11 +47,13 @@ impl<'a> Records<'a> {
     fn convincing_record(&self, offset: usize) -> Option<Entry<'a>> {
         let entry = body::parse(self.bytes, self.endian, offset)?;
         let convincing = match entry.record {
-            Record::Load(load) => {
+            Record::Load(load) | Record::Shadow(load) => {
                 let same_address = load.vma == load.code_addr || load.vma == 0;
                 load.pid < PID_LIMIT && load.code_addr != 0 && !load.code.is_empty() && same_address
             }
-            Record::Move(moved) => moved.pid < PID_LIMIT && moved.code_size <= u32::MAX.into(),
+            Record::Move(moved) | Record::Relocated(moved) => {
+                moved.pid < PID_LIMIT && moved.code_size <= u32::MAX.into()
+            }
             Record::DebugInfo(info) => {
                 let first_address = self.endian.u64_at(self.bytes, offset + 32);
                 info.nr_entry() > 0

@@ -59,6 +59,11 @@ pub enum Record<'a> {
     Freed(Span),
     /// All code that lay anywhere in here is gone.
     Unmapped(Span),
+    /// A function has moved. This is a mark in place of a [`Record::Move`], on which perf 7.2 crashes.
+    Relocated(Move),
+    /// A load that is no function. It makes stock perf map the ELF file of the next load a second time, at this
+    /// address.
+    Shadow(Load<'a>),
     /// Logging has been switched, or has stopped.
     Logging(Logging),
     /// A kind of record that the specification does not have.

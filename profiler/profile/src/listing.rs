@@ -67,8 +67,11 @@ fn entry_json(entry: &Entry<'_>) -> Value {
             "type": "load", "pid": load.pid, "tid": load.tid, "vma": load.vma, "code_addr": load.code_addr,
             "code_size": load.code.len(), "code_index": load.code_index, "name": String::from_utf8_lossy(load.name),
         }),
-        Record::Move(moved) => json!({
-            "type": "move", "pid": moved.pid, "tid": moved.tid, "vma": moved.vma, "old_code_addr": moved.old_code_addr,
+        Record::Shadow(load) => {
+            json!({ "type": "shadow", "code_addr": load.code_addr, "code_index": load.code_index })
+        }
+        Record::Move(moved) | Record::Relocated(moved) => json!({
+            "type": kind_of_move(entry), "pid": moved.pid, "tid": moved.tid, "vma": moved.vma, "old_code_addr": moved.old_code_addr,
             "new_code_addr": moved.new_code_addr, "code_size": moved.code_size, "code_index": moved.code_index,
         }),
         Record::DebugInfo(info) => {
@@ -99,6 +102,10 @@ fn entry_json(entry: &Entry<'_>) -> Value {
     (value["offset"], value["size"], value["timestamp"]) =
         (entry.offset.into(), entry.size.into(), entry.timestamp.into());
     value
+}
+
+fn kind_of_move(entry: &Entry<'_>) -> &'static str {
+    if matches!(entry.record, Record::Move(_)) { "move" } else { "relocated" }
 }
 
 /// Whether the offsets lie within the code is for `check` to say, which has the load.
@@ -164,11 +171,14 @@ fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
                 load.code.len()
             )
         }
-        Record::Move(moved) => {
-            let (old, new) = (moved.old_code_addr, moved.new_code_addr);
+        Record::Shadow(load) => {
+            writeln!(out, "shadow          #{} at {:#x}", load.code_index, load.code_addr)
+        }
+        Record::Move(moved) | Record::Relocated(moved) => {
+            let (kind, old, new) = (kind_of_move(entry), moved.old_code_addr, moved.new_code_addr);
             writeln!(
                 out,
-                "move            #{} from {old:#x} to {new:#x}, {} bytes",
+                "{kind:15} #{} from {old:#x} to {new:#x}, {} bytes",
                 moved.code_index, moved.code_size
             )
         }

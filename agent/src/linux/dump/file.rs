@@ -56,7 +56,7 @@ impl DumpFile {
     }
 
     fn begin(mut self, header: &[u8]) -> Result<Self, Error> {
-        self.append(0, [header, &[], &[]])?;
+        self.append(0, [header, &[]])?;
         let marker = sys::map_marker(self.descriptor.unchecked());
         self.marker =
             Some(ManuallyDrop::new(marker.map_err(|cause| self.error("map as executable", &cause))?));

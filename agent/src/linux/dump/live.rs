@@ -19,6 +19,7 @@ pub(super) enum Kept {
 }
 
 struct Function {
+    index: u64,
     size: u64,
     /// Where the record lies that put it at its address.
     placed_at: u64,
@@ -32,7 +33,6 @@ pub(super) struct Live<'a> {
     marks: Vec<(Logging, u64)>,
     /// Where the records start that wait for their load.
     group_start: Option<u64>,
-    last_load: u64,
     inherited: &'a Footprint,
     /// From start to end, the stretches near inherited code that any record has touched.
     touched: BTreeMap<u64, u64>,
@@ -41,29 +41,20 @@ pub(super) struct Live<'a> {
 impl<'a> Live<'a> {
     pub(super) fn new(inherited: &'a Footprint) -> Self {
         let (by_address, marks, touched) = Default::default();
-        Self { by_address, marks, group_start: None, last_load: 0, inherited, touched }
+        Self { by_address, marks, group_start: None, inherited, touched }
     }
 
-    /// Takes in the record at `offset`.
-    pub(super) fn apply(&mut self, offset: u64, entry: &Entry<'_>) {
+    /// Takes in the next record.
+    pub(super) fn apply(&mut self, entry: &Entry<'_>) {
+        let offset = entry.offset;
         let (start, end) = (self.group_start.take().unwrap_or(offset), offset + u64::from(entry.size));
         match entry.record {
             Record::Load(load) => {
-                self.last_load = load.code_addr;
-                let size = load.code.len() as u64;
-                self.place(
-                    load.code_addr,
-                    Function { size, placed_at: offset, kept: Kept::Records(start..end) },
-                );
+                let (index, size) = (load.code_index, load.code.len() as u64);
+                let kept = Kept::Records(start..end);
+                self.place(load.code_addr, Function { index, size, placed_at: offset, kept });
             }
-            Record::Move(shadow) if shadow.old_code_addr == shadow.new_code_addr => {
-                if let Some(Function { kept: Kept::Records(records), .. }) =
-                    self.by_address.get_mut(&self.last_load)
-                {
-                    records.end = end;
-                }
-            }
-            Record::Move(moved) => self.moved(offset, moved, entry.timestamp),
+            Record::Relocated(moved) => self.moved(offset, moved, entry.timestamp),
             Record::Freed(span) | Record::Unmapped(span) => {
                 self.clear(span.address..span.address + span.size)
             }
@@ -76,9 +67,12 @@ impl<'a> Live<'a> {
     }
 
     fn moved(&mut self, offset: u64, moved: Move, time: u64) {
-        let Move { old_code_addr: from, new_code_addr: to, code_size: size, .. } = moved;
+        let Move { old_code_addr: from, new_code_addr: to, code_size: size, code_index: index, .. } = moved;
         let further = to.wrapping_sub(from);
-        let kept = match self.by_address.remove(&from).map(|function| function.kept) {
+        // A compacting collector may have logged the move of other code into the old place already.
+        let is_there = self.by_address.get(&from).is_some_and(|function| function.index == index);
+        let function = if is_there { self.by_address.remove(&from) } else { None };
+        let kept = match function.map(|function| function.kept) {
             Some(Kept::Records(records)) => Kept::Relocated { records, distance: further, time },
             Some(Kept::Relocated { records, distance, .. }) => {
                 Kept::Relocated { records, distance: distance.wrapping_add(further), time }
@@ -90,7 +84,7 @@ impl<'a> Live<'a> {
             None => Kept::InheritedMove { moved: Box::new(moved), time },
         };
         self.touch(from..from + size);
-        self.place(to, Function { size, placed_at: offset, kept });
+        self.place(to, Function { index, size, placed_at: offset, kept });
     }
 
     fn place(&mut self, address: u64, function: Function) {
@@ -138,7 +132,7 @@ impl<'a> Live<'a> {
     pub(super) fn size(&self) -> u64 {
         let functions = self.by_address.values().map(|function| match &function.kept {
             Kept::Records(records) | Kept::Relocated { records, .. } => records.end - records.start,
-            Kept::InheritedMove { .. } => Move::SIZE as u64,
+            Kept::InheritedMove { .. } => Move::MARK_SIZE as u64,
         });
         functions.sum::<u64>() + ((self.marks.len() + self.graves().count()) * Logging::SIZE) as u64
     }

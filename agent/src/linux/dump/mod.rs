@@ -4,9 +4,11 @@ mod choice;
 mod compaction;
 mod file;
 mod live;
+mod lookup;
 mod mapped;
 #[cfg_attr(not(feature = "background-thread"), path = "no_pager.rs")]
 mod pager;
+mod reader;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,14 +16,16 @@ use std::path::{Path, PathBuf};
 use file::DumpFile;
 pub(crate) use file::{remove, remove_if_unused};
 use jitdump_format::{Endian, Header, Logging, Writer};
+use lookup::Bookmarks;
+pub(crate) use lookup::Logged;
 use mapped::Mapped;
 
 use crate::platform::group::Stamp;
 use crate::platform::sys;
 use crate::{Backend, Error, Settings};
 
-/// A group of records in pieces, so that the code is copied only once. The first piece starts with a record.
-pub(crate) type Parts<'a> = [&'a [u8]; 3];
+/// A group of records and the code that ends it, which is kept apart so that it is copied only once.
+pub(crate) type Parts<'a> = [&'a [u8]; 2];
 
 const DEFAULT_DIRECTORIES: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
@@ -32,6 +36,7 @@ pub(crate) struct Dump {
     max_size: u64,
     /// Without it, groups are appended by system calls.
     mapped: Option<Mapped>,
+    bookmarks: Bookmarks,
 }
 
 impl Dump {
@@ -61,7 +66,7 @@ impl Dump {
     fn new(file: DumpFile, settings: &Settings, maps: bool, on_tmpfs: bool) -> Self {
         let length = Header::SIZE as u64;
         let mapped = maps.then(|| Mapped::new(length, on_tmpfs, settings.background_thread));
-        Self { file, length, max_size: settings.max_size, mapped }
+        Self { file, length, max_size: settings.max_size, mapped, bookmarks: Bookmarks::default() }
     }
 
     /// A file that the host has handed over has none.
@@ -120,7 +125,7 @@ impl Dump {
         if self.length + Logging::SIZE as u64 <= self.max_size {
             let mut mark = Writer::new(Vec::new(), Endian::NATIVE);
             mark.logging(time, reason);
-            let _no_room = self.write([&mark.into_inner(), &[], &[]]);
+            let _no_room = self.write([&mark.into_inner(), &[]]);
         }
     }
 

@@ -103,12 +103,14 @@ impl Logger {
         self.while_awake(|session| session.load(function, fault))
     }
 
-    pub(crate) fn moved(&self, id: FunctionId, new_address: u64) -> Result<(), Error> {
+    /// Gives the number that the function has from now on.
+    pub(crate) fn moved(&self, id: FunctionId, new_address: u64) -> Result<u64, Error> {
         check_range(new_address, self.size_of(id)?)?;
         if new_address == id.address || !self.is_logging()? {
-            return Ok(());
+            return Ok(id.index);
         }
-        self.while_awake(|session| session.moved(id, new_address))
+        let index = self.while_awake(|session| session.moved(id, new_address).map(Some))?;
+        Ok(index.unwrap_or(id.index))
     }
 
     pub(crate) fn freed(&self, id: FunctionId) -> Result<(), Error> {

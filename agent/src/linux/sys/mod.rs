@@ -12,7 +12,7 @@ mod shared_page;
 mod visit;
 mod window;
 
-pub(crate) use cpu::{TRAMPOLINE, TRAMPOLINE_STEPS, cpu_counter, flush_instruction_cache};
+pub(crate) use cpu::{cpu_counter, flush_instruction_cache, trampoline};
 pub(crate) use descriptor::Descriptor;
 pub(crate) use file::*;
 pub use memory::read_memory;

@@ -40,13 +40,15 @@ impl Window {
     ///
     /// The first record's size is stored last. If the process dies before that, readers see none of the group.
     #[inline]
-    pub(crate) fn commit(&mut self, offset: u64, [first, second, third]: [&[u8]; 3]) -> bool {
+    pub(crate) fn commit(&mut self, offset: u64, [records, code]: [&[u8]; 2]) -> bool {
         /// Records are not padded, so the field may lie at any address.
         #[repr(C, packed)]
         struct Unaligned(u32);
 
-        let Some((&[i0, i1, i2, i3, s0, s1, s2, s3], rest)) = first.split_first_chunk() else { return false };
-        let size = (first.len() + second.len() + third.len()) as u64;
+        let Some((&[i0, i1, i2, i3, s0, s1, s2, s3], rest)) = records.split_first_chunk() else {
+            return false;
+        };
+        let size = (records.len() + code.len()) as u64;
         if offset < self.start || offset + size > self.end() {
             return false;
         }
@@ -55,7 +57,7 @@ impl Window {
             let group = self.map.as_mut_ptr().add((offset - self.start) as usize);
             group.cast::<[u8; 4]>().write([i0, i1, i2, i3]);
             let mut next = group.add(SIZE_FIELD.end);
-            for part in [rest, second, third] {
+            for part in [rest, code] {
                 if !part.is_empty() {
                     ptr::copy_nonoverlapping(part.as_ptr(), next, part.len());
                     next = next.add(part.len());

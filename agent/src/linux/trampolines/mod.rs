@@ -2,5 +2,6 @@
 
 mod arena;
 mod pool;
+mod region;
 
 pub(crate) use pool::Pool;

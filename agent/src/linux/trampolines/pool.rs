@@ -2,7 +2,8 @@
 //!
 //! Functions with the same name, file and line usually share one, so code that is compiled over and over
 //! costs neither memory nor records. Profilers cope badly with an address that changes its name, so a
-//! trampoline without users is renamed only when [`IDLE_KEPT`] others have fallen idle after it.
+//! trampoline without users is renamed only when [`IDLE_KEPT`] others have fallen idle after it, or when there
+//! is no room for a new one.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -10,7 +11,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::arena::Arena;
-use crate::platform::sys::{TRAMPOLINE, TRAMPOLINE_STEPS};
+use crate::platform::sys::trampoline::{CODE, STEPS};
 use crate::{Error, Function, Trampoline, Unwind};
 
 const IDLE_KEPT: usize = 1 << 16;
@@ -59,10 +60,10 @@ impl Pool {
         slot.users = slot.users.saturating_add(1);
         if slot.logged_in != Some(stretch) {
             let lines = [(0, line)];
-            let function = Function::new(name, TRAMPOLINE)
+            let function = Function::new(name, CODE)
                 .at(trampoline.address() as u64)
                 .lines(file, if file.is_empty() { &[] } else { &lines })
-                .unwind(Unwind::Steps(TRAMPOLINE_STEPS));
+                .unwind(Unwind::Steps(STEPS));
             log(&function).inspect_err(|_| self.release(trampoline.address()))?;
             self.slots[index as usize].logged_in = Some(stretch);
         }
@@ -85,16 +86,27 @@ impl Pool {
     }
 
     fn unused_slot(&mut self) -> Result<u32, Error> {
-        while let Some(index) = (self.idle.len() > IDLE_KEPT).then(|| self.idle.pop_front()).flatten() {
-            let slot = &mut self.slots[index as usize];
-            slot.queued = false;
-            if slot.users == 0 {
-                return Ok(index);
-            }
+        if let Some(index) = self.longest_idle(IDLE_KEPT) {
+            return Ok(index);
         }
-        self.trampoline(self.slots.len())?;
+        if let Err(no_room) = self.trampoline(self.slots.len()) {
+            return self.longest_idle(0).ok_or(no_room);
+        }
         self.slots.try_reserve(1).map_err(|_| Error::NO_MEMORY)?;
         self.slots.push(Slot::default());
         Ok(self.slots.len() as u32 - 1)
+    }
+
+    /// The slot that has had no user for longest, if more than `kept` are idle.
+    fn longest_idle(&mut self, kept: usize) -> Option<u32> {
+        while self.idle.len() > kept {
+            let index = self.idle.pop_front()?;
+            let slot = &mut self.slots[index as usize];
+            slot.queued = false;
+            if slot.users == 0 {
+                return Some(index);
+            }
+        }
+        None
     }
 }

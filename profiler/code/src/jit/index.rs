@@ -104,9 +104,10 @@ impl Indexer {
         match entry.record {
             Record::Load(load) if load.code.len() > MAX_CODE_SIZE => self.too_large.add(offset),
             Record::Load(load) => self.load(offset, time, &load),
-            // Code that stays where it is has not moved. The agent writes such records for stock perf.
+            // Only stock perf needs shadows. In the dumps of 0.1.0 and 0.2.0, a shadow is a move that stays in place.
+            Record::Shadow(_) => {}
             Record::Move(moved) if moved.old_code_addr == moved.new_code_addr => {}
-            Record::Move(moved) => {
+            Record::Move(moved) | Record::Relocated(moved) => {
                 let (from, to, code_index) = (moved.old_code_addr, moved.new_code_addr, moved.code_index);
                 self.changes.push(Change {
                     time,
