@@ -8,10 +8,10 @@ const LAZY: &str = "
     __errno_location getenv getpid getppid getrlimit64 linkat lseek64 madvise malloc memcmp memcpy memmove memset mkdtemp mmap
     mmap64 mprotect msync mtx_unlock pause pipe2 poll posix_memalign process_vm_readv
     pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack pthread_attr_init
-    pthread_attr_setstacksize pthread_create pthread_detach pthread_getattr_np pthread_getcpuclockid
+    pthread_attr_setstacksize pthread_detach pthread_getattr_np pthread_getcpuclockid
     pthread_key_create pthread_key_delete pthread_self pthread_setcancelstate pthread_setname_np
-    pthread_setspecific pthread_sigmask pwritev64 read readlink realloc realpath rmdir sched_yield sigaddset
-    execv memfd_create __fsetlocking flock pread64 sigaltstack sigdelset sigfillset sigtimedwait stat64 statfs64 strlen syscall sysconf unlink";
+    pthread_setspecific pwritev64 read readlink realloc realpath rmdir sched_yield sigaddset
+    execv memfd_create __fsetlocking flock pread64 stat64 statfs64 strlen syscall sysconf unlink";
 
 fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_default()

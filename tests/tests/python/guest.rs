@@ -1,4 +1,6 @@
-use jitperf_tests::{Run, Scratch};
+use std::process::Command;
+
+use jitperf_tests::{Background, Run, Scratch, let_run, process_status, tool, wait_for};
 
 use crate::{count, program, python, record, stacks};
 
@@ -19,6 +21,76 @@ fn the_program_keeps_its_signal_and_its_system_calls_through_a_fork_and_an_exec(
     let calls: std::collections::BTreeSet<_> = stacks.iter().filter_map(line_of_call).collect();
     assert_eq!(calls.len(), 3, "beside the program's handler, after it, and in the fork");
     assert!(count(&stacks, &["<module>", "again"]) > 20);
+}
+
+/// Calls a function of `touchy.c` in Python, and gives what it prints. That must be the same when it is recorded.
+#[track_caller]
+fn touchy(function: &str) -> String {
+    let scratch = Scratch::new();
+    scratch.compile("tests/programs/python/touchy.c", &["-shared", "-fPIC", "-pthread", "-Wl,-z,now"]);
+    let source = format!("import ctypes; ctypes.CDLL('./touchy').{function}()");
+    let run = |mut command: Command| {
+        command.args(["timeout", "-s", "KILL", "60"]).arg(python("3.13")).args(["-c", &source]).succeed()
+    };
+    let alone = run(scratch.command("env"));
+    assert_eq!(run(record(&scratch)), alone);
+    alone
+}
+
+#[test]
+fn a_sample_needs_none_of_a_threads_stack() {
+    assert_eq!(touchy("small_stacks"), "both fibers have ended\n");
+}
+
+#[test]
+fn a_signal_stack_of_any_size_is_the_programs_own() {
+    assert!(touchy("signal_stacks").contains("2048 bytes: 0, kept"));
+    assert_eq!(touchy("full_signal_stack"), "on its stack: 1; its mask has SIGURG: 0\n");
+}
+
+#[test]
+fn no_way_to_wait_with_signals_blocked_notices_a_sample() {
+    assert_eq!(touchy("masked_waits"), "blocked: 1; noticed: 0 0 0 0 0 0 0\n".repeat(3) + "received: 0\n");
+}
+
+#[test]
+fn a_signal_that_the_program_has_blocked_waits_for_it() {
+    assert!(touchy("blocked_signals").starts_with("pending: 1; received: 0; then 0, and 1\n"));
+}
+
+#[test]
+fn a_signal_to_a_thread_is_never_lost_in_a_sample() {
+    assert_eq!(touchy("signals_to_a_thread"), "more than were sent: 0\n");
+    assert_eq!(touchy("raw_signals_to_a_thread"), "none is lost: 1\n");
+}
+
+#[test]
+fn a_go_library_keeps_its_preemption_when_it_is_started_or_attached_to() {
+    let scratch = Scratch::new();
+    let mut build = scratch.command("go");
+    build.args(["build", "-buildmode=c-shared", "-ldflags=-s", "-o", "go.so"]).arg(program("preempted.go"));
+    build.env("GOCACHE", tool("").join("build/go")).env("GOPROXY", "off").succeed();
+    let source = "import ctypes; go = ctypes.CDLL('./go.so'); open('up', 'w'); go.Collect(2000)";
+    record(&scratch).args(["timeout", "-s", "KILL", "60"]).arg(python("3.13")).args(["-c", source]).succeed();
+
+    std::fs::remove_file(scratch.path("up")).unwrap();
+    let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
+    wait_for(|| scratch.path("up").exists().then_some(()));
+    scratch.jitperf(&["record", "-F", "4999", "-d", "30", "-p", &target.pid().to_string()]).succeed();
+    assert_eq!(process_status(target.pid()).unwrap()[0], "Z", "it has hung");
+}
+
+#[test]
+fn a_wait_that_unblocks_signals_is_not_interrupted_by_attaching() {
+    let scratch = Scratch::new();
+    scratch.compile("tests/programs/python/touchy.c", &["-shared", "-fPIC", "-pthread"]);
+    let source = "import ctypes; ctypes.CDLL('./touchy').epoll_for_ever()";
+    let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
+    let_run(target.pid());
+    for _ in 0..3 {
+        scratch.jitperf(&["record", "-F", "999", "-d", "0.3", "-p", &target.pid().to_string()]).succeed();
+    }
+    let_run(target.pid());
 }
 
 #[test]

@@ -57,16 +57,26 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+/// The number that libc remembers for a thread, unless that has ended.
+///
+/// # Safety
+/// The thread must not have been joined, or have ended detached.
+pub unsafe fn thread_id_of(thread: libc::pthread_t) -> Option<u32> {
+    let mut clock = 0;
+    // SAFETY: the caller's promise, and the pointer is valid for the call.
+    let has_clock = unsafe { libc::pthread_getcpuclockid(thread, &mut clock) } == 0;
+    // The id of a thread's clock holds the thread's.
+    has_clock.then_some(!(clock >> 3) as u32)
+}
+
 /// Whether this process runs on its parent's memory.
 #[cold]
 pub fn is_vfork_child() -> bool {
     const KCMP_VM: usize = 1;
-    let mut clock = 0;
-    // SAFETY: the thread is alive, and the pointer is valid for the call.
-    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-    // A clock's id holds the thread id that libc remembers, which only `vfork` and raw forks leave stale.
-    // Ordinary threads thus never come to `kcmp`, which sandboxes dislike.
-    let remembered = !(clock >> 3) as u32;
+    // SAFETY: this thread is alive.
+    let Some(remembered) = (unsafe { thread_id_of(libc::pthread_self()) }) else { return false };
+    // Only `vfork` and raw forks leave libc's number stale. Ordinary threads thus never come to `kcmp`, which
+    // sandboxes dislike.
     // SAFETY: the calls take no pointer.
     remembered != thread_id()
         && unsafe { libc::syscall(libc::SYS_kcmp, libc::getpid(), remembered, KCMP_VM, 0, 0) } == 0

@@ -1,10 +1,10 @@
 //! Holds off this thread's signals and its cancellation.
 
 use std::ffi::c_int;
-use std::mem::{self, ManuallyDrop};
-use std::ptr;
+use std::mem::ManuallyDrop;
 
 use super::errno::keeping_errno;
+use super::mask::SignalSet;
 
 // Enabling cancellation again may act on it, which unwinds.
 unsafe extern "C-unwind" {
@@ -35,32 +35,19 @@ impl Drop for NoCancel {
 }
 
 /// While it lives, this thread's signals wait.
-pub struct BlockedSignals(libc::sigset_t);
+pub struct BlockedSignals(SignalSet);
 
 impl BlockedSignals {
     /// Blocks all but the signals that a thread brings on itself by a fault.
     #[allow(clippy::new_without_default, reason = "it is a guard")]
     pub fn new() -> Self {
-        // Hosts and sandboxes handle some of these as a matter of course. Blocked, they would kill.
-        const FAULTS: [c_int; 6] =
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
-        // SAFETY: zeros are a valid set, and the pointers are valid for the calls.
-        unsafe {
-            let (mut blocked, mut old) = (mem::zeroed(), mem::zeroed());
-            libc::sigfillset(&mut blocked);
-            for fault in FAULTS {
-                libc::sigdelset(&mut blocked, fault);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut old);
-            Self(old)
-        }
+        Self(SignalSet::ASYNCHRONOUS.block())
     }
 }
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // SAFETY: the pointer is valid for the call.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+        self.0.make_the_mask();
     }
 }
 

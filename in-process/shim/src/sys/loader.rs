@@ -1,12 +1,12 @@
 //! Asks the dynamic loader for libraries and their symbols.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::marker::PhantomData;
-use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::{mem, slice};
 
 use jitperf_guest::keeping_errno;
 use jitperf_object::Header;
@@ -70,16 +70,85 @@ impl<F: Copy> Next<F> {
 
     #[cold]
     fn find(&self) -> F {
-        // Nothing comes next if the user has preloaded libc itself, and first.
-        for scope in [libc::RTLD_NEXT, libc::RTLD_DEFAULT] {
-            // SAFETY: the name ends in a NUL.
-            self.function.store(unsafe { libc::dlsym(scope, self.name.as_ptr().cast()) }, Relaxed);
-            if let Some(function) = self.if_found() {
-                return function;
-            }
+        /// Stands in for a function that this glibc is too old to have.
+        extern "C" fn missing() -> c_int {
+            // SAFETY: libc gives each thread a valid place.
+            unsafe { *libc::__errno_location() = libc::ENOSYS };
+            -1
         }
-        std::process::abort()
+        // Nothing comes next either if the user has preloaded libc itself, and first. Then no hook is ever called.
+        // SAFETY: the name ends in a NUL.
+        let function = found(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) });
+        let function = function.map_or(missing as *mut c_void, NonNull::as_ptr);
+        self.function.store(function, Relaxed);
+        // SAFETY: the promise made to `new`.
+        unsafe { mem::transmute_copy(&function) }
     }
+}
+
+/// The loader's description of a file that is loaded.
+struct Loaded<'a>(&'a libc::dl_phdr_info);
+
+struct Segment {
+    start: usize,
+    size: usize,
+    size_in_file: usize,
+    is_writable: bool,
+}
+
+impl Loaded<'_> {
+    /// Calls `visit` for each file from the program on, until it gives an answer. It does not wait for a `dlopen` that
+    /// is running constructors.
+    fn find_map<T>(mut visit: impl FnMut(&Loaded<'_>) -> Option<T>) -> Option<T> {
+        type Visit<'a> = &'a mut dyn FnMut(&Loaded<'_>) -> bool;
+        unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+            // SAFETY: the loader gives a valid description, and the pointer that it was given.
+            unsafe { (*visit.cast::<Visit<'_>>())(&Loaded(&*info)).into() }
+        }
+        let mut answer = None;
+        let mut visit: Visit<'_> = &mut |loaded| {
+            answer = visit(loaded);
+            answer.is_some()
+        };
+        // SAFETY: the pointer is what `call` takes it for.
+        unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+        answer
+    }
+
+    fn segments(&self) -> impl Iterator<Item = Segment> {
+        // SAFETY: the loader's headers last as long as its description.
+        let headers = unsafe { slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
+        headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| Segment {
+            start: (self.0.dlpi_addr as usize).wrapping_add(header.p_vaddr as usize),
+            size: header.p_memsz as usize,
+            size_in_file: header.p_filesz as usize,
+            is_writable: header.p_flags & libc::PF_W != 0,
+        })
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        self.segments().any(|segment| address.wrapping_sub(segment.start) < segment.size)
+    }
+
+    fn library(&self) -> Library {
+        // SAFETY: the loader gives null or a string.
+        let name = unsafe { self.0.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) };
+        Library { bias: self.0.dlpi_addr as usize, name: name.into() }
+    }
+}
+
+/// Whether the file that holds `address` has Go's runtime.
+pub(crate) fn lies_in_go_code(address: usize) -> bool {
+    /// It starts `.go.buildinfo`, which Go's linker writes into every file, and which stripping leaves.
+    const MAGIC: &[u8] = b"\xff Go buildinf:";
+    let has_magic = |loaded: &Loaded<'_>| {
+        let mut data = loaded.segments().filter(|segment| segment.is_writable);
+        data.any(|segment| {
+            let bytes = super::read_bytes(segment.start, segment.size_in_file).unwrap_or_default();
+            memchr::memmem::find(&bytes, MAGIC).is_some()
+        })
+    };
+    Loaded::find_map(|loaded| loaded.holds(address).then(|| has_magic(loaded))) == Some(true)
 }
 
 /// A library that is loaded, or the program.
@@ -94,44 +163,17 @@ pub(crate) struct Library {
 impl Library {
     /// In the order in which they were loaded, from the program on.
     pub(crate) fn all() -> Vec<Self> {
-        unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-            // SAFETY: the loader gives a valid description, and the pointer that it was given.
-            unsafe {
-                let library = Library::new((*info).dlpi_addr as usize, (*info).dlpi_name);
-                (*all.cast::<Vec<Library>>()).push(library);
-            }
-            0
-        }
         let mut all = Vec::new();
-        // SAFETY: the pointer is what `add` takes it for.
-        unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut(&mut all).cast()) };
+        Loaded::find_map(|loaded| {
+            all.push(loaded.library());
+            None::<()>
+        });
         all
     }
 
-    /// The one that holds `address`. It does not wait for a `dlopen` that is running constructors.
+    /// The one that holds `address`.
     pub(crate) fn at(address: usize) -> Option<Self> {
-        type Search = (usize, Option<Library>);
-        unsafe extern "C" fn check(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-            // SAFETY: the loader gives a valid description, and the pointer that it was given.
-            unsafe {
-                let (info, (address, found)) = (&*info, &mut *search.cast::<Search>());
-                let (bias, segments) = (
-                    info.dlpi_addr as usize,
-                    std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-                );
-                let mut loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-                if loaded.any(|it| {
-                    address.wrapping_sub(bias.wrapping_add(it.p_vaddr as usize)) < it.p_memsz as usize
-                }) {
-                    *found = Some(Library::new(bias, info.dlpi_name));
-                }
-                found.is_some().into()
-            }
-        }
-        let mut search: Search = (address, None);
-        // SAFETY: the pointer is what `check` takes it for.
-        unsafe { libc::dl_iterate_phdr(Some(check), ptr::from_mut(&mut search).cast()) };
-        search.1
+        Loaded::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))
     }
 
     /// Whether it is the program, or its file's name starts so.
@@ -145,11 +187,6 @@ impl Library {
         // SAFETY: the name is a string.
         found(unsafe { libc::dlopen(NAME.as_ptr(), libc::RTLD_LAZY) })?;
         Some(Self { bias: 0, name: NAME.into() })
-    }
-
-    unsafe fn new(bias: usize, name: *const c_char) -> Self {
-        // SAFETY: the caller gives null or a string.
-        Self { bias, name: if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } }.into() }
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -16,7 +16,7 @@ use object::Pod;
 pub(super) const PAGE: usize = 4096;
 
 /// Fresh zeros, or null.
-pub(super) fn map(size: usize) -> *mut u8 {
+pub(crate) fn map(size: usize) -> *mut u8 {
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: nothing is replaced.
     let start = keeping_errno(|| unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) });
@@ -24,7 +24,7 @@ pub(super) fn map(size: usize) -> *mut u8 {
 }
 
 /// The range must come from [`map`], and be out of use.
-pub(super) unsafe fn unmap(start: *mut u8, size: usize) {
+pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: the caller's promise.
     keeping_errno(|| unsafe { unmap_unseen(start.cast(), size) });
 }

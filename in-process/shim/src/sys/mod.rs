@@ -18,8 +18,10 @@ mod unwinder;
 
 pub(crate) use interpose::hooks;
 use jitperf_agent::Cpu;
-pub(crate) use loader::{Library, Next, global_symbol, next_symbol};
-pub(crate) use memory::{Zeroed, is_mapped, map_file, read_bytes, read_value, read_words, unmap_unseen};
+pub(crate) use loader::{Library, Next, global_symbol, lies_in_go_code, next_symbol};
+pub(crate) use memory::{
+    Zeroed, is_mapped, map, map_file, read_bytes, read_value, read_words, unmap, unmap_unseen,
+};
 
 pub(crate) const CPU: Cpu = Cpu::HOST.expect("the agent supports this CPU");
 

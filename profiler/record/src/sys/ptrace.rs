@@ -4,7 +4,13 @@ use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
 use std::{io, mem, ptr};
 
-use jitperf_cpython::SIGNAL;
+/// The signal by which a sample stops a traced thread. Like the preload library's, it is ignored by default, in case
+/// one is under way when we are killed. But no program sends this one to a single thread, where a pending sample would
+/// swallow it.
+pub(crate) const SIGNAL: i32 = libc::SIGWINCH;
+
+/// What we send to our own tracing thread.
+const INTERRUPTION: i32 = libc::SIGURG;
 
 /// What a traced thread has come to.
 pub(crate) enum Stop {
@@ -74,7 +80,11 @@ pub(crate) fn wait() -> Option<(u32, Stop)> {
 /// Lets the thread do what it would have done untraced.
 pub(crate) fn release(thread: u32, stop: &Stop) {
     let _it_has_been_killed = match *stop {
-        Stop::Sample | Stop::Resumed => request(libc::PTRACE_CONT as _, thread, 0),
+        Stop::Sample => {
+            restart_interrupted_call(thread);
+            request(libc::PTRACE_CONT as _, thread, 0)
+        }
+        Stop::Resumed => request(libc::PTRACE_CONT as _, thread, 0),
         Stop::Signal(signal) => request(libc::PTRACE_CONT as _, thread, signal as usize),
         Stop::Suspended => request(libc::PTRACE_LISTEN as _, thread, 0),
         Stop::Executed(_) => request(libc::PTRACE_DETACH as _, thread, 0),
@@ -82,10 +92,33 @@ pub(crate) fn release(thread: u32, stop: &Stop) {
     };
 }
 
+/// A sample that has come while the signal was blocked ends the next wait that lets it in. The kernel starts most such
+/// calls again when no handler runs, but not `epoll_pwait`. It has not waited yet, so its timeout still holds.
+#[cfg(target_arch = "x86_64")]
+fn restart_interrupted_call(thread: u32) {
+    /// Restarts the call, unless a handler of the program's runs first.
+    const ERESTARTNOHAND: i64 = 514;
+    // SAFETY: zeros are valid registers.
+    let mut registers: libc::user_regs_struct = unsafe { mem::zeroed() };
+    let is_read =
+        request(libc::PTRACE_GETREGS as _, thread, (&raw mut registers).expose_provenance()).is_ok();
+    let is_in_wait =
+        [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&registers.orig_rax.cast_signed());
+    if is_read && is_in_wait && registers.rax.cast_signed() == -i64::from(libc::EINTR) {
+        registers.rax = (-ERESTARTNOHAND).cast_unsigned();
+        let _it_has_been_killed =
+            request(libc::PTRACE_SETREGS as _, thread, (&raw mut registers).expose_provenance());
+    }
+}
+
+/// Elsewhere the result has overwritten the call's first argument.
+#[cfg(not(target_arch = "x86_64"))]
+fn restart_interrupted_call(_: u32) {}
+
 /// Makes [`interrupt`] work. It also makes us deaf to Ctrl-Z, which would stop the traced threads with us.
 pub(crate) fn prepare() {
     extern "C" fn do_nothing(_: i32) {}
-    for signal in [SIGNAL, libc::SIGTSTP, libc::SIGTTOU] {
+    for signal in [INTERRUPTION, libc::SIGTSTP, libc::SIGTTOU] {
         // SAFETY: zeros are a valid action, and the handler is safe anywhere.
         unsafe {
             let handler =
@@ -102,5 +135,5 @@ pub(crate) fn prepare() {
 /// Ends the [`wait`] that `thread` is in, if any.
 pub(crate) fn interrupt<T>(thread: &JoinHandle<T>) {
     // SAFETY: the handle keeps the thread's id valid.
-    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, SIGNAL) };
+    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, INTERRUPTION) };
 }

@@ -5,16 +5,15 @@
 
 mod exports;
 mod mailbox;
-mod signal;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub(crate) use exports::find_libc;
 use jitperf_cpython::{Interpreter, Lanes, Moment, REFUSAL_OFFSET, Thread, VARIABLE, Walker};
 use jitperf_guest::{self as guest, Slot};
 
 use self::mailbox::Mailbox;
+use super::signal::{self, Interrupted};
 use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sys::Library;
@@ -31,11 +30,23 @@ struct Sampler {
 
 static SAMPLER: Slot<Sampler> = Slot::new();
 
+/// A program that embeds CPython may start threads before it starts the interpreter, and those are sampled too.
+#[inline]
+pub(crate) fn prepare_if_linked() {
+    if exports::is_linked() {
+        as_guest(|| {
+            guest::variable(VARIABLE).filter(|_| Hook::Python.is_on()).and_then(|_| signal::prepare_threads())
+        });
+    }
+}
+
 /// Starts if `caller` lies in CPython, and a recorder listens.
 fn start_if_python(caller: usize) {
     static LAST_CALLER: AtomicUsize = AtomicUsize::new(0);
     if SAMPLER.get().is_none() && LAST_CALLER.swap(caller, Relaxed) != caller {
         as_guest(|| start(caller));
+        // Only now, since a guest's signals are all blocked.
+        signal::adopt_mask();
     }
 }
 
@@ -50,12 +61,12 @@ fn start(caller: usize) -> Option<()> {
     let lanes = mailbox.lanes().filter(|lanes| lanes.count() > 0)?;
     let walkers = (0..lanes.count().min(MOST_WALKERS)).map(|_| Mutex::default()).collect();
     SAMPLER.replace(None, Sampler { python, lanes, walkers }).ok()?;
-    signal::handle()?;
+    signal::handle(|interrupted| _ = sample(interrupted))?;
     mailbox.announce(0)
 }
 
-/// Runs in the signal handler. `descriptor` is this thread's `pthread_self`.
-fn sample([instruction_pointer, stack_pointer]: [u64; 2], descriptor: u64) -> Option<()> {
+/// Runs in the signal handler.
+fn sample(Interrupted { instruction_pointer, stack_pointer, descriptor }: Interrupted) -> Option<()> {
     let moment = Moment { time: jitperf_cpython::now(), instruction_pointer, stack_pointer };
     let sampler = SAMPLER.get().filter(|_| Hook::Python.is_on())?;
     let mut walker = sampler.walkers.iter().find_map(|walker| walker.try_lock().ok())?;

@@ -2,14 +2,21 @@
 
 use std::ffi::CStr;
 
+use super::known::Strings;
 use super::start;
 use crate::hooks::confinement;
-use crate::settings::{self, Switching};
+use crate::settings::{self, Hook, Switching};
 
 pub(super) fn switch_on(_: Switching, _: &[&CStr]) {
     let directory = settings::variable("JITPERF_DIR");
     if directory.is_empty() || !settings::variable("BUN_JSC_useJITDump").is_empty() || has_file_size_limit() {
         return;
+    }
+    if !Strings::of_program()
+        .is_some_and(|strings| strings.have("useJITDump\0") && strings.have("jitDumpDirectory\0"))
+    {
+        return Hook::RuntimeLog
+            .debug(format_args!("left Bun as it is, because this version has no useJITDump"));
     }
     start::set_variable(c"BUN_JSC_jitDumpDirectory", &directory);
     start::set_variable(c"BUN_JSC_useJITDump", "1");

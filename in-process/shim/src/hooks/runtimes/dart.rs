@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::CStr;
 
+use super::known::Strings;
 use super::{dart_log, start};
 use crate::settings::Switching;
 use crate::sys;
@@ -30,9 +31,18 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
             .any(|it| argument.to_bytes().starts_with(it.as_bytes()))
     };
     let options = arguments[1..].iter().take_while(|argument| argument.to_bytes().starts_with(b"-"));
-    let lists = switching.keeps_inlining && !options.copied().any(|option| logs(&option));
-    let flags = [PERF_MAP].into_iter().filter(|flag| !arguments.contains(flag));
-    let flags: Vec<_> = flags.chain(LISTING.into_iter().filter(|_| lists)).collect();
+    let Some(strings) = Strings::of_program() else { return };
+    let knows = |flag: &CStr| strings.have_flag(&flag.to_string_lossy());
+    let mut flags = Vec::new();
+    if !arguments.contains(&PERF_MAP) && knows(PERF_MAP) {
+        flags.push(PERF_MAP);
+    }
+    if switching.keeps_inlining
+        && !options.copied().any(|option| logs(&option))
+        && LISTING.into_iter().all(knows)
+    {
+        flags.extend(LISTING);
+    }
     if !flags.is_empty() {
         start::again_with(&flags, &program, arguments);
     }

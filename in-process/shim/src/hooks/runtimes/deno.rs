@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::known::Strings;
 use super::{log_stream, node, start};
 use crate::hooks::confinement;
 use crate::settings::{self, Switching};
@@ -14,16 +15,21 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     if given.any(|flag| node::writes_the_log(&flag) || flag == "--jitless") || !log_stream::prepare() {
         return;
     }
-    let mut ours = format!(
-        "--interpreted-frames-native-stack,--no-compact-code-space,--log-code,--logfile={}",
-        log_stream::V8_LOG
-    );
+    let logfile = format!("--logfile={}", log_stream::V8_LOG);
+    let mut flags =
+        vec!["--interpreted-frames-native-stack", "--no-compact-code-space", "--log-code", &logfile];
     if arguments.iter().filter_map(|it| it.to_str().ok()).any(node::may_pause_the_log) {
-        ours += ",--perf-basic-prof";
+        flags.push("--perf-basic-prof");
     }
     if !switching.keeps_inlining {
-        ours += ",--no-turbo-inlining,--no-maglev-inlining";
+        flags.extend(["--no-turbo-inlining", "--no-maglev-inlining"]);
     }
+    let Some(strings) = Strings::of_program() else { return };
+    flags.retain(|flag| strings.have_flag(flag));
+    if flags.is_empty() {
+        return;
+    }
+    let mut ours = flags.join(",");
     if !users.is_empty() {
         ours += ",";
     }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::{env, ptr};
 
+use super::known::Strings;
 use super::start;
 use crate::settings::{self, Switching};
 use crate::sys;
@@ -23,8 +24,8 @@ pub(super) fn switch_on(_: Switching, arguments: &[&CStr]) {
     if !program.ends_with("beam.smp") || is_chosen || !allows_writable_code() {
         return;
     }
-    let Some(file) = sys::map_file(&program) else { return };
-    let knows = |text: &str| memchr::memmem::find(&file, text.as_bytes()).is_some();
+    let Some(strings) = Strings::of_program() else { return };
+    let knows = |text: &str| strings.have(text);
     let directory = CString::new(settings::variable("JITPERF_DIR")).unwrap_or_default();
     // The dump has lines, and costs far less than the map, but old releases can put it only in /tmp.
     if !directory.is_empty() && knows("bad +JPperf") && knows("-JPperfdirectory") {

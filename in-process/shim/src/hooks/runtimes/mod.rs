@@ -6,6 +6,7 @@ mod dart;
 pub(crate) mod dart_log;
 mod deno;
 mod erlang;
+mod known;
 mod log_stream;
 mod node;
 mod php;

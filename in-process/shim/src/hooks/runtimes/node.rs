@@ -1,6 +1,6 @@
 //! V8's flags for its log are not allowed in `NODE_OPTIONS`, but Node exports the function that sets them.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::transmute;
 
 use super::log_stream;
@@ -12,7 +12,7 @@ const LEAVE_ALONE: [&str; 4] =
     ["--snapshot-blob", "--build-snapshot", "--jitless", "--experimental-sea-config"];
 
 pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
-    let Some(set_flags) = sys::global_symbol(c"_ZN2v82V818SetFlagsFromStringEPKc") else { return };
+    let Some(set_flags) = sys::global_symbol(c"_ZN2v82V823SetFlagsFromCommandLineEPiPPcb") else { return };
     let variable = settings::variable("NODE_OPTIONS");
     let given = arguments.iter().filter_map(|it| it.to_str().ok()).chain(variable.split_whitespace());
     let given: Vec<_> = given.map(name_of).collect();
@@ -28,14 +28,16 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
         flags.extend(["--log-code".into(), format!("--logfile={}", log_stream::V8_LOG)]);
     }
     if !switching.keeps_inlining {
-        flags.push("--no-turbo-inlining".into());
-        flags.extend((major_version() >= Some(11)).then(|| "--no-maglev-inlining".into()));
+        flags.extend(["--no-turbo-inlining".into(), "--no-maglev-inlining".into()]);
     }
-    let Ok(flags) = CString::new(flags.join(" ")) else { return };
-    // SAFETY: that is the type in the function's name, and V8 has not started yet.
-    unsafe {
-        transmute::<*mut c_void, unsafe extern "C" fn(*const c_char)>(set_flags.as_ptr())(flags.as_ptr())
-    };
+    let flags: Vec<_> = flags.into_iter().filter_map(|flag| CString::new(flag).ok()).collect();
+    let mut words = vec![c"node".as_ptr()];
+    words.extend(flags.iter().map(|flag| flag.as_ptr()));
+    let mut count = words.len() as c_int;
+    // Asked to take the flags that it knows out of a command line, V8 passes over the others in silence.
+    type SetFlags = unsafe extern "C" fn(count: &mut c_int, words: *mut *const c_char, takes_them_out: bool);
+    // SAFETY: that is the type in the function's name, and V8 has not started yet. It copies the flags' values.
+    unsafe { transmute::<*mut c_void, SetFlags>(set_flags.as_ptr())(&mut count, words.as_mut_ptr(), true) };
 }
 
 /// A flag of V8's without its value, in one spelling.
@@ -66,13 +68,4 @@ pub(super) fn writes_the_log(flag: &str) -> bool {
 /// V8 logs nothing while its own CPU profiler runs. Its perf map goes on.
 pub(super) fn may_pause_the_log(flag: &str) -> bool {
     flag.starts_with("--cpu-prof") || flag.starts_with("--inspect")
-}
-
-fn major_version() -> Option<u32> {
-    let version = sys::global_symbol(c"_ZN2v82V810GetVersionEv")?;
-    // SAFETY: the function takes nothing, and gives a constant string.
-    let version = unsafe {
-        CStr::from_ptr(transmute::<*mut c_void, extern "C" fn() -> *const c_char>(version.as_ptr())())
-    };
-    version.to_str().ok()?.split('.').next()?.parse().ok()
 }

@@ -1,5 +1,8 @@
 //! Assembly for aarch64.
 
+use std::arch::naked_asm;
+use std::ffi::c_void;
+
 /// Goes on in a function, with the arguments and the return address as they are.
 macro_rules! jump {
     () => {
@@ -19,4 +22,29 @@ pub(crate) use {jump, jump_with_caller};
 /// The instruction pointer and the stack pointer of the code that a signal has interrupted.
 pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
     [context.uc_mcontext.pc, context.uc_mcontext.sp]
+}
+
+/// What a system call has returned, if the signal has come just after one.
+pub(crate) fn system_call_result(context: &libc::ucontext_t) -> isize {
+    context.uc_mcontext.regs[0] as isize
+}
+
+/// Calls `function` with `argument`, on the stack that ends at `top`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+    top: usize,
+) {
+    naked_asm!(
+        ".cfi_startproc
+        stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8
+        mov x29, sp; .cfi_def_cfa_register x29
+        mov sp, x2
+        blr x1
+        mov sp, x29; .cfi_def_cfa_register sp
+        ldp x29, x30, [sp], #16; .cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30
+        ret
+        .cfi_endproc"
+    )
 }

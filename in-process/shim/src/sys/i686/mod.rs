@@ -1,5 +1,8 @@
 //! Assembly for i686.
 
+use std::arch::naked_asm;
+use std::ffi::c_void;
+
 /// Goes on in a function, with the arguments and the return address as they are.
 macro_rules! jump {
     () => {
@@ -28,4 +31,30 @@ pub(crate) use {jump, jump_with_caller};
 pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
     [libc::REG_EIP, libc::REG_ESP]
         .map(|register| (context.uc_mcontext.gregs[register as usize] as u32).into())
+}
+
+/// What a system call has returned, if the signal has come just after one.
+pub(crate) fn system_call_result(context: &libc::ucontext_t) -> isize {
+    context.uc_mcontext.gregs[libc::REG_EAX as usize] as isize
+}
+
+/// Calls `function` with `argument`, on the stack that ends at `top`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+    top: usize,
+) {
+    naked_asm!(
+        ".cfi_startproc
+        push ebp; .cfi_def_cfa_offset 8; .cfi_offset ebp, -8
+        mov ebp, esp; .cfi_def_cfa_register ebp
+        mov esp, [ebp + 16]
+        sub esp, 12
+        push dword ptr [ebp + 8]
+        call dword ptr [ebp + 12]
+        leave; .cfi_def_cfa esp, 4; .cfi_restore ebp
+        ret
+        .cfi_endproc"
+    )
 }

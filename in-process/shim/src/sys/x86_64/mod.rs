@@ -1,5 +1,8 @@
 //! Assembly for x86-64.
 
+use std::arch::naked_asm;
+use std::ffi::c_void;
+
 /// Goes on in a function, with the arguments and the return address as they are.
 macro_rules! jump {
     () => {
@@ -31,4 +34,28 @@ std::arch::global_asm!(
 /// The instruction pointer and the stack pointer of the code that a signal has interrupted.
 pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
     [libc::REG_RIP, libc::REG_RSP].map(|register| context.uc_mcontext.gregs[register as usize] as u64)
+}
+
+/// What a system call has returned, if the signal has come just after one.
+pub(crate) fn system_call_result(context: &libc::ucontext_t) -> isize {
+    context.uc_mcontext.gregs[libc::REG_RAX as usize] as isize
+}
+
+/// Calls `function` with `argument`, on the stack that ends at `top`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+    top: usize,
+) {
+    naked_asm!(
+        ".cfi_startproc
+        push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16
+        mov rbp, rsp; .cfi_def_cfa_register rbp
+        mov rsp, rdx
+        call rsi
+        leave; .cfi_def_cfa rsp, 8; .cfi_restore rbp
+        ret
+        .cfi_endproc"
+    )
 }

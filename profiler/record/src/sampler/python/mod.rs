@@ -10,7 +10,7 @@ mod warnings;
 use std::io;
 use std::sync::Arc;
 
-use jitperf_cpython::{Interpreter, SIGNAL};
+use jitperf_cpython::Interpreter;
 use jitperf_engine::live::procfs;
 use jitperf_perf_data::{Event, Task};
 use rustc_hash::FxHashMap;
@@ -19,7 +19,7 @@ use self::tracer::Tracer;
 use self::warnings::{FRAMES, Warnings};
 use super::Request;
 use super::channel::Channel;
-use crate::sys::{Mailbox, PerfEvent};
+use crate::sys::{Mailbox, PerfEvent, ptrace};
 use crate::{Options, machine};
 
 /// In Hz. A stop costs much more than a signal does.
@@ -181,6 +181,13 @@ impl Pythons {
         if self.threads.contains_key(&tid) {
             return Ok(());
         }
+        let signal = if self.is_attached { ptrace::SIGNAL } else { jitperf_cpython::SIGNAL };
+        // Its frames could not be read, and `sigwait` or a `signalfd` would take a sample for the program's signal.
+        if self.is_attached
+            && procfs::status(tid).is_some_and(|status| status.sigblk >> (signal - 1) & 1 == 1)
+        {
+            return Ok(());
+        }
         let (mut events, mut followers) = (Vec::new(), Vec::new());
         for channel in channels {
             let open = |leader: Option<&PerfEvent>| {
@@ -191,7 +198,7 @@ impl Pythons {
                 event.write_to(&channel.events[0]).map(|()| event)
             };
             let event = open(None)?;
-            event.signal(tid, SIGNAL)?;
+            event.signal(tid, signal)?;
             followers.extend(request.kernel.then(|| open(Some(&event))).transpose()?);
             events.push(event);
         }

@@ -1,0 +1,120 @@
+//! The functions of libc by which a program could notice our signal. Until that is handled, each only passes its call on.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::mem;
+
+use jitperf_cpython::SIGNAL;
+use jitperf_guest as guest;
+use libc::{pid_t, pthread_t, sighandler_t, sigset_t, stack_t};
+
+use super::mask::{wait_for_signal, wait_with_mask};
+use super::thread::{self, Routine, Thread};
+use super::{action, mask, senders};
+use crate::sys::hooks;
+
+type Any = *mut c_void;
+type Set = *const sigset_t;
+
+hooks! {
+    [sigaction] (number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int = |next| {
+        if !action::is_taken_over() {
+            return next(number, new, old);
+        }
+        let Some(previous) = action::exchange(number, new.as_ref().copied()) else { return -1 };
+        if let Some(old) = old.as_mut() {
+            *old = previous;
+        }
+        0
+    };
+    [signal] (number: c_int, handler: sighandler_t) -> sighandler_t =
+        |next| set_handler(number, handler, libc::SA_RESTART).unwrap_or_else(|| next(number, handler));
+    // A program that is compiled as strict ISO C calls this for `signal`.
+    [__sysv_signal] (number: c_int, handler: sighandler_t) -> sighandler_t = |next| {
+        set_handler(number, handler, libc::SA_RESETHAND | libc::SA_NODEFER).unwrap_or_else(|| next(number, handler))
+    };
+
+    [pthread_create] (id: *mut pthread_t, attributes: Any, routine: Routine, argument: Any) -> c_int =
+        |next| thread::start(routine, argument, |routine, argument| next(id, attributes, routine, argument));
+    [sigaltstack] (new: *const stack_t, old: *mut stack_t) -> c_int = |next| {
+        let Some(thread) = Thread::current().filter(|_| !guest::is_vfork_child()) else { return next(new, old) };
+        match thread.exchange_stack(new.as_ref().copied()) {
+            Ok(previous) => {
+                if let Some(old) = old.as_mut() {
+                    *old = previous;
+                }
+                0
+            }
+            Err(errno) => {
+                *libc::__errno_location() = errno;
+                -1
+            }
+        }
+    };
+
+    [sigprocmask pthread_sigmask] (how: c_int, set: Set, old: *mut sigset_t) -> c_int =
+        |next| mask::exchange(how, set, old, |set| next(how, set, old));
+    [sigsuspend] (set: Set) -> c_int = |next| wait_with_mask(true, || next(set));
+    [pselect] (count: c_int, read: Any, write: Any, except: Any, timeout: Any, set: Set) -> c_int =
+        |next| wait_with_mask(!set.is_null(), || next(count, read, write, except, timeout, set));
+    [ppoll] (files: Any, count: usize, timeout: Any, set: Set) -> c_int =
+        |next| wait_with_mask(!set.is_null(), || next(files, count, timeout, set));
+    [__ppoll_chk] (files: Any, count: usize, timeout: Any, set: Set, size: usize) -> c_int =
+        |next| wait_with_mask(!set.is_null(), || next(files, count, timeout, set, size));
+    // The timeout is a number for the one and a pointer for the other. Both arrive in a word.
+    [epoll_pwait epoll_pwait2] (epoll: c_int, events: Any, count: c_int, timeout: usize, set: Set) -> c_int =
+        |next| wait_with_mask(!set.is_null(), || next(epoll, events, count, timeout, set));
+    [sigwait] (set: Set, taken: *mut c_int) -> c_int =
+        |next| wait_for_signal(set, || next(set, taken), |error| error == 0 && *taken == SIGNAL);
+    [sigwaitinfo] (set: Set, info: Any) -> c_int =
+        |next| wait_for_signal(set, || next(set, info), |taken| taken == SIGNAL);
+    [sigtimedwait] (set: Set, info: Any, timeout: Any) -> c_int =
+        |next| wait_for_signal(set, || next(set, info, timeout), |taken| taken == SIGNAL);
+
+    [raise] (number: c_int) -> c_int = |next| {
+        announce(number, || Some(guest::thread_id()));
+        next(number)
+    };
+    [pthread_kill] (thread: pthread_t, number: c_int) -> c_int = |next| {
+        announce(number, || guest::thread_id_of(thread));
+        next(thread, number)
+    };
+    [tgkill] (process: pid_t, thread: pid_t, number: c_int) -> c_int = |next| {
+        announce(number, || (process == libc::getpid()).then_some(thread as u32));
+        next(process, thread, number)
+    };
+}
+
+pub(super) unsafe fn libcs_sigaction(
+    number: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
+    // SAFETY: the caller's promise, which is that of `sigaction`.
+    unsafe { sigaction::next()(number, new, old) }
+}
+
+pub(super) unsafe fn libcs_sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+    // SAFETY: the caller's promise, which is that of `sigaltstack`.
+    unsafe { sigaltstack::next()(new, old) }
+}
+
+/// The earlier handler, if this call of `signal` is ours to answer.
+fn set_handler(number: c_int, handler: sighandler_t, flags: c_int) -> Option<sighandler_t> {
+    if number != SIGNAL || handler == libc::SIG_ERR || !action::is_taken_over() {
+        return None;
+    }
+    // SAFETY: zeros are a valid action.
+    let new = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..unsafe { mem::zeroed() } };
+    Some(action::exchange(number, Some(new)).map_or(libc::SIG_ERR, |previous| previous.sa_sigaction))
+}
+
+#[inline]
+fn announce(number: c_int, receiver: impl FnOnce() -> Option<u32>) {
+    if number == SIGNAL
+        && action::is_taken_over()
+        && let Some(thread) = receiver()
+    {
+        senders::announce(thread);
+    }
+}

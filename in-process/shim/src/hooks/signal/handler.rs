@@ -1,0 +1,121 @@
+//! What runs when the signal arrives.
+//!
+//! It may start on a signal stack of the program's, with a kilobyte to spare. So the sample is taken on another stack,
+//! and the rest uses little, and calls only functions that the loader has bound already.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::{mem, panic};
+
+use jitperf_cpython::SIGNAL;
+use jitperf_guest::{self as guest, SignalSet, Slot, keeping_errno};
+use libc::{siginfo_t, ucontext_t};
+
+use super::action::{self, Handler};
+use super::work_stacks::WorkStacks;
+use super::{OURS, mask, senders};
+use crate::sys::cpu;
+
+/// The code of a signal from a perf event. A socket's urgent data and `kill` have others.
+const POLL_IN: c_int = 1;
+
+/// The place at which a sample has stopped a thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Interrupted {
+    pub(crate) instruction_pointer: u64,
+    pub(crate) stack_pointer: u64,
+    /// The thread's `pthread_self`.
+    pub(crate) descriptor: u64,
+}
+
+struct Sampler {
+    take_sample: fn(Interrupted),
+    stacks: WorkStacks,
+}
+
+static SAMPLER: Slot<Sampler> = Slot::new();
+
+/// The start of a `siginfo_t`, as `kill` and `tgkill` fill it in.
+#[repr(C)]
+struct Sent {
+    number: c_int,
+    errno: c_int,
+    code: c_int,
+    alignment: [usize; 0],
+    pid: u32,
+    uid: u32,
+}
+
+pub(super) fn prepare(take_sample: fn(Interrupted)) -> Option<()> {
+    // This binds `syscall` and `errno`. Doing that in the handler would take kilobytes of stack.
+    keeping_errno(guest::thread_id);
+    SAMPLER.replace(None, Sampler { take_sample, stacks: WorkStacks::new()? }).ok().map(drop)
+}
+
+pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel gives both pointers. Each of our CPUs lets a handler ignore further arguments.
+    unsafe {
+        if let Some(handler) = keeping_errno(|| receive(&mut *info.cast(), &mut *context.cast())) {
+            let interrupted_mask = SignalSet::read(&(*context.cast::<ucontext_t>()).uc_sigmask);
+            interrupted_mask.with(handler.mask).make_the_mask();
+            type Function = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+            mem::transmute::<usize, Function>(handler.address)(number, info, context);
+        }
+    }
+}
+
+/// Does our part, and gives the program's handler if that is to run too.
+fn receive(info: &mut Sent, context: &mut ucontext_t) -> Option<Handler> {
+    let is_blocked = mask::is_blocked_for_program(context);
+    if info.code == POLL_IN {
+        sample(context);
+        let stands_for_another =
+            senders::sample_stands_for_a_signal() || (senders::are_unseen() && !is_blocked);
+        if !stands_for_another {
+            return None;
+        }
+        info.code = libc::SI_TKILL;
+        info.pid = own_pid();
+        // SAFETY: the call takes no argument.
+        info.uid = unsafe { libc::syscall(libc::SYS_getuid) } as u32;
+    } else if info.code == libc::SI_TKILL && info.pid == own_pid() && !senders::signal_is_new() {
+        return None;
+    }
+    if is_blocked {
+        defer(info, context);
+        return None;
+    }
+    action::handler_to_call()
+}
+
+fn sample(context: &ucontext_t) {
+    let Some(sampler) = SAMPLER.get() else { return };
+    sampler.stacks.run(&mut || {
+        let [instruction_pointer, stack_pointer] = cpu::interrupted_at(context);
+        // SAFETY: the call takes no argument.
+        let descriptor = unsafe { libc::pthread_self() } as u64;
+        let interrupted = Interrupted { instruction_pointer, stack_pointer, descriptor };
+        let _no_sample = panic::catch_unwind(|| (sampler.take_sample)(interrupted));
+    });
+}
+
+/// The program has blocked the signal. So from the handler's return on it truly is blocked, and is pending again.
+fn defer(info: &Sent, context: &mut ucontext_t) {
+    SignalSet::read(&context.uc_sigmask).with(OURS).write(&mut context.uc_sigmask);
+    let (thread, info_address) = (guest::thread_id(), std::ptr::from_ref(info));
+    // SAFETY: `info` is the start of a whole `siginfo_t`.
+    unsafe {
+        if info.code == libc::SI_TKILL {
+            senders::announce(thread);
+            libc::syscall(libc::SYS_rt_tgsigqueueinfo, own_pid(), thread, SIGNAL, info_address);
+        } else {
+            // This goes to the whole process. Only under its own id may a thread say who has sent a signal.
+            libc::syscall(libc::SYS_rt_sigqueueinfo, thread, SIGNAL, info_address);
+        }
+    }
+}
+
+fn own_pid() -> u32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::syscall(libc::SYS_getpid) as u32 }
+}

@@ -1,0 +1,35 @@
+//! Shares the sampler's signal with a program that does not know of it.
+//!
+//! The kernel always calls our `handler`, which takes the sample on a stack of ours, and passes on what is the
+//! program's. The other modules keep up what the program believes, where the kernel has something else:
+//!
+//! | Module | The kernel has | The program sees |
+//! | --- | --- | --- |
+//! | `action` | Our handler | The action that it has set |
+//! | `thread` | A signal stack that is large enough | The signal stack that it has set, or none |
+//! | `mask` | The signal unblocked, so that no sample is ever pending | The mask that it has set |
+//! | `senders` | One pending signal, where ours and the program's meet | Each of its signals, once |
+
+mod action;
+mod exports;
+mod handler;
+mod mask;
+mod senders;
+mod thread;
+mod work_stacks;
+
+pub(crate) use exports::find_libc;
+pub(crate) use handler::Interrupted;
+use jitperf_cpython::SIGNAL;
+use jitperf_guest::SignalSet;
+pub(crate) use mask::adopt as adopt_mask;
+pub(crate) use thread::prepare_threads;
+
+const OURS: SignalSet = SignalSet::of(&[SIGNAL]);
+
+/// Has `take_sample` called at each sample, from now on and in every fork.
+pub(crate) fn handle(take_sample: fn(Interrupted)) -> Option<()> {
+    prepare_threads()?;
+    handler::prepare(take_sample)?;
+    action::take_over()
+}
