@@ -25,6 +25,8 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     // A JVM that has loaded the library keeps pointers into it.
     link("-Wl,-z,nodelete");
+    // `jitperf record -p` removes the copy that it has made for a JVM, and asks for it by this name the next time.
+    link("-Wl,-soname,libjitperf_preload.so");
     // A missing symbol would keep every program from starting.
     link("-Wl,-z,defs");
     // The loader need not search every library for symbols that are in this one.

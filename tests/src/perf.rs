@@ -63,4 +63,11 @@ impl Perf {
         let options = "script --ns --no-inline --max-stack 4096 -F pid,time,ip,sym -i";
         Sample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
     }
+
+    /// The times of the samples of `perf.data` that are in the vDSO. Most of its code has no name, in any perf.
+    pub fn times_in_vdso(self, scratch: &Scratch) -> Vec<u64> {
+        let listing = self.command(scratch).args("script --ns -G -F time,ip,dso".split(' ')).succeed();
+        let time = |line: &str| line.split_once(':')?.0.trim().replace('.', "").parse().ok();
+        listing.lines().filter(|line| line.contains("[vdso]")).filter_map(time).collect()
+    }
 }

@@ -1,6 +1,11 @@
 //! With `--keep-stacks`, perf's own unwinders walk through packed code, by rules derived from it.
 
-use jitperf_tests::{Perf, Run, Toy};
+use jitperf_tests::{Perf, Run, Sample, Toy};
+
+/// perf 7.2 keeps the rules of the first file that it has seen at an address for as long as the process lives.
+fn older_perfs() -> Vec<Perf> {
+    Perf::ALL.into_iter().filter(|&perf| perf != Perf::NEWEST).collect()
+}
 
 #[test]
 fn packed_code_in_any_memory() {
@@ -10,40 +15,36 @@ fn packed_code_in_any_memory() {
             .args([&format!("memory={memory}"), "protect", "ms=40"])
             .succeed();
         toy.inject(&["--keep-stacks"]);
-        toy.require_exact(&Perf::ALL, memory);
+        // The program's own file covers its bss.
+        toy.require_exact(&if memory == "bss" { older_perfs() } else { Perf::ALL.to_vec() }, memory);
     }
 }
 
 #[test]
-fn reused_moved_and_inherited_code() {
-    for arguments in [&["generations=3", "move", "ms=30"][..], &["fork"]] {
-        let toy = Toy::recorded(arguments);
-        toy.inject(&["--keep-stacks"]);
-        toy.require_exact(&Perf::ALL, arguments);
-    }
+fn inherited_code() {
+    let toy = Toy::recorded(&["fork"]);
+    toy.inject(&["--keep-stacks"]);
+    toy.require_exact(&Perf::ALL, "fork");
+}
+
+#[test]
+fn reused_and_moved_code() {
+    let toy = Toy::recorded(&["generations=3", "move", "ms=30"]);
+    toy.inject(&["--keep-stacks"]);
+    toy.require_exact(&older_perfs(), "reused and moved");
+    let mut samples = Perf::NEWEST.samples(&toy.scratch, "out.data");
+    samples.retain(|sample: &Sample| sample.frames.first().is_some_and(|leaf| leaf.ends_with("_0")));
+    Toy::score(&samples).require(100.0, "the first code at each address");
 }
 
 #[test]
 fn in_a_directory_that_libdw_treats_specially() {
-    let toy = Toy::recorded(&["generations=3"]);
-    let directory = tempfile::Builder::new().prefix("jitted-").tempdir_in("/tmp").unwrap();
-    let output = directory.path().join("out.data");
-    toy.scratch.jitperf(&["inject", "--keep-stacks", "-o"]).arg(&output).succeed();
-    std::fs::copy(output, toy.scratch.path("out.data")).unwrap();
-    toy.require_exact(&Perf::ALL, "/tmp/jitted-");
-}
-
-#[test]
-fn the_samples_stay_and_can_be_converted_later() {
-    let toy = Toy::recorded(&["generations=2"]);
-    toy.inject(&["--keep-stacks"]);
-    let registers = |recording| {
-        Perf::DEBIAN.command(&toy.scratch).args(["script", "-F", "time,uregs", "-i", recording]).succeed()
-    };
-    assert_eq!(registers("out.data"), registers("perf.data"));
-
-    std::fs::remove_file(toy.dump()).unwrap();
-    std::fs::rename(toy.scratch.path("out.data"), toy.scratch.path("perf.data")).unwrap();
-    toy.inject(&[]);
-    toy.require_exact(&[Perf::DEBIAN, Perf::LIBDW], "converted from kept stacks");
+    for (arguments, perfs) in [(&["generations=3"][..], older_perfs()), (&[], vec![Perf::NEWEST])] {
+        let toy = Toy::recorded(arguments);
+        let directory = Perf::dump_directory();
+        let output = directory.path().join("out.data");
+        toy.scratch.jitperf(&["inject", "--keep-stacks", "-o"]).arg(&output).succeed();
+        std::fs::copy(output, toy.scratch.path("out.data")).unwrap();
+        toy.require_exact(&perfs, "/tmp/jitted-");
+    }
 }

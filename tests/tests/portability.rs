@@ -50,7 +50,8 @@ impl Consumer {
     fn run(&self, program: &str) -> String {
         let printed = self.scratch.command(self.target().join(program)).env("JITPERF_ENABLED", "1").succeed();
         let (path, fault) = printed.split_once('\n').unwrap();
-        assert_eq!(names(path), ["compiled", "interpreted"]);
+        // A function that has moved is logged again.
+        assert_eq!(names(path), ["compiled", "compiled", "interpreted"]);
         assert_eq!(
             self.scratch.command(self.target().join(program)).env_remove("JITPERF_ENABLED").succeed(),
             "\n"

@@ -176,7 +176,7 @@ fn a_full_disk_ends_the_sampling_and_not_the_program() {
         .arg(built("jitperf"))
         .args(["record", "-F", "4999", "--"])
         .arg(built("example-vm"));
-    let output = command.args(["--rounds", "600"]).finish();
+    let output = command.args(["--rounds", "2000"]).finish();
     require(&output, 0, "sampling stops early");
     assert!(!output.stdout.is_empty());
     require_chains(&scratch, "perf.data");

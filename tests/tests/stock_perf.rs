@@ -162,12 +162,12 @@ fn the_example_vms_have_whole_stacks_in_every_perf() {
             let mut record = recorder.record(&scratch, "-k 1 --call-graph dwarf");
             record.arg(&vm).args(arguments.split_whitespace()).env("JITPERF_DIR", dumps.path());
             record.env("JITPERF_ENABLED", "1").succeed();
+            let in_vdso = recorder.times_in_vdso(&scratch);
             let readers = if recorder == Perf::DEBIAN { &Perf::ALL[..] } else { &[Perf::NEWEST] };
             for perf in readers {
                 let mut samples = perf.samples_after_stock_inject(&scratch);
-                // The chain has no branch for `squeeze`. Reading the clock runs nameless code in the vDSO.
-                let is_in_vdso = |sample: &Sample| sample.frames == ["[unknown]"] && sample.address < 0x4000;
-                samples.retain(|sample| !sample.has("toy::squeeze") && !is_in_vdso(sample));
+                // The chain has no branch for `squeeze`.
+                samples.retain(|sample| !sample.has("toy::squeeze") && !in_vdso.contains(&sample.time));
                 chain.score(&samples).require(100.0, (&vm, recorder, perf));
             }
         }

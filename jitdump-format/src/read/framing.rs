@@ -6,8 +6,8 @@ use crate::{Endian, Error, ErrorKind};
 
 /// Linux gives out no larger process id.
 const PID_LIMIT: u32 = 1 << 22;
-/// A writer's unfinished group is at most lines, unwind tables, a load and a move.
-const GROUP_RECORDS: usize = 4;
+/// A writer's unfinished group is at most a mark, the two records of a shadow, lines, inlines, unwind tables and a load.
+const GROUP_RECORDS: usize = 7;
 /// How many records of unknown kinds in a row are believed.
 const UNKNOWN_RUN: usize = 16;
 

@@ -1,8 +1,9 @@
 //! Names for kernel addresses.
 
-use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 
+use jitperf_target::contents;
 use jitperf_unwind::{Arch, Rule};
 
 use crate::roots::Roots;
@@ -12,6 +13,8 @@ use crate::{Detail, Module, ModuleId, Symbol};
 pub const KALLSYMS: &str = "/proc/kallsyms";
 /// No function is this long. An address further above its symbol is in code that the list lacks.
 const LONGEST_FUNCTION: u64 = 1 << 17;
+/// A real one has about 15 MB.
+const LARGEST_LIST: u64 = 128 << 20;
 
 pub struct KernelSymbols {
     id: ModuleId,
@@ -25,7 +28,8 @@ impl KernelSymbols {
     pub fn read(roots: &Roots, same_kernel: bool, recorded_text: Option<u64>) -> Self {
         let running = same_kernel.then(|| KALLSYMS.into());
         let mut paths = roots.copies_of(Path::new(KALLSYMS)).chain(running);
-        let text = paths.find_map(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+        let read = |path: &Path| io::read_to_string(contents::open_regular(path)?.take(LARGEST_LIST));
+        let text = paths.find_map(|path| read(&path).ok()).unwrap_or_default();
         let mut functions = Self::functions_in(&text);
         let listed_text =
             functions.iter().find(|(_, name)| &text[name.clone()] == "_text").map(|&(address, _)| address);

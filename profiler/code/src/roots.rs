@@ -1,11 +1,32 @@
 //! Where the recorded machine's files are now.
 
+use std::fs::File;
+use std::io;
 use std::path::{Component, Path, PathBuf};
+
+use jitperf_target::{Target, contents};
 
 /// In an archive, the directory beside the recording that stands for `/`.
 pub const ARCHIVE_ROOT: &str = "root";
 /// The file by which an unpacked archive is known.
 pub const ARCHIVE_NOTE: &str = "jitperf-archive.txt";
+
+/// Where the paths of a recorded process may lead.
+#[derive(Clone)]
+pub enum Place {
+    /// A directory of this machine that stands for `/`.
+    Directory(PathBuf),
+    Process(Target),
+}
+
+impl Place {
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        match self {
+            Self::Directory(root) => contents::open_regular(&root.join(relative(path))),
+            Self::Process(target) => target.open(path),
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Roots {
@@ -20,6 +41,10 @@ impl Roots {
         let beside = directory_of(recording).to_owned();
         let archive = beside.join(ARCHIVE_NOTE).exists().then(|| beside.join(ARCHIVE_ROOT));
         Self { stand_ins: symfs.map(Path::to_owned).into_iter().chain(archive).collect(), beside }
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.stand_ins.iter().cloned().map(Place::Directory)
     }
 
     /// `path` under each stand-in.

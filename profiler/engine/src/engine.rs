@@ -1,23 +1,21 @@
-//! Applies records in order of time.
+//! Applies each process's records in order of time.
 
-use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::mem;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jitperf_perf_data::{Event, KERNEL_PID, Mmap, Record, Sample, Schema, Task, kind};
+use jitperf_perf_data::{Event, KERNEL_PID, Record, Sample, Schema, Task, kind};
 use jitperf_unwind::Machine;
 use rustc_hash::FxHashMap;
 
+use crate::backlog::{Awaited, Backlog};
 use crate::feed::{Feed, GRACE};
 use crate::interpreters::python::{Join, Python};
 use crate::processes::{Processes, Round};
+use crate::queue::{Behind, Queued};
 use crate::stack::{Input, Moment};
-use crate::{Census, Code, Files, MappedFile, Mapping, Problem, Sink, Stack, Unwound, thread_names};
-
-/// No sample waits for a name once this many bytes are queued behind it.
-const MAX_WAITING_BYTES: usize = 96 << 20;
+use crate::{Census, Code, Files, Mapped, Problem, Sink, Stack, Unwound, thread_names};
 
 pub struct Settings {
     /// The recording, for findings about it.
@@ -30,19 +28,19 @@ pub struct Settings {
     pub patience: u64,
 }
 
-struct Queued {
-    /// Among records of one time, the order of arrival.
-    serial: u64,
-    record: Record,
-    /// For a mapping, its file.
-    file: Option<Rc<MappedFile>>,
+/// Whether a sample that lacks something may wait for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    IfThereIsTime,
+    Never,
 }
 
 pub struct Engine<F> {
     settings: Settings,
     files: F,
+    /// The records that are not due yet.
     queue: BinaryHeap<Queued>,
-    queued_bytes: usize,
+    backlog: Backlog,
     pushed: u64,
     /// By pid, the times of the queued records that end an address space.
     endings: FxHashMap<u32, Vec<u64>>,
@@ -57,20 +55,19 @@ pub struct Engine<F> {
 
 impl<F: Files> Engine<F> {
     pub fn new(settings: Settings, files: F) -> Self {
-        let (queue, endings, deferred, processes, round, stack, census) = Default::default();
         Self {
+            backlog: Backlog::new(settings.patience),
             settings,
             files,
-            queue,
-            queued_bytes: 0,
+            queue: BinaryHeap::new(),
             pushed: 0,
-            endings,
-            deferred,
-            processes,
-            round,
-            stack,
+            endings: FxHashMap::default(),
+            deferred: FxHashMap::default(),
+            processes: Processes::default(),
+            round: Round::default(),
+            stack: Stack::default(),
             python: Python::default(),
-            census,
+            census: Census::default(),
         }
     }
 
@@ -85,30 +82,30 @@ impl<F: Files> Engine<F> {
             && let Some(name) = thread_names::translate(&record, &self.settings.schema)
         {
             // A late one might bring back a thread that has ended.
-            return if name.time >= self.applied_until() {
-                self.push(name)
-            };
+            if name.time >= self.round.now {
+                self.push(name);
+            }
+            return;
         } else if F::ARE_RUNNING && record.kind() == jitperf_cpython::RECORD_KIND {
             return self.python.receive(&record, jitperf_cpython::now(), self.settings.machine);
         }
-        let file = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
+        let mapped = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
         self.pushed += 1;
-        self.queued_bytes += record.bytes.len();
-        self.queue.push(Queued { serial: self.pushed, record, file });
+        self.queue.push(Queued { serial: self.pushed, record, mapped });
     }
 
-    fn note_arrival(&mut self, record: &Record) -> Option<Rc<MappedFile>> {
+    fn note_arrival(&mut self, record: &Record) -> Option<Box<Behind>> {
         let event = self.settings.schema.event(record);
         if let Some(pid) = pid_ended_by(&event) {
             self.endings.entry(pid).or_default().push(record.time);
         }
         match event {
             Event::Mmap(mmap) if mmap.pid != KERNEL_PID => {
-                let file = self.files.mapped(&mmap);
-                if let Some(log) = self.files.announced(&mmap, &file) {
+                let Mapped { file, log, target } = self.files.mapped(&mmap);
+                if let Some(log) = log {
                     self.processes.expect(mmap.pid, record.time, Feed::growing(log));
                 }
-                return Some(file);
+                return Some(Box::new(Behind { file, target }));
             }
             Event::DeferredChain(chain) => {
                 drop(self.deferred.insert((chain.tid, chain.cookie), chain.addresses().collect()))
@@ -122,26 +119,66 @@ impl<F: Files> Engine<F> {
 
     /// Applies the records from before `horizon`. No earlier one is to come.
     ///
-    /// It stops at a sample whose code is likely to get a name soon, so that sinks see everything in order.
+    /// A sample that lacks something which is likely to come goes into the backlog, with the rest of its process.
     pub fn advance(&mut self, horizon: u64, sink: &mut impl Sink) {
         self.round = Round { number: self.round.number + 1, now: horizon };
+        let wait = if horizon == u64::MAX { Wait::Never } else { Wait::IfThereIsTime };
+        for pid in self.backlog.processes() {
+            self.resume(pid, wait, sink);
+        }
         while self.queue.peek().is_some_and(|next| next.record.time < horizon || horizon == u64::MAX)
             && let Some(queued) = self.queue.pop()
         {
-            self.processes.forget_departed(queued.record.time);
-            if !self.apply(&queued, sink) {
-                return self.queue.push(queued);
+            self.processes.forget_departed(queued.record.time, &self.backlog);
+            self.dispatch(queued, wait, sink);
+            while let Some(pid) = self.backlog.over_the_limit() {
+                self.apply_first_in_line(pid, Wait::Never, sink);
+                self.resume(pid, wait, sink);
             }
-            self.queued_bytes -= queued.record.bytes.len();
             self.bury(sink);
         }
-        self.processes.forget_departed(horizon);
+        self.processes.forget_departed(horizon, &self.backlog);
         self.bury(sink);
+        let settled = self.backlog.earliest().unwrap_or(horizon);
+        self.python.forget_before(settled);
+        sink.settled(settled);
     }
 
-    /// Sinks have heard of every record from before this time.
-    pub fn applied_until(&self) -> u64 {
-        self.queue.peek().map_or(self.round.now, |next| next.record.time.min(self.round.now))
+    /// The last horizon. Only the samples that wait are from before it, and have not reached the sinks.
+    pub fn horizon(&self) -> u64 {
+        self.round.now
+    }
+
+    /// Applies a record that has become due, or puts it in line.
+    fn dispatch(&mut self, queued: Queued, wait: Wait, sink: &mut impl Sink) {
+        if !self.backlog.is_empty() {
+            let event = self.settings.schema.event(&queued.record);
+            if let Some(pid) = pid_of(&event).filter(|&pid| self.backlog.holds(pid)) {
+                if pid_ended_by(&event).is_none() {
+                    return self.backlog.push_back(pid, queued);
+                }
+                // Nothing more will come for an address space that has ended.
+                self.resume(pid, Wait::Never, sink);
+            }
+        }
+        if let Some(pid) = self.apply(&queued, wait, sink) {
+            self.backlog.push_back(pid, queued);
+        }
+    }
+
+    /// Applies a process's line, up to the first sample that still waits.
+    fn resume(&mut self, pid: u32, wait: Wait, sink: &mut impl Sink) {
+        while self.apply_first_in_line(pid, wait, sink) {}
+    }
+
+    /// False if there is no such record, or if it waits.
+    fn apply_first_in_line(&mut self, pid: u32, wait: Wait, sink: &mut impl Sink) -> bool {
+        let Some(queued) = self.backlog.pop_front(pid) else { return false };
+        let waits = self.apply(&queued, wait, sink).is_some();
+        if waits {
+            self.backlog.push_front(pid, queued);
+        }
+        !waits
     }
 
     /// Applies all that is left.
@@ -159,39 +196,37 @@ impl<F: Files> Engine<F> {
         mem::take(&mut self.census)
     }
 
-    /// False if the record has to wait.
-    fn apply(&mut self, Queued { record, file, serial }: &Queued, sink: &mut impl Sink) -> bool {
+    /// If the record is a sample that waits, it is not applied, and its pid is returned.
+    fn apply(&mut self, queued: &Queued, wait: Wait, sink: &mut impl Sink) -> Option<u32> {
+        let record = &queued.record;
         let (event, time) = (self.settings.schema.event(record), record.time);
-        match (&event, file) {
-            (Event::Sample(sample), _) => return self.apply_sample(record, sample, sink),
+        match (&event, queued.mapping(&event)) {
+            (Event::Sample(sample), _) => {
+                let is_applied = self.apply_sample(record, sample, wait, sink);
+                return if is_applied { None } else { Some(sample.pid) };
+            }
             (Event::MalformedSample, _) => self.census.malformed.add(record.offset),
-            (Event::Mmap(Mmap { pid, range, file_offset, executable, .. }), Some(file)) => {
-                self.processes.catch_up(*pid, time, self.round);
-                let (file_offset, executable, file) = (*file_offset, *executable, Rc::clone(file));
-                let mapping =
-                    Mapping { serial: *serial, range: range.clone(), file_offset, executable, file };
-                let process = self.processes.get(*pid);
+            (Event::Mmap(mmap), Some(mapping)) => {
+                self.processes.catch_up(mmap.pid, time, self.round, &self.backlog);
+                let process = self.processes.get(mmap.pid);
+                if let Some(target) = queued.mapped.as_ref().and_then(|mapped| mapped.target.as_ref()) {
+                    process.target = Some(target.clone());
+                }
                 if let Some(original) = process.original_of(&mapping) {
-                    let record = self.settings.schema.mmap(&original.as_recorded(*pid), time);
+                    let record = self.settings.schema.mmap(&original.as_recorded(mmap.pid), time);
                     process.map(original);
                     sink.record(&record, &self.settings.schema.event(&record));
-                    return true;
+                    return None;
                 }
                 process.map(mapping);
             }
             (&Event::Comm { pid, tid, name, is_exec }, _) => {
                 self.processes.adopt(pid, time);
                 if !self.processes.rename(Task { pid, tid }, name, is_exec) && F::ARE_RUNNING {
-                    return true;
+                    return None;
                 }
             }
-            (&Event::Fork { child, parent, inherits: true }, _) => {
-                if child.pid != parent.pid {
-                    self.processes.catch_up(parent.pid, time, self.round);
-                    self.processes.adopt(child.pid, time);
-                }
-                self.processes.fork(child, parent);
-            }
+            (&Event::Fork { child, parent, inherits: true }, _) => self.fork(child, parent, time),
             (&Event::Exit(task), _) => {
                 self.processes.adopt(task.pid, time);
                 self.processes.exit(task, time);
@@ -209,19 +244,44 @@ impl<F: Files> Engine<F> {
             self.endings.extend((!times.is_empty()).then_some((pid, times)));
         }
         sink.record(record, &event);
-        true
+        None
     }
 
-    fn apply_sample(&mut self, record: &Record, sample: &Sample<'_>, sink: &mut impl Sink) -> bool {
-        let (pid, time, is_last_round) = (sample.pid, sample.time, self.round.now == u64::MAX);
+    fn fork(&mut self, child: Task, parent: Task, time: u64) {
+        if child.pid == parent.pid {
+            return self.processes.fork(child, parent);
+        }
+        self.processes.adopt(child.pid, time);
+        if !self.backlog.holds(parent.pid) {
+            self.processes.catch_up(parent.pid, time, self.round, &self.backlog);
+            return self.processes.fork(child, parent);
+        }
+        // The parent stands at the time of its waiting sample. The child starts from there, and catches up alone.
+        let schema = &self.settings.schema;
+        let of_mappings = self.backlog.line(parent.pid).filter(|queued| queued.mapped.is_some());
+        let mappings = of_mappings
+            .filter_map(|it| Some((it.record.time, it.mapping(&schema.event(&it.record))?)))
+            .collect();
+        self.processes.fork_ahead(child, parent, mappings, time, self.round);
+    }
+
+    /// False if the sample waits.
+    fn apply_sample(
+        &mut self,
+        record: &Record,
+        sample: &Sample<'_>,
+        wait: Wait,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let (pid, time) = (sample.pid, sample.time);
         let deferred =
             sample.deferred_cookie().map(|cookie| self.deferred.get(&(sample.tid, cookie)).cloned());
-        if matches!(deferred, Some(None)) && !is_last_round {
+        if matches!(deferred, Some(None)) && self.may_wait(wait, Awaited::CallChain, time) {
             return false;
         }
-        match self.python.join(sample, self.round.now) {
-            Join::Done => {}
-            Join::Later => return false,
+        match self.python.join(sample) {
+            Join::Missing if self.may_wait(wait, Awaited::Frames, time) => return false,
+            Join::Done | Join::Missing => {}
             Join::Overhead => return true,
         }
         let deferred = deferred.flatten().unwrap_or_default();
@@ -230,7 +290,7 @@ impl<F: Files> Engine<F> {
             if self.is_nameless() && self.find_further_logs(pid, time) {
                 self.unwind(sample, &deferred);
             }
-            if !is_last_round && self.waits_for_names(pid, time) {
+            if self.waits_for_names(pid, time, wait) {
                 return false;
             }
             self.python.splice(sample, &mut self.stack, &mut self.census.python);
@@ -243,8 +303,12 @@ impl<F: Files> Engine<F> {
         true
     }
 
+    fn may_wait(&self, wait: Wait, awaited: Awaited, time: u64) -> bool {
+        wait == Wait::IfThereIsTime && self.backlog.has_time(awaited, time, self.round.now)
+    }
+
     fn unwind(&mut self, sample: &Sample<'_>, deferred: &[u64]) {
-        self.processes.catch_up(sample.pid, sample.time, self.round);
+        self.processes.catch_up(sample.pid, sample.time, self.round, &self.backlog);
         let Settings { schema, machine, locates_as_recorded, .. } = &self.settings;
         let input = Input { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
         let process = self.processes.get(sample.pid);
@@ -283,8 +347,13 @@ impl<F: Files> Engine<F> {
         self.processes.get(pid).feeds.len() > known
     }
 
-    /// Whether the process may yet log the code of the current stack, and there is time and room to wait.
-    fn waits_for_names(&mut self, pid: u32, time: u64) -> bool {
+    /// Whether the process may yet log the code of the current stack, and the sample may wait for that.
+    fn waits_for_names(&mut self, pid: u32, time: u64, wait: Wait) -> bool {
+        if self.round.now == u64::MAX {
+            return false;
+        }
+        let waits_for_log = self.may_wait(wait, Awaited::Log, time);
+        let waits_for_name = self.may_wait(wait, Awaited::Name, time);
         let process = self.processes.get(pid);
         let is_unlogged = self.stack.frames.iter().any(|location| location.is_unlogged());
         let is_from = |feed: &Feed| {
@@ -309,8 +378,7 @@ impl<F: Files> Engine<F> {
         if (!is_unlogged && behind.is_none()) || self.endings.contains_key(&pid) {
             return false;
         }
-        let limit = if behind.is_some() || awaits_replay { self.settings.patience } else { GRACE };
-        let waits = self.round.now.saturating_sub(time) < limit && self.queued_bytes < MAX_WAITING_BYTES;
+        let waits = if behind.is_some() || awaits_replay { waits_for_log } else { waits_for_name };
         behind.into_iter().for_each(|mut feed| feed.was_given_up_on |= !waits);
         waits
     }
@@ -351,23 +419,14 @@ fn pid_ended_by(event: &Event<'_>) -> Option<u32> {
     }
 }
 
-/// The earliest is the greatest, since that is what a heap gives first.
-impl Ord for Queued {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.record.time, other.serial).cmp(&(self.record.time, self.serial))
+/// The process whose earlier records must be applied before this one.
+fn pid_of(event: &Event<'_>) -> Option<u32> {
+    match event {
+        Event::Sample(sample) => Some(sample.pid),
+        Event::DeferredChain(chain) => Some(chain.pid),
+        Event::Mmap(mmap) => Some(mmap.pid),
+        Event::Comm { pid, .. } => Some(*pid),
+        Event::Fork { child: task, .. } | Event::Exit(task) => Some(task.pid),
+        _ => None,
     }
 }
-
-impl PartialOrd for Queued {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Queued {
-    fn eq(&self, other: &Self) -> bool {
-        self.serial == other.serial
-    }
-}
-
-impl Eq for Queued {}

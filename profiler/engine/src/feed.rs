@@ -98,6 +98,11 @@ impl Feed {
         self.pending.front().map_or(u64::MAX, |change| change.time)
     }
 
+    /// The changes up to `time`, which stay pending.
+    pub(crate) fn peek_until(&self, time: u64) -> impl Iterator<Item = &Change> {
+        self.pending.iter().take_while(move |change| change.time <= time)
+    }
+
     /// The next change, if it is due by `time`.
     #[inline]
     pub(crate) fn next_until(&mut self, time: u64) -> Option<Change> {

@@ -2,21 +2,32 @@ use std::rc::Rc;
 
 use jitperf_code::CodeLog;
 use jitperf_perf_data::{Mmap, Task};
+use jitperf_target::Target;
 
 use crate::{Finding, MappedFile};
+
+/// What lies behind a mapping.
+pub struct Mapped {
+    pub file: Rc<MappedFile>,
+    /// The dump that the mapping announces.
+    pub log: Option<Box<dyn CodeLog>>,
+    /// The process's view of the file system, if it is running and generates code.
+    pub target: Option<Target>,
+}
+
+impl From<Rc<MappedFile>> for Mapped {
+    fn from(file: Rc<MappedFile>) -> Self {
+        Self { file, log: None, target: None }
+    }
+}
 
 /// How the engine gets at the files of the sampled processes.
 pub trait Files {
     /// Whether the processes may still add to their logs.
     const ARE_RUNNING: bool;
 
-    /// The file of a mapping that has just arrived.
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile>;
-
-    /// The dump that such a mapping announces.
-    fn announced(&mut self, _: &Mmap<'_>, _: &MappedFile) -> Option<Box<dyn CodeLog>> {
-        None
-    }
+    /// Looks into a mapping that has just arrived.
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped;
 
     /// Further logs of a process that has run code without a name at `time`.
     fn unannounced(&mut self, _pid: u32, _time: u64) -> Vec<Box<dyn CodeLog>> {

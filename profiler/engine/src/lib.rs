@@ -6,6 +6,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod census;
 mod engine;
 mod feed;
@@ -19,17 +20,20 @@ pub mod mapped_file;
 mod problem;
 mod process;
 mod processes;
+mod queue;
 mod range_map;
 pub mod recorded;
 mod search;
 mod sink;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod thread_names;
 mod vdso;
 
 pub use census::Census;
 pub use engine::{Engine, Settings};
-pub use files::Files;
+pub use files::{Files, Mapped};
 pub use interpreters::python::PythonCensus;
 pub use location::{Code, Location, Mapping, Placement};
 pub use mapped_file::{Backing, MappedFile};

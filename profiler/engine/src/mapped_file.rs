@@ -12,6 +12,7 @@ use jitperf_code::roots::relative;
 use jitperf_code::text::hex;
 use jitperf_code::{Binary, ModuleId};
 use jitperf_perf_data::FileIdentity;
+use jitperf_target::Inode;
 
 /// The directory of a converted recording's ELF files is the recording's name and this.
 pub const IMAGE_DIRECTORY_SUFFIX: &str = ".jit";
@@ -87,11 +88,16 @@ impl MappedFile {
     }
 }
 
+pub(crate) fn inode_of(identity: &FileIdentity) -> Option<Inode> {
+    let &FileIdentity::Inode { major, minor, inode } = identity else { return None };
+    Some(Inode::new(major, minor, inode))
+}
+
 /// Whether a file is the inode that a mapping names. Overlay file systems report other numbers to `stat` than to
 /// perf, so on another device there is no telling.
 pub(crate) fn is_inode(identity: &FileIdentity, metadata: &Metadata) -> Option<bool> {
-    let &FileIdentity::Inode { major, minor, inode } = identity else { return None };
-    (rustix::fs::makedev(major, minor) == metadata.dev()).then(|| metadata.ino() == inode)
+    let inode = inode_of(identity)?;
+    (inode.device == metadata.dev()).then(|| metadata.ino() == inode.number)
 }
 
 /// What a copy of a file is known by: the build id, or failing that the device and the inode.

@@ -22,6 +22,8 @@ pub enum Problem {
     StalePerfMap {
         pid: u32,
     },
+    /// A log that only its name ties to a process is not that process's to give, or cannot be opened.
+    RefusedLog(std::io::Error),
     /// A dump that the user named fits no recorded process.
     ForeignDump {
         pid: u32,

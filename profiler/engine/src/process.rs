@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use jitperf_code::text::printable_bytes;
 use jitperf_code::{Change, Effect, ModuleId};
+use jitperf_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::feed::Feed;
@@ -76,6 +78,8 @@ pub struct Process {
     pub(crate) searched_in: u64,
     /// It was found in a sandbox while it ran code that no log names.
     pub is_sandboxed: bool,
+    /// Its view of the file system, if it was seen running and has generated code.
+    pub target: Option<Target>,
     /// Stacks pass through the same few addresses again and again. JIT code is cached with its `generation`.
     cache: FxHashMap<u64, (u32, Rc<Location>)>,
     generation: u32,
@@ -104,6 +108,7 @@ impl Process {
             lasts_until: u64::MAX,
             searched_in: 0,
             is_sandboxed: false,
+            target: None,
             cache,
             generation: 0,
         }
@@ -230,8 +235,13 @@ impl Process {
             })
     }
 
+    /// Forgets the code that this dump has described. Gives whether there was any.
+    pub(crate) fn unload_all_from(&mut self, dump: &Path) -> bool {
+        self.unload(0..u64::MAX, |it| it.function.place_in_dump().is_some_and(|place| place.0 == dump))
+    }
+
     /// Forgets the code in `range` that `is_gone`. Gives whether there was any.
-    pub(crate) fn unload(&mut self, range: Range<u64>, is_gone: impl Fn(&Placement) -> bool) -> bool {
+    fn unload(&mut self, range: Range<u64>, is_gone: impl Fn(&Placement) -> bool) -> bool {
         let gone: Vec<_> = self
             .code
             .overlapping(range.clone())

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use jitdump_format::Logging;
-use jitperf_code::Effect;
+use jitperf_code::{Change, Effect};
 use jitperf_perf_data::Task;
 use rustc_hash::FxHashMap;
 
+use crate::backlog::Backlog;
 use crate::feed::Feed;
-use crate::{Placement, Process, ProcessId, SECOND};
+use crate::{Mapping, Process, ProcessId, SECOND};
 
 /// A thread is still sampled for a moment after the record of its end, while the kernel takes it apart.
 const AFTERLIFE: u64 = SECOND / 10;
@@ -80,6 +81,54 @@ impl Processes {
         *self.get(child.pid).thread(child.tid).name.borrow_mut() = name.unwrap_or_default();
     }
 
+    /// As [`Processes::fork`], for a parent that has not got as far as `time`. `mappings` are those that it has made
+    /// in between, each with its time.
+    pub(crate) fn fork_ahead(
+        &mut self,
+        child: Task,
+        parent: Task,
+        mappings: Vec<(u64, Mapping)>,
+        time: u64,
+        round: Round,
+    ) {
+        enum Step {
+            Map(Mapping),
+            /// With the log that it is from.
+            Change(Change, Rc<RefCell<Feed>>),
+        }
+        self.adopt(parent.pid, time);
+        self.fork(child, parent);
+        let process = self.get(child.pid);
+        let mut steps = Vec::new();
+        for shared in &process.feeds {
+            let mut feed = shared.borrow_mut();
+            if feed.owner.is_some_and(|(owner, _)| owner == parent.pid) {
+                feed.read(round.number, round.now, false);
+                steps.extend(
+                    feed.peek_until(time).map(|it| (it.time, Step::Change(it.clone(), Rc::clone(shared)))),
+                );
+            }
+        }
+        steps.extend(mappings.into_iter().map(|(time, mapping)| (time, Step::Map(mapping))));
+        steps.sort_by_key(|&(time, _)| time);
+        for (_, step) in steps {
+            match step {
+                Step::Map(mapping) => {
+                    let mapping = process.original_of(&mapping).unwrap_or(mapping);
+                    process.map(mapping);
+                }
+                Step::Change(Change { effect: Effect::Logging { change, .. }, .. }, feed)
+                    if is_gap(change) =>
+                {
+                    process.unload_all_from(feed.borrow().log.path());
+                }
+                Step::Change(change, _) => {
+                    process.apply(change);
+                }
+            }
+        }
+    }
+
     pub(crate) fn exit(&mut self, task: Task, time: u64) {
         if let Some(process) = self.by_pid.get_mut(&task.pid) {
             process.running.remove(&task.tid);
@@ -88,8 +137,13 @@ impl Processes {
     }
 
     #[inline]
-    pub(crate) fn forget_departed(&mut self, time: u64) {
+    pub(crate) fn forget_departed(&mut self, time: u64, backlog: &Backlog) {
         while let Some((_, Task { pid, tid }, id)) = self.departed.pop_front_if(|(due, ..)| *due <= time) {
+            // Its last samples may be among those that wait.
+            if let Some(later) = time.checked_add(AFTERLIFE).filter(|_| backlog.holds(pid)) {
+                self.departed.push_back((later, Task { pid, tid }, id));
+                continue;
+            }
             let Some(process) = self.by_pid.get_mut(&pid).filter(|process| process.id == id) else {
                 continue;
             };
@@ -126,13 +180,18 @@ impl Processes {
 
     /// Applies what the process has logged up to `time`.
     #[inline]
-    pub(crate) fn catch_up(&mut self, pid: u32, time: u64, round: Round) {
+    pub(crate) fn catch_up(&mut self, pid: u32, time: u64, round: Round, backlog: &Backlog) {
         if !self.arriving.is_empty() {
             self.adopt(pid, time);
         }
-        let Some(feeds) = self.by_pid.get(&pid).filter(|it| it.has_logs()).map(|it| it.feeds.clone()) else {
+        let Some(mut feeds) = self.by_pid.get(&pid).filter(|it| it.has_logs()).map(|it| it.feeds.clone())
+        else {
             return;
         };
+        // A forked child shares its parent's logs, and must not take a parent that waits past its sample.
+        feeds.retain(|feed| {
+            feed.borrow().owner.is_none_or(|(owner, _)| owner == pid || !backlog.holds(owner))
+        });
         feeds.iter().for_each(|feed| feed.borrow_mut().read(round.number, round.now, false));
         // Two logs may describe one address, so their changes are merged by time.
         while let Some(feed) = feeds.iter().min_by_key(|feed| feed.borrow().next_time())
@@ -157,12 +216,8 @@ impl Processes {
                 process.feeds.retain(|other| !Rc::ptr_eq(other, shared));
                 self.retired.push(Rc::clone(shared));
             }
-            Effect::Logging { change: Logging::Woken | Logging::Replaying | Logging::Resumed, .. } => {}
-            // While nothing is logged, any code may be replaced.
             Effect::Logging { change, offset } => {
-                let path = feed.log.path();
-                let is_own = |it: &Placement| it.function.place_in_dump().is_some_and(|it| it.0 == path);
-                if process.unload(0..u64::MAX, is_own) && change != Logging::Slept {
+                if is_gap(change) && process.unload_all_from(feed.log.path()) && change != Logging::Slept {
                     feed.gap.get_or_insert((change, offset));
                 }
             }
@@ -175,4 +230,9 @@ impl Processes {
         }
         true
     }
+}
+
+/// Whether logging stops here. While nothing is logged, any code may be replaced.
+fn is_gap(change: Logging) -> bool {
+    !matches!(change, Logging::Woken | Logging::Replaying | Logging::Resumed | Logging::Continued)
 }

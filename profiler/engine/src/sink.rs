@@ -13,12 +13,16 @@ pub struct Unwound<'a> {
     pub process: &'a Process,
 }
 
-/// Hears of every record once, in order of time.
+/// Hears of every record once. Those of one process come in order of time, and those of a process with a sample that
+/// has waited come later than the others'.
 pub trait Sink {
     fn sample(&mut self, _: &Unwound<'_>) {}
 
     /// Any other record, after it has been applied.
     fn record(&mut self, _: &Record, _: &Event<'_>) {}
+
+    /// No record from before this time is to come.
+    fn settled(&mut self, _time: u64) {}
 
     /// Nothing more will be heard of this address space.
     fn process_ended(&mut self, _: &Process) {}
@@ -35,6 +39,11 @@ impl<A: Sink, B: Sink> Sink for (A, B) {
     fn record(&mut self, record: &Record, event: &Event<'_>) {
         self.0.record(record, event);
         self.1.record(record, event);
+    }
+
+    fn settled(&mut self, time: u64) {
+        self.0.settled(time);
+        self.1.settled(time);
     }
 
     fn process_ended(&mut self, process: &Process) {

@@ -52,6 +52,7 @@ pub struct Task {
 
 /// The part in user space of a thread's earlier samples.
 pub struct DeferredChain<'a> {
+    pub pid: u32,
     pub tid: u32,
     pub cookie: u64,
     chain: &'a [[u8; 8]],
@@ -132,8 +133,8 @@ impl Schema {
             kind::THROTTLE => Event::Throttle,
             kind::CALLCHAIN_DEFERRED => {
                 let (cookie, count) = (body.u64()?, body.u64()?);
-                let tid = self.ids_of(record).map_or(u32::MAX, |(_, tid)| tid);
-                Event::DeferredChain(DeferredChain { tid, cookie, chain: body.words(count)? })
+                let (pid, tid) = self.ids_of(record).unwrap_or((u32::MAX, u32::MAX));
+                Event::DeferredChain(DeferredChain { pid, tid, cookie, chain: body.words(count)? })
             }
             kind::HEADER_BUILD_ID => Event::BuildId(BuildId::parse(&record.bytes)?),
             kind::TIME_CONV => {

@@ -3,9 +3,9 @@
 //! A [`Record`] is bytes and a time, so that unknown kinds pass through. A [`Schema`] turns one into an
 //! [`Event`], and makes the records that jitperf adds.
 #![doc(hidden)]
+#![forbid(unsafe_code)]
 
 mod attr;
-pub mod contents;
 mod cursor;
 mod error;
 mod event;
@@ -28,7 +28,7 @@ pub use order::Order;
 pub use record::{Record, kind};
 pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Origin, Sample, State, UserState, Verdict};
 pub use schema::Schema;
-pub use write::Writer;
+pub use write::{Rounds, Writer};
 
 /// The first bytes of a little-endian recording.
 pub const MAGIC: &[u8] = b"PERFILE2";

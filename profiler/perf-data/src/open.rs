@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use jitperf_target::contents::{Contents, open_regular};
 
-use crate::contents::{Contents, open_regular};
 use crate::cursor::Cursor;
 use crate::stream::Stream;
 use crate::{Attr, Error, FILE_HEADER_SIZE, Features, MAGIC, Schema, features, kind, record};

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use crate::contents::Contents;
 use crate::cursor::Cursor;
 use crate::record::size_of_first;
 use crate::{Damage, Record, kind};
+use jitperf_target::contents::Contents;
 
 const UNPACK_STEP: usize = 1 << 20;
 /// What has been read is released in pieces of this size, one piece behind.

@@ -9,13 +9,37 @@ use crate::{FILE_HEADER_SIZE, Features, MAGIC, Schema, kind, make, record};
 /// perf holds back two rounds, in order to sort them.
 const RECORDS_PER_ROUND: u64 = 4096;
 
+/// Says where a recording's rounds can end. At the end of one, perf sorts and uses all records up to the latest time of
+/// the round before. So no record after that may be earlier.
+#[derive(Default)]
+pub struct Rounds {
+    records: u64,
+    latest: u64,
+    latest_of_last_round: u64,
+}
+
+impl Rounds {
+    pub fn count(&mut self, time: u64) {
+        self.records += 1;
+        self.latest = self.latest.max(time);
+    }
+
+    /// Appends the end of a round, if one is due. No record from before `settled` is to come.
+    pub fn end_if_due(&mut self, settled: u64, out: &mut Vec<u8>) {
+        if self.records >= RECORDS_PER_ROUND && settled > self.latest_of_last_round {
+            out.extend(finished_round());
+            self.records = 0;
+            self.latest_of_last_round = self.latest;
+        }
+    }
+}
+
 pub struct Writer {
     file: File,
     /// The header's fields from the size of an attribute to the start of the data.
     layout: [u64; 4],
     /// Where the data ends.
     end: u64,
-    records: u64,
     trace_offsets: Vec<u64>,
     /// What follows the data now.
     features: Features,
@@ -37,12 +61,12 @@ impl Writer {
         bytes.extend([table, finished_round()].concat());
         file.write_all_at(&bytes, 0)?;
         let (end, trace_offsets) = (bytes.len() as u64, Vec::new());
-        let mut writer = Self { file, layout, end, records: 0, trace_offsets, features: Features::default() };
+        let mut writer = Self { file, layout, end, trace_offsets, features: Features::default() };
         writer.conclude(features.clone())?;
         Ok(writer)
     }
 
-    /// Adds records, which are in order of time. If the disk fills, it keeps as many as there is room for.
+    /// Adds records, with the ends of their [`Rounds`]. If the disk fills, it keeps as many as there is room for.
     pub fn append<'a>(
         &mut self,
         records: impl Iterator<Item = &'a [u8]>,
@@ -54,10 +78,6 @@ impl Writer {
                 self.trace_offsets.push(self.end + bytes.len() as u64);
             }
             bytes.extend_from_slice(record);
-            self.records += 1;
-            if self.records.is_multiple_of(RECORDS_PER_ROUND) {
-                bytes.extend(finished_round());
-            }
         }
         // The records take the place of the features, so for a moment the header must promise none.
         self.write_header(&Features::default())?;

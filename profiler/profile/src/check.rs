@@ -1,7 +1,6 @@
 //! Says what is wrong with a recording, a dump or a perf map.
 
 use std::fmt;
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
@@ -9,6 +8,7 @@ use jitperf_code::text::{counted, printable_path};
 use jitperf_code::{CodeLog, DumpReader, Effect, PerfMapReader, Tally};
 use jitperf_engine::Problem;
 use jitperf_perf_data::{MAGIC, Recording};
+use jitperf_target::contents::open_regular;
 
 use crate::error::{InFile, Result};
 use crate::{Error, Finding, Options, wording};
@@ -49,7 +49,7 @@ impl fmt::Display for Checked {
 pub fn check(path: &Path, options: &Options) -> Result<Checked> {
     let mut start = Vec::new();
     if path.is_file() {
-        File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;
+        open_regular(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;
     }
     let has_extension =
         |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
@@ -58,7 +58,8 @@ pub fn check(path: &Path, options: &Options) -> Result<Checked> {
     let (findings, figures) = if is_dump && path.is_file() {
         check_dump(path)
     } else if has_extension("map") && start != MAGIC {
-        let (mut map, functions) = PerfMapReader::whole(path, &fs::read(path).in_file(path)?.into(), 0);
+        let bytes = open_regular(path).and_then(|file| PerfMapReader::contents(&file)).in_file(path)?;
+        let (mut map, functions) = PerfMapReader::whole(path, &bytes, 0);
         let findings = map.take_findings().into_iter().map(wording::of_log).collect();
         (findings, counted(functions.len() as u64, "function"))
     } else {

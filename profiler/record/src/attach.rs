@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
-use jitperf_engine::live::procfs::{self, MMPermissions, MMapPath, MemoryMap};
 use jitperf_perf_data::{FileIdentity, Mmap, Record, Schema, Task};
+use jitperf_target::procfs::{self, MMPermissions, MMapPath, MemoryMap};
 
 use crate::Messages;
 

@@ -1,6 +1,6 @@
 //! Compares the samples with the CPU time that the kernel has counted.
 
-use jitperf_engine::live::procfs;
+use jitperf_target::procfs;
 
 /// Less than this is left to rounding, and to the ticks in which the kernel counts.
 const LEAST_SECONDS: f64 = 0.1;

@@ -1,11 +1,7 @@
 //! Keeps the dormant agents of running processes awake while they are recorded.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Read;
-use std::path::Path;
 
-use jitdump_format::{Dump, Logging, Record};
 use jitperf_wake::{Wishes, Woken};
 
 use crate::Messages;
@@ -46,9 +42,9 @@ impl Wakings {
             match jvm.replay() {
                 Ok(()) => messages.say(format_args!(
                     "in code that the JVM {} has compiled already, lines and inlined methods are only approximate",
-                    jvm.pid
+                    jvm.target.pid
                 )),
-                Err(error) => cannot_attach(jvm.pid, &error, messages),
+                Err(error) => cannot_attach(jvm.target.pid, &error, messages),
             }
         }
     }
@@ -56,12 +52,4 @@ impl Wakings {
     pub(crate) fn processes(&self) -> Vec<u32> {
         self.woken.keys().copied().collect()
     }
-}
-
-/// Whether a dump exists only because a profiler has woken its agent.
-pub(crate) fn is_of_a_waking(dump: &Path) -> bool {
-    let mut start = Vec::new();
-    let _unless_gone = fs::File::open(dump).and_then(|file| file.take(256).read_to_end(&mut start));
-    let first = Dump::parse(&start).ok().and_then(|dump| dump.records().next()?.ok());
-    first.is_some_and(|entry| matches!(entry.record, Record::Logging(Logging::Woken)))
 }

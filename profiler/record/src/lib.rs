@@ -55,6 +55,6 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
     let shortfall = run.session.shortfall(&recorded.stacks).filter(|_| recorded.summary.lost == 0);
     recorded.summary.findings.extend(shortfall);
     finish::report(&recorded, options, messages);
-    leave(setup, recorded.survivors, messages);
+    leave(setup, &recorded.survivors, messages);
     Ok(status)
 }

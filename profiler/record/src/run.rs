@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{SECOND, Settings};
 use jitperf_perf_data::{Features, Schema};
+use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
 use crate::analysis::{Analysis, Destination};
@@ -106,6 +107,6 @@ impl<'a> Run<'a> {
 }
 
 /// Removes what the setup has made, unless one of the processes that had not ended may still need it.
-pub(crate) fn leave(setup: Option<Setup>, survivors: Vec<u32>, messages: &mut Messages) {
+pub(crate) fn leave(setup: Option<Setup>, survivors: &[Target], messages: &mut Messages) {
     setup.and_then(|setup| setup.remove(survivors)).into_iter().for_each(|message| messages.say(message));
 }

@@ -1,17 +1,19 @@
 //! Finds a process's doorbells, and a way to write to each.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use jitdump_format::doorbell::{NAME, SIZE};
+use jitperf_target::procfs::{self, MMPermissions, MMapPath, MemoryMap};
+use jitperf_target::{Inode, Target, memory};
 
 /// The page of one agent, as the process has mapped it.
+#[derive(PartialEq)]
 pub(crate) struct Doorbell {
-    process: PathBuf,
     address: u64,
-    pub(crate) inode: u64,
+    pub(crate) inode: Inode,
 }
 
 /// An open doorbell.
@@ -22,52 +24,37 @@ pub(crate) struct Page {
     address: Option<u64>,
 }
 
-fn shown_name() -> String {
-    format!("/memfd:{NAME} (deleted)")
+fn shown_name() -> PathBuf {
+    format!("/memfd:{NAME} (deleted)").into()
 }
 
 pub(crate) fn find(pid: u32) -> io::Result<Vec<Doorbell>> {
-    let (process, name) = (PathBuf::from(format!("/proc/{pid}")), shown_name());
-    let maps = fs::read(process.join("maps"))?;
-    let doorbell = |line: &str| {
-        // START-END PERMISSIONS OFFSET DEVICE INODE NAME
-        let [range, "rw-s", _, _, inode] =
-            line.strip_suffix(&name)?.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let address = u64::from_str_radix(range.split_once('-')?.0, 16).ok()?;
-        Some(Doorbell { process: process.clone(), address, inode: inode.parse().ok()? })
+    let name = MMapPath::Path(shown_name());
+    let access = MMPermissions::READ | MMPermissions::WRITE | MMPermissions::SHARED;
+    let is_doorbell = |map: &MemoryMap| map.pathname == name && map.perms == access;
+    let doorbell = |map: MemoryMap| Doorbell {
+        address: map.address.0,
+        inode: Inode::new(map.dev.0 as u32, map.dev.1 as u32, map.inode),
     };
-    Ok(String::from_utf8_lossy(&maps).lines().filter_map(doorbell).collect())
-}
-
-/// The process's id as it sees itself, which differs in a container.
-pub(crate) fn inner_pid(pid: u32) -> io::Result<u32> {
-    let status = fs::read(format!("/proc/{pid}/status"))?;
-    let status = String::from_utf8_lossy(&status);
-    let ids = status.lines().find_map(|line| line.strip_prefix("NStgid:"));
-    Ok(ids.and_then(|ids| ids.split_whitespace().next_back()?.parse().ok()).unwrap_or(pid))
+    Ok(procfs::mappings(pid)?.into_iter().filter(is_doorbell).map(doorbell).collect())
 }
 
 impl Doorbell {
     /// The descriptor is open to anyone who may sample the process. Its memory is only to those who may debug it,
     /// which Yama restricts.
-    pub(crate) fn open(&self) -> io::Result<Page> {
-        let open = |path: &Path| File::options().read(true).write(true).open(path);
-        let name = shown_name();
-        let descriptors = fs::read_dir(self.process.join("fd"))?.flatten().map(|entry| entry.path());
-        let doorbells =
-            descriptors.filter(|path| fs::read_link(path).is_ok_and(|target| target == Path::new(&name)));
-        let is_this =
-            |file: &File| file.metadata().is_ok_and(|it| (it.ino(), it.len()) == (self.inode, SIZE as u64));
-        if let Some(file) = doorbells.filter_map(|path| open(&path).ok()).find(is_this) {
+    pub(crate) fn open(&self, target: &Target) -> io::Result<Page> {
+        let has_its_size = |file: &File| file.metadata().is_ok_and(|it| it.len() == SIZE as u64);
+        if let Some(file) = target.open_shared_memory(&shown_name(), self.inode).filter(has_its_size) {
             return Ok(Page { file, address: None });
         }
-        let memory = open(&self.process.join("mem")).map_err(|cause| {
+        let memory = memory::open_for_writing(target.pid).map_err(|cause| {
             let remedy = "waking it then takes the right to debug it: run as root, or set kernel.yama.ptrace_scope to 0";
             io::Error::new(cause.kind(), format!("the process has closed its agent's descriptor ({cause}); {remedy}"))
         })?;
+        // It may have gone on to another program, even a privileged one, since its mappings were read.
+        if !find(target.pid)?.contains(self) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         Ok(Page { file: memory, address: Some(self.address) })
     }
 }

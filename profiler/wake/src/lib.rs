@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
 
+use jitperf_target::Target;
 use request::Request;
 
 /// What the profiler needs of the dumps. The default suits `jitperf`.
@@ -55,11 +56,12 @@ impl Woken {
     /// Also wakes the agents that have appeared since, as in a plug-in or after an `exec`. Gives their number.
     pub fn refresh(&mut self) -> io::Result<usize> {
         let doorbells = doorbells::find(self.pid)?;
-        self.requests.retain(|inode, _| doorbells.iter().any(|doorbell| doorbell.inode == *inode));
+        self.requests.retain(|inode, _| doorbells.iter().any(|doorbell| doorbell.inode.number == *inode));
         let known = self.requests.len();
         for doorbell in doorbells {
-            if let Entry::Vacant(place) = self.requests.entry(doorbell.inode) {
-                place.insert(Request::make(doorbell.open()?, doorbells::inner_pid(self.pid)?, self.wishes)?);
+            if let Entry::Vacant(place) = self.requests.entry(doorbell.inode.number) {
+                let target = Target::of(self.pid).ok_or(io::ErrorKind::NotFound)?;
+                place.insert(Request::make(doorbell.open(&target)?, target.own_pid, self.wishes)?);
             }
         }
         Ok(self.requests.len() - known)

@@ -1,8 +1,12 @@
 """calls.py SECONDS [DEPTH [THREADS]]. Each line that calls says what, so any other stack is a wrong one."""
 
+import gc
 import sys
 import threading
 import time
+
+# A collection would run the callbacks of what the imports have left, under any line.
+gc.collect()
 
 
 def first_leaf(n):

@@ -108,9 +108,11 @@ fn functions(path: &Path) -> Vec<(usize, u64)> {
     }
     assert_eq!(dump.records().map(Result::unwrap).count(), records.len(), "our reader sees other records");
 
-    records.retain(
-        |record| !matches!(record, Record::Move(shadow) if shadow.old_code_addr == shadow.new_code_addr),
-    );
+    // A shadow is an empty unwinding record and a load.
+    records.retain(|record| match record {
+        Record::UnwindingInfo(info) => !info.eh_frame.is_empty() || !info.eh_frame_hdr.is_empty(),
+        _ => !matches!(record, Record::Shadow(_)),
+    });
     records.pop_if(|last| matches!(last, Record::Logging(_)));
     let groups = records.chunks(3).map(|group| {
         let [Record::DebugInfo(lines), Record::UnwindingInfo(_), Record::Load(load)] = group else {

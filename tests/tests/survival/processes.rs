@@ -226,12 +226,13 @@ fn two_copies_of_the_agent_and_a_runtime_keep_their_own_dumps() {
     let mut shadows = Vec::new();
     for path in host.dumps() {
         let bytes = fs::read(path).unwrap();
-        shadows.extend(Dump::parse(&bytes).unwrap().records().filter_map(
-            |entry| match entry.unwrap().record {
-                Record::Move(shadow) => Some((shadow.new_code_addr, shadow.new_code_addr + shadow.code_size)),
-                _ => None,
-            },
-        ));
+        let records =
+            Vec::from_iter(Dump::parse(&bytes).unwrap().records().map(|entry| entry.unwrap().record));
+        for pair in records.windows(2) {
+            if let [Record::UnwindingInfo(tables), Record::Shadow(shadow)] = pair {
+                shadows.push((shadow.code_addr, shadow.code_addr + 8 + tables.mapped_size));
+            }
+        }
     }
     shadows.sort();
     assert!(shadows.len() == 4000 && shadows.windows(2).all(|pair| pair[0].1 <= pair[1].0));

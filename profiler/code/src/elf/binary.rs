@@ -2,9 +2,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::{File, Metadata};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,6 +12,7 @@ use object::{Object, ObjectSegment};
 use super::DebugFile;
 use super::debug_file::DebugSearch;
 use super::frames::FrameTables;
+use super::lines::Dwarf;
 use super::symbols::Symbols;
 use crate::text::demangle;
 use crate::{Detail, Module, ModuleId, Symbol};
@@ -33,18 +32,14 @@ pub struct Binary {
     pub(super) debug: OnceCell<Option<DebugFile>>,
     pub(super) frames: OnceCell<FrameTables>,
     pub(super) symbols: OnceCell<Symbols>,
-    pub(super) dwarf: OnceCell<Option<addr2line::Loader>>,
+    pub(super) dwarf: OnceCell<Option<Dwarf>>,
 }
 
 enum Origin {
-    Memory,
-    Path(PathBuf),
+    /// Memory, or a file of a finished recording.
+    Settled,
     /// A file that someone may overwrite while it is in use.
-    Open {
-        file: File,
-        version: Option<Version>,
-        is_copied: bool,
-    },
+    Open { file: File, version: Option<Version>, is_copied: bool },
 }
 
 /// A size and a time of change.
@@ -72,19 +67,13 @@ impl Binary {
             build_id,
             is_generated: false,
             segments,
-            origin: Origin::Memory,
+            origin: Origin::Settled,
             debug_search,
             debug,
             frames,
             symbols,
             dwarf,
         })
-    }
-
-    /// Says where the contents came from.
-    #[must_use]
-    pub fn at_path(self, path: PathBuf) -> Self {
-        Self { origin: Origin::Path(path), ..self }
     }
 
     /// Says which open file the contents came from, and whether they are a copy of it or a mapping.
@@ -98,7 +87,7 @@ impl Binary {
         matches!(&self.origin, Origin::Open { file, version: then, .. } if file.metadata().ok().as_ref().map(version) != *then)
     }
 
-    /// Whether `contents` may be read. A mapping of a file that has been overwritten would mislead, or fault.
+    /// Whether `contents` may be read. A mapping of a file that has been overwritten would mislead.
     pub fn is_readable(&self) -> bool {
         matches!(self.origin, Origin::Open { is_copied: true, .. }) || !self.is_overwritten()
     }
@@ -108,17 +97,6 @@ impl Binary {
         let Origin::Open { file, version: then, .. } = &self.origin else { return false };
         let is_same = |own: Metadata| (own.dev(), own.ino()) == (other.dev(), other.ino());
         file.metadata().is_ok_and(is_same) && *then == Some(version(other))
-    }
-
-    /// A path at which the same contents are now.
-    pub(super) fn path(&self) -> Option<PathBuf> {
-        match &self.origin {
-            Origin::Path(path) => Some(path.clone()),
-            Origin::Open { file, .. } if !self.is_overwritten() => {
-                Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into())
-            }
-            _ => None,
-        }
     }
 
     /// The address that the file's own tables use for the code at this file offset.

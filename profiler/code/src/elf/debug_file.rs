@@ -5,17 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use jitperf_perf_data::contents;
+use jitperf_target::contents;
 use object::Object;
 
 use super::Binary;
-use crate::roots::{directory_of, relative};
+use crate::roots::{Place, directory_of, relative};
 use crate::text::hex;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
 pub struct DebugFile {
-    pub path: PathBuf,
     /// Where a reader of the recorded machine's files would look for it.
     pub recorded_path: PathBuf,
     pub contents: Bytes,
@@ -23,15 +22,22 @@ pub struct DebugFile {
 
 #[derive(Default)]
 pub(super) struct DebugSearch {
-    binary: PathBuf,
-    roots: Vec<PathBuf>,
+    pub(super) binary: PathBuf,
+    places: Vec<Place>,
+}
+
+impl DebugSearch {
+    /// What each place has at this path. Only the contents can show whether one is the right file.
+    pub(super) fn read(&self, path: &Path) -> impl Iterator<Item = Bytes> {
+        self.places.iter().filter_map(move |place| contents::of(&place.open(path).ok()?).ok())
+    }
 }
 
 impl Binary {
-    /// Lets the debug file be looked for as that of `path`, under each of `roots` in turn.
+    /// Lets the debug file be looked for as that of `path`, in each of `places` in turn.
     #[must_use]
-    pub fn with_debug_search(mut self, path: &Path, roots: Vec<PathBuf>) -> Self {
-        self.debug_search = DebugSearch { binary: path.to_owned(), roots };
+    pub fn with_debug_search(mut self, path: &Path, places: Vec<Place>) -> Self {
+        self.debug_search = DebugSearch { binary: path.to_owned(), places };
         self
     }
 
@@ -46,34 +52,30 @@ impl Binary {
     }
 
     fn by_build_id(&self) -> Option<DebugFile> {
-        self.candidates(build_id_path(self.build_id.as_ref()?, ".debug")).next()
+        self.debug_file_at(build_id_path(self.build_id.as_ref()?, ".debug"), None)
     }
 
     fn by_link(&self) -> Option<DebugFile> {
         let ((name, checksum), beside) = (self.debug_link()?, directory_of(&self.debug_search.binary));
         let directories =
             [beside.to_owned(), beside.join(".debug"), Path::new(DEBUG_ROOT).join(relative(beside))];
-        let is_its_own = |file: &DebugFile| {
-            let id = object::File::parse(&*file.contents).ok().and_then(|elf| elf.build_id().ok()?);
-            match (id, &self.build_id) {
-                // A link may have the binary's own name.
-                _ if file.recorded_path == self.debug_search.binary => false,
-                (Some(id), Some(own)) => id == own,
-                _ => crc32fast::hash(&file.contents) == checksum,
-            }
-        };
-        directories.into_iter().flat_map(|directory| self.candidates(directory.join(name))).find(is_its_own)
+        // A link may have the binary's own name.
+        let paths = directories.map(|directory| directory.join(name));
+        let mut others = paths.into_iter().filter(|path| *path != self.debug_search.binary);
+        others.find_map(|path| self.debug_file_at(path, Some(checksum)))
     }
 
-    fn candidates(&self, recorded_path: PathBuf) -> impl Iterator<Item = DebugFile> {
-        self.debug_search.roots.iter().filter_map(move |root| {
-            let path = root.join(relative(&recorded_path));
-            Some(DebugFile {
-                contents: contents::read(&path).ok()?,
-                path,
-                recorded_path: recorded_path.clone(),
-            })
-        })
+    /// The binary chooses the path, so the file must prove to be its own: by its build id, or else by the checksum.
+    fn debug_file_at(&self, recorded_path: PathBuf, checksum: Option<u32>) -> Option<DebugFile> {
+        let is_its_own = |contents: &Bytes| {
+            let Ok(elf) = object::File::parse(&**contents) else { return false };
+            match (elf.build_id().ok().flatten(), &self.build_id) {
+                (Some(id), Some(own)) => id == own,
+                _ => checksum.is_some_and(|checksum| crc32fast::hash(contents) == checksum),
+            }
+        };
+        let contents = self.debug_search.read(&recorded_path).find(is_its_own)?;
+        Some(DebugFile { recorded_path, contents })
     }
 }
 

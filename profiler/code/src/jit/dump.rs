@@ -9,10 +9,10 @@ use std::sync::atomic::AtomicU64;
 
 use bytes::Bytes;
 use jitdump_format::{Dump, Endian, ErrorKind, Header};
-use jitperf_perf_data::contents;
+use jitperf_target::contents;
 
 use super::index::{Indexer, Logged};
-use super::{Change, CodeLog};
+use super::{Change, CodeLog, MAX_CODE_SIZE};
 use crate::{Finding, Problem};
 
 /// A finished dump with more loads and moves is refused.
@@ -20,6 +20,12 @@ const MAX_CHANGES: usize = 50_000_000;
 /// A growing dump is read in pieces between these sizes. Most looks find only the zeros that wait for records.
 const FIRST_WINDOW: u64 = 1 << 10;
 const USUAL_WINDOW: u64 = 1 << 20;
+/// No record that can be used is larger. A growing dump is not read beyond one that claims to be.
+const LARGEST_RECORD: u64 = 2 * MAX_CODE_SIZE as u64;
+/// At its end, a dump may have this many zeros that were waiting for records. What lies beyond more is not read.
+const MOST_ZEROS: u64 = 32 << 20;
+/// The most that is copied of a finished dump whose process is still running.
+const LARGEST_COPY: u64 = 8 << 30;
 
 /// What a dump's functions share.
 pub(super) struct DumpFile {
@@ -50,8 +56,11 @@ impl DumpFile {
         let mut copy = |offset: u64| {
             let size = *contents::copy_range(file, offset + 4..offset + 8).ok()?.first_chunk()?;
             let size = if self.big_endian { u32::from_be_bytes(size) } else { u32::from_le_bytes(size) };
-            let (start, end) =
-                (bytes.len() as u64, Some(offset + u64::from(size)).filter(|&end| end <= file_size)?);
+            let (start, end) = (
+                bytes.len() as u64,
+                Some(offset + u64::from(size))
+                    .filter(|&end| end <= file_size.min(offset + LARGEST_RECORD))?,
+            );
             bytes.extend_from_slice(&contents::copy_range(file, offset..end).ok()?);
             NonZeroU64::new(start)
         };
@@ -72,13 +81,20 @@ pub struct DumpReader {
     /// Where the first record that has not been read starts.
     position: u64,
     is_behind: bool,
+    /// Whether it is read no further.
+    has_failed: bool,
     findings: Vec<Finding>,
 }
 
 impl DumpReader {
     /// Reads a dump that is finished, or as far as it is.
     pub fn whole(path: &Path, machine: u16) -> Result<(Self, Vec<Change>), Finding> {
-        let mut reader = Self::new(path, Store::Whole(Self::contents(path)?), machine);
+        Self::whole_in(path, &open(path)?, machine)
+    }
+
+    /// As [`DumpReader::whole`], for a file that is open. `path` is for findings.
+    pub fn whole_in(path: &Path, file: &File, machine: u16) -> Result<(Self, Vec<Change>), Finding> {
+        let mut reader = Self::new(path, Store::Whole(Self::contents_of(path, file)?), machine);
         reader.read_header(true).map_err(|problem| Finding::new(path, 0, problem))?;
         let changes = reader.read(true);
         if changes.len() > MAX_CHANGES {
@@ -94,20 +110,31 @@ impl DumpReader {
 
     fn new(path: &Path, store: Store, machine: u16) -> Self {
         let path = path.to_owned();
-        Self { path, store, machine, indexer: None, position: 0, is_behind: true, findings: Vec::new() }
+        Self {
+            path,
+            store,
+            machine,
+            indexer: None,
+            position: 0,
+            is_behind: true,
+            has_failed: false,
+            findings: Vec::new(),
+        }
     }
 
-    /// A writer that maps its dump trims it at exit, and reading a mapping past the new end is fatal.
-    /// So the dump of a process that may still be running is copied.
     pub fn contents(path: &Path) -> Result<Bytes, Finding> {
+        Self::contents_of(path, &open(path)?)
+    }
+
+    /// A process that is still running may add to its dump, or write another over it. So that one is copied.
+    fn contents_of(path: &Path, file: &File) -> Result<Bytes, Finding> {
         let read = || {
-            let file = contents::open_regular(path)?;
-            let header = contents::copy_range(&file, 0..Header::SIZE as u64)?;
+            let header = contents::copy_range(file, 0..Header::SIZE as u64)?;
             let is_running = |dump: Dump<'_>| Path::new(&format!("/proc/{}", dump.header().pid)).exists();
             if Dump::parse(&header).is_ok_and(is_running) {
-                contents::copy(&file)
+                contents::copy(file, LARGEST_COPY)
             } else {
-                contents::of(&file)
+                contents::of(file)
             }
         };
         match read() {
@@ -177,6 +204,8 @@ impl DumpReader {
         loop {
             let window = contents::copy_range(file, self.position..self.position + size)?;
             let (has_end, start) = ((window.len() as u64) < size, self.position);
+            let is_all_zeros = size >= MOST_ZEROS && window[window.len() / 2..].iter().all(|&byte| byte == 0);
+            let has_end = has_end || (is_last && is_all_zeros);
             let is_final = is_last && has_end;
             let finished =
                 if is_final { &window } else { finished_records(&window, indexer.file.big_endian) };
@@ -199,8 +228,16 @@ impl DumpReader {
                 return Ok(());
             }
             size = if self.position == start { 2 * size } else { USUAL_WINDOW.min(8 * size) };
+            if size > LARGEST_RECORD {
+                let text = format!("a record has more than the limit of {} MiB", LARGEST_RECORD >> 20);
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, text));
+            }
         }
     }
+}
+
+fn open(path: &Path) -> Result<File, Finding> {
+    contents::open_regular(path).map_err(|error| Finding::new(path, None, Problem::Unreadable(error)))
 }
 
 /// Leaves out a last record that is cut off or not yet committed. It would make the one before it look torn,
@@ -234,10 +271,13 @@ impl CodeLog for DumpReader {
     }
 
     fn read(&mut self, is_last: bool) -> Vec<Change> {
-        let header = if self.indexer.is_none() { self.read_header(is_last) } else { Ok(()) };
-        let read = header.and_then(|()| self.read_on(is_last).map_err(Problem::Unreadable));
-        if let (Err(problem), true) = (read, is_last) {
-            self.findings.push(Finding::new(&self.path, self.position, problem));
+        if !self.has_failed {
+            let header = if self.indexer.is_none() { self.read_header(is_last) } else { Ok(()) };
+            if let Err(problem) = header.and_then(|()| self.read_on(is_last).map_err(Problem::Unreadable)) {
+                self.findings.push(Finding::new(&self.path, self.position, problem));
+                self.has_failed = true;
+                self.is_behind = false;
+            }
         }
         self.indexer.as_mut().map_or_else(Vec::new, |indexer| indexer.take_changes(is_last))
     }

@@ -1,15 +1,21 @@
 //! `/tmp/perf-PID.map`: one function a line, as `START SIZE NAME` in hexadecimal, with no times or code.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use jitdump_format::PerfMapLine;
-use jitperf_perf_data::contents;
+use jitperf_target::contents;
 
 use super::function::Source;
 use super::{Change, CodeLog, Effect, Function, MAX_CODE_SIZE};
 use crate::{Finding, Problem, Tally};
+
+/// A map that is larger, or has grown by more since it was last read, is refused.
+const LARGEST: u64 = 1 << 30;
+/// A growing map is read in pieces of this size. A longer line is not understood.
+const PIECE: u64 = 4 << 20;
 
 pub struct PerfMapReader {
     path: PathBuf,
@@ -19,9 +25,16 @@ pub struct PerfMapReader {
     position: u64,
     is_behind: bool,
     malformed: Tally,
+    /// Why it is read no further.
+    failure: Option<io::Error>,
 }
 
 impl PerfMapReader {
+    /// The bytes for [`PerfMapReader::whole`].
+    pub fn contents(file: &File) -> io::Result<Bytes> {
+        contents::copy(file, LARGEST)
+    }
+
     pub fn whole(path: &Path, bytes: &Bytes, machine: u16) -> (Self, Vec<Change>) {
         let mut reader = Self::new(path, None, machine);
         let changes = reader.parse(bytes);
@@ -41,6 +54,7 @@ impl PerfMapReader {
             position: 0,
             is_behind: true,
             malformed: Tally::default(),
+            failure: None,
         }
     }
 
@@ -67,6 +81,28 @@ impl PerfMapReader {
         self.position += bytes.len() as u64;
         changes
     }
+
+    fn read_on(&mut self, is_last: bool, changes: &mut Vec<Change>) -> io::Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let end = contents::size_within(file, self.position + LARGEST)?;
+        self.is_behind = end == 0;
+        while let Some(file) = self.file.as_ref().filter(|_| self.position < end) {
+            let piece = contents::copy_range(file, self.position..end.min(self.position + PIECE))?;
+            let is_rest = (piece.len() as u64) < PIECE;
+            let whole = match piece.iter().rposition(is_line_end) {
+                _ if is_rest && is_last => piece.len(),
+                Some(line_end) => line_end + 1,
+                None if is_rest => 0,
+                None => piece.len(),
+            };
+            changes.append(&mut self.parse(&piece.slice(..whole)));
+            if is_rest {
+                self.is_behind = whole < piece.len();
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl CodeLog for PerfMapReader {
@@ -75,14 +111,13 @@ impl CodeLog for PerfMapReader {
     }
 
     fn read(&mut self, is_last: bool) -> Vec<Change> {
-        let read = |file: &File| {
-            contents::copy_range(file, self.position..file.metadata()?.len().max(self.position))
-        };
-        let Some(Ok(bytes)) = self.file.as_ref().map(read) else { return Vec::new() };
-        let whole =
-            if is_last { bytes.len() } else { bytes.iter().rposition(is_line_end).map_or(0, |end| end + 1) };
-        self.is_behind = whole < bytes.len() || self.position + whole as u64 == 0;
-        self.parse(&bytes.slice(..whole))
+        let mut changes = Vec::new();
+        if let Err(error) = self.read_on(is_last, &mut changes) {
+            self.failure = Some(error);
+            self.file = None;
+            self.is_behind = false;
+        }
+        changes
     }
 
     fn is_behind(&self) -> bool {
@@ -94,7 +129,12 @@ impl CodeLog for PerfMapReader {
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.malformed).finding(&self.path, Problem::MalformedLines).into_iter().collect()
+        let malformed = std::mem::take(&mut self.malformed).finding(&self.path, Problem::MalformedLines);
+        let failure = self
+            .failure
+            .take()
+            .map(|error| Finding::new(&self.path, self.position, Problem::Unreadable(error)));
+        malformed.into_iter().chain(failure).collect()
     }
 }
 

@@ -1,42 +1,34 @@
 //! Takes hold of a process's files as soon as the kernel tells of them. The engine may be busy for longer than the
 //! process, its container or the file lasts.
 
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use jitperf_perf_data::{Event, FileIdentity, Mmap};
+use jitperf_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::{Mode, OFlags};
 
 use super::jit::Jit;
-use super::procfs;
 use crate::Backing;
-use crate::mapped_file::{backing_of, path_of};
+use crate::mapped_file::{backing_of, inode_of, path_of};
 
 /// So many files are remembered as held before. The engine has those already.
 const MOST_REMEMBERED: usize = 1024;
-/// Each hold takes a descriptor, and the recorder needs others more.
+/// Each hold takes a descriptor or a few, and the recorder needs others more.
 const MOST_HELD: usize = 512;
-
-/// Keeps a file or a directory within reach. Making one reads nothing from the disk.
-pub(super) struct Handle(OwnedFd);
-
-impl Handle {
-    pub(super) fn of(path: &Path) -> Option<Self> {
-        rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(Self)
-    }
-
-    pub(super) fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
-}
 
 /// What was taken hold of for one mapping.
 #[derive(Default)]
 pub(super) struct Hold {
-    pub(super) file: Option<Handle>,
+    /// The process as it was then.
+    pub(super) target: Option<Target>,
+    pub(super) file: Option<File>,
     pub(super) jit: Option<Jit>,
+}
+
+/// The mapping's file, or else what the process has at its path now.
+pub(super) fn open_mapped(target: &Target, mmap: &Mmap<'_>) -> Option<File> {
+    target.open_mapped(&mmap.range, path_of(mmap.path), inode_of(&mmap.identity)).ok()
 }
 
 /// By the mapping's pid, start and path.
@@ -85,25 +77,25 @@ impl Holder {
     }
 
     fn hold(&mut self, mmap: &Mmap<'_>) {
-        let (pid, path) = (mmap.pid, path_of(mmap.path));
-        let jit = (Jit::is_shown_by(mmap) && self.jits.insert(pid)).then(|| Jit::of(pid));
+        let is_new_jit = Jit::is_shown_by(mmap) && self.jits.insert(mmap.pid);
         let key = (mmap.path.to_vec(), mmap.identity.clone());
-        let is_wanted = match backing_of(path) {
+        let is_new_file = match backing_of(path_of(mmap.path)) {
             Backing::Memory | Backing::Vdso => false,
             // Without a build id, the same inode may hold another file by now.
             _ => !matches!(mmap.identity, FileIdentity::BuildId(_)) || !self.files.contains(&key),
         };
-        let own = || {
-            Handle::of(&procfs::mapped_file(pid, &mmap.range))
-                .or_else(|| Handle::of(&procfs::seen_by(pid, path)))
-        };
-        let file = is_wanted.then(own).flatten();
+        if !is_new_jit && !is_new_file {
+            return;
+        }
+        let Some(target) = Target::of(mmap.pid) else { return };
+        let file = if is_new_file { open_mapped(&target, mmap) } else { None };
         if self.files.len() == MOST_REMEMBERED {
             self.files.clear();
         }
-        self.files.extend(file.is_some().then_some(key));
-        if file.is_some() || jit.is_some() {
-            self.holds.put(mmap, Hold { file, jit });
+        if file.is_some() {
+            self.files.insert(key);
         }
+        let jit = is_new_jit.then(|| Jit::of(target.clone()));
+        self.holds.put(mmap, Hold { target: Some(target), file, jit });
     }
 }

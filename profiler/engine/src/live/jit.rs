@@ -2,31 +2,29 @@
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jitperf_perf_data::Mmap;
+use jitperf_target::{Target, procfs};
 use rustc_hash::FxHashSet;
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::holds::Handle;
-use super::procfs;
 use crate::mapped_file::{backing_of, path_of};
 use crate::{Backing, SECOND};
 
 /// A process that has executable memory of its own.
 pub(super) struct Jit {
-    /// Its pid in its own namespace, by which it names its files.
-    pub(super) own_pid: u32,
-    /// Its `/tmp`, which this keeps within reach after a container has ended.
-    tmp: Option<Handle>,
+    pub(super) target: Target,
     /// The device and the inode of each log that is being read.
     opened: FxHashSet<(u64, u64)>,
     pub(super) has_marker: bool,
     /// When the process started, in nanoseconds since 1970.
     pub(super) started: u64,
     pub(super) has_stale_map: bool,
+    /// The logs that it seems to have, and that have been reported as unusable.
+    pub(super) refused: FxHashSet<PathBuf>,
 }
 
 impl Jit {
@@ -36,27 +34,17 @@ impl Jit {
             && !mmap.path.starts_with(b"[v")
     }
 
-    pub(super) fn of(pid: u32) -> Self {
-        let tmp = Handle::of(&procfs::seen_by(pid, Path::new("/tmp")));
+    pub(super) fn of(target: Target) -> Self {
+        let tick = SECOND / clock_ticks_per_second();
+        let started =
+            procfs::stat(target.pid).map_or(0, |it| since_1970(ClockId::Boottime, it.starttime * tick));
         Self {
-            own_pid: procfs::own_pid(pid).unwrap_or(pid),
-            tmp,
+            target,
             opened: FxHashSet::default(),
             has_marker: false,
-            started: procfs::stat(pid).map_or(0, |it| {
-                since_1970(ClockId::Boottime, it.starttime * (SECOND / clock_ticks_per_second()))
-            }),
+            started,
             has_stale_map: false,
-        }
-    }
-
-    /// Where one of its files can be reached.
-    pub(super) fn reach(&self, pid: u32, path: &Path) -> PathBuf {
-        match (&self.tmp, path.strip_prefix("/tmp")) {
-            (Some(tmp), Ok(rest)) => tmp.path().join(rest),
-            _ if Path::new(&format!("/proc/{pid}/root/.")).exists() => procfs::seen_by(pid, path),
-            // It has ended, and most likely shared our view.
-            _ => path.to_owned(),
+            refused: FxHashSet::default(),
         }
     }
 

@@ -2,15 +2,13 @@
 //!
 //! That gives its code, its unwind tables and its exported names. The other names were never loaded.
 
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
+use jitperf_target::{memory, procfs};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, pod};
-
-use super::procfs;
 
 const LARGEST: u64 = 1 << 30;
 
@@ -21,7 +19,7 @@ pub(super) fn read(pid: u32, address: u64) -> Option<Bytes> {
     let is_start = |map: &&_| matches!(map, procfs::MemoryMap { offset: 0, .. });
     let first =
         maps.iter().filter(is_start).rfind(|map| map.inode == own.inode && map.address.0 <= address)?;
-    let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
+    let memory = memory::open(pid).ok()?;
     let mut start = [0; 4096];
     memory.read_exact_at(&mut start, first.address.0).ok()?;
 

@@ -4,31 +4,31 @@ mod binaries;
 mod holds;
 mod jit;
 mod memory_image;
-pub mod procfs;
 
-use std::mem;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::{io, mem};
 
 use binaries::Binaries;
-use holds::Handle;
+use holds::open_mapped;
 pub use holds::{Holder, Holds};
 use jit::{Jit, since_1970};
 use jitperf_code::roots::Roots;
 use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
-use jitperf_perf_data::contents::open_regular;
 use jitperf_perf_data::{Mmap, Task};
+use jitperf_target::contents::open_regular;
+use jitperf_target::{Target, procfs};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
-use crate::mapped_file::{is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path};
+use crate::mapped_file::{
+    backing_of, is_inode, is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path,
+};
 use crate::recorded::Whereabouts;
-use crate::{Backing, Files, Finding, MappedFile, Problem};
+use crate::{Backing, Files, Finding, Mapped, Problem};
 
 pub struct LiveFiles {
     holds: Holds,
-    /// The file of the last mapping, until it is known whether that announces a dump.
-    last_held: Option<Handle>,
     binaries: Binaries,
     roots: Roots,
     /// Dumps and perf maps that the user has named.
@@ -51,7 +51,6 @@ impl LiveFiles {
         let binaries = Binaries::new(roots.clone());
         Self {
             holds,
-            last_held: None,
             binaries,
             roots,
             given: whereabouts.logs.to_vec(),
@@ -67,39 +66,81 @@ impl LiveFiles {
     pub fn with_woken(self, woken: Vec<u32>) -> Self {
         Self { woken, ..self }
     }
+
+    /// The dump that a mapping announces, unless it is being read already. `held` is the mapping's file.
+    fn announced(&mut self, mmap: &Mmap<'_>, held: Option<File>) -> Option<Box<dyn CodeLog>> {
+        let (pid, path) = (mmap.pid, path_of(mmap.path));
+        let jit = self.jits.get_mut(&pid)?;
+        jit.has_marker = true;
+        let given = self.given.iter().filter(|given| given.file_name() == path.file_name()).cloned();
+        let named_by_user = given.chain(self.roots.copies_of(path)).find_map(|path| open_regular(&path).ok());
+        let is_no_other =
+            |file: &File| file.metadata().is_ok_and(|it| is_inode(&mmap.identity, &it) != Some(false));
+        let opened = named_by_user.or(held.filter(is_no_other)).or_else(|| {
+            let target = jit.target.refreshed();
+            let is_its_name = |name: &Path| path_of(name.as_os_str().as_encoded_bytes()) == path;
+            open_mapped(&target, mmap).filter(is_no_other).or_else(|| target.open_descriptor(is_its_name))
+        });
+        let Some(opened) = opened else {
+            self.findings.push(Finding::new(path, None, Problem::MissingDump { pid }));
+            return None;
+        };
+        jit.is_new(&opened).then(|| Box::new(DumpReader::growing(path, opened, self.machine)) as _)
+    }
+}
+
+/// A log that only its name ties to a process.
+struct NamedLog {
+    path: PathBuf,
+    file: io::Result<File>,
+    /// Whether it lies where the process would have made it, so that an earlier process may have left it.
+    is_in_place: bool,
+}
+
+impl LiveFiles {
+    fn named_logs(&self, jit: &Jit) -> Vec<NamedLog> {
+        let target = &jit.target;
+        let (map, dump) = (perf_map_path(target.own_pid), unmarked_dump_path(target.own_pid));
+        let mut logs = Vec::new();
+        let mut add =
+            |path: &Path, file, is_in_place| logs.push(NamedLog { path: path.into(), file, is_in_place });
+        for given in &self.given {
+            let named = pid_in_name(given, "perf-", ".map").or_else(|| pid_in_name(given, "jit-", ".dump"));
+            if named.is_none_or(|named| named == target.pid || named == target.own_pid) {
+                add(given, open_regular(given), false);
+            }
+        }
+        for copy in self.roots.copies_of(&map) {
+            add(&map, open_regular(&copy), false);
+        }
+        add(&map, target.open_by_name(&map), true);
+        if !jit.has_marker {
+            add(&dump, target.open_by_name(&dump), true);
+            add(&dump, target.open_in_working_directory(dump.file_name().unwrap_or_default()), true);
+        }
+        logs
+    }
 }
 
 impl Files for LiveFiles {
     const ARE_RUNNING: bool = true;
 
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile> {
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped {
         let hold = self.holds.take(mmap);
+        let mut target = None;
         if Jit::is_shown_by(mmap) {
-            self.jits.entry(mmap.pid).or_insert_with(|| hold.jit.unwrap_or_else(|| Jit::of(mmap.pid)));
+            let new = || hold.jit.unwrap_or_else(|| Jit::of(Target::of_or_like_us(mmap.pid)));
+            let jit = self.jits.entry(mmap.pid).or_insert_with(new);
+            if let Some(newer) = &hold.target {
+                jit.target = newer.clone();
+            }
+            target = Some(jit.target.clone());
         }
-        self.last_held = hold.file;
-        self.binaries.file(mmap, self.last_held.as_ref().map(Handle::path))
-    }
-
-    fn announced(&mut self, mmap: &Mmap<'_>, file: &MappedFile) -> Option<Box<dyn CodeLog>> {
-        let held = self.last_held.take();
-        let (Backing::Marker(_), pid, path) = (file.backing, mmap.pid, path_of(mmap.path)) else {
-            return None;
-        };
-        let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
-        jit.has_marker = true;
-        let given = self.given.iter().filter(|given| given.file_name() == path.file_name()).cloned();
-        let own = held
-            .iter()
-            .map(Handle::path)
-            .chain([procfs::mapped_file(pid, &mmap.range), jit.reach(pid, path)]);
-        let mut candidates =
-            given.chain(self.roots.copies_of(path)).chain(own).chain(procfs::descriptors_of(pid, path));
-        let Some(opened) = candidates.find_map(|path| open_regular(&path).ok()) else {
-            self.findings.push(Finding::new(path, None, Problem::MissingDump { pid }));
-            return None;
-        };
-        jit.is_new(&opened).then(|| Box::new(DumpReader::growing(path, opened, self.machine)) as _)
+        if matches!(backing_of(path_of(mmap.path)), Backing::Marker(_)) {
+            let file = self.binaries.file(mmap, hold.target, None);
+            return Mapped { file, log: self.announced(mmap, hold.file), target };
+        }
+        Mapped { file: self.binaries.file(mmap, hold.target, hold.file), log: None, target }
     }
 
     fn unannounced(&mut self, pid: u32, time: u64) -> Vec<Box<dyn CodeLog>> {
@@ -107,34 +148,36 @@ impl Files for LiveFiles {
         if self.executed.get(&pid).is_some_and(|&executed| executed > time) {
             return Vec::new();
         }
-        let jit = self.jits.entry(pid).or_insert_with(|| Jit::of(pid));
-        let (own_pid, machine) = (jit.own_pid, self.machine);
-        let (map, dump) = (perf_map_path(own_pid), unmarked_dump_path(own_pid));
-        let is_own = |path: &&PathBuf| {
-            let named = pid_in_name(path, "perf-", ".map").or_else(|| pid_in_name(path, "jit-", ".dump"));
-            named.is_none_or(|named| named == pid || named == own_pid)
-        };
-        let given = self.given.iter().filter(is_own).map(|path| (path.clone(), path.clone()));
+        let mut jit = self.jits.remove(&pid).unwrap_or_else(|| Jit::of(Target::of_or_like_us(pid)));
+        jit.target = jit.target.refreshed();
+        jit.has_stale_map = false;
         let began = self.executed.get(&pid).map_or(jit.started, |&time| since_1970(ClockId::Monotonic, time));
-        let is_stale = |path: &Path| path.metadata().is_ok_and(|it| is_older(&it, began));
-        jit.has_stale_map = is_stale(&jit.reach(pid, &map));
-        let in_place = (!jit.has_stale_map).then(|| jit.reach(pid, &map));
-        let maps = self.roots.copies_of(&map).chain(in_place).map(|at| (map.clone(), at));
-        let in_working_directory = format!("/proc/{pid}/cwd/jit-{own_pid}.dump").into();
-        let unmarked = [jit.reach(pid, &dump), in_working_directory].into_iter().filter(|at| !is_stale(at));
-        let unmarked = unmarked.map(|at| (dump.clone(), at));
-        let has_marker = jit.has_marker;
         let mut logs: Vec<Box<dyn CodeLog>> = Vec::new();
-        for (path, at) in given.chain(maps).chain(unmarked.filter(|_| !has_marker)).collect::<Vec<_>>() {
-            let Some(file) = open_regular(&at).ok().filter(|file| jit.is_new(file)) else { continue };
-            if pid_in_name(&path, "perf-", ".map").is_some() {
-                logs.push(Box::new(PerfMapReader::growing(&path, file, machine)));
-            } else {
-                self.findings
-                    .extend((path == dump).then(|| Finding::new(&path, None, Problem::UnmarkedDump { pid })));
-                logs.push(Box::new(DumpReader::growing(&path, file, machine)));
+        for NamedLog { path, file, is_in_place } in self.named_logs(&jit) {
+            let is_map = pid_in_name(&path, "perf-", ".map").is_some();
+            match file {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // The process may not be allowed into its own working directory.
+                Err(error) if !is_map && error.kind() == io::ErrorKind::PermissionDenied => {}
+                Err(cause) => {
+                    if jit.refused.insert(path.clone()) {
+                        self.findings.push(Finding::new(&path, None, Problem::RefusedLog(cause)));
+                    }
+                }
+                Ok(file) if is_in_place && file.metadata().is_ok_and(|it| is_older(&it, began)) => {
+                    jit.has_stale_map |= is_map;
+                }
+                Ok(file) if !jit.is_new(&file) => {}
+                Ok(file) if is_map => logs.push(Box::new(PerfMapReader::growing(&path, file, self.machine))),
+                Ok(file) => {
+                    if is_in_place {
+                        self.findings.push(Finding::new(&path, None, Problem::UnmarkedDump { pid }));
+                    }
+                    logs.push(Box::new(DumpReader::growing(&path, file, self.machine)));
+                }
             }
         }
+        self.jits.insert(pid, jit);
         logs
     }
 
@@ -167,7 +210,7 @@ impl Files for LiveFiles {
         self.executed.remove(&pid);
         if let Some(jit) = self.jits.remove(&pid).filter(|jit| jit.has_stale_map) {
             self.findings.push(Finding::new(
-                &perf_map_path(jit.own_pid),
+                &perf_map_path(jit.target.own_pid),
                 None,
                 Problem::StalePerfMap { pid },
             ));

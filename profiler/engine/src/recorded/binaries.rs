@@ -4,14 +4,15 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use jitperf_code::roots::Roots;
+use jitperf_code::roots::{Place, Roots};
 use jitperf_code::text::hex;
 use jitperf_code::{Binary, build_id_path, same_build_id, split_hex};
-use jitperf_perf_data::{FileIdentity, Mmap, contents};
+use jitperf_perf_data::{FileIdentity, Mmap};
+use jitperf_target::contents;
 use rustc_hash::FxHashMap;
 
 use crate::mapped_file::{backing_of, copy_key, is_inode, path_of, split_copy_path, within_images};
-use crate::{Backing, Files, Finding, MappedFile, vdso};
+use crate::{Backing, Files, Finding, Mapped, MappedFile, vdso};
 
 /// The files of a finished recording. Each is opened when a sample first needs it.
 pub(super) struct Binaries {
@@ -52,8 +53,8 @@ impl Binaries {
 impl Files for Binaries {
     const ARE_RUNNING: bool = false;
 
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Rc<MappedFile> {
-        self.file(path_of(mmap.path), &mmap.identity)
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped {
+        self.file(path_of(mmap.path), &mmap.identity).into()
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
@@ -67,15 +68,15 @@ impl BinarySearch {
         if matches!(backing, Backing::Memory | Backing::Marker(_)) {
             return None;
         }
-        let open = |path: PathBuf| Some(Binary::parse(contents::read(&path).ok()?)?.at_path(path));
-        let roots = self.roots.stand_ins.iter().cloned().chain(["/".into()]).collect();
+        let open = |path: PathBuf| Binary::parse(contents::read(&path).ok()?);
+        let places = self.roots.places().chain([Place::Directory("/".into())]).collect();
         // A copy is known by its path.
         let copy = split_copy_path(path)
             .map(|_| path)
             .or_else(|| self.copies.get(&(hex(&copy_key(identity)), path.to_owned())).map(PathBuf::as_path));
         let found = copy.into_iter().flat_map(|copy| self.roots.everywhere(copy).chain(self.moved(copy)));
         if let Some((binary, copy)) = found.into_iter().find_map(|copy| Some((open(copy.clone())?, copy))) {
-            return Some(binary.with_debug_search(&std::path::absolute(copy).ok()?, roots));
+            return Some(binary.with_debug_search(&std::path::absolute(copy).ok()?, places));
         }
 
         let build_id = match identity {
@@ -90,7 +91,7 @@ impl BinarySearch {
             (backing == Backing::Vdso && (self.same_kernel || build_id.is_some())).then(vdso::read);
         let opened = self.candidates(path, identity, build_id).into_iter().filter_map(open);
         let binary = opened.chain(running_vdso.flatten().and_then(Binary::parse)).find(matches)?;
-        Some(binary.with_debug_search(path, roots))
+        Some(binary.with_debug_search(path, places))
     }
 
     /// The recording may have been moved together with its directory of images.

@@ -1,11 +1,16 @@
 //! Finds the dumps and perf maps of a recording's processes.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use jitperf_code::roots::{Roots, relative};
+use jitperf_code::roots::Roots;
 use jitperf_code::{Change, CodeLog, DumpReader, Effect, PerfMapReader};
-use jitperf_perf_data::{Attr, Schema, contents};
+use jitperf_perf_data::{Attr, Schema};
+use jitperf_target::Target;
+use jitperf_target::contents::open_regular;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -24,9 +29,40 @@ struct Marker {
     /// The pid in its name. It is not the recording's if the process had a pid namespace.
     own_pid: u32,
     time: Option<u64>,
-    found: Option<PathBuf>,
+    found: Option<Found>,
     /// Whether a dump that the user named stands in for it.
     replaced: bool,
+}
+
+/// Where a process's file is now.
+enum Found {
+    At(PathBuf),
+    /// In the root of the process, which is still running in a container.
+    InProcess(Target, PathBuf),
+}
+
+impl Found {
+    fn first_of(mut paths: impl Iterator<Item = PathBuf>) -> Option<Self> {
+        paths.find(|path| path.exists()).map(Self::At)
+    }
+
+    fn path(&self) -> &Path {
+        let (Self::At(path) | Self::InProcess(_, path)) = self;
+        path
+    }
+
+    fn open(&self) -> io::Result<File> {
+        match self {
+            Self::At(path) => open_regular(path),
+            Self::InProcess(target, path) => target.open_by_name(path),
+        }
+    }
+
+    fn read_dump(&self, machine: u16) -> Result<Dump, jitperf_code::Finding> {
+        let unreadable =
+            |error| jitperf_code::Finding::new(self.path(), None, jitperf_code::Problem::Unreadable(error));
+        DumpReader::whole_in(self.path(), &self.open().map_err(unreadable)?, machine)
+    }
 }
 
 /// What to look for, and where.
@@ -35,6 +71,8 @@ pub(super) struct Search<'a> {
     pub(super) schema: &'a Schema,
     pub(super) roots: &'a Roots,
     pub(super) machine: u16,
+    /// The user whose file the recording is.
+    pub(super) owner: Option<u32>,
     /// What makes a time of the recording one since 1970, if it says.
     pub(super) epoch_offset: Option<u64>,
 }
@@ -86,11 +124,33 @@ impl Search<'_> {
     }
 
     /// Where a process's file is: in place, in its container, or moved beside the recording.
-    fn locate(&self, path: &Path, pid: u32) -> Option<PathBuf> {
-        let in_container = Path::new(&format!("/proc/{pid}/root")).join(relative(path));
+    fn locate(&self, path: &Path, pid: u32) -> Option<Found> {
+        let in_container = || {
+            let target = Target::of(pid).filter(|target| !target.shares_our_root())?;
+            let is_there = target.open(path).is_ok();
+            is_there.then(|| Found::InProcess(target, path.to_owned()))
+        };
         let name = Path::new(path.file_name()?);
         let moved = self.roots.copies_of(name).chain([self.roots.beside.join(name), name.to_owned()]);
-        self.roots.everywhere(path).chain([in_container]).chain(moved).find(|candidate| candidate.exists())
+        Found::first_of(self.roots.everywhere(path)).or_else(in_container).or_else(|| Found::first_of(moved))
+    }
+
+    /// Opens a log that only its name ties to a process. Anybody can make a file of that name in `/tmp`, and a recording
+    /// does not say whose the process was. So as in perf, it must be root's or ours; or the recording's owner's.
+    fn open_by_name(&self, found: &Found, pid: u32) -> io::Result<File> {
+        let file = found.open()?;
+        if !matches!(found, Found::At(path) if path.parent() == Some(Path::new("/tmp"))) {
+            return Ok(file);
+        }
+        let trusted = [Some(0), Some(rustix::process::geteuid().as_raw()), self.owner];
+        let owners = [found.path().symlink_metadata()?.uid(), file.metadata()?.uid()];
+        let Some(stranger) = owners.into_iter().find(|&owner| !trusted.contains(&Some(owner))) else {
+            return Ok(file);
+        };
+        // While the process runs, it can vouch for its own user.
+        let vouched = Target::of(pid).and_then(|target| target.open_by_name(found.path()).ok());
+        vouched
+            .ok_or_else(|| io::Error::other(format!("it belongs to user {stranger}, and not to you or root")))
     }
 
     /// The process that a dump with no marker belongs to: one that has memory where the dump has code.
@@ -108,7 +168,7 @@ impl Search<'_> {
         if let Some(pid) = pid_in_name(path, "perf-", ".map") {
             // A pid that the recording lacks is from a container, whose process cannot be told from the others.
             let pids = if self.survey.lives(pid).next().is_some() { vec![pid] } else { self.survey.pids() };
-            return self.add_perf_map(logs, path, pid, &pids);
+            return self.add_perf_map(logs, path, open_regular(path), pid, &pids);
         }
         let dump = match DumpReader::whole(path, self.machine) {
             Ok(dump) => dump,
@@ -116,7 +176,8 @@ impl Search<'_> {
         };
         let (pid, first_time) = (dump.0.pid().unwrap_or(0), dump.1.first().map_or(0, |change| change.time));
         let is_same_file = |marker: &Marker| {
-            marker.found.as_ref().and_then(|found| found.canonicalize().ok()) == path.canonicalize().ok()
+            marker.found.as_ref().and_then(|found| found.path().canonicalize().ok())
+                == path.canonicalize().ok()
         };
         let marker = (markers.iter_mut())
             .filter(|marker| {
@@ -139,7 +200,7 @@ impl Search<'_> {
 
     fn add_marked(&self, logs: &mut Logs, markers: &[Marker]) {
         let machine = self.machine;
-        let read = |marker: &Marker| marker.found.as_deref().map(|path| DumpReader::whole(path, machine));
+        let read = |marker: &Marker| marker.found.as_ref().map(|found| found.read_dump(machine));
         for (marker, dump) in markers.iter().zip(markers.par_iter().map(read).collect::<Vec<_>>()) {
             match dump {
                 Some(Ok(dump)) => self.add_dump(logs, dump, marker.life, marker.time, &marker.path),
@@ -164,7 +225,10 @@ impl Search<'_> {
         for pid in self.survey.pids() {
             let dump = unmarked_dump_path(pid);
             let found = (!marked.contains(&pid) && is_new(&dump)).then(|| self.locate(&dump, pid)).flatten();
-            if let Some(found) = found.and_then(|path| DumpReader::whole(&path, self.machine).ok())
+            let read = |found: Found| {
+                DumpReader::whole_in(found.path(), &self.open_by_name(&found, pid).ok()?, self.machine).ok()
+            };
+            if let Some(found) = found.and_then(read)
                 && let Some(life) = self.owner_by_address(&found, Some(pid))
             {
                 logs.findings.push(Finding::new(found.0.path(), None, Problem::UnmarkedDump { pid }));
@@ -176,16 +240,24 @@ impl Search<'_> {
             let found = if self.roots.stand_ins.is_empty() {
                 self.locate(&map, pid)
             } else {
-                self.roots.copies_of(&map).find(|copy| copy.exists())
+                self.roots.copies_of(&map).find(|copy| copy.exists()).map(Found::At)
             };
-            let Some(path) = found.filter(|_| is_new(&map)) else { continue };
+            let Some(found) = found.filter(|_| is_new(&map)) else { continue };
+            let path = found.path();
+            let file = match self.open_by_name(&found, pid) {
+                Ok(file) => file,
+                Err(cause) => {
+                    logs.findings.push(Finding::new(path, None, Problem::RefusedLog(cause)));
+                    continue;
+                }
+            };
             // A copy's time says nothing.
             let birth = self.owner_of_map(pid).map(|life| life.1).filter(|&birth| birth > 0 && path == map);
             let began = birth.zip(self.epoch_offset).map(|(birth, offset)| birth.wrapping_add(offset));
-            if began.is_some_and(|time| path.metadata().is_ok_and(|it| is_older(&it, time))) {
-                logs.findings.push(Finding::new(&path, None, Problem::StalePerfMap { pid }));
+            if began.is_some_and(|time| file.metadata().is_ok_and(|it| is_older(&it, time))) {
+                logs.findings.push(Finding::new(path, None, Problem::StalePerfMap { pid }));
             } else {
-                self.add_perf_map(logs, &path, pid, &[pid]);
+                self.add_perf_map(logs, path, Ok(file), pid, &[pid]);
             }
         }
     }
@@ -221,8 +293,8 @@ impl Search<'_> {
         logs.feeds.push((life, Feed::finished(Box::new(reader), changes, alignment.is_exact)));
     }
 
-    fn add_perf_map(&self, logs: &mut Logs, path: &Path, own_pid: u32, pids: &[u32]) {
-        let bytes = match contents::open_regular(path).and_then(|file| contents::copy(&file)) {
+    fn add_perf_map(&self, logs: &mut Logs, path: &Path, file: io::Result<File>, own_pid: u32, pids: &[u32]) {
+        let bytes = match file.and_then(|file| PerfMapReader::contents(&file)) {
             Ok(bytes) => bytes,
             Err(error) => {
                 return logs.findings.push(Finding::new(

@@ -5,6 +5,7 @@ mod clock;
 mod discovery;
 mod survey;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use binaries::Binaries;
@@ -57,6 +58,7 @@ impl<'a> Replay<'a> {
             schema: &recording.schema,
             roots: &roots,
             machine: machine.elf_machine(),
+            owner: recording.path.metadata().ok().map(|file| file.uid()),
             epoch_offset: recording.features.epoch_offset(),
         };
         let logs = search.run(whereabouts.logs, only_given);

@@ -11,7 +11,8 @@ use jitperf_code::roots::directory_of;
 use jitperf_code::{Binary, ModuleId, split_hex};
 use jitperf_engine::mapped_file::{copy_key, path_of};
 use jitperf_engine::{Backing, MappedFile};
-use jitperf_perf_data::{BuildId, Features, contents};
+use jitperf_perf_data::{BuildId, Features};
+use jitperf_target::contents;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::directory::Directory;

@@ -24,7 +24,7 @@ use jitperf_code::text::counted;
 use jitperf_engine::recorded::Replay;
 use jitperf_engine::{Code, Location, Process, ProcessId, Sink, Unwound};
 use jitperf_perf_data::{
-    BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Schema, Writer,
+    BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Rounds, Schema, Writer,
 };
 use keep_stacks::Taken;
 use mappings::Addition;
@@ -56,8 +56,9 @@ struct Batch {
     features: Features,
     directory: Directory,
     bytes: Vec<u8>,
-    /// The time of the last record. Nothing may be added before it.
+    /// The latest time of any record so far.
     time: u64,
+    rounds: Rounds,
     additions: Vec<Addition>,
     needs: Vec<Need>,
     images: Images,
@@ -109,6 +110,7 @@ impl Converter {
             directory,
             bytes,
             time: 0,
+            rounds: Rounds::default(),
             additions,
             needs,
             images,
@@ -188,6 +190,11 @@ impl Converter {
 }
 
 impl Batch {
+    fn count(&mut self, record: &Record) {
+        self.time = self.time.max(record.time);
+        self.rounds.count(record.time);
+    }
+
     fn add_mapping(&mut self, mmap: &Mmap<'_>, at: Insertion) {
         self.additions.push((at, self.schema.mmap(mmap, at.time)));
     }
@@ -245,9 +252,10 @@ impl Batch {
 impl Sink for Converter {
     fn sample(&mut self, &Unwound { record, sample, stack, process, .. }: &Unwound<'_>) {
         let batch = &mut self.batch;
-        // Viewers apply a mapping too late unless its time is earlier than the sample's.
-        let at =
-            Insertion { position: batch.bytes.len(), time: sample.time.saturating_sub(1).max(batch.time) };
+        // Viewers apply a mapping too late unless its time is earlier than the sample's. But it must not come
+        // before another record of that very time.
+        let time = if batch.time == sample.time { sample.time } else { sample.time.saturating_sub(1) };
+        let at = Insertion { position: batch.bytes.len(), time };
         let viewer = self.viewers.entry(process.id).or_insert_with(|| {
             if process.is_fork && process.has_logs() {
                 mappings::inherited(process).for_each(|mmap| batch.add_mapping(&mmap, at));
@@ -271,12 +279,17 @@ impl Sink for Converter {
         } else {
             batch.bytes.extend_from_slice(&record.bytes);
         }
-        batch.time = batch.time.max(record.time);
+        batch.count(record);
     }
 
     fn record(&mut self, record: &Record, _: &Event<'_>) {
         self.batch.bytes.extend_from_slice(&record.bytes);
-        self.batch.time = self.batch.time.max(record.time);
+        self.batch.count(record);
+    }
+
+    fn settled(&mut self, time: u64) {
+        // A sample's mappings are a nanosecond earlier than it is.
+        self.batch.rounds.end_if_due(time.saturating_sub(1), &mut self.batch.bytes);
     }
 
     fn process_ended(&mut self, process: &Process) {

@@ -38,6 +38,9 @@ fn log(problem: jitperf_code::Problem) -> Words {
     const STOCK_PERF_REFUSES: &str = "none is needed for jitperf; `perf inject --jit` would refuse this dump";
     let limit = MAX_CODE_SIZE >> 20;
     match problem {
+        Unreadable(error) if error.kind() == std::io::ErrorKind::FileTooLarge => {
+            fault(format!("{error}; the rest is not read"), "have its writer start it anew")
+        }
         Unreadable(error) => fault(error.to_string(), "make it a regular file that this user can read"),
         EmptyDump => fault("the dump is empty", LET_IT_END),
         NoHeader(kind) => fault(kind.to_string(), LET_IT_END),
@@ -153,6 +156,10 @@ fn engine(problem: Problem) -> Words {
         StalePerfMap { pid } => fault(
             format!("it was last written before process {pid} began, so its names are not used"),
             "remove it: an earlier process with the same id has left it",
+        ),
+        RefusedLog(cause) => fault(
+            format!("its names are not used: {cause}"),
+            "if it is that process's file, name it with --dump",
         ),
         Privileged { pid } => fault(
             format!(

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use jitperf_code::text::counted;
 use jitperf_engine::{Backing, Census, PythonCensus};
-use jitperf_perf_data::{Attr, Schema, contents};
+use jitperf_perf_data::{Attr, Schema};
+use jitperf_target::contents;
 
 use super::of_engine;
 use crate::summary::share;

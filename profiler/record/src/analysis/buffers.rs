@@ -10,7 +10,7 @@ use bytes::Bytes;
 /// So much is handed over at a time, unless it is urgent.
 pub(super) const BATCH: usize = 1 << 20;
 /// Beyond this the rings are left to fill, so that the kernel counts what is lost.
-const MOST_IN_USE: usize = 160 << 20;
+const MOST_IN_USE: usize = 96 << 20;
 const MOST_SPARE: usize = 4;
 
 pub(super) struct Buffers {

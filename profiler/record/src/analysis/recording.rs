@@ -11,6 +11,7 @@ use jitperf_perf_data::{Event, Features, Record, Schema};
 use jitperf_profile::Summary;
 use jitperf_profile::internal::{Converter, StagedFile, summarise};
 use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
+use jitperf_target::Target;
 
 use super::Destination;
 use crate::runtimes::{Tidier, Unswitched};
@@ -30,7 +31,7 @@ pub(crate) struct Recorded {
     pub(crate) stacks: Stacks,
     pub(crate) summary: Summary,
     /// The processes that had not ended when the sampling did.
-    pub(crate) survivors: Vec<u32>,
+    pub(crate) survivors: Vec<Target>,
     /// Why the last samples could not be written.
     pub(crate) failure: Option<anyhow::Error>,
 }
@@ -66,6 +67,10 @@ impl Sink for Recording<'_> {
         self.sinks.record(record, event);
     }
 
+    fn settled(&mut self, time: u64) {
+        self.sinks.settled(time);
+    }
+
     fn process_ended(&mut self, process: &Process) {
         self.sinks.process_ended(process);
     }
@@ -88,11 +93,6 @@ impl Destination for Recording<'_> {
         let mut summary = summarise(census, self.path, self.schema);
         summary.findings.extend(converter.take_findings());
         summary.findings.extend(unswitched.findings(self.path));
-        Recorded {
-            stacks: collector.take(),
-            summary,
-            survivors: tidier.survivors.into_iter().collect(),
-            failure,
-        }
+        Recorded { stacks: collector.take(), summary, survivors: tidier.into_survivors(), failure }
     }
 }

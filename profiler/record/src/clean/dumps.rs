@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jitperf_engine::live::procfs::{self, MMapPath};
+use jitperf_target::procfs;
 
 use super::{files, own_directory};
 use crate::directories::{self, RECORDER_PREFIX};
@@ -60,9 +60,7 @@ fn image_owner(path: &Path) -> Option<u32> {
 /// The process id in the name of each dump that some process has mapped, with the file's inode.
 fn mapped_dumps() -> BTreeSet<(Option<u32>, u64)> {
     let mappings = procfs::processes().into_iter().flat_map(|pid| procfs::mappings(pid).unwrap_or_default());
-    let dumps = mappings.map(|map| {
-        (if let MMapPath::Path(path) = &map.pathname { dump_owner(path) } else { None }, map.inode)
-    });
+    let dumps = mappings.map(|map| (procfs::path_of(&map).and_then(dump_owner), map.inode));
     dumps.filter(|(owner, _)| owner.is_some()).collect()
 }
 

@@ -1,12 +1,12 @@
 //! The ELF files in `NAME.jit` directories that no recording needs any more.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use jitperf_engine::mapped_file::{COPIES, IMAGE_DIRECTORY_SUFFIX, path_of, within_images};
 use jitperf_perf_data::{Event, Recording, kind};
+use jitperf_target::contents::open_regular;
 
 use super::own_directory;
 use crate::directories::entries;
@@ -48,8 +48,7 @@ fn is_image(path: &Path) -> bool {
 
 /// Whoever writes a recording holds a lock on it. It may still be called `NAME.partial`.
 fn is_being_written(directory: &Path) -> bool {
-    let is_locked =
-        |path: &PathBuf| path.is_file() && File::open(path).is_ok_and(|file| file.try_lock_shared().is_err());
+    let is_locked = |path: &PathBuf| open_regular(path).is_ok_and(|file| file.try_lock_shared().is_err());
     [directory.with_extension(""), directory.with_extension("partial")].iter().any(is_locked)
 }
 

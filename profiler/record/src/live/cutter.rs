@@ -13,6 +13,7 @@ use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
 use jitperf_profile::internal::summarise;
 use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
+use jitperf_target::Target;
 use rustix::time::ClockId;
 
 use crate::analysis::Destination;
@@ -115,13 +116,14 @@ impl Sink for Cutter<'_> {
 
 impl Destination for Cutter<'_> {
     /// The processes that had not ended when the sampling did.
-    type Outcome = Vec<u32>;
+    type Outcome = Vec<Target>;
 
     fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()> {
         if self.cutting.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
             self.sinks.0.take();
         }
-        self.reach(engine.applied_until());
+        // A sample that is still waiting counts in the period in which it comes, so that it holds up no others.
+        self.reach(engine.horizon());
         if self.samples >= SAMPLES_FOR_WARNINGS {
             self.samples = 0;
             self.warn_of(engine.take_census());
@@ -129,10 +131,10 @@ impl Destination for Cutter<'_> {
         Ok(())
     }
 
-    fn finish(mut self, census: Census) -> Vec<u32> {
+    fn finish(mut self, census: Census) -> Vec<Target> {
         let longest = self.start + self.cutting.length.as_nanos() as u64;
         self.cut(machine::now(ClockId::Monotonic).min(longest));
         self.warn_of(census);
-        self.sinks.1.0.survivors.into_iter().collect()
+        self.sinks.1.0.into_survivors()
     }
 }

@@ -16,7 +16,7 @@ pub use self::top::{Top, top};
 use crate::run::{Hooks, Run, leave};
 use crate::{Messages, Options};
 
-/// Everything else waits while a sample waits for a name, so this is shorter than for a recording.
+/// A sample that waits for a name comes in a later period than its own, so this is shorter than for a recording.
 const PATIENCE: u64 = 5 * SECOND;
 
 /// Warnings from other threads.
@@ -51,6 +51,6 @@ fn sample(
     let make = |tidier| Ok(Cutter::new((&layout.0, &layout.1), cutting, tidier, warnings));
     let (status, survivors, setup) = run.sample(&layout, make, &hooks, messages)?;
     notices.show(messages);
-    leave(setup, survivors, messages);
+    leave(setup, &survivors, messages);
     Ok(status)
 }

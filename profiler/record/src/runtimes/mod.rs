@@ -15,10 +15,12 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
+use jitperf_target::Target;
 use tempfile::TempDir;
 
 use self::changes::Changes;
 use self::table::Condition;
+use self::tidier::PrivateDirectory;
 pub(crate) use self::tidier::Tidier;
 pub(crate) use self::unswitched::Unswitched;
 use crate::program::wait_for_end;
@@ -63,15 +65,18 @@ impl Setup {
     }
 
     pub(crate) fn tidier(&self) -> Tidier {
-        Tidier::new(self.directory.path().to_owned(), self.created)
+        Tidier::new(PrivateDirectory { path: self.directory.path().to_owned(), created: self.created })
     }
 
     /// Removes the directory, and what `unfinished` processes leave. If the directory has to stay, returns a
     /// message that says why.
-    pub(crate) fn remove(self, unfinished: Vec<u32>) -> Option<String> {
-        let (mut survivors, mut tidier) = (unfinished.clone(), self.tidier());
+    pub(crate) fn remove(self, unfinished: &[Target]) -> Option<String> {
+        let mut survivors = unfinished.iter().map(|target| target.pid).collect();
         wait_for_end(&mut survivors, LINGERING);
-        unfinished.into_iter().filter(|pid| !survivors.contains(pid)).for_each(|pid| tidier.tidy(pid));
+        let mut tidier = self.tidier();
+        for target in unfinished.iter().filter(|target| !survivors.contains(&target.pid)) {
+            tidier.tidy(target);
+        }
         // A survivor may be about to make its dump, and Bun aborts if it cannot.
         let pid = survivors.first()?;
         let directory = self.directory.keep().display().to_string();

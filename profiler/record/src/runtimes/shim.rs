@@ -2,6 +2,7 @@
 //!
 //! The copy stays after the recording: a daemon may still name it, and the recording has samples in it.
 
+use std::borrow::Cow;
 use std::env;
 use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,9 +19,18 @@ pub(crate) const NAME: &str = "libjitperf_preload.so";
 /// Empty in a build for a system without glibc.
 static CARRIED: &[u8] = include_bytes!(env!("JITPERF_CARRIED_SHIM"));
 
-/// `$JITPERF_SHIM`, where an empty value means none; or else a copy of the carried library, in a cache or failing
-/// that in `last_resort`.
+/// As [`installed`]. If no cache takes the carried library, it is put into `last_resort`.
 pub(crate) fn find(last_resort: &Path) -> Result<Option<PathBuf>> {
+    let installed = installed()?;
+    if installed.is_some() || !is_carried() || CARRIED.is_empty() {
+        return Ok(installed);
+    }
+    let library = unpack(&last_resort.join(version()));
+    library.map(Some).context("cannot write the preload library; name a folder for it in XDG_CACHE_HOME")
+}
+
+/// `$JITPERF_SHIM`, where an empty value means none; or else a copy of the carried library in a cache.
+pub(crate) fn installed() -> Result<Option<PathBuf>> {
     if let Some(path) = env::var_os("JITPERF_SHIM") {
         let found = (!path.is_empty()).then(|| fs::canonicalize(&path)).transpose();
         return found.with_context(|| format!("cannot use {}, which JITPERF_SHIM names", path.display()));
@@ -28,12 +38,22 @@ pub(crate) fn find(last_resort: &Path) -> Result<Option<PathBuf>> {
     if CARRIED.is_empty() {
         return Ok(None);
     }
+    let version = version();
+    Ok(directories::caches().find_map(|cache| unpack(&cache.join(&version)).ok()))
+}
+
+/// The bytes of the library.
+pub(crate) fn contents() -> Result<Cow<'static, [u8]>> {
+    if is_carried() && !CARRIED.is_empty() {
+        return Ok(CARRIED.into());
+    }
+    Ok(fs::read(installed()?.context("there is no preload library")?)?.into())
+}
+
+fn version() -> String {
     let mut hasher = DefaultHasher::new();
     CARRIED.hash(&mut hasher);
-    let version = format!("{:016x}", hasher.finish());
-    let cached = directories::caches().find_map(|cache| unpack(&cache.join(&version)).ok());
-    let library = cached.map_or_else(|| unpack(&last_resort.join(&version)), Ok);
-    library.map(Some).context("cannot write the preload library; name a folder for it in XDG_CACHE_HOME")
+    format!("{:016x}", hasher.finish())
 }
 
 /// Whether [`find`] gives a copy of ours, beside which more may be written.

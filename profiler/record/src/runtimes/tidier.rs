@@ -1,55 +1,87 @@
 //! Removes the files that our switches made a process write, once it has ended.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use jitdump_format::{Dump, Logging};
 use jitperf_engine::mapped_file::{path_of, perf_map_path, pid_in_name};
 use jitperf_engine::{Process, Sink};
 use jitperf_perf_data::{Event, Record};
+use jitperf_target::{Root, Target, contents};
 
-use crate::dormant::is_of_a_waking;
+/// A recording's private directory.
+#[derive(Clone)]
+pub(super) struct PrivateDirectory {
+    pub(super) path: PathBuf,
+    pub(super) created: SystemTime,
+}
 
 #[derive(Default)]
 pub(crate) struct Tidier {
-    /// The recording's private directory, and when it was made. Without one, only a waking's dumps are ours.
-    ours: Option<(PathBuf, SystemTime)>,
+    /// Without one, no switches were set, and only the dumps of agents that we have woken are ours.
+    directory: Option<PrivateDirectory>,
+    /// By pid, as the process sees them.
     dumps: BTreeMap<u32, Vec<PathBuf>>,
-    /// The processes that are not known to have ended.
-    pub(crate) survivors: BTreeSet<u32>,
+    /// By pid, the processes that are not known to have ended.
+    survivors: BTreeMap<u32, Target>,
 }
 
 impl Tidier {
-    pub(super) fn new(directory: PathBuf, created: SystemTime) -> Self {
-        Self { ours: Some((directory, created)), ..Self::default() }
+    pub(super) fn new(directory: PrivateDirectory) -> Self {
+        Self { directory: Some(directory), ..Self::default() }
     }
 
-    pub(super) fn tidy(&mut self, pid: u32) {
-        let user = rustix::process::geteuid().as_raw();
-        let is_new = |time| self.ours.as_ref().is_some_and(|&(_, created)| time >= created);
-        let is_ours =
-            |file: fs::Metadata| (file.uid() == user || user == 0) && file.modified().is_ok_and(is_new);
-        if fs::symlink_metadata(perf_map_path(pid)).is_ok_and(is_ours) {
-            let _ = fs::remove_file(perf_map_path(pid));
+    pub(crate) fn into_survivors(self) -> Vec<Target> {
+        self.survivors.into_values().collect()
+    }
+
+    /// The engine keeps the files open, for as long as a forked child needs them.
+    pub(super) fn tidy(&mut self, target: &Target) {
+        let dumps = self.dumps.remove(&target.pid).unwrap_or_default();
+        if let Some(directory) = &self.directory {
+            directory.remove_files_of(target, &dumps);
+            return;
         }
-        if let Some((directory, _)) = &self.ours {
-            let _unless_there_is_none = fs::remove_file(directory.join(format!("perf-{pid}.map")));
-        }
-        // The engine has them open, for as long as a forked child needs them.
-        let is_ours = |dump: &PathBuf| match &self.ours {
-            Some((directory, _)) => dump.ancestors().take(3).any(|parent| parent == directory),
-            None => is_of_a_waking(dump),
-        };
-        for dump in self.dumps.remove(&pid).into_iter().flatten().filter(is_ours) {
-            let folder = jitperf_code::roots::directory_of(&dump);
-            // An agent's dump has a folder of its own, and a runtime's has not.
-            if fs::remove_file(&dump).is_ok() && self.ours.as_ref().is_none_or(|(ours, _)| ours != folder) {
-                let _ = fs::remove_dir(folder);
+        // `/proc` shows the files of a process under `chroot` by their paths in our root.
+        for view in [target, &target.on_this_machine()] {
+            for dump in dumps.iter().filter(|dump| is_of_a_waking(view, dump)) {
+                remove_with_folder(dump, |path| view.remove(path));
             }
         }
     }
+}
+
+impl PrivateDirectory {
+    fn remove_files_of(&self, target: &Target, dumps: &[PathBuf]) {
+        let map = perf_map_path(target.own_pid);
+        let modified = target.open_by_name(&map).and_then(|file| file.metadata()?.modified());
+        if modified.is_ok_and(|time| time >= self.created) {
+            let _ = target.remove(&map);
+        }
+        // Other users may have put links there.
+        let Ok(root) = Root::at(&self.path) else { return };
+        let _unless_there_is_none = root.remove(format!("perf-{}.map", target.own_pid).as_ref());
+        for dump in dumps.iter().filter_map(|dump| dump.strip_prefix(&self.path).ok()) {
+            remove_with_folder(dump, |path| root.remove(path));
+        }
+    }
+}
+
+/// An agent's dump has a folder of its own. A folder that holds anything else stays.
+fn remove_with_folder(dump: &Path, remove: impl Fn(&Path) -> std::io::Result<()>) {
+    if remove(dump).is_ok()
+        && let Some(folder) = dump.parent()
+    {
+        let _ = remove(folder);
+    }
+}
+
+/// Whether a dump exists only because a profiler has woken its agent.
+fn is_of_a_waking(target: &Target, dump: &Path) -> bool {
+    let start = target.open(dump).and_then(|file| contents::copy_range(&file, 0..256)).unwrap_or_default();
+    let first = Dump::parse(&start).ok().and_then(|dump| dump.records().next()?.ok());
+    first.is_some_and(|entry| matches!(entry.record, jitdump_format::Record::Logging(Logging::Woken)))
 }
 
 impl Sink for Tidier {
@@ -63,15 +95,15 @@ impl Sink for Tidier {
     }
 
     fn process_ended(&mut self, process: &Process) {
+        let target = process.target.clone().unwrap_or_else(|| Target::of_or_like_us(process.pid));
+        // An agent that another profiler keeps awake makes a new dump.
+        if process.has_exited() || self.directory.is_none() {
+            self.tidy(&target);
+        }
         if process.has_exited() {
             self.survivors.remove(&process.pid);
-            self.tidy(process.pid);
         } else {
-            self.survivors.insert(process.pid);
-            // An agent that another profiler keeps awake makes a new dump.
-            if self.ours.is_none() {
-                self.tidy(process.pid);
-            }
+            self.survivors.insert(process.pid, target);
         }
     }
 }

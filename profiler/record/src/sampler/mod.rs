@@ -16,8 +16,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use jitperf_engine::live::{Holder, procfs};
+use jitperf_engine::live::Holder;
 use jitperf_perf_data::{Attr, Record, Schema, Task};
+use jitperf_target::procfs;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Resource;
 

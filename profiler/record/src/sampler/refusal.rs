@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::{Error, anyhow};
-use jitperf_engine::live::procfs;
+use jitperf_target::procfs;
 
 use crate::machine;
 

@@ -3,7 +3,7 @@
 //! Each CPU has a ring for samples, and one for mappings and forks: a lost sample costs one sample, but a lost
 //! mapping costs the names in all later ones.
 
-use jitperf_engine::live::procfs;
+use jitperf_target::procfs;
 use rustix::process::{Resource, getrlimit};
 
 use crate::machine;

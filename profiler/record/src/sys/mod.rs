@@ -4,7 +4,6 @@
 mod event;
 mod limit;
 mod mailbox;
-mod peek;
 pub(crate) mod ptrace;
 mod ring;
 mod signals;
@@ -13,7 +12,6 @@ mod witness;
 pub(crate) use event::{Attributes, PerfEvent};
 pub(crate) use limit::RaisedLimit;
 pub(crate) use mailbox::Mailbox;
-pub(crate) use peek::{map_file, read_memory};
 pub(crate) use ring::{Record, Ring};
 pub(crate) use signals::Signals;
 pub(crate) use witness::Witness;

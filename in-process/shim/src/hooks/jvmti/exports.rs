@@ -1,9 +1,11 @@
 //! The three ways in which the agent starts.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 use std::{mem, ptr};
 
 use jitperf_agent::{Agent, Settings};
@@ -16,8 +18,10 @@ use crate::guard::as_guest;
 use crate::settings::{self, Hook};
 use crate::sys::Library;
 
-/// A JVM does not start if an agent fails, so every call succeeds.
+/// A JVM does not start if an agent fails, so every call at its start succeeds.
 const OK: i32 = 0;
+/// `JNI_EDETACHED`, which is what a JVM gives in place of an environment between its start and its live phase.
+const STILL_STARTING: i32 = -2;
 
 /// The environment that gets the events.
 static SUBSCRIBED: Shared<Option<Jvmti>> = Shared::new();
@@ -36,25 +40,48 @@ unsafe extern "C" fn Agent_OnLoad(vm: Interface, options: *const c_char, reserve
     OK
 }
 
-/// `jitperf record -p` calls twice: with `dormant`, and with `replay` when it has woken the agent.
+/// `jitperf record -p` calls twice: with `dormant` or `dormant=DIRECTORY`, and with `replay` when it has woken the agent.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnAttach(vm: Interface, options: *const c_char, reserved: *const c_void) -> i32 {
     // SAFETY: the arguments are the JVM's.
     unsafe {
+        if !wait_for_start(vm) {
+            return STILL_STARTING;
+        }
         if let Some(other) = meant(vm, c"Agent_OnAttach", false) {
             return other(vm, options, reserved);
         }
-        match options.as_ref().map_or(&[][..], |options| CStr::from_ptr(options).to_bytes()) {
-            b"dormant" => _ = as_guest(make_dormant),
-            option => start_late(vm, option == b"replay"),
+        let option = options.as_ref().map_or(&[][..], |options| CStr::from_ptr(options).to_bytes());
+        match option.strip_prefix(b"dormant") {
+            Some(rest) => _ = as_guest(|| make_dormant(rest.strip_prefix(b"="))),
+            None => start_late(vm, option == b"replay"),
         }
     }
     OK
 }
 
-fn make_dormant() {
+/// A JVM listens for tools before it can serve an agent. Only its listening thread waits here. To fail and be loaded
+/// again would make it print its warning about agents each time. `vm` must be a JVM.
+unsafe fn wait_for_start(vm: Interface) -> bool {
+    const PAUSE: Duration = Duration::from_millis(10);
+    // Together they are shorter than the recorder's wait for an answer.
+    const PAUSES: usize = 800;
+    for _ in 0..PAUSES {
+        // SAFETY: the caller's promise. The environment is not used again.
+        match unsafe { Jvmti::new(vm).map(|jvmti| jvmti.dispose()) } {
+            Err(STILL_STARTING) => keeping_errno(|| std::thread::sleep(PAUSE)),
+            _ => return true,
+        }
+    }
+    false
+}
+
+fn make_dormant(directory: Option<&[u8]>) {
     let mut settings = Settings::from_env().unwrap_or_default();
     (settings.enabled, settings.dormant) = (true, true);
+    if let Some(directory) = directory {
+        settings.directory = Some(OsStr::from_bytes(directory).into());
+    }
     let _has_one_already = Agent::configure(settings);
 }
 

@@ -17,8 +17,10 @@ use self::loops::Loops;
 use self::splice::Frames;
 use crate::{SECOND, Stack};
 
-/// A thread may lose its CPU between its sample and its walk.
-const PATIENCE: u64 = SECOND / 2;
+/// A process can write any messages at all. Beyond this, walks that no sample has claimed yet keep new ones out.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+/// What a walk takes beside its message, if it is its thread's only one.
+const OVERHEAD: usize = 256;
 
 /// Numbers of samples in CPython.
 #[derive(Default)]
@@ -37,6 +39,9 @@ pub struct PythonCensus {
 pub(crate) struct Python {
     /// By thread, in order of time.
     walks: FxHashMap<u32, VecDeque<Kept>>,
+    /// At least as many as `walks` takes. They are counted anew at each sweep.
+    kept_bytes: usize,
+    swept_at: u64,
     codes: Codes,
     loops: Loops,
     /// Those of the current sample, if `outcome` says so.
@@ -53,8 +58,8 @@ struct Kept {
 
 pub(crate) enum Join {
     Done,
-    /// The sample's walk may yet come.
-    Later,
+    /// The sample's walk has not come, and may yet.
+    Missing,
     /// The sample is of our own work, and not of the program.
     Overhead,
 }
@@ -63,7 +68,8 @@ impl Python {
     pub(crate) fn receive(&mut self, record: &Record, now: u64, machine: Machine) {
         match Message::parse(&record.bytes) {
             Some(Message::Code(code)) => self.codes.add(&code, now, machine),
-            Some(Message::Walk(walk)) => {
+            Some(Message::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
+                self.kept_bytes += record.bytes.len() + OVERHEAD;
                 let (walks, start) = (self.walks.entry(walk.tid).or_default(), walk.moment.time);
                 let kept = Kept { start, end: walk.end_time, record: record.bytes.to_vec() };
                 walks.insert(walks.partition_point(|other| other.start <= start), kept);
@@ -76,11 +82,28 @@ impl Python {
         self.walks.remove(&tid);
     }
 
-    /// Finds the frames for [`Self::splice`]. Nothing more will come from before `now`.
-    pub(crate) fn join(&mut self, sample: &Sample<'_>, now: u64) -> Join {
+    /// Drops what no sample from `time` on can need.
+    pub(crate) fn forget_before(&mut self, time: u64) {
+        /// Threads that are known to be walked are remembered up to this number.
+        const MOST_IDLE_THREADS: usize = 100_000;
+        if time.saturating_sub(self.swept_at) < SECOND / 10 {
+            return;
+        }
+        self.swept_at = time;
+        self.codes.forget_old(time);
+        self.kept_bytes = 0;
+        let keeps_idle = self.walks.len() <= MOST_IDLE_THREADS;
+        self.walks.retain(|_, walks| {
+            while walks.pop_front_if(|walk| walk.end < time).is_some() {}
+            self.kept_bytes += walks.iter().map(|walk| walk.record.len() + OVERHEAD).sum::<usize>();
+            keeps_idle || !walks.is_empty()
+        });
+    }
+
+    /// Finds the frames for [`Self::splice`].
+    pub(crate) fn join(&mut self, sample: &Sample<'_>) -> Join {
         self.outcome = sample.origin.is_walked.then_some(Outcome::Dropped);
-        let may_wait = sample.origin.is_walked && now.saturating_sub(sample.time) < PATIENCE;
-        let missing = if may_wait { Join::Later } else { Join::Done };
+        let missing = if sample.origin.is_walked { Join::Missing } else { Join::Done };
         let Some(walks) = self.walks.get_mut(&sample.tid) else { return missing };
         while walks.pop_front_if(|walk| walk.end < sample.time).is_some() {}
         let Some(kept) = walks.front_mut() else { return missing };
@@ -91,7 +114,6 @@ impl Python {
         if !sample.origin.is_walked || sample.ip.map(|(_, ip)| ip) != Some(walk.moment.instruction_pointer) {
             return Join::Done;
         }
-        self.codes.forget_old(sample.time);
         if resolve(&walk, &self.codes, &mut self.frames).is_none() {
             return missing;
         }

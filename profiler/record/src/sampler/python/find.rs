@@ -4,11 +4,10 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 
 use jitperf_cpython::{Interpreter, Unknown};
-use jitperf_engine::live::procfs::{self, MMapPath, MemoryMap};
+use jitperf_target::procfs::{self, MemoryMap};
+use jitperf_target::{Target, contents};
 use object::{Object, ObjectSegment, ObjectSymbol};
 use rustc_hash::FxHashMap;
-
-use crate::sys::map_file;
 
 /// Whether a library with this path may be CPython. Programs may have any name.
 pub(super) fn may_be_libpython(path: &[u8]) -> bool {
@@ -17,16 +16,17 @@ pub(super) fn may_be_libpython(path: &[u8]) -> bool {
 
 /// The interpreter, and the file that it is in.
 pub(super) fn interpreter(pid: u32) -> Option<(PathBuf, Result<Interpreter, Unknown>)> {
-    let program = PathBuf::from(format!("/proc/{pid}/exe"));
-    let own_path = program.read_link().ok()?;
+    let (target, program) = (Target::of(pid)?, procfs::program(pid)?);
     let in_file = |map: MemoryMap| {
-        let MMapPath::Path(path) = map.pathname else { return None };
-        let contents = if path == own_path {
-            map_file(&program)?
+        let path = procfs::path_of(&map)?.to_owned();
+        let opened = if path == program {
+            target.open_program()
+        } else if may_be_libpython(path.as_os_str().as_encoded_bytes()) {
+            target.open_listed(&map)
         } else {
-            may_be_libpython(path.as_os_str().as_encoded_bytes())
-                .then(|| map_file(&procfs::seen_by(pid, &path)))??
+            return None;
         };
+        let contents = contents::of(&opened.ok()?).ok()?;
         let file = object::File::parse(&*contents).ok()?;
         let bias = map.address.0.wrapping_sub(file.segments().next()?.address());
         let symbols = file.dynamic_symbols().filter(|symbol| !symbol.is_undefined());

@@ -11,8 +11,8 @@ use std::io;
 use std::sync::Arc;
 
 use jitperf_cpython::Interpreter;
-use jitperf_engine::live::procfs;
 use jitperf_perf_data::{Event, Task};
+use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use self::tracer::Tracer;

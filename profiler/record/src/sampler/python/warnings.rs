@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind::PermissionDenied};
 use std::path::Path;
 
 use jitperf_cpython::Unknown;
-use jitperf_engine::live::procfs;
 use jitperf_profile::printable;
+use jitperf_target::procfs;
 
 use crate::{Messages, machine};
 

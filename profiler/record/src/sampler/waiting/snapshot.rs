@@ -2,10 +2,10 @@
 
 use jitperf_cpython::{Interpreter, Message, Moment, Thread, Walk, Walker};
 use jitperf_perf_data::{Origin, State, Task, kind};
+use jitperf_target::memory;
 
 use crate::sampler::request::{POINTER_REGISTERS, USER_REGISTERS};
 use crate::sampler::standstill;
-use crate::sys::read_memory;
 
 /// Leaves room in a record for the other fields.
 const LARGEST_STACK: usize = 0xfff8 - 512;
@@ -38,7 +38,7 @@ impl Camera {
         out: &mut Vec<u8>,
     ) -> Option<Snapshot> {
         let (moment, mut walk) = (standstill::of(task.tid)?, Vec::new());
-        let size = read_memory(task.tid, moment.stack_pointer, &mut self.buffer);
+        let size = memory::read(task.tid, moment.stack_pointer, &mut self.buffer);
         if let Some(python) = python {
             self.walker.walk(
                 python,

@@ -1,11 +1,10 @@
 //! What `/proc` says about processes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use jitperf_code::roots::relative;
 pub use procfs_core::process::{MMPermissions, MMapPath, MemoryMap};
 use procfs_core::process::{MemoryMaps, Stat, StatFlags, Status};
 use procfs_core::{FromRead, ProcResult};
@@ -23,11 +22,6 @@ pub fn stat(tid: u32) -> Option<Stat> {
     parse(format!("/proc/{tid}/task/{tid}/stat"), Stat::from_read).ok()
 }
 
-/// Its pid in its own namespace.
-pub fn own_pid(pid: u32) -> Option<u32> {
-    status(pid)?.nspid?.pop()?.try_into().ok()
-}
-
 fn is_ending(thread: &Stat) -> bool {
     matches!(thread.state, 'Z' | 'X') || thread.flags & StatFlags::PF_EXITING.bits() != 0
 }
@@ -40,7 +34,7 @@ pub fn is_running(pid: u32) -> bool {
 }
 
 /// The name of a process's program, if its first thread runs on.
-pub(super) fn program_unless_ending(pid: u32) -> Option<PathBuf> {
+pub fn program_unless_ending(pid: u32) -> Option<PathBuf> {
     stat(pid).filter(|thread| !is_ending(thread)).map(|thread| thread.comm.into())
 }
 
@@ -81,6 +75,11 @@ pub fn mappings(pid: u32) -> io::Result<Vec<MemoryMap>> {
     Ok(Vec::new())
 }
 
+/// The path of a mapping's file. It ends in ` (deleted)` if the file has lost that name.
+pub fn path_of(map: &MemoryMap) -> Option<&Path> {
+    if let MMapPath::Path(path) = &map.pathname { Some(path) } else { None }
+}
+
 /// The value of a variable when the process started.
 pub fn variable(pid: u32, name: &str) -> Option<Vec<u8>> {
     let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
@@ -88,21 +87,29 @@ pub fn variable(pid: u32, name: &str) -> Option<Vec<u8>> {
     entries.find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
 }
 
-/// What a path leads to for that process.
-pub fn seen_by(pid: u32, path: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/root")).join(relative(path))
+/// The path of its program, as its mappings have it.
+pub fn program(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
 }
 
-/// The file behind a mapping, even if it has been deleted. Only a privileged user may open this.
-pub(super) fn mapped_file(pid: u32, range: &Range<u64>) -> PathBuf {
-    format!("/proc/{pid}/map_files/{:x}-{:x}", range.start, range.end).into()
+/// The path of its working directory, as it sees that if its root is a mount of its own.
+pub fn working_directory(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
-/// The process's descriptors for a file that it has deleted.
-pub(super) fn descriptors_of(pid: u32, path: &Path) -> impl Iterator<Item = PathBuf> {
-    let descriptors =
-        std::iter::once_with(move || fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten().flatten();
-    let is_it =
-        move |target: PathBuf| crate::mapped_file::path_of(target.as_os_str().as_encoded_bytes()) == path;
-    descriptors.map(|entry| entry.path()).filter(move |link| link.read_link().is_ok_and(is_it))
+/// The line that tells where a thread is that is blocked or stopped.
+pub fn system_call(tid: u32) -> io::Result<String> {
+    // One read gives it all. This is called for each waiting thread, a thousand times a second.
+    let mut line = [0; 256];
+    let size = File::open(format!("/proc/{tid}/syscall"))?.read(&mut line)?;
+    Ok(String::from_utf8_lossy(&line[..size]).into_owned())
+}
+
+/// The inodes of the sockets in the process's network namespace that were bound to a path with this ending.
+pub fn unix_sockets_bound_to(pid: u32, ending: &str) -> Vec<u64> {
+    const INODE_COLUMN: usize = 6;
+    let table = fs::read(format!("/proc/{pid}/net/unix")).unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
+    let rows = table.lines().filter(|row| row.ends_with(ending));
+    rows.filter_map(|row| row.split_whitespace().nth(INODE_COLUMN)?.parse().ok()).collect()
 }

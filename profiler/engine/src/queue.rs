@@ -1,0 +1,58 @@
+//! A record on its way through the engine.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use jitperf_perf_data::{Event, Mmap, Record};
+use jitperf_target::Target;
+
+use crate::{MappedFile, Mapping};
+
+pub(crate) struct Queued {
+    /// Among records of one time, the order of arrival.
+    pub(crate) serial: u64,
+    pub(crate) record: Record,
+    /// Only for the record of a mapping.
+    pub(crate) mapped: Option<Box<Behind>>,
+}
+
+/// What was found behind a mapping when its record arrived.
+pub(crate) struct Behind {
+    pub(crate) file: Rc<MappedFile>,
+    pub(crate) target: Option<Target>,
+}
+
+impl Queued {
+    /// `event` is the record's.
+    pub(crate) fn mapping(&self, event: &Event<'_>) -> Option<Mapping> {
+        let Event::Mmap(Mmap { range, file_offset, executable, .. }) = event else { return None };
+        Some(Mapping {
+            serial: self.serial,
+            range: range.clone(),
+            file_offset: *file_offset,
+            executable: *executable,
+            file: Rc::clone(&self.mapped.as_ref()?.file),
+        })
+    }
+}
+
+/// The earliest is the greatest, since that is what a heap gives first.
+impl Ord for Queued {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.record.time, other.serial).cmp(&(self.record.time, self.serial))
+    }
+}
+
+impl PartialOrd for Queued {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Queued {
+    fn eq(&self, other: &Self) -> bool {
+        self.serial == other.serial
+    }
+}
+
+impl Eq for Queued {}

@@ -1,0 +1,16 @@
+//! Another process's memory. Whatever is read may be nonsense, and may change at any moment.
+
+use std::fs::File;
+use std::io;
+
+pub use crate::sys::read_memory as read;
+
+/// The whole address space as a file. Unlike [`read`], it also reaches pages that the process itself may not read.
+pub fn open(pid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/mem"))
+}
+
+/// As [`open`], to be written too. It stays tied to the program that the process is running now.
+pub fn open_for_writing(pid: u32) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
+}
