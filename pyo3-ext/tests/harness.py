@@ -94,13 +94,14 @@ class Scratch:
             [frame.strip() for frame in sample.strip().splitlines()] for sample in samples if sample.strip()
         ]
 
-    def require_chain(self, chain, stock_builds=PERFS[:1]):
-        """Of the samples in `chain[0]`, 99% must show all of `chain`, through both kinds of inject."""
+    def require_chain(self, chain, stock_builds=PERFS[:1], percent=99):
+        """Of the samples in `chain[0]`, this share must show all of `chain`, through both kinds of inject."""
         for build, stock in [(PERFS[0], False), *((build, True) for build in stock_builds)]:
             leaves = [stack for stack in self.stacks(build, stock) if has_chain(stack, chain[:1])]
             broken = [stack for stack in leaves if not has_chain(stack, chain)]
             assert len(leaves) >= 40, (build, stock, len(leaves))
-            assert len(broken) <= len(leaves) // 100, (build, stock, len(broken), len(leaves), broken[0])
+            allowed = len(leaves) * (100 - percent) // 100
+            assert len(broken) <= allowed, (build, stock, len(broken), len(leaves), broken[0])
 
 
 def perf(build):

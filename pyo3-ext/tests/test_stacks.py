@@ -17,6 +17,12 @@ def test_every_build_of_perf_sees_the_chain_in_its_default_stack_copy(scratch):
         scratch.require_chain([*CHAIN, "py::<module>:"], PERFS)
 
 
+def test_every_build_of_perf_has_only_whole_stacks_through_its_own_inject(scratch):
+    with TemporaryDirectory(prefix="jitted-", dir="/tmp") as directory:
+        scratch.record(*LAUNCH, SITUATIONS, "plain", stack=32768, JITPERF_DIR=directory)
+        scratch.require_chain([*TO_MAIN, " _start"], PERFS, percent=100)
+
+
 @pytest.mark.parametrize("situation", ["exit", "kill", "forked-child", "forked-parent"])
 def test_stacks_are_whole_however_the_process_lives_and_dies(scratch, situation):
     scratch.record(*LAUNCH, SITUATIONS, situation)

@@ -64,7 +64,8 @@ impl Perf {
         Sample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
     }
 
-    /// The times of the samples of `perf.data` that are in the vDSO. Most of its code has no name, in any perf.
+    /// The times of the samples of `perf.data` that are in the vDSO. The tests keep no cache of build ids,
+    /// without which perf cannot find the vDSO again after its own `inject`.
     pub fn times_in_vdso(self, scratch: &Scratch) -> Vec<u64> {
         let listing = self.command(scratch).args("script --ns -G -F time,ip,dso".split(' ')).succeed();
         let time = |line: &str| line.split_once(':')?.0.trim().replace('.', "").parse().ok();

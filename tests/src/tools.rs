@@ -51,7 +51,7 @@ pub fn needs_root() {
 pub fn require_programs_of(command: &Command) {
     /// `unshare` stands for user namespaces, which many systems forbid.
     const OTHERS: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lli \
-        musl-gcc node openssl perf pgrep php pkg-config python3 strace tmux unshare zstd";
+        musl-gcc node openssl perf pgrep php pkg-config pkill python3 strace tmux unshare zstd";
     if !is_bare() {
         return;
     }

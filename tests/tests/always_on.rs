@@ -35,7 +35,7 @@ fn wait_for_more(scratch: &Scratch, folder: &str, more: usize) {
 fn stop(recorder: Background) -> String {
     recorder.signal("TERM", false);
     let output = recorder.finish();
-    assert!(output.status.success(), "{output:?}");
+    assert_eq!(output.status.code(), Some(143), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
 

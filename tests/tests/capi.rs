@@ -209,8 +209,10 @@ fn the_example_vm_has_whole_stacks_through_both_converters() {
     Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf").args(["./vm", "0.2"]).succeed();
     scratch.jitperf(&["inject", "-i", "perf.data", "-o", "ours"]).succeed();
     Perf::DEBIAN.command(&scratch).args(["inject", "--jit", "-i", "perf.data", "-o", "stock"]).succeed();
+    let in_vdso = Perf::DEBIAN.times_in_vdso(&scratch);
     for recording in ["ours", "stock"] {
-        let samples = Perf::DEBIAN.samples(&scratch, recording);
+        let mut samples = Perf::DEBIAN.samples(&scratch, recording);
+        samples.retain(|sample| recording == "ours" || !in_vdso.contains(&sample.time));
         Chain::workload().called_by(&["main"]).score(&samples).require(100.0, recording);
     }
 }

@@ -4,9 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitperf_tests::{
-    Background, Chain, Perf, Run, Sample, Score, Scratch, function_of, let_run, project, tool,
-};
+use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, function_of, project, tool};
 
 fn nodes() -> [PathBuf; 3] {
     [tool("node-18/bin/node"), "node".into(), tool("node-latest/bin/node")]
@@ -172,38 +170,6 @@ fn a_resumed_virtual_thread_is_not_called_whole_and_switches_at_no_extra_cost() 
     })
     .require(99.0, "work");
     Score::of(&samples, |sample| !sample.has("VTMS")).require(99.5, "transitions");
-}
-
-#[test]
-fn attaches_to_a_running_jvm_twice() {
-    let scratch = with_classes(0, &["tests/workloads/Chain.java"]);
-    for java in jdks("java") {
-        let jvm = Background::start(scratch.command(&java).args(["-XX:-Inline", "Chain", "60"]));
-        (0..4).for_each(|_| let_run(jvm.pid()));
-        for time in 1..=2 {
-            scratch.jitperf(&["record", "-d", "1", "-p", &jvm.pid().to_string()]).succeed();
-            Chain::workload()
-                .called_by(&["main"])
-                .score(&scratch.stacks("perf.data"))
-                .require(99.0, (&java, time));
-        }
-        // Unlike a kill, this has the JVM remove its socket.
-        jvm.signal("TERM", false);
-        jvm.finish();
-    }
-}
-
-#[test]
-fn a_jvm_that_refuses_attaching_gets_no_signal() {
-    let scratch = with_classes(0, &["tests/workloads/Chain.java"]);
-    let script = "exec java -XX:+DisableAttachMechanism Chain 60 >printed";
-    let jvm = Background::start(scratch.command("sh").args(["-c", script]));
-    (0..4).for_each(|_| let_run(jvm.pid()));
-    let messages = scratch.jitperf(&["record", "-d", "0.2", "-p", &jvm.pid().to_string()]).finish().stderr;
-    assert!(String::from_utf8_lossy(&messages).contains("-XX:+DisableAttachMechanism"));
-    jvm.signal("TERM", false);
-    jvm.finish();
-    assert_eq!(fs::read_to_string(scratch.path("printed")).unwrap(), "");
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn tools_and_runtimes() {
         "$T/deno/bin/deno eval 'await new Deno.Command(Deno.execPath(), {args: [\"eval\", \"-p\", 42], env: {LD_PRELOAD: \"\"}}).spawn().status'; \
          ls | grep log; echo done",
         "$T/bun/node_modules/.bin/bun -e 'await Bun.$`sh -c \"env | grep useJITDump; echo done\"`'",
+        "$T/bun-1.2.8/node_modules/.bin/bun -e 'console.log(6 * 7)'",
         "$T/erlang/bin/erl -noshell -eval 'io:format(\"~p~n42~n\", [init:get_plain_arguments()]), halt().' -extra a",
         "php -r 'print_r($argv); echo `echo done`;' a b",
         "$T/ruby/bin/ruby --yjit -e 'p RubyVM::YJIT.enabled?; puts `echo done`'; $T/luajit/bin/luajit -e 'print(6 * 7)'",
@@ -182,7 +183,7 @@ fn an_inherited_setting_does_not_keep_logging_off() {
 #[test]
 fn a_program_may_take_its_time_after_a_signal() {
     for (signal, whole_group, expected) in
-        [("INT", true, "INT"), ("TERM", true, "TERM"), ("INT", false, "TERM")]
+        [("INT", true, "INT"), ("TERM", true, "TERM"), ("INT", false, "INT")]
     {
         let scratch = Scratch::new();
         let script = "leave() { echo $1 >>signals; sleep 2.5; exit 9; }; trap 'leave INT' INT; trap 'leave TERM' TERM; \

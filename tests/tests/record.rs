@@ -89,7 +89,7 @@ fn follows_children_and_exits_with_the_programs_status() {
 
 #[test]
 fn ctrl_c_and_other_signals_finish_cleanly() {
-    for (signal, whole_group, status) in [("INT", true, 130), ("INT", false, 0), ("TERM", false, 0)] {
+    for (signal, whole_group, status) in [("INT", true, 130), ("INT", false, 130), ("TERM", false, 143)] {
         let scratch = Scratch::new();
         let recorder = Background::start(record_vm(&scratch, &[]).args(ENDLESS));
         let vm = recorder.child();

@@ -26,7 +26,7 @@ Examples:
   jitperf record --every 10s --keep 8640 -o profiles -- java -jar shop.jar
   jitperf record --push http://localhost:4040 --service shop --label zone=a -p 1234
 
-The exit status is the program's. For --push, credentials come from JITPERF_PUSH_TOKEN, or JITPERF_PUSH_USER and
+Signals go on to the program, and the exit status is the program's. For --push, credentials come from JITPERF_PUSH_TOKEN, or JITPERF_PUSH_USER and
 JITPERF_PUSH_PASSWORD, and the tenant from JITPERF_PUSH_TENANT.")]
 pub(crate) struct Args {
     /// The recording; an earlier one becomes FILE.old. With --every, a folder [default: perf.data]
@@ -71,9 +71,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let mut options = args.sampling.into_options(Options::default().frequency);
         options.output = args.output.unwrap_or(options.output);
         options.flamegraph = args.flamegraph;
-        (jitperf_record::record(&options, &mut Messages)?, Some(options.output))
+        let finished = jitperf_record::record(&options, &mut Messages)?;
+        (finished.status, Some(finished.recording))
     };
-    if let Some(output) = output {
+    if let Some(output) = output.filter(|output| output.exists()) {
         let _ = writeln!(Messages, "next: jitperf report -i {}", quoted(&output));
     }
     Ok(status.into())

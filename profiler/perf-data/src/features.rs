@@ -9,6 +9,7 @@ pub(crate) const TRACING_DATA: u8 = 1;
 const BUILD_ID: u8 = 2;
 const HOSTNAME: u8 = 3;
 const OSRELEASE: u8 = 4;
+const VERSION: u8 = 5;
 const ARCH: u8 = 6;
 const NRCPUS: u8 = 7;
 const CMDLINE: u8 = 11;
@@ -17,6 +18,9 @@ const AUXTRACE: u8 = 18;
 pub(crate) const DIR_FORMAT: u8 = 24;
 const COMPRESSED: u8 = 27;
 const CLOCK_DATA: u8 = 29;
+
+/// What a recording has in place of perf's version, until its program and its sampling have come to a good end.
+const FAILED_RUN: &str = "jitperf, in a run that failed or has not ended";
 
 /// Each feature's bytes, by its number.
 #[derive(Clone, Default)]
@@ -51,6 +55,7 @@ impl Features {
         Self(BTreeMap::from([
             (HOSTNAME, sized_text(host.name)),
             (OSRELEASE, sized_text(host.os_release)),
+            (VERSION, sized_text(FAILED_RUN.as_bytes())),
             (ARCH, sized_text(host.arch)),
             (NRCPUS, host.cpus.map(u32::to_le_bytes).concat()),
             (CMDLINE, count.into_iter().chain(words).collect()),
@@ -61,6 +66,15 @@ impl Features {
 
     fn text(&self, feature: u8) -> Option<&str> {
         str::from_utf8(Cursor(self.0.get(&feature)?).sized_text()?).ok()
+    }
+
+    /// Whether a recording of jitperf's lacks [`Features::note_success`].
+    pub fn is_of_a_failed_run(&self) -> bool {
+        self.text(VERSION) == Some(FAILED_RUN)
+    }
+
+    pub fn note_success(&mut self) {
+        self.0.remove(&VERSION);
     }
 
     /// The machine, as `uname -m` gives it.

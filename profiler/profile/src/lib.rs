@@ -43,7 +43,6 @@ pub use inject::inject;
 pub use listing::list_dump;
 pub use model::{Frame, FrameKind, Profile, Sample, Thread};
 pub use options::Options;
-pub use staged::keep_previous;
 pub use summary::{Finding, Summary};
 
 /// Escapes the characters that would act on a terminal, break a line or reorder the text around them.
@@ -56,7 +55,7 @@ pub fn printable(name: &str) -> Cow<'_, str> {
 pub mod internal {
     pub use crate::convert::Converter;
     pub use crate::read::{read_stacks, stacks_of};
-    pub use crate::staged::StagedFile;
+    pub use crate::staged::{StagedFile, is_being_written};
     pub use crate::wording::summarise;
 
     /// A fault that only the recorder can know of.

@@ -14,23 +14,26 @@ mod live;
 mod machine;
 mod messages;
 mod options;
-mod program;
+mod outputs;
 mod run;
 mod runtimes;
 mod sampler;
 mod session;
 mod sys;
+mod wrapper;
 
 use std::io::Write;
+use std::path::PathBuf;
 
-use anyhow::Result;
-use jitperf_profile::internal::StagedFile;
+use anyhow::{Context, Result};
 
 use self::analysis::Recording;
 pub use self::clean::clean;
 use self::messages::{Messages, Size};
 pub use self::options::{Event, Options};
-use self::run::{Hooks, Run, leave};
+use self::outputs::Outputs;
+use self::run::{Hooks, Run};
+use self::wrapper::Wrapper;
 
 /// For jitperf's own crates; no part of the stable interface.
 #[doc(hidden)]
@@ -38,23 +41,34 @@ pub mod internal {
     pub use crate::live::{Periods, Push, Top, record_periods, top};
 }
 
-/// Records, and returns the program's exit status as a shell would give it. Progress goes to `messages`.
+/// What a run has left.
+pub struct Finished {
+    /// The program's exit status, as a shell would give it.
+    pub status: u8,
+    /// It differs from the name that was asked for if another file has taken that meanwhile.
+    pub recording: PathBuf,
+}
+
+/// Records to the end. Progress goes to `messages`.
 ///
-/// It takes over SIGINT, SIGTERM, SIGHUP and SIGCHLD while it runs, so call it before starting any thread.
-pub fn record(options: &Options, messages: &mut dyn Write) -> Result<u8> {
-    finish::check_outputs(options)?;
-    let (output, messages) = (&options.output, &mut Messages(messages));
+/// It takes over the process's signals while it runs, so call it before starting any thread.
+pub fn record(options: &Options, messages: &mut dyn Write) -> Result<Finished> {
+    let messages = &mut Messages(messages);
+    let mut wrapper = Wrapper::new(options)?;
+    let outputs = Outputs::claim(options)?;
     let mut run = Run::open(options, messages)?;
-    let (layout, staged) = (run.layout()?, StagedFile::create(output, None)?);
-    let make = |tidier| Recording::new((&staged, output), (&layout.0, &layout.1), tidier);
-    // Only then, so that a command that cannot start leaves an earlier recording where it is.
-    let started = || Ok(jitperf_profile::keep_previous(output).and_then(|()| staged.commit())?);
-    let (status, mut recorded, setup) =
-        run.sample(&layout, make, &Hooks { started: &started, ..Hooks::default() }, messages)?;
+    let make = |schema: &_, features: &_, tidier| {
+        Recording::new(&outputs.staged, &options.output, schema, features, tidier)
+    };
+    let hooks = Hooks { started: &|messages| outputs.publish(messages), ..Hooks::default() };
+    let ended = run.sample(&mut wrapper, make, &hooks, messages)?;
+    let mut recorded = ended
+        .outcome
+        .with_context(|| format!("{} has only the earlier samples", options.output.display()))?;
     // Lost records have a warning of their own.
     let shortfall = run.session.shortfall(&recorded.stacks).filter(|_| recorded.summary.lost == 0);
     recorded.summary.findings.extend(shortfall);
-    finish::report(&recorded, options, messages);
-    leave(setup, &recorded.survivors, messages);
-    Ok(status)
+    let recording = finish::report(&recorded, &outputs, messages);
+    run.leave(&recorded.survivors, messages);
+    Ok(Finished { status: ended.exit.status, recording: recording? })
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::mpsc::Receiver;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{SECOND, Settings};
 use jitperf_perf_data::{Features, Schema};
@@ -13,100 +13,101 @@ use jitperf_unwind::Machine;
 use crate::analysis::{Analysis, Destination};
 use crate::runtimes::{Setup, Tidier};
 use crate::session::Session;
+use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, Options};
 
-/// It has taken over the signals that ask to stop, for as long as it lives.
 pub(crate) struct Run<'a> {
     options: &'a Options,
     pub(crate) session: Session<'a>,
+    /// How the records are laid out.
+    pub(crate) schema: Schema,
+    /// What a recording says of the machine.
+    pub(crate) features: Features,
+    setup: Option<Setup>,
 }
 
 pub(crate) struct Hooks<'a> {
     /// How long a sample may wait for a runtime that keeps its dump in a buffer.
     pub(crate) patience: u64,
-    /// It has the last word on the command.
+    /// Changes the command just before it starts.
     pub(crate) adapt: &'a dyn Fn(&mut Command),
     /// Called once the command has started.
-    pub(crate) started: &'a dyn Fn() -> Result<()>,
+    pub(crate) started: &'a dyn Fn(&mut Messages),
     /// Warnings from other threads, which are shown as they come.
     pub(crate) notices: Option<&'a Receiver<String>>,
 }
 
 impl Default for Hooks<'_> {
     fn default() -> Self {
-        Self { patience: 60 * SECOND, adapt: &|_| {}, started: &|| Ok(()), notices: None }
+        Self { patience: 60 * SECOND, adapt: &|_| {}, started: &|_| {}, notices: None }
     }
+}
+
+/// The end of a run whose command has started.
+pub(crate) struct Ended<T> {
+    pub(crate) exit: Exit,
+    /// An error if the engine has died.
+    pub(crate) outcome: Result<T>,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
-        ensure!(
-            !options.command.is_empty() || !options.attach.is_empty(),
-            "name a command or a process to record"
-        );
         options.conversion.whereabouts()?;
-        Ok(Self { options, session: Session::open(options, messages)? })
+        let session = Session::open(options, messages)?;
+        let (schema, features) = session.describe()?;
+        Ok(Self { options, session, schema, features, setup: None })
     }
 
-    pub(crate) fn layout(&self) -> Result<(Schema, Features)> {
-        self.session.describe()
-    }
-
-    fn command(
-        &self,
-        adapt: &dyn Fn(&mut Command),
-        messages: &mut Messages,
-    ) -> Result<(Option<Setup>, Option<Command>)> {
-        let Some((program, arguments)) = self.options.command.split_first() else { return Ok((None, None)) };
-        let (setup, mut command) = if self.options.setup && self.options.attach.is_empty() {
-            Setup::new(self.options, messages).map(|(setup, command)| (Some(setup), command))?
-        } else {
-            let mut command = Command::new(program);
-            command.args(arguments);
-            (None, command)
-        };
-        adapt(&mut command);
-        Ok((setup, Some(command)))
-    }
-
-    /// Samples to the end, and gives the program's exit status first. `make` runs on the engine's thread.
+    /// Samples to the end. `make` runs on the engine's thread. After an error, no command is running.
     pub(crate) fn sample<D: Destination>(
         &mut self,
-        (schema, features): &(Schema, Features),
-        make: impl FnOnce(Tidier) -> Result<D> + Send,
-        &Hooks { patience, adapt, started, notices }: &Hooks,
+        wrapper: &mut Wrapper,
+        make: impl FnOnce(&Schema, &Features, Tidier) -> Result<D> + Send,
+        hooks: &Hooks,
         messages: &mut Messages,
-    ) -> Result<(u8, D::Outcome, Option<Setup>)> {
-        let (path, whereabouts) = (&self.options.output, self.options.conversion.whereabouts()?);
-        let (setup, command) = self.command(adapt, messages)?;
-        let session = &mut self.session;
-        let (woken, holds) = (session.wakings.processes(), session.holds());
-        let make = || {
-            let machine = Machine::named(features.arch().unwrap_or_default());
-            Ok((
-                Settings {
-                    path: path.clone(),
-                    schema: schema.clone(),
-                    machine,
-                    locates_as_recorded: false,
-                    patience,
-                },
-                LiveFiles::new(path, whereabouts, machine.elf_machine(), holds).with_woken(woken),
-                make(setup.as_ref().map(Setup::tidier).unwrap_or_default())?,
-            ))
-        };
-        let (status, outcome) = std::thread::scope(|scope| {
-            let mut analysis = Analysis::start(scope, make)?;
-            let program = session.start(command, (&mut analysis, schema), messages)?;
-            started()?;
-            let status = session.run(program, (&mut analysis, schema), notices, messages)?;
-            anyhow::Ok((status, analysis.finish().context("the engine did not start")?))
-        })?;
-        Ok((status, outcome, setup))
-    }
-}
+    ) -> Result<Ended<D::Outcome>> {
+        let mut command = wrapper.plain_command();
+        if self.options.setup && wrapper.wraps() {
+            let (setup, switched_on) = Setup::new(self.options, messages)?;
+            self.setup = Some(setup);
+            command = Some(switched_on);
+        }
+        if let Some(command) = &mut command {
+            (hooks.adapt)(command);
+        }
 
-/// Removes what the setup has made, unless one of the processes that had not ended may still need it.
-pub(crate) fn leave(setup: Option<Setup>, survivors: &[Target], messages: &mut Messages) {
-    setup.and_then(|setup| setup.remove(survivors)).into_iter().for_each(|message| messages.say(message));
+        let Self { options, session, schema, features, setup } = self;
+        let machine = Machine::named(features.arch().unwrap_or_default());
+        let path = options.output.clone();
+        let settings = Settings {
+            path,
+            schema: schema.clone(),
+            machine,
+            locates_as_recorded: false,
+            patience: hooks.patience,
+        };
+        let whereabouts = options.conversion.whereabouts()?;
+        let (woken, holds) = (session.wakings.processes(), session.holds());
+        let tidier = setup.as_ref().map(Setup::tidier).unwrap_or_default();
+        let make = || {
+            let files = LiveFiles::new(&options.output, whereabouts, machine.elf_machine(), holds);
+            Ok((settings, files.with_woken(woken), make(schema, features, tidier)?))
+        };
+        std::thread::scope(|scope| {
+            let mut analysis = Analysis::start(scope, make)?;
+            session.start(command.as_mut(), &mut analysis, schema, messages)?;
+            wrapper.start(command)?;
+            (hooks.started)(messages);
+            let is_complete = session.run(wrapper, &mut analysis, schema, hooks.notices, messages);
+            let exit = wrapper.finish(messages);
+            Ok(Ended { exit, outcome: analysis.finish(is_complete && exit.is_success) })
+        })
+    }
+
+    /// Removes what the setup has made, unless one of the processes that had not ended may still need it.
+    pub(crate) fn leave(&mut self, survivors: &[Target], messages: &mut Messages) {
+        if let Some(reason) = self.setup.take().and_then(|setup| setup.remove(survivors)) {
+            messages.say(reason);
+        }
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use jitperf_engine::live::Holds;
 use jitperf_perf_data::{Attr, Features, Host, Schema};
 use jitperf_profile::Finding;
@@ -17,9 +17,9 @@ use rustix::time::ClockId;
 use crate::analysis::{Analysis, LONGEST_ROUND};
 use crate::cpu_time::CpuTime;
 use crate::dormant::Wakings;
-use crate::program::Program;
 use crate::sampler::Sampler;
-use crate::sys::{RaisedLimit, Signals};
+use crate::sys::RaisedLimit;
+use crate::wrapper::Wrapper;
 use crate::{Messages, Options, attach, machine};
 
 pub(crate) struct Session<'a> {
@@ -30,22 +30,14 @@ pub(crate) struct Session<'a> {
     pub(crate) wakings: Wakings,
     /// What the processes used while they were sampled.
     cpu_time: CpuTime,
-    signals: Signals,
     /// Each thread takes descriptors, and so does each mapped file.
     descriptors: RaisedLimit,
-}
-
-#[derive(PartialEq)]
-enum Ending {
-    Finished,
-    Interrupted,
-    TimeUp,
 }
 
 impl<'a> Session<'a> {
     /// Asks the kernel for everything, so that a refusal comes before the program starts.
     pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
-        let (signals, descriptors) = (Signals::catch()?, RaisedLimit::new(Resource::Nofile));
+        let descriptors = RaisedLimit::new(Resource::Nofile);
         let attached = if options.attach.is_empty() {
             Vec::new()
         } else {
@@ -57,7 +49,6 @@ impl<'a> Session<'a> {
             wakings: Wakings::new(&attached, options.is_live, messages),
             attached,
             cpu_time: CpuTime::default(),
-            signals,
             descriptors,
         })
     }
@@ -84,13 +75,14 @@ impl<'a> Session<'a> {
         self.sampler.holder.holds()
     }
 
-    /// Starts the sampling, and the command if there is one.
+    /// Starts to sample the attached processes, or makes the command one that is sampled.
     pub(crate) fn start<T>(
         &mut self,
-        command: Option<Command>,
-        (analysis, schema): (&mut Analysis<'_, T>, &Schema),
+        command: Option<&mut Command>,
+        analysis: &mut Analysis<'_, T>,
+        schema: &Schema,
         messages: &mut Messages,
-    ) -> Result<Option<Program>> {
+    ) -> Result<()> {
         let request = self.sampler.request;
         analysis.add(request.kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
         if !self.attached.is_empty() {
@@ -100,16 +92,15 @@ impl<'a> Session<'a> {
             analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
         }
         self.cpu_time = CpuTime::of(&self.attached);
-        messages.say(format_args!("sampling {} at {} Hz; Ctrl-C stops", request.name(), request.frequency));
-        let start = |mut command| {
+        let until = if self.attached.is_empty() { " until the program ends" } else { "; Ctrl-C stops" };
+        messages.say(format_args!("sampling {} at {} Hz{until}", request.name(), request.frequency));
+        if let Some(command) = command {
             if self.options.setup && self.attached.is_empty() {
-                Command::envs(&mut command, [self.sampler.pythons.variable()]);
+                command.envs([self.sampler.pythons.variable()]);
             }
-            self.signals.exempt(&mut command);
-            self.descriptors.exempt(&mut command);
-            Program::start(command)
-        };
-        command.map(start).transpose()
+            self.descriptors.exempt(command);
+        }
+        Ok(())
     }
 
     /// A fault, if the samples of running threads are too few for the CPU time.
@@ -122,45 +113,57 @@ impl<'a> Session<'a> {
         Some(jitperf_profile::internal::fault(&self.options.output, cause, remedy))
     }
 
-    /// Samples to the end, and returns the program's exit status.
+    /// Samples until the run is over. False if the sampling has failed before that: the program runs on regardless.
     pub(crate) fn run<T>(
         &mut self,
-        mut program: Option<Program>,
-        (analysis, schema): (&mut Analysis<'_, T>, &Schema),
+        wrapper: &mut Wrapper,
+        analysis: &mut Analysis<'_, T>,
+        schema: &Schema,
         notices: Option<&Receiver<String>>,
         messages: &mut Messages,
-    ) -> Result<u8> {
-        let (start, mut has_stopped_early) = (Instant::now(), false);
-        let ending = loop {
-            let time_left = self.options.duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
-            self.sampler.wait(self.signals.as_fd(), time_left.min(LONGEST_ROUND))?;
+    ) -> bool {
+        let sampled = catch_unwind(AssertUnwindSafe(|| {
+            let sampled = self.sample_until_over(wrapper, analysis, notices, messages);
+            self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
+            self.stop(analysis, schema).and(sampled)
+        }));
+        let Err(error) = sampled.unwrap_or_else(|_| Err(anyhow!("the sampler has failed"))) else {
+            return true;
+        };
+        messages.warn(format_args!("sampling stops early, since {error:#}"));
+        // The user has been told why samples are missing.
+        self.cpu_time = CpuTime::default();
+        let _it_may_have_stopped = self.sampler.stop();
+        wrapper.wait(messages);
+        false
+    }
+
+    fn sample_until_over<T>(
+        &mut self,
+        wrapper: &mut Wrapper,
+        analysis: &mut Analysis<'_, T>,
+        notices: Option<&Receiver<String>>,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        loop {
+            let timeout = wrapper.timeout().min(LONGEST_ROUND);
+            self.sampler.wait(wrapper.as_fd(), timeout).context("the wait for samples has failed")?;
             analysis.drain(&mut self.sampler, false);
             self.sampler.pythons.warnings.show_new(messages);
             notices.into_iter().flat_map(Receiver::try_iter).for_each(|notice| messages.warn(notice));
-            if let Some(error) = analysis.failure() {
-                messages.warn(format_args!("sampling stops early, since no more can be written: {error:#}"));
-                self.sampler.stop()?;
-                has_stopped_early = true;
-                if program.is_none() {
-                    break Ending::Finished;
-                }
+            analysis.check()?;
+            if wrapper.is_over(messages) || (!wrapper.wraps() && self.sampler.is_idle()) {
+                return Ok(());
             }
-            if self.signals.interrupted() {
-                break Ending::Interrupted;
-            } else if self.sampler.is_idle() || program.as_mut().and_then(Program::status).is_some() {
-                break Ending::Finished;
-            } else if time_left.is_zero() {
-                break Ending::TimeUp;
-            }
-        };
-        // The user has been told why samples are missing then.
-        let used = (!has_stopped_early).then(|| CpuTime::of(&self.attached).since(self.cpu_time));
-        self.cpu_time = used.unwrap_or_default();
-        self.sampler.stop()?;
+        }
+    }
+
+    /// Gives the engine the last records.
+    fn stop<T>(&mut self, analysis: &mut Analysis<'_, T>, schema: &Schema) -> Result<()> {
+        self.sampler.stop().context("the kernel's events cannot be stopped")?;
         analysis.drain(&mut self.sampler, true);
         let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);
         analysis.add(lost.map(|lost| schema.lost(lost, machine::now(ClockId::Monotonic))));
-        Ok(program
-            .map_or(0, |mut program| program.end(ending == Ending::Interrupted, &self.signals, messages)))
+        Ok(())
     }
 }

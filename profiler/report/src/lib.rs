@@ -58,6 +58,7 @@ pub mod internal {
     pub use crate::diff::Diff;
     pub use crate::input::{Input, period_files, period_name};
     pub use crate::options::Query;
+    pub use crate::output::replace;
     pub use crate::tables::{Row, Table};
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::{Error, Format};
+use crate::{Error, Format, Report};
 
 /// A name that ends in `.gz` gets gzip, unless the format has that already.
 pub(crate) fn save_as(
@@ -16,8 +16,22 @@ pub(crate) fn save_as(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let compress = format != Format::Pprof && path.extension().is_some_and(|ending| ending == "gz");
-    save(path, |out| if compress { gzip(out, write) } else { write(out) })
+    save(path, |out| write_packed(format, path, out, write))
+}
+
+/// As [`Report::save`], but whatever has that name is replaced, and not opened. `path` is absolute.
+pub fn replace(report: &Report<'_>, format: Format, path: &Path) -> io::Result<()> {
+    replace_with(path, |out| write_packed(format, path, out, |out| report.write(format, out)))
+}
+
+fn write_packed(
+    format: Format,
+    path: &Path,
+    out: &mut dyn Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let is_packed = format != Format::Pprof && path.extension().is_some_and(|ending| ending == "gz");
+    if is_packed { gzip(out, write) } else { write(out) }
 }
 
 fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
@@ -25,8 +39,8 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Re
         // A pipe or a device must be written to, not replaced.
         Ok(metadata) if !metadata.is_file() => File::create(path).and_then(|mut file| write(&mut file)),
         Ok(_) if is_recording(path) => return Err(Error::OutputIsRecording(path.to_owned())),
-        Ok(_) => fs::canonicalize(path).and_then(|target| replace(&target, write)),
-        Err(_) => std::path::absolute(path).and_then(|target| replace(&target, write)),
+        Ok(_) => fs::canonicalize(path).and_then(|target| replace_with(&target, write)),
+        Err(_) => std::path::absolute(path).and_then(|target| replace_with(&target, write)),
     };
     result.map_err(|error| Error::Write(path.to_owned(), error))
 }
@@ -37,7 +51,7 @@ fn is_recording(path: &Path) -> bool {
         && matches!(&magic, b"PERFILE2" | b"2ELIFREP")
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut file = tempfile::Builder::new()
         .prefix(".jitperf-")
         .permissions(Permissions::from_mode(0o666))

@@ -1,7 +1,6 @@
 //! The sink that names each sample's frames and adds them to the tree.
 
 use std::cell::LazyCell;
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::mem;
 use std::ops::Range;
@@ -15,6 +14,8 @@ use jitperf_perf_data::{Features, Schema};
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::folding::{Folder, LARGEST};
+use crate::model::Totals;
 use crate::routines::{Routines, keep_build_id};
 use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, Window, naming};
 
@@ -28,6 +29,8 @@ type Key = Option<(ModuleId, u64)>;
 pub enum Keep {
     /// Samples that differ only in time become one, so that memory does not grow with time.
     Totals,
+    /// As `Totals`, and rare calls are folded so that memory has a bound.
+    Bounded,
     EachSample,
 }
 
@@ -68,8 +71,8 @@ struct Period {
     routines: Routines,
     /// They are named at the end, since a thread often sets its name after it has started.
     threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
-    /// By event, thread, stack and state, an index into the samples.
-    totals: FxHashMap<(u32, u32, StackId, State), usize>,
+    totals: Totals,
+    folder: Folder,
     /// The last sample's frames from the root on, each with the stack that ends in it. Most samples share many.
     last: Vec<(Rc<Location>, StackId)>,
     last_root: StackId,
@@ -77,9 +80,31 @@ struct Period {
 
 impl Period {
     fn new(stacks: Stacks) -> Self {
-        let (addresses, named, routines, threads, totals, last) = Default::default();
-        let recent = vec![None; RECENT_STEPS];
-        Self { stacks, addresses, named, recent, routines, threads, totals, last, last_root: StackId::EMPTY }
+        Self {
+            stacks,
+            addresses: FxHashMap::default(),
+            named: Vec::new(),
+            recent: vec![None; RECENT_STEPS],
+            routines: Routines::default(),
+            threads: IndexMap::default(),
+            totals: Totals::default(),
+            folder: Folder::new(LARGEST),
+            last: Vec::new(),
+            last_root: StackId::EMPTY,
+        }
+    }
+
+    /// A fold changes the ids of frames and stacks, so all that remembers any is made anew.
+    fn fold_if_due(&mut self) {
+        let Some(folded) = self.folder.fold_if_due(&self.stacks) else { return };
+        self.stacks = folded;
+        self.addresses.clear();
+        self.named.clear();
+        self.recent.fill(None);
+        self.last.clear();
+        self.totals.clear();
+        let samples = self.stacks.samples.iter().enumerate();
+        self.totals.extend(samples.map(|(index, it)| ((it.event, it.thread, it.stack, it.state), index)));
     }
 
     /// What stands in for the missing frames of a stack that is not whole.
@@ -207,17 +232,13 @@ impl Sink for Collector {
         };
         let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
         stacks.observe(&sample);
-        if self.wanted.keep == Keep::Totals {
-            match totals.entry((event, number, stack, state)) {
-                Entry::Occupied(known) if stacks.samples[*known.get()].count < u32::MAX => {
-                    let total = &mut stacks.samples[*known.get()];
-                    (total.count, total.weight) =
-                        (total.count + 1, total.weight.saturating_add(sample.weight));
-                    return;
-                }
-                entry => drop(entry.insert_entry(stacks.samples.len())),
+        match self.wanted.keep {
+            Keep::EachSample => stacks.samples.push(sample),
+            Keep::Totals => stacks.add_to_totals(sample, totals),
+            Keep::Bounded => {
+                stacks.add_to_totals(sample, totals);
+                self.period.fold_if_due();
             }
         }
-        stacks.samples.push(sample);
     }
 }

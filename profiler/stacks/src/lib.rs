@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod collector;
+mod folding;
 mod model;
 mod naming;
 mod routines;

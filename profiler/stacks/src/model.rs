@@ -1,3 +1,4 @@
+use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -23,7 +24,12 @@ pub struct Stacks {
     pub build_ids: FxHashMap<Arc<str>, String>,
     /// Only if machine code was asked for.
     pub routines: Vec<Routine>,
+    /// Whether some stacks have [`Frame::RARE_CALLS`] in place of frames.
+    pub has_folded_calls: bool,
 }
+
+/// By event, thread, stack and state, an index into [`Stacks::samples`].
+pub(crate) type Totals = FxHashMap<(u32, u32, StackId, State), usize>;
 
 /// One compilation of a function.
 #[derive(Clone, Debug)]
@@ -136,6 +142,8 @@ pub struct Frame {
 impl Frame {
     /// The name of the root frame of a stack that lacks frames.
     pub const TRUNCATED: &str = "[truncated]";
+    /// The name of a frame that stands for calls which were too rare to keep.
+    pub const RARE_CALLS: &str = "[rare calls]";
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -186,8 +194,37 @@ impl Stacks {
     }
 
     /// Every stack but the empty one, callers first.
-    pub fn all(&self) -> impl ExactSizeIterator<Item = StackId> + use<> {
+    pub fn all(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
         (1..self.nodes.len() as u32 + 1).map(StackId)
+    }
+
+    /// All that it says beside its frames and samples.
+    pub(crate) fn without_samples(&self) -> Self {
+        Self {
+            events: self.events.clone(),
+            threads: self.threads.clone(),
+            span: self.span.clone(),
+            epoch_offset: self.epoch_offset,
+            build_ids: self.build_ids.clone(),
+            routines: self.routines.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds a sample to the one that differs from it only in time, if there is one.
+    #[inline]
+    pub(crate) fn add_to_totals(&mut self, sample: Sample, totals: &mut Totals) {
+        let entry = totals.entry((sample.event, sample.thread, sample.stack, sample.state));
+        if let Entry::Occupied(known) = &entry
+            && let total = &mut self.samples[*known.get()]
+            && let Some(count) = total.count.checked_add(sample.count)
+        {
+            total.count = count;
+            total.weight = total.weight.saturating_add(sample.weight);
+            return;
+        }
+        entry.insert_entry(self.samples.len());
+        self.samples.push(sample);
     }
 
     /// Takes note of a single sample's time and period.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -30,7 +30,26 @@ pub(super) struct Directory {
 
 impl Directory {
     pub(super) fn beside(recording: &Path) -> Result<Self> {
-        Ok(Self { path: image_directory(recording)?, new_files: Mutex::default() })
+        let directory = Self { path: image_directory(recording)?, new_files: Mutex::default() };
+        directory.require_trusted()?;
+        Ok(directory)
+    }
+
+    /// In a place such as `/tmp`, another user can make the directory first, and fill it with links.
+    fn require_trusted(&self) -> Result<()> {
+        let Ok(owner) = self.path.symlink_metadata().map(|found| found.uid()) else { return Ok(()) };
+        let of_parent = directory_of(&self.path).metadata().in_file(&self.path)?.uid();
+        if ![0, rustix::process::geteuid().as_raw(), of_parent].contains(&owner) {
+            let cause = format!("it belongs to user {owner}; remove it, or choose another name with -o");
+            return Err(Error::new(&self.path, cause));
+        }
+        Ok(())
+    }
+
+    /// How many of the files that have been written are no longer there.
+    pub(super) fn count_removed(&mut self) -> u64 {
+        let files = self.new_files.get_mut().unwrap_or_else(PoisonError::into_inner);
+        files.iter().filter(|file| !file.exists()).count() as u64
     }
 
     /// Then names count for more than code, which takes most of an image's room. Zeros take none.
@@ -42,15 +61,17 @@ impl Directory {
 
     /// The path says what is in the file, so one that exists and is whole is left alone.
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        if let Ok(file) = File::open(path)
-            && file.metadata().is_ok_and(|metadata| metadata.len() == bytes.len() as u64)
-        {
+        // Images reveal code, so like the recording they are for their owner alone.
+        let mut builder = DirBuilder::new();
+        builder.mode(0o700).recursive(true).create(&self.path).in_file(&self.path)?;
+        self.require_trusted()?;
+        if path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == bytes.len() as u64) {
             return Ok(());
         }
-        // Images reveal code, so like the recording they are for their owner alone.
-        DirBuilder::new().mode(0o700).recursive(true).create(directory_of(path)).in_file(&self.path)?;
+        builder.create(directory_of(path)).in_file(&self.path)?;
+        write_sparse(path, bytes).inspect_err(|_| drop(fs::remove_file(path))).in_file(path)?;
         self.new_files.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
-        write_sparse(path, bytes).inspect_err(|_| drop(fs::remove_file(path))).in_file(path)
+        Ok(())
     }
 
     pub(super) fn remove_new_files(&mut self) {
@@ -65,7 +86,9 @@ impl Directory {
 /// Leaves holes for the gaps between functions. The file has its full size only once it is whole.
 fn write_sparse(path: &Path, bytes: &[u8]) -> io::Result<()> {
     const BLOCK: usize = 4096;
-    let file = File::create(path)?;
+    // What is there may be a link, which is not to be followed.
+    let _unless_there_is_none = fs::remove_file(path);
+    let file = File::create_new(path)?;
     let blocks: Vec<_> = bytes.chunks(BLOCK).map(|block| block == [0; BLOCK]).collect();
     let mut start = 0;
     for run in blocks.chunk_by(|a, b| a == b) {

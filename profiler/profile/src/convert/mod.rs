@@ -171,8 +171,18 @@ impl Converter {
         written
     }
 
+    /// The next flush says in the recording that its run has come to a good end.
+    pub fn note_success(&mut self) {
+        self.batch.features.note_success();
+    }
+
     /// What viewers of the output will miss.
     pub fn take_findings(&mut self) -> Vec<Finding> {
+        let removed = Some(self.batch.directory.count_removed()).filter(|&count| count > 0).map(|count| {
+            let cause = format!("{} that the recording needs went while it was written", counted(count, "file"));
+            let remedy = "the flame graph has their names; for reports, record to a place that the program leaves alone";
+            Finding::fault(&self.batch.directory.path, cause, remedy)
+        });
         let without_room =
             Some(mem::take(&mut self.batch.images.without_room)).filter(|&count| count > 0).map(|count| {
                 let cause = format!(
@@ -181,7 +191,7 @@ impl Converter {
                 );
                 Finding::fault(&self.path, cause, "convert without --keep-stacks")
             });
-        self.batch.binaries.failures.drain(..).chain(without_room).collect()
+        self.batch.binaries.failures.drain(..).chain(without_room).chain(removed).collect()
     }
 
     pub(crate) fn remove_new_files(&mut self) {

@@ -4,11 +4,11 @@
 mod buffers;
 mod recording;
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Engine, Settings, Sink};
@@ -30,16 +30,25 @@ pub(crate) trait Destination: Sink {
     /// An error ends the sampling.
     fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()>;
 
-    fn finish(self, census: jitperf_engine::Census) -> Self::Outcome;
+    /// `is_success` says whether the program and its sampling have both come to a good end.
+    fn finish(self, census: jitperf_engine::Census, is_success: bool) -> Self::Outcome;
 }
 
-/// Records, and a time before which no further one is to come.
-type Round = (Bytes, u64);
+const ENGINE_DIED: &str = "the engine has died, which is a fault in jitperf";
+
+/// What the engine's thread is told.
+enum Message {
+    /// No record from before `horizon` is to come.
+    Records { bytes: Bytes, horizon: u64 },
+    /// The run has come to a good end.
+    Success,
+}
 
 pub(crate) struct Analysis<'scope, T> {
-    rounds: Sender<Round>,
+    rounds: Sender<Message>,
+    /// The engine's thread has the only sender, so this also tells of its death.
     failures: Receiver<anyhow::Error>,
-    thread: ScopedJoinHandle<'scope, T>,
+    thread: ScopedJoinHandle<'scope, Option<T>>,
     buffers: Buffers,
     last_round: Instant,
 }
@@ -49,7 +58,7 @@ impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
     pub(crate) fn start<D: Destination<Outcome = T>>(
         scope: &'scope Scope<'scope, '_>,
         make: impl FnOnce() -> Result<(Settings, LiveFiles, D)> + Send + 'scope,
-    ) -> Result<Analysis<'scope, Option<T>>> {
+    ) -> Result<Self> {
         let ((rounds, incoming), (fail, failures)) = (mpsc::channel(), mpsc::channel());
         let (ready, readiness) = mpsc::channel();
         let thread = thread::Builder::new().name("engine".into()).spawn_scoped(scope, move || {
@@ -78,19 +87,26 @@ impl<T> Analysis<'_, T> {
         let is_urgent = sampler.drain(&mut self.buffers.current);
         if is_urgent || self.buffers.current.len() >= BATCH || self.last_round.elapsed() >= LONGEST_ROUND {
             self.last_round = Instant::now();
-            let _ = self.rounds.send((self.buffers.take(), horizon));
+            let _ = self.rounds.send(Message::Records { bytes: self.buffers.take(), horizon });
         }
     }
 
-    /// Why no more samples can be kept. It is told once.
-    pub(crate) fn failure(&self) -> Option<anyhow::Error> {
-        self.failures.try_recv().ok()
+    /// Fails if no more samples can be kept.
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.failures.try_recv() {
+            Ok(error) => Err(error.context("no more can be written")),
+            Err(TryRecvError::Disconnected) => bail!(ENGINE_DIED),
+            Err(TryRecvError::Empty) => Ok(()),
+        }
     }
 
-    pub(crate) fn finish(mut self) -> T {
-        let _ = self.rounds.send((self.buffers.take(), 0));
+    pub(crate) fn finish(mut self, is_success: bool) -> Result<T> {
+        let _ = self.rounds.send(Message::Records { bytes: self.buffers.take(), horizon: 0 });
+        if is_success {
+            let _ = self.rounds.send(Message::Success);
+        }
         drop(self.rounds);
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.thread.join().ok().flatten().context(ENGINE_DIED)
     }
 }
 
@@ -98,15 +114,20 @@ fn run<D: Destination>(
     schema: Schema,
     mut engine: Engine<LiveFiles>,
     mut destination: D,
-    rounds: &Receiver<Round>,
+    rounds: &Receiver<Message>,
     fail: &Sender<anyhow::Error>,
 ) -> D::Outcome {
+    let (mut horizon, mut is_success) = (0, false);
     for first in rounds {
         // Pushing opens the mapped files, which is more urgent than unwinding.
-        let mut horizon = 0;
-        for (bytes, time) in [first].into_iter().chain(rounds.try_iter()) {
-            schema.records(&bytes).for_each(|record| engine.push(record));
-            horizon = time.max(horizon);
+        for message in [first].into_iter().chain(rounds.try_iter()) {
+            match message {
+                Message::Records { bytes, horizon: time } => {
+                    schema.records(&bytes).for_each(|record| engine.push(record));
+                    horizon = time.max(horizon);
+                }
+                Message::Success => is_success = true,
+            }
         }
         engine.advance(horizon, &mut destination);
         if let Err(error) = destination.after_round(&mut engine) {
@@ -114,5 +135,52 @@ fn run<D: Destination>(
         }
     }
     let census = engine.finish(&mut destination);
-    destination.finish(census)
+    destination.finish(census, is_success)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use jitperf_perf_data::Attr;
+    use jitperf_unwind::Machine;
+
+    use super::*;
+
+    struct Faulty;
+
+    impl Sink for Faulty {}
+
+    impl Destination for Faulty {
+        type Outcome = ();
+
+        fn after_round(&mut self, _: &mut Engine<LiveFiles>) -> Result<()> {
+            panic!("a fault in the engine");
+        }
+
+        fn finish(self, _: jitperf_engine::Census, _: bool) {}
+    }
+
+    #[test]
+    fn a_dead_engine_is_noticed_at_the_next_check_and_takes_nobody_with_it() {
+        let options = jitperf_profile::Options::default();
+        let make = || {
+            let schema = Schema::new(vec![Attr::new(&[0; 64], Vec::new())]).unwrap();
+            let machine = Machine::named("x86_64");
+            let settings =
+                Settings { path: "none".into(), schema, machine, locates_as_recorded: false, patience: 0 };
+            let files = LiveFiles::new(Path::new("none"), options.whereabouts()?, 0, Default::default());
+            Ok((settings, files, Faulty))
+        };
+        thread::scope(|scope| {
+            let analysis = Analysis::start(scope, make).unwrap();
+            analysis.check().unwrap();
+            analysis.rounds.send(Message::Records { bytes: Bytes::new(), horizon: 1 }).unwrap();
+            while !analysis.thread.is_finished() {
+                thread::yield_now();
+            }
+            assert_eq!(analysis.check().unwrap_err().to_string(), ENGINE_DIED);
+            assert_eq!(analysis.finish(true).unwrap_err().to_string(), ENGINE_DIED);
+        });
+    }
 }

@@ -21,7 +21,7 @@ const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
 
 pub(crate) struct Recording<'a> {
     path: &'a Path,
-    schema: &'a Schema,
+    schema: Schema,
     sinks: (Converter, (Collector, (Tidier, Unswitched))),
     last_flush: Instant,
     has_failed: bool,
@@ -38,15 +38,17 @@ pub(crate) struct Recorded {
 
 impl<'a> Recording<'a> {
     pub(crate) fn new(
-        (staged, path): (&StagedFile, &'a Path),
-        (schema, features): (&'a Schema, &Features),
+        staged: &StagedFile,
+        path: &'a Path,
+        schema: &Schema,
+        features: &Features,
         tidier: Tidier,
     ) -> Result<Self> {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
-        let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Totals), kernel);
+        let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Bounded), kernel);
         let sinks =
             (Converter::live(schema, features, staged, path)?, (collector, (tidier, Unswitched::default())));
-        Ok(Self { path, schema, sinks, last_flush: Instant::now(), has_failed: false })
+        Ok(Self { path, schema: schema.clone(), sinks, last_flush: Instant::now(), has_failed: false })
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -87,10 +89,13 @@ impl Destination for Recording<'_> {
         }
     }
 
-    fn finish(mut self, census: Census) -> Recorded {
+    fn finish(mut self, census: Census, is_success: bool) -> Recorded {
+        if is_success {
+            self.sinks.0.note_success();
+        }
         let failure = self.flush().err();
         let (mut converter, (mut collector, (tidier, unswitched))) = self.sinks;
-        let mut summary = summarise(census, self.path, self.schema);
+        let mut summary = summarise(census, self.path, &self.schema);
         summary.findings.extend(converter.take_findings());
         summary.findings.extend(unswitched.findings(self.path));
         Recorded { stacks: collector.take(), summary, survivors: tidier.into_survivors(), failure }

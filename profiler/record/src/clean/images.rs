@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use jitperf_engine::mapped_file::{COPIES, IMAGE_DIRECTORY_SUFFIX, path_of, within_images};
 use jitperf_perf_data::{Event, Recording, kind};
-use jitperf_target::contents::open_regular;
 
 use super::own_directory;
 use crate::directories::entries;
@@ -48,8 +47,8 @@ fn is_image(path: &Path) -> bool {
 
 /// Whoever writes a recording holds a lock on it. It may still be called `NAME.partial`.
 fn is_being_written(directory: &Path) -> bool {
-    let is_locked = |path: &PathBuf| open_regular(path).is_ok_and(|file| file.try_lock_shared().is_err());
-    [directory.with_extension(""), directory.with_extension("partial")].iter().any(is_locked)
+    let names = [directory.with_extension(""), directory.with_extension("partial")];
+    names.iter().any(|name| jitperf_profile::internal::is_being_written(name))
 }
 
 /// Notes each path that a recording in `directory` has in a directory of images, and the folders above it.

@@ -1,6 +1,7 @@
 //! The destination that cuts the stream of samples into periods.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
@@ -12,7 +13,7 @@ use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
 use jitperf_profile::internal::summarise;
-use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
+use jitperf_stacks::{Collector, Detail, Frame, Keep, Stacks, Wanted};
 use jitperf_target::Target;
 use rustix::time::ClockId;
 
@@ -20,8 +21,6 @@ use crate::analysis::Destination;
 use crate::machine;
 use crate::runtimes::{Tidier, Unswitched};
 
-/// Periods that add up start afresh at this many stacks, so that memory has a bound.
-const MOST_STACKS: usize = 500_000;
 /// Faults are judged by their share of the samples, which says little of a few.
 const SAMPLES_FOR_WARNINGS: u64 = 500;
 /// Each kind is told once, and a log that is kept for weeks gets no more than these.
@@ -37,28 +36,41 @@ pub(super) struct Cutting<'a> {
 
 pub(super) struct Cutter<'a> {
     cutting: Cutting<'a>,
-    schema: &'a Schema,
+    schema: Schema,
     sinks: (Collector, (Tidier, Unswitched)),
     /// Of the current period, on the samples' clock.
     start: u64,
     /// Since the last look for faults.
     samples: u64,
     warnings: Sender<String>,
+    /// Whether the user has been told of folded calls.
+    has_folded: bool,
     /// Each file and remedy that has been told.
     told: BTreeSet<(PathBuf, String)>,
 }
 
 impl<'a> Cutter<'a> {
     pub(super) fn new(
-        layout: (&'a Schema, &Features),
+        schema: &Schema,
+        features: &Features,
         cutting: Cutting<'a>,
         tidier: Tidier,
         warnings: Sender<String>,
     ) -> Self {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
-        let collector = Collector::new(layout, Wanted::new(Detail::Frugal, Keep::Totals), kernel);
+        let collector =
+            Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
         let (sinks, start) = ((collector, (tidier, Unswitched::default())), machine::now(ClockId::Monotonic));
-        Self { cutting, schema: layout.0, sinks, start, samples: 0, warnings, told: BTreeSet::new() }
+        Self {
+            cutting,
+            schema: schema.clone(),
+            sinks,
+            start,
+            samples: 0,
+            warnings,
+            has_folded: false,
+            told: BTreeSet::new(),
+        }
     }
 
     /// Ends the period if `time` lies beyond it. Periods that passed while the recorder was stopped are left out.
@@ -73,8 +85,11 @@ impl<'a> Cutter<'a> {
     fn cut(&mut self, end: u64) {
         let collector = &mut self.sinks.0;
         let mut stacks = if self.cutting.reset.is_some() { collector.peek() } else { collector.take() };
-        if stacks.all().len() > MOST_STACKS {
-            collector.take();
+        if stacks.has_folded_calls && !mem::replace(&mut self.has_folded, true) {
+            let _ = self.warnings.send(format!(
+                "there are too many distinct stacks, so the rarest calls become {}",
+                Frame::RARE_CALLS
+            ));
         }
         stacks.span = Some(self.start..=end.max(self.start));
         // The machine's date may be set at any time.
@@ -85,7 +100,7 @@ impl<'a> Cutter<'a> {
 
     fn warn_of(&mut self, census: Census) {
         let period = Path::new("the recent samples");
-        let findings = summarise(census, period, self.schema)
+        let findings = summarise(census, period, &self.schema)
             .findings
             .into_iter()
             .chain(self.sinks.1.1.findings(period));
@@ -131,7 +146,7 @@ impl Destination for Cutter<'_> {
         Ok(())
     }
 
-    fn finish(mut self, census: Census) -> Vec<Target> {
+    fn finish(mut self, census: Census, _: bool) -> Vec<Target> {
         let longest = self.start + self.cutting.length.as_nanos() as u64;
         self.cut(machine::now(ClockId::Monotonic).min(longest));
         self.warn_of(census);

@@ -4,7 +4,6 @@ mod cutter;
 mod periods;
 mod top;
 
-use std::process::Command;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::Result;
@@ -13,7 +12,8 @@ use jitperf_engine::SECOND;
 use self::cutter::{Cutter, Cutting};
 pub use self::periods::{Periods, Push, record_periods};
 pub use self::top::{Top, top};
-use crate::run::{Hooks, Run, leave};
+use crate::run::{Hooks, Run};
+use crate::wrapper::Wrapper;
 use crate::{Messages, Options};
 
 /// A sample that waits for a name comes in a later period than its own, so this is shorter than for a recording.
@@ -38,19 +38,27 @@ fn for_live(options: &Options) -> Options {
     Options { is_live: true, ..options.clone() }
 }
 
-/// Samples to the end, and gives the program's exit status.
+/// Samples to the end, and gives the program's exit status. The engine's death is an error only without a program.
 fn sample(
     run: &mut Run,
+    wrapper: &mut Wrapper,
     cutting: Cutting,
     notices: &Notices,
-    adapt: &dyn Fn(&mut Command),
+    hooks: Hooks,
     messages: &mut Messages,
 ) -> Result<u8> {
-    let (layout, warnings) = (run.layout()?, notices.0.clone());
-    let hooks = Hooks { patience: PATIENCE, adapt, notices: Some(&notices.1), ..Hooks::default() };
-    let make = |tidier| Ok(Cutter::new((&layout.0, &layout.1), cutting, tidier, warnings));
-    let (status, survivors, setup) = run.sample(&layout, make, &hooks, messages)?;
+    let warnings = notices.0.clone();
+    let hooks = Hooks { patience: PATIENCE, notices: Some(&notices.1), ..hooks };
+    let make =
+        |schema: &_, features: &_, tidier| Ok(Cutter::new(schema, features, cutting, tidier, warnings));
+    let ended = run.sample(wrapper, make, &hooks, messages)?;
     notices.show(messages);
-    leave(setup, &survivors, messages);
-    Ok(status)
+    match ended.outcome {
+        Ok(survivors) => run.leave(&survivors, messages),
+        Err(error) if wrapper.wraps() => {
+            messages.warn(format_args!("the last period is lost, since {error:#}"))
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(ended.exit.status)
 }

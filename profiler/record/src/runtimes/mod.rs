@@ -23,7 +23,7 @@ use self::table::Condition;
 use self::tidier::PrivateDirectory;
 pub(crate) use self::tidier::Tidier;
 pub(crate) use self::unswitched::Unswitched;
-use crate::program::wait_for_end;
+use crate::wrapper::wait_for_end;
 use crate::{Messages, Options, directories};
 
 /// How long to wait for descendants that are about to follow the program.

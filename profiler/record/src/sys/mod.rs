@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod event;
+mod inheritance;
 mod limit;
 mod mailbox;
 pub(crate) mod ptrace;
@@ -10,8 +11,9 @@ mod signals;
 mod witness;
 
 pub(crate) use event::{Attributes, PerfEvent};
+pub(crate) use inheritance::{pass_on_pid_variables, release_inherited_streams};
 pub(crate) use limit::RaisedLimit;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use ring::{Record, Ring};
-pub(crate) use signals::Signals;
+pub(crate) use signals::{Caught, Signals, is_ignored, unblock};
 pub(crate) use witness::Witness;

@@ -1,67 +1,115 @@
+//! Takes signals from a descriptor, and gives a command the signal state that it would have had without us.
+
+use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{mem, ptr};
 
-/// While this lives, requests to stop and the end of a child arrive on a descriptor instead of acting.
+/// Rust's runtime ignores SIGPIPE before `main`, and gives every child the default. Services of systemd's ignore it.
+static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn note_pipe() {
+        WAS_PIPE_IGNORED.store(is_ignored(libc::SIGPIPE), Relaxed);
+    }
+    note_pipe
+};
+
+/// A signal that has come.
+#[derive(Clone, Copy)]
+pub(crate) struct Caught {
+    pub(crate) number: c_int,
+    /// The process that has sent it, if one has and it is in our pid namespace.
+    pub(crate) sender: Option<u32>,
+    /// What came with it from `sigqueue`.
+    value: Option<usize>,
+}
+
+impl Caught {
+    pub(crate) fn send_to(self, pid: u32) -> io::Result<()> {
+        // SAFETY: neither call takes a pointer that is followed.
+        let result = unsafe {
+            match self.value.map(ptr::without_provenance_mut) {
+                Some(sival_ptr) => libc::sigqueue(pid.cast_signed(), self.number, libc::sigval { sival_ptr }),
+                None => libc::kill(pid.cast_signed(), self.number),
+            }
+        };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+/// While this lives, its signals arrive on a descriptor instead of acting. Make it before any thread.
 pub(crate) struct Signals {
     queue: File,
     earlier_mask: libc::sigset_t,
+    was_child_ignored: bool,
 }
 
 impl Signals {
-    pub(crate) fn catch() -> io::Result<Self> {
-        // SAFETY: all zeros is valid for these C structs, each pointer is to a live one, and the descriptor
-        // is new.
+    /// Every signal that can be caught, apart from those by which a CPU tells of a fault.
+    pub(crate) fn all() -> Vec<c_int> {
+        use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
+        let left_alone = [SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
+        let numbers = (1..=SIGSYS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+        numbers.filter(|number| !left_alone.contains(number)).collect()
+    }
+
+    pub(crate) fn catch(numbers: &[c_int]) -> io::Result<Self> {
+        let set = set_of(numbers);
+        let was_child_ignored = is_ignored(libc::SIGCHLD);
+        // SAFETY: each pointer is to a live set, and the descriptor is new.
         unsafe {
-            let (mut set, mut earlier_mask, mut hangup) = mem::zeroed::<(_, _, libc::sigaction)>();
-            libc::sigemptyset(&mut set);
-            // SIGXFSZ is caught so that a file size limit is an error like a full disk.
-            // SIGQUIT from the terminal is for the program: a JVM prints its threads, and runs on.
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD, libc::SIGXFSZ, libc::SIGQUIT] {
-                libc::sigaddset(&mut set, signal);
-            }
-            libc::sigaction(libc::SIGHUP, ptr::null(), &mut hangup);
-            if hangup.sa_sigaction != libc::SIG_IGN {
-                libc::sigaddset(&mut set, libc::SIGHUP);
-            }
-            let fd = libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
-            if fd < 0 {
+            let descriptor = libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+            if descriptor < 0 {
                 return Err(io::Error::last_os_error());
             }
+            // While it is ignored, the kernel throws a child's exit status away.
+            if was_child_ignored {
+                libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            }
+            let mut earlier_mask = set_of(&[]);
             libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut earlier_mask);
-            Ok(Self { queue: File::from_raw_fd(fd), earlier_mask })
+            Ok(Self { queue: File::from_raw_fd(descriptor), earlier_mask, was_child_ignored })
         }
     }
 
-    /// Makes `command` start with the signal mask that it would have had without us.
+    /// Makes `command` start with the signals blocked and ignored that were so when we started.
     pub(crate) fn exempt(&self, command: &mut Command) {
         let mask = self.earlier_mask;
-        let restore = move || {
-            set_mask(&mask);
-            Ok(())
-        };
-        // SAFETY: setting the mask is async-signal-safe.
-        unsafe { command.pre_exec(restore) };
-    }
-
-    /// Empties the queue, and says whether it held a request to stop.
-    pub(crate) fn interrupted(&self) -> bool {
-        let mut interrupted = false;
-        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        while (&self.queue).read_exact(&mut info).is_ok() {
-            let signal = i32::from_ne_bytes([info[0], info[1], info[2], info[3]]);
-            interrupted |= matches!(signal, libc::SIGINT | libc::SIGTERM | libc::SIGHUP);
+        let ignored =
+            [(libc::SIGCHLD, self.was_child_ignored), (libc::SIGPIPE, WAS_PIPE_IGNORED.load(Relaxed))];
+        // SAFETY: setting a mask and ignoring a signal are async-signal-safe.
+        unsafe {
+            command.pre_exec(move || {
+                for (number, was_ignored) in ignored {
+                    if was_ignored {
+                        libc::signal(number, libc::SIG_IGN);
+                    }
+                }
+                change_mask(libc::SIG_SETMASK, &mask);
+                Ok(())
+            });
         }
-        interrupted
     }
-}
 
-fn set_mask(mask: &libc::sigset_t) {
-    // SAFETY: the pointer is to a live set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+    /// The next signal, if one has come.
+    pub(crate) fn take(&self) -> Option<Caught> {
+        let mut bytes = [0u8; size_of::<libc::signalfd_siginfo>()];
+        (&self.queue).read_exact(&mut bytes).ok()?;
+        // SAFETY: the struct is made of integers.
+        let info: libc::signalfd_siginfo = unsafe { mem::transmute(bytes) };
+        Some(Caught {
+            number: info.ssi_signo.cast_signed(),
+            sender: Some(info.ssi_pid).filter(|&pid| pid != 0 && info.ssi_code <= libc::SI_USER),
+            value: (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr as usize),
+        })
+    }
 }
 
 impl AsFd for Signals {
@@ -72,7 +120,38 @@ impl AsFd for Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        self.interrupted();
-        set_mask(&self.earlier_mask);
+        while self.take().is_some() {}
+        change_mask(libc::SIG_SETMASK, &self.earlier_mask);
     }
+}
+
+/// Lets these signals act as usual, by way of the calling thread.
+pub(crate) fn unblock(numbers: &[c_int]) {
+    change_mask(libc::SIG_UNBLOCK, &set_of(numbers));
+}
+
+pub(crate) fn is_ignored(number: c_int) -> bool {
+    // SAFETY: zeros are a valid action, and the pointer is to a live one.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(number, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// It is async-signal-safe.
+pub(super) fn set_of(numbers: &[c_int]) -> libc::sigset_t {
+    // SAFETY: zeros are the empty set, and the pointer is to a live one.
+    unsafe {
+        let mut set = mem::zeroed();
+        for &number in numbers {
+            libc::sigaddset(&mut set, number);
+        }
+        set
+    }
+}
+
+fn change_mask(how: c_int, set: &libc::sigset_t) {
+    // SAFETY: the pointer is to a live set.
+    unsafe { libc::pthread_sigmask(how, set, ptr::null_mut()) };
 }

@@ -1,57 +1,89 @@
-use std::ffi::c_int;
+//! Tells a signal that was sent to us alone from one that has reached the program too.
+//!
+//! The kernel does not say whether a signal was sent to a process, to its group as Ctrl-C is, or to all of a service as
+//! by systemd. In the last two cases it also reaches this child, which blocks every signal and says which are pending.
+
+use std::ffi::{CStr, c_int};
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 use std::{mem, ptr};
 
-/// A child that only waits to be killed. The kernel does not say whether a signal was sent to us alone or to our
-/// whole process group, as Ctrl-C is. In the second case it reaches this child too.
-pub(crate) struct Witness(Option<libc::pid_t>);
+use super::signals::set_of;
+
+/// `pkill jitperf` is not meant for it.
+const NAME: &CStr = c"signal-witness";
+/// It answers at once, unless somebody has stopped it.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Witness {
+    pub(crate) pid: u32,
+    socket: UnixStream,
+}
 
 impl Witness {
-    const SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
-
-    /// If the system has no room for a process, the witness never sees anything.
-    pub(crate) fn start() -> Self {
-        // SAFETY: the child makes only async-signal-safe calls, with pointers to live values, and never returns.
-        unsafe {
-            let parent = libc::getpid();
-            let pid = libc::fork();
-            if pid == 0 {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                // `pkill jitperf` is not meant for it.
-                libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-                libc::syscall(libc::SYS_close_range, 0, c_int::MAX, 0);
-                let mut blocked = mem::zeroed();
-                libc::sigfillset(&mut blocked);
-                for signal in Self::SIGNALS {
-                    libc::signal(signal, libc::SIG_DFL);
-                    libc::sigdelset(&mut blocked, signal);
-                }
-                while libc::getppid() == parent {
-                    libc::sigsuspend(&blocked);
-                }
-                libc::_exit(0);
-            }
-            Self((pid > 0).then_some(pid))
+    /// `own_words` are the addresses of our command line, up to the program's part. The witness shows its name there.
+    /// So `pkill -f` finds it if it finds the program, and only then.
+    pub(crate) fn start(own_words: Range<usize>) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(LONGEST_WAIT))?;
+        // SAFETY: the child makes only async-signal-safe calls, and never returns.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            // SAFETY: this is the child, and nothing in it reads the command line again.
+            0 => unsafe { serve(theirs.as_raw_fd(), own_words) },
+            pid => Ok(Self { pid: pid.cast_unsigned(), socket }),
         }
     }
 
-    /// The signal that has ended it, if one has. A new witness then takes its place.
-    pub(crate) fn testimony(&mut self) -> Option<c_int> {
-        let (pid, mut status) = (self.0?, 0);
-        // SAFETY: the pointer is to a live integer.
-        if unsafe { libc::waitpid(pid, &mut status, libc::WNOHANG) } == 0 {
-            return None;
+    /// Whether it has got this signal since it was last asked. After an error it is of no more use.
+    pub(crate) fn has_seen(&mut self, signal: c_int) -> io::Result<bool> {
+        let mut answer = [0];
+        self.socket.write_all(&[signal as u8])?;
+        self.socket.read_exact(&mut answer)?;
+        Ok(answer != [0])
+    }
+}
+
+/// Answers until the other end of the socket is closed. Only for a forked child.
+unsafe fn serve(socket: RawFd, own_words: Range<usize>) -> ! {
+    /// Before Linux 5.9 there is no call that closes a range.
+    const USUAL_LIMIT: RawFd = 1024;
+    // SAFETY: each pointer is to a live value, and the caller's addresses are of this process's command line.
+    unsafe {
+        let mut all = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, ptr::null_mut());
+        libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
+        let words = ptr::with_exposed_provenance_mut::<u8>(own_words.start);
+        words.write_bytes(0, own_words.len());
+        words.copy_from(NAME.as_ptr().cast(), NAME.count_bytes().min(own_words.len().saturating_sub(1)));
+
+        libc::dup2(socket, 0);
+        if libc::syscall(libc::SYS_close_range, 1, c_int::MAX, 0) != 0 {
+            for descriptor in 1..USUAL_LIMIT.max(socket + 1) {
+                libc::close(descriptor);
+            }
         }
-        self.0 = None;
-        *self = Self::start();
-        libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status))
+        let mut signal = 0u8;
+        while libc::read(0, (&raw mut signal).cast(), 1) == 1 {
+            let at_once: libc::timespec = mem::zeroed();
+            let answer =
+                u8::from(libc::sigtimedwait(&set_of(&[signal.into()]), ptr::null_mut(), &at_once) > 0);
+            libc::write(0, (&raw const answer).cast(), 1);
+        }
+        libc::_exit(0)
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
+        let pid = self.pid.cast_signed();
         // SAFETY: as long as the first call finds it running, the id is that of our own child.
         unsafe {
-            if let Some(pid) = self.0.filter(|&pid| libc::waitpid(pid, ptr::null_mut(), libc::WNOHANG) == 0) {
+            if libc::waitpid(pid, ptr::null_mut(), libc::WNOHANG) == 0 {
                 libc::kill(pid, libc::SIGKILL);
                 libc::waitpid(pid, ptr::null_mut(), 0);
             }

@@ -197,7 +197,7 @@ impl Runtimes {
     pub(super) fn role(&self, frame: &Frame, reading: &Reading) -> Role {
         let stem = stem(&frame.module);
         match frame.kind {
-            _ if &*frame.function == Frame::TRUNCATED => Role::Truncated,
+            _ if [Frame::TRUNCATED, Frame::RARE_CALLS].contains(&&*frame.function) => Role::Truncated,
             FrameKind::Jit if reading.is_stub => Role::Runtime,
             FrameKind::Jit => Role::Language,
             FrameKind::Kernel => Role::System,

@@ -2,12 +2,14 @@
 
 use prost::Message;
 
+/// The field of a [`Profile`] that has its samples.
+pub(super) const SAMPLE_FIELD: u32 = 2;
+
+/// Without its samples. Those would take the most memory, so they are written and read one at a time.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub(super) sample_type: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    pub(super) sample: Vec<Sample>,
     #[prost(message, repeated, tag = "3")]
     pub(super) mapping: Vec<Mapping>,
     #[prost(message, repeated, tag = "4")]

@@ -1,8 +1,10 @@
 //! pprof's `profile.proto`, which fleet profilers such as Parca and Pyroscope take in.
 
 mod messages;
+mod period;
 mod read;
 mod write;
 
-pub(crate) use self::read::{Merger, Period};
+pub(crate) use self::period::Period;
+pub(crate) use self::read::Merger;
 pub(crate) use self::write::write;

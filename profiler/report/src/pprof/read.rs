@@ -1,47 +1,25 @@
-use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
-use std::path::Path;
+//! Turns pprof files into stacks.
+
+use std::cell::Cell;
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
 use indexmap::{IndexMap, IndexSet};
 use jitperf_profile::printable;
 use jitperf_stacks::{Event, Frame, FrameKind, Sample, StackId, Stacks, State, Thread};
-use prost::Message;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::Period;
 use super::messages::{self, Profile};
 
-/// Unpacked.
-const LARGEST_FILE: u64 = 256 << 20;
+/// In all stacks of one file, with their inlined calls. This bounds the time.
+const MOST_FRAMES: usize = 100_000_000;
+/// That one file adds to the tree of calls. This bounds the memory.
+const MOST_CALLS: usize = 5_000_000;
+/// A string counts each time that a line, a mapping or a label has it.
+const MOST_USED_TEXT: usize = 512 << 20;
 
-/// One file.
-pub(crate) struct Period(Profile);
-
-impl Period {
-    pub(crate) fn read(path: &Path) -> Result<Self, String> {
-        let (file, mut bytes) = (File::open(path).map_err(|error| error.to_string())?, Vec::new());
-        let read = MultiGzDecoder::new(file).take(LARGEST_FILE + 1).read_to_end(&mut bytes);
-        read.map_err(|error| format!("cannot be unpacked beyond byte {}: {error}", bytes.len()))?;
-        if bytes.len() as u64 > LARGEST_FILE {
-            return Err(format!("unpacks to more than {} MiB", LARGEST_FILE >> 20));
-        }
-        let profile = Profile::decode(&*bytes).map_err(|error| error.to_string());
-        let profile = profile.and_then(|it| {
-            if it.sample_type.is_empty() { Err("it has no sample type".into()) } else { Ok(it) }
-        });
-        profile
-            .map(Self)
-            .map_err(|cause| format!("is no pprof file ({cause}); unpack an archive with tar first"))
-    }
-
-    /// In nanoseconds since 1970. It is never empty.
-    pub(crate) fn times(&self) -> Range<u64> {
-        let [start, length] = [self.0.time_nanos, self.0.duration_nanos].map(|time| time.max(0) as u64);
-        start..start + length.max(1)
-    }
-}
+/// By id, the frames of each location, outermost first.
+type Locations = FxHashMap<u64, Vec<u32>>;
 
 /// Adds up periods.
 #[derive(Default)]
@@ -52,20 +30,50 @@ pub(crate) struct Merger {
 }
 
 /// A period's strings, made safe to print.
-struct Strings(Vec<Arc<str>>);
+struct Strings {
+    all: Vec<Arc<str>>,
+    used_bytes: Cell<usize>,
+}
 
 impl Strings {
     fn get(&self, index: i64) -> Result<&Arc<str>, String> {
-        self.0.get(index as usize).ok_or_else(|| format!("has no string {index}"))
+        let text = self.all.get(index as usize).ok_or_else(|| format!("has no string {index}"))?;
+        self.count_use(text)?;
+        Ok(text)
     }
+
+    fn count_use(&self, text: &str) -> Result<(), String> {
+        self.used_bytes.set(self.used_bytes.get() + text.len());
+        if self.used_bytes.get() > MOST_USED_TEXT {
+            return Err(format!("its names expand to more than {} MiB", MOST_USED_TEXT >> 20));
+        }
+        Ok(())
+    }
+}
+
+/// Fails if the stacks are too long together, before any is built.
+fn count_frames(period: &Period, locations: &Locations) -> Result<(), String> {
+    let mut frames = 0;
+    for (index, sample) in period.samples().enumerate() {
+        for id in sample?.location_id {
+            frames += locations.get(&id).ok_or_else(|| format!("sample {index} has no location {id}"))?.len();
+            if frames > MOST_FRAMES {
+                return Err(format!("its stacks expand to more than {MOST_FRAMES} frames"));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Merger {
     /// A period that is damaged adds no samples.
     pub(crate) fn add(&mut self, period: &Period) -> Result<(), String> {
-        let (profile, times) = (&period.0, period.times());
-        let strings = Strings(profile.string_table.iter().map(|text| printable(text).into()).collect());
+        let (profile, times) = (&period.profile, period.times());
+        let all = profile.string_table.iter().map(|text| printable(text).into()).collect();
+        let strings = Strings { all, used_bytes: Cell::new(0) };
         let locations = self.locations(profile, &strings)?;
+        count_frames(period, &locations)?;
+        let most_calls = self.stacks.all().len() + MOST_CALLS;
         let (types, mut samples) = (&profile.sample_type, Vec::new());
         let counts =
             types.iter().position(|it| strings.get(it.r#type).is_ok_and(|name| &**name == "samples"));
@@ -78,18 +86,20 @@ impl Merger {
             events.push(Event::new(name.into()));
             events.len() - 1
         }) as u32;
-        for (index, sample) in profile.sample.iter().enumerate() {
+        for (index, sample) in period.samples().enumerate() {
+            let sample = sample?;
             let value = |at: usize| sample.value.get(at).and_then(|&value| u64::try_from(value).ok());
             let values = value(types.len() - 1).zip(counts.map_or(Some(1), value));
             let (weight, count) =
                 values.ok_or_else(|| format!("sample {index} has a missing or negative value"))?;
             let mut stack = StackId::EMPTY;
             for id in sample.location_id.iter().rev() {
-                let frames =
-                    locations.get(id).ok_or_else(|| format!("sample {index} has no location {id}"))?;
-                stack = frames.iter().fold(stack, |caller, &frame| self.stacks.push(caller, frame));
+                stack = locations[id].iter().fold(stack, |caller, &frame| self.stacks.push(caller, frame));
+                if self.stacks.all().len() > most_calls {
+                    return Err(format!("its stacks have more than {MOST_CALLS} distinct calls"));
+                }
             }
-            let (thread, state) = labels(sample, &strings)?;
+            let (thread, state) = labels(&sample, &strings)?;
             let (thread, count) =
                 (self.threads.insert_full(thread).0 as u32, count.clamp(1, u32::MAX.into()) as u32);
             samples.push(Sample { time: times.start, weight, count, event, thread, stack, state });
@@ -114,12 +124,7 @@ impl Merger {
         Ok(())
     }
 
-    /// By id, the frames of each location, outermost first.
-    fn locations(
-        &mut self,
-        profile: &Profile,
-        strings: &Strings,
-    ) -> Result<FxHashMap<u64, Vec<u32>>, String> {
+    fn locations(&mut self, profile: &Profile, strings: &Strings) -> Result<Locations, String> {
         let functions: FxHashMap<_, _> = profile.function.iter().map(|it| (it.id, it)).collect();
         let mut modules = FxHashMap::default();
         for mapping in &profile.mapping {
@@ -145,6 +150,7 @@ impl Merger {
                     .get(&line.function_id)
                     .ok_or_else(|| format!("has no function {}", line.function_id))?;
                 let (file, number) = (strings.get(function.filename)?, u32::try_from(line.line).unwrap_or(0));
+                strings.count_use(&nameless.module)?;
                 frames.push(self.stacks.add_frame(Frame {
                     function: strings.get(function.name)?.clone(),
                     source: (number > 0 && !file.is_empty()).then(|| (file.clone(), number)),
@@ -154,6 +160,7 @@ impl Merger {
                 }));
             }
             if frames.is_empty() {
+                strings.count_use(&nameless.module)?;
                 frames.push(self.stacks.add_frame(nameless));
             }
             locations.insert(location.id, frames);

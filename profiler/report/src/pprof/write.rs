@@ -8,7 +8,7 @@ use jitperf_stacks::State;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use super::messages::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
+use super::messages::{Function, Label, Line, Location, Mapping, Profile, SAMPLE_FIELD, Sample, ValueType};
 use crate::{Amount, Shape, View, output};
 
 /// Ids count from 1 without gaps, which Parca insists on.
@@ -67,6 +67,13 @@ impl Tables {
 }
 
 pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
+    output::gzip(out, |out| {
+        let mut out = io::BufWriter::new(out);
+        write_unpacked(view, &mut out).and_then(|()| out.flush())
+    })
+}
+
+fn write_unpacked(view: &View, out: &mut impl Write) -> io::Result<()> {
     let (stacks, selection) = (&view.report.stacks, &view.report.selection);
     let (mut amounts, mut running) = (BTreeMap::<_, Amount>::new(), Amount::default());
     for (sample, node) in view.samples() {
@@ -86,7 +93,7 @@ pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
     };
     let types = [("samples", "count"), events].into_iter().chain(has_wall.then_some(("wall", "nanoseconds")));
     let sample_type: Vec<_> = types.map(|it| tables.value_type(it)).collect();
-    let sample = amounts.into_iter().map(|((thread, node, state), amount)| {
+    let samples = amounts.into_iter().map(|((thread, node, state), amount)| {
         let thread = &stacks.threads[thread as usize];
         let texts = [("process", &*thread.process_name), ("thread", &thread.name)];
         let texts = texts
@@ -111,7 +118,12 @@ pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
             label: labels.map(label).collect(),
         }
     });
-    let sample = sample.collect();
+    let mut bytes = Vec::new();
+    for sample in samples {
+        bytes.clear();
+        prost::encoding::message::encode(SAMPLE_FIELD, &sample, &mut bytes);
+        out.write_all(&bytes)?;
+    }
     let location = locations.all().map(|(id, places)| tables.location(view, id, &places)).collect();
     // The flags tell readers not to look for the binary.
     let mapping = |(id, (filename, build_id))| Mapping {
@@ -127,7 +139,6 @@ pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
     let profile = Profile {
         period_type: Some(sample_type[1]),
         sample_type,
-        sample,
         mapping: tables.mappings.all().map(mapping).collect(),
         location,
         function: tables
@@ -140,5 +151,5 @@ pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
         duration_nanos: (last - first) as i64,
         period: (running.weight / running.samples.max(1)) as i64,
     };
-    output::gzip(out, |out| out.write_all(&profile.encode_to_vec()))
+    out.write_all(&profile.encode_to_vec())
 }

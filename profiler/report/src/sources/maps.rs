@@ -10,16 +10,25 @@ use oxc_sourcemap::{SourceMap, Token};
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
 
+use super::allowance::Allowance;
 use crate::Report;
 
 const SCRIPT_ENDINGS: &[&str] = &[".js", ".cjs", ".mjs"];
+/// A longer name or path is not used, since it would be copied for each function that leads to it.
+const LONGEST_NAME: usize = 4096;
 
 /// A script's map if it has one, or why that cannot be read.
 type Found = Result<Option<Arc<Map>>, String>;
 
-/// By the name of the script. Most have none.
 #[derive(Debug, Default)]
-pub(crate) struct SourceMaps(Mutex<FxHashMap<Box<str>, Found>>);
+pub(crate) struct SourceMaps(Mutex<Loaded>);
+
+#[derive(Debug, Default)]
+struct Loaded {
+    /// By the name of the script. Most have none.
+    maps: FxHashMap<Box<str>, Found>,
+    allowance: Allowance,
+}
 
 #[derive(Debug)]
 struct Map {
@@ -35,8 +44,8 @@ struct Map {
 impl SourceMaps {
     fn of(&self, report: &Report, script: &str) -> Option<Arc<Map>> {
         SCRIPT_ENDINGS.iter().find(|ending| script.ends_with(*ending))?;
-        let mut maps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let map = maps.entry(script.into()).or_insert_with(|| Map::load(report, script));
+        let Loaded { maps, allowance } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let map = maps.entry(script.into()).or_insert_with(|| Map::load(report, script, allowance));
         let complain = |cause| report.warn(&format!("the source map of {script} is not used: {cause}"));
         let map = map.as_ref().map_err(complain).ok()?.clone()?;
         super::check_age(report, &map.script.0, map.script.1);
@@ -63,7 +72,8 @@ impl SourceMaps {
         let name_column = start.1.saturating_sub(name.len() as u32);
         let named =
             map.token_at((start.0, name_column)).filter(|token| token.get_dst_col() + 1 == name_column);
-        if let Some(original) = named.and_then(|token| map.names.get(token.get_name_id()? as usize)) {
+        let original = named.and_then(|token| map.names.get(token.get_name_id()? as usize));
+        if let Some(original) = original.filter(|name| name.len() <= LONGEST_NAME) {
             name.clone_from(original);
         }
         (*file, *start) = (source.to_string(), (line, token.get_src_col().saturating_add(1)));
@@ -71,17 +81,18 @@ impl SourceMaps {
 
     /// The text of an original that a map carries.
     pub(crate) fn carried(&self, file: &str) -> Option<String> {
-        let maps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut sources = maps.values().flatten().flatten().flat_map(|map| &map.sources);
-        sources.find_map(|(path, text)| text.clone().filter(|_| **path == *file))
+        let loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let sources = loaded.maps.values().flatten().flatten().flat_map(|map| &map.sources);
+        sources.filter(|(path, _)| **path == *file).find_map(|(_, text)| text.clone())
     }
 }
 
 impl Map {
-    fn load(report: &Report, script: &str) -> Result<Option<Arc<Self>>, String> {
+    fn load(report: &Report, script: &str, allowance: &mut Allowance) -> Result<Option<Arc<Self>>, String> {
         let Some(path) = super::find(report, script) else { return Ok(None) };
         let Ok(text) = super::read(&path) else { return Ok(None) };
         let Some(link) = link_in(&text) else { return Ok(None) };
+        allowance.require_room()?;
         let (json, place) = match link.strip_prefix("data:") {
             Some(data) => (inline_text(data)?, path.clone()),
             None => {
@@ -95,8 +106,12 @@ impl Map {
                 (super::read(&place).map_err(|cause| format!("{}: {cause}", place.display()))?, place)
             }
         };
-        let map = SourceMap::from_json_string(json.trim_start_matches('\u{feff}'))
+        let json = json.trim_start_matches('\u{feff}');
+        allowance
+            .admit(json, place.as_os_str().len())
             .map_err(|cause| format!("{}: {cause}", place.display()))?;
+        let map =
+            SourceMap::from_json_string(json).map_err(|cause| format!("{}: {cause}", place.display()))?;
         let root = place.with_file_name(map.get_source_root().unwrap_or_default());
         let source = |(index, name): (u32, Option<&str>)| {
             let name = super::path_in_url(name.unwrap_or("[unknown]"));
@@ -128,10 +143,8 @@ impl Map {
     }
 
     fn original(&self, token: Token) -> Option<(Arc<str>, u32)> {
-        Some((
-            self.sources.get(token.get_source_id()? as usize)?.0.clone(),
-            token.get_src_line().saturating_add(1),
-        ))
+        let (path, _) = self.sources.get(token.get_source_id()? as usize)?;
+        (path.len() <= LONGEST_NAME).then(|| (path.clone(), token.get_src_line().saturating_add(1)))
     }
 }
 

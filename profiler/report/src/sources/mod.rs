@@ -1,5 +1,6 @@
 //! The source files that a profile names, as they are now.
 
+mod allowance;
 mod maps;
 
 use std::borrow::Cow;
@@ -7,6 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use jitperf_target::contents;
 use percent_encoding::percent_decode_str;
 
 pub(crate) use self::maps::SourceMaps;
@@ -32,13 +34,9 @@ pub(crate) fn find(report: &Report, name: &str) -> Option<PathBuf> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, String> {
-    let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
-    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
-        return Err(format!("it is not a regular file of at most {} MiB", LARGEST_FILE >> 20));
-    }
-    // Files of the kernel's have no size, and reading one may never end.
-    let bytes =
-        if metadata.len() == 0 { Vec::new() } else { fs::read(path).map_err(|error| error.to_string())? };
+    // It reads no further than the size says, since reading a file of the kernel's may never end.
+    let bytes = contents::open_regular(path).and_then(|file| contents::copy(&file, LARGEST_FILE));
+    let bytes = bytes.map_err(|error| error.to_string())?;
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 

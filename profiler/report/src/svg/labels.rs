@@ -62,7 +62,7 @@ impl Labels {
     pub(super) const DROPPED: u32 = 1;
 
     pub(super) fn new(views: &[&View]) -> Self {
-        let list = ["all", "[rare calls]"].into_iter().map(Label::group).collect();
+        let list = ["all", jitperf_stacks::Frame::RARE_CALLS].into_iter().map(Label::group).collect();
         let mut labels = Self { list, threads: IndexSet::default(), shows_ids: views.len() == 1 };
         let mut weights = IndexMap::<_, u64, FxBuildHasher>::default();
         for view in views {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -16,25 +17,47 @@ const PARTIAL: &str = ".jitperf-partial";
 
 pub(super) struct Folder {
     path: PathBuf,
-    /// The most periods, and those that there are, oldest first.
-    kept: Option<(usize, VecDeque<PathBuf>)>,
-    _lock: File,
+    /// The most periods to keep.
+    keep: Option<usize>,
+    /// With `keep`, the periods that there are, oldest first.
+    kept: VecDeque<PathBuf>,
+    /// The folder, while we hold the lock on it.
+    locked: Option<File>,
 }
 
 impl Folder {
-    pub(super) fn open(path: &Path, keep: Option<usize>) -> Result<Self> {
-        let open = || {
-            fs::create_dir_all(path)?;
-            let lock = File::open(path)?;
-            ensure!(
-                !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
-                "another recorder is using it"
-            );
-            rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?;
-            let kept = keep.map(|most| period_files(path).map(|files| (most, files.into()))).transpose()?;
-            Ok(Self { path: path.to_owned(), kept, _lock: lock })
-        };
-        open().with_context(|| format!("cannot write periods to the folder {}", path.display()))
+    pub(super) fn new(path: &Path, keep: Option<usize>) -> Self {
+        Self { path: path.to_owned(), keep, kept: VecDeque::new(), locked: None }
+    }
+
+    /// Makes the folder and locks it, unless that has been done and it has not been removed or replaced since.
+    pub(super) fn claim(&mut self) -> Result<()> {
+        let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
+        if self
+            .locked
+            .as_ref()
+            .is_some_and(|ours| identity(ours.metadata()) == identity(self.path.metadata()))
+        {
+            return Ok(());
+        }
+        self.locked = None;
+        let folder = self
+            .lock()
+            .with_context(|| format!("cannot write periods to the folder {}", self.path.display()))?;
+        self.locked = Some(folder);
+        Ok(())
+    }
+
+    fn lock(&mut self) -> Result<File> {
+        ensure!(self.path.is_dir() || !self.path.exists(), "it is a file");
+        fs::create_dir_all(&self.path)?;
+        let folder = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(&self.path)?;
+        ensure!(!matches!(folder.try_lock(), Err(TryLockError::WouldBlock)), "another recorder is using it");
+        rustix::fs::access(&self.path, rustix::fs::Access::WRITE_OK)?;
+        if self.keep.is_some() {
+            self.kept = period_files(&self.path)?.into();
+        }
+        Ok(folder)
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -53,11 +76,14 @@ impl Outlet for Folder {
 
     /// An old period goes only once a new one is safe.
     fn deliver(&mut self, period: &Period) -> Result<(), Failure> {
+        self.claim().map_err(|error| Failure::Passing(error.root_cause().to_string()))?;
         let path = self.path.join(period_name(period.start));
         self.write(&path, &period.pprof).map_err(|error| Failure::Passing(error.to_string()))?;
-        if let Some((most, files)) = &mut self.kept {
-            files.push_back(path);
-            files.drain(..files.len().saturating_sub(*most)).for_each(|old| drop(fs::remove_file(old)));
+        if let Some(most) = self.keep {
+            self.kept.push_back(path);
+            for old in self.kept.drain(..self.kept.len().saturating_sub(most)) {
+                let _it_has_gone_already = fs::remove_file(old);
+            }
         }
         Ok(())
     }

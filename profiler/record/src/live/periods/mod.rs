@@ -21,8 +21,9 @@ use self::outbox::Outbox;
 pub use self::push::Push;
 use self::push::Server;
 use super::{Cutting, Notices};
-use crate::run::Run;
-use crate::{Messages, Options};
+use crate::run::{Hooks, Run};
+use crate::wrapper::Wrapper;
+use crate::{Messages, Options, sys};
 
 const SHORTEST: Duration = Duration::from_millis(100);
 /// At the end, periods that are still waiting get this long.
@@ -60,20 +61,88 @@ impl Period {
     }
 }
 
-/// As [`crate::record`], but it leaves periods in place of a recording.
+/// As [`crate::record`], but it leaves periods in place of a recording, and gives the exit status alone.
+///
+/// The command is a service, so it runs whatever becomes of the profiling.
 pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn Write) -> Result<u8> {
     ensure!(
         (SHORTEST..=Input::LONGEST_PERIOD).contains(&periods.every),
         "a period must last from 100ms to 1h"
     );
-    let (options, messages, notices) = (super::for_live(options), &mut Messages(messages), Notices::new());
-    let server = periods.push.as_ref().map(|push| Server::new(push, &options, messages)).transpose()?;
-    // Threads must start after this, since it takes over signals.
-    let mut run = Run::open(&options, messages)?;
-    let folder = periods.folder.as_ref().map(|path| Folder::open(path, periods.keep)).transpose()?;
-    let outboxes =
-        [folder.map(|it| Outbox::start(it, &notices.0)), server.map(|it| Outbox::start(it, &notices.0))];
-    let outboxes = outboxes.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+    let (options, messages) = (super::for_live(options), &mut Messages(messages));
+    let mut wrapper = Wrapper::new(&options)?;
+    match profile(&options, periods, &mut wrapper, messages) {
+        Err(error) if wrapper.wraps() && !wrapper.has_tried_to_start() => {
+            messages.warn(format_args!("the program runs without profiling: {error:#}"));
+            run_unprofiled(&mut wrapper, messages)
+        }
+        result => result,
+    }
+}
+
+fn run_unprofiled(wrapper: &mut Wrapper, messages: &mut Messages) -> Result<u8> {
+    let mut command = wrapper.plain_command();
+    command.iter_mut().for_each(hide_credentials);
+    wrapper.start(command)?;
+    leave_streams_to_service(messages);
+    wrapper.wait(messages);
+    Ok(wrapper.finish(messages).status)
+}
+
+/// The program has no business with the server's credentials.
+fn hide_credentials(command: &mut Command) {
+    for name in push::VARIABLES {
+        command.env_remove(name);
+    }
+}
+
+fn leave_streams_to_service(messages: &mut Messages) {
+    if let Err(error) = sys::release_inherited_streams() {
+        messages.warn(format_args!("the program's pipes and sockets stay open here too: {error}"));
+    }
+}
+
+/// With `is_service`, a place that does not work yet leaves the other one working.
+fn open_outboxes(
+    options: &Options,
+    periods: &Periods,
+    is_service: bool,
+    notices: &Notices,
+    messages: &mut Messages,
+) -> Result<Vec<Outbox>> {
+    let mut outboxes = Vec::new();
+    if let Some(path) = &periods.folder {
+        let mut folder = Folder::new(path, periods.keep);
+        match folder.claim() {
+            Ok(()) => {}
+            Err(error) if is_service => {
+                messages.warn(format_args!("{error:#}; it is tried again for each period"))
+            }
+            Err(error) => return Err(error),
+        }
+        outboxes.push(Outbox::start(folder, &notices.0)?);
+    }
+    if let Some(push) = &periods.push {
+        match Server::new(push, options, messages) {
+            Ok(server) => outboxes.push(Outbox::start(server, &notices.0)?),
+            Err(error) if is_service && !outboxes.is_empty() => {
+                messages.warn(format_args!("nothing is pushed: {error:#}"))
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(outboxes)
+}
+
+fn profile(
+    options: &Options,
+    periods: &Periods,
+    wrapper: &mut Wrapper,
+    messages: &mut Messages,
+) -> Result<u8> {
+    let notices = Notices::new();
+    let mut run = Run::open(options, messages)?;
+    let outboxes = open_outboxes(options, periods, wrapper.wraps(), &notices, messages)?;
 
     let warnings = notices.0.clone();
     let deliver = |stacks| match Period::of(stacks, options.wall).map(Arc::new) {
@@ -81,9 +150,8 @@ pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn W
         Err(error) => drop(warnings.send(format!("a period is lost: {error:#}"))),
     };
     let cutting = Cutting { length: periods.every, reset: None, deliver: &deliver };
-    // The program has no business with the server's credentials.
-    let adapt = |command: &mut Command| push::VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
-    let status = super::sample(&mut run, cutting, &notices, &adapt, messages);
+    let hooks = Hooks { adapt: &hide_credentials, started: &leave_streams_to_service, ..Hooks::default() };
+    let status = super::sample(&mut run, wrapper, cutting, &notices, hooks, messages);
 
     outboxes.iter().for_each(Outbox::close);
     let deadline = Instant::now() + LAST_CHANCE;

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal, Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use anyhow::{Context, Result, ensure};
 use jitperf_report::Report;
 use jitperf_report::internal::Table;
 use jitperf_stacks::Stacks;
-use rustix::process::{Signal, getpid, kill_process};
 
 use super::{Cutting, Notices};
-use crate::run::Run;
+use crate::run::{Hooks, Run};
+use crate::wrapper::Wrapper;
 use crate::{Messages, Options};
 
 const ON_A_TERMINAL: Duration = Duration::from_secs(1);
@@ -71,7 +71,8 @@ pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8>
         "the interval must be from 100ms to 1h"
     );
     let (options, feed, notices) = (super::for_live(options), Feed::default(), Notices::new());
-    // Threads must start after this, since it takes over signals.
+    let mut wrapper = Wrapper::new(&options)?;
+    let stop = Arc::clone(&wrapper.stop);
     let mut run = Run::open(&options, &mut Messages(messages))?;
 
     // The screen is the table's, so what the program and we have to say waits until it is given back.
@@ -92,17 +93,18 @@ pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8>
     let (status, last) = thread::scope(|scope| {
         let display = scope.spawn(|| {
             let shown = if is_interactive {
-                screen::show(&feed, top.view.clone())
+                screen::show(&feed, top.view.clone(), &stop)
             } else {
                 print_each(&feed, &top.view)
             };
-            shown.inspect_err(|_| stop_sampling())
+            shown.inspect_err(|_| stop.store(true, Relaxed))
         });
         let status = super::sample(
             &mut run,
+            &mut wrapper,
             cutting,
             &notices,
-            &adapt,
+            Hooks { adapt: &adapt, ..Hooks::default() },
             &mut Messages(if is_interactive { &mut held } else { &mut *messages }),
         );
         feed.update(|state| state.1 = true);
@@ -115,11 +117,6 @@ pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8>
     let status = status?;
     last?.into_iter().try_for_each(|stacks| print(&stacks, &top.view))?;
     Ok(status)
-}
-
-/// As Ctrl-C would.
-fn stop_sampling() {
-    let _ = kill_process(getpid(), Signal::INT);
 }
 
 fn table(stacks: &Stacks, view: &jitperf_report::Options) -> Result<Table> {

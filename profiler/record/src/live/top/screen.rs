@@ -1,6 +1,7 @@
 //! The terminal.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -90,8 +91,10 @@ fn has_event() -> Result<bool> {
     Ok(false)
 }
 
-/// Runs until the sampling has ended, and gives its last samples.
-pub(super) fn show(feed: &Feed, view: jitperf_report::Options) -> Result<Option<Stacks>> {
+/// Runs until the sampling has ended, and gives its last samples. The keys that quit set `stop`.
+pub(super) fn show(feed: &Feed, view: jitperf_report::Options, stop: &AtomicBool) -> Result<Option<Stacks>> {
+    // The terminal is ours and not the program's, and so are its signals.
+    crate::sys::unblock(&[libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU]);
     let (screen, mut browser) = (Screen::take()?, Browser::new(view)?);
     let mut has_changed = true;
     loop {
@@ -108,7 +111,7 @@ pub(super) fn show(feed: &Feed, view: jitperf_report::Options) -> Result<Option<
         has_changed = has_event()?;
         if has_changed && let Event::Key(key) = event::read()? {
             match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-                (KeyCode::Char('q'), _) | (KeyCode::Char('c'), true) => super::stop_sampling(),
+                (KeyCode::Char('q'), _) | (KeyCode::Char('c'), true) => stop.store(true, Relaxed),
                 (code, _) => browser.press(code, feed)?,
             }
         }

@@ -1,0 +1,187 @@
+//! Stands between the program and whoever has started us, so that neither notices. It knows nothing of sampling, and
+//! goes on whatever becomes of that.
+
+mod program;
+mod relay;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use jitperf_target::procfs;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, Signal, kill_process};
+
+pub(crate) use self::program::wait_for_end;
+use self::program::{Program, SIGNALLED};
+use self::relay::{REQUESTS_TO_END, Relay};
+use crate::sys::{self, Signals};
+use crate::{Messages, Options};
+
+/// The longest wait for the program when its time is up.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long its descendants then have to follow it.
+const LINGERING: Duration = Duration::from_secs(1);
+/// A request to stop from another thread is noticed within this time.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// How a run has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Exit {
+    /// The program's, as a shell gives it.
+    pub(crate) status: u8,
+    /// Whether the program has succeeded, or has been ended on purpose.
+    pub(crate) is_success: bool,
+}
+
+/// It has taken over the signals for as long as it lives, so it is made before any thread.
+pub(crate) struct Wrapper<'a> {
+    options: &'a Options,
+    signals: Signals,
+    program: Option<Program>,
+    /// Only for a program that is sampled. With `-p`, signals are for us.
+    relay: Option<Relay>,
+    has_tried_to_start: bool,
+    deadline: Option<Instant>,
+    /// Set from anywhere, it ends the run as the end of `--duration` does.
+    pub(crate) stop: Arc<AtomicBool>,
+}
+
+impl<'a> Wrapper<'a> {
+    pub(crate) fn new(options: &'a Options) -> Result<Self> {
+        ensure!(
+            !options.command.is_empty() || !options.attach.is_empty(),
+            "name a command or a process to record"
+        );
+        let mut numbers = Signals::all();
+        if !options.attach.is_empty() {
+            // With SIGXFSZ caught, a limit on file size is an error like a full disk.
+            numbers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGCHLD, libc::SIGXFSZ];
+            if !sys::is_ignored(libc::SIGHUP) {
+                numbers.push(libc::SIGHUP);
+            }
+        }
+        Ok(Self {
+            options,
+            signals: Signals::catch(&numbers)?,
+            program: None,
+            relay: None,
+            has_tried_to_start: false,
+            deadline: None,
+            stop: Arc::default(),
+        })
+    }
+
+    /// The command as the user has given it.
+    pub(crate) fn plain_command(&self) -> Option<Command> {
+        let (program, arguments) = self.options.command.split_first()?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        Some(command)
+    }
+
+    /// Whether the command is what is sampled, and does not only set the length.
+    pub(crate) fn wraps(&self) -> bool {
+        self.options.attach.is_empty()
+    }
+
+    pub(crate) fn has_tried_to_start(&self) -> bool {
+        self.has_tried_to_start
+    }
+
+    /// Starts the command if there is one, and the time of `--duration`.
+    pub(crate) fn start(&mut self, command: Option<Command>) -> Result<()> {
+        self.has_tried_to_start = true;
+        if let Some(mut command) = command {
+            self.signals.exempt(&mut command);
+            sys::pass_on_pid_variables(&mut command)?;
+            let program = self.program.insert(Program::start(command)?);
+            if self.options.attach.is_empty() {
+                self.relay = Some(Relay::new(program.pid, &self.options.command));
+            }
+        }
+        self.deadline = self.options.duration.and_then(|duration| Instant::now().checked_add(duration));
+        Ok(())
+    }
+
+    /// How long the caller may sleep before [`Wrapper::is_over`], unless our descriptor can be read.
+    pub(crate) fn timeout(&self) -> Duration {
+        let due = self.relay.as_ref().and_then(Relay::due).into_iter().chain(self.deadline).min();
+        due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP))
+    }
+
+    /// Acts on the signals that have come, and says whether the run is to end.
+    pub(crate) fn is_over(&mut self, messages: &mut Messages) -> bool {
+        self.attend(messages);
+        self.status().is_some()
+            || self.stop.load(Relaxed)
+            || self.deadline.is_some_and(|it| it <= Instant::now())
+    }
+
+    fn attend(&mut self, messages: &mut Messages) {
+        let is_running = self.status().is_none();
+        match &mut self.relay {
+            Some(relay) if is_running => relay.run(&self.signals, messages),
+            _ => {
+                while let Some(signal) = self.signals.take() {
+                    self.stop.fetch_or(REQUESTS_TO_END.contains(&signal.number), Relaxed);
+                }
+            }
+        }
+        // The first process of a container inherits its orphans.
+        let reaps_orphans = self.wraps() && std::process::id() == 1;
+        if let Some(program) = &mut self.program {
+            program.reap(reaps_orphans);
+        }
+    }
+
+    fn status(&self) -> Option<u8> {
+        self.program.as_ref()?.status
+    }
+
+    /// For when nothing is sampled: lets the command, if there is one, run for as long as it would have.
+    pub(crate) fn wait(&mut self, messages: &mut Messages) {
+        while self.program.is_some() && !self.is_over(messages) {
+            let _interrupted =
+                poll(&mut [PollFd::new(self, PollFlags::IN)], self.timeout().try_into().ok().as_ref());
+        }
+    }
+
+    /// Ends the command, if it is still running.
+    pub(crate) fn finish(&mut self, messages: &mut Messages) -> Exit {
+        self.attend(messages);
+        let Some(&Program { pid, status }) = self.program.as_ref() else {
+            return Exit { status: 0, is_success: true };
+        };
+        let Some(status) = status else {
+            return Exit { status: self.terminate(pid, messages), is_success: true };
+        };
+        let was_asked_to_end = self.relay.as_ref().map_or(self.stop.load(Relaxed), |it| it.was_asked_to_end);
+        Exit { status, is_success: status == 0 || was_asked_to_end }
+    }
+
+    /// Ends the program and its descendants. To die of our own SIGTERM counts as success.
+    fn terminate(&mut self, pid: u32, messages: &mut Messages) -> u8 {
+        let mut family = Vec::from_iter(procfs::family(&[pid]));
+        for member in family.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed())) {
+            let _it_has_ended = kill_process(member, Signal::TERM);
+        }
+        self.stop.store(false, Relaxed);
+        self.deadline = Some(Instant::now() + PATIENCE);
+        self.wait(messages);
+        wait_for_end(&mut family, if self.status().is_some() { LINGERING } else { Duration::ZERO });
+        if let Some(pid) = family.first() {
+            messages.warn(format_args!("process {pid} is still running after SIGTERM"));
+        }
+        self.status().filter(|&status| status != SIGNALLED + libc::SIGTERM as u8).unwrap_or(0)
+    }
+}
+
+impl AsFd for Wrapper<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
+}

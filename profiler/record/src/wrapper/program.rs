@@ -1,0 +1,53 @@
+//! The command that a recording has started.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use jitperf_target::procfs;
+use rustix::process::{Pid, WaitOptions, wait, waitpid};
+
+/// Shells report death by a signal as this plus the signal's number.
+pub(super) const SIGNALLED: u8 = 128;
+
+pub(super) struct Program {
+    pub(super) pid: u32,
+    /// As a shell gives it, once the program has ended.
+    pub(super) status: Option<u8>,
+}
+
+impl Program {
+    pub(super) fn start(mut command: Command) -> Result<Self> {
+        let child =
+            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self { pid: child.id(), status: None })
+    }
+
+    /// Collects its status if it has ended. With `reaps_orphans`, every other child that has ended goes too.
+    pub(super) fn reap(&mut self, reaps_orphans: bool) {
+        while self.status.is_none() {
+            let ended = if reaps_orphans {
+                wait(WaitOptions::NOHANG)
+            } else {
+                waitpid(Pid::from_raw(self.pid.cast_signed()), WaitOptions::NOHANG)
+            };
+            let Ok(Some((pid, status))) = ended else { return };
+            if pid.as_raw_pid().cast_unsigned() == self.pid {
+                let by_signal = SIGNALLED + status.terminating_signal().unwrap_or(0) as u8;
+                self.status = Some(status.exit_status().map_or(by_signal, |code| code as u8));
+            }
+        }
+    }
+}
+
+/// Waits for processes that are not our children, and leaves in the list those that outlast `limit`.
+pub(crate) fn wait_for_end(processes: &mut Vec<u32>, limit: Duration) {
+    let start = Instant::now();
+    loop {
+        processes.retain(|&pid| procfs::is_running(pid));
+        if processes.is_empty() || start.elapsed() >= limit {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
