@@ -84,8 +84,15 @@ def processes() -> None:
         show(f"{execs:,} `exec`s and {nodes} Nodes", record(999, "sh", "-c", script))
 
 
+def stacks() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        program = Path(name, "random_calls")
+        subprocess.run(["gcc", "-O1", "-o", program, PROJECT / "tests/programs/random_calls.c"], check=True)
+        show("A million distinct stacks of 200 frames, at 10,000 Hz", record(10000, program, "102000"))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (length, processes)}
+    parts = {part.__name__: part for part in (length, processes, stacks)}
     print("| Case | Samples | Disk for each | CPU for each | Memory | Wait for the graph |")
     print("| --- |" + " ---: |" * 5)
     for chosen in sys.argv[1:] or parts:

@@ -181,7 +181,7 @@ typedef struct jitperf_settings {
 } jitperf_settings;
 
 /* A native frame that stands for an interpreted function. It calls evaluate(a, b, c), and gives its result.
- * longjmp may leave it, but no C++ exception may pass through it. */
+ * Exceptions, longjmp and pthread_exit pass through it. */
 typedef void *(*jitperf_evaluator)(void *a, void *b, void *c);
 typedef void *(*jitperf_trampoline)(void *a, void *b, void *c, jitperf_evaluator evaluate);
 

@@ -12,7 +12,15 @@ PROJECT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(__file__).with_name("programs")
 TOOLS = Path(os.environ.get("JITPERF_TOOLS", Path.home() / ".cache/jitperf-tools"))
 JITPERF = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve() / "release/jitperf"
-PERFS = ["6.1-libunwind", "6.1-libdw", "6.3-libunwind", "6.12-libunwind", "6.12-libdw", "6.12-newest-libdw", "newest-libdw"]
+PERFS = [
+    "6.1-libunwind",
+    "6.1-libdw",
+    "6.3-libunwind",
+    "6.12-libunwind",
+    "6.12-libdw",
+    "6.12-newest-libdw",
+    "newest-libdw",
+]
 CHAIN = ["py::wl_leaf:", "py::wl_inner:", "py::wl_middle:", "py::wl_outer:"]
 LAUNCH = ["-m", "jitperf"]
 

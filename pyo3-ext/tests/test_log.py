@@ -44,9 +44,12 @@ jitperf.moved(copy, address + 400)
         ("view", 64, 8),
         ("ctypes", 128, 12),
         ("copy", 256, 1),
+        ("copy", 300, 1),
+        ("copy", 400, 1),
     ]
-    moves = [(move["old_code_addr"] - base, move["new_code_addr"] - base) for move in scratch.records("move")]
-    assert [move for move in moves if move[0] != move[1]] == [(256, 300), (300, 400)]
+    marks = scratch.records("relocated")
+    moves = [(mark["old_code_addr"] - base, mark["new_code_addr"] - base) for mark in marks]
+    assert moves == [(256, 300), (300, 400)] and not scratch.records("move")
     assert b"\x09\0\0\0\0\0\0\0b.lox\0" in scratch.dumps()[0].read_bytes()
 
 
@@ -102,8 +105,9 @@ for kind, text, options in [
     jitperf.moved(raised.value.code, address + 64)
 """
     scratch.python(PAGES + source)
-    assert scratch.names() == ["partial"] * 9
-    assert len(scratch.records("move")) == 9
+    # Each is logged again where it has moved to.
+    assert scratch.names() == ["partial"] * 18
+    assert len(scratch.records("relocated")) == 9
 
 
 def test_inlined_calls_nest_and_rows_get_sorted(scratch):

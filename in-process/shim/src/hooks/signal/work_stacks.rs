@@ -21,7 +21,7 @@ pub(super) struct WorkStacks {
 impl WorkStacks {
     pub(super) fn new() -> Option<Self> {
         let start = sys::map(COUNT * SIZE).expose_provenance();
-        (start != 0).then(|| Self { start, in_use: [const { AtomicBool::new(false) }; COUNT] })
+        (start != 0).then_some(Self { start, in_use: [const { AtomicBool::new(false) }; COUNT] })
     }
 
     /// Runs `work`, which must not unwind, on one of the stacks. It does nothing if all are in use.
