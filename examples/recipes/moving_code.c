@@ -1,7 +1,7 @@
 /* A collector that moves code.
  *
- * Free the function and log it again where it now is. jitperf_moved is cheaper and is enough for jitperf itself,
- * but stock perf with libunwind has unwind tables only for the address of a load.
+ * Free the function and log it again where it now is. If its name and its rules are no longer at hand, call
+ * jitperf_moved, which reads them back from the dump and takes a few microseconds.
  */
 #include "recipe.h"
 

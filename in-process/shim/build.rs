@@ -7,7 +7,7 @@ const LAZY: &str = "
     dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd
     __errno_location getenv getpid getppid getrlimit64 linkat lseek64 madvise malloc memcmp memcpy memmove memset mkdtemp mmap
     mmap64 mprotect msync mtx_unlock pause pipe2 poll posix_memalign process_vm_readv
-    pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack pthread_attr_init
+    pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack pthread_attr_getstacksize pthread_attr_init
     pthread_attr_setstacksize pthread_detach pthread_getattr_np pthread_getcpuclockid
     pthread_key_create pthread_key_delete pthread_self pthread_setcancelstate pthread_setname_np
     pthread_setspecific pwritev64 read readlink realloc realpath rmdir sched_yield sigaddset

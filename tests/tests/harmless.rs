@@ -70,7 +70,7 @@ fn tools_and_runtimes() {
         "echo 'await new Deno.Command(\"echo\", {args: [42]}).spawn().status' | $T/deno/bin/deno run --allow-run=echo -",
         "$T/deno/bin/deno eval 'await new Deno.Command(Deno.execPath(), {args: [\"eval\", \"-p\", 42], env: {LD_PRELOAD: \"\"}}).spawn().status'; \
          ls | grep log; echo done",
-        "$T/bun/node_modules/.bin/bun -e 'await Bun.$`sh -c \"env | grep useJITDump; echo done\"`'",
+        "$T/bun/node_modules/.bin/bun -e 'await Bun.$`sh -c \"env | grep BUN_JSC_; echo done\"`'",
         "$T/bun-1.2.8/node_modules/.bin/bun -e 'console.log(6 * 7)'",
         "$T/erlang/bin/erl -noshell -eval 'io:format(\"~p~n42~n\", [init:get_plain_arguments()]), halt().' -extra a",
         "php -r 'print_r($argv); echo `echo done`;' a b",

@@ -87,7 +87,7 @@ fn root_attaches_to_another_users_jvm_in_a_container_with_noexec_mounts() {
     for (java, noexec) in javas().into_iter().zip(["/tmp", "/tmp /var/tmp /dev/shm", "/tmp /var/tmp"]) {
         // The tools lie in a home directory, which the other user cannot enter. Our library's cache is hidden too.
         let script = format!(
-            "mount -t tmpfs none /mnt && mkdir /mnt/jdk /mnt/work && mount --bind . /mnt/work && cd /mnt/work && \
+            "mount -t tmpfs none /mnt && mkdir /mnt/jdk /mnt/here && mount --bind . /mnt/here && cd /mnt/here && \
              java=$(readlink -f $0) && mount --bind ${{java%/bin/java}} /mnt/jdk && mount -t tmpfs none /var/cache && \
              for place in {noexec}; do mount -t tmpfs -o noexec none $place; done && \
              LD_LIBRARY_PATH=/mnt/lib && mkdir /mnt/lib && mount --bind ${{0%/bin/java}}/lib /mnt/lib && \
@@ -98,13 +98,25 @@ fn root_attaches_to_another_users_jvm_in_a_container_with_noexec_mounts() {
             let messages = jvm.attach();
             jvm.require_names((&java, time, messages));
             let mut find = jvm.scratch.command("find");
-            find.args(["/tmp/", "/var/tmp/", "/dev/shm/", "/mnt/work/"].map(|place| jvm.inside(place)));
+            find.args(["/tmp/", "/var/tmp/", "/dev/shm/", "/mnt/here/"].map(|place| jvm.inside(place)));
             let left =
                 find.args("-name perf.data.jit -prune -o ( -name *jitperf* -o -name .attach_pid* -o -name jitted-* ) -print".split(' ')).succeed();
             assert_eq!(left, "", "{java:?}");
         }
         jvm.finish();
     }
+}
+
+#[test]
+fn no_dump_stays_in_the_root_of_a_jvm_under_chroot() {
+    needs_root();
+    let script = r#"mkdir -m 700 jail && mkdir jail/root && mount --rbind / jail/root && mount -t tmpfs none jail/root/tmp &&
+        cp *.class jail/root/tmp && exec chroot --userspec 65534:65534 jail/root "$0" -cp /tmp"#;
+    let jvm = Jvm::start(&javas()[1], script, "");
+    jvm.attach();
+    jvm.require_names("chroot");
+    assert_eq!(jvm.scratch.command("find").arg(jvm.inside("/tmp/")).args(["-name", "jit*"]).succeed(), "");
+    jvm.finish();
 }
 
 #[test]

@@ -68,6 +68,16 @@ fn the_loss_of_a_recording_or_of_its_elf_files_is_told() {
     require(&output, 1, "cannot be written again");
     assert!(!String::from_utf8_lossy(&output.stderr).contains("recording: "));
 
+    for change in [": >perf.data", "echo mine >perf.data"] {
+        require(
+            &record(&scratch, "", &format!("./first 300; {change}; ./first 50")),
+            1,
+            "has overwritten it",
+        );
+    }
+    assert_eq!(fs::read_to_string(scratch.path("perf.data")).unwrap(), "mine\n");
+    fs::remove_file(scratch.path("perf.data")).unwrap();
+
     let vm = built("example-vm");
     let script = format!(
         "{} --rounds 200; until [ -d perf.data.jit ]; do sleep 0.05; done; sleep 1; rm -r perf.data.jit",

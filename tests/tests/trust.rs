@@ -1,7 +1,7 @@
 //! The recorder, as root, believes nothing that its target or another user controls.
 
 use std::fs;
-use std::os::unix::fs::{chown, lchown, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink};
 use std::path::PathBuf;
 
 use jitperf_tests::{Background, Run, Scratch, Toy, built, let_run, needs_root, project, wait_for};
@@ -166,4 +166,47 @@ fn another_users_folder_for_elf_files_is_not_written_to() {
     let output = scratch.jitperf(&["record", "--", "touch", "ran"]).finish();
     assert!(String::from_utf8_lossy(&output.stderr).contains("belongs to user 65534"), "{output:?}");
     assert!(!scratch.path("ran").exists());
+}
+
+#[test]
+fn a_binary_that_is_mostly_holes_is_not_read() {
+    needs_root();
+    let scratch = Scratch::new();
+    scratch.compile("tests/programs/spin.c", &[]);
+    let script =
+        "mkdir in && mount -t tmpfs none in && cp spin in && truncate -s 2G in/spin && exec in/spin 60000";
+    let container = Background::start(scratch.command("unshare").args(["--mount", "sh", "-c", script]));
+    let_run(container.pid());
+    attach(&scratch, container.pid());
+    // On tmpfs, reading a hole through a mapping fills it.
+    let inside = format!("/proc/{}/root{}", container.pid(), scratch.path("in/spin").display());
+    assert!(fs::metadata(inside).unwrap().blocks() < 1000);
+}
+
+#[test]
+fn the_closing_table_reads_source_maps_in_the_processs_root_and_as_its_user() {
+    needs_root();
+    let scratch = Scratch::new();
+    fs::set_permissions(scratch.root(), fs::Permissions::from_mode(0o755)).unwrap();
+    let script = "function hot() { for (const end = Date.now() + 500; Date.now() < end;) for (let i = 0; i < 1e6; i++); }\n\
+        hot();\n//# sourceMappingURL=hot.js.map\n";
+    fs::write(scratch.path("hot.js"), script).unwrap();
+    for name in ["hosts", "own"] {
+        let map = format!(r#"{{"version":3,"sources":["{name}.ts"],"names":[],"mappings":"AAAA"}}"#);
+        fs::write(scratch.path(name), map).unwrap();
+    }
+    fs::set_permissions(scratch.path("hosts"), fs::Permissions::from_mode(0o600)).unwrap();
+    symlink("hosts", scratch.path("hot.js.map")).unwrap();
+    let table = |script: &str| {
+        let output = scratch.jitperf(&["record", "--", "unshare", "--mount", "sh", "-c", script]).finish();
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(table("exec node hot.js").contains("hosts.ts"));
+    let as_nobody = table("exec setpriv --reuid 65534 --regid 65534 --clear-groups node hot.js");
+    assert!(as_nobody.contains("hot.js") && !as_nobody.contains("hosts.ts"), "{as_nobody}");
+    // The container outlasts the recording, so that its mounts are still there.
+    let script = "mkdir in && mount -t tmpfs none in && cp hot.js in && cp own in/hot.js.map && node in/hot.js && \
+        { sleep 5 <&- >&- 2>&- & }";
+    let in_container = table(script);
+    assert!(in_container.contains("own.ts"), "{in_container}");
 }

@@ -195,3 +195,40 @@ fn a_service_runs_whatever_is_wrong_with_its_profiling() {
         output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("cannot run")
     );
 }
+
+#[test]
+fn a_service_runs_under_any_limit_on_descriptors() {
+    let scratch = Scratch::new();
+    for limit in 8..30 {
+        let mut command = scratch.command("prlimit");
+        command.arg(format!("--nofile={limit}")).arg(built("jitperf")).args(MODES[1]);
+        assert_eq!(command.args(["--", "echo", "ran"]).succeed(), "ran\n", "{limit}");
+    }
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_neither_the_start_nor_a_signal_nor_the_end() {
+    let scratch = Scratch::new();
+    scratch.command("mkfifo").arg("log").succeed();
+    let fill = "exec 2<>log; dd if=/dev/zero of=log oflag=nonblock bs=1 2>/dev/null; exec \"$@\"";
+    let service = "trap 'exit 7' TERM; kill $PPID; while :; do sleep 0.02; done";
+    let mut command = scratch.command("timeout");
+    command.args(["-s", "KILL", "60", "sh", "-c", fill, "sh"]).arg(built("jitperf")).args(MODES[1]);
+    assert_eq!(command.args(["--", "sh", "-c", service]).finish().status.code(), Some(7));
+}
+
+#[test]
+fn ctrl_c_on_a_terminal_ends_the_script_around_the_recorder() {
+    let scratch = Scratch::new();
+    let terminal = "import os, pty, sys, time
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp('bash', ['bash', '-c', *sys.argv[1:]])
+while not os.path.exists('up'):
+    time.sleep(0.02)
+os.write(terminal, b'\\3')
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    let script = "\"$0\" record -- sh -c ': >up; exec sleep 60' 2>/dev/null; touch went_on";
+    let status = scratch.command("python3").args(["-c", terminal, script]).arg(built("jitperf")).succeed();
+    assert!(status == "-2\n" && scratch.path("perf.data.svg").exists() && !scratch.path("went_on").exists());
+}

@@ -1,12 +1,12 @@
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ArgGroup;
-use jitperf_record::internal::{Periods, Push, record_periods};
-use jitperf_record::{Event, Options};
+use jitperf_record::internal::{Log, Periods, Push, record_periods};
+use jitperf_record::{Event, Exit, Options};
 
 use crate::input::quoted;
 use crate::sampling::{Messages, Sampling};
@@ -55,27 +55,41 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (status, output) = if args.every.is_some() || args.push.is_some() {
-        ensure!(
-            args.output.is_some() || args.push.is_some(),
-            "--every needs a folder with -o, or a server with --push"
-        );
-        let mut options = args.sampling.into_options(ALWAYS_ON_FREQUENCY);
-        // Servers add up the periods of different machines, whose cycles differ in length.
-        options.event.get_or_insert(Event::CpuClock);
-        let push = args.push.map(|url| Push { url, service: args.service, labels: args.label });
-        let (every, keep) = (args.every.unwrap_or(USUAL_PERIOD), args.keep.map(usize::from));
-        let periods = Periods { every, folder: args.output, keep, push };
-        (record_periods(&options, &periods, &mut Messages)?, periods.folder)
-    } else {
-        let mut options = args.sampling.into_options(Options::default().frequency);
-        options.output = args.output.unwrap_or(options.output);
-        options.flamegraph = args.flamegraph;
-        let finished = jitperf_record::record(&options, &mut Messages)?;
-        (finished.status, Some(finished.recording))
+    let exit = if args.every.is_some() || args.push.is_some() { periods(args)? } else { recording(args)? };
+    Ok(exit.imitate())
+}
+
+fn recording(args: Args) -> anyhow::Result<Exit> {
+    let mut options = args.sampling.into_options(Options::default().frequency);
+    options.output = args.output.unwrap_or(options.output);
+    options.flamegraph = args.flamegraph;
+    let finished = jitperf_record::record(&options, &mut Messages)?;
+    suggest_report(&finished.recording, &mut Messages);
+    Ok(finished.exit)
+}
+
+fn periods(args: Args) -> anyhow::Result<Exit> {
+    ensure!(
+        args.output.is_some() || args.push.is_some(),
+        "--every needs a folder with -o, or a server with --push"
+    );
+    let mut options = args.sampling.into_options(ALWAYS_ON_FREQUENCY);
+    // Servers add up the periods of different machines, whose cycles differ in length.
+    options.event.get_or_insert(Event::CpuClock);
+    let periods = Periods {
+        every: args.every.unwrap_or(USUAL_PERIOD),
+        folder: args.output,
+        keep: args.keep.map(usize::from),
+        push: args.push.map(|url| Push { url, service: args.service, labels: args.label }),
     };
-    if let Some(output) = output.filter(|output| output.exists()) {
-        let _ = writeln!(Messages, "next: jitperf report -i {}", quoted(&output));
+    let mut log = Log::start();
+    let exit = record_periods(&options, &periods, &mut log)?;
+    if let Some(folder) = periods.folder.filter(|folder| folder.is_dir()) {
+        suggest_report(&folder, &mut log);
     }
-    Ok(status.into())
+    Ok(exit)
+}
+
+fn suggest_report(input: &Path, messages: &mut impl Write) {
+    let _ = messages.write_all(format!("next: jitperf report -i {}\n", quoted(input)).as_bytes());
 }

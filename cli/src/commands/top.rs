@@ -30,5 +30,5 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let display = Top { interval: args.interval, view: args.view.into_options() };
-    Ok(top(&args.sampling.into_options(FREQUENCY), &display, &mut Messages)?.into())
+    Ok(top(&args.sampling.into_options(FREQUENCY), &display, &mut Messages)?.imitate())
 }

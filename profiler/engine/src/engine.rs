@@ -203,7 +203,7 @@ impl<F: Files> Engine<F> {
         match (&event, queued.mapping(&event)) {
             (Event::Sample(sample), _) => {
                 let is_applied = self.apply_sample(record, sample, wait, sink);
-                return if is_applied { None } else { Some(sample.pid) };
+                return (!is_applied).then_some(sample.pid);
             }
             (Event::MalformedSample, _) => self.census.malformed.add(record.offset),
             (Event::Mmap(mmap), Some(mapping)) => {

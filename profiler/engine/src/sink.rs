@@ -29,25 +29,3 @@ pub trait Sink {
 }
 
 impl Sink for () {}
-
-impl<A: Sink, B: Sink> Sink for (A, B) {
-    fn sample(&mut self, unwound: &Unwound<'_>) {
-        self.0.sample(unwound);
-        self.1.sample(unwound);
-    }
-
-    fn record(&mut self, record: &Record, event: &Event<'_>) {
-        self.0.record(record, event);
-        self.1.record(record, event);
-    }
-
-    fn settled(&mut self, time: u64) {
-        self.0.settled(time);
-        self.1.settled(time);
-    }
-
-    fn process_ended(&mut self, process: &Process) {
-        self.0.process_ended(process);
-        self.1.process_ended(process);
-    }
-}

@@ -40,6 +40,8 @@ pub struct Writer {
     layout: [u64; 4],
     /// Where the data ends.
     end: u64,
+    /// The size of the file, as it was last written.
+    size: u64,
     trace_offsets: Vec<u64>,
     /// What follows the data now.
     features: Features,
@@ -61,7 +63,7 @@ impl Writer {
         bytes.extend([table, finished_round()].concat());
         file.write_all_at(&bytes, 0)?;
         let (end, trace_offsets) = (bytes.len() as u64, Vec::new());
-        let mut writer = Self { file, layout, end, trace_offsets, features: Features::default() };
+        let mut writer = Self { file, layout, end, size: end, trace_offsets, features: Features::default() };
         writer.conclude(features.clone())?;
         Ok(writer)
     }
@@ -72,6 +74,9 @@ impl Writer {
         records: impl Iterator<Item = &'a [u8]>,
         features: &Features,
     ) -> io::Result<()> {
+        if self.file.metadata()?.len() != self.size {
+            return Err(io::Error::other("another program has written to it"));
+        }
         let mut bytes = Vec::new();
         for record in records.flat_map(record::split) {
             if record.starts_with(&kind::AUXTRACE.to_le_bytes()) {
@@ -103,7 +108,8 @@ impl Writer {
         features.relocate(&self.trace_offsets);
         let bytes = encode(&features, self.end);
         self.file.write_all_at(&bytes, self.end)?;
-        self.file.set_len(self.end + bytes.len() as u64)?;
+        self.size = self.end + bytes.len() as u64;
+        self.file.set_len(self.size)?;
         self.write_header(&features)?;
         self.features = features;
         Ok(())

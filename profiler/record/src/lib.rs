@@ -33,18 +33,19 @@ use self::messages::{Messages, Size};
 pub use self::options::{Event, Options};
 use self::outputs::Outputs;
 use self::run::{Hooks, Run};
+pub use self::wrapper::Exit;
 use self::wrapper::Wrapper;
 
 /// For jitperf's own crates; no part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::live::{Periods, Push, Top, record_periods, top};
+    pub use crate::live::{Log, Periods, Push, Top, record_periods, top};
 }
 
 /// What a run has left.
 pub struct Finished {
-    /// The program's exit status, as a shell would give it.
-    pub status: u8,
+    /// How the program has ended.
+    pub exit: Exit,
     /// It differs from the name that was asked for if another file has taken that meanwhile.
     pub recording: PathBuf,
 }
@@ -57,8 +58,8 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<Finished> {
     let mut wrapper = Wrapper::new(options)?;
     let outputs = Outputs::claim(options)?;
     let mut run = Run::open(options, messages)?;
-    let make = |schema: &_, features: &_, tidier| {
-        Recording::new(&outputs.staged, &options.output, schema, features, tidier)
+    let make = |schema: &_, features: &_, watchers| {
+        Recording::new(&outputs.staged, &options.output, schema, features, watchers)
     };
     let hooks = Hooks { started: &|messages| outputs.publish(messages), ..Hooks::default() };
     let ended = run.sample(&mut wrapper, make, &hooks, messages)?;
@@ -70,5 +71,5 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<Finished> {
     recorded.summary.findings.extend(shortfall);
     let recording = finish::report(&recorded, &outputs, messages);
     run.leave(&recorded.survivors, messages);
-    Ok(Finished { status: ended.exit.status, recording: recording? })
+    Ok(Finished { exit: ended.exit, recording: recording? })
 }

@@ -60,8 +60,8 @@ impl<'a> Outputs<'a> {
         }
         let flamegraph = Flamegraph::claim(options)?;
         if let Place::File(place) = &flamegraph.place {
-            let is_taken =
-                recordings.iter().any(|path| in_real_folder(path).is_ok_and(|path| path == *place));
+            let place = in_real_folder(place)?;
+            let is_taken = recordings.iter().any(|path| in_real_folder(path).is_ok_and(|path| path == place));
             ensure!(!is_taken, "the flame graph and the recording need different names");
         }
         Ok(Self { recording, staged: StagedFile::create(recording, None)?, flamegraph })
@@ -98,7 +98,14 @@ impl<'a> Outputs<'a> {
 
     /// Where the recording is in the end. The program may have moved or removed it, as `make clean` does.
     pub(crate) fn secure(&self, messages: &mut Messages) -> Result<PathBuf> {
-        let Some(path) = self.staged.recover()? else { return Ok(self.recording.to_owned()) };
+        let moved = self.staged.recover()?;
+        let place = moved.as_deref().unwrap_or(self.recording);
+        ensure!(
+            Recording::open(place).is_ok(),
+            "{} is lost, since another program has overwritten it",
+            place.display()
+        );
+        let Some(path) = moved else { return Ok(self.recording.to_owned()) };
         let (name, now) = (self.recording.display(), path.display());
         messages.warn(format_args!(
             "{name} was removed or replaced while it was written; the recording is saved as {now}"
@@ -117,8 +124,9 @@ impl Flamegraph {
             let stream = open_stream(&name).with_context(cannot_write)?;
             return Ok(Self { name, place: Place::Stream(stream) });
         }
-        let path = if found.is_some() { name.canonicalize() } else { in_real_folder(&name) };
-        let path = path.with_context(|| format!("{}: no such folder", cannot_write()))?;
+        in_real_folder(&name).with_context(|| format!("{}: no such folder", cannot_write()))?;
+        // Any other path stays relative, like the recording's, in case the working directory is moved.
+        let path = if found.is_some() && name.is_symlink() { name.canonicalize()? } else { name.clone() };
         let is_packed = path.extension().is_some_and(|ending| ending == "gz");
         require_replaceable(&path, if is_packed { &PACKED_PICTURE } else { &PICTURE }, "--flamegraph")?;
         Ok(Self { name, place: Place::File(path) })

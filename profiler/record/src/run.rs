@@ -11,7 +11,7 @@ use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
 use crate::analysis::{Analysis, Destination};
-use crate::runtimes::{Setup, Tidier};
+use crate::runtimes::{Setup, Watchers};
 use crate::session::Session;
 use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, Options};
@@ -62,7 +62,7 @@ impl<'a> Run<'a> {
     pub(crate) fn sample<D: Destination>(
         &mut self,
         wrapper: &mut Wrapper,
-        make: impl FnOnce(&Schema, &Features, Tidier) -> Result<D> + Send,
+        make: impl FnOnce(&Schema, &Features, Watchers) -> Result<D> + Send,
         hooks: &Hooks,
         messages: &mut Messages,
     ) -> Result<Ended<D::Outcome>> {
@@ -88,10 +88,10 @@ impl<'a> Run<'a> {
         };
         let whereabouts = options.conversion.whereabouts()?;
         let (woken, holds) = (session.wakings.processes(), session.holds());
-        let tidier = setup.as_ref().map(Setup::tidier).unwrap_or_default();
+        let watchers = setup.as_ref().map(Setup::watchers).unwrap_or_default();
         let make = || {
             let files = LiveFiles::new(&options.output, whereabouts, machine.elf_machine(), holds);
-            Ok((settings, files.with_woken(woken), make(schema, features, tidier)?))
+            Ok((settings, files.with_woken(woken), make(schema, features, watchers)?))
         };
         std::thread::scope(|scope| {
             let mut analysis = Analysis::start(scope, make)?;

@@ -11,6 +11,7 @@ use jitperf_engine::live::Holds;
 use jitperf_perf_data::{Attr, Features, Host, Schema};
 use jitperf_profile::Finding;
 use jitperf_stacks::{Stacks, State};
+use jitperf_target::procfs;
 use rustix::process::Resource;
 use rustix::time::ClockId;
 
@@ -38,6 +39,9 @@ impl<'a> Session<'a> {
     /// Asks the kernel for everything, so that a refusal comes before the program starts.
     pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
         let descriptors = RaisedLimit::new(Resource::Nofile);
+        if !procfs::is_of_our_namespace() {
+            messages.warn("/proc is not that of this pid namespace, so names will be missing; use `unshare --mount-proc`");
+        }
         let attached = if options.attach.is_empty() {
             Vec::new()
         } else {

@@ -19,9 +19,11 @@ pub(crate) fn save_as(
     save(path, |out| write_packed(format, path, out, write))
 }
 
-/// As [`Report::save`], but whatever has that name is replaced, and not opened. `path` is absolute.
+/// As [`Report::save`], but whatever has that name is replaced, and not opened.
 pub fn replace(report: &Report<'_>, format: Format, path: &Path) -> io::Result<()> {
-    replace_with(path, |out| write_packed(format, path, out, |out| report.write(format, out)))
+    replace_with(&std::path::absolute(path)?, |out| {
+        write_packed(format, path, out, |out| report.write(format, out))
+    })
 }
 
 fn write_packed(

@@ -11,6 +11,7 @@ use jitperf_code::text::printable_bytes;
 use jitperf_code::{Detail, KernelSymbols, Module, ModuleId};
 use jitperf_engine::{Location, Sink, Unwound};
 use jitperf_perf_data::{Features, Schema};
+use jitperf_target::Target;
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -164,7 +165,7 @@ impl Collector {
         with_threads(self.period.stacks.clone(), self.period.threads.values())
     }
 
-    fn stack_of(&mut self, stack: &jitperf_engine::Stack) -> StackId {
+    fn stack_of(&mut self, stack: &jitperf_engine::Stack, target: Option<&Target>) -> StackId {
         let period = &mut self.period;
         let is_truncated = stack.verdict.is_some_and(|verdict| !verdict.is_whole);
         let root = if is_truncated { period.truncated() } else { StackId::EMPTY };
@@ -180,6 +181,7 @@ impl Collector {
             id = period.push(id, naming::key_of(location), |stacks, routines| {
                 let mut frames = naming::frames_at(location, self.wanted.detail);
                 keep_build_id(stacks, location, &frames);
+                stacks.note_origin(&frames, target);
                 let instruction = self.wanted.machine_code.then(|| routines.keep(stacks, location)).flatten();
                 frames.iter_mut().for_each(|frame| frame.instruction = instruction);
                 frames
@@ -214,13 +216,13 @@ fn with_threads<'a>(
 }
 
 impl Sink for Collector {
-    fn sample(&mut self, Unwound { sample, stack, thread, .. }: &Unwound<'_>) {
+    fn sample(&mut self, Unwound { sample, stack, thread, process, .. }: &Unwound<'_>) {
         let time = if self.is_timed { sample.time } else { 0 };
         let times = || self.wanted.window.on_clock(time, self.empty.epoch_offset.unwrap_or(0));
         if !self.times.get_or_insert_with(times).contains(&time) {
             return;
         }
-        let stack = self.stack_of(stack);
+        let stack = self.stack_of(stack, process.target.as_ref());
         let Period { stacks, threads, totals, .. } = &mut self.period;
         let entry = threads.entry(Rc::as_ptr(thread));
         let (event, number) = (sample.event as u32, entry.index() as u32);

@@ -1,7 +1,9 @@
 //! Keeps a tree of stacks within a size, by folding its rarest calls into one frame.
 //!
-//! A folded stack keeps its common callers and its innermost frames, so each function's own time stays exact for as long
+//! A folded stack keeps its common callers and its innermost frames, so each function keeps its own time for as long
 //! as there is room.
+
+use std::slice;
 
 use crate::model::Totals;
 use crate::{Frame, FrameKind, Sample, StackId, Stacks};
@@ -9,12 +11,12 @@ use crate::{Frame, FrameKind, Sample, StackId, Stacks};
 /// The most frames and samples together. Drawing a graph of so many takes about 100 MB.
 pub(crate) const LARGEST: usize = 600_000;
 /// So many frames are searched for the one that a sample is charged to.
-const LONGEST_TAIL: usize = 32;
+const LONGEST_TAIL: usize = 128;
 
 /// Which innermost frames a folded stack keeps.
 #[derive(Clone, Copy)]
 enum Tail {
-    /// From the innermost one of JIT code, or else of user space. Reports charge the runtime's time to that.
+    /// From the one to which reports charge the runtime's time: the innermost of JIT code, or else of user space.
     FromCharged,
     Leaf,
     None,
@@ -92,6 +94,8 @@ struct Remnant {
     common: StackId,
     /// How many frames it has below that.
     rare_frames: u32,
+    /// Whether any of those is of JIT code.
+    has_rare_jit_code: bool,
 }
 
 /// Builds the new tree, with only the frames that it needs.
@@ -104,7 +108,11 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     fn push(&mut self, caller: StackId, old_frame: u32) -> StackId {
-        let copy = || self.new.add_frame(self.old.frames[old_frame as usize].clone());
+        let copy = || {
+            let frame = &self.old.frames[old_frame as usize];
+            self.new.note_origin(slice::from_ref(frame), self.old.foreign.get(&frame.function));
+            self.new.add_frame(frame.clone())
+        };
         let frame = *self.frames[old_frame as usize].get_or_insert_with(copy);
         self.new.push(caller, frame)
     }
@@ -114,29 +122,36 @@ impl Copier<'_> {
 fn fold(old: &Stacks, weights: &[u64], rare: u64, tail: Tail) -> Stacks {
     let mut copier = Copier { old, new: old.without_samples(), frames: vec![None; old.frames.len()] };
     copier.new.has_folded_calls = true;
-    let marker = copier.new.add_frame(Frame { function: Frame::RARE_CALLS.into(), ..Frame::default() });
+    let [marker, native_marker] = [FrameKind::Unknown, FrameKind::Native].map(|kind| {
+        copier.new.add_frame(Frame { function: Frame::RARE_CALLS.into(), kind, ..Frame::default() })
+    });
 
-    let mut remnants = vec![Remnant { common: StackId::EMPTY, rare_frames: 0 }];
+    let mut remnants = vec![Remnant { common: StackId::EMPTY, rare_frames: 0, has_rare_jit_code: false }];
     for stack in old.all() {
         let Some((caller, frame)) = old.pop(stack) else { continue };
         let above = remnants[caller.index()];
         remnants.push(if weights[stack.index()] > rare {
-            Remnant { common: copier.push(above.common, frame), rare_frames: 0 }
+            Remnant { common: copier.push(above.common, frame), ..above }
         } else {
-            Remnant { rare_frames: above.rare_frames + 1, ..above }
+            // An earlier marker of JIT code is of the kind `Unknown`.
+            let is_jit_code = matches!(old.frames[frame as usize].kind, FrameKind::Jit | FrameKind::Unknown);
+            let has_rare_jit_code = above.has_rare_jit_code || is_jit_code;
+            Remnant { common: above.common, rare_frames: above.rare_frames + 1, has_rare_jit_code }
         });
     }
 
     let mut totals = Totals::default();
     let mut innermost = Vec::new();
     for sample in &old.samples {
-        let Remnant { common: mut stack, rare_frames } = remnants[sample.stack.index()];
+        let Remnant { common: mut stack, rare_frames, has_rare_jit_code } = remnants[sample.stack.index()];
         let is_call = |&frame: &u32| &*old.frames[frame as usize].function != Frame::RARE_CALLS;
         innermost.clear();
         innermost.extend(
             old.frames_of(sample.stack).take(LONGEST_TAIL.min(rare_frames as usize)).take_while(is_call),
         );
         innermost.truncate(tail_length(old, &innermost, tail));
+        // Reports hide a marker that stands for native code alone, and charge its time to its caller.
+        let marker = if has_rare_jit_code { marker } else { native_marker };
         let is_marked = copier.new.pop(stack).is_some_and(|(_, frame)| frame == marker);
         if innermost.len() < rare_frames as usize && !is_marked {
             stack = copier.new.push(stack, marker);
@@ -154,7 +169,9 @@ fn tail_length(stacks: &Stacks, innermost: &[u32], tail: Tail) -> usize {
     let kinds = || innermost.iter().map(|&frame| stacks.frames[frame as usize].kind);
     match tail {
         Tail::FromCharged => {
-            let of_jit = kinds().position(|kind| kind == FrameKind::Jit);
+            // The innermost one may be a stub, whose time is its caller's.
+            let in_jit_code = kinds().enumerate().filter(|&(_, kind)| kind == FrameKind::Jit);
+            let of_jit = in_jit_code.take(2).last().map(|(index, _)| index);
             of_jit.or_else(|| kinds().position(|kind| kind != FrameKind::Kernel)).unwrap_or(0) + 1
         }
         Tail::Leaf => 1,

@@ -3,6 +3,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// The samples of a recording, or of one period of it.
@@ -24,6 +25,9 @@ pub struct Stacks {
     pub build_ids: FxHashMap<Arc<str>, String>,
     /// Only if machine code was asked for.
     pub routines: Vec<Routine>,
+    /// By [`Frame::function`], a process that has run it and has another root or user than ours. The files that its
+    /// name leads to are that process's to read.
+    pub foreign: FxHashMap<Arc<str>, Target>,
     /// Whether some stacks have [`Frame::RARE_CALLS`] in place of frames.
     pub has_folded_calls: bool,
 }
@@ -170,6 +174,14 @@ impl FrameKind {
 impl Stacks {
     pub fn add_frame(&mut self, frame: Frame) -> u32 {
         self.frames.insert_full(frame).0 as u32
+    }
+
+    /// Takes note of the process in which these frames have been found.
+    pub(crate) fn note_origin(&mut self, frames: &[Frame], target: Option<&Target>) {
+        let Some(target) = target.filter(|target| !target.is_like_us()) else { return };
+        for frame in frames {
+            self.foreign.insert(Arc::clone(&frame.function), target.clone());
+        }
     }
 
     /// The stack in which `caller` has called `frame`.

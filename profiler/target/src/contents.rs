@@ -3,12 +3,13 @@
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use memmap2::Mmap;
+use rustix::fs::{SeekFrom, seek};
 
 use crate::sys;
 pub use crate::sys::Pinned;
@@ -20,6 +21,21 @@ const LARGEST_FILE: u64 = 16 << 30;
 
 pub(crate) fn require_regular(metadata: &Metadata) -> io::Result<()> {
     if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) }
+}
+
+/// Holes cost their maker nothing, and whoever reads them time and memory.
+pub(crate) fn require_dense(file: &File) -> io::Result<()> {
+    const MOST_HOLES: u64 = 256 << 20;
+    let metadata = file.metadata()?;
+    let holes = metadata.len().saturating_sub(metadata.blocks().saturating_mul(512));
+    // A file system that compresses also has fewer blocks than bytes.
+    if holes > MOST_HOLES && seek(file, SeekFrom::Hole(0)).is_ok_and(|first| first < metadata.len()) {
+        let text = format!("it has {} MiB of holes, and the limit is {} MiB", holes >> 20, MOST_HOLES >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, text));
+    }
+    // The search has moved the position.
+    seek(file, SeekFrom::Start(0))?;
+    Ok(())
 }
 
 /// The file's size, if that is at most `limit`.

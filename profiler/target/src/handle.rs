@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::contents::require_regular;
+use crate::contents::{require_dense, require_regular};
 
 /// An `O_PATH` descriptor. Making one has no effect on a device, and does not wait for a FIFO.
 pub(crate) struct Handle(File);
@@ -47,7 +47,10 @@ impl Handle {
     /// Opens it, if it is a regular file. With a lease on it, a blocking call would wait for the lease's holder.
     pub(crate) fn open(&self, access: OFlags) -> io::Result<File> {
         require_regular(&self.metadata()?)?;
-        Ok(rustix::fs::open(self.path(), access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into())
+        let file =
+            rustix::fs::open(self.path(), access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into();
+        require_dense(&file)?;
+        Ok(file)
     }
 }
 

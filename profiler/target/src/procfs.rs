@@ -22,6 +22,15 @@ pub fn stat(tid: u32) -> Option<Stat> {
     parse(format!("/proc/{tid}/task/{tid}/stat"), Stat::from_read).ok()
 }
 
+pub fn own_stat() -> Option<Stat> {
+    parse("/proc/self/stat".into(), Stat::from_read).ok()
+}
+
+/// False if `/proc` has been mounted for another pid namespace than ours, so that its numbers mean other processes.
+pub fn is_of_our_namespace() -> bool {
+    own_stat().is_some_and(|stat| stat.pid.cast_unsigned() == std::process::id())
+}
+
 fn is_ending(thread: &Stat) -> bool {
     matches!(thread.state, 'Z' | 'X') || thread.flags & StatFlags::PF_EXITING.bits() != 0
 }

@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
-use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::{fmt, io};
 
 use rustix::fs::OFlags;
 
@@ -45,6 +45,8 @@ pub struct Target {
 struct View {
     /// `None` if we may not look, or have no descriptor left.
     root: Option<Root>,
+    /// Where `/proc` says that the root is.
+    root_path: PathBuf,
     /// When a container ends, its mounts are taken off its root. This keeps its perf maps within reach.
     tmp: Option<Root>,
     /// The root and the mount namespace. Processes that share both share their descriptors here.
@@ -52,7 +54,12 @@ struct View {
 }
 
 static OUR_VIEW: LazyLock<Arc<View>> = LazyLock::new(|| {
-    Arc::new(View { root: Root::at(Path::new("/")).ok(), tmp: None, identity: view_identity("self") })
+    Arc::new(View {
+        root: Root::at(Path::new("/")).ok(),
+        root_path: "/".into(),
+        tmp: None,
+        identity: view_identity("self"),
+    })
 });
 
 fn view_identity(process: &str) -> Option<[Inode; 2]> {
@@ -74,7 +81,14 @@ impl View {
         }
         let root = Root(Handle::at(format!("/proc/{tid}/root")).ok()?);
         let tmp = root.find(Path::new("/tmp")).ok().map(Root);
-        Some(Arc::new(Self { root: Some(root), tmp, identity }))
+        let root_path = fs::read_link(format!("/proc/{tid}/root")).ok()?;
+        Some(Arc::new(Self { root: Some(root), root_path, tmp, identity }))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "process {}", self.pid)
     }
 }
 
@@ -113,6 +127,16 @@ impl Target {
 
     pub fn shares_our_root(&self) -> bool {
         Arc::ptr_eq(&self.view, &OUR_VIEW)
+    }
+
+    /// Whether it sees the same files as we do, with the same rights.
+    pub fn is_like_us(&self) -> bool {
+        self.shares_our_root() && self.user.is_ours()
+    }
+
+    /// `/proc` shows the files of a process under `chroot` with that directory in front. This takes it off.
+    pub fn own_path(&self, listed: &Path) -> PathBuf {
+        Path::new("/").join(listed.strip_prefix(&self.view.root_path).unwrap_or(listed))
     }
 
     /// With the rights that this thread has now.

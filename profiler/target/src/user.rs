@@ -39,6 +39,10 @@ impl User {
         }
     }
 
+    pub(crate) fn is_ours(&self) -> bool {
+        self.uid == process::geteuid()
+    }
+
     /// Whether a file with this owner may speak for the user's processes.
     pub(crate) fn trusts(&self, owner: u32) -> bool {
         // Our real id, since this thread may be acting for the user.
@@ -48,8 +52,7 @@ impl User {
 
     /// Takes on the user's ids, if they are not ours already. It fails if we lack the right to change our user.
     pub(crate) fn act(&self) -> io::Result<Option<Acting>> {
-        let is_same_user = self.uid == process::geteuid();
-        if is_same_user && self.gid == process::getegid() {
+        if self.is_ours() && self.gid == process::getegid() {
             return Ok(None);
         }
         let acting = Acting { earlier: Self::ours(), was_dumpable: process::dumpable_behavior()? };

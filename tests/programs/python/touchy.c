@@ -219,3 +219,24 @@ void epoll_for_ever(void) {
             abort();
     }
 }
+
+static void use_a_megabyte(int number) {
+    volatile char room[1 << 20];
+    for (size_t at = sizeof room; at > 0; at -= PAGE) room[at - 1] = (char)number;
+}
+
+static void *raise_both(void *unused) {
+    work(20000000);
+    raise(SIGUSR1);
+    raise(SIGURG);
+    return unused;
+}
+
+/* With no signal stack set, these handlers have the whole of a thread's stack. */
+void hungry_handlers(void) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = use_a_megabyte, .sa_flags = SA_ONSTACK}, NULL);
+    signal(SIGURG, use_a_megabyte);
+    raise_both(NULL);
+    in_thread(raise_both);
+    puts("all have returned");
+}

@@ -49,6 +49,11 @@ fn a_signal_stack_of_any_size_is_the_programs_own() {
 }
 
 #[test]
+fn the_programs_handlers_have_room_on_our_signal_stack() {
+    assert_eq!(touchy("hungry_handlers"), "all have returned\n");
+}
+
+#[test]
 fn no_way_to_wait_with_signals_blocked_notices_a_sample() {
     assert_eq!(touchy("masked_waits"), "blocked: 1; noticed: 0 0 0 0 0 0 0\n".repeat(3) + "received: 0\n");
 }

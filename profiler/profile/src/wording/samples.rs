@@ -166,7 +166,7 @@ impl Samples<'_> {
             self.about(
                 dropped,
                 "lack their Python frames, which could not be read at that moment",
-                "if they are many, record at a lower frequency, and do not let the program block SIGURG",
+                "if they are many, record at a lower frequency, and do not let the program block SIGURG, or SIGWINCH with -p",
             ),
         ];
         let is_much = in_kernel * 20 >= self.census.samples;

@@ -14,7 +14,7 @@ use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
 use jitperf_target::Target;
 
 use super::Destination;
-use crate::runtimes::{Tidier, Unswitched};
+use crate::runtimes::Watchers;
 
 /// A recorder that is killed loses about this much.
 const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
@@ -22,7 +22,9 @@ const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
 pub(crate) struct Recording<'a> {
     path: &'a Path,
     schema: Schema,
-    sinks: (Converter, (Collector, (Tidier, Unswitched))),
+    converter: Converter,
+    collector: Collector,
+    watchers: Watchers,
     last_flush: Instant,
     has_failed: bool,
 }
@@ -42,13 +44,19 @@ impl<'a> Recording<'a> {
         path: &'a Path,
         schema: &Schema,
         features: &Features,
-        tidier: Tidier,
+        watchers: Watchers,
     ) -> Result<Self> {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
         let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Bounded), kernel);
-        let sinks =
-            (Converter::live(schema, features, staged, path)?, (collector, (tidier, Unswitched::default())));
-        Ok(Self { path, schema: schema.clone(), sinks, last_flush: Instant::now(), has_failed: false })
+        Ok(Self {
+            path,
+            schema: schema.clone(),
+            converter: Converter::live(schema, features, staged, path)?,
+            collector,
+            watchers,
+            last_flush: Instant::now(),
+            has_failed: false,
+        })
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -56,25 +64,29 @@ impl<'a> Recording<'a> {
         if self.has_failed {
             return Ok(());
         }
-        Ok(self.sinks.0.flush().inspect_err(|_| self.has_failed = true)?)
+        Ok(self.converter.flush().inspect_err(|_| self.has_failed = true)?)
     }
 }
 
 impl Sink for Recording<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
-        self.sinks.sample(unwound);
+        self.converter.sample(unwound);
+        self.collector.sample(unwound);
+        self.watchers.sample(unwound);
     }
 
     fn record(&mut self, record: &Record, event: &Event<'_>) {
-        self.sinks.record(record, event);
+        self.converter.record(record, event);
+        self.watchers.record(record, event);
     }
 
     fn settled(&mut self, time: u64) {
-        self.sinks.settled(time);
+        self.converter.settled(time);
     }
 
     fn process_ended(&mut self, process: &Process) {
-        self.sinks.process_ended(process);
+        self.converter.process_ended(process);
+        self.watchers.process_ended(process);
     }
 }
 
@@ -82,7 +94,7 @@ impl Destination for Recording<'_> {
     type Outcome = Recorded;
 
     fn after_round(&mut self, _: &mut Engine<LiveFiles>) -> Result<()> {
-        if self.last_flush.elapsed() >= BETWEEN_FLUSHES && self.sinks.0.batch_size() > 0 {
+        if self.last_flush.elapsed() >= BETWEEN_FLUSHES && self.converter.batch_size() > 0 {
             self.flush()
         } else {
             Ok(())
@@ -91,13 +103,17 @@ impl Destination for Recording<'_> {
 
     fn finish(mut self, census: Census, is_success: bool) -> Recorded {
         if is_success {
-            self.sinks.0.note_success();
+            self.converter.note_success();
         }
         let failure = self.flush().err();
-        let (mut converter, (mut collector, (tidier, unswitched))) = self.sinks;
         let mut summary = summarise(census, self.path, &self.schema);
-        summary.findings.extend(converter.take_findings());
-        summary.findings.extend(unswitched.findings(self.path));
-        Recorded { stacks: collector.take(), summary, survivors: tidier.into_survivors(), failure }
+        summary.findings.extend(self.converter.take_findings());
+        summary.findings.extend(self.watchers.unswitched.findings(self.path));
+        Recorded {
+            stacks: self.collector.take(),
+            summary,
+            survivors: self.watchers.tidier.into_survivors(),
+            failure,
+        }
     }
 }

@@ -19,7 +19,7 @@ use rustix::time::ClockId;
 
 use crate::analysis::Destination;
 use crate::machine;
-use crate::runtimes::{Tidier, Unswitched};
+use crate::runtimes::Watchers;
 
 /// Faults are judged by their share of the samples, which says little of a few.
 const SAMPLES_FOR_WARNINGS: u64 = 500;
@@ -37,7 +37,8 @@ pub(super) struct Cutting<'a> {
 pub(super) struct Cutter<'a> {
     cutting: Cutting<'a>,
     schema: Schema,
-    sinks: (Collector, (Tidier, Unswitched)),
+    collector: Collector,
+    watchers: Watchers,
     /// Of the current period, on the samples' clock.
     start: u64,
     /// Since the last look for faults.
@@ -54,18 +55,18 @@ impl<'a> Cutter<'a> {
         schema: &Schema,
         features: &Features,
         cutting: Cutting<'a>,
-        tidier: Tidier,
+        watchers: Watchers,
         warnings: Sender<String>,
     ) -> Self {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
         let collector =
             Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
-        let (sinks, start) = ((collector, (tidier, Unswitched::default())), machine::now(ClockId::Monotonic));
         Self {
             cutting,
             schema: schema.clone(),
-            sinks,
-            start,
+            collector,
+            watchers,
+            start: machine::now(ClockId::Monotonic),
             samples: 0,
             warnings,
             has_folded: false,
@@ -83,7 +84,7 @@ impl<'a> Cutter<'a> {
     }
 
     fn cut(&mut self, end: u64) {
-        let collector = &mut self.sinks.0;
+        let collector = &mut self.collector;
         let mut stacks = if self.cutting.reset.is_some() { collector.peek() } else { collector.take() };
         if stacks.has_folded_calls && !mem::replace(&mut self.has_folded, true) {
             let _ = self.warnings.send(format!(
@@ -103,7 +104,7 @@ impl<'a> Cutter<'a> {
         let findings = summarise(census, period, &self.schema)
             .findings
             .into_iter()
-            .chain(self.sinks.1.1.findings(period));
+            .chain(self.watchers.unswitched.findings(period));
         for fault in findings.filter(|finding| finding.is_fault) {
             if self.told.len() < MOST_WARNINGS && self.told.insert((fault.file.clone(), fault.remedy.clone()))
             {
@@ -116,16 +117,17 @@ impl<'a> Cutter<'a> {
 impl Sink for Cutter<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
         self.reach(unwound.sample.time);
-        self.sinks.sample(unwound);
+        self.collector.sample(unwound);
+        self.watchers.sample(unwound);
         self.samples += 1;
     }
 
     fn record(&mut self, record: &Record, event: &Event<'_>) {
-        self.sinks.record(record, event);
+        self.watchers.record(record, event);
     }
 
     fn process_ended(&mut self, process: &Process) {
-        self.sinks.process_ended(process);
+        self.watchers.process_ended(process);
     }
 }
 
@@ -135,7 +137,7 @@ impl Destination for Cutter<'_> {
 
     fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()> {
         if self.cutting.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
-            self.sinks.0.take();
+            self.collector.take();
         }
         // A sample that is still waiting counts in the period in which it comes, so that it holds up no others.
         self.reach(engine.horizon());
@@ -150,6 +152,6 @@ impl Destination for Cutter<'_> {
         let longest = self.start + self.cutting.length.as_nanos() as u64;
         self.cut(machine::now(ClockId::Monotonic).min(longest));
         self.warn_of(census);
-        self.sinks.1.0.into_survivors()
+        self.watchers.tidier.into_survivors()
     }
 }

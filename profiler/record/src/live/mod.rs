@@ -1,6 +1,7 @@
 //! Sampling that leaves no recording, and may go on for weeks: `record --every` and `top`.
 
 mod cutter;
+mod log;
 mod periods;
 mod top;
 
@@ -10,10 +11,11 @@ use anyhow::Result;
 use jitperf_engine::SECOND;
 
 use self::cutter::{Cutter, Cutting};
+pub use self::log::Log;
 pub use self::periods::{Periods, Push, record_periods};
 pub use self::top::{Top, top};
 use crate::run::{Hooks, Run};
-use crate::wrapper::Wrapper;
+use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, Options};
 
 /// A sample that waits for a name comes in a later period than its own, so this is shorter than for a recording.
@@ -46,11 +48,11 @@ fn sample(
     notices: &Notices,
     hooks: Hooks,
     messages: &mut Messages,
-) -> Result<u8> {
+) -> Result<Exit> {
     let warnings = notices.0.clone();
     let hooks = Hooks { patience: PATIENCE, notices: Some(&notices.1), ..hooks };
     let make =
-        |schema: &_, features: &_, tidier| Ok(Cutter::new(schema, features, cutting, tidier, warnings));
+        |schema: &_, features: &_, watchers| Ok(Cutter::new(schema, features, cutting, watchers, warnings));
     let ended = run.sample(wrapper, make, &hooks, messages)?;
     notices.show(messages);
     match ended.outcome {
@@ -60,5 +62,5 @@ fn sample(
         }
         Err(error) => return Err(error),
     }
-    Ok(ended.exit.status)
+    Ok(ended.exit)
 }

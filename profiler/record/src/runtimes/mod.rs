@@ -6,6 +6,7 @@ pub(crate) mod shim;
 mod table;
 mod tidier;
 mod unswitched;
+mod watchers;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -20,9 +21,8 @@ use tempfile::TempDir;
 
 use self::changes::Changes;
 use self::table::Condition;
-use self::tidier::PrivateDirectory;
-pub(crate) use self::tidier::Tidier;
-pub(crate) use self::unswitched::Unswitched;
+use self::tidier::{PrivateDirectory, Tidier};
+pub(crate) use self::watchers::Watchers;
 use crate::wrapper::wait_for_end;
 use crate::{Messages, Options, directories};
 
@@ -64,7 +64,11 @@ impl Setup {
         Ok((Self { directory, created }, command))
     }
 
-    pub(crate) fn tidier(&self) -> Tidier {
+    pub(crate) fn watchers(&self) -> Watchers {
+        Watchers { tidier: self.tidier(), ..Watchers::default() }
+    }
+
+    fn tidier(&self) -> Tidier {
         Tidier::new(PrivateDirectory { path: self.directory.path().to_owned(), created: self.created })
     }
 

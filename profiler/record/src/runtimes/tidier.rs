@@ -43,11 +43,9 @@ impl Tidier {
             directory.remove_files_of(target, &dumps);
             return;
         }
-        // `/proc` shows the files of a process under `chroot` by their paths in our root.
-        for view in [target, &target.on_this_machine()] {
-            for dump in dumps.iter().filter(|dump| is_of_a_waking(view, dump)) {
-                remove_with_folder(dump, |path| view.remove(path));
-            }
+        for dump in dumps.iter().map(|dump| target.own_path(dump)).filter(|dump| is_of_a_waking(target, dump))
+        {
+            remove_with_folder(&dump, |path| target.remove(path));
         }
     }
 }

@@ -16,7 +16,11 @@ struct Runtime {
 }
 
 const RUNTIMES: &[Runtime] = &[
-    Runtime { name: "Bun", files: &["bun"], remedy: "start it with BUN_JSC_useJITDump=1" },
+    Runtime {
+        name: "Bun",
+        files: &["bun"],
+        remedy: "use Bun 1.2.23 or later, and start that with BUN_JSC_useJITDump=1",
+    },
     Runtime {
         name: "Dart",
         files: &["dart", "dartvm"],

@@ -27,6 +27,8 @@ pub(crate) struct Caught {
     pub(crate) number: c_int,
     /// The process that has sent it, if one has and it is in our pid namespace.
     pub(crate) sender: Option<u32>,
+    /// Whether the kernel has sent it by itself, as for a key on the terminal.
+    pub(crate) is_from_kernel: bool,
     /// What came with it from `sigqueue`.
     value: Option<usize>,
 }
@@ -60,6 +62,14 @@ impl Signals {
         numbers.filter(|number| !left_alone.contains(number)).collect()
     }
 
+    /// A thread that `work` starts takes none of those signals, also if they are caught only later.
+    pub(crate) fn while_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+        let earlier = change_mask(libc::SIG_BLOCK, &set_of(&Self::all()));
+        let result = work();
+        change_mask(libc::SIG_SETMASK, &earlier);
+        result
+    }
+
     pub(crate) fn catch(numbers: &[c_int]) -> io::Result<Self> {
         let set = set_of(numbers);
         let was_child_ignored = is_ignored(libc::SIGCHLD);
@@ -73,8 +83,7 @@ impl Signals {
             if was_child_ignored {
                 libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             }
-            let mut earlier_mask = set_of(&[]);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut earlier_mask);
+            let earlier_mask = change_mask(libc::SIG_BLOCK, &set);
             Ok(Self { queue: File::from_raw_fd(descriptor), earlier_mask, was_child_ignored })
         }
     }
@@ -107,6 +116,7 @@ impl Signals {
         Some(Caught {
             number: info.ssi_signo.cast_signed(),
             sender: Some(info.ssi_pid).filter(|&pid| pid != 0 && info.ssi_code <= libc::SI_USER),
+            is_from_kernel: info.ssi_code == libc::SI_KERNEL,
             value: (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr as usize),
         })
     }
@@ -151,7 +161,10 @@ pub(super) fn set_of(numbers: &[c_int]) -> libc::sigset_t {
     }
 }
 
-fn change_mask(how: c_int, set: &libc::sigset_t) {
-    // SAFETY: the pointer is to a live set.
-    unsafe { libc::pthread_sigmask(how, set, ptr::null_mut()) };
+/// Gives the earlier mask.
+fn change_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
+    let mut earlier = set_of(&[]);
+    // SAFETY: the pointers are to live sets.
+    unsafe { libc::pthread_sigmask(how, set, &mut earlier) };
+    earlier
 }

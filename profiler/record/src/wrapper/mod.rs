@@ -4,16 +4,17 @@
 mod program;
 mod relay;
 
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jitperf_target::procfs;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 
 pub(crate) use self::program::wait_for_end;
 use self::program::{Program, SIGNALLED};
@@ -30,11 +31,26 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// How a run has ended.
 #[derive(Clone, Copy)]
-pub(crate) struct Exit {
+pub struct Exit {
     /// The program's, as a shell gives it.
-    pub(crate) status: u8,
+    status: u8,
     /// Whether the program has succeeded, or has been ended on purpose.
     pub(crate) is_success: bool,
+    has_died_of_ctrl_c: bool,
+}
+
+impl Exit {
+    fn on_purpose(status: u8) -> Self {
+        Self { status, is_success: true, has_died_of_ctrl_c: false }
+    }
+
+    /// Ends as the program has. A shell leaves a script or a loop only if its own child has died of Ctrl-C.
+    pub fn imitate(self) -> ExitCode {
+        if self.has_died_of_ctrl_c {
+            let _ = kill_process(getpid(), Signal::INT);
+        }
+        self.status.into()
+    }
 }
 
 /// It has taken over the signals for as long as it lives, so it is made before any thread.
@@ -44,7 +60,8 @@ pub(crate) struct Wrapper<'a> {
     program: Option<Program>,
     /// Only for a program that is sampled. With `-p`, signals are for us.
     relay: Option<Relay>,
-    has_tried_to_start: bool,
+    /// Whether the command has yet to start, and might.
+    may_start: bool,
     deadline: Option<Instant>,
     /// Set from anywhere, it ends the run as the end of `--duration` does.
     pub(crate) stop: Arc<AtomicBool>,
@@ -69,7 +86,7 @@ impl<'a> Wrapper<'a> {
             signals: Signals::catch(&numbers)?,
             program: None,
             relay: None,
-            has_tried_to_start: false,
+            may_start: true,
             deadline: None,
             stop: Arc::default(),
         })
@@ -88,17 +105,22 @@ impl<'a> Wrapper<'a> {
         self.options.attach.is_empty()
     }
 
-    pub(crate) fn has_tried_to_start(&self) -> bool {
-        self.has_tried_to_start
+    pub(crate) fn may_start(&self) -> bool {
+        self.may_start
     }
 
     /// Starts the command if there is one, and the time of `--duration`.
     pub(crate) fn start(&mut self, command: Option<Command>) -> Result<()> {
-        self.has_tried_to_start = true;
         if let Some(mut command) = command {
             self.signals.exempt(&mut command);
             sys::pass_on_pid_variables(&mut command)?;
-            let program = self.program.insert(Program::start(command)?);
+            let started = Program::start(&mut command);
+            // Any other failure may be for want of what the sampling has taken, such as descriptors.
+            let is_final = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::PermissionDenied);
+            self.may_start = started.as_ref().is_err_and(|error| !is_final(error.kind()));
+            let started =
+                started.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+            let program = self.program.insert(started);
             if self.options.attach.is_empty() {
                 self.relay = Some(Relay::new(program.pid, &self.options.command));
             }
@@ -122,19 +144,26 @@ impl<'a> Wrapper<'a> {
     }
 
     fn attend(&mut self, messages: &mut Messages) {
+        // The first process of a container inherits its orphans.
+        let reaps_orphans = self.wraps() && std::process::id() == 1;
+        self.take_signals();
+        if let Some(program) = &mut self.program {
+            program.reap(reaps_orphans);
+        }
         let is_running = self.status().is_none();
         match &mut self.relay {
             Some(relay) if is_running => relay.run(&self.signals, messages),
-            _ => {
-                while let Some(signal) = self.signals.take() {
-                    self.stop.fetch_or(REQUESTS_TO_END.contains(&signal.number), Relaxed);
-                }
-            }
+            // The signal that has ended the program may have reached us a moment later.
+            _ => self.take_signals(),
         }
-        // The first process of a container inherits its orphans.
-        let reaps_orphans = self.wraps() && std::process::id() == 1;
-        if let Some(program) = &mut self.program {
-            program.reap(reaps_orphans);
+    }
+
+    fn take_signals(&mut self) {
+        if let Some(relay) = &mut self.relay {
+            return relay.receive(&self.signals);
+        }
+        while let Some(signal) = self.signals.take() {
+            self.stop.fetch_or(REQUESTS_TO_END.contains(&signal.number), Relaxed);
         }
     }
 
@@ -153,14 +182,17 @@ impl<'a> Wrapper<'a> {
     /// Ends the command, if it is still running.
     pub(crate) fn finish(&mut self, messages: &mut Messages) -> Exit {
         self.attend(messages);
-        let Some(&Program { pid, status }) = self.program.as_ref() else {
-            return Exit { status: 0, is_success: true };
+        let Some(&Program { pid, status, fatal_signal }) = self.program.as_ref() else {
+            return Exit::on_purpose(0);
         };
-        let Some(status) = status else {
-            return Exit { status: self.terminate(pid, messages), is_success: true };
-        };
+        let Some(status) = status else { return Exit::on_purpose(self.terminate(pid, messages)) };
         let was_asked_to_end = self.relay.as_ref().map_or(self.stop.load(Relaxed), |it| it.was_asked_to_end);
-        Exit { status, is_success: status == 0 || was_asked_to_end }
+        let has_seen_ctrl_c = self.relay.as_ref().is_some_and(|relay| relay.has_seen_ctrl_c);
+        Exit {
+            status,
+            is_success: status == 0 || was_asked_to_end,
+            has_died_of_ctrl_c: has_seen_ctrl_c && fatal_signal == Some(libc::SIGINT),
+        }
     }
 
     /// Ends the program and its descendants. To die of our own SIGTERM counts as success.

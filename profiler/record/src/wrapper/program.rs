@@ -1,9 +1,9 @@
 //! The command that a recording has started.
 
+use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use jitperf_target::procfs;
 use rustix::process::{Pid, WaitOptions, wait, waitpid};
 
@@ -14,13 +14,13 @@ pub(super) struct Program {
     pub(super) pid: u32,
     /// As a shell gives it, once the program has ended.
     pub(super) status: Option<u8>,
+    /// The signal that has killed it, if one has.
+    pub(super) fatal_signal: Option<i32>,
 }
 
 impl Program {
-    pub(super) fn start(mut command: Command) -> Result<Self> {
-        let child =
-            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok(Self { pid: child.id(), status: None })
+    pub(super) fn start(command: &mut Command) -> io::Result<Self> {
+        Ok(Self { pid: command.spawn()?.id(), status: None, fatal_signal: None })
     }
 
     /// Collects its status if it has ended. With `reaps_orphans`, every other child that has ended goes too.
@@ -33,7 +33,8 @@ impl Program {
             };
             let Ok(Some((pid, status))) = ended else { return };
             if pid.as_raw_pid().cast_unsigned() == self.pid {
-                let by_signal = SIGNALLED + status.terminating_signal().unwrap_or(0) as u8;
+                self.fatal_signal = status.terminating_signal();
+                let by_signal = SIGNALLED + self.fatal_signal.unwrap_or(0) as u8;
                 self.status = Some(status.exit_status().map_or(by_signal, |code| code as u8));
             }
         }

@@ -28,12 +28,20 @@ pub(super) struct Relay {
     /// When job control last asked for a stop.
     suspended_at: Option<Instant>,
     pub(super) was_asked_to_end: bool,
+    pub(super) has_seen_ctrl_c: bool,
 }
 
 impl Relay {
     pub(super) fn new(program: u32, command: &[OsString]) -> Self {
         let witness = Witness::start(own_words(command)).ok();
-        Self { program, witness, waiting: VecDeque::new(), suspended_at: None, was_asked_to_end: false }
+        Self {
+            program,
+            witness,
+            waiting: VecDeque::new(),
+            suspended_at: None,
+            was_asked_to_end: false,
+            has_seen_ctrl_c: false,
+        }
     }
 
     /// When [`Relay::run`] has more to do, without a further signal.
@@ -41,9 +49,8 @@ impl Relay {
         self.waiting.front().map(|&(due, _)| due)
     }
 
-    /// The program must not have been reaped.
+    /// Passes on the signals that are due. The program must not have been reaped.
     pub(super) fn run(&mut self, signals: &Signals, messages: &mut Messages) {
-        self.receive(signals);
         while let Some((_, signal)) = self.waiting.pop_front_if(|(due, _)| *due <= Instant::now()) {
             if !self.has_reached_the_program(signal.number, signals)
                 && let Err(error) = signal.send_to(self.program)
@@ -56,7 +63,7 @@ impl Relay {
         self.suspend_with_program();
     }
 
-    fn receive(&mut self, signals: &Signals) {
+    pub(super) fn receive(&mut self, signals: &Signals) {
         while let Some(signal) = signals.take() {
             if is_about_us(signal) {
                 continue;
@@ -70,6 +77,7 @@ impl Relay {
                 self.suspended_at = Some(Instant::now());
             }
             self.was_asked_to_end |= REQUESTS_TO_END.contains(&signal.number);
+            self.has_seen_ctrl_c |= signal.number == SIGINT && signal.is_from_kernel;
             self.waiting.push_back((Instant::now() + GRACE, signal));
         }
     }
@@ -116,13 +124,13 @@ impl Relay {
 /// A child's end, our own limit on CPU time, or a write of ours that has failed.
 fn is_about_us(signal: Caught) -> bool {
     signal.number == SIGCHLD
-        || (signal.number == SIGXCPU && signal.sender.is_none())
+        || (signal.number == SIGXCPU && signal.is_from_kernel)
         || signal.sender == Some(std::process::id())
 }
 
 /// The addresses of our command line, without the program's words at its end.
 fn own_words(command: &[OsString]) -> Range<usize> {
-    let addresses = procfs::stat(std::process::id()).and_then(|stat| stat.arg_start.zip(stat.arg_end));
+    let addresses = procfs::own_stat().and_then(|stat| stat.arg_start.zip(stat.arg_end));
     let (start, end) = addresses.map_or((0, 0), |(start, end)| (start as usize, end as usize));
     let is_at_end = Vec::from_iter(std::env::args_os()).ends_with(command);
     let size = if is_at_end { command.iter().map(|word| word.len() + 1).sum() } else { 0 };

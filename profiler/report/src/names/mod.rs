@@ -87,7 +87,13 @@ impl Names {
                 let mut reading = dialects::read(frame, runtimes.host_of(frame));
                 let role = runtimes.role(frame, &reading);
                 if follows_source_maps {
-                    maps.follow_function(report, &mut reading.name, &mut reading.home, &mut reading.start);
+                    maps.follow_function(
+                        report,
+                        frame,
+                        &mut reading.name,
+                        &mut reading.home,
+                        &mut reading.start,
+                    );
                 }
                 let (tier, own) = (reading.tier, own_function(frame, reading));
                 let logged = logged_function(frame, own.author);

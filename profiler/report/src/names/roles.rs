@@ -197,6 +197,7 @@ impl Runtimes {
     pub(super) fn role(&self, frame: &Frame, reading: &Reading) -> Role {
         let stem = stem(&frame.module);
         match frame.kind {
+            FrameKind::Native if &*frame.function == Frame::RARE_CALLS => Role::Runtime,
             _ if [Frame::TRUNCATED, Frame::RARE_CALLS].contains(&&*frame.function) => Role::Truncated,
             FrameKind::Jit if reading.is_stub => Role::Runtime,
             FrameKind::Jit => Role::Language,

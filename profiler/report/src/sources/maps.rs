@@ -1,11 +1,14 @@
 //! Follows source maps from the JavaScript that ran to what its author wrote.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use jitperf_profile::printable;
 use jitperf_stacks::Frame;
+use jitperf_target::Target;
+use jitperf_target::contents::open_regular;
 use oxc_sourcemap::{SourceMap, Token};
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
@@ -42,10 +45,12 @@ struct Map {
 }
 
 impl SourceMaps {
-    fn of(&self, report: &Report, script: &str) -> Option<Arc<Map>> {
+    /// `frame` is one that has named the script.
+    fn of(&self, report: &Report, frame: &Frame, script: &str) -> Option<Arc<Map>> {
         SCRIPT_ENDINGS.iter().find(|ending| script.ends_with(*ending))?;
         let Loaded { maps, allowance } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let map = maps.entry(script.into()).or_insert_with(|| Map::load(report, script, allowance));
+        let target = report.stacks.foreign.get(&frame.function);
+        let map = maps.entry(script.into()).or_insert_with(|| Map::load(report, script, target, allowance));
         let complain = |cause| report.warn(&format!("the source map of {script} is not used: {cause}"));
         let map = map.as_ref().map_err(complain).ok()?.clone()?;
         super::check_age(report, &map.script.0, map.script.1);
@@ -54,7 +59,7 @@ impl SourceMaps {
 
     pub(crate) fn follow_line(&self, report: &Report, frame: &Frame) -> Option<(Arc<str>, u32)> {
         let (script, line) = frame.source.as_ref()?;
-        let map = self.of(report, script)?;
+        let map = self.of(report, frame, script)?;
         map.original(map.token_at((*line, frame.column))?)
     }
 
@@ -62,11 +67,12 @@ impl SourceMaps {
     pub(crate) fn follow_function(
         &self,
         report: &Report,
+        frame: &Frame,
         name: &mut String,
         file: &mut String,
         start: &mut (u32, u32),
     ) {
-        let Some(map) = self.of(report, file) else { return };
+        let Some(map) = self.of(report, frame, file) else { return };
         let Some(token) = map.token_at(*start) else { return };
         let Some((source, line)) = map.original(token) else { return };
         let name_column = start.1.saturating_sub(name.len() as u32);
@@ -88,9 +94,13 @@ impl SourceMaps {
 }
 
 impl Map {
-    fn load(report: &Report, script: &str, allowance: &mut Allowance) -> Result<Option<Arc<Self>>, String> {
-        let Some(path) = super::find(report, script) else { return Ok(None) };
-        let Ok(text) = super::read(&path) else { return Ok(None) };
+    /// With `target`, the files are that process's.
+    fn load(report: &Report, script: &str, target: Option<&Target>, allowance: &mut Allowance) -> Found {
+        let open = |path: &Path| target.map_or_else(|| open_regular(path), |target| target.open(path));
+        let own_path = target.map(|_| PathBuf::from(&*super::path_in_url(script)));
+        let Some(path) = own_path.or_else(|| super::find(report, script)) else { return Ok(None) };
+        let Ok(file) = open(&path) else { return Ok(None) };
+        let Ok(text) = super::text_of(&file) else { return Ok(None) };
         let Some(link) = link_in(&text) else { return Ok(None) };
         allowance.require_room()?;
         let (json, place) = match link.strip_prefix("data:") {
@@ -99,11 +109,16 @@ impl Map {
                 let place = path
                     .with_file_name("")
                     .join(&*percent_decode_str(link.trim_start_matches("file://")).decode_utf8_lossy());
-                // Many packages are shipped without their maps, which their user can do nothing about.
-                if script.contains("/node_modules/") && !place.exists() {
-                    return Ok(None);
+                match open(&place).and_then(|map| super::text_of(&map)) {
+                    Ok(json) => (json, place),
+                    // Many packages are shipped without their maps, which their user can do nothing about.
+                    Err(error)
+                        if error.kind() == ErrorKind::NotFound && script.contains("/node_modules/") =>
+                    {
+                        return Ok(None);
+                    }
+                    Err(cause) => return Err(format!("{}: {cause}", place.display())),
                 }
-                (super::read(&place).map_err(|cause| format!("{}: {cause}", place.display()))?, place)
             }
         };
         let json = json.trim_start_matches('\u{feff}');
@@ -121,7 +136,7 @@ impl Map {
         let mut tokens: Vec<_> = map.get_tokens().collect();
         tokens.sort_by_key(position);
         Ok(Some(Arc::new(Self {
-            script: (path.clone(), super::modified(&path)),
+            script: (path, file.metadata().and_then(|metadata| metadata.modified()).ok()),
             tokens,
             names: map.get_names().map(str::to_owned).collect(),
             sources: (0..).zip(map.get_sources()).map(source).collect(),

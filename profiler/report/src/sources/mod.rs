@@ -4,7 +4,8 @@ mod allowance;
 mod maps;
 
 use std::borrow::Cow;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -34,10 +35,12 @@ pub(crate) fn find(report: &Report, name: &str) -> Option<PathBuf> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, String> {
-    // It reads no further than the size says, since reading a file of the kernel's may never end.
-    let bytes = contents::open_regular(path).and_then(|file| contents::copy(&file, LARGEST_FILE));
-    let bytes = bytes.map_err(|error| error.to_string())?;
-    Ok(String::from_utf8_lossy(&bytes).into())
+    contents::open_regular(path).and_then(|file| text_of(&file)).map_err(|error| error.to_string())
+}
+
+/// It reads no further than the size says, since reading a file of the kernel's may never end.
+fn text_of(file: &File) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&contents::copy(file, LARGEST_FILE)?).into())
 }
 
 pub(crate) fn modified(path: &Path) -> Option<SystemTime> {

@@ -17,11 +17,12 @@ const ENDING: &[u8] = b"$PLATFORM/libjitperf_preload.so";
 const LIBRARY: &[u8] = ENDING.split_at("$PLATFORM/".len()).1;
 
 /// How a variable starts that has switched this process's runtime on, and what takes the place of that.
-static SWITCH: OnceLock<(String, &str)> = OnceLock::new();
+static SWITCH: OnceLock<(Vec<String>, &str)> = OnceLock::new();
 
-/// Keeps a switch from the programs that this process starts. The `replacement` must not be longer.
-pub(crate) fn keep_from_children(start: String, replacement: &'static str) {
-    let _only_one = SWITCH.set((start, replacement));
+/// Keeps the variables that start like this from the programs that this process starts. The `replacement` must not be
+/// longer than any of the starts.
+pub(crate) fn keep_from_children(starts: Vec<String>, replacement: &'static str) {
+    let _only_one = SWITCH.set((starts, replacement));
 }
 
 /// `variables` must be null or an environment.
@@ -30,7 +31,8 @@ pub(super) unsafe fn prepare(variables: *const *mut c_char) {
     unsafe {
         // Under another root, in another mount namespace or as another user, the loader would complain.
         withdraw_library(variables, is_unreadable);
-        if let Some((start, replacement)) = SWITCH.get() {
+        let Some((starts, replacement)) = SWITCH.get() else { return };
+        for start in starts {
             edit(variables, replacement.as_bytes(), |text| {
                 text.starts_with(start.as_bytes()).then_some(0..start.len())
             });

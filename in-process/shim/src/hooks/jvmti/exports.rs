@@ -79,6 +79,8 @@ unsafe fn wait_for_start(vm: Interface) -> bool {
 fn make_dormant(directory: Option<&[u8]>) {
     let mut settings = Settings::from_env().unwrap_or_default();
     (settings.enabled, settings.dormant) = (true, true);
+    // The program has not asked for a dump. The recorder reads a failure from the dump itself.
+    settings.quiet = true;
     if let Some(directory) = directory {
         settings.directory = Some(OsStr::from_bytes(directory).into());
     }

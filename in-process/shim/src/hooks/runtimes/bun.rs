@@ -20,7 +20,9 @@ pub(super) fn switch_on(_: Switching, _: &[&CStr]) {
     }
     start::set_variable(c"BUN_JSC_jitDumpDirectory", &directory);
     start::set_variable(c"BUN_JSC_useJITDump", "1");
-    confinement::keep_from_children("BUN_JSC_useJITDump=1".into(), start::SPENT);
+    // An older Bun among the children would refuse to start with either.
+    let variables = vec!["BUN_JSC_useJITDump=1".into(), format!("BUN_JSC_jitDumpDirectory={directory}")];
+    confinement::keep_from_children(variables, start::SPENT);
 }
 
 fn has_file_size_limit() -> bool {

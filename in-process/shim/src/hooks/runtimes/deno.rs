@@ -36,7 +36,7 @@ pub(super) fn switch_on(switching: Switching, arguments: &[&CStr]) {
     start::set_variable(c"DENO_V8_FLAGS", &format!("{ours}{users}"));
     // A child without this library would write the log to a file.
     let replacement = if users.is_empty() { start::SPENT } else { "DENO_V8_FLAGS=" };
-    confinement::keep_from_children(format!("DENO_V8_FLAGS={ours}"), replacement);
+    confinement::keep_from_children(vec![format!("DENO_V8_FLAGS={ours}")], replacement);
 }
 
 /// Unless it may run anything, Deno refuses to start a program while `LD_PRELOAD` is set. Its children then go

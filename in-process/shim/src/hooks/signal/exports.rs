@@ -34,8 +34,10 @@ hooks! {
         set_handler(number, handler, libc::SA_RESETHAND | libc::SA_NODEFER).unwrap_or_else(|| next(number, handler))
     };
 
-    [pthread_create] (id: *mut pthread_t, attributes: Any, routine: Routine, argument: Any) -> c_int =
-        |next| thread::start(routine, argument, |routine, argument| next(id, attributes, routine, argument));
+    [pthread_create] (id: *mut pthread_t, attributes: Any, routine: Routine, argument: Any) -> c_int = |next| {
+        let create = |routine, argument| next(id, attributes, routine, argument);
+        thread::start(attributes.cast::<libc::pthread_attr_t>().as_ref(), routine, argument, create)
+    };
     [sigaltstack] (new: *const stack_t, old: *mut stack_t) -> c_int = |next| {
         let Some(thread) = Thread::current().filter(|_| !guest::is_vfork_child()) else { return next(new, old) };
         match thread.exchange_stack(new.as_ref().copied()) {

@@ -9,17 +9,17 @@ use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
 
 use jitperf_guest::{Slot, keeping_errno, undisturbed};
-use libc::{SS_DISABLE, SS_ONSTACK, pthread_key_t, stack_t};
+use libc::{SS_DISABLE, SS_ONSTACK, pthread_attr_t, pthread_key_t, stack_t};
 
 use super::exports::libcs_sigaltstack;
 use super::mask::{self, Belief};
 use crate::settings::Hook;
 use crate::sys;
 
-/// The program's handlers that ask for a signal stack run here too, if it has set none.
-const STACK_SIZE: usize = 192 << 10;
-/// Below the stack. It is a multiple of every page size.
-const GUARD_SIZE: usize = 64 << 10;
+/// The program's handlers that ask for a signal stack run on ours if it has set none. They would have had the thread's
+/// own stack, so ours is as large, within these bounds. The largest is too small for a huge page.
+const SMALLEST_STACK: usize = 64 << 10;
+const LARGEST_STACK: usize = 1536 << 10;
 const NO_STACK: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
 
 /// Leads to a thread's [`Thread`]. The loader may allocate when a thread-local variable is read, and this does not.
@@ -31,6 +31,8 @@ pub(super) type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_voi
 #[repr(align(64))]
 pub(super) struct Thread {
     pub(super) mask: Belief,
+    /// Of the signal stack, with this struct. A guard page lies below.
+    size: usize,
     /// What the program has set, while the kernel has our stack.
     programs_stack: Cell<stack_t>,
     /// What the program has given to `pthread_create`.
@@ -48,7 +50,7 @@ pub(crate) fn prepare_threads() -> Option<()> {
         let _another_thread_did = KEY.replace(None, key);
     }
     if Thread::current().is_none() {
-        Thread::new(None)?.enter();
+        Thread::new(LARGEST_STACK, None)?.enter();
     }
     Some(())
 }
@@ -56,12 +58,17 @@ pub(crate) fn prepare_threads() -> Option<()> {
 /// Does what `pthread_create` would seem to do without us. `create` is libc's, for a routine and its argument.
 #[inline]
 pub(super) fn start(
+    attributes: Option<&pthread_attr_t>,
     routine: Routine,
     argument: *mut c_void,
     create: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
     let is_wanted = KEY.get().is_some() && Hook::Python.is_on();
-    let thread = if is_wanted { keeping_errno(|| Thread::new(Some((routine, argument)))) } else { None };
+    let thread = if is_wanted {
+        keeping_errno(|| Thread::new(stack_size(attributes), Some((routine, argument))))
+    } else {
+        None
+    };
     let Some(thread) = thread else { return create(routine, argument) };
     if let Some(parent) = Thread::current() {
         thread.mask.inherit(&parent.mask);
@@ -72,6 +79,21 @@ pub(super) fn start(
         unsafe { thread.unmap() };
     }
     error
+}
+
+/// For a thread with these attributes. It is a multiple of every page size.
+fn stack_size(attributes: Option<&pthread_attr_t>) -> usize {
+    let mut own = LARGEST_STACK;
+    if let Some(attributes) = attributes {
+        // SAFETY: both pointers are valid for the call.
+        unsafe { libc::pthread_attr_getstacksize(attributes, &mut own) };
+    }
+    own.clamp(SMALLEST_STACK, LARGEST_STACK).next_multiple_of(SMALLEST_STACK)
+}
+
+fn page_size() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
 /// It ends in a tail call, so it leaves no frame under the program's.
@@ -117,16 +139,16 @@ fn is_large_enough(stack: &stack_t) -> bool {
 }
 
 impl Thread {
-    fn new(start: Option<(Routine, *mut c_void)>) -> Option<&'static Self> {
-        let memory = sys::map(GUARD_SIZE + STACK_SIZE);
+    fn new(size: usize, start: Option<(Routine, *mut c_void)>) -> Option<&'static Self> {
+        let memory = sys::map(page_size() + size);
         if memory.is_null() {
             return None;
         }
         // SAFETY: the mapping is new, and its end is aligned for a `Thread`.
         unsafe {
-            libc::mprotect(memory.cast(), GUARD_SIZE, libc::PROT_NONE);
-            let thread = memory.add(GUARD_SIZE + STACK_SIZE).cast::<Self>().sub(1);
-            thread.write(Self { mask: Belief::default(), programs_stack: Cell::new(NO_STACK), start });
+            libc::mprotect(memory.cast(), page_size(), libc::PROT_NONE);
+            let thread = memory.add(page_size() + size).cast::<Self>().sub(1);
+            thread.write(Self { mask: Belief::default(), size, programs_stack: Cell::new(NO_STACK), start });
             Some(&*thread)
         }
     }
@@ -134,7 +156,7 @@ impl Thread {
     /// Nothing may use the thread's state or its stack afterwards.
     unsafe fn unmap(&self) {
         // SAFETY: the caller's promise.
-        unsafe { sys::unmap(self.stack().ss_sp.cast::<u8>().sub(GUARD_SIZE), GUARD_SIZE + STACK_SIZE) }
+        unsafe { sys::unmap(self.stack().ss_sp.cast::<u8>().sub(page_size()), page_size() + self.size) }
     }
 
     /// A thread has none if it was there before CPython was loaded, or if libc has started it by itself.
@@ -155,7 +177,7 @@ impl Thread {
     }
 
     fn stack(&self) -> stack_t {
-        let ss_size = STACK_SIZE - mem::size_of::<Self>();
+        let ss_size = self.size - mem::size_of::<Self>();
         let start = ptr::with_exposed_provenance_mut(ptr::from_ref(self).expose_provenance() - ss_size);
         stack_t { ss_sp: start, ss_flags: 0, ss_size }
     }

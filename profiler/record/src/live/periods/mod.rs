@@ -22,7 +22,7 @@ pub use self::push::Push;
 use self::push::Server;
 use super::{Cutting, Notices};
 use crate::run::{Hooks, Run};
-use crate::wrapper::Wrapper;
+use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, Options, sys};
 
 const SHORTEST: Duration = Duration::from_millis(100);
@@ -61,10 +61,10 @@ impl Period {
     }
 }
 
-/// As [`crate::record`], but it leaves periods in place of a recording, and gives the exit status alone.
+/// As [`crate::record`], but it leaves periods in place of a recording.
 ///
 /// The command is a service, so it runs whatever becomes of the profiling.
-pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn Write) -> Result<u8> {
+pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn Write) -> Result<Exit> {
     ensure!(
         (SHORTEST..=Input::LONGEST_PERIOD).contains(&periods.every),
         "a period must last from 100ms to 1h"
@@ -72,7 +72,7 @@ pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn W
     let (options, messages) = (super::for_live(options), &mut Messages(messages));
     let mut wrapper = Wrapper::new(&options)?;
     match profile(&options, periods, &mut wrapper, messages) {
-        Err(error) if wrapper.wraps() && !wrapper.has_tried_to_start() => {
+        Err(error) if wrapper.wraps() && wrapper.may_start() => {
             messages.warn(format_args!("the program runs without profiling: {error:#}"));
             run_unprofiled(&mut wrapper, messages)
         }
@@ -80,13 +80,13 @@ pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn W
     }
 }
 
-fn run_unprofiled(wrapper: &mut Wrapper, messages: &mut Messages) -> Result<u8> {
+fn run_unprofiled(wrapper: &mut Wrapper, messages: &mut Messages) -> Result<Exit> {
     let mut command = wrapper.plain_command();
     command.iter_mut().for_each(hide_credentials);
     wrapper.start(command)?;
     leave_streams_to_service(messages);
     wrapper.wait(messages);
-    Ok(wrapper.finish(messages).status)
+    Ok(wrapper.finish(messages))
 }
 
 /// The program has no business with the server's credentials.
@@ -139,7 +139,7 @@ fn profile(
     periods: &Periods,
     wrapper: &mut Wrapper,
     messages: &mut Messages,
-) -> Result<u8> {
+) -> Result<Exit> {
     let notices = Notices::new();
     let mut run = Run::open(options, messages)?;
     let outboxes = open_outboxes(options, periods, wrapper.wraps(), &notices, messages)?;

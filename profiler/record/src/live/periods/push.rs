@@ -124,7 +124,7 @@ fn series(push: &Push, options: &Options) -> Result<String> {
         });
         ensure!(
             is_valid,
-            "the label `{}` is not KEY=VALUE, with letters, digits and _ in KEY, and none of {{ }} = , \" in VALUE",
+            "the label `{}` is not KEY=VALUE, with letters, digits and _ in KEY, and a VALUE that is not empty and has none of {{ }} = , \"",
             printable(label)
         );
     }

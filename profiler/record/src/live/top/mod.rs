@@ -18,7 +18,7 @@ use jitperf_stacks::Stacks;
 
 use super::{Cutting, Notices};
 use crate::run::{Hooks, Run};
-use crate::wrapper::Wrapper;
+use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, Options};
 
 const ON_A_TERMINAL: Duration = Duration::from_secs(1);
@@ -63,7 +63,7 @@ impl Feed {
 }
 
 /// Samples as [`crate::record`] does, and shows the samples on standard output.
-pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<u8> {
+pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<Exit> {
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     let length = top.interval.unwrap_or(if is_interactive { ON_A_TERMINAL } else { ELSEWHERE });
     ensure!(
