@@ -184,15 +184,10 @@ impl Module for Function {
 
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol> {
         let (has_lines, offset) = (detail != Detail::Names, offset as u32);
-        let mut frames = match self.inlined_frames_at(offset) {
-            Some(frames) => frames.to_vec(),
-            None => {
-                vec![Symbol {
-                    source: has_lines.then(|| self.line_at(offset)).flatten(),
-                    ..Symbol::default()
-                }]
-            }
-        };
+        let line = || has_lines.then(|| self.line_at(offset)).flatten();
+        let mut frames = self
+            .inlined_frames_at(offset)
+            .unwrap_or_else(|| vec![Symbol { source: line(), ..Symbol::default() }]);
         let own = frames.pop().unwrap_or_default();
         frames.push(Symbol { function: Some(demangle(&self.name()).into()), ..own });
         if !has_lines {

@@ -9,8 +9,14 @@ use super::Function;
 use crate::Symbol;
 use crate::text::{demangle, printable_bytes};
 
-/// Each code offset at which the frames change, with the frames from there on, innermost first.
-pub(super) type InlineRows = Vec<(u32, Vec<Symbol>)>;
+/// The source frames at each code offset. A large method has thousands of rows, and most share their callers.
+#[derive(Default)]
+pub(super) struct InlineRows {
+    /// Each offset at which the frames change, with the innermost frame from there on.
+    rows: Vec<(u32, Option<u32>)>,
+    /// Each frame, with its caller. Both lists have indices into this one.
+    frames: Vec<(Symbol, Option<u32>)>,
+}
 
 impl Function {
     /// `None` if the producer gave none.
@@ -44,10 +50,17 @@ impl Function {
         Some(tree)
     }
 
-    /// `None` if it has no inline data that can be used.
-    pub(super) fn inlined_frames_at(&self, offset: u32) -> Option<&[Symbol]> {
-        let rows = self.details().inline_rows.get_or_init(|| self.inline_rows()).as_ref()?;
-        Some(rows[..rows.partition_point(|row| row.0 <= offset)].last().map_or(&[], |row| &row.1))
+    /// Innermost first. `None` if it has no inline data that can be used.
+    pub(super) fn inlined_frames_at(&self, offset: u32) -> Option<Vec<Symbol>> {
+        let InlineRows { rows, frames } =
+            self.details().inline_rows.get_or_init(|| self.inline_rows()).as_ref()?;
+        let mut next = rows[..rows.partition_point(|row| row.0 <= offset)].last().and_then(|row| row.1);
+        let mut found = Vec::new();
+        while let Some((symbol, caller)) = next.map(|index| &frames[index as usize]) {
+            found.push(symbol.clone());
+            next = *caller;
+        }
+        Some(found)
     }
 
     fn inline_rows(&self) -> Option<InlineRows> {
@@ -60,7 +73,20 @@ impl Function {
             });
             Symbol { function: (!name.is_empty()).then(|| Arc::clone(name)), source, column }
         };
-        let inlines = self.read_inlines()?.ok()?;
-        Some(inlines.rows().map(|(offset, frames)| (offset, frames.map(&mut symbol).collect())).collect())
+        let (mut table, mut known) = (InlineRows::default(), FxHashMap::default());
+        for (offset, frames) in self.read_inlines()?.ok()?.rows() {
+            let mut caller = None;
+            for frame in Vec::from_iter(frames).into_iter().rev() {
+                let key = (caller, frame.name.as_ptr(), frame.file.as_ptr(), frame.line, frame.column);
+                caller = Some(*known.entry(key).or_insert_with(|| {
+                    table.frames.push((symbol(frame), caller));
+                    table.frames.len() as u32 - 1
+                }));
+            }
+            table.rows.push((offset, caller));
+        }
+        table.rows.shrink_to_fit();
+        table.frames.shrink_to_fit();
+        Some(table)
     }
 }

@@ -12,6 +12,8 @@ pub(super) const BATCH: usize = 1 << 20;
 /// Beyond this the rings are left to fill, so that the kernel counts what is lost.
 const MOST_IN_USE: usize = 96 << 20;
 const MOST_SPARE: usize = 4;
+/// A buffer that has once grown in a burst must not keep that memory while it holds a usual batch.
+const USUAL_CAPACITY: usize = BATCH + BATCH / 4;
 
 pub(super) struct Buffers {
     pub(super) current: Vec<u8>,
@@ -39,12 +41,13 @@ impl Buffers {
     /// Empties `current`. A few bytes are copied, so that they do not hold a whole buffer while they wait.
     pub(super) fn take(&mut self) -> Bytes {
         let is_large = self.current.len() > BATCH / 4;
-        let bytes = match is_large {
+        let mut bytes = match is_large {
             true => mem::replace(&mut self.current, self.spare.try_recv().unwrap_or_default()),
             false => self.current.clone(),
         };
         self.current.clear();
-        self.in_use.fetch_add(bytes.len(), Relaxed);
+        bytes.shrink_to(USUAL_CAPACITY);
+        self.in_use.fetch_add(bytes.capacity(), Relaxed);
         Bytes::from_owner(Lent {
             bytes,
             in_use: Arc::clone(&self.in_use),
@@ -61,7 +64,23 @@ impl AsRef<[u8]> for Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        self.in_use.fetch_sub(self.bytes.len(), Relaxed);
-        self.give_back.iter().for_each(|pool| drop(pool.try_send(mem::take(&mut self.bytes))));
+        self.in_use.fetch_sub(self.bytes.capacity(), Relaxed);
+        if let Some(pool) = &self.give_back {
+            self.bytes.clear();
+            self.bytes.shrink_to(USUAL_CAPACITY);
+            let _it_has_enough = pool.try_send(mem::take(&mut self.bytes));
+        }
     }
+}
+
+#[test]
+fn the_memory_of_a_burst_counts_until_it_is_given_back_and_is_not_kept() {
+    let mut buffers = Buffers::new();
+    buffers.current.resize(MOST_IN_USE, 0);
+    let burst = buffers.take();
+    assert!(!buffers.has_room());
+    drop(burst);
+    buffers.current.resize(BATCH, 0);
+    let _batch = buffers.take();
+    assert!(buffers.has_room() && buffers.current.capacity() == USUAL_CAPACITY);
 }
