@@ -11,7 +11,7 @@ use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlt
 use crossterm::{cursor, execute, queue};
 use jitperf_stacks::Stacks;
 use rustix::event::{PollFd, PollFlags, poll};
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Feed;
 use super::browser::{Browser, KEYS};
@@ -49,15 +49,14 @@ impl Screen {
             .chain([(KEYS, Attribute::Dim)]);
         let mut out = Vec::new();
         for (y, (text, style)) in (0..height).zip(lines) {
-            let (text, plain) = (clipped(text, width.into()), SetAttribute(Attribute::Reset));
-            queue!(
-                out,
-                cursor::MoveTo(0, y),
-                Clear(ClearType::CurrentLine),
-                SetAttribute(style),
-                Print(text),
-                plain
-            )?;
+            // Each line is written over the old one. Clearing it first would make it flicker.
+            let text = clipped(text, width.into());
+            queue!(out, cursor::MoveTo(0, y), SetAttribute(style), Print(text))?;
+            queue!(out, SetAttribute(Attribute::Reset))?;
+            // After a full line the cursor is still on the last letter, which would be erased.
+            if text.width() < width.into() {
+                queue!(out, Clear(ClearType::UntilNewLine))?;
+            }
         }
         io::stdout().write_all(&out).and_then(|()| io::stdout().flush())
     }
@@ -101,7 +100,7 @@ pub(super) fn show(feed: &Feed, view: jitperf_report::Options, stop: &AtomicBool
         let (stacks, has_ended) = feed.take(Duration::ZERO);
         if let Some(stacks) = stacks {
             browser.receive(stacks)?;
-            has_changed = true;
+            has_changed |= !browser.is_paused;
         }
         if has_ended {
             return Ok(Some(browser.into_stacks()));
