@@ -207,14 +207,18 @@ static long exchange_signals(int is_raw) {
 void signals_to_a_thread(void) { printf("more than were sent: %ld\n", exchange_signals(0)); }
 void raw_signals_to_a_thread(void) { printf("none is lost: %d\n", exchange_signals(1) >= 0); }
 
-/* For a process that is attached to. It runs until it is killed. */
+/* For a process that is attached to. It runs until it is killed. Its signals are blocked half of the time, so a
+   sample is often pending when a recording ends. */
 void epoll_for_ever(void) {
     sigset_t all, none;
     sigfillset(&all), sigemptyset(&none);
     struct epoll_event event;
-    for (int epoll = epoll_create1(0);; pthread_sigmask(SIG_SETMASK, &none, NULL), work(20000000)) {
+    int epoll = epoll_create1(0);
+    for (;;) {
+        pthread_sigmask(SIG_SETMASK, &none, NULL);
+        work(20000000);
         pthread_sigmask(SIG_BLOCK, &all, NULL);
-        work(2000000);
+        work(20000000);
         if (epoll_pwait(epoll, &event, 1, 1, &none) < 0)
             abort();
     }

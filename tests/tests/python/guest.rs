@@ -86,14 +86,14 @@ fn a_go_library_keeps_its_preemption_when_it_is_started_or_attached_to() {
 }
 
 #[test]
-fn a_wait_that_unblocks_signals_is_not_interrupted_by_attaching() {
+fn a_wait_that_unblocks_signals_is_not_interrupted_by_attaching_or_detaching() {
     let scratch = Scratch::new();
     scratch.compile("tests/programs/python/touchy.c", &["-shared", "-fPIC", "-pthread"]);
     let source = "import ctypes; ctypes.CDLL('./touchy').epoll_for_ever()";
     let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
     let_run(target.pid());
-    for _ in 0..3 {
-        scratch.jitperf(&["record", "-F", "999", "-d", "0.3", "-p", &target.pid().to_string()]).succeed();
+    for _ in 0..12 {
+        scratch.jitperf(&["record", "-F", "999", "-d", "0.2", "-p", &target.pid().to_string()]).succeed();
     }
     let_run(target.pid());
 }

@@ -40,6 +40,15 @@ pub(crate) fn seize(thread: u32) -> io::Result<()> {
 
 /// Waits for a stop. `None` if nothing is traced, or after [`interrupt`].
 pub(crate) fn wait() -> Option<(u32, Stop)> {
+    next_stop(0)
+}
+
+/// A stop that a thread is in already.
+pub(crate) fn poll() -> Option<(u32, Stop)> {
+    next_stop(libc::WNOHANG)
+}
+
+fn next_stop(options: i32) -> Option<(u32, Stop)> {
     const POLL_IN: i32 = 1;
     const EVENT_STOP: i32 = 128;
     let ours = libc::__WALL | libc::__WNOTHREAD;
@@ -47,8 +56,8 @@ pub(crate) fn wait() -> Option<(u32, Stop)> {
     unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
         // While a stop is not collected, its signal is still delivered if we are killed.
-        if libc::waitid(libc::P_ALL, 0, &mut info, ours | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT) != 0
-        {
+        let options = options | ours | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT;
+        if libc::waitid(libc::P_ALL, 0, &mut info, options) != 0 || info.si_pid() == 0 {
             return None;
         }
         let (thread, status) = (info.si_pid() as u32, info.si_status());

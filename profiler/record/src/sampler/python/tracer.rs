@@ -4,9 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jitperf_cpython::{Interpreter, Thread, Walker};
+use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use crate::sampler::standstill;
@@ -15,6 +16,8 @@ use crate::sys::ptrace::{self, Stop};
 
 /// An interruption is lost if it comes just before the wait, so it is repeated.
 const REMINDER: Duration = Duration::from_micros(500);
+/// How long the end of a recording waits for a thread that has blocked the signal while a sample is pending.
+const LONGEST_DETACH: Duration = Duration::from_secs(2);
 
 type Order = (u32, u32, Interpreter);
 
@@ -67,7 +70,7 @@ fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mail
                 _ = answer.send(seized.map(|()| _ = traced.insert(tid, (pid, python))));
                 continue;
             }
-            Err(TryRecvError::Disconnected) => return,
+            Err(TryRecvError::Disconnected) => return take_pending_samples(traced.into_keys().collect()),
             Err(TryRecvError::Empty) => {}
         }
         let Some((tid, stop)) = ptrace::wait() else { continue };
@@ -85,5 +88,29 @@ fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mail
             _ => {}
         }
         ptrace::release(tid, &stop);
+    }
+}
+
+/// Goes on tracing until no thread has a sample's signal pending. The events are closed, so no new one comes.
+///
+/// A thread that has blocked the signal gets it only later. Without a tracer it would then make `epoll_pwait` fail
+/// with EINTR, or reach a handler of the program's.
+fn take_pending_samples(mut threads: Vec<u32>) {
+    let has_pending_sample =
+        |tid: &u32| procfs::status(*tid).is_some_and(|status| status.sigpnd >> (ptrace::SIGNAL - 1) & 1 == 1);
+    let start = Instant::now();
+    loop {
+        // A signal stops being pending as its thread stops for it, so the stops are looked for second.
+        threads.retain(has_pending_sample);
+        let is_late = || start.elapsed() > LONGEST_DETACH;
+        while !is_late()
+            && let Some((tid, stop)) = ptrace::poll()
+        {
+            ptrace::release(tid, &stop);
+        }
+        if threads.is_empty() || is_late() {
+            return;
+        }
+        thread::sleep(REMINDER);
     }
 }
