@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use jitperf_profile::Options;
+use jitperf_profile::ReadOptions;
 
 /// Where a recording's files are, if not where it says.
 #[derive(clap::Args)]
@@ -17,19 +17,15 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn into_options(self) -> Options {
-        let mut options = Options::default();
-        options.dumps = self.dumps;
-        options.symfs = self.symfs;
-        options.progress = Some(crate::progress::show);
-        options
+    pub(crate) fn into_options(self) -> ReadOptions {
+        ReadOptions { dumps: self.dumps, symfs: self.symfs, progress: Some(crate::progress::show) }
     }
 }
 
 /// A path as it would be typed in a shell, for the commands that are suggested next.
 pub(crate) fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
-    match jitperf_profile::printable(&text) {
+    match jitperf_code::text::printable(&text) {
         Cow::Borrowed(plain) if plain.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) => {
             plain.to_owned()
         }

@@ -92,7 +92,7 @@ pub(crate) struct RecordedView {
 }
 
 pub(crate) struct Reader {
-    files: jitperf_profile::Options,
+    files: jitperf_profile::ReadOptions,
     pub(crate) window: Window,
 }
 

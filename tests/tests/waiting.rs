@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 
-use jitperf_profile::{Options, Profile, Sample};
+use jitperf_profile::{Profile, ReadOptions, Sample};
 use jitperf_tests::{Background, Run, Scratch, process_status, project, tool, wait_for};
 
 fn profile(scratch: &Scratch) -> Profile {
-    Profile::read(&scratch.path("perf.data"), &Options::default(), false).unwrap().0
+    Profile::read(&scratch.path("perf.data"), &ReadOptions::default(), false).unwrap().0
 }
 
 fn has(profile: &Profile, sample: &Sample, name: &str) -> bool {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_report::Report;
 use jitperf_report::internal::annotate;
 use jitperf_stacks::{Detail, Keep, Wanted};

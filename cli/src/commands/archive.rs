@@ -23,7 +23,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let summary = jitperf_profile::archive(&args.input, &args.output, &args.sources.into_options())?;
+    let summary = jitperf_convert::archive(&args.input, &args.output, &args.sources.into_options())?;
     crate::progress::clear();
     eprintln!(
         "{summary}\nnext, on any machine: tar xf {} && jitperf report -i perf.data",

@@ -27,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let comparison = jitperf_profile::compare(&args.input, &args.perfs, &args.sources.into_options())?;
+    let comparison = jitperf_convert::compare(&args.input, &args.perfs, &args.sources.into_options())?;
     crate::progress::clear();
     let mut out = io::stdout().lock();
     comparison

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use jitperf_convert::StackCopies;
+
 use crate::input::{Sources, quoted};
 
 /// perf shows no more frames than this unless it is told to.
@@ -36,9 +38,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut options = args.sources.into_options();
-    options.keep_stacks = args.keep_stacks;
-    let summary = jitperf_profile::inject(&args.input, &args.output, &options)?;
+    let options = args.sources.into_options();
+    let stack_copies = if args.keep_stacks { StackCopies::Keep } else { StackCopies::Unwind };
+    let summary = jitperf_convert::inject(&args.input, &args.output, &options, stack_copies)?;
     crate::progress::clear();
     let output = quoted(&args.output);
     let max_stack = if summary.deepest > PERF_MAX_STACK {

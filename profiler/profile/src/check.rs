@@ -11,11 +11,10 @@ use jitperf_perf_data::{MAGIC, Recording};
 use jitperf_target::contents::open_regular;
 
 use crate::error::{InFile, Result};
-use crate::{Error, Finding, Options, wording};
+use crate::{Error, Finding, ReadOptions, wording};
 
 /// The result of [`check`]. It displays as each finding, then the figures.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Checked {
     /// The faults and quirks.
     pub findings: Vec<Finding>,
@@ -46,7 +45,7 @@ impl fmt::Display for Checked {
 }
 
 /// Checks a dump, a perf map, or a recording with the dumps and binaries that it refers to.
-pub fn check(path: &Path, options: &Options) -> Result<Checked> {
+pub fn check(path: &Path, options: &ReadOptions) -> Result<Checked> {
     let mut start = Vec::new();
     if path.is_file() {
         open_regular(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;

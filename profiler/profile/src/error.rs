@@ -13,10 +13,12 @@ pub struct Error {
     closed_pipe: bool,
 }
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+/// The result of reading or writing a file.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn new(file: &Path, cause: impl fmt::Display) -> Self {
+    /// An error about `file` as a whole.
+    pub fn new(file: &Path, cause: impl fmt::Display) -> Self {
         Self { file: file.to_owned(), offset: None, cause: cause.to_string(), closed_pipe: false }
     }
 
@@ -59,7 +61,8 @@ pub(crate) fn write_place(f: &mut fmt::Formatter<'_>, file: &Path, offset: Optio
 }
 
 /// Names the file in an I/O error.
-pub(crate) trait InFile<T> {
+pub trait InFile<T> {
+    /// Turns an I/O error into an [`Error`] about `file`.
     fn in_file(self, file: &Path) -> Result<T>;
 }
 

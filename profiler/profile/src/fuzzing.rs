@@ -1,4 +1,4 @@
-//! Entry points for the fuzzers. No part of the stable interface.
+//! Entry points for the fuzzers.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use jitperf_code::{Effect, PerfMapReader};
 use jitperf_engine::{Sink, Unwound};
 use jitperf_perf_data::Recording;
 
-use crate::{Error, Options};
+use crate::{Error, ReadOptions};
 
 struct Rewriter;
 
@@ -20,7 +20,7 @@ impl Sink for Rewriter {
 /// Reads a recording, and unwinds and rewrites its samples.
 pub fn perf_data(bytes: &[u8]) {
     // With a stand-in for `/` that holds no files, the paths in the input lead nowhere.
-    let options = Options { symfs: Some("/proc/self/ns".into()), ..Options::default() };
+    let options = ReadOptions { symfs: Some("/proc/self/ns".into()), ..ReadOptions::default() };
     let Ok(recording) = Recording::parse(Path::new("/nonexistent/perf.data"), Bytes::copy_from_slice(bytes))
     else {
         return;

@@ -5,35 +5,32 @@ use jitperf_perf_data::Recording;
 
 use crate::error::{InFile, Result};
 
-/// How to read a recording. Start from `Options::default()`.
+/// How to read a recording.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
+pub struct ReadOptions {
     /// Dumps and perf maps to use in place of, or besides, those that the recording names.
     pub dumps: Vec<PathBuf>,
     /// A directory that stands for `/` of the recorded machine.
     pub symfs: Option<PathBuf>,
-    /// Leaves registers and stack copies in the samples, for perf to unwind.
-    pub keep_stacks: bool,
     /// Called now and then with the current step and how much of it is done, from 0 to 1.
     pub progress: Option<fn(&str, f64)>,
 }
 
-impl Options {
-    /// For jitperf's own crates; no part of the stable interface.
-    #[doc(hidden)]
+impl ReadOptions {
+    /// Where the engine is to look for files. Fails if `symfs` is not a directory that can be read.
     pub fn whereabouts(&self) -> Result<Whereabouts<'_>> {
         self.symfs.iter().try_for_each(|symfs| symfs.read_dir().map(drop).in_file(symfs))?;
         Ok(Whereabouts { logs: &self.dumps, symfs: self.symfs.as_deref() })
     }
 
-    pub(crate) fn reporter(&self, step: &'static str) -> impl Fn(f64) + use<> {
+    /// A callback that reports the progress of `step`.
+    pub fn reporter(&self, step: &'static str) -> impl Fn(f64) + use<> {
         let progress = self.progress;
         move |done| progress.into_iter().for_each(|progress| progress(step, done))
     }
 
     /// Makes the first pass over a recording.
-    pub(crate) fn replay<'a>(&self, recording: &'a Recording) -> Result<Replay<'a>> {
+    pub fn replay<'a>(&self, recording: &'a Recording) -> Result<Replay<'a>> {
         Ok(Replay::new(recording, self.whereabouts()?, self.reporter("reading")))
     }
 }

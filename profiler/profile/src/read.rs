@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::error::Result;
 use crate::wording::summarise;
-use crate::{Error, Frame, FrameKind, Options, Profile, Sample, Summary, Thread};
+use crate::{Error, Frame, FrameKind, Profile, ReadOptions, Sample, Summary, Thread};
 
 const KINDS: [(FrameKind, stacks::FrameKind); 4] = [
     (FrameKind::Jit, stacks::FrameKind::Jit),
@@ -19,7 +19,7 @@ const KINDS: [(FrameKind, stacks::FrameKind); 4] = [
 ];
 
 /// Reads a raw or a converted recording.
-pub fn read_stacks(input: &Path, options: &Options, wanted: Wanted) -> Result<(Stacks, Summary)> {
+pub fn read_stacks(input: &Path, options: &ReadOptions, wanted: Wanted) -> Result<(Stacks, Summary)> {
     let recording = Recording::open(input)?;
     let replay = options.replay(&recording)?;
     let mut collector =
@@ -30,7 +30,7 @@ pub fn read_stacks(input: &Path, options: &Options, wanted: Wanted) -> Result<(S
 
 impl Profile {
     /// Reads a raw or a converted recording. `with_lines` fills in [`Frame::source`], which takes longer.
-    pub fn read(input: &Path, options: &Options, with_lines: bool) -> Result<(Self, Summary)> {
+    pub fn read(input: &Path, options: &ReadOptions, with_lines: bool) -> Result<(Self, Summary)> {
         let detail = if with_lines { Detail::Lines } else { Detail::Names };
         let (stacks, summary) = read_stacks(input, options, Wanted::new(detail, Keep::EachSample))?;
         let mut frames = IndexSet::<_, FxBuildHasher>::default();

@@ -9,7 +9,6 @@ use crate::error::write_place;
 
 /// Something wrong with a file, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Finding {
     /// Whether names or stacks suffer. Other findings are quirks that jitperf makes up for.
     pub is_fault: bool,
@@ -24,8 +23,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// For jitperf's own crates; no part of the stable interface.
-    #[doc(hidden)]
+    /// A finding because of which names or stacks suffer.
     pub fn fault(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             is_fault: true,
@@ -50,7 +48,6 @@ impl fmt::Display for Finding {
 
 /// How well a recording's samples came out. It displays as the faults, then a line or two of figures.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Summary {
     /// All samples.
     pub samples: u64,
@@ -114,7 +111,7 @@ impl fmt::Display for Summary {
 }
 
 /// A percentage that shows 0 or 100 only when it is exactly that.
-pub(crate) fn share(part: u64, total: u64) -> String {
+pub fn share(part: u64, total: u64) -> String {
     match part {
         0 => "0%".to_owned(),
         _ if part >= total => "100%".to_owned(),

@@ -38,7 +38,7 @@ pub struct Options {
     /// Lets runtimes inline as they would without a profiler. Without it, Node and Java run slower.
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
-    pub conversion: jitperf_profile::Options,
+    pub conversion: jitperf_profile::ReadOptions,
     /// Whether no recording is kept, and the sampling may go on for weeks.
     pub(crate) is_live: bool,
 }

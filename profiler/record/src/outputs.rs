@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jitperf_code::roots::{directory_of, with_suffix};
+use jitperf_convert::StagedFile;
 use jitperf_perf_data::Recording;
-use jitperf_profile::internal::StagedFile;
 use jitperf_report::{Format, Report};
 use jitperf_target::contents;
 

@@ -114,7 +114,7 @@ impl<'a> Session<'a> {
         let sampled =
             running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(request.frequency);
         let (cause, remedy) = self.cpu_time.shortfall(sampled, request.kernel, self.options.user_only)?;
-        Some(jitperf_profile::internal::fault(&self.options.output, cause, remedy))
+        Some(Finding::fault(&self.options.output, cause, remedy))
     }
 
     /// Samples until the run is over. False if the sampling has failed before that: the program runs on regardless.

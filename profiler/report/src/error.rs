@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 
 /// Why there is no report.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{FrameKind, Sample, State};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value, json};

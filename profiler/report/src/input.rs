@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jitperf_code::text::counted;
-use jitperf_profile::internal::read_stacks;
+use jitperf_profile::read_stacks;
 use jitperf_stacks::{Moment, Stacks, Wanted, Window};
 
 use crate::Error;
@@ -50,7 +50,7 @@ impl Input {
     pub const LONGEST_PERIOD: Duration = Duration::from_secs(3600);
 
     /// A pprof file has no time for each sample, so it counts as a whole if its middle lies in the window.
-    pub fn read(path: &Path, options: &jitperf_profile::Options, wanted: Wanted) -> Result<Self, Error> {
+    pub fn read(path: &Path, options: &jitperf_profile::ReadOptions, wanted: Wanted) -> Result<Self, Error> {
         let failed = |cause: String| Error::Read(path.to_owned(), cause);
         let mut magic = [0; 2];
         let input = if path.is_file()

@@ -41,7 +41,8 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexSet;
-use jitperf_profile::{Profile, printable};
+use jitperf_code::text::printable;
+use jitperf_profile::Profile;
 use jitperf_stacks::{Sample, Stacks};
 
 use amount::Amount;
@@ -74,7 +75,7 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// Chooses the samples. A filter that matches nothing is an error.
     pub fn new(profile: &'a Profile, options: &'a Options) -> Result<Self, Error> {
-        Self::of_stacks(Cow::Owned(jitperf_profile::internal::stacks_of(profile)), options)
+        Self::of_stacks(Cow::Owned(jitperf_profile::stacks_of(profile)), options)
     }
 
     /// For jitperf's own crates; no part of the stable interface.

@@ -24,6 +24,12 @@ fn worded<P>(finding: jitperf_code::Finding<P>, words: fn(P) -> Words) -> Findin
     Finding { is_fault, file: finding.file, offset: finding.offset, cause, remedy }
 }
 
+impl From<jitperf_code::Finding> for Finding {
+    fn from(finding: jitperf_code::Finding) -> Self {
+        of_log(finding)
+    }
+}
+
 pub(crate) fn of_log(finding: jitperf_code::Finding) -> Finding {
     worded(finding, log)
 }

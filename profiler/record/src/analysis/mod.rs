@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_dead_engine_is_noticed_at_the_next_check_and_takes_nobody_with_it() {
-        let options = jitperf_profile::Options::default();
+        let options = jitperf_profile::ReadOptions::default();
         let make = || {
             let schema = Schema::new(vec![Attr::new(&[0; 64], Vec::new())]).unwrap();
             let machine = Machine::named("x86_64");

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jitperf_code::KernelSymbols;
+use jitperf_convert::{Converter, StagedFile};
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
-use jitperf_profile::Summary;
-use jitperf_profile::internal::{Converter, StagedFile, summarise};
+use jitperf_profile::{Summary, summarise};
 use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
 use jitperf_target::Target;
 

@@ -48,7 +48,7 @@ fn is_image(path: &Path) -> bool {
 /// Whoever writes a recording holds a lock on it. It may still be called `NAME.partial`.
 fn is_being_written(directory: &Path) -> bool {
     let names = [directory.with_extension(""), directory.with_extension("partial")];
-    names.iter().any(|name| jitperf_profile::internal::is_being_written(name))
+    names.iter().any(|name| jitperf_convert::is_being_written(name))
 }
 
 /// Notes each path that a recording in `directory` has in a directory of images, and the folders above it.

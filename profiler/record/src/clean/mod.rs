@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 
 use crate::{Messages, Size, directories};
 

@@ -12,7 +12,7 @@ use jitperf_code::KernelSymbols;
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Features, Record, Schema};
-use jitperf_profile::internal::summarise;
+use jitperf_profile::summarise;
 use jitperf_stacks::{Collector, Detail, Frame, Keep, Stacks, Wanted};
 use jitperf_target::Target;
 use rustix::time::ClockId;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{Routine, StackId};
 use rustc_hash::FxHashMap;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 
 use super::column;
 use crate::names::short_path;

@@ -6,7 +6,7 @@ mod pairing;
 use std::io::{self, Write};
 use std::path::Path;
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 
 use self::noise::Measure;
 pub(crate) use self::noise::Yardstick;

@@ -8,7 +8,7 @@ mod search;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{Frame, FrameKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{Event, Frame, FrameKind, Sample, StackId, Stacks, State, Thread};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 

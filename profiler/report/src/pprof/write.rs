@@ -3,7 +3,7 @@ use std::hash::Hash;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::State;
 use prost::Message;
 use rustc_hash::FxBuildHasher;

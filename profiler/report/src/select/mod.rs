@@ -4,7 +4,7 @@ mod idle;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{Event, Sample, Stacks, State, Thread};
 
 pub(crate) use self::idle::idle_threads;

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::Frame;
 use jitperf_target::Target;
 use jitperf_target::contents::open_regular;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{FrameKind, Thread};
 use rustc_hash::FxBuildHasher;
 

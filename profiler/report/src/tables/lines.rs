@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::FrameKind;
 
 use super::{Row, Table};

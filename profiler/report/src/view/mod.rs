@@ -5,7 +5,7 @@ mod shapes;
 use std::collections::BTreeSet;
 
 use jitperf_code::text::counted;
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_stacks::{Sample, State};
 
 pub(crate) use self::shapes::Shape;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use jitperf_profile::printable;
+use jitperf_code::text::printable;
 use jitperf_target::procfs;
 use ureq::Agent;
 use ureq::http::{HeaderValue, Uri};

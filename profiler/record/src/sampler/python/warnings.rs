@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind::PermissionDenied};
 use std::path::Path;
 
+use jitperf_code::text::printable;
 use jitperf_cpython::Unknown;
-use jitperf_profile::printable;
 use jitperf_target::procfs;
 
 use crate::{Messages, machine};

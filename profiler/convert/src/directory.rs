@@ -8,9 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use jitperf_code::roots::{directory_of, with_suffix};
 use jitperf_engine::mapped_file::IMAGE_DIRECTORY_SUFFIX;
-
-use crate::Error;
-use crate::error::{InFile, Result};
+use jitperf_profile::{Error, InFile, Result};
 
 /// Absolute, so that viewers find the images from any directory.
 fn image_directory(recording: &Path) -> Result<PathBuf> {
@@ -23,13 +21,13 @@ fn image_directory(recording: &Path) -> Result<PathBuf> {
 
 /// It is made when it gets its first file. No file that was there is ever removed: a copy of an earlier
 /// recording may need it.
-pub(super) struct Directory {
-    pub(super) path: PathBuf,
+pub(crate) struct Directory {
+    pub(crate) path: PathBuf,
     new_files: Mutex<Vec<PathBuf>>,
 }
 
 impl Directory {
-    pub(super) fn beside(recording: &Path) -> Result<Self> {
+    pub(crate) fn beside(recording: &Path) -> Result<Self> {
         let directory = Self { path: image_directory(recording)?, new_files: Mutex::default() };
         directory.require_trusted()?;
         Ok(directory)
@@ -47,20 +45,20 @@ impl Directory {
     }
 
     /// How many of the files that have been written are no longer there.
-    pub(super) fn count_removed(&mut self) -> u64 {
+    pub(crate) fn count_removed(&mut self) -> u64 {
         let files = self.new_files.get_mut().unwrap_or_else(PoisonError::into_inner);
         files.iter().filter(|file| !file.exists()).count() as u64
     }
 
     /// Then names count for more than code, which takes most of an image's room. Zeros take none.
-    pub(super) fn is_nearly_full(&self) -> bool {
+    pub(crate) fn is_nearly_full(&self) -> bool {
         const LITTLE: u64 = 8 << 20;
         let disk = rustix::fs::statvfs(directory_of(&self.path));
         disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE)
     }
 
     /// The path says what is in the file, so one that exists and is whole is left alone.
-    pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         // Images reveal code, so like the recording they are for their owner alone.
         let mut builder = DirBuilder::new();
         builder.mode(0o700).recursive(true).create(&self.path).in_file(&self.path)?;
@@ -74,7 +72,7 @@ impl Directory {
         Ok(())
     }
 
-    pub(super) fn remove_new_files(&mut self) {
+    pub(crate) fn remove_new_files(&mut self) {
         for file in self.new_files.get_mut().unwrap_or_else(PoisonError::into_inner) {
             let _ = fs::remove_file(file);
         }

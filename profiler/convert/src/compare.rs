@@ -8,10 +8,9 @@ use std::process::{Command, Stdio};
 
 use jitperf_code::text::{printable_bytes, printable_path};
 use jitperf_perf_data::{Attr, Recording};
+use jitperf_profile::{Error, InFile, ReadOptions, Result, share};
 
-use crate::error::{InFile, Result};
-use crate::summary::share;
-use crate::{Error, Options, inject};
+use crate::inject::{StackCopies, inject};
 
 /// A frame as `perf script` prints it: a function and an offset in it, or no name and an offset in a file.
 #[derive(Clone, Debug)]
@@ -31,7 +30,6 @@ pub struct Disagreement {
 
 /// The result of [`compare`]. It displays as the figures.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Comparison {
     /// All samples.
     pub samples: u64,
@@ -46,18 +44,18 @@ pub struct Comparison {
 }
 
 /// Has each of `perfs` unwind a recording that has stack copies, and compares their stacks with jitperf's.
-pub fn compare(input: &Path, perfs: &[PathBuf], options: &Options) -> Result<Comparison> {
+pub fn compare(input: &Path, perfs: &[PathBuf], options: &ReadOptions) -> Result<Comparison> {
     let reader = perfs.first().ok_or_else(|| Error::new(input, "no perf to compare with"))?;
     let directory = tempfile::tempdir().in_file(&std::env::temp_dir())?;
     let [resolved, kept] = ["resolved.data", "kept.data"].map(|name| directory.path().join(name));
-    inject(input, &kept, &Options { keep_stacks: true, ..options.clone() })?;
+    inject(input, &kept, options, StackCopies::Keep)?;
     if !Recording::open(&kept)?.schema.attrs().iter().any(Attr::copies_stacks) {
         return Err(Error::new(
             input,
             "the samples hold no stacks to unwind; record with `perf record --call-graph dwarf`",
         ));
     }
-    inject(input, &resolved, &Options { keep_stacks: false, ..options.clone() })?;
+    inject(input, &resolved, options, StackCopies::Unwind)?;
     let theirs = perfs.iter().map(|perf| stacks(perf, &kept)).collect::<Result<Vec<_>>>()?;
 
     let mut comparison = Comparison::default();

@@ -7,15 +7,15 @@ use std::path::Path;
 use jitperf_engine::{Backing, Mapping, Process};
 use jitperf_perf_data::{FileIdentity, Mmap, Record, Schema};
 
-use super::images::Images;
-use super::viewer::{Insertion, Need};
+use crate::images::Images;
+use crate::viewer::{Insertion, Need};
 
 /// One mapping serves neighbours this close. Less than a page, so no other mapping can lie between them.
 const LARGEST_GAP: u64 = 2048;
 
-pub(super) type Addition = (Insertion, Record);
+pub(crate) type Addition = (Insertion, Record);
 
-pub(super) fn of_image(pid: u32, range: Range<u64>, file_offset: u64, path: &Path) -> Mmap<'_> {
+pub(crate) fn of_image(pid: u32, range: Range<u64>, file_offset: u64, path: &Path) -> Mmap<'_> {
     Mmap {
         pid,
         range,
@@ -27,7 +27,7 @@ pub(super) fn of_image(pid: u32, range: Range<u64>, file_offset: u64, path: &Pat
 }
 
 /// Repeats the part `range` of a recorded mapping.
-pub(super) fn repeated<'a>(pid: u32, mapping: &Mapping, range: Range<u64>, path: &'a Path) -> Mmap<'a> {
+pub(crate) fn repeated<'a>(pid: u32, mapping: &Mapping, range: Range<u64>, path: &'a Path) -> Mmap<'a> {
     let file_offset = mapping.file_offset.wrapping_add(range.start.wrapping_sub(mapping.range.start));
     Mmap {
         executable: mapping.executable,
@@ -38,7 +38,7 @@ pub(super) fn repeated<'a>(pid: u32, mapping: &Mapping, range: Range<u64>, path:
 
 /// Hotspot loses a forked child's binaries when the fork comes soon after they were mapped, so their
 /// mappings are repeated under the child's pid.
-pub(super) fn inherited(child: &Process) -> impl Iterator<Item = Mmap<'_>> {
+pub(crate) fn inherited(child: &Process) -> impl Iterator<Item = Mmap<'_>> {
     let files =
         child.mappings.overlapping(0..u64::MAX).filter(|(_, mapping)| mapping.file.backing == Backing::File);
     files.map(|(range, mapping)| repeated(child.pid, mapping, range.clone(), &mapping.file.recorded_path))
@@ -46,7 +46,7 @@ pub(super) fn inherited(child: &Process) -> impl Iterator<Item = Mmap<'_>> {
 
 /// `needs` are in order of process, of the mapping underneath, and of address. perf's time is quadratic in the
 /// number of mappings, so neighbours share one if `may_merge`: if nothing has been mapped between them.
-pub(super) fn for_needs(needs: &[Need], images: &Images, may_merge: bool, schema: &Schema) -> Vec<Addition> {
+pub(crate) fn for_needs(needs: &[Need], images: &Images, may_merge: bool, schema: &Schema) -> Vec<Addition> {
     let share_one = |a: &Need, b: &Need| {
         may_merge
             && a.may_come_early

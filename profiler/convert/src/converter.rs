@@ -3,38 +3,28 @@
 //! Records gather in a batch. At a flush, the ELF files that the batch needs are written, and then the batch
 //! with the mappings of those files in between. So what is on disk is always whole.
 
-mod binaries;
-mod directory;
-mod grouping;
-mod images;
-mod keep_stacks;
-mod mappings;
-mod shelves;
-mod viewer;
-
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use binaries::Binaries;
-use directory::Directory;
-use images::Images;
-pub(crate) use images::elf_file;
 use jitperf_code::text::counted;
 use jitperf_engine::recorded::Replay;
 use jitperf_engine::{Code, Location, Process, ProcessId, Sink, Unwound};
 use jitperf_perf_data::{
     BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Rounds, Schema, Writer,
 };
-use keep_stacks::Taken;
-use mappings::Addition;
+use jitperf_profile::{Finding, InFile, Result};
 use rustc_hash::FxHashMap;
-use shelves::Shelves;
-use viewer::{Insertion, Need, Viewer};
 
-use crate::Finding;
-use crate::error::{InFile, Result};
+use crate::binaries::Binaries;
+use crate::directory::Directory;
+use crate::images::Images;
+use crate::inject::StackCopies;
+use crate::keep_stacks::Taken;
+use crate::mappings::{self, Addition};
+use crate::shelves::Shelves;
 use crate::staged::StagedFile;
+use crate::viewer::{Insertion, Need, Viewer};
 
 /// Writes perf.data.
 pub struct Converter {
@@ -81,8 +71,9 @@ impl Converter {
         replay: &Replay<'_>,
         staged: &StagedFile,
         path: &Path,
-        keep_stacks: bool,
+        stack_copies: StackCopies,
     ) -> Result<Self> {
+        let keep_stacks = stack_copies == StackCopies::Keep;
         let (recording, resolves) = (replay.recording, !keep_stacks && replay.machine.elf_machine() != 0);
         let mut converter = Self::new((&recording.schema, &recording.features), resolves, staged, path)?;
         converter.batch.images.taken = keep_stacks.then(|| Taken::new(&replay.survey));

@@ -11,11 +11,9 @@ use jitperf_code::roots::{ARCHIVE_NOTE, ARCHIVE_ROOT, relative};
 use jitperf_code::{KALLSYMS, ModuleId, build_id_path};
 use jitperf_engine::{Code, MappedFile, Sink, Unwound};
 use jitperf_perf_data::Recording;
+use jitperf_profile::{Error, InFile, ReadOptions, Result, Summary, summarise};
 
-use crate::error::{InFile, Result};
 use crate::staged::StagedFile;
-use crate::wording::summarise;
-use crate::{Error, Options, Summary};
 
 type Members = BTreeMap<PathBuf, Bytes>;
 
@@ -29,7 +27,7 @@ A perf recording, packed by `jitperf archive`. root/ stands for / of the recorde
 
 /// Writes a tar file with `perf.data`, and under `root/` the dumps, ELF files, binaries and vDSO that it
 /// needs. The name chooses the compression: `.gz` or `.tgz`, `.zst`, or none.
-pub fn archive(input: &Path, output: &Path, options: &Options) -> Result<Summary> {
+pub fn archive(input: &Path, output: &Path, options: &ReadOptions) -> Result<Summary> {
     let recording = Recording::open(input)?;
     let replay = options.replay(&recording)?;
     let staged = StagedFile::create(output, Some(&recording))?;

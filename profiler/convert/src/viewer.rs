@@ -10,29 +10,29 @@ use jitperf_code::ModuleId;
 use jitperf_engine::{Location, Placement, ProcessId, RangeMap, Thread};
 use rustc_hash::FxHashSet;
 
-use super::images::key;
+use crate::images::key;
 
 /// Where and when a record is added.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Insertion {
+pub(crate) struct Insertion {
     /// How many bytes of the batch come before it.
-    pub(super) position: usize,
-    pub(super) time: u64,
+    pub(crate) position: usize,
+    pub(crate) time: u64,
 }
 
 /// Part of a function that has to be mapped where it ran.
-pub(super) struct Need {
-    pub(super) at: Insertion,
-    pub(super) process: ProcessId,
-    pub(super) leader: Rc<Thread>,
-    pub(super) range: Range<u64>,
-    pub(super) placement: Placement,
+pub(crate) struct Need {
+    pub(crate) at: Insertion,
+    pub(crate) process: ProcessId,
+    pub(crate) leader: Rc<Thread>,
+    pub(crate) range: Range<u64>,
+    pub(crate) placement: Placement,
     /// The serial number of the recorded mapping that it lies on.
-    pub(super) underneath: Option<u64>,
+    pub(crate) underneath: Option<u64>,
     /// Whether other code has been sampled at these addresses.
-    pub(super) replaces: bool,
+    pub(crate) replaces: bool,
     /// Whether the mapping may come sooner than it is needed.
-    pub(super) may_come_early: bool,
+    pub(crate) may_come_early: bool,
 }
 
 /// A function's mapping. A later one of the kernel's hides it, which shows as another mapping underneath.
@@ -43,13 +43,13 @@ struct Shown {
 }
 
 #[derive(Default)]
-pub(super) struct Viewer {
+pub(crate) struct Viewer {
     shown: RangeMap<Shown>,
     has_nameless_code: bool,
     /// The shelves that have been mapped.
-    pub(super) shelves: FxHashSet<u64>,
+    pub(crate) shelves: FxHashSet<u64>,
     /// The mappings that have been repeated with the path of a copy, by serial number and address.
-    pub(super) copies: FxHashSet<(u64, u64)>,
+    pub(crate) copies: FxHashSet<(u64, u64)>,
 }
 
 fn underneath(location: &Location) -> Option<u64> {
@@ -58,13 +58,13 @@ fn underneath(location: &Location) -> Option<u64> {
 
 impl Viewer {
     #[inline]
-    pub(super) fn shows(&self, location: &Location, placement: &Placement) -> bool {
+    pub(crate) fn shows(&self, location: &Location, placement: &Placement) -> bool {
         self.shown.get(location.address)
             == Some(&Shown { function: key(placement), underneath: underneath(location) })
     }
 
     /// Takes note of a mapping of `range`, which is needed `at` that point.
-    pub(super) fn show(
+    pub(crate) fn show(
         &mut self,
         (location, placement): (&Location, &Placement),
         range: Range<u64>,
@@ -80,7 +80,7 @@ impl Viewer {
     }
 
     /// For code that has no name: the range of a function that is gone, but would lend it one.
-    pub(super) fn stale_around(&mut self, location: &Location) -> Option<Range<u64>> {
+    pub(crate) fn stale_around(&mut self, location: &Location) -> Option<Range<u64>> {
         self.has_nameless_code |= location.is_unlogged();
         let (range, _) = self
             .shown
@@ -92,7 +92,7 @@ impl Viewer {
         Some(range)
     }
 
-    pub(super) fn hide(&mut self, range: Range<u64>) {
+    pub(crate) fn hide(&mut self, range: Range<u64>) {
         self.shown.remove(range, |_| {});
     }
 }

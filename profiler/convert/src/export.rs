@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use jitperf_code::{CodeLog, DumpReader, Effect, Function};
 use jitperf_genelf::Layout;
+use jitperf_profile::{Error, Finding, InFile, Result};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::convert::elf_file;
-use crate::error::{InFile, Result};
-use crate::{Error, Finding, wording};
+use crate::images::elf_file;
 
 /// Writes `jitted-PID-INDEX.so` into `directory` for every function of a dump.
 ///
@@ -41,5 +40,5 @@ pub fn export_elf(dump: &Path, directory: &Path) -> Result<(usize, Vec<Finding>)
             elf_file(&[(&function, 0)], Layout::Ordinary, true).map_err(|error| Error::new(&path, error))?;
         fs::write(&path, elf.bytes).in_file(&path)
     })?;
-    Ok((count, reader.take_findings().into_iter().map(wording::of_log).collect()))
+    Ok((count, reader.take_findings().into_iter().map(Finding::from).collect()))
 }

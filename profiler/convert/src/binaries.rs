@@ -12,14 +12,13 @@ use jitperf_code::{Binary, ModuleId, split_hex};
 use jitperf_engine::mapped_file::{copy_key, path_of};
 use jitperf_engine::{Backing, MappedFile};
 use jitperf_perf_data::{BuildId, Features};
+use jitperf_profile::{Finding, Result};
 use jitperf_target::contents;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::directory::Directory;
-use crate::Finding;
-use crate::error::Result;
+use crate::directory::Directory;
 
-pub(super) struct Binaries {
+pub(crate) struct Binaries {
     /// Whether the processes are running, so that their files can be had now and perhaps not later.
     makes_copies: bool,
     /// For each file, the copy to map in its place.
@@ -27,11 +26,11 @@ pub(super) struct Binaries {
     with_build_id: FxHashSet<PathBuf>,
     /// The files that were at their paths when they were last looked at.
     watched: Vec<Rc<MappedFile>>,
-    pub(super) failures: Vec<Finding>,
+    pub(crate) failures: Vec<Finding>,
 }
 
 impl Binaries {
-    pub(super) fn new(features: &Features, makes_copies: bool) -> Self {
+    pub(crate) fn new(features: &Features, makes_copies: bool) -> Self {
         let with_build_id = features.build_ids().map(|entry| path_of(entry.path).to_owned()).collect();
         Self {
             makes_copies,
@@ -44,7 +43,7 @@ impl Binaries {
 
     /// The copy that viewers have to be pointed to, if any.
     #[inline]
-    pub(super) fn reach(
+    pub(crate) fn reach(
         &mut self,
         file: &Rc<MappedFile>,
         directory: &Directory,
@@ -71,7 +70,7 @@ impl Binaries {
     }
 
     /// Copies the files that have left their paths since they were sampled.
-    pub(super) fn copy_the_departed(&mut self, directory: &Directory, features: &mut Features) {
+    pub(crate) fn copy_the_departed(&mut self, directory: &Directory, features: &mut Features) {
         for file in std::mem::take(&mut self.watched) {
             let Some(binary) = file.binary() else { continue };
             if is_at_its_path(&file, binary) {

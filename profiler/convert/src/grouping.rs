@@ -13,10 +13,10 @@ const CODE_PER_FILE: u64 = 16 << 20;
 const FILE_OVERHEAD: u64 = 1024;
 
 /// The functions of one file, each with its offset in the file's code.
-pub(super) type Group = Vec<(Placement, u64)>;
+pub(crate) type Group = Vec<(Placement, u64)>;
 
 /// `sampled` is in order of process, then of address.
-pub(super) fn group(sampled: &[Placement]) -> Vec<Group> {
+pub(crate) fn group(sampled: &[Placement]) -> Vec<Group> {
     if sampled.len() <= FEW_FUNCTIONS {
         return sampled.iter().map(|placement| vec![(placement.clone(), 0)]).collect();
     }

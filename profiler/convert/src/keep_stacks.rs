@@ -8,10 +8,10 @@ use jitperf_engine::{Backing, Placement};
 use jitperf_genelf::{Layout, MAX_SPAN};
 
 /// The addresses at which a mapping of unwind tables would hide something that perf needs, or be hidden.
-pub(super) struct Taken(Vec<(Range<u64>, u64)>);
+pub(crate) struct Taken(Vec<(Range<u64>, u64)>);
 
 impl Taken {
-    pub(super) fn new(survey: &Survey) -> Self {
+    pub(crate) fn new(survey: &Survey) -> Self {
         // Runtimes reserve gigabytes beside their code. Such a range is fair game from the time that it is made.
         let ranges = survey.mappings.iter().map(|mapping| {
             let is_reservation = mapping.backing == Backing::Memory
@@ -22,12 +22,12 @@ impl Taken {
         Self(ranges.collect())
     }
 
-    pub(super) fn add(&mut self, range: Range<u64>) {
+    pub(crate) fn add(&mut self, range: Range<u64>) {
         self.0.push((range, u64::MAX));
     }
 
     /// What is free from `time` on.
-    pub(super) fn free_space(&self, time: u64) -> FreeSpace {
+    pub(crate) fn free_space(&self, time: u64) -> FreeSpace {
         let mut taken: Vec<_> =
             self.0.iter().filter(|(_, until)| *until >= time).map(|it| it.0.clone()).collect();
         taken.sort_unstable_by_key(|range| std::cmp::Reverse(range.start));
@@ -35,7 +35,7 @@ impl Taken {
     }
 }
 
-pub(super) struct FreeSpace {
+pub(crate) struct FreeSpace {
     /// In descending order of their starts.
     taken: Vec<Range<u64>>,
     next: u64,
@@ -43,7 +43,7 @@ pub(super) struct FreeSpace {
 
 impl FreeSpace {
     /// Room for a function's tables. Functions must come in ascending order.
-    pub(super) fn take(&mut self, placement: &Placement, size: u64) -> Option<u64> {
+    pub(crate) fn take(&mut self, placement: &Placement, size: u64) -> Option<u64> {
         // libunwind takes the lowest of a file's mappings, each less its offset, for the file's base.
         self.next = self
             .next
@@ -65,7 +65,7 @@ impl FreeSpace {
 }
 
 /// perf would stop at code without a rule, where jitperf's own unwinder tries the frame pointer.
-pub(super) fn fill_gaps(rules: &Rules, machine: u16, size: u32) -> Rules {
+pub(crate) fn fill_gaps(rules: &Rules, machine: u16, size: u32) -> Rules {
     let mut filled = Rules::default();
     if let Some(fallback) = Cpu::from_elf_machine(machine.into()).map(Frame::with_frame_pointer) {
         for (range, frame) in rules.rows() {

@@ -8,22 +8,21 @@ use jitperf_code::text::hex;
 use jitperf_code::{Function, Module, ModuleId};
 use jitperf_engine::Placement;
 use jitperf_genelf::{Elf, Layout};
+use jitperf_profile::{Error, Result};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::directory::Directory;
-use super::grouping::{Group, group};
-use super::keep_stacks::{self, Taken};
-use super::viewer::Need;
-use crate::Error;
-use crate::error::Result;
+use crate::directory::Directory;
+use crate::grouping::{Group, group};
+use crate::keep_stacks::{self, Taken};
+use crate::viewer::Need;
 
-pub(super) struct Image {
-    pub(super) path: PathBuf,
-    pub(super) build_id: [u8; 20],
-    pub(super) code_offset: u64,
+pub(crate) struct Image {
+    pub(crate) path: PathBuf,
+    pub(crate) build_id: [u8; 20],
+    pub(crate) code_offset: u64,
     /// With `--keep-stacks`, the address at which to map the unwind tables, and their place in the file.
-    pub(super) tables: Option<(u64, Range<u64>)>,
+    pub(crate) tables: Option<(u64, Range<u64>)>,
 }
 
 /// One file for these functions, each at its offset.
@@ -52,11 +51,11 @@ pub(crate) fn elf_file<'a>(
 }
 
 /// What goes into one file.
-pub(super) struct Plan {
-    pub(super) functions: Group,
-    pub(super) tables_address: Option<u64>,
+pub(crate) struct Plan {
+    pub(crate) functions: Group,
+    pub(crate) tables_address: Option<u64>,
     /// Whether it will be mapped where its first function ran.
-    pub(super) is_in_place: bool,
+    pub(crate) is_in_place: bool,
 }
 
 impl Plan {
@@ -67,7 +66,7 @@ impl Plan {
         elf_file(&functions, self.tables_address.map_or(Layout::Ordinary, detached), with_code)
     }
 
-    pub(super) fn write(&self, directory: &Directory) -> Result<Image> {
+    pub(crate) fn write(&self, directory: &Directory) -> Result<Image> {
         let elf =
             self.build(!directory.is_nearly_full()).map_err(|error| Error::new(&directory.path, error))?;
         let id = hex(&elf.build_id[..8]);
@@ -86,19 +85,19 @@ impl Plan {
 
 /// The images that are mapped where their functions ran.
 #[derive(Default)]
-pub(super) struct Images {
-    pub(super) files: Vec<Image>,
+pub(crate) struct Images {
+    pub(crate) files: Vec<Image>,
     /// For a function at an address, its file and its offset in that file's code.
     slots: FxHashMap<(ModuleId, u64), (usize, u64)>,
     /// With `--keep-stacks`, where unwind tables cannot go.
-    pub(super) taken: Option<Taken>,
+    pub(crate) taken: Option<Taken>,
     /// Functions near which there was no room for their tables.
-    pub(super) without_room: u64,
+    pub(crate) without_room: u64,
 }
 
 impl Images {
     /// Writes the files that `needs` lack. Those are in order of process, then of address.
-    pub(super) fn write(&mut self, needs: &[Need], directory: &Directory) -> Result<()> {
+    pub(crate) fn write(&mut self, needs: &[Need], directory: &Directory) -> Result<()> {
         let mut seen = FxHashSet::default();
         let is_new =
             |placement: &&Placement| !self.slots.contains_key(&key(placement)) && seen.insert(key(placement));
@@ -123,13 +122,13 @@ impl Images {
     }
 
     /// The index of a function's file, and the address at which that file's first byte would lie.
-    pub(super) fn base_of(&self, placement: &Placement) -> (usize, u64) {
+    pub(crate) fn base_of(&self, placement: &Placement) -> (usize, u64) {
         let (file, offset) = self.slots[&key(placement)];
         (file, placement.start.wrapping_sub(self.files[file].code_offset + offset))
     }
 }
 
-pub(super) fn key(placement: &Placement) -> (ModuleId, u64) {
+pub(crate) fn key(placement: &Placement) -> (ModuleId, u64) {
     (placement.function.id(), placement.start)
 }
 

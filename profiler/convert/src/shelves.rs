@@ -10,13 +10,13 @@ use std::sync::Arc;
 use jitperf_code::{Function, Module, ModuleId};
 use jitperf_engine::Placement;
 use jitperf_perf_data::Schema;
+use jitperf_profile::Result;
 use rustc_hash::FxHashMap;
 
-use super::directory::Directory;
-use super::images::{Image, Plan};
-use super::mappings::{Addition, of_image};
-use super::viewer::{Insertion, Viewer};
-use crate::error::Result;
+use crate::directory::Directory;
+use crate::images::{Image, Plan};
+use crate::mappings::{Addition, of_image};
+use crate::viewer::{Insertion, Viewer};
 
 /// Above user space with five levels of page tables, and below the kernel.
 const FIRST_SHELF: u64 = 1 << 57;
@@ -27,12 +27,12 @@ const FULL: u64 = 16 << 20;
 const IN_PLACE: [u32; 2] = [16, 256];
 
 #[derive(Default)]
-pub(super) struct Shelves {
+pub(crate) struct Shelves {
     /// The address of each function that has been sampled, unless it stays where it ran.
     homes: FxHashMap<ModuleId, Option<u64>>,
     in_place: [u32; 2],
     /// Each shelf that has been written, with the size of its code.
-    pub(super) written: Vec<(Image, u64)>,
+    pub(crate) written: Vec<(Image, u64)>,
     open: Vec<(Plan, u64)>,
     /// The shelves to map, with the pid of each.
     needs: Vec<(Insertion, u32, u64)>,
@@ -41,7 +41,7 @@ pub(super) struct Shelves {
 impl Shelves {
     /// Where the function is in the recording, unless it stays where it ran.
     #[inline]
-    pub(super) fn home(&mut self, function: &Arc<Function>, directory: &Directory) -> Option<u64> {
+    pub(crate) fn home(&mut self, function: &Arc<Function>, directory: &Directory) -> Option<u64> {
         if let Some(&home) = self.homes.get(&function.id()) {
             return home;
         }
@@ -54,7 +54,7 @@ impl Shelves {
     }
 
     #[inline]
-    pub(super) fn home_of_interpreted(&mut self, function: &Arc<Function>) -> u64 {
+    pub(crate) fn home_of_interpreted(&mut self, function: &Arc<Function>) -> u64 {
         self.homes.get(&function.id()).copied().flatten().unwrap_or_else(|| {
             let home = self.shelve(function);
             self.homes.insert(function.id(), Some(home));
@@ -80,7 +80,7 @@ impl Shelves {
 
     /// Sees to it that the shelf with this address is mapped.
     #[inline]
-    pub(super) fn need(&mut self, address: u64, viewer: &mut Viewer, pid: u32, at: Insertion) {
+    pub(crate) fn need(&mut self, address: u64, viewer: &mut Viewer, pid: u32, at: Insertion) {
         let shelf = (address - FIRST_SHELF) >> SHELF_BITS;
         if viewer.shelves.insert(shelf) {
             self.needs.push((at, pid, shelf));
@@ -88,7 +88,7 @@ impl Shelves {
     }
 
     /// Writes the open shelves, and gives the mappings that the batch needs.
-    pub(super) fn write(&mut self, directory: &Directory, schema: &Schema) -> Result<Vec<Addition>> {
+    pub(crate) fn write(&mut self, directory: &Directory, schema: &Schema) -> Result<Vec<Addition>> {
         self.in_place[0] = 0;
         for (plan, size) in self.open.drain(..) {
             self.written.push((plan.write(directory)?, size));

@@ -8,10 +8,8 @@ use std::path::{Path, PathBuf};
 
 use jitperf_code::roots::{directory_of, with_suffix};
 use jitperf_perf_data::Recording;
+use jitperf_profile::{Error, InFile, Result};
 use jitperf_target::contents::open_regular;
-
-use crate::Error;
-use crate::error::{InFile, Result};
 
 const IN_USE: &str = "another jitperf is writing it; wait for that, or choose another name with -o";
 
