@@ -2,17 +2,11 @@
 
 use std::ffi::OsStr;
 
-use jitperf_profile::{Profile, ReadOptions, Sample};
-use jitperf_tests::{Background, Run, Scratch, process_status, project, tool, wait_for};
+use jitperf_stacks::Detail;
+use jitperf_tests::{Background, RecordedSample, Run, Scratch, process_status, project, tool, wait_for};
 
-fn profile(scratch: &Scratch) -> Profile {
-    Profile::read(&scratch.path("perf.data"), &ReadOptions::default(), false).unwrap().0
-}
-
-fn has(profile: &Profile, sample: &Sample, name: &str) -> bool {
-    profile.stacks[sample.stack as usize]
-        .iter()
-        .any(|&frame| profile.frames[frame as usize].function.contains(name))
+fn samples(scratch: &Scratch) -> Vec<RecordedSample> {
+    RecordedSample::read_all(&scratch.path("perf.data"), Detail::Names)
 }
 
 /// A busy machine stretches sleeps, so the program's own measure is the right one. It is about 75%.
@@ -27,23 +21,19 @@ fn require_share(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) {
 fn shares(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) -> [f64; 2] {
     let mut record = scratch.unprivileged_jitperf(&["record", "--wall", "--"]);
     let measured: f64 = record.args(command).succeed().trim().parse().unwrap();
-    let profile = profile(scratch);
-    let sleeps = |sample: &&Sample| has(&profile, sample, "wl_sleep");
-    let (first, last) =
-        (profile.samples.iter().find(sleeps).unwrap(), profile.samples.iter().rfind(sleeps).unwrap());
-    let within = |it: &&Sample| it.thread == first.thread && (first.time + 1..=last.time).contains(&it.time);
-    let total: u64 = profile.samples.iter().filter(within).map(|it| it.period).sum();
-    let asleep: u64 = profile.samples.iter().filter(within).filter(sleeps).map(|it| it.period).sum();
+    let samples = samples(scratch);
+    let sleeps = |sample: &&RecordedSample| sample.has("wl_sleep");
+    let first = samples.iter().find(sleeps).unwrap();
+    let last = samples.iter().rfind(sleeps).unwrap();
+    let within = |sample: &&RecordedSample| {
+        sample.thread == first.thread && (first.time + 1..=last.time).contains(&sample.time)
+    };
+    let total: u64 = samples.iter().filter(within).map(|sample| sample.weight).sum();
+    let asleep: u64 = samples.iter().filter(within).filter(sleeps).map(|sample| sample.weight).sum();
     let (share, covered) = (asleep as f64 / total as f64, total as f64 / (last.time - first.time) as f64);
     println!("{record:?}: {share:.3} asleep, of {measured:.3}; {covered:.3} of the time has samples");
     assert!((covered - 1.0).abs() < 0.1, "{covered}");
-    assert!(
-        profile
-            .samples
-            .iter()
-            .filter(sleeps)
-            .all(|it| has(&profile, it, "_start") || has(&profile, it, "clone"))
-    );
+    assert!(samples.iter().filter(sleeps).all(|sample| sample.has("_start") || sample.has("clone")));
     [share, measured]
 }
 
@@ -89,9 +79,9 @@ fn a_thread_that_waits_throughout_is_blocked_and_not_preempted() {
     let target = Background::start(scratch.command(tool("python-3.10/bin/python3")).args(["-c", source]));
     wait_for(|| (scratch.path("here").exists() && process_status(target.pid())?[0] == "S").then_some(()));
     scratch.jitperf(&["record", "--wall", "-d", "1.2", "-p", &target.pid().to_string()]).succeed();
-    let profile = profile(&scratch);
-    let stuck = profile.samples.iter().filter(|sample| has(&profile, sample, "py::stuck"));
-    assert!(stuck.clone().count() > 1 && stuck.map(|it| it.period).sum::<u64>() > 1_100_000_000);
+    let samples = samples(&scratch);
+    let stuck = samples.iter().filter(|sample| sample.has("py::stuck"));
+    assert!(stuck.clone().count() > 1 && stuck.map(|sample| sample.weight).sum::<u64>() > 1_100_000_000);
     let report =
         |state| scratch.jitperf(&["report", "--idle", "--format", "folded", "--state", state]).finish();
     let shows = |state| String::from_utf8(report(state).stdout).unwrap().contains("py::stuck");

@@ -7,7 +7,6 @@ mod error;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod listing;
-mod model;
 mod options;
 mod read;
 mod summary;
@@ -16,8 +15,7 @@ mod wording;
 pub use check::{Checked, check};
 pub use error::{Error, InFile, Result};
 pub use listing::list_dump;
-pub use model::{Frame, FrameKind, Profile, Sample, Thread};
 pub use options::ReadOptions;
-pub use read::{read_stacks, stacks_of};
+pub use read::read_stacks;
 pub use summary::{Finding, Summary, share};
 pub use wording::summarise;

@@ -1,14 +1,4 @@
-//! Reports on a [`Profile`]: a table, folded stacks, a flame graph, Firefox Profiler files and pprof.
-//!
-//! ```no_run
-//! use jitperf_profile::Profile;
-//! use jitperf_report::{Format, Options, Report};
-//!
-//! let format = Format::Svg;
-//! let (profile, _) = Profile::read("perf.data".as_ref(), &Default::default(), format.shows_lines())?;
-//! Report::new(&profile, &Options::default())?.save(format, "flamegraph.svg".as_ref())?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! Reports on [`Stacks`]: a table, folded stacks, a flame graph, Firefox Profiler files and pprof.
 #![forbid(unsafe_code)]
 
 // From a file to the samples that were asked for, and on to the frames that are shown.
@@ -42,7 +32,6 @@ use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-use jitperf_profile::Profile;
 use jitperf_stacks::{Sample, Stacks};
 
 use amount::Amount;
@@ -74,12 +63,6 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     /// Chooses the samples. A filter that matches nothing is an error.
-    pub fn new(profile: &'a Profile, options: &'a Options) -> Result<Self, Error> {
-        Self::of_stacks(Cow::Owned(jitperf_profile::stacks_of(profile)), options)
-    }
-
-    /// For jitperf's own crates; no part of the stable interface.
-    #[doc(hidden)]
     pub fn of_stacks(stacks: Cow<'a, Stacks>, options: &'a Options) -> Result<Self, Error> {
         Ok(Self { selection: Selection::new(&stacks, options)?, stacks, options, remarks: Mutex::default() })
     }

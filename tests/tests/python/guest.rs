@@ -1,5 +1,6 @@
 use std::process::Command;
 
+use jitperf_stacks::{Frame, FrameKind};
 use jitperf_tests::{Background, Run, Scratch, let_run, process_status, tool, wait_for};
 
 use crate::{count, program, python, record, stacks};
@@ -14,7 +15,7 @@ fn the_program_keeps_its_signal_and_its_system_calls_through_a_fork_and_an_exec(
         assert_eq!(recorder.arg(&python).arg(program("signals.py")).succeed(), alone);
     }
     let stacks = stacks(&scratch);
-    let line_of_call = |stack: &Vec<jitperf_profile::Frame>| {
+    let line_of_call = |stack: &Vec<Frame>| {
         let spin = stack.iter().position(|frame| crate::name(frame) == Some("spin"))?;
         Some(stack[spin - 1].source.as_ref()?.1)
     };
@@ -121,8 +122,7 @@ fn the_kernels_time_and_a_later_child_keep_their_samples() {
     let scratch = Scratch::new();
     let output = scratch.jitperf(&["record"]).arg(python("3.13")).args(["-c", source]).succeed();
     let (stacks, expected) = (stacks(&scratch), 999.0 * output.trim().parse::<f64>().unwrap());
-    let in_kernel =
-        stacks.iter().filter(|stack| stack.last().unwrap().kind == jitperf_profile::FrameKind::Kernel);
+    let in_kernel = stacks.iter().filter(|stack| stack.last().unwrap().kind == FrameKind::Kernel);
     assert!(in_kernel.count() > 200);
     assert!((0.85..1.15).contains(&(stacks.len() as f64 / expected)), "{} for {expected}", stacks.len());
 }

@@ -8,8 +8,8 @@ mod stacks;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitperf_profile::{Frame, Profile, ReadOptions};
-use jitperf_tests::{Scratch, project, tool};
+use jitperf_stacks::{Detail, Frame};
+use jitperf_tests::{RecordedSample, Scratch, project, tool};
 
 const VERSIONS: [&str; 8] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"];
 
@@ -27,10 +27,8 @@ fn record(scratch: &Scratch) -> Command {
 
 /// Each sample's frames, from the root on.
 fn stacks(scratch: &Scratch) -> Vec<Vec<Frame>> {
-    let (profile, _) = Profile::read(&scratch.path("perf.data"), &ReadOptions::default(), true).unwrap();
-    let frames =
-        |stack: &Vec<u32>| stack.iter().rev().map(|&it| profile.frames[it as usize].clone()).collect();
-    profile.samples.iter().map(|sample| frames(&profile.stacks[sample.stack as usize])).collect()
+    let samples = RecordedSample::read_all(&scratch.path("perf.data"), Detail::Lines);
+    samples.into_iter().map(|sample| sample.frames).collect()
 }
 
 /// A Python function's name without its class.

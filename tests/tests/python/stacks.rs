@@ -112,7 +112,8 @@ fn numba_is_named_without_the_package() {
     let mut record = scratch.unprivileged_jitperf(&["record"]);
     record.arg(tool("python-dev/bin/python")).arg(project("tests/programs/shim/chain_numba.py")).succeed();
     let stacks = stacks(&scratch);
-    let compiled = stacks.iter().filter(|stack| stack.last().unwrap().function == "numba::__main__.wl_leaf");
+    let compiled =
+        stacks.iter().filter(|stack| &*stack.last().unwrap().function == "numba::__main__.wl_leaf");
     assert!(count(&Vec::from_iter(compiled.cloned()), &["<module>"]) > 300);
 }
 

@@ -1,0 +1,44 @@
+//! Reads a recording in the test's own process, for what no report shows: each sample's time, weight and lines.
+
+use std::path::Path;
+
+use jitperf_profile::read_stacks;
+use jitperf_stacks::{Detail, Frame, Keep, Wanted};
+
+/// One sample of a recording, with its stack spelled out.
+#[derive(Clone, Debug)]
+pub struct RecordedSample {
+    /// The time in nanoseconds.
+    pub time: u64,
+    /// The sample's period, which is in nanoseconds for the clock events.
+    pub weight: u64,
+    /// A number that only the samples of one thread share.
+    pub thread: u32,
+    /// The frames from the root to the leaf, without the marker of a truncated stack.
+    pub frames: Vec<Frame>,
+}
+
+impl RecordedSample {
+    /// The samples of a raw or a converted recording, in the order of the file.
+    #[track_caller]
+    pub fn read_all(recording: &Path, detail: Detail) -> Vec<Self> {
+        let wanted = Wanted::new(detail, Keep::EachSample);
+        let (stacks, _summary) = read_stacks(recording, &Default::default(), wanted).expect("a recording");
+        let mut samples = Vec::new();
+        for sample in &stacks.samples {
+            let mut frames: Vec<Frame> = stacks
+                .frames_of(sample.stack)
+                .map(|index| stacks.frames[index as usize].clone())
+                .filter(|frame| &*frame.function != Frame::TRUNCATED)
+                .collect();
+            frames.reverse();
+            samples.push(Self { time: sample.time, weight: sample.weight, thread: sample.thread, frames });
+        }
+        samples
+    }
+
+    /// Whether some frame's name contains `name`.
+    pub fn has(&self, name: &str) -> bool {
+        self.frames.iter().any(|frame| frame.function.contains(name))
+    }
+}
