@@ -1,6 +1,6 @@
 //! The judge of stacks. A missing, an invented and a doubled frame all fail.
 
-use crate::{Sample, Score};
+use crate::{Score, ShownSample};
 
 /// The functions of a program whose calls are known, leaf first.
 #[derive(Clone, Debug)]
@@ -85,7 +85,7 @@ impl Chain {
 
     /// Judges every sample that has one of the program's functions, and every one that has no name at all.
     #[track_caller]
-    pub fn score(&self, samples: &[Sample]) -> Score {
+    pub fn score(&self, samples: &[ShownSample]) -> Score {
         let is_own =
             |frame: &String| self.functions[..self.own].iter().any(|name| name == function_of(frame));
         let in_program = samples.iter().filter(|sample| sample.frames.iter().any(is_own));

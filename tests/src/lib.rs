@@ -19,7 +19,7 @@ pub use perf::Perf;
 pub use recorded::RecordedSample;
 pub use runtimes::{CALM, calls_on};
 pub use scratch::{Run, Scratch};
-pub use stacks::{Sample, Score};
+pub use stacks::{Score, ShownSample};
 pub use tools::{built, corpus, needs_root, project, require_programs_of, tool};
 pub use toy::Toy;
 pub use viewers::{hotspot_inlined_samples, hotspot_samples, samply_functions};

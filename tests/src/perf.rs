@@ -3,7 +3,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Run, Sample, Scratch, tool};
+use crate::{Run, Scratch, ShownSample, tool};
 
 /// One of the builds of perf that `scripts/install-perfs` makes, by version and unwinder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Perf {
     }
 
     /// The samples of `perf.data` after this perf's own `inject --jit`, which leaves `stock.data`.
-    pub fn samples_after_stock_inject(self, scratch: &Scratch) -> Vec<Sample> {
+    pub fn samples_after_stock_inject(self, scratch: &Scratch) -> Vec<ShownSample> {
         // Each build makes its own kind of ELF file, and the cache would serve the last one's.
         let _ = fs::remove_dir_all(scratch.path(".debug"));
         let _ = fs::remove_file(scratch.path("stock.data"));
@@ -59,9 +59,9 @@ impl Perf {
     }
 
     /// The samples of a recording, with the stacks that this perf shows.
-    pub fn samples(self, scratch: &Scratch, recording: &str) -> Vec<Sample> {
+    pub fn samples(self, scratch: &Scratch, recording: &str) -> Vec<ShownSample> {
         let options = "script --ns --no-inline --max-stack 4096 -F pid,time,ip,sym -i";
-        Sample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
+        ShownSample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
     }
 
     /// The times of the samples of `perf.data` that are in the vDSO. The tests keep no cache of build ids,

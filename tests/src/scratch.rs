@@ -4,7 +4,7 @@ use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{Sample, built, project};
+use crate::{ShownSample, built, project};
 
 /// A test's own directory, which is the working directory, `HOME` and `JITPERF_DIR` of its commands.
 pub struct Scratch(TempDir);
@@ -57,8 +57,8 @@ impl Scratch {
 
     /// The samples of a recording, as `jitperf report` shows them.
     #[track_caller]
-    pub fn stacks(&self, recording: &str) -> Vec<Sample> {
-        Sample::from_folded(&self.jitperf(&["report", "--format", "folded", "-i", recording]).succeed())
+    pub fn stacks(&self, recording: &str) -> Vec<ShownSample> {
+        ShownSample::from_folded(&self.jitperf(&["report", "--format", "folded", "-i", recording]).succeed())
     }
 
     /// Converts `perf.data` to `out.data`, and returns what that printed.

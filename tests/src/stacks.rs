@@ -1,6 +1,6 @@
 /// A sample as a viewer shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sample {
+pub struct ShownSample {
     /// The process.
     pub pid: u32,
     /// The time in nanoseconds.
@@ -11,7 +11,7 @@ pub struct Sample {
     pub frames: Vec<String>,
 }
 
-impl Sample {
+impl ShownSample {
     /// Reads the output of `perf script --ns -F pid,time,ip,sym`.
     pub fn parse(script: &str) -> Vec<Self> {
         let mut samples: Vec<Self> = Vec::new();
@@ -74,12 +74,15 @@ impl Sample {
 pub struct Score {
     passed: usize,
     total: usize,
-    first_failure: Option<Sample>,
+    first_failure: Option<ShownSample>,
 }
 
 impl Score {
     /// Checks each sample.
-    pub fn of<'a>(samples: impl IntoIterator<Item = &'a Sample>, check: impl Fn(&Sample) -> bool) -> Self {
+    pub fn of<'a>(
+        samples: impl IntoIterator<Item = &'a ShownSample>,
+        check: impl Fn(&ShownSample) -> bool,
+    ) -> Self {
         let mut score = Self::default();
         for sample in samples {
             score.total += 1;

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Perf, Run, Sample, Score, Scratch};
+use crate::{Perf, Run, Score, Scratch, ShownSample};
 
 /// `tests/programs/toy_jit.c`, compiled in a scratch directory.
 pub struct Toy {
@@ -75,14 +75,14 @@ impl Toy {
     }
 
     /// Scores the samples that are in JIT code, or in code with no name.
-    pub fn score(samples: &[Sample]) -> Score {
+    pub fn score(samples: &[ShownSample]) -> Score {
         const ROLES: [&str; 6] = ["leaf", "inner", "middle", "outer", "run", "main"];
-        let role = |sample: &Sample| {
+        let role = |sample: &ShownSample| {
             let (role, generation) = sample.frames.first()?.rsplit_once('_')?;
             Some((ROLES[..4].iter().position(|&known| known == role)?, generation.to_owned()))
         };
         // A library's nameless code has named callers; a JIT frame without its name has few or none.
-        let is_lost = |sample: &Sample| {
+        let is_lost = |sample: &ShownSample| {
             sample.frames.iter().take(4).all(|frame| frame == "[unknown]") && sample.has("run_")
         };
         Score::of(samples.iter().filter(|sample| role(sample).is_some() || is_lost(sample)), |sample| {

@@ -6,19 +6,19 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::{Run, Sample, Scratch};
+use crate::{Run, Scratch, ShownSample};
 
 /// The samples that Hotspot's parser reads from a recording.
-pub fn hotspot_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
+pub fn hotspot_samples(scratch: &Scratch, recording: &str) -> Vec<ShownSample> {
     hotspot(scratch, recording, 1)
 }
 
 /// The same, with the inlined frames.
-pub fn hotspot_inlined_samples(scratch: &Scratch, recording: &str) -> Vec<Sample> {
+pub fn hotspot_inlined_samples(scratch: &Scratch, recording: &str) -> Vec<ShownSample> {
     hotspot(scratch, recording, usize::MAX)
 }
 
-fn hotspot(scratch: &Scratch, recording: &str, names_for_each_address: usize) -> Vec<Sample> {
+fn hotspot(scratch: &Scratch, recording: &str, names_for_each_address: usize) -> Vec<ShownSample> {
     const LOCATION: u8 = 3;
     const SYMBOL: u8 = 4;
     const STRING: u8 = 5;
@@ -53,7 +53,7 @@ fn hotspot(scratch: &Scratch, recording: &str, names_for_each_address: usize) ->
                     if names.is_empty() { vec!["[unknown]".to_owned()] } else { names }
                 };
                 let frames = (0..int(21) as usize).flat_map(|depth| names(int(25 + 4 * depth))).collect();
-                samples.push(Sample { pid: int(1) as u32, time: 0, address: 0, frames });
+                samples.push(ShownSample { pid: int(1) as u32, time: 0, address: 0, frames });
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Scratch, Toy, project};
+use jitperf_tests::{Chain, Perf, Run, Scratch, ShownSample, Toy, project};
 
 fn folded(scratch: &Scratch, recording: &str) -> String {
     scratch.jitperf(&["report", "--format", "folded", "-i", recording]).succeed()
@@ -16,7 +16,7 @@ fn an_archive_gives_the_same_report_with_the_originals_gone() {
         let toy = Toy::recorded(&["generations=2"]);
         toy.inject(&[]);
         let report = folded(&toy.scratch, recording);
-        Toy::score(&Sample::from_folded(&report)).require(100.0, archive);
+        Toy::score(&ShownSample::from_folded(&report)).require(100.0, archive);
 
         let elsewhere = Scratch::new();
         toy.scratch.jitperf(&["archive", "-i", recording, "-o"]).arg(elsewhere.path(archive)).succeed();
@@ -50,7 +50,7 @@ fn raw_and_converted_recordings_give_the_same_report_even_when_moved() {
 fn what_the_first_release_wrote_still_opens() {
     let scratch = Scratch::new();
     scratch.command("tar").arg("xf").arg(project("tests/fixtures/0.1.0/converted.tar.gz")).succeed();
-    let samples = Sample::from_folded(&folded(&scratch, "perf.data"));
+    let samples = ShownSample::from_folded(&folded(&scratch, "perf.data"));
     Chain::workload()
         .called_by(&["main", "_start"])
         .score(&samples)

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, project, remove_litter, tool};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, project, remove_litter, tool};
 
 const LINKS: [&str; 5] = ["link_3", "link_2", "link_1", "link_0", "drive"];
 
@@ -11,7 +11,7 @@ const DART_FLAGS: &str = "--generate-perf-jitdump";
 const NODE_FLAGS: &str = "--perf-prof --no-turbo-inlining --interpreted-frames-native-stack";
 
 /// The stacks of a program of the project, as perf shows them after `jitperf inject`.
-fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &str) -> Vec<Sample> {
+fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &str) -> Vec<ShownSample> {
     let scratch = Scratch::new();
     let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf,32768 -m 4096");
     record.arg(runtime).args(flags.split_whitespace()).arg(project(program)).arg(argument).succeed();
@@ -22,21 +22,22 @@ fn profile(runtime: impl AsRef<OsStr>, flags: &str, program: &str, argument: &st
 }
 
 #[track_caller]
-fn require_whole_chain(samples: &[Sample], case: &str) {
+fn require_whole_chain(samples: &[ShownSample], case: &str) {
     Chain::workload().in_at_least(25).score(samples).require(99.0, case);
 }
 
 /// A sample in any link must show each link from there outwards, once. A walk by frame pointers does not: it
 /// skips the caller of a function that is in its prologue or its epilogue.
 #[track_caller]
-fn require_no_skipped_frame(samples: &[Sample], case: &str) {
-    let links = |sample: &Sample| {
+fn require_no_skipped_frame(samples: &[ShownSample], case: &str) {
+    let links = |sample: &ShownSample| {
         let link = |frame: &String| LINKS.iter().position(|link| frame.contains(link));
         Vec::from_iter(sample.frames.iter().filter_map(link))
     };
     let in_links = || samples.iter().filter(|sample| !links(sample).is_empty());
-    Score::of(in_links(), Sample::reaches_root).require(99.0, case);
-    let has_every_link = |sample: &Sample| links(sample) == Vec::from_iter(links(sample)[0]..LINKS.len());
+    Score::of(in_links(), ShownSample::reaches_root).require(99.0, case);
+    let has_every_link =
+        |sample: &ShownSample| links(sample) == Vec::from_iter(links(sample)[0]..LINKS.len());
     Score::of(in_links().filter(|sample| sample.reaches_root()), has_every_link).require(100.0, case);
 }
 

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, project, tool};
 
 struct Recorded {
     scratch: Scratch,
     messages: String,
-    samples: Vec<Sample>,
+    samples: Vec<ShownSample>,
 }
 
 impl Recorded {
@@ -34,7 +34,7 @@ impl Recorded {
         before.rsplit(' ').next().unwrap().parse().unwrap()
     }
 
-    fn in_half(&self, half: &str, check: impl Fn(&Sample) -> bool) -> Score {
+    fn in_half(&self, half: &str, check: impl Fn(&ShownSample) -> bool) -> Score {
         Score::of(
             self.samples.iter().filter(|sample| sample.has(half) && !sample.has("clock_gettime")),
             check,
@@ -153,7 +153,7 @@ fn searched_stacks_are_true_or_short() {
         let scratch = Scratch::new();
         scratch.compile("tests/programs/jumped_into.c", &[]);
         let recorded = Recorded::new(scratch, &["-F", "4999", "--", "./jumped_into", &milliseconds, entry]);
-        let callers = |sample: &Sample| {
+        let callers = |sample: &ShownSample| {
             let trace = sample.frames.iter().position(|frame| frame == "[unknown]")?;
             Some(
                 sample.frames[trace + 1..]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jitdump_format::{Dump, Record};
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, remove_litter};
+use jitperf_tests::{Perf, Run, Score, Scratch, ShownSample, built, project, remove_litter};
 
 /// Every call that the examples' JIT code makes, as callee and caller. The outermost have native callers.
 const CALLS: &[(&str, &str)] = &[
@@ -30,7 +30,7 @@ fn record(perf: Perf, example: &str, flags: &str) -> Scratch {
 /// The converted samples, after requiring that none is in JIT code with no name. Native files have nameless
 /// code of their own, such as `_init` of a stripped library.
 #[track_caller]
-fn shown_by(perf: Perf, scratch: &Scratch) -> Vec<Sample> {
+fn shown_by(perf: Perf, scratch: &Scratch) -> Vec<ShownSample> {
     let leaves = perf.command(scratch).args("script -G -F ip,sym,dso -i out.data".split(' ')).succeed();
     let is_native = |file: &str| {
         file == "[vdso]" || Path::new(file).is_file() && !file.contains("/jitted-") && !file.ends_with(".map")
@@ -44,11 +44,11 @@ fn caller_of(function: &str) -> Option<&'static str> {
     CALLS.iter().find(|call| call.0 == function).map(|call| call.1)
 }
 
-fn is_exact(sample: &Sample) -> bool {
+fn is_exact(sample: &ShownSample) -> bool {
     has_exact_calls(sample) && sample.reaches_root()
 }
 
-fn has_exact_calls(sample: &Sample) -> bool {
+fn has_exact_calls(sample: &ShownSample) -> bool {
     let jit_frames = sample.frames.iter().take_while(|frame| caller_of(frame).is_some()).count();
     // Some builds of perf do not demangle, so a name is matched by its parts.
     let is_right = |call: &[String]| {
@@ -59,7 +59,7 @@ fn has_exact_calls(sample: &Sample) -> bool {
 
 /// Returns the samples in JIT code, after requiring that each has its exact chain.
 #[track_caller]
-fn require_exact(mut samples: Vec<Sample>, case: impl std::fmt::Debug) -> Vec<Sample> {
+fn require_exact(mut samples: Vec<ShownSample>, case: impl std::fmt::Debug) -> Vec<ShownSample> {
     let total = samples.len();
     samples.retain(|sample| caller_of(&sample.frames[0]).is_some());
     assert!(samples.len() * 2 > total, "{case:?}: {} of {total} samples are in JIT code", samples.len());
@@ -76,7 +76,7 @@ fn require_exact_everywhere(example: &str, flags: &str) {
     }
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     assert!(!folded.lines().any(|stack| stack.starts_with("[unknown] ")), "a sample has no name: {folded}");
-    require_exact(Sample::from_folded(&folded), ("report on the raw recording", flags));
+    require_exact(ShownSample::from_folded(&folded), ("report on the raw recording", flags));
     // Under perf, Cranelift writes a perf map of its own.
     remove_litter(&samples);
 }

@@ -1,16 +1,16 @@
 //! Recordings of other CPUs' programs give their stacks here. `scripts/make-foreign-fixtures` makes them.
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, corpus, project};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, corpus, project};
 
 const CHAIN: [&str; 6] = ["wl_leaf", "wl_inner", "wl_middle", "wl_outer", "main", "_start"];
 
-fn report(scratch: &Scratch, arguments: &[&str]) -> Vec<Sample> {
-    Sample::from_folded(&scratch.jitperf(&["report", "--format", "folded"]).args(arguments).succeed())
+fn report(scratch: &Scratch, arguments: &[&str]) -> Vec<ShownSample> {
+    ShownSample::from_folded(&scratch.jitperf(&["report", "--format", "folded"]).args(arguments).succeed())
 }
 
 /// The program logs no unwind info, and has no frame pointers below `wl_outer`.
 #[track_caller]
-fn require_exact(samples: &[Sample], case: &str) {
+fn require_exact(samples: &[ShownSample], case: &str) {
     Chain::workload().called_by(&CHAIN[4..]).score(samples).require(100.0, case);
     let in_jit = samples.iter().filter(|sample| sample.has("wl_"));
     Score::of(in_jit, |sample| sample.frames == CHAIN[CHAIN.len().saturating_sub(sample.frames.len())..])

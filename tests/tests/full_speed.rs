@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, function_of, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, function_of, project, tool};
 
 fn nodes() -> [PathBuf; 3] {
     [tool("node-18/bin/node"), "node".into(), tool("node-latest/bin/node")]
@@ -38,7 +38,8 @@ fn tiny_calls() -> Chain {
 /// Requires possible stacks, the innermost callee, and that perf shows less: that the calls were inlined.
 #[track_caller]
 fn require_inlined_frames(scratch: &Scratch, case: impl std::fmt::Debug + Copy) {
-    let count = |samples: &[Sample]| samples.iter().filter(|it| it.has("link_3") && it.has("link_2")).count();
+    let count =
+        |samples: &[ShownSample]| samples.iter().filter(|it| it.has("link_3") && it.has("link_2")).count();
     let samples = scratch.stacks("perf.data");
     tiny_calls().score(&samples).require(99.0, case);
     let (shown, physical) = (count(&samples), count(&Perf::DEBIAN.samples(scratch, "perf.data")));
@@ -141,8 +142,9 @@ fn interpreted_java_has_exact_chains_and_lines_in_every_perf() {
 fn javacs_frames_have_method_names() {
     let scratch = Scratch::new();
     record(&scratch, &[]).args(["javac", "-d", "."]).arg(project("tests/programs/Replaced.java")).succeed();
-    let is_named =
-        |sample: &Sample| !sample.frames.iter().any(|frame| frame == "Interpreter" || frame == "[unknown]");
+    let is_named = |sample: &ShownSample| {
+        !sample.frames.iter().any(|frame| frame == "Interpreter" || frame == "[unknown]")
+    };
     Score::of(&scratch.stacks("perf.data"), is_named).require(99.0, "javac");
 }
 

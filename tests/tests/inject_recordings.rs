@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, Toy, built, corpus};
+use jitperf_tests::{Perf, Run, Score, Scratch, ShownSample, Toy, built, corpus};
 
 #[test]
 fn compressed_threaded_and_multi_event_recordings() {
@@ -143,7 +143,7 @@ fn kernel_frames_are_kept_above_the_user_frames() {
             .zip(&after)
             .all(|(before, after)| kernel_part(&before.frames) == kernel_part(&after.frames))
     );
-    Score::of(after.iter().filter(|sample| kernel_part(&sample.frames).is_some()), Sample::reaches_root)
+    Score::of(after.iter().filter(|sample| kernel_part(&sample.frames).is_some()), ShownSample::reaches_root)
         .require(95.0, "kernel, then user");
 }
 

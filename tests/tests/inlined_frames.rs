@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Scratch, built, hotspot_inlined_samples, project};
+use jitperf_tests::{Chain, Perf, Run, Scratch, ShownSample, built, hotspot_inlined_samples, project};
 
 const NAMES: [&str; 4] = ["third", "second", "first", "outer"];
 const PLACES: [&str; 4] = ["c.toy:41", "b.toy:31", "a.toy:21", "main.toy:11"];
@@ -23,7 +23,7 @@ fn chain() -> Chain {
 
 /// The stacks must have every level, and not only the outer ones.
 #[track_caller]
-fn require_all_levels(samples: &[Sample], viewer: &str) {
+fn require_all_levels(samples: &[ShownSample], viewer: &str) {
     chain().score(samples).require(100.0, viewer);
     let innermost = samples.iter().filter(|sample| sample.frames.starts_with(&NAMES.map(String::from)));
     assert!(innermost.count() >= 20, "{viewer}: {:?}", samples.get(samples.len() / 4));
@@ -85,6 +85,6 @@ fn perf_expands_them_in_stacks_that_it_unwinds_itself() {
             .command(&scratch)
             .args("script --inline --ns -F pid,time,ip,sym -i out.data".split(' '))
             .succeed();
-        require_all_levels(&Sample::parse(&script.replace(" (inlined)", "")), perf.0);
+        require_all_levels(&ShownSample::parse(&script.replace(" (inlined)", "")), perf.0);
     }
 }

@@ -1,6 +1,6 @@
 //! With `--keep-stacks`, perf's own unwinders walk through packed code, by rules derived from it.
 
-use jitperf_tests::{Perf, Run, Sample, Toy};
+use jitperf_tests::{Perf, Run, ShownSample, Toy};
 
 /// perf 7.2 keeps the rules of the first file that it has seen at an address for as long as the process lives.
 fn older_perfs() -> Vec<Perf> {
@@ -33,7 +33,7 @@ fn reused_and_moved_code() {
     toy.inject(&["--keep-stacks"]);
     toy.require_exact(&older_perfs(), "reused and moved");
     let mut samples = Perf::NEWEST.samples(&toy.scratch, "out.data");
-    samples.retain(|sample: &Sample| sample.frames.first().is_some_and(|leaf| leaf.ends_with("_0")));
+    samples.retain(|sample: &ShownSample| sample.frames.first().is_some_and(|leaf| leaf.ends_with("_0")));
     Toy::score(&samples).require(100.0, "the first code at each address");
 }
 

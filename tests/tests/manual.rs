@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use jitperf_tests::{Chain, Run, Sample, Scratch, built, project};
+use jitperf_tests::{Chain, Run, Scratch, ShownSample, built, project};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -42,7 +42,7 @@ fn the_demo_prints_whole_stacks_and_leaves_a_flame_graph() {
     let stacks: String =
         printed.lines().filter(|line| line.contains(';')).flat_map(|line| [line, "\n"]).collect();
     Chain::new(&["toy::mix", "toy::block", "toy::checksum"])
-        .score(&Sample::from_folded(&stacks))
+        .score(&ShownSample::from_folded(&stacks))
         .require(100.0, "demo");
     assert!(fs::read_to_string(scratch.path("perf.data.svg")).unwrap().contains("toy::"));
 }

@@ -32,7 +32,7 @@ fn require_names(runtime: &str, words: &[&str]) {
     let scratch = Scratch::new();
     let summary = record(&scratch, &[], &calls_on(runtime, &scratch));
     assert!(!summary.contains("none of them names") && !summary.contains("no dump or perf map"), "{summary}");
-    let count = |samples: Vec<jitperf_tests::Sample>, words: &[&str]| {
+    let count = |samples: Vec<jitperf_tests::ShownSample>, words: &[&str]| {
         let has_all = |frames: &[String]| {
             let mut frames = frames.iter();
             words.iter().all(|word| frames.any(|frame| frame.contains(word)))

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, Toy, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, Toy, project, tool};
 
 /// What libc has between `raise` and a handler.
 const SIGNALLING: &[&str] = &["__restore_rt", "__pthread_kill"];
@@ -19,7 +19,7 @@ fn record_native(flags: &[&str], record_options: &str) -> Scratch {
 }
 
 /// Whether the outermost `repeat` has its true caller, and the stack its root.
-fn is_whole(sample: &Sample) -> bool {
+fn is_whole(sample: &ShownSample) -> bool {
     let caller =
         sample.frames.iter().rposition(|frame| frame == "repeat").and_then(|at| sample.frames.get(at + 1));
     caller.is_some_and(|caller| ["main", "in_thread", "in_handler"].contains(&caller.as_str()))

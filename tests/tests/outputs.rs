@@ -29,7 +29,7 @@ fn require(output: &Output, status: i32, message: &str) {
 }
 
 fn samples_in(scratch: &Scratch, recording: &str, function: &str) -> usize {
-    let is_in = |sample: &&jitperf_tests::Sample| sample.frames.iter().any(|frame| frame == function);
+    let is_in = |sample: &&jitperf_tests::ShownSample| sample.frames.iter().any(|frame| frame == function);
     scratch.stacks(recording).iter().filter(is_in).count()
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Sample, Score, Scratch, built, project, samply_functions};
+use jitperf_tests::{Perf, Run, Score, Scratch, ShownSample, built, project, samply_functions};
 
 /// Requires of each converter and each perf that every sample in a frame named `leaf` is `right`.
 #[track_caller]
@@ -16,7 +16,7 @@ fn check(source: &str, argument: &str, leaf: &str, right: impl Fn(&[String]) -> 
     let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");
     record.arg(program).arg(argument).env("JITPERF_DIR", dumps.path()).env("JITPERF_ENABLED", "1").succeed();
 
-    let require = |samples: Vec<Sample>, case| {
+    let require = |samples: Vec<ShownSample>, case| {
         let in_leaf: Vec<_> =
             samples.iter().filter(|sample| sample.frames.iter().any(|frame| frame == leaf)).collect();
         assert!(in_leaf.len() * 10 > samples.len() * 8, "{case:?}: {} of {}", in_leaf.len(), samples.len());

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Output};
 
 use jitperf_tests::{
-    Background, Chain, Perf, Run, Sample, Scratch, built, let_run, process_status, wait_for,
+    Background, Chain, Perf, Run, Scratch, ShownSample, built, let_run, process_status, wait_for,
 };
 
 /// Minutes of work: the test ends the VM, or fails.
@@ -164,7 +164,7 @@ fn works_for_an_ordinary_user_with_little_locked_memory() {
     command.uid(65534).gid(65534);
     require(&command.finish(), 0, "perf.data.svg");
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
-    chain().score(&Sample::from_folded(&folded)).require(100.0, "nobody");
+    chain().score(&ShownSample::from_folded(&folded)).require(100.0, "nobody");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use jitperf_tests::{
-    Background, Chain, Perf, Run, Sample, Score, Scratch, Toy, let_run, needs_root, project,
+    Background, Chain, Perf, Run, Score, Scratch, ShownSample, Toy, let_run, needs_root, project,
 };
 
 fn spin(scratch: &Scratch, flags: &[&str]) -> PathBuf {
@@ -12,7 +12,7 @@ fn spin(scratch: &Scratch, flags: &[&str]) -> PathBuf {
 }
 
 #[track_caller]
-fn require_hot(samples: &[Sample], case: impl std::fmt::Debug) {
+fn require_hot(samples: &[ShownSample], case: impl std::fmt::Debug) {
     Chain::new(&["spin", "hot"]).called_by(&["main"]).in_at_least(30).score(samples).require(100.0, case);
 }
 

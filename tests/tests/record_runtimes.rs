@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Scratch, built, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Scratch, ShownSample, built, project, tool};
 
 /// `jitperf record`, with no capabilities even if the tests run as root. The command is still to be added.
 fn record(scratch: &Scratch, options: &[&str]) -> Command {
@@ -33,7 +33,7 @@ fn workload(name: &str) -> PathBuf {
 
 /// Requires the chain in every perf, and that the runtime left no file behind.
 #[track_caller]
-fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) -> Vec<Sample> {
+fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) -> Vec<ShownSample> {
     let mut samples = Vec::new();
     for perf in Perf::ALL {
         samples = perf.samples(scratch, "perf.data");

@@ -32,8 +32,9 @@ fn a_disk_that_fills_leaves_a_shorter_recording_with_names() {
         output.stdout == b"0\n" && String::from_utf8_lossy(&output.stderr).contains("No space left"),
         "{output:?}"
     );
-    let samples =
-        jitperf_tests::Sample::from_folded(&fs::read_to_string(toy.scratch.path("left.folded")).unwrap());
+    let samples = jitperf_tests::ShownSample::from_folded(
+        &fs::read_to_string(toy.scratch.path("left.folded")).unwrap(),
+    );
     assert!(samples.len() > 300, "{} samples", samples.len());
     Toy::score(&samples).require(100.0, "a full disk");
 }

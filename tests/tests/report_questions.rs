@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use jitperf_tests::{Run, Sample, Scratch, built, project, tool};
+use jitperf_tests::{Run, Scratch, ShownSample, built, project, tool};
 use serde_json::Value;
 
 /// Standard output and standard error. The arguments are split at spaces.
@@ -58,8 +58,8 @@ fn tiers_are_one_row_and_the_runtime_is_charged_to_the_program() {
 
     // Every sample in the collector is in its row, and no sample is lost or gained.
     let [all, own] = ["", " --own-frames"]
-        .map(|it| Sample::from_folded(&ask(&scratch, &format!("report --format folded{it}")).0));
-    let count = |samples: &[Sample], name| samples.iter().filter(|sample| sample.has(name)).count();
+        .map(|it| ShownSample::from_folded(&ask(&scratch, &format!("report --format folded{it}")).0));
+    let count = |samples: &[ShownSample], name| samples.iter().filter(|sample| sample.has(name)).count();
     assert!(all.len() == own.len() && count(&all, "JS:*hash /") > 0);
     assert!(count(&own, "[garbage collection]") >= count(&all, "Heap::CollectGarbage").max(1));
     assert!(!own.iter().any(|sample| sample.has("litter") && sample.has("v8::")));
@@ -80,7 +80,8 @@ fn callers_callees_and_filters_work_in_each_format() {
     assert!(share(&ask(&scratch, "report --callees phases.js:heavy").0, " hash ", 0) > 90.0);
 
     let folded = |arguments: &str| {
-        let samples = Sample::from_folded(&ask(&scratch, &format!("report --format folded {arguments}")).0);
+        let samples =
+            ShownSample::from_folded(&ask(&scratch, &format!("report --format folded {arguments}")).0);
         assert!(!samples.is_empty(), "{arguments}");
         samples
     };

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitperf_tests::{Run, Sample, Scratch, built, project};
+use jitperf_tests::{Run, Scratch, ShownSample, built, project};
 use serde_json::Value;
 
 /// A recording of `awkward_names.c`, and the id of its child process.
@@ -20,8 +20,8 @@ fn report(scratch: &Scratch, arguments: &str) -> String {
     scratch.jitperf(&["report"]).args(arguments.split_whitespace()).succeed()
 }
 
-fn stacks(scratch: &Scratch, arguments: &str) -> Vec<Sample> {
-    Sample::from_folded(&report(scratch, &format!("--format folded {arguments}")))
+fn stacks(scratch: &Scratch, arguments: &str) -> Vec<ShownSample> {
+    ShownSample::from_folded(&report(scratch, &format!("--format folded {arguments}")))
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use jitperf_tests::{Chain, Perf, Run, Sample, Score, Scratch, built, project, tool};
+use jitperf_tests::{Chain, Perf, Run, Score, Scratch, ShownSample, built, project, tool};
 
 const DWARF: &str = "-k 1 --call-graph dwarf,8192";
 const CHAIN: [&str; 14] =
@@ -32,7 +32,7 @@ impl Jit {
         command
     }
 
-    fn samples(&self, perf: Perf) -> Vec<Sample> {
+    fn samples(&self, perf: Perf) -> Vec<ShownSample> {
         perf.samples_after_stock_inject(&self.scratch)
     }
 
@@ -46,7 +46,7 @@ impl Jit {
 
 /// Of the samples in the leaf, those with exactly the true chain.
 #[track_caller]
-fn exact(samples: &[Sample]) -> Score {
+fn exact(samples: &[ShownSample]) -> Score {
     let in_leaf: Vec<_> =
         samples.iter().filter(|sample| sample.frames.first().is_some_and(|leaf| leaf == CHAIN[0])).collect();
     assert!(

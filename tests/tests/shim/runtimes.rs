@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 
-use jitperf_tests::{Background, Chain, Perf, Run, Sample, Scratch, project, tool, wait_for};
+use jitperf_tests::{Background, Chain, Perf, Run, Scratch, ShownSample, project, tool, wait_for};
 
 use crate::{dumps, include_flag, library, preloaded, throws};
 
@@ -11,7 +11,7 @@ const DART: &str = "dart-sdk/bin/dart";
 const DART_MAP: &str = "--generate-perf-events-symbols";
 
 /// Records a command, deletes its perf map, injects, and gives the stacks that perf then shows.
-fn profile(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) -> Vec<Sample> {
+fn profile(scratch: &Scratch, command: &[&dyn AsRef<OsStr>]) -> Vec<ShownSample> {
     let mut record = Perf::DEBIAN.record(scratch, "-k 1 -F 499 --call-graph dwarf,16384");
     record.arg("env").arg(format!("LD_PRELOAD={}", library().display())).args(command).succeed();
     dumps::take_perf_maps(scratch);
