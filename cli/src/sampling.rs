@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use jitperf_record::{Event, Options};
+use jitperf_record::{RecordOptions, SamplingEvent};
 
 use crate::input::Sources;
 use crate::time::duration;
@@ -27,7 +27,7 @@ pub(crate) struct Sampling {
     duration: Option<Duration>,
     /// cycles or cpu-clock [default: cycles, where the machine counts them]
     #[arg(short, long)]
-    event: Option<Event>,
+    event: Option<SamplingEvent>,
     /// The most stack to copy for a sample; deeper stacks are cut [default: 65528, or half if memory is short]
     #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(8..=65536))]
@@ -36,11 +36,8 @@ pub(crate) struct Sampling {
     #[arg(long)]
     user_only: bool,
     /// Keep Node and Java from inlining, for viewers that cannot show inlined frames; they then run slower
-    #[arg(long, overrides_with = "keep_inlining")]
+    #[arg(long)]
     no_inlining: bool,
-    /// Let runtimes inline as usual, which is the default
-    #[arg(long, hide = true, overrides_with = "no_inlining")]
-    keep_inlining: bool,
     /// Set nothing: leave the command's environment as it is
     #[arg(long)]
     no_setup: bool,
@@ -55,23 +52,22 @@ pub(crate) struct Sampling {
 }
 
 impl Sampling {
-    /// `frequency` is the default.
-    pub(crate) fn into_options(self, frequency: u32) -> Options {
-        let mut options = Options::default();
-        options.command = self.command;
-        options.attach = self.pid;
-        options.event = self.event;
-        options.frequency = self.frequency.unwrap_or(frequency);
-        options.frequency_is_chosen = self.frequency.is_some();
-        options.wall = self.wall;
-        options.stack_size = self.stack_size.map_or(options.stack_size, |size| size.next_multiple_of(16));
-        options.duration = self.duration;
-        options.user_only = self.user_only;
-        options.setup = !self.no_setup;
-        options.verbose = self.verbose;
-        options.keep_inlining = !self.no_inlining;
-        options.conversion = self.sources.into_options();
-        options
+    pub(crate) fn into_options(self) -> RecordOptions {
+        RecordOptions {
+            command: self.command,
+            attach: self.pid,
+            event: self.event,
+            frequency: self.frequency,
+            wall: self.wall,
+            stack_size: self.stack_size,
+            duration: self.duration,
+            user_only: self.user_only,
+            setup: !self.no_setup,
+            verbose: self.verbose,
+            keep_inlining: !self.no_inlining,
+            conversion: self.sources.into_options(),
+            ..RecordOptions::default()
+        }
     }
 }
 

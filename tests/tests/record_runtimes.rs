@@ -133,7 +133,7 @@ fn adds_to_the_users_variables_and_says_so() {
         assert!(messages.contains(&format!("{variable}+=")), "{messages}");
     }
     assert!(!messages.contains("ld.so"), "{messages}");
-    let [environment, _] = run(record(&scratch, &["--keep-inlining"]).arg("env"));
+    let [environment, _] = run(record(&scratch, &[]).arg("env"));
     assert!(!environment.contains("_OPTIONS=-") && !environment.contains("inlin"), "{environment}");
 }
 

@@ -20,6 +20,6 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    jitperf_record::clean(&args.places, args.dry_run, &mut io::stdout(), &mut io::stderr())?;
+    jitperf_clean::clean(&args.places, args.dry_run, &mut io::stdout(), &mut io::stderr())?;
     Ok(ExitCode::SUCCESS)
 }

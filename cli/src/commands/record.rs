@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ArgGroup;
-use jitperf_record::internal::{Log, Periods, Push, record_periods};
-use jitperf_record::{Event, Exit, Options};
+use jitperf_live::{Log, Periods, Push, record_periods};
+use jitperf_record::Exit;
 
 use crate::input::quoted;
 use crate::sampling::{Messages, Sampling};
 use crate::time::duration;
 
-/// It shares no rhythm with a program's timers.
-const ALWAYS_ON_FREQUENCY: u32 = 19;
 const USUAL_PERIOD: Duration = Duration::from_secs(10);
 
 /// Sample a program, and leave a finished recording and a flame graph
@@ -60,7 +58,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn recording(args: Args) -> anyhow::Result<Exit> {
-    let mut options = args.sampling.into_options(Options::default().frequency);
+    let mut options = args.sampling.into_options();
     options.output = args.output.unwrap_or(options.output);
     options.flamegraph = args.flamegraph;
     let finished = jitperf_record::record(&options, &mut Messages)?;
@@ -73,9 +71,7 @@ fn periods(args: Args) -> anyhow::Result<Exit> {
         args.output.is_some() || args.push.is_some(),
         "--every needs a folder with -o, or a server with --push"
     );
-    let mut options = args.sampling.into_options(ALWAYS_ON_FREQUENCY);
-    // Servers add up the periods of different machines, whose cycles differ in length.
-    options.event.get_or_insert(Event::CpuClock);
+    let options = args.sampling.into_options();
     let periods = Periods {
         every: args.every.unwrap_or(USUAL_PERIOD),
         folder: args.output,

@@ -1,13 +1,11 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use jitperf_record::internal::{Top, top};
+use jitperf_live::{Top, top};
 
 use crate::sampling::{Messages, Sampling};
 use crate::time::duration;
 use crate::view::View;
-
-const FREQUENCY: u32 = 99;
 
 /// Watch a program's hottest functions while it runs
 #[derive(clap::Args)]
@@ -30,5 +28,5 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let display = Top { interval: args.interval, view: args.view.into_options() };
-    Ok(top(&args.sampling.into_options(FREQUENCY), &display, &mut Messages)?.imitate())
+    Ok(top(&args.sampling.into_options(), &display, &mut Messages)?.imitate())
 }

@@ -9,10 +9,10 @@ use rustix::process::geteuid;
 use tempfile::TempDir;
 
 /// A recorder's directory is named `jitperf-record-PID-XXXXXX`.
-pub(crate) const RECORDER_PREFIX: &str = "jitperf-record-";
+pub const RECORDER_PREFIX: &str = "jitperf-record-";
 
 /// The places where dump directories are made, in order of preference.
-pub(crate) fn bases() -> Vec<PathBuf> {
+pub fn bases() -> Vec<PathBuf> {
     let chosen = ["JITPERF_DIR", "JITDUMPDIR"].into_iter().filter_map(env::var_os);
     chosen
         .chain(["/tmp", "/var/tmp", "/dev/shm"].map(Into::into))
@@ -60,9 +60,4 @@ pub(crate) fn allows_code(directory: &Path) -> bool {
 pub(crate) fn is_plain(path: &Path) -> bool {
     let plain = |letter: char| letter.is_ascii_alphanumeric() || "/._-+@".contains(letter);
     path.to_str().is_some_and(|path| path.chars().all(plain))
-}
-
-/// What a directory holds, or nothing if it cannot be read.
-pub(crate) fn entries(directory: &Path) -> Vec<PathBuf> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

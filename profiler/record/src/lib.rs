@@ -1,16 +1,22 @@
-//! `jitperf record` and `jitperf clean`: from a command to a finished recording and a flame graph.
+//! `jitperf record`: from a command to a finished recording and a flame graph.
 //!
-//! The kernel's records go from the rings to the engine, which unwinds them and writes the recording as it goes.
+//! The kernel's records go from the rings to the engine, which unwinds them and passes them to a [`Destination`].
+//! [`record`] does all of that for the usual destination, a perf.data. A caller with a destination of its own does
+//! the steps itself:
+//!
+//! 1. [`Wrapper::new`] takes over the process's signals.
+//! 2. [`Run::open`] asks the kernel for the events, so that any refusal comes before the program starts.
+//! 3. [`Run::sample`] starts the program, and feeds the destination until the run is over.
+//! 4. [`Run::clean_up`] removes the run's temporary files.
 
 mod analysis;
 mod attach;
-mod clean;
+pub mod clock;
 mod cpu_time;
 mod directories;
 mod dormant;
 mod finish;
 mod jvm;
-mod live;
 mod machine;
 mod messages;
 mod options;
@@ -28,19 +34,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use self::analysis::Recording;
-pub use self::clean::clean;
-use self::messages::{Messages, Size};
-pub use self::options::{Event, Options};
+pub use self::analysis::{Destination, Progress};
+pub use self::directories::{RECORDER_PREFIX, bases as dump_places};
+pub use self::messages::{Messages, Size};
+pub use self::options::{RecordOptions, SamplingEvent};
 use self::outputs::Outputs;
-use self::run::{Hooks, Run};
-pub use self::wrapper::Exit;
-use self::wrapper::Wrapper;
-
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::live::{Log, Periods, Push, Top, record_periods, top};
-}
+pub use self::run::{Ended, Hooks, Run};
+pub use self::sys::{release_inherited_streams, unblock_signals, with_signals_blocked};
+pub use self::wrapper::{Exit, Wrapper};
 
 /// What a run has left.
 pub struct Finished {
@@ -53,14 +54,12 @@ pub struct Finished {
 /// Records to the end. Progress goes to `messages`.
 ///
 /// It takes over the process's signals while it runs, so call it before starting any thread.
-pub fn record(options: &Options, messages: &mut dyn Write) -> Result<Finished> {
+pub fn record(options: &RecordOptions, messages: &mut dyn Write) -> Result<Finished> {
     let messages = &mut Messages(messages);
     let mut wrapper = Wrapper::new(options)?;
     let outputs = Outputs::claim(options)?;
     let mut run = Run::open(options, messages)?;
-    let make = |schema: &_, features: &_, watchers| {
-        Recording::new(&outputs.staged, &options.output, schema, features, watchers)
-    };
+    let make = |schema: &_, features: &_| Recording::new(&outputs.staged, &options.output, schema, features);
     let hooks = Hooks { started: &|messages| outputs.publish(messages), ..Hooks::default() };
     let ended = run.sample(&mut wrapper, make, &hooks, messages)?;
     let mut recorded = ended
@@ -70,6 +69,6 @@ pub fn record(options: &Options, messages: &mut dyn Write) -> Result<Finished> {
     let shortfall = run.session.shortfall(&recorded.stacks).filter(|_| recorded.summary.lost == 0);
     recorded.summary.findings.extend(shortfall);
     let recording = finish::report(&recorded, &outputs, messages);
-    run.leave(&recorded.survivors, messages);
+    run.clean_up(messages);
     Ok(Finished { exit: ended.exit, recording: recording? })
 }

@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use rustix::thread::{CpuSet, sched_getaffinity};
-use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) fn kernel_setting(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
@@ -35,10 +34,4 @@ pub(crate) fn listed_cpus() -> BTreeSet<u32> {
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
     list.trim().split(',').filter_map(range).flatten().collect()
-}
-
-/// In nanoseconds.
-pub(crate) fn now(clock: ClockId) -> u64 {
-    let time = clock_gettime(clock);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 /// What to record, and how.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
+pub struct RecordOptions {
     /// The program to start, and its arguments. With `attach`, it only sets how long to record.
     pub command: Vec<OsString>,
     /// Running processes to sample, with their descendants.
@@ -16,17 +15,15 @@ pub struct Options {
     /// The flame graph. By default, the recording's name with `.svg` added.
     pub flamegraph: Option<PathBuf>,
     /// What triggers samples. By default, cycles where the machine counts them.
-    pub event: Option<Event>,
-    /// Samples in each second that a thread runs.
-    pub frequency: u32,
-    /// Keeps `frequency` also when attaching to Python, which otherwise lowers it to 99.
-    pub frequency_is_chosen: bool,
+    pub event: Option<SamplingEvent>,
+    /// Samples in each second that a thread runs. By default 999, or 99 when attaching to an interpreter.
+    pub frequency: Option<u32>,
     /// Samples the time that threads spend off the CPU too.
     pub wall: bool,
     /// The most bytes of stack to copy for a sample. The kernel allows a little under 64 KiB.
     ///
-    /// The default is halved where locked memory is too short for it.
-    pub stack_size: u32,
+    /// By default that much, or half as much where too little memory may be locked.
+    pub stack_size: Option<u32>,
     /// Stops after this long, and ends the program that was started.
     pub duration: Option<Duration>,
     /// Leaves out time in the kernel, even where the user may sample it.
@@ -39,18 +36,11 @@ pub struct Options {
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::ReadOptions,
-    /// Whether no recording is kept, and the sampling may go on for weeks.
-    pub(crate) is_live: bool,
+    /// No recording is kept, and the sampling may go on for weeks. Dumps then drop dead code, and rings are small.
+    pub is_live: bool,
 }
 
-impl Options {
-    /// The command line rounds a size that the user gives, so that it differs from the default.
-    pub(crate) fn fits_stack_size(&self) -> bool {
-        self.stack_size == Self::default().stack_size
-    }
-}
-
-impl Default for Options {
+impl Default for RecordOptions {
     fn default() -> Self {
         Self {
             command: Vec::new(),
@@ -58,10 +48,9 @@ impl Default for Options {
             output: "perf.data".into(),
             flamegraph: None,
             event: None,
-            frequency: 999,
-            frequency_is_chosen: false,
+            frequency: None,
             wall: false,
-            stack_size: 65528,
+            stack_size: None,
             duration: None,
             user_only: false,
             setup: true,
@@ -75,15 +64,14 @@ impl Default for Options {
 
 /// What triggers samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
+pub enum SamplingEvent {
     /// The CPU's cycle counter.
     Cycles,
     /// A timer that runs while the thread does.
     CpuClock,
 }
 
-impl Event {
+impl SamplingEvent {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Cycles => "cycles",
@@ -92,7 +80,7 @@ impl Event {
     }
 }
 
-impl FromStr for Event {
+impl FromStr for SamplingEvent {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> anyhow::Result<Self> {

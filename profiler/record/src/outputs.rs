@@ -13,7 +13,7 @@ use jitperf_perf_data::Recording;
 use jitperf_report::{Format, Report};
 use jitperf_target::contents;
 
-use crate::{Messages, Options};
+use crate::{Messages, RecordOptions};
 
 /// The earlier recording.
 const OLD: &str = ".old";
@@ -50,7 +50,7 @@ enum Place {
 }
 
 impl<'a> Outputs<'a> {
-    pub(crate) fn claim(options: &'a Options) -> Result<Self> {
+    pub(crate) fn claim(options: &'a RecordOptions) -> Result<Self> {
         let recording = &*options.output;
         let is_file_name = recording != "-" && recording.file_name().is_some();
         ensure!(is_file_name, "the recording must be a regular file, which {} is not", recording.display());
@@ -115,7 +115,7 @@ impl<'a> Outputs<'a> {
 }
 
 impl Flamegraph {
-    fn claim(options: &Options) -> Result<Self> {
+    fn claim(options: &RecordOptions) -> Result<Self> {
         let name = options.flamegraph.clone().unwrap_or_else(|| options.output.with_added_extension("svg"));
         let cannot_write = || format!("cannot write {}", name.display());
         // A link or a pipe under the default name is not the user's choice.

@@ -10,31 +10,35 @@ use jitperf_perf_data::{Features, Schema};
 use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
-use crate::analysis::{Analysis, Destination};
-use crate::runtimes::{Setup, Watchers};
+use crate::analysis::{Analysis, Destination, Watched};
+use crate::runtimes::Setup;
 use crate::session::Session;
 use crate::wrapper::{Exit, Wrapper};
-use crate::{Messages, Options};
+use crate::{Messages, RecordOptions};
 
-pub(crate) struct Run<'a> {
-    options: &'a Options,
+/// One run of sampling, from the opening of the events to the removal of temporary files.
+pub struct Run<'a> {
+    options: &'a RecordOptions,
     pub(crate) session: Session<'a>,
     /// How the records are laid out.
-    pub(crate) schema: Schema,
+    schema: Schema,
     /// What a recording says of the machine.
-    pub(crate) features: Features,
+    features: Features,
     setup: Option<Setup>,
+    /// The processes that had not ended when the sampling did.
+    survivors: Vec<Target>,
 }
 
-pub(crate) struct Hooks<'a> {
+/// What a caller may change about [`Run::sample`].
+pub struct Hooks<'a> {
     /// How long a sample may wait for a runtime that keeps its dump in a buffer.
-    pub(crate) patience: u64,
+    pub patience: u64,
     /// Changes the command just before it starts.
-    pub(crate) adapt: &'a dyn Fn(&mut Command),
+    pub adapt: &'a dyn Fn(&mut Command),
     /// Called once the command has started.
-    pub(crate) started: &'a dyn Fn(&mut Messages),
+    pub started: &'a dyn Fn(&mut Messages),
     /// Warnings from other threads, which are shown as they come.
-    pub(crate) notices: Option<&'a Receiver<String>>,
+    pub notices: Option<&'a Receiver<String>>,
 }
 
 impl Default for Hooks<'_> {
@@ -44,25 +48,27 @@ impl Default for Hooks<'_> {
 }
 
 /// The end of a run whose command has started.
-pub(crate) struct Ended<T> {
-    pub(crate) exit: Exit,
-    /// An error if the engine has died.
-    pub(crate) outcome: Result<T>,
+pub struct Ended<T> {
+    /// How the program has ended.
+    pub exit: Exit,
+    /// The destination's outcome, or an error if the engine has died.
+    pub outcome: Result<T>,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
+    /// Asks the kernel for the events, and wakes the agents of the processes to attach to.
+    pub fn open(options: &'a RecordOptions, messages: &mut Messages) -> Result<Self> {
         options.conversion.whereabouts()?;
         let session = Session::open(options, messages)?;
         let (schema, features) = session.describe()?;
-        Ok(Self { options, session, schema, features, setup: None })
+        Ok(Self { options, session, schema, features, setup: None, survivors: Vec::new() })
     }
 
     /// Samples to the end. `make` runs on the engine's thread. After an error, no command is running.
-    pub(crate) fn sample<D: Destination>(
+    pub fn sample<D: Destination>(
         &mut self,
         wrapper: &mut Wrapper,
-        make: impl FnOnce(&Schema, &Features, Watchers) -> Result<D> + Send,
+        make: impl FnOnce(&Schema, &Features) -> Result<D> + Send,
         hooks: &Hooks,
         messages: &mut Messages,
     ) -> Result<Ended<D::Outcome>> {
@@ -76,7 +82,7 @@ impl<'a> Run<'a> {
             (hooks.adapt)(command);
         }
 
-        let Self { options, session, schema, features, setup } = self;
+        let Self { options, session, schema, features, setup, survivors } = self;
         let machine = Machine::named(features.arch().unwrap_or_default());
         let path = options.output.clone();
         let settings = Settings {
@@ -91,7 +97,7 @@ impl<'a> Run<'a> {
         let watchers = setup.as_ref().map(Setup::watchers).unwrap_or_default();
         let make = || {
             let files = LiveFiles::new(&options.output, whereabouts, machine.elf_machine(), holds);
-            Ok((settings, files.with_woken(woken), make(schema, features, watchers)?))
+            Ok((settings, files.with_woken(woken), Watched::new(make(schema, features)?, watchers, schema)))
         };
         std::thread::scope(|scope| {
             let mut analysis = Analysis::start(scope, make)?;
@@ -100,13 +106,17 @@ impl<'a> Run<'a> {
             (hooks.started)(messages);
             let is_complete = session.run(wrapper, &mut analysis, schema, hooks.notices, messages);
             let exit = wrapper.finish(messages);
-            Ok(Ended { exit, outcome: analysis.finish(is_complete && exit.is_success) })
+            let outcome = analysis.finish(is_complete && exit.is_success).map(|finished| {
+                *survivors = finished.survivors;
+                finished.outcome
+            });
+            Ok(Ended { exit, outcome })
         })
     }
 
-    /// Removes what the setup has made, unless one of the processes that had not ended may still need it.
-    pub(crate) fn leave(&mut self, survivors: &[Target], messages: &mut Messages) {
-        if let Some(reason) = self.setup.take().and_then(|setup| setup.remove(survivors)) {
+    /// Removes the run's temporary files, unless a process that is still running may need them.
+    pub fn clean_up(&mut self, messages: &mut Messages) {
+        if let Some(reason) = self.setup.take().and_then(|setup| setup.remove(&self.survivors)) {
             messages.say(reason);
         }
     }

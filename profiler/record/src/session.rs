@@ -13,7 +13,6 @@ use jitperf_profile::Finding;
 use jitperf_stacks::{Stacks, State};
 use jitperf_target::procfs;
 use rustix::process::Resource;
-use rustix::time::ClockId;
 
 use crate::analysis::{Analysis, LONGEST_ROUND};
 use crate::cpu_time::CpuTime;
@@ -21,10 +20,10 @@ use crate::dormant::Wakings;
 use crate::sampler::Sampler;
 use crate::sys::RaisedLimit;
 use crate::wrapper::Wrapper;
-use crate::{Messages, Options, attach, machine};
+use crate::{Messages, RecordOptions, attach, clock, machine};
 
 pub(crate) struct Session<'a> {
-    options: &'a Options,
+    options: &'a RecordOptions,
     sampler: Sampler,
     /// The processes to attach to.
     attached: Vec<u32>,
@@ -37,7 +36,7 @@ pub(crate) struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Asks the kernel for everything, so that a refusal comes before the program starts.
-    pub(crate) fn open(options: &'a Options, messages: &mut Messages) -> Result<Self> {
+    pub(crate) fn open(options: &'a RecordOptions, messages: &mut Messages) -> Result<Self> {
         let descriptors = RaisedLimit::new(Resource::Nofile);
         if !procfs::is_of_our_namespace() {
             messages.warn("/proc is not that of this pid namespace, so names will be missing; use `unshare --mount-proc`");
@@ -69,7 +68,7 @@ impl<'a> Session<'a> {
             arch: system.machine().to_bytes(),
             cpus: [cpus.last().map_or(0, |last| last + 1), cpus.len() as u32],
             command_line: std::env::args_os().map(OsStringExt::into_vec).collect(),
-            clocks: [ClockId::Realtime, ClockId::Monotonic].map(machine::now),
+            clocks: [clock::date(), clock::now()],
         };
         let features = Features::new(&host, &schema, &[request.name()]);
         Ok((schema, features))
@@ -167,7 +166,7 @@ impl<'a> Session<'a> {
         self.sampler.stop().context("the kernel's events cannot be stopped")?;
         analysis.drain(&mut self.sampler, true);
         let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);
-        analysis.add(lost.map(|lost| schema.lost(lost, machine::now(ClockId::Monotonic))));
+        analysis.add(lost.map(|lost| schema.lost(lost, clock::now())));
         Ok(())
     }
 }

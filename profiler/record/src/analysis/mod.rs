@@ -2,6 +2,7 @@
 //! waiting for a disk loses no samples.
 
 mod buffers;
+mod destination;
 mod recording;
 
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
@@ -11,28 +12,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use jitperf_engine::live::LiveFiles;
-use jitperf_engine::{Engine, Settings, Sink};
+use jitperf_engine::{Engine, Settings};
 use jitperf_perf_data::{Record, Schema};
-use rustix::time::ClockId;
 
 use self::buffers::{BATCH, Buffers};
+pub(crate) use self::destination::{Analysed, Watched};
+pub use self::destination::{Destination, Progress};
 pub(crate) use self::recording::{Recorded, Recording};
-use crate::machine;
+use crate::clock;
 use crate::sampler::Sampler;
 
 /// Records are handed over at least this often.
 pub(crate) const LONGEST_ROUND: Duration = Duration::from_millis(100);
-
-/// Where the samples go.
-pub(crate) trait Destination: Sink {
-    type Outcome: Send;
-
-    /// An error ends the sampling.
-    fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()>;
-
-    /// `is_success` says whether the program and its sampling have both come to a good end.
-    fn finish(self, census: jitperf_engine::Census, is_success: bool) -> Self::Outcome;
-}
 
 const ENGINE_DIED: &str = "the engine has died, which is a fault in jitperf";
 
@@ -48,7 +39,7 @@ pub(crate) struct Analysis<'scope, T> {
     rounds: Sender<Message>,
     /// The engine's thread has the only sender, so this also tells of its death.
     failures: Receiver<anyhow::Error>,
-    thread: ScopedJoinHandle<'scope, Option<T>>,
+    thread: ScopedJoinHandle<'scope, Option<Analysed<T>>>,
     buffers: Buffers,
     last_round: Instant,
 }
@@ -57,7 +48,7 @@ impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
     /// The engine's parts cannot cross threads, so `make` makes them on the new one.
     pub(crate) fn start<D: Destination<Outcome = T>>(
         scope: &'scope Scope<'scope, '_>,
-        make: impl FnOnce() -> Result<(Settings, LiveFiles, D)> + Send + 'scope,
+        make: impl FnOnce() -> Result<(Settings, LiveFiles, Watched<D>)> + Send + 'scope,
     ) -> Result<Self> {
         let ((rounds, incoming), (fail, failures)) = (mpsc::channel(), mpsc::channel());
         let (ready, readiness) = mpsc::channel();
@@ -83,7 +74,7 @@ impl<T> Analysis<'_, T> {
             return thread::sleep(Duration::from_millis(1));
         }
         // A mapping's record is written before its code can run, so all that a sample needs is there by now.
-        let horizon = machine::now(ClockId::Monotonic);
+        let horizon = clock::now();
         let is_urgent = sampler.drain(&mut self.buffers.current);
         if is_urgent || self.buffers.current.len() >= BATCH || self.last_round.elapsed() >= LONGEST_ROUND {
             self.last_round = Instant::now();
@@ -100,7 +91,7 @@ impl<T> Analysis<'_, T> {
         }
     }
 
-    pub(crate) fn finish(mut self, is_success: bool) -> Result<T> {
+    pub(crate) fn finish(mut self, is_success: bool) -> Result<Analysed<T>> {
         let _ = self.rounds.send(Message::Records { bytes: self.buffers.take(), horizon: 0 });
         if is_success {
             let _ = self.rounds.send(Message::Success);
@@ -113,10 +104,10 @@ impl<T> Analysis<'_, T> {
 fn run<D: Destination>(
     schema: Schema,
     mut engine: Engine<LiveFiles>,
-    mut destination: D,
+    mut destination: Watched<D>,
     rounds: &Receiver<Message>,
     fail: &Sender<anyhow::Error>,
-) -> D::Outcome {
+) -> Analysed<D::Outcome> {
     let (mut horizon, mut is_success) = (0, false);
     for first in rounds {
         // Pushing opens the mapped files, which is more urgent than unwinding.
@@ -142,6 +133,7 @@ fn run<D: Destination>(
 mod tests {
     use std::path::Path;
 
+    use jitperf_engine::Sink;
     use jitperf_perf_data::Attr;
     use jitperf_unwind::Machine;
 
@@ -154,11 +146,15 @@ mod tests {
     impl Destination for Faulty {
         type Outcome = ();
 
-        fn after_round(&mut self, _: &mut Engine<LiveFiles>) -> Result<()> {
+        fn name(&self) -> &Path {
+            Path::new("none")
+        }
+
+        fn after_round(&mut self, _: &mut Progress<'_>) -> Result<()> {
             panic!("a fault in the engine");
         }
 
-        fn finish(self, _: jitperf_engine::Census, _: bool) {}
+        fn finish(self, _: jitperf_profile::Summary, _: bool) {}
     }
 
     #[test]
@@ -166,11 +162,12 @@ mod tests {
         let options = jitperf_profile::ReadOptions::default();
         let make = || {
             let schema = Schema::new(vec![Attr::new(&[0; 64], Vec::new())]).unwrap();
+            let destination = Watched::new(Faulty, Default::default(), &schema);
             let machine = Machine::named("x86_64");
             let settings =
                 Settings { path: "none".into(), schema, machine, locates_as_recorded: false, patience: 0 };
             let files = LiveFiles::new(Path::new("none"), options.whereabouts()?, 0, Default::default());
-            Ok((settings, files, Faulty))
+            Ok((settings, files, destination))
         };
         thread::scope(|scope| {
             let analysis = Analysis::start(scope, make).unwrap();
@@ -180,7 +177,7 @@ mod tests {
                 thread::yield_now();
             }
             assert_eq!(analysis.check().unwrap_err().to_string(), ENGINE_DIED);
-            assert_eq!(analysis.finish(true).unwrap_err().to_string(), ENGINE_DIED);
+            assert_eq!(analysis.finish(true).err().unwrap().to_string(), ENGINE_DIED);
         });
     }
 }

@@ -24,7 +24,7 @@ use self::table::Condition;
 use self::tidier::{PrivateDirectory, Tidier};
 pub(crate) use self::watchers::Watchers;
 use crate::wrapper::wait_for_end;
-use crate::{Messages, Options, directories};
+use crate::{Messages, RecordOptions, directories};
 
 /// How long to wait for descendants that are about to follow the program.
 const LINGERING: Duration = Duration::from_millis(300);
@@ -37,7 +37,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     /// Makes the directory and the changed command.
-    pub(crate) fn new(options: &Options, messages: &mut Messages) -> Result<(Self, Command)> {
+    pub(crate) fn new(options: &RecordOptions, messages: &mut Messages) -> Result<(Self, Command)> {
         let directory = directories::create().context("cannot make a temporary directory")?;
         let shim = shim::find(directory.path())?;
         let shim = fill(directory.path(), shim)

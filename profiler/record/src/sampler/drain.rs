@@ -33,7 +33,8 @@ impl Sampler {
     }
 
     fn drain_samples(&mut self, out: &mut Vec<u8>) {
-        let (own_pid, counts_cycles) = (std::process::id(), self.request.event == crate::Event::Cycles);
+        let (own_pid, counts_cycles) =
+            (std::process::id(), self.request.event == crate::SamplingEvent::Cycles);
         for channel in &mut self.samples {
             channel.drain(|record| match record.u32(0) {
                 kind::SAMPLE => {

@@ -29,7 +29,7 @@ pub(crate) use self::request::Request;
 use self::rings::Rings;
 use self::waiting::Waiting;
 use crate::sys::{Attributes, PerfEvent, RaisedLimit};
-use crate::{Event, Messages, Options, attach, machine};
+use crate::{Messages, RecordOptions, SamplingEvent, attach, machine};
 
 /// A mapping wakes us at once, so that its file can still be opened, but no sooner than this after the last.
 const TRACKING_PAUSE: Duration = Duration::from_millis(2);
@@ -57,9 +57,9 @@ pub(crate) struct Sampler {
 impl Sampler {
     /// Samples the `attached` processes and all that they start. With none, it samples thread 0: our own
     /// events then stay off, and the copies that a child inherits come on at its `exec`.
-    pub(crate) fn open(options: &Options, attached: &[u32], messages: &mut Messages) -> Result<Self> {
+    pub(crate) fn open(options: &RecordOptions, attached: &[u32], messages: &mut Messages) -> Result<Self> {
         ensure!(
-            !options.wall || options.event != Some(Event::Cycles),
+            !options.wall || options.event != Some(SamplingEvent::Cycles),
             "--wall measures time, so it needs cpu-clock"
         );
         let pythons = Pythons::new(options, attached).context("cannot make memory for Python's frames")?;
@@ -82,7 +82,7 @@ impl Sampler {
             unobserved: Vec::new(),
             holder: Holder::default(),
             pythons,
-            pause: Pause::new(request.event == Event::CpuClock && !options.wall, threads),
+            pause: Pause::new(request.event == SamplingEvent::CpuClock && !options.wall, threads),
             cycles_in_a_period: 0,
             waiting: options.wall.then(|| Waiting::new(&request)),
             is_stopped: false,
@@ -180,7 +180,7 @@ enum Failure {
 
 /// The largest rings that the kernel grants, for samples and for tracking, and the request that fits them.
 fn open_channels(
-    options: &Options,
+    options: &RecordOptions,
     mut request: Request,
     cpus: &[u32],
     threads: &[u32],
@@ -192,7 +192,7 @@ fn open_channels(
     // The rings count as the recorder's memory, and at a low rate a second's worth is plenty.
     let largest = if options.is_live { u64::from(request.frequency.max(16)) << 16 } else { u64::MAX };
     for rings in choices.filter(|rings| rings.samples <= largest) {
-        if options.fits_stack_size() {
+        if options.stack_size.is_none() {
             request.stack_size = rings.fit_stack(wanted, request.frequency);
         }
         let (mut samples, mut tracking) = (Vec::new(), Vec::new());

@@ -5,7 +5,7 @@ use std::io;
 use perf_event_open_sys::bindings::*;
 
 use crate::sys::{Attributes, PerfEvent};
-use crate::{Event, Options};
+use crate::{RecordOptions, SamplingEvent};
 
 /// The registers that samples carry: all general ones, by perf's numbering.
 pub(super) const USER_REGISTERS: u64 = cfg_select! {
@@ -27,7 +27,7 @@ const LARGEST_STACK: u32 = 0xfff8;
 /// A way of sampling that this kernel grants.
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
-    pub(crate) event: Event,
+    pub(crate) event: SamplingEvent,
     pub(crate) frequency: u32,
     pub(crate) kernel: bool,
     pub(super) stack_size: u32,
@@ -43,12 +43,20 @@ pub(crate) struct Request {
 
 impl Request {
     /// The best request that works on every CPU, tried on our own thread. Drops those that do not exist.
-    pub(super) fn negotiate(options: &Options, frequency: u32, cpus: &mut Vec<u32>) -> io::Result<Self> {
+    pub(super) fn negotiate(
+        options: &RecordOptions,
+        frequency: u32,
+        cpus: &mut Vec<u32>,
+    ) -> io::Result<Self> {
         let mut request = Self {
-            event: Event::CpuClock,
+            event: SamplingEvent::CpuClock,
             frequency,
             kernel: false,
-            stack_size: options.stack_size.clamp(8, LARGEST_STACK).next_multiple_of(8),
+            stack_size: options
+                .stack_size
+                .unwrap_or(LARGEST_STACK)
+                .clamp(8, LARGEST_STACK)
+                .next_multiple_of(8),
             counts_lost: false,
             build_ids: false,
             on_exec: options.attach.is_empty(),
@@ -67,9 +75,9 @@ impl Request {
             cpus.iter().try_for_each(|&cpu| try_on(cpu, request.samples(0))).map(|()| request)
         };
         // Waits are in nanoseconds, so other samples must be too.
-        request = match options.event.or(options.wall.then_some(Event::CpuClock)) {
+        request = match options.event.or(options.wall.then_some(SamplingEvent::CpuClock)) {
             Some(event) => works(Self { event, ..request })?,
-            None => works(Self { event: Event::Cycles, ..request }).or_else(|_| works(request))?,
+            None => works(Self { event: SamplingEvent::Cycles, ..request }).or_else(|_| works(request))?,
         };
         let wishes: [fn(Self) -> Self; 2] =
             [|it| Self { counts_lost: true, ..it }, |it| Self { build_ids: true, ..it }];
@@ -87,8 +95,8 @@ impl Request {
         let mut attributes = self.common(watermark);
         let fields = &mut attributes.0;
         (fields.type_, fields.config) = match self.event {
-            Event::Cycles => (PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES.into()),
-            Event::CpuClock => (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
+            SamplingEvent::Cycles => (PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES.into()),
+            SamplingEvent::CpuClock => (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
         };
         fields.set_context_switch(self.switches.into());
         fields.set_freq(1);
@@ -107,7 +115,7 @@ impl Request {
     /// The event of one Python thread, for user space or else for the kernel. It is a timer, since a counter's
     /// signal may come late, within a system call.
     pub(super) fn own_samples(&self, kernel: bool, ends_at_exec: bool) -> Attributes {
-        let own = Self { event: Event::CpuClock, kernel, on_exec: false, switches: false, ..*self };
+        let own = Self { event: SamplingEvent::CpuClock, kernel, on_exec: false, switches: false, ..*self };
         let mut attributes = own.samples(0);
         let fields = &mut attributes.0;
         fields.set_inherit(0);

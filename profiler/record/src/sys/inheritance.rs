@@ -69,7 +69,7 @@ pub(crate) fn pass_on_pid_variables(command: &mut Command) -> io::Result<()> {
 
 /// Lets go of the pipes and sockets that the command has inherited through us, apart from standard error. Their other
 /// ends then see it when the command closes them, which is how some supervisors learn that a service is ready.
-pub(crate) fn release_inherited_streams() -> io::Result<()> {
+pub fn release_inherited_streams() -> io::Result<()> {
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     for entry in fs::read_dir("/proc/self/fd")?.flatten() {
         let Some(descriptor) = entry.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()) else {

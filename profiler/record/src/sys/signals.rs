@@ -62,14 +62,6 @@ impl Signals {
         numbers.filter(|number| !left_alone.contains(number)).collect()
     }
 
-    /// A thread that `work` starts takes none of those signals, also if they are caught only later.
-    pub(crate) fn while_all_blocked<T>(work: impl FnOnce() -> T) -> T {
-        let earlier = change_mask(libc::SIG_BLOCK, &set_of(&Self::all()));
-        let result = work();
-        change_mask(libc::SIG_SETMASK, &earlier);
-        result
-    }
-
     pub(crate) fn catch(numbers: &[c_int]) -> io::Result<Self> {
         let set = set_of(numbers);
         let was_child_ignored = is_ignored(libc::SIGCHLD);
@@ -135,8 +127,17 @@ impl Drop for Signals {
     }
 }
 
-/// Lets these signals act as usual, by way of the calling thread.
-pub(crate) fn unblock(numbers: &[c_int]) {
+/// Runs `work` with all signals blocked. A thread that `work` starts keeps them blocked, so it takes no signal that
+/// is meant for a [`Wrapper`](crate::Wrapper) that is made later.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let earlier = change_mask(libc::SIG_BLOCK, &set_of(&Signals::all()));
+    let result = work();
+    change_mask(libc::SIG_SETMASK, &earlier);
+    result
+}
+
+/// Unblocks these signals in the calling thread. They then act on this process, and do not go on to the program.
+pub fn unblock_signals(numbers: &[c_int]) {
     change_mask(libc::SIG_UNBLOCK, &set_of(numbers));
 }
 

@@ -20,7 +20,7 @@ pub(crate) use self::program::wait_for_end;
 use self::program::{Program, SIGNALLED};
 use self::relay::{REQUESTS_TO_END, Relay};
 use crate::sys::{self, Signals};
-use crate::{Messages, Options};
+use crate::{Messages, RecordOptions};
 
 /// The longest wait for the program when its time is up.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -53,9 +53,9 @@ impl Exit {
     }
 }
 
-/// It has taken over the signals for as long as it lives, so it is made before any thread.
-pub(crate) struct Wrapper<'a> {
-    options: &'a Options,
+/// Starts the program, passes signals on to it, and learns how it ends.
+pub struct Wrapper<'a> {
+    options: &'a RecordOptions,
     signals: Signals,
     program: Option<Program>,
     /// Only for a program that is sampled. With `-p`, signals are for us.
@@ -63,12 +63,13 @@ pub(crate) struct Wrapper<'a> {
     /// Whether the command has yet to start, and might.
     may_start: bool,
     deadline: Option<Instant>,
-    /// Set from anywhere, it ends the run as the end of `--duration` does.
-    pub(crate) stop: Arc<AtomicBool>,
+    /// Any thread may set this flag, which ends the run as the end of `--duration` does.
+    pub stop: Arc<AtomicBool>,
 }
 
 impl<'a> Wrapper<'a> {
-    pub(crate) fn new(options: &'a Options) -> Result<Self> {
+    /// Takes over the process's signals until the wrapper is dropped, so call this before starting any thread.
+    pub fn new(options: &'a RecordOptions) -> Result<Self> {
         ensure!(
             !options.command.is_empty() || !options.attach.is_empty(),
             "name a command or a process to record"
@@ -93,7 +94,7 @@ impl<'a> Wrapper<'a> {
     }
 
     /// The command as the user has given it.
-    pub(crate) fn plain_command(&self) -> Option<Command> {
+    pub fn plain_command(&self) -> Option<Command> {
         let (program, arguments) = self.options.command.split_first()?;
         let mut command = Command::new(program);
         command.args(arguments);
@@ -101,16 +102,17 @@ impl<'a> Wrapper<'a> {
     }
 
     /// Whether the command is what is sampled, and does not only set the length.
-    pub(crate) fn wraps(&self) -> bool {
+    pub fn wraps(&self) -> bool {
         self.options.attach.is_empty()
     }
 
-    pub(crate) fn may_start(&self) -> bool {
+    /// Whether the command has not started, and a further try might work.
+    pub fn may_start(&self) -> bool {
         self.may_start
     }
 
     /// Starts the command if there is one, and the time of `--duration`.
-    pub(crate) fn start(&mut self, command: Option<Command>) -> Result<()> {
+    pub fn start(&mut self, command: Option<Command>) -> Result<()> {
         if let Some(mut command) = command {
             self.signals.exempt(&mut command);
             sys::pass_on_pid_variables(&mut command)?;
@@ -172,7 +174,7 @@ impl<'a> Wrapper<'a> {
     }
 
     /// For when nothing is sampled: lets the command, if there is one, run for as long as it would have.
-    pub(crate) fn wait(&mut self, messages: &mut Messages) {
+    pub fn wait(&mut self, messages: &mut Messages) {
         while self.program.is_some() && !self.is_over(messages) {
             let _interrupted =
                 poll(&mut [PollFd::new(self, PollFlags::IN)], self.timeout().try_into().ok().as_ref());
@@ -180,7 +182,7 @@ impl<'a> Wrapper<'a> {
     }
 
     /// Ends the command, if it is still running.
-    pub(crate) fn finish(&mut self, messages: &mut Messages) -> Exit {
+    pub fn finish(&mut self, messages: &mut Messages) -> Exit {
         self.attend(messages);
         let Some(&Program { pid, status, fatal_signal }) = self.program.as_ref() else {
             return Exit::on_purpose(0);

@@ -20,7 +20,7 @@ use self::warnings::{FRAMES, Warnings};
 use super::Request;
 use super::channel::Channel;
 use crate::sys::{Mailbox, PerfEvent, ptrace};
-use crate::{Options, machine};
+use crate::{RecordOptions, machine};
 
 /// In Hz. A stop costs much more than a signal does.
 const ATTACHED_FREQUENCY: u32 = 99;
@@ -51,7 +51,7 @@ struct Walked {
 }
 
 impl Pythons {
-    pub(super) fn new(options: &Options, attached: &[u32]) -> io::Result<Self> {
+    pub(super) fn new(options: &RecordOptions, attached: &[u32]) -> io::Result<Self> {
         let lanes = 2 * machine::listed_cpus().len() + 8;
         let (processes, new, threads, tracer, buffer, warnings) = Default::default();
         let mut pythons = Self {
@@ -70,9 +70,8 @@ impl Pythons {
         Ok(pythons)
     }
 
-    pub(super) fn frequency(&self, options: &Options) -> u32 {
-        let is_free = !options.frequency_is_chosen && !self.processes.is_empty();
-        if is_free { options.frequency.min(ATTACHED_FREQUENCY) } else { options.frequency }
+    pub(super) fn frequency(&self, options: &RecordOptions) -> u32 {
+        options.frequency.unwrap_or(if self.processes.is_empty() { 999 } else { ATTACHED_FREQUENCY })
     }
 
     /// The variable that leads the preload library to us.

@@ -93,7 +93,7 @@ fn has_event() -> Result<bool> {
 /// Runs until the sampling has ended, and gives its last samples. The keys that quit set `stop`.
 pub(super) fn show(feed: &Feed, view: jitperf_report::Options, stop: &AtomicBool) -> Result<Option<Stacks>> {
     // The terminal is ours and not the program's, and so are its signals.
-    crate::sys::unblock(&[libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU]);
+    jitperf_record::unblock_signals(&[libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU]);
     let (screen, mut browser) = (Screen::take()?, Browser::new(view)?);
     let mut has_changed = true;
     loop {

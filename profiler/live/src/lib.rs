@@ -9,14 +9,12 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::Result;
 use jitperf_engine::SECOND;
+use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, Wrapper};
 
 use self::cutter::{Cutter, Cutting};
 pub use self::log::Log;
 pub use self::periods::{Periods, Push, record_periods};
 pub use self::top::{Top, top};
-use crate::run::{Hooks, Run};
-use crate::wrapper::{Exit, Wrapper};
-use crate::{Messages, Options};
 
 /// A sample that waits for a name comes in a later period than its own, so this is shorter than for a recording.
 const PATIENCE: u64 = 5 * SECOND;
@@ -35,9 +33,10 @@ impl Notices {
     }
 }
 
-/// Options under which dumps drop their dead code, and rings are small.
-fn for_live(options: &Options) -> Options {
-    Options { is_live: true, ..options.clone() }
+/// The options for sampling that may go on for weeks.
+fn for_live(options: &RecordOptions, default_frequency: u32) -> RecordOptions {
+    let frequency = options.frequency.unwrap_or(default_frequency);
+    RecordOptions { is_live: true, frequency: Some(frequency), ..options.clone() }
 }
 
 /// Samples to the end, and gives the program's exit status. The engine's death is an error only without a program.
@@ -51,12 +50,11 @@ fn sample(
 ) -> Result<Exit> {
     let warnings = notices.0.clone();
     let hooks = Hooks { patience: PATIENCE, notices: Some(&notices.1), ..hooks };
-    let make =
-        |schema: &_, features: &_, watchers| Ok(Cutter::new(schema, features, cutting, watchers, warnings));
+    let make = |schema: &_, features: &_| Ok(Cutter::new(schema, features, cutting, warnings));
     let ended = run.sample(wrapper, make, &hooks, messages)?;
     notices.show(messages);
     match ended.outcome {
-        Ok(survivors) => run.leave(&survivors, messages),
+        Ok(()) => run.clean_up(messages),
         Err(error) if wrapper.wraps() => {
             messages.warn(format_args!("the last period is lost, since {error:#}"))
         }

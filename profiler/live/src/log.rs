@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use crate::sys::Signals;
+use jitperf_record::with_signals_blocked;
 
 /// Further messages are dropped until these have been written.
 const MOST_WAITING: usize = 1000;
@@ -31,8 +31,7 @@ impl Log {
             }
             drop(alive);
         };
-        let thread =
-            Signals::while_all_blocked(|| thread::Builder::new().name("log".into()).spawn(write_all));
+        let thread = with_signals_blocked(|| thread::Builder::new().name("log".into()).spawn(write_all));
         Self { messages: thread.is_ok().then_some(messages), done }
     }
 }

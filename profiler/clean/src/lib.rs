@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use jitperf_code::text::printable;
-
-use crate::{Messages, Size, directories};
+use jitperf_record::{Messages, Size, dump_places};
 
 /// Lists on `out` the user's dump directories whose processes have ended, and the ELF files that no recording
 /// beside them needs. Removes them unless `dry_run`.
@@ -23,8 +22,7 @@ pub fn clean(places: &[PathBuf], dry_run: bool, out: &mut dyn Write, messages: &
         ensure!(place.is_dir(), "{} is not a directory", place.display());
     }
     let or = |default| if places.is_empty() { default } else { places.to_vec() };
-    let dumps =
-        dumps::abandoned(&or(directories::bases())).into_iter().map(|path| (path.clone(), vec![path]));
+    let dumps = dumps::abandoned(&or(dump_places())).into_iter().map(|path| (path.clone(), vec![path]));
     let found: Vec<_> =
         dumps.chain(or(vec![".".into()]).iter().flat_map(|place| images::unused(place))).collect();
 
@@ -49,12 +47,15 @@ pub fn clean(places: &[PathBuf], dry_run: bool, out: &mut dyn Write, messages: &
     Ok(())
 }
 
+/// What a directory holds, or nothing if it cannot be read.
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
 /// The file at `path`, or each file below it. Links are not followed.
 fn files(path: &Path) -> Vec<(PathBuf, fs::Metadata)> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => {
-            directories::entries(path).iter().flat_map(|entry| files(entry)).collect()
-        }
+        Ok(found) if found.is_dir() => entries(path).iter().flat_map(|entry| files(entry)).collect(),
         found => found.into_iter().map(|file| (path.to_owned(), file)).collect(),
     }
 }

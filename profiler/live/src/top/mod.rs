@@ -12,15 +12,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, Wrapper};
 use jitperf_report::Report;
 use jitperf_report::internal::Table;
 use jitperf_stacks::Stacks;
 
 use super::{Cutting, Notices};
-use crate::run::{Hooks, Run};
-use crate::wrapper::{Exit, Wrapper};
-use crate::{Messages, Options};
 
+const DEFAULT_FREQUENCY: u32 = 99;
 const ON_A_TERMINAL: Duration = Duration::from_secs(1);
 const ELSEWHERE: Duration = Duration::from_secs(3);
 const SHORTEST: Duration = Duration::from_millis(100);
@@ -62,15 +61,16 @@ impl Feed {
     }
 }
 
-/// Samples as [`crate::record`] does, and shows the samples on standard output.
-pub fn top(options: &Options, top: &Top, messages: &mut dyn Write) -> Result<Exit> {
+/// Samples as [`jitperf_record::record`] does, and shows the samples on standard output.
+pub fn top(options: &RecordOptions, top: &Top, messages: &mut dyn Write) -> Result<Exit> {
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     let length = top.interval.unwrap_or(if is_interactive { ON_A_TERMINAL } else { ELSEWHERE });
     ensure!(
         (SHORTEST..=Duration::from_secs(3600)).contains(&length),
         "the interval must be from 100ms to 1h"
     );
-    let (options, feed, notices) = (super::for_live(options), Feed::default(), Notices::new());
+    let (options, feed, notices) =
+        (super::for_live(options, DEFAULT_FREQUENCY), Feed::default(), Notices::new());
     let mut wrapper = Wrapper::new(&options)?;
     let stop = Arc::clone(&wrapper.stop);
     let mut run = Run::open(&options, &mut Messages(messages))?;

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use jitperf_engine::mapped_file::{COPIES, IMAGE_DIRECTORY_SUFFIX, path_of, within_images};
 use jitperf_perf_data::{Event, Recording, kind};
 
-use super::own_directory;
-use crate::directories::entries;
+use crate::{entries, own_directory};
 
 /// Copies of a recording are looked for this many folders down.
 const DEPTH: usize = 2;

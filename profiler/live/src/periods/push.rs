@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use jitperf_code::text::printable;
+use jitperf_record::{Messages, RecordOptions};
 use jitperf_target::procfs;
 use ureq::Agent;
 use ureq::http::{HeaderValue, Uri};
@@ -16,7 +17,6 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Period;
 use super::outbox::{Failure, Outlet};
-use crate::{Messages, Options};
 
 pub(super) const VARIABLES: [&str; 4] =
     ["JITPERF_PUSH_TOKEN", "JITPERF_PUSH_USER", "JITPERF_PUSH_PASSWORD", "JITPERF_PUSH_TENANT"];
@@ -43,7 +43,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(push: &Push, options: &Options, messages: &mut Messages) -> Result<Self> {
+    pub(super) fn new(push: &Push, options: &RecordOptions, messages: &mut Messages) -> Result<Self> {
         ensure!(
             !push.url.contains(['@', '?', '#']),
             "the URL of --push may have no user, password or query; set {} instead",
@@ -97,7 +97,7 @@ fn headers() -> Result<Vec<(&'static str, HeaderValue)>> {
 }
 
 /// Pyroscope has no way to quote, so what it would misread is refused.
-fn series(push: &Push, options: &Options) -> Result<String> {
+fn series(push: &Push, options: &RecordOptions) -> Result<String> {
     let is_in_key = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     let is_in_name = |letter: char| is_in_key(letter) || letter == '-' || letter == '.';
     let program = match options.attach.first() {

@@ -7,16 +7,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jitperf_record::RECORDER_PREFIX;
 use jitperf_target::procfs;
 
-use super::{files, own_directory};
-use crate::directories::{self, RECORDER_PREFIX};
+use crate::{entries, files, own_directory};
 
 /// An agent's directory has no dump for a moment after it is made.
 const SETTLING_TIME: Duration = Duration::from_secs(60);
 
 pub(super) fn abandoned(places: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let mut found: BTreeSet<_> = places.iter().flat_map(|place| directories::entries(place)).collect();
+    let mut found: BTreeSet<_> = places.iter().flat_map(|place| entries(place)).collect();
     found.retain(|path| is_abandoned(path));
     // A forked child still needs its parent's dump, and a process in a container has another id there.
     let mapped = mapped_dumps();
@@ -39,7 +39,7 @@ fn is_abandoned(path: &Path) -> bool {
         return false;
     }
     // Anything but dumps, and perf's ELF files for them, makes it somebody's own folder.
-    let mut entries = directories::entries(path);
+    let mut entries = entries(path);
     // A kill can come in the moment in which an agent's dump has this second name.
     entries.retain(|entry| !entry.ends_with("records") || entry.metadata().is_ok_and(|it| it.nlink() < 2));
     let settled =

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
+use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, SamplingEvent, Wrapper};
 use jitperf_report::internal::Input;
 use jitperf_report::{Format, Report};
 use jitperf_stacks::Stacks;
@@ -21,10 +22,9 @@ use self::outbox::Outbox;
 pub use self::push::Push;
 use self::push::Server;
 use super::{Cutting, Notices};
-use crate::run::{Hooks, Run};
-use crate::wrapper::{Exit, Wrapper};
-use crate::{Messages, Options, sys};
 
+/// A prime number, which shares no rhythm with a program's timers.
+const DEFAULT_FREQUENCY: u32 = 19;
 const SHORTEST: Duration = Duration::from_millis(100);
 /// At the end, periods that are still waiting get this long.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
@@ -61,15 +61,18 @@ impl Period {
     }
 }
 
-/// As [`crate::record`], but it leaves periods in place of a recording.
+/// As [`jitperf_record::record`], but it leaves periods in place of a recording.
 ///
 /// The command is a service, so it runs whatever becomes of the profiling.
-pub fn record_periods(options: &Options, periods: &Periods, messages: &mut dyn Write) -> Result<Exit> {
+pub fn record_periods(options: &RecordOptions, periods: &Periods, messages: &mut dyn Write) -> Result<Exit> {
     ensure!(
         (SHORTEST..=Input::LONGEST_PERIOD).contains(&periods.every),
         "a period must last from 100ms to 1h"
     );
-    let (options, messages) = (super::for_live(options), &mut Messages(messages));
+    let messages = &mut Messages(messages);
+    let mut options = super::for_live(options, DEFAULT_FREQUENCY);
+    // Servers add up the periods of different machines, whose cycles differ in length.
+    options.event.get_or_insert(SamplingEvent::CpuClock);
     let mut wrapper = Wrapper::new(&options)?;
     match profile(&options, periods, &mut wrapper, messages) {
         Err(error) if wrapper.wraps() && wrapper.may_start() => {
@@ -97,14 +100,14 @@ fn hide_credentials(command: &mut Command) {
 }
 
 fn leave_streams_to_service(messages: &mut Messages) {
-    if let Err(error) = sys::release_inherited_streams() {
+    if let Err(error) = jitperf_record::release_inherited_streams() {
         messages.warn(format_args!("the program's pipes and sockets stay open here too: {error}"));
     }
 }
 
 /// With `is_service`, a place that does not work yet leaves the other one working.
 fn open_outboxes(
-    options: &Options,
+    options: &RecordOptions,
     periods: &Periods,
     is_service: bool,
     notices: &Notices,
@@ -135,7 +138,7 @@ fn open_outboxes(
 }
 
 fn profile(
-    options: &Options,
+    options: &RecordOptions,
     periods: &Periods,
     wrapper: &mut Wrapper,
     messages: &mut Messages,

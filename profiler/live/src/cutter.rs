@@ -9,17 +9,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jitperf_code::KernelSymbols;
-use jitperf_engine::live::LiveFiles;
-use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
-use jitperf_perf_data::{Event, Features, Record, Schema};
-use jitperf_profile::summarise;
+use jitperf_engine::{Sink, Unwound};
+use jitperf_perf_data::{Features, Schema};
+use jitperf_profile::Summary;
+use jitperf_record::{Destination, Progress, clock};
 use jitperf_stacks::{Collector, Detail, Frame, Keep, Stacks, Wanted};
-use jitperf_target::Target;
-use rustix::time::ClockId;
-
-use crate::analysis::Destination;
-use crate::machine;
-use crate::runtimes::Watchers;
 
 /// Faults are judged by their share of the samples, which says little of a few.
 const SAMPLES_FOR_WARNINGS: u64 = 500;
@@ -36,9 +30,7 @@ pub(super) struct Cutting<'a> {
 
 pub(super) struct Cutter<'a> {
     cutting: Cutting<'a>,
-    schema: Schema,
     collector: Collector,
-    watchers: Watchers,
     /// Of the current period, on the samples' clock.
     start: u64,
     /// Since the last look for faults.
@@ -55,7 +47,6 @@ impl<'a> Cutter<'a> {
         schema: &Schema,
         features: &Features,
         cutting: Cutting<'a>,
-        watchers: Watchers,
         warnings: Sender<String>,
     ) -> Self {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
@@ -63,10 +54,8 @@ impl<'a> Cutter<'a> {
             Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
         Self {
             cutting,
-            schema: schema.clone(),
             collector,
-            watchers,
-            start: machine::now(ClockId::Monotonic),
+            start: clock::now(),
             samples: 0,
             warnings,
             has_folded: false,
@@ -94,18 +83,12 @@ impl<'a> Cutter<'a> {
         }
         stacks.span = Some(self.start..=end.max(self.start));
         // The machine's date may be set at any time.
-        stacks.epoch_offset =
-            Some(machine::now(ClockId::Realtime).wrapping_sub(machine::now(ClockId::Monotonic)));
+        stacks.epoch_offset = Some(clock::date().wrapping_sub(clock::now()));
         (self.cutting.deliver)(stacks);
     }
 
-    fn warn_of(&mut self, census: Census) {
-        let period = Path::new("the recent samples");
-        let findings = summarise(census, period, &self.schema)
-            .findings
-            .into_iter()
-            .chain(self.watchers.unswitched.findings(period));
-        for fault in findings.filter(|finding| finding.is_fault) {
+    fn warn_of(&mut self, summary: &Summary) {
+        for fault in summary.findings.iter().filter(|finding| finding.is_fault) {
             if self.told.len() < MOST_WARNINGS && self.told.insert((fault.file.clone(), fault.remedy.clone()))
             {
                 let _ = self.warnings.send(fault.to_string());
@@ -118,40 +101,33 @@ impl Sink for Cutter<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
         self.reach(unwound.sample.time);
         self.collector.sample(unwound);
-        self.watchers.sample(unwound);
         self.samples += 1;
-    }
-
-    fn record(&mut self, record: &Record, event: &Event<'_>) {
-        self.watchers.record(record, event);
-    }
-
-    fn process_ended(&mut self, process: &Process) {
-        self.watchers.process_ended(process);
     }
 }
 
 impl Destination for Cutter<'_> {
-    /// The processes that had not ended when the sampling did.
-    type Outcome = Vec<Target>;
+    type Outcome = ();
 
-    fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()> {
+    fn name(&self) -> &Path {
+        Path::new("the recent samples")
+    }
+
+    fn after_round(&mut self, progress: &mut Progress<'_>) -> Result<()> {
         if self.cutting.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
             self.collector.take();
         }
         // A sample that is still waiting counts in the period in which it comes, so that it holds up no others.
-        self.reach(engine.horizon());
+        self.reach(progress.horizon());
         if self.samples >= SAMPLES_FOR_WARNINGS {
             self.samples = 0;
-            self.warn_of(engine.take_census());
+            self.warn_of(&progress.take_summary(self.name()));
         }
         Ok(())
     }
 
-    fn finish(mut self, census: Census, _: bool) -> Vec<Target> {
+    fn finish(mut self, summary: Summary, _: bool) {
         let longest = self.start + self.cutting.length.as_nanos() as u64;
-        self.cut(machine::now(ClockId::Monotonic).min(longest));
-        self.warn_of(census);
-        self.watchers.tidier.into_survivors()
+        self.cut(clock::now().min(longest));
+        self.warn_of(&summary);
     }
 }
