@@ -25,7 +25,7 @@ fn main() {
 
 fn build(directory: &Path) -> PathBuf {
     let (root, target) = (Path::new(&variable("CARGO_MANIFEST_DIR")).join("../.."), variable("TARGET"));
-    let manifest = root.join("in-process/shim/Cargo.toml");
+    let manifest = root.join("shim/Cargo.toml");
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--release", "--target", &target, "--manifest-path"]).arg(&manifest);
     // The cargo that runs this script holds the lock of its own directories.

@@ -3,11 +3,11 @@
 //! A thread may be stopped between any two instructions, so a chain can be half made or stale. Whatever fails a
 //! check here or in `code` is dropped whole.
 
-use crate::Interpreter;
+use jitperf_sampler::{MOST_ENTRIES, MemoryReader, SendMessage, WalkEntry};
+
+use crate::Cpython;
 use crate::code::Codes;
 use crate::layout::Layout;
-use crate::memory::Memory;
-use crate::message::{Entry, MOST_ENTRIES};
 
 /// From 3.12 on, a frame with this owner or a later one only marks a call of the evaluation loop.
 const FIRST_ENTRY_OWNER: u8 = 3;
@@ -19,7 +19,7 @@ pub(crate) const TAG: u64 = 3;
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
     /// `None` for a frame that is not to be shown, or not yet named.
-    pub(crate) entry: Option<Entry>,
+    pub(crate) entry: Option<WalkEntry>,
     /// 0 for an anchor.
     pub(crate) code: u64,
     /// From 3.11 on an address. Before, an offset.
@@ -48,18 +48,18 @@ impl Chain {
     /// Appends the frames that a thread state leads to, and names them.
     pub(crate) fn follow(
         &mut self,
-        python: &Interpreter,
-        memory: &mut Memory,
+        python: &Cpython,
+        memory: &mut MemoryReader,
         start: u64,
         codes: &mut Codes,
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        send: &mut SendMessage<'_>,
     ) -> Option<()> {
         let (layout, known) = (&python.layout, self.links.len());
         if !matches!(layout.minor, 11 | 12) {
             self.frames(layout, memory, start, 0)?;
             return codes.name(python, memory, &mut self.links[known..], send);
         }
-        let mut attempt = |memory: &mut Memory, c_frame| {
+        let mut attempt = |memory: &mut MemoryReader, c_frame| {
             self.truncate(known);
             self.c_frames(layout, memory, c_frame)?;
             codes.name(python, memory, &mut self.links[known..], send)
@@ -72,7 +72,7 @@ impl Chain {
     }
 
     /// Each C frame's frames must lead to those of the one before.
-    fn c_frames(&mut self, layout: &Layout, memory: &mut Memory, mut address: u64) -> Option<()> {
+    fn c_frames(&mut self, layout: &Layout, memory: &mut MemoryReader, mut address: u64) -> Option<()> {
         let (mut current, mut outer) = c_frame(layout, memory, address)?;
         for _ in 0..MOST_ENTRIES {
             if outer == 0 || self.is_cut {
@@ -89,7 +89,13 @@ impl Chain {
     }
 
     /// Appends the frames from `address` on, which must come to `end`.
-    fn frames(&mut self, layout: &Layout, memory: &mut Memory, mut address: u64, end: u64) -> Option<()> {
+    fn frames(
+        &mut self,
+        layout: &Layout,
+        memory: &mut MemoryReader,
+        mut address: u64,
+        end: u64,
+    ) -> Option<()> {
         let (frame, mut landmark, mut is_open) = (&layout.frame, 0, false);
         for step in 0..2 * MOST_ENTRIES {
             if address == end || self.is_cut {
@@ -126,7 +132,7 @@ impl Chain {
     /// Says where on the C stack the frames since the last anchor run.
     fn anchor(&mut self, address: u64) {
         if self.links.last().is_some_and(|link| link.code != 0) {
-            self.push(Link { entry: Some(Entry::Anchor(address)), code: 0, instruction: 0, copy: 0 });
+            self.push(Link { entry: Some(WalkEntry::Anchor(address)), code: 0, instruction: 0, copy: 0 });
         }
     }
 
@@ -136,7 +142,7 @@ impl Chain {
 }
 
 /// Its current frame, and the C frame before it.
-fn c_frame(layout: &Layout, memory: &mut Memory, address: u64) -> Option<(u64, u64)> {
+fn c_frame(layout: &Layout, memory: &mut MemoryReader, address: u64) -> Option<(u64, u64)> {
     let fields = memory.fields(address, layout.c_frame.previous as usize + 8)?;
     Some((fields.word(layout.c_frame.current), fields.word(layout.c_frame.previous)))
 }

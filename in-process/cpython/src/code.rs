@@ -4,12 +4,11 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-use crate::Interpreter;
+use jitperf_sampler::{Fields, MOST_PIECES, MemoryReader, MessageBuilder, PAGE_SIZE, SendMessage, WalkEntry};
+
+use crate::Cpython;
 use crate::chain::Link;
 use crate::layout::Layout;
-use crate::memory::{Fields, Memory, PAGE};
-use crate::message::{Builder, Entry};
-use crate::sys::{self, MOST_PIECES};
 use crate::text::Text;
 
 const LARGEST_HEADER: usize = 256;
@@ -24,7 +23,7 @@ pub(crate) struct Codes {
     described: Vec<u64>,
     headers: Vec<[u8; LARGEST_HEADER]>,
     names: Vec<[u8; NAME_START]>,
-    pub(crate) message: Builder,
+    pub(crate) message: MessageBuilder,
 }
 
 /// A code object that has passed its checks.
@@ -39,16 +38,16 @@ struct Known {
 impl Codes {
     pub(crate) fn new() -> Self {
         let (headers, names) = (vec![[0; _]; MOST_PIECES], vec![[0; _]; MOST_PIECES]);
-        Self { salt: 0, described: vec![0; REMEMBERED], headers, names, message: Builder::new() }
+        Self { salt: 0, described: vec![0; REMEMBERED], headers, names, message: MessageBuilder::default() }
     }
 
     /// Gives each frame its entry.
     pub(crate) fn name(
         &mut self,
-        python: &Interpreter,
-        memory: &mut Memory,
+        python: &Cpython,
+        memory: &mut MemoryReader,
         mut links: &mut [Link],
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        send: &mut SendMessage<'_>,
     ) -> Option<()> {
         while !links.is_empty() {
             let (mut addresses, mut count) = ([0; MOST_PIECES], 0);
@@ -70,32 +69,32 @@ impl Codes {
                 let known = known[addresses.iter().position(|&address| address == link.code)?];
                 let Some(code) = known.id else { continue };
                 link.entry =
-                    Some(Entry::Frame { code, offset: offset(&python.layout, memory, link, known)? });
+                    Some(WalkEntry::Frame { code, offset: offset(&python.layout, memory, link, known)? });
             }
         }
         Some(())
     }
 
-    fn read(&mut self, layout: &Layout, memory: &Memory, addresses: &[u64]) -> Option<()> {
+    fn read(&mut self, layout: &Layout, memory: &MemoryReader, addresses: &[u64]) -> Option<()> {
         let headers = self.headers.iter_mut().map(|header| &mut header[..layout.code.size]);
-        sys::read(memory.thread, addresses.iter().copied().zip(headers))?;
+        memory.read_many(addresses.iter().copied().zip(headers))?;
         if layout.code.version != 0 {
             return Some(());
         }
         let names = self.headers[..addresses.len()].iter().zip(&mut self.names).map(|(header, name)| {
             let address = Fields(header).word(layout.code.name);
             name.fill(0);
-            (address, &mut name[..NAME_START.min(PAGE - address as usize % PAGE)])
+            (address, &mut name[..NAME_START.min(PAGE_SIZE - address as usize % PAGE_SIZE)])
         });
-        sys::read(memory.thread, names)
+        memory.read_many(names)
     }
 
     fn check(
         &mut self,
-        python: &Interpreter,
-        memory: &mut Memory,
+        python: &Cpython,
+        memory: &mut MemoryReader,
         (index, address): (usize, u64),
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        send: &mut SendMessage<'_>,
     ) -> Option<Known> {
         let (layout, header) = (&python.layout, Fields(&self.headers[index]));
         let (code, length) = (layout.code, header.word(layout.object.length));
@@ -124,10 +123,7 @@ impl Codes {
                 Text::at(layout, memory, text)?.add_to(&mut self.message, memory)?;
             }
             let size = memory.word(lines, layout.object.length)?;
-            sys::read(
-                memory.thread,
-                [(lines.checked_add(layout.object.bytes)?, self.message.part(1, size))],
-            )?;
+            memory.read(lines.checked_add(layout.object.bytes)?, self.message.add_array(1, size))?;
             send(self.message.finish())?;
             self.described[id as usize % REMEMBERED] = id;
         }
@@ -140,7 +136,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// Where a frame is in its bytecode, in bytes.
-fn offset(layout: &Layout, memory: &mut Memory, link: &Link, code: Known) -> Option<u32> {
+fn offset(layout: &Layout, memory: &mut MemoryReader, link: &Link, code: Known) -> Option<u32> {
     if layout.minor < 11 {
         return link.instruction.try_into().ok();
     }

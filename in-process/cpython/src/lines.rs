@@ -1,11 +1,14 @@
 //! A code object's table of lines, in the formats of 3.9, of 3.10, and of 3.11 on.
 
+use jitperf_sampler::CodeDescription;
+
 /// For each stretch of bytecode, where it ends and its line. 0 is no line.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Lines(Vec<(u32, u32)>);
 
 impl Lines {
-    pub(crate) fn decode(minor: u8, first_line: i32, table: &[u8]) -> Self {
+    pub fn decode(code: &CodeDescription<'_>) -> Self {
+        let (minor, first_line, table) = (code.line_format, code.first_line, code.line_table);
         let (mut lines, mut line) = (Self::default(), first_line);
         if minor >= 11 {
             // Only the first byte of an entry has its top bit set.

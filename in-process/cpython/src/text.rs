@@ -1,9 +1,8 @@
 //! Reads a `str`.
 
+use jitperf_sampler::{LONGEST_TEXT, MemoryReader, MessageBuilder};
+
 use crate::layout::Layout;
-use crate::memory::Memory;
-use crate::message::{Builder, LONGEST_TEXT};
-use crate::sys;
 
 pub(crate) struct Text {
     /// The bytes of each character.
@@ -13,7 +12,7 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    pub(crate) fn at(layout: &Layout, memory: &mut Memory, address: u64) -> Option<Self> {
+    pub(crate) fn at(layout: &Layout, memory: &mut MemoryReader, address: u64) -> Option<Self> {
         const COMPACT: i32 = 0b01;
         const ASCII: i32 = 0b10;
         let fields = memory.fields(address, layout.text.ascii as usize)?;
@@ -28,12 +27,12 @@ impl Text {
         Some(Self { width, length, characters })
     }
 
-    pub(crate) fn is(&self, ascii: &str, memory: &mut Memory) -> bool {
+    pub(crate) fn is(&self, ascii: &str, memory: &mut MemoryReader) -> bool {
         (self.width, self.length) == (1, ascii.len() as u64)
             && memory.fields(self.characters, ascii.len()).is_some_and(|own| own.0 == ascii.as_bytes())
     }
 
-    pub(crate) fn add_to(&self, message: &mut Builder, memory: &Memory) -> Option<()> {
-        sys::read(memory.thread, [(self.characters, message.part(self.width, self.length.min(LONGEST_TEXT)))])
+    pub(crate) fn add_to(&self, message: &mut MessageBuilder, memory: &MemoryReader) -> Option<()> {
+        memory.read(self.characters, message.add_array(self.width, self.length.min(LONGEST_TEXT)))
     }
 }

@@ -1,8 +1,9 @@
 //! Finds the name of a `threading.Thread`. The kernel hears of it only from 3.14 on, and then only of its start.
 
+use jitperf_sampler::MemoryReader;
+
 use crate::chain::TAG;
 use crate::layout::Layout;
-use crate::memory::Memory;
 use crate::text::Text;
 
 const IS_TEXT: u64 = 1 << 28;
@@ -11,7 +12,7 @@ const HAS_INLINE_VALUES: u64 = 1 << 2;
 const MOST_ATTRIBUTES: u64 = 64;
 
 /// `frame` is the thread's outermost. Its `self` is the `Thread`.
-pub(crate) fn find(layout: &Layout, memory: &mut Memory, frame: u64) -> Option<Text> {
+pub(crate) fn find(layout: &Layout, memory: &mut MemoryReader, frame: u64) -> Option<Text> {
     let code = memory.word(frame, layout.frame.code)? & !TAG;
     let function = memory.word(code, layout.code.name)?;
     let root = if layout.minor < 11 { "_bootstrap" } else { "Thread._bootstrap" };
@@ -22,7 +23,7 @@ pub(crate) fn find(layout: &Layout, memory: &mut Memory, frame: u64) -> Option<T
     (flags & IS_TEXT != 0).then(|| Text::at(layout, memory, name))?
 }
 
-fn attribute(layout: &Layout, memory: &mut Memory, object: u64, name: &str) -> Option<u64> {
+fn attribute(layout: &Layout, memory: &mut MemoryReader, object: u64, name: &str) -> Option<u64> {
     let (keys, values) = keys_and_values(layout, memory, object)?;
     let fields = memory.fields(keys, layout.keys.indices as usize)?;
     let (index_bytes, has_hashes) = if layout.minor < 11 {
@@ -43,7 +44,7 @@ fn attribute(layout: &Layout, memory: &mut Memory, object: u64, name: &str) -> O
 }
 
 /// The values are 0 where they are among the keys. From 3.11 on, an object gets a dict only when that is asked for.
-fn keys_and_values(layout: &Layout, memory: &Memory, object: u64) -> Option<(u64, u64)> {
+fn keys_and_values(layout: &Layout, memory: &MemoryReader, object: u64) -> Option<(u64, u64)> {
     let (instance, class) = (layout.instance, memory.word(object, layout.object.class)?);
     let before = |distance| memory.word(object.checked_sub(distance)?, 0);
     let dict = match layout.minor {

@@ -1,26 +1,13 @@
 //! Finds a thread's states. It has one in each interpreter that it has entered.
 
-use crate::memory::Memory;
-use crate::{Interpreter, sys};
+use jitperf_sampler::{MemoryReader, SampledThread};
+
+use crate::Cpython;
 
 /// Lists change under us, and may then seem endless.
 const MOST_STATES: usize = 10_000;
 /// libc's description of a thread is smaller than this.
 const DESCRIPTOR_SIZE: u64 = 2048;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Thread {
-    pub pid: u32,
-    pub tid: u32,
-    /// An address within what `pthread_self` points to, or 0. It holds in any pid namespace.
-    pub descriptor: u64,
-}
-
-impl Thread {
-    pub fn of_another_process(pid: u32, tid: u32) -> Self {
-        Self { pid, tid, descriptor: sys::robust_list(tid) }
-    }
-}
 
 pub(crate) struct State {
     pub(crate) address: u64,
@@ -31,10 +18,10 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn read(
-        python: &Interpreter,
-        memory: &mut Memory,
+        python: &Cpython,
+        memory: &mut MemoryReader,
         address: u64,
-        thread: Thread,
+        thread: SampledThread,
     ) -> Option<Self> {
         let (layout, next) = (python.layout.thread, python.layout.lists.next_thread);
         let size = layout.frame.max(layout.id).max(layout.native_id).max(next).checked_add(8)?;
@@ -47,20 +34,20 @@ impl State {
     }
 }
 
-pub(crate) fn has_subinterpreters(python: &Interpreter, memory: &mut Memory) -> Option<bool> {
+pub(crate) fn has_subinterpreters(python: &Cpython, memory: &mut MemoryReader) -> Option<bool> {
     // The main interpreter follows the newest.
     let mut both = [[0; 8]; 2];
     let address = python.runtime.checked_add(python.layout.lists.interpreters)?;
-    sys::read(memory.thread, [(address, both.as_flattened_mut())])?;
+    memory.read(address, both.as_flattened_mut())?;
     Some(both[0] != both[1])
 }
 
 /// Visits the thread's states, from the newest interpreter to the main one.
 pub(crate) fn search(
-    python: &Interpreter,
-    memory: &mut Memory,
-    thread: Thread,
-    mut visit: impl FnMut(&mut Memory, u64, u64) -> Option<()>,
+    python: &Cpython,
+    memory: &mut MemoryReader,
+    thread: SampledThread,
+    mut visit: impl FnMut(&mut MemoryReader, u64, u64) -> Option<()>,
 ) -> Option<()> {
     let (lists, mut steps) = (python.layout.lists, 0..MOST_STATES);
     let mut interpreter = memory.word(python.runtime, lists.interpreters)?;

@@ -3,11 +3,12 @@ use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
+use jitperf_sampler::{EPOCH, MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker};
+
 use crate::chain::Chain;
 use crate::code::Codes;
-use crate::memory::Memory;
 use crate::threads::{self, State};
-use crate::{EPOCH, Interpreter, Moment, Outcome, Thread, thread_name};
+use crate::{Cpython, thread_name};
 
 const REMEMBERED_THREADS: usize = 256;
 /// In nanoseconds: the most that the kernel takes from one signal to the next.
@@ -16,8 +17,8 @@ const AT_ONCE: u64 = 30_000;
 const NAME_LASTS: Range<u64> = 2_000_000..1_000_000_000;
 
 /// All the memory that a walk needs. It serves any thread of any process, one at a time.
-pub struct Walker {
-    memory: Memory,
+pub struct CpythonWalker {
+    memory: MemoryReader,
     chain: Chain,
     codes: Codes,
     recent: Vec<Recent>,
@@ -26,63 +27,69 @@ pub struct Walker {
 /// What a thread's last walk found.
 #[derive(Clone, Copy, Default)]
 struct Recent {
-    thread: Thread,
+    thread: SampledThread,
     /// The state that had its frames.
     state: u64,
     /// Where the thread stood, with the time at which the walk ended.
-    end: Moment,
+    end: SampleMoment,
     /// From when until when its name is not read again.
     name_lasts: (u64, u64),
 }
 
-impl Default for Walker {
+impl Default for CpythonWalker {
     fn default() -> Self {
         let recent = vec![Recent::default(); REMEMBERED_THREADS];
-        Self { memory: Memory::new(), chain: Chain::new(), codes: Codes::new(), recent }
+        Self { memory: MemoryReader::default(), chain: Chain::new(), codes: Codes::new(), recent }
     }
 }
 
-impl Walker {
-    /// Sends a message for each code object that is new, and then one for the walk. `send` must keep every
-    /// message for which it gives `Some`.
-    pub fn walk(
+impl Walker for CpythonWalker {
+    type Interpreter = Cpython;
+
+    fn walk(
         &mut self,
-        python: &Interpreter,
-        thread: Thread,
-        moment: Moment,
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        python: &Cpython,
+        thread: SampledThread,
+        moment: SampleMoment,
+        send: &mut SendMessage<'_>,
     ) {
         let slot = thread.tid as usize % REMEMBERED_THREADS;
         let mut recent = Some(self.recent[slot]).filter(|it| it.thread == thread).unwrap_or_default();
         // A sample within a walk brings a signal right after it. The thread must still get to run.
-        if (Moment { time: recent.end.time, ..moment }) == recent.end
+        if (SampleMoment { time: recent.end.time, ..moment }) == recent.end
             && moment.time < recent.end.time + AT_ONCE
         {
             return;
         }
-        self.memory.turn_to(thread.tid);
+        self.memory.reset(thread.tid);
         self.codes.salt = FxBuildHasher.hash_one((thread.pid, python.found_at, moment.time / EPOCH));
         let outcome = match self.follow(python, thread, &mut recent.state, send) {
-            Some(()) if self.chain.is_cut => Outcome::Cut,
-            Some(()) => Outcome::Whole,
-            None => Outcome::Dropped,
+            Some(()) if self.chain.is_cut => WalkOutcome::Cut,
+            Some(()) => WalkOutcome::Whole,
+            None => WalkOutcome::Dropped,
         };
-        if outcome == Outcome::Whole && !self.chain.links.is_empty() && thread.tid != thread.pid {
+        if outcome == WalkOutcome::Whole && !self.chain.links.is_empty() && thread.tid != thread.pid {
             self.tell_name(python, &mut recent, (thread, moment.time), send);
         }
-        let end = crate::now();
-        self.recent[slot] = Recent { thread, end: Moment { time: end, ..moment }, ..recent };
+        let end = jitperf_sampler::now();
+        self.recent[slot] = Recent { thread, end: SampleMoment { time: end, ..moment }, ..recent };
         let entries =
-            self.chain.links.iter().filter(|_| outcome != Outcome::Dropped).filter_map(|link| link.entry);
-        send(self.codes.message.walk((thread.tid, moment, end), outcome, entries));
+            self.chain.links.iter().filter(|_| outcome != WalkOutcome::Dropped).filter_map(|link| link.entry);
+        self.codes.message.start_walk(thread.tid, moment, end, outcome);
+        for entry in entries {
+            self.codes.message.add_entry(entry);
+        }
+        send(self.codes.message.finish());
     }
+}
 
+impl CpythonWalker {
     fn tell_name(
         &mut self,
-        python: &Interpreter,
+        python: &Cpython,
         recent: &mut Recent,
-        (thread, time): (Thread, u64),
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        (thread, time): (SampledThread, u64),
+        send: &mut SendMessage<'_>,
     ) -> Option<()> {
         let (from, until) = Some(recent.name_lasts).filter(|&(_, until)| until <= time)?;
         recent.name_lasts = (time, time + (2 * (until - from)).clamp(NAME_LASTS.start, NAME_LASTS.end));
@@ -94,10 +101,10 @@ impl Walker {
 
     fn follow(
         &mut self,
-        python: &Interpreter,
-        thread: Thread,
+        python: &Cpython,
+        thread: SampledThread,
         last_state: &mut u64,
-        send: &mut dyn FnMut(&[u8]) -> Option<()>,
+        send: &mut SendMessage<'_>,
     ) -> Option<()> {
         let Self { memory, chain, codes, .. } = self;
         chain.truncate(0);

@@ -86,8 +86,8 @@ impl<F: Files> Engine<F> {
                 self.push(name);
             }
             return;
-        } else if F::ARE_RUNNING && record.kind() == jitperf_cpython::RECORD_KIND {
-            return self.python.receive(&record, jitperf_cpython::now(), self.settings.machine);
+        } else if F::ARE_RUNNING && record.kind() == jitperf_sampler::RECORD_KIND {
+            return self.python.receive(&record, jitperf_sampler::now(), self.settings.machine);
         }
         let mapped = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
         self.pushed += 1;

@@ -3,16 +3,17 @@
 //! Each becomes a record like the kernel's, so that every reader of the recording has it.
 
 use jitdump_format::THREAD_NAME;
-use jitperf_cpython::Message;
 use jitperf_perf_data::{Event, Record, Schema, Task, kind};
+use jitperf_sampler::WalkerMessage;
 
 const KERNELS_LIMIT: usize = 15;
 
 /// The record that `record` stands for, if it tells of a name.
 pub(crate) fn translate(record: &Record, schema: &Schema) -> Option<Record> {
     match record.kind() {
-        jitperf_cpython::RECORD_KIND => {
-            let Message::ThreadName { pid, tid, time, name } = Message::parse(&record.bytes)? else {
+        jitperf_sampler::RECORD_KIND => {
+            let WalkerMessage::ThreadName { pid, tid, time, name } = WalkerMessage::parse(&record.bytes)?
+            else {
                 return None;
             };
             Some(schema.comm(Task { pid, tid }, name.as_bytes(), time))

@@ -12,7 +12,7 @@ use crate::sys::PerfEvent;
 impl Sampler {
     /// Appends the records that the rings have. Returns whether any is about a mapping or a process.
     pub(crate) fn drain(&mut self, out: &mut Vec<u8>) -> bool {
-        let now = jitperf_cpython::now();
+        let now = jitperf_sampler::now();
         self.drain_samples(out);
         self.pythons.drain(out);
         let is_urgent = self.drain_tracking(now, out);
@@ -27,7 +27,7 @@ impl Sampler {
             waiting.advance(now, &self.pythons, out);
         }
         if let Some(mut waiting) = self.waiting.take_if(|_| self.is_stopped) {
-            waiting.finish(jitperf_cpython::now(), out);
+            waiting.finish(jitperf_sampler::now(), out);
         }
         is_urgent
     }

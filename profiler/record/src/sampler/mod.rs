@@ -132,7 +132,7 @@ impl Sampler {
             timeout = timeout.min(self.time_to_drain());
         }
         if let Some(waiting) = &self.waiting {
-            timeout = timeout.min(waiting.until_tick(jitperf_cpython::now()));
+            timeout = timeout.min(waiting.until_tick(jitperf_sampler::now()));
         }
         let pause = if signals { PYTHON_TRACKING_PAUSE } else { TRACKING_PAUSE }
             .checked_sub(self.last_tracked.elapsed());

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use jitperf_cpython::Lanes;
+use jitperf_sampler::Lanes;
 use memmap2::{MmapMut, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
@@ -16,7 +16,7 @@ pub(crate) struct Mailbox {
 
 impl Mailbox {
     pub(crate) fn new(lanes: usize) -> io::Result<Self> {
-        let name = format!("jitperf-python-{}", jitperf_cpython::now());
+        let name = format!("jitperf-python-{}", jitperf_sampler::now());
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         let map = match file.set_len(Lanes::size(lanes) as u64) {
             Ok(()) => MmapRaw::map_raw(&file)?,

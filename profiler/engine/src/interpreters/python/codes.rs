@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use jitperf_cpython::{Code, EPOCH, Lines};
+use jitperf_cpython::Lines;
+use jitperf_sampler::{CodeDescription, EPOCH};
 use jitperf_unwind::Machine;
 use rustc_hash::FxHashMap;
 
@@ -22,8 +23,8 @@ pub(super) struct Codes {
 }
 
 impl Codes {
-    pub(super) fn add(&mut self, code: &Code<'_>, now: u64, machine: Machine) {
-        let source = Rc::new((code.name(), code.file(), code.lines()));
+    pub(super) fn add(&mut self, code: &CodeDescription<'_>, now: u64, machine: Machine) {
+        let source = Rc::new((code.name(), code.file(), Lines::decode(code)));
         let entry = self.routines.entry(source);
         let source = Rc::clone(entry.key());
         let (name, file, lines) = &*source;

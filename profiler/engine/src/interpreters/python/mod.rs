@@ -7,8 +7,8 @@ mod splice;
 use std::collections::VecDeque;
 use std::mem;
 
-use jitperf_cpython::{Entry, Message, Outcome, Walk};
 use jitperf_perf_data::{Record, Sample};
+use jitperf_sampler::{Walk, WalkEntry, WalkOutcome, WalkerMessage};
 use jitperf_unwind::Machine;
 use rustc_hash::FxHashMap;
 
@@ -46,7 +46,7 @@ pub(crate) struct Python {
     loops: Loops,
     /// Those of the current sample, if `outcome` says so.
     frames: Frames,
-    outcome: Option<Outcome>,
+    outcome: Option<WalkOutcome>,
 }
 
 struct Kept {
@@ -66,9 +66,9 @@ pub(crate) enum Join {
 
 impl Python {
     pub(crate) fn receive(&mut self, record: &Record, now: u64, machine: Machine) {
-        match Message::parse(&record.bytes) {
-            Some(Message::Code(code)) => self.codes.add(&code, now, machine),
-            Some(Message::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
+        match WalkerMessage::parse(&record.bytes) {
+            Some(WalkerMessage::Code(code)) => self.codes.add(&code, now, machine),
+            Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
                 self.kept_bytes += record.bytes.len() + OVERHEAD;
                 let (walks, start) = (self.walks.entry(walk.tid).or_default(), walk.moment.time);
                 let kept = Kept { start, end: walk.end_time, record: record.bytes.to_vec() };
@@ -102,7 +102,7 @@ impl Python {
 
     /// Finds the frames for [`Self::splice`].
     pub(crate) fn join(&mut self, sample: &Sample<'_>) -> Join {
-        self.outcome = sample.origin.is_walked.then_some(Outcome::Dropped);
+        self.outcome = sample.origin.is_walked.then_some(WalkOutcome::Dropped);
         let missing = if sample.origin.is_walked { Join::Missing } else { Join::Done };
         let Some(walks) = self.walks.get_mut(&sample.tid) else { return missing };
         while walks.pop_front_if(|walk| walk.end < sample.time).is_some() {}
@@ -110,7 +110,7 @@ impl Python {
         if kept.start < sample.time {
             return Join::Overhead;
         }
-        let Some(Message::Walk(walk)) = Message::parse(&kept.record) else { return Join::Done };
+        let Some(WalkerMessage::Walk(walk)) = WalkerMessage::parse(&kept.record) else { return Join::Done };
         if !sample.origin.is_walked || sample.ip.map(|(_, ip)| ip) != Some(walk.moment.instruction_pointer) {
             return Join::Done;
         }
@@ -124,7 +124,7 @@ impl Python {
     /// Puts the frames among the native ones.
     pub(crate) fn splice(&mut self, sample: &Sample<'_>, stack: &mut Stack, census: &mut PythonCensus) {
         match mem::take(&mut self.outcome) {
-            Some(outcome @ (Outcome::Whole | Outcome::Cut))
+            Some(outcome @ (WalkOutcome::Whole | WalkOutcome::Cut))
                 if self.frames.stack_pointer == stack.stack_pointer =>
             {
                 census.bridged += u64::from(self.frames.splice(stack, outcome, &mut self.loops));
@@ -148,8 +148,8 @@ fn resolve(walk: &Walk<'_>, codes: &Codes, frames: &mut Frames) -> Option<()> {
     frames.stack_pointer = walk.moment.stack_pointer;
     for entry in walk.entries() {
         match entry {
-            Entry::Frame { code, offset } => frames.locations.push(codes.locate(code, offset)?),
-            Entry::Anchor(address) => frames.anchors.push((address, frames.locations.len())),
+            WalkEntry::Frame { code, offset } => frames.locations.push(codes.locate(code, offset)?),
+            WalkEntry::Anchor(address) => frames.anchors.push((address, frames.locations.len())),
         }
     }
     Some(())

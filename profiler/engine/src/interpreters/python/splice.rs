@@ -3,7 +3,7 @@
 use std::mem;
 use std::rc::Rc;
 
-use jitperf_cpython::Outcome;
+use jitperf_sampler::WalkOutcome;
 
 use super::loops::{Loops, is_trampoline};
 use crate::{Location, Stack};
@@ -19,12 +19,12 @@ pub(super) struct Frames {
 
 impl Frames {
     /// Returns whether the Python frames lead to a root that the native ones did not reach.
-    pub(super) fn splice(&self, stack: &mut Stack, outcome: Outcome, loops: &mut Loops) -> bool {
+    pub(super) fn splice(&self, stack: &mut Stack, outcome: WalkOutcome, loops: &mut Loops) -> bool {
         let Some(verdict) = stack.verdict.as_mut().filter(|_| !self.locations.is_empty()) else {
             return false;
         };
         let (native, is_whole) =
-            (mem::take(&mut stack.frames), verdict.is_whole && outcome == Outcome::Whole);
+            (mem::take(&mut stack.frames), verdict.is_whole && outcome == WalkOutcome::Whole);
         let is_loop: Vec<_> = native.iter().map(|frame| loops.is_loop(frame)).collect();
         let out = &mut stack.frames;
         if !self.anchors.is_empty() {
@@ -35,7 +35,7 @@ impl Frames {
         }
         out.retain(|frame| !is_trampoline(frame));
         if !is_whole {
-            (verdict.is_whole, verdict.is_cut) = (outcome == Outcome::Whole, outcome == Outcome::Cut);
+            (verdict.is_whole, verdict.is_cut) = (outcome == WalkOutcome::Whole, outcome == WalkOutcome::Cut);
         }
         !is_whole && verdict.is_whole
     }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::path::PathBuf;
 
-use jitperf_cpython::{Interpreter, Unknown};
+use jitperf_cpython::{Cpython, UnknownCpython};
 use jitperf_target::procfs::{self, MemoryMap};
 use jitperf_target::{Target, contents};
 use object::{Object, ObjectSegment, ObjectSymbol};
@@ -15,7 +15,7 @@ pub(super) fn may_be_libpython(path: &[u8]) -> bool {
 }
 
 /// The interpreter, and the file that it is in.
-pub(super) fn interpreter(pid: u32) -> Option<(PathBuf, Result<Interpreter, Unknown>)> {
+pub(super) fn interpreter(pid: u32) -> Option<(PathBuf, Result<Cpython, UnknownCpython>)> {
     let (target, program) = (Target::of(pid)?, procfs::program(pid)?);
     let in_file = |map: MemoryMap| {
         let path = procfs::path_of(&map)?.to_owned();
@@ -37,7 +37,7 @@ pub(super) fn interpreter(pid: u32) -> Option<(PathBuf, Result<Interpreter, Unkn
         symbols.get(&b"Py_Initialize"[..])?;
         Some((
             path,
-            Interpreter::identify(pid, |name: &CStr| Some(symbols.get(name.to_bytes())?.wrapping_add(bias)))?,
+            Cpython::identify(pid, |name: &CStr| Some(symbols.get(name.to_bytes())?.wrapping_add(bias)))?,
         ))
     };
     procfs::mappings(pid).ok()?.into_iter().filter(|map| map.offset == 0).find_map(in_file)

@@ -10,7 +10,7 @@ mod warnings;
 use std::io;
 use std::sync::Arc;
 
-use jitperf_cpython::Interpreter;
+use jitperf_cpython::Cpython;
 use jitperf_perf_data::{Event, Task};
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
@@ -32,7 +32,7 @@ pub(crate) struct Pythons {
     is_attached: bool,
     reads_from_outside: bool,
     /// With the interpreter, if it is read from outside.
-    processes: FxHashMap<u32, Option<Interpreter>>,
+    processes: FxHashMap<u32, Option<Cpython>>,
     /// Those that may have become Python, and when to look.
     candidates: FxHashMap<u32, u64>,
     /// The threads that are still to get events.
@@ -76,10 +76,10 @@ impl Pythons {
 
     /// The variable that leads the preload library to us.
     pub(crate) fn variable(&self) -> (&'static str, String) {
-        (jitperf_cpython::VARIABLE, self.mailbox.address())
+        (jitperf_sampler::MAILBOX_VARIABLE, self.mailbox.address())
     }
 
-    pub(super) fn interpreter(&self, pid: u32) -> Option<&Interpreter> {
+    pub(super) fn interpreter(&self, pid: u32) -> Option<&Cpython> {
         self.processes.get(&pid)?.as_ref()
     }
 
@@ -114,7 +114,7 @@ impl Pythons {
                     && (find::may_be_libpython(mmap.path)
                         || mmap.path.windows(6).any(|part| part == b"/libc.")) =>
             {
-                self.candidates.insert(mmap.pid, jitperf_cpython::now() + LOADING);
+                self.candidates.insert(mmap.pid, jitperf_sampler::now() + LOADING);
             }
             Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).copied() {
                 Some(python) => {
@@ -140,19 +140,19 @@ impl Pythons {
         }
     }
 
-    fn examine(&mut self, pid: u32) -> Option<Interpreter> {
+    fn examine(&mut self, pid: u32) -> Option<Cpython> {
         let (path, python) = find::interpreter(pid)?;
         python.map_err(|cause| self.warnings.unknown(pid, &path, cause)).ok()
     }
 
     fn examine_candidates(&mut self) {
-        let now = jitperf_cpython::now();
+        let now = jitperf_sampler::now();
         for (pid, _) in Vec::from_iter(self.candidates.extract_if(|_, due| *due <= now)) {
             self.examine(pid).into_iter().for_each(|python| self.add(pid, Some(python)));
         }
     }
 
-    fn add(&mut self, pid: u32, python: Option<Interpreter>) {
+    fn add(&mut self, pid: u32, python: Option<Cpython>) {
         self.processes.insert(pid, python);
         self.new.extend(procfs::threads(pid).unwrap_or_default().into_iter().map(|tid| Task { pid, tid }));
     }
@@ -180,7 +180,7 @@ impl Pythons {
         if self.threads.contains_key(&tid) {
             return Ok(());
         }
-        let signal = if self.is_attached { ptrace::SIGNAL } else { jitperf_cpython::SIGNAL };
+        let signal = if self.is_attached { ptrace::SIGNAL } else { jitperf_sampler::SIGNAL };
         // Its frames could not be read, and `sigwait` or a `signalfd` would take a sample for the program's signal.
         if self.is_attached
             && procfs::status(tid).is_some_and(|status| status.sigblk >> (signal - 1) & 1 == 1)
@@ -208,7 +208,7 @@ impl Pythons {
         events.iter().try_for_each(PerfEvent::enable)?;
         // A follower that outlives its leader would run on alone.
         events.splice(..0, followers);
-        self.threads.insert(tid, Walked { pid, since: jitperf_cpython::now(), events });
+        self.threads.insert(tid, Walked { pid, since: jitperf_sampler::now(), events });
         Ok(())
     }
 
@@ -222,7 +222,7 @@ impl Pythons {
     pub(super) fn drain(&mut self, out: &mut Vec<u8>) {
         self.mailbox.lanes().drain(&mut self.buffer, |mut bytes| {
             // A program with a stray pointer may have written here.
-            while let Some(message) = jitperf_cpython::Message::split_off(&mut bytes) {
+            while let Some(message) = jitperf_sampler::WalkerMessage::split_off(&mut bytes) {
                 out.extend_from_slice(message);
             }
         });

@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use jitperf_cpython::{Interpreter, Thread, Walker};
+use jitperf_cpython::{Cpython, CpythonWalker};
+use jitperf_sampler::{SampledThread, Walker};
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
@@ -19,7 +20,7 @@ const REMINDER: Duration = Duration::from_micros(500);
 /// How long the end of a recording waits for a thread that has blocked the signal while a sample is pending.
 const LONGEST_DETACH: Duration = Duration::from_secs(2);
 
-type Order = (u32, u32, Interpreter);
+type Order = (u32, u32, Cpython);
 
 /// Dropping it lets go of every thread, as does our death.
 pub(super) struct Tracer {
@@ -37,7 +38,7 @@ impl Tracer {
         Ok(Self { orders: Some(orders), answers, thread })
     }
 
-    pub(super) fn seize(&self, pid: u32, tid: u32, python: Interpreter) -> io::Result<()> {
+    pub(super) fn seize(&self, pid: u32, tid: u32, python: Cpython) -> io::Result<()> {
         self.orders.iter().for_each(|orders| _ = orders.send((pid, tid, python)));
         self.answer().unwrap_or(Err(io::ErrorKind::BrokenPipe.into()))
     }
@@ -62,7 +63,7 @@ impl Drop for Tracer {
 }
 
 fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mailbox) {
-    let (mut traced, mut walker) = (FxHashMap::<u32, (u32, Interpreter)>::default(), Walker::default());
+    let (mut traced, mut walker) = (FxHashMap::<u32, (u32, Cpython)>::default(), CpythonWalker::default());
     loop {
         match if traced.is_empty() { orders.recv().map_err(Into::into) } else { orders.try_recv() } {
             Ok((pid, tid, python)) => {
@@ -79,7 +80,7 @@ fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mail
                 if let (Some((pid, python)), Some(moment)) = (traced.get(&tid), standstill::of(tid))
                     && let Some(mut lane) = mailbox.lanes().take(moment.time)
                 {
-                    let thread = Thread::of_another_process(*pid, tid);
+                    let thread = SampledThread::of_another_process(*pid, tid);
                     walker.walk(python, thread, moment, &mut |message| lane.send(message));
                 }
             }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind::PermissionDenied};
 use std::path::Path;
 
 use jitperf_code::text::printable;
-use jitperf_cpython::Unknown;
+use jitperf_cpython::UnknownCpython;
 use jitperf_target::procfs;
 
 use crate::{Messages, machine};
@@ -25,10 +25,10 @@ impl Warnings {
             .for_each(|text| messages.warn(text));
     }
 
-    pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: Unknown) {
+    pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: UnknownCpython) {
         match cause {
-            Unknown::Unreadable if !procfs::is_running(pid) => {}
-            Unknown::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
+            UnknownCpython::Unreadable if !procfs::is_running(pid) => {}
+            UnknownCpython::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
             _ => self.add(format!("{} gets no Python frames: {cause}", printable(&path.to_string_lossy()))),
         }
     }

@@ -1,7 +1,8 @@
 //! The stack of a blocked thread, as a sample like the kernel's.
 
-use jitperf_cpython::{Interpreter, Message, Moment, Thread, Walk, Walker};
+use jitperf_cpython::{Cpython, CpythonWalker};
 use jitperf_perf_data::{Origin, State, Task, kind};
+use jitperf_sampler::{SampleMoment, SampledThread, Walk, Walker, WalkerMessage};
 use jitperf_target::memory;
 
 use crate::sampler::request::{POINTER_REGISTERS, USER_REGISTERS};
@@ -12,7 +13,7 @@ const LARGEST_STACK: usize = 0xfff8 - 512;
 
 #[derive(Default)]
 pub(super) struct Snapshot {
-    moment: Option<Moment>,
+    moment: Option<SampleMoment>,
     stack: Vec<u8>,
     /// The message with its Python frames.
     walk: Vec<u8>,
@@ -22,19 +23,19 @@ pub(super) struct Snapshot {
 
 pub(super) struct Camera {
     buffer: Vec<u8>,
-    walker: Walker,
+    walker: CpythonWalker,
 }
 
 impl Camera {
     pub(super) fn new(stack_size: u32) -> Self {
-        Self { buffer: vec![0; LARGEST_STACK.min(stack_size as usize)], walker: Walker::default() }
+        Self { buffer: vec![0; LARGEST_STACK.min(stack_size as usize)], walker: CpythonWalker::default() }
     }
 
     /// Code objects that are new are described in `out`.
     pub(super) fn take(
         &mut self,
         task: Task,
-        python: Option<&Interpreter>,
+        python: Option<&Cpython>,
         out: &mut Vec<u8>,
     ) -> Option<Snapshot> {
         let (moment, mut walk) = (standstill::of(task.tid)?, Vec::new());
@@ -42,17 +43,17 @@ impl Camera {
         if let Some(python) = python {
             self.walker.walk(
                 python,
-                Thread::of_another_process(task.pid, task.tid),
+                SampledThread::of_another_process(task.pid, task.tid),
                 moment,
                 &mut |message| {
-                    let is_walk = matches!(Message::parse(message), Some(Message::Walk(_)));
+                    let is_walk = matches!(WalkerMessage::parse(message), Some(WalkerMessage::Walk(_)));
                     if is_walk { &mut walk } else { &mut *out }.extend_from_slice(message);
                     Some(())
                 },
             );
         }
         let stack = self.buffer[..size / 8 * 8].to_vec();
-        Some(Snapshot { moment: Some(moment), stack, walk, finished_at: jitperf_cpython::now() })
+        Some(Snapshot { moment: Some(moment), stack, walk, finished_at: jitperf_sampler::now() })
     }
 }
 

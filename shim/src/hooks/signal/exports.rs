@@ -4,8 +4,8 @@
 use std::ffi::{c_int, c_void};
 use std::mem;
 
-use jitperf_cpython::SIGNAL;
 use jitperf_guest as guest;
+use jitperf_sampler::SIGNAL;
 use libc::{pid_t, pthread_t, sighandler_t, sigset_t, stack_t};
 
 use super::mask::{wait_for_signal, wait_with_mask};

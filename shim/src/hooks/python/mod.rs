@@ -9,8 +9,9 @@ mod mailbox;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use jitperf_cpython::{Interpreter, Lanes, Moment, REFUSAL_OFFSET, Thread, VARIABLE, Walker};
+use jitperf_cpython::{Cpython, CpythonWalker};
 use jitperf_guest::{self as guest, Slot};
+use jitperf_sampler::{Lanes, MAILBOX_VARIABLE, REFUSAL_OFFSET, SampleMoment, SampledThread, Walker};
 
 use self::mailbox::Mailbox;
 use super::signal::{self, Interrupted};
@@ -22,10 +23,10 @@ use crate::sys::Library;
 const MOST_WALKERS: usize = 64;
 
 struct Sampler {
-    python: Interpreter,
+    python: Cpython,
     lanes: Lanes<'static>,
     /// Nothing ever waits for one of these locks.
-    walkers: Vec<Mutex<Walker>>,
+    walkers: Vec<Mutex<CpythonWalker>>,
 }
 
 static SAMPLER: Slot<Sampler> = Slot::new();
@@ -35,7 +36,9 @@ static SAMPLER: Slot<Sampler> = Slot::new();
 pub(crate) fn prepare_if_linked() {
     if exports::is_linked() {
         as_guest(|| {
-            guest::variable(VARIABLE).filter(|_| Hook::Python.is_on()).and_then(|_| signal::prepare_threads())
+            guest::variable(MAILBOX_VARIABLE)
+                .filter(|_| Hook::Python.is_on())
+                .and_then(|_| signal::prepare_threads())
         });
     }
 }
@@ -51,11 +54,11 @@ fn start_if_python(caller: usize) {
 }
 
 fn start(caller: usize) -> Option<()> {
-    let setting = guest::variable(VARIABLE).filter(|_| Hook::Python.is_on())?;
+    let setting = guest::variable(MAILBOX_VARIABLE).filter(|_| Hook::Python.is_on())?;
     // To look for symbols takes the loader's lock, which another library's thread must not wait for.
     let library = Library::at(caller).filter(|library| library.is_program_or(b"libpython"))?;
     let symbol = |name: &_| Some(library.symbol(name)?.addr().get() as u64);
-    let python = Interpreter::identify(guest::thread_id(), symbol)?;
+    let python = Cpython::identify(guest::thread_id(), symbol)?;
     let mailbox = Mailbox::open(setting.to_str()?)?;
     let Ok(python) = python else { return mailbox.announce(REFUSAL_OFFSET) };
     let lanes = mailbox.lanes().filter(|lanes| lanes.count() > 0)?;
@@ -67,11 +70,11 @@ fn start(caller: usize) -> Option<()> {
 
 /// Runs in the signal handler.
 fn sample(Interrupted { instruction_pointer, stack_pointer, descriptor }: Interrupted) -> Option<()> {
-    let moment = Moment { time: jitperf_cpython::now(), instruction_pointer, stack_pointer };
+    let moment = SampleMoment { time: jitperf_sampler::now(), instruction_pointer, stack_pointer };
     let sampler = SAMPLER.get().filter(|_| Hook::Python.is_on())?;
     let mut walker = sampler.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
     let mut lane = sampler.lanes.take(moment.time)?;
-    let thread = Thread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
+    let thread = SampledThread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
     walker.walk(&sampler.python, thread, moment, &mut |message| lane.send(message));
     Some(())
 }

@@ -7,8 +7,8 @@
 use std::ffi::{c_int, c_void};
 use std::{mem, panic};
 
-use jitperf_cpython::SIGNAL;
 use jitperf_guest::{self as guest, SignalSet, Slot, keeping_errno};
+use jitperf_sampler::SIGNAL;
 use libc::{siginfo_t, ucontext_t};
 
 use super::action::{self, Handler};

@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::{mem, slice};
 
-use jitperf_cpython::Lanes;
+use jitperf_sampler::Lanes;
 use memmap2::MmapOptions;
 
 pub(super) struct Mailbox(File);

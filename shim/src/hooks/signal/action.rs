@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::{mem, ptr};
 
-use jitperf_cpython::SIGNAL;
 use jitperf_guest::{self as guest, SignalSet};
+use jitperf_sampler::SIGNAL;
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
 
 use super::{OURS, exports, handler, senders};

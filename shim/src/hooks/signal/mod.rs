@@ -20,8 +20,8 @@ mod work_stacks;
 
 pub(crate) use exports::find_libc;
 pub(crate) use handler::Interrupted;
-use jitperf_cpython::SIGNAL;
 use jitperf_guest::SignalSet;
+use jitperf_sampler::SIGNAL;
 pub(crate) use mask::adopt as adopt_mask;
 pub(crate) use thread::prepare_threads;
 

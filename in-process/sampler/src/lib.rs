@@ -1,0 +1,42 @@
+//! What is needed to read an interpreter's frames at each sample, whatever its language. No part of the stable
+//! interface.
+//!
+//! 1. A thread stands still: in the handler of [`SIGNAL`], at a ptrace stop, or while it is blocked.
+//! 2. The [`Walker`] of its language reads its frames through a [`MemoryReader`].
+//! 3. The walker makes messages of the frames with a [`MessageBuilder`].
+//! 4. The messages leave the process through [`Lanes`], in memory that the recorder shares: its mailbox.
+//! 5. The engine parses each as a [`WalkerMessage`], and joins the frames to the sample.
+//!
+//! Steps 2 to 4 take no lock and allocate nothing. The kernel does every read, so no state of an interpreter can
+//! make a walker crash.
+#![doc(hidden)]
+#![cfg(target_os = "linux")]
+
+mod lanes;
+mod memory;
+mod message;
+mod sys;
+mod walker;
+
+pub use lanes::{Lane, Lanes};
+pub use memory::{Fields, MemoryReader, PAGE_SIZE, read_word};
+pub use message::{
+    CodeDescription, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, RECORD_KIND, Walk, WalkEntry,
+    WalkOutcome, WalkerMessage,
+};
+pub use sys::{MOST_PIECES, now};
+pub use walker::{SampleMoment, SampledThread, SendMessage, Walker};
+
+/// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.
+pub const SIGNAL: i32 = libc::SIGURG;
+
+/// The environment variable that leads to the recorder's mailbox, for walkers of every language. Its value is the
+/// mailbox's name, a space, and a path at which the mailbox can be opened.
+pub const MAILBOX_VARIABLE: &str = "JITPERF_PYTHON";
+
+/// A process that handles [`SIGNAL`] maps this offset of the mailbox as code. The kernel reports that mapping to the
+/// recorder.
+pub const READY_OFFSET: u64 = 0;
+
+/// A process maps this offset instead if its walker does not know its build of the interpreter.
+pub const REFUSAL_OFFSET: u64 = 1 << 16;
