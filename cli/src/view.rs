@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use jitperf_report::internal::Input;
-use jitperf_report::{Options, Report};
-use jitperf_stacks::{Moment, Stacks, State, Wanted, Window};
+use jitperf_report::{Input, Report, ReportOptions};
+use jitperf_stacks::{Stacks, State, TimeBound, Wanted, Window};
 
 use crate::input::Sources;
 use crate::time::moment;
@@ -31,7 +30,7 @@ pub(crate) struct View {
     #[arg(short, long, default_value = "self", value_parser = ["self", "total"])]
     sort: String,
     /// The most rows in each table
-    #[arg(short = 'n', long, value_name = "N", default_value_t = Options::default().rows)]
+    #[arg(short = 'n', long, value_name = "N", default_value_t = ReportOptions::default().rows)]
     rows: usize,
 }
 
@@ -45,22 +44,24 @@ enum States {
 }
 
 impl View {
-    pub(crate) fn into_options(self) -> Options {
-        let mut options = Options::default();
-        options.all_frames = self.all_frames;
-        options.rows = self.rows;
-        options.query.focus = self.focus;
-        options.query.ignore = self.ignore;
-        options.query.idle = self.idle;
-        options.query.sort_by_total = self.sort == "total";
-        options.query.states = match self.state {
+    pub(crate) fn into_options(self) -> ReportOptions {
+        let states = match self.state {
             States::Both => vec![],
             States::Running => vec![State::Running],
             States::Waiting => vec![State::Blocked, State::Preempted],
             States::Blocked => vec![State::Blocked],
             States::Preempted => vec![State::Preempted],
         };
-        options
+        ReportOptions {
+            states,
+            idle: self.idle,
+            focus: self.focus,
+            ignore: self.ignore,
+            all_frames: self.all_frames,
+            sort_by_total: self.sort == "total",
+            rows: self.rows,
+            ..ReportOptions::default()
+        }
     }
 }
 
@@ -80,10 +81,10 @@ pub(crate) struct RecordedView {
     event: Option<String>,
     /// Only samples from this time on: 1.5 or 2m from the start, '10m ago', or 2026-01-31T12:00:00Z
     #[arg(long, value_name = "TIME", value_parser = moment)]
-    from: Option<Moment>,
+    from: Option<TimeBound>,
     /// Only samples before this time
     #[arg(long, value_name = "TIME", value_parser = moment)]
-    to: Option<Moment>,
+    to: Option<TimeBound>,
     /// Where else to look for source files and source maps; may be repeated
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
@@ -97,12 +98,12 @@ pub(crate) struct Reader {
 }
 
 impl RecordedView {
-    pub(crate) fn into_parts(self) -> (Reader, Options) {
+    pub(crate) fn into_parts(self) -> (Reader, ReportOptions) {
         let (mut options, files) = (self.view.into_options(), self.sources.into_options());
         options.processes = self.process;
         options.threads = self.thread;
         options.event = self.event;
-        options.query.source_directories = self.source_dir.into_iter().chain(files.symfs.clone()).collect();
+        options.source_directories = self.source_dir.into_iter().chain(files.symfs.clone()).collect();
         (Reader { files, window: Window { from: self.from, to: self.to } }, options)
     }
 }

@@ -1,12 +1,10 @@
-use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use jitperf_code::text::printable;
-use jitperf_report::Report;
-use jitperf_report::internal::annotate;
+use jitperf_report::{Report, annotate};
 use jitperf_stacks::{Detail, Keep, Wanted};
 
 use crate::view::{RecordedView, warn};
@@ -36,7 +34,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The function is the same in every tier, whatever frames it has around it.
     options.all_frames = false;
     let wanted = Wanted { machine_code: args.asm, ..Wanted::new(Detail::Lines, Keep::Totals) };
-    let report = Report::of_stacks(Cow::Owned(reader.read(&args.input, wanted)?), &options)?;
+    let stacks = reader.read(&args.input, wanted)?;
+    let report = Report::new(&stacks, &options)?;
     let is_found = annotate(&report, &args.function, args.asm, io::stdout().lock())?;
     warn(&[&report]);
     ensure!(

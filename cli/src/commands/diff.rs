@@ -1,13 +1,11 @@
-use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Error, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jitperf_report::internal::Diff;
-use jitperf_report::{Format, Report};
-use jitperf_stacks::{Detail, Keep, Moment, Wanted};
+use jitperf_report::{Diff, Format, Report};
+use jitperf_stacks::{Detail, Keep, TimeBound, Wanted};
 
 use crate::time::moment;
 use crate::view::{RecordedView, warn};
@@ -27,9 +25,9 @@ pub(crate) struct Args {
     after: Option<PathBuf>,
     /// Compare the samples before this time with those from then on
     #[arg(long, value_name = "TIME", value_parser = moment, conflicts_with = "after")]
-    split: Option<Moment>,
+    split: Option<TimeBound>,
     /// [default: by the ending of --output, or else top]
-    #[arg(long, value_parser = PossibleValuesParser::new(["top", "svg"]).try_map(|name| name.parse::<Format>()))]
+    #[arg(long, value_parser = PossibleValuesParser::new(format_names()).try_map(|name| name.parse::<Format>()))]
     format: Option<Format>,
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
@@ -44,22 +42,27 @@ pub(crate) struct Args {
     view: RecordedView,
 }
 
+fn format_names() -> impl Iterator<Item = &'static str> {
+    Format::ALL.into_iter().filter(|format| format.can_compare()).map(Format::name)
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = args.output.filter(|path| path != "-");
     let format = args.format.or_else(|| Format::of_file(output.as_ref()?)).unwrap_or(Format::Top);
-    ensure!(matches!(format, Format::Top | Format::Svg), "a comparison is a table or an .svg file");
+    ensure!(format.can_compare(), "a comparison is a table or an .svg file");
     let (mut reader, mut options) = args.view.into_parts();
     // Of stacks that end in one function, only the totals tell anything.
-    options.query.sort_by_total |= args.callers.is_some();
-    options.query.callers = args.callers;
-    options.query.callees = args.callees;
+    options.sort_by_total |= args.callers.is_some();
+    options.callers = args.callers;
+    options.callees = args.callees;
 
     let (window, wanted) = (reader.window, Wanted::new(Detail::Names, Keep::Totals));
     reader.window.to = args.split.or(window.to);
-    let before = Report::of_stacks(Cow::Owned(reader.read(&args.before, wanted)?), &options)?;
+    let before = reader.read(&args.before, wanted)?;
+    let before = Report::new(&before, &options)?;
     (reader.window.from, reader.window.to) = (args.split.or(window.from), window.to);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
-    let after = Report::of_stacks(Cow::Owned(after), &options)?;
+    let after = Report::new(&after, &options)?;
     let diff = Diff::new([&before, &after]).map_err(Error::msg)?;
     match output {
         Some(path) => diff.save(format, &path)?,

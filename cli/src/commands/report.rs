@@ -1,4 +1,3 @@
-use std::borrow::Cow;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jitperf_report::{Format, Report};
-use jitperf_stacks::{Detail, Keep, Wanted};
 
 use crate::view::{RecordedView, warn};
 
@@ -26,7 +24,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     input: PathBuf,
     /// [default: by the ending of --output, or else top]
-    #[arg(long, value_parser = PossibleValuesParser::new(Format::NAMES).try_map(|name| name.parse::<Format>()))]
+    #[arg(long, value_parser = PossibleValuesParser::new(Format::ALL.map(Format::name)).try_map(|name| name.parse::<Format>()))]
     format: Option<Format>,
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
@@ -53,19 +51,17 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = args.output.filter(|path| path != "-");
     let format = args.format.or_else(|| Format::of_file(output.as_ref()?)).unwrap_or(Format::Top);
-    let garbles = format == Format::Pprof && output.is_none() && io::stdout().is_terminal();
-    ensure!(!garbles, "pprof is binary; name a file with -o");
+    let garbles = format.is_gzip() && output.is_none() && io::stdout().is_terminal();
+    ensure!(!garbles, "{} is binary; name a file with -o", format.name());
 
     let (reader, mut options) = args.view.into_parts();
     options.fold_interpreter = args.fold_interpreter;
     options.title = args.title;
-    options.query.callers = args.callers;
-    options.query.callees = args.callees;
-    options.query.own_frames = args.own_frames;
-    let detail = if format.shows_lines() { Detail::Lines } else { Detail::Names };
-    let keep = if format == Format::Firefox { Keep::EachSample } else { Keep::Totals };
-    let stacks = reader.read(&args.input, Wanted::new(detail, keep))?;
-    let report = Report::of_stacks(Cow::Owned(stacks), &options)?;
+    options.callers = args.callers;
+    options.callees = args.callees;
+    options.own_frames = args.own_frames;
+    let stacks = reader.read(&args.input, format.wanted())?;
+    let report = Report::new(&stacks, &options)?;
     match output {
         Some(path) => report.save(format, &path)?,
         None => report.write(format, io::stdout().lock())?,

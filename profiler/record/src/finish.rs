@@ -1,6 +1,5 @@
 //! What the user gets besides the recording: a flame graph and a summary.
 
-use std::borrow::Cow;
 use std::fs;
 use std::path::PathBuf;
 
@@ -23,9 +22,8 @@ pub(crate) fn report(recorded: &Recorded, outputs: &Outputs, messages: &mut Mess
     messages.show(format_args!("\n{}", recorded.summary));
     let recording = outputs.secure(messages);
 
-    let mut view = jitperf_report::Options::default();
-    view.rows = HOTTEST;
-    let report = Report::of_stacks(Cow::Borrowed(&recorded.stacks), &view)?;
+    let view = jitperf_report::ReportOptions { rows: HOTTEST, ..Default::default() };
+    let report = Report::new(&recorded.stacks, &view)?;
     let drawn = outputs.flamegraph.draw(&report);
     let mut table = Vec::new();
     report.write(Format::Top, &mut table)?;

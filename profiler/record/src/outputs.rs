@@ -135,7 +135,7 @@ impl Flamegraph {
     pub(crate) fn draw(&self, report: &Report<'_>) -> Result<()> {
         let drawn = match &self.place {
             Place::File(path) => fs::create_dir_all(directory_of(path))
-                .and_then(|()| jitperf_report::internal::replace(report, Format::Svg, path)),
+                .and_then(|()| jitperf_report::replace(report, Format::Svg, path)),
             Place::Stream(stream) => report.write(Format::Svg, stream),
         };
         drawn.with_context(|| format!("cannot write {}", self.name.display()))

@@ -3,9 +3,10 @@ use std::{fmt, io};
 
 use jitperf_code::text::printable;
 
+use crate::Format;
+
 /// Why there is no report.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Error {
     /// A filter matches no sample.
     NoMatch {
@@ -43,7 +44,7 @@ impl fmt::Display for Error {
                 }
             }
             Self::UnknownFormat(name) => {
-                write!(f, "`{}` is not one of {}", printable(name), crate::Format::NAMES.join(", "))
+                write!(f, "`{}` is not one of {}", printable(name), Format::ALL.map(Format::name).join(", "))
             }
             Self::OutputIsRecording(path) => {
                 write!(f, "{} is a recording; name another file for the report", path.display())

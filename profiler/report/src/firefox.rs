@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-use jitperf_stacks::{FrameKind, Sample, State};
+use jitperf_stacks::{FrameKind, StackSample, State};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ struct Timing {
     unit: f64,
 }
 
-pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     let report = view.report;
     let mut samples: Vec<_> = view.samples().collect();
     samples.sort_by_key(|(sample, _)| sample.time);
@@ -74,9 +74,9 @@ fn milliseconds(nanoseconds: u64) -> f64 {
 }
 
 /// The usual nanoseconds from a running thread's sample to its next. `samples` are in order of time.
-fn interval(view: &View, samples: &[(&Sample, Node)]) -> Option<u64> {
+fn interval(view: &View, samples: &[(&StackSample, Node)]) -> Option<u64> {
     let mut last = FxHashMap::default();
-    let step = |(sample, _): &(&Sample, Node)| match view.report.selection.event.counts_time() {
+    let step = |(sample, _): &(&StackSample, Node)| match view.report.selection.event.counts_time() {
         true => (sample.state == State::Running).then_some(sample.weight / u64::from(sample.count.max(1))),
         false => Some(sample.time - last.insert(sample.thread, sample.time)?),
     };
@@ -85,7 +85,7 @@ fn interval(view: &View, samples: &[(&Sample, Node)]) -> Option<u64> {
     Some(*steps.select_nth_unstable(middle).1)
 }
 
-fn thread(view: &View, timing: &Timing, samples: &[(u64, &Sample, Node)]) -> Value {
+fn thread(view: &View, timing: &Timing, samples: &[(u64, &StackSample, Node)]) -> Value {
     let (report, mut tables) = (view.report, Tables::default());
     let (mut stacks, mut times, mut weights, mut cpu) = <(Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
     // Weights are whole numbers there, so the rest is carried on to the next sample.

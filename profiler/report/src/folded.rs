@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use crate::View;
 
-pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     // The format has no way to quote its separator.
     let names: Vec<_> = view.names.functions.iter().map(|function| function.name.replace(';', ":")).collect();
     let mut lines = BTreeMap::<Vec<&str>, u64>::new();

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use jitperf_code::text::counted;
 use jitperf_profile::read_stacks;
-use jitperf_stacks::{Moment, Stacks, Wanted, Window};
+use jitperf_stacks::{Stacks, TimeBound, Wanted, Window};
 
 use crate::Error;
 use crate::pprof::{Merger, Period};
@@ -73,7 +73,7 @@ impl Input {
         let mut moments = wanted.window.from.iter().chain(&wanted.window.to);
         if input.stacks.epoch_offset.is_none()
             && !input.stacks.samples.is_empty()
-            && moments.any(|it| matches!(it, Moment::Since1970(_)))
+            && moments.any(|it| matches!(it, TimeBound::Since1970(_)))
         {
             return Err(failed(
                 "does not say when it was made; give --from and --to in seconds from its start".into(),

@@ -32,7 +32,7 @@ fn write_packed(
     out: &mut dyn Write,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let is_packed = format != Format::Pprof && path.extension().is_some_and(|ending| ending == "gz");
+    let is_packed = !format.is_gzip() && path.extension().is_some_and(|ending| ending == "gz");
     if is_packed { gzip(out, write) } else { write(out) }
 }
 

@@ -18,7 +18,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::folding::{Folder, LARGEST};
 use crate::model::Totals;
 use crate::routines::{Routines, keep_build_id};
-use crate::{Event, Frame, Sample, StackId, Stacks, State, Thread, Window, naming};
+use crate::{Event, Frame, SampledThread, StackId, StackSample, Stacks, State, Window, naming};
 
 /// So many fit a CPU's cache.
 const RECENT_STEPS: usize = 1 << 14;
@@ -207,7 +207,7 @@ fn with_threads<'a>(
     let mut distinct = IndexSet::<_, FxBuildHasher>::default();
     let number = |thread: &Rc<jitperf_engine::Thread>| {
         let (name, process_name) = (thread.name(), thread.process_name());
-        distinct.insert_full(Thread { pid: thread.pid, tid: thread.tid, name, process_name }).0 as u32
+        distinct.insert_full(SampledThread { pid: thread.pid, tid: thread.tid, name, process_name }).0 as u32
     };
     let numbers: Vec<_> = threads.map(number).collect();
     stacks.samples.iter_mut().for_each(|sample| sample.thread = numbers[sample.thread as usize]);
@@ -232,7 +232,8 @@ impl Sink for Collector {
             jitperf_perf_data::State::Blocked => State::Blocked,
             jitperf_perf_data::State::Preempted => State::Preempted,
         };
-        let sample = Sample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
+        let sample =
+            StackSample { time, weight: sample.period, count: 1, event, thread: number, stack, state };
         stacks.observe(&sample);
         match self.wanted.keep {
             Keep::EachSample => stacks.samples.push(sample),

@@ -6,7 +6,7 @@
 use std::slice;
 
 use crate::model::Totals;
-use crate::{Frame, FrameKind, Sample, StackId, Stacks};
+use crate::{Frame, FrameKind, StackId, StackSample, Stacks};
 
 /// The most frames and samples together. Drawing a graph of so many takes about 100 MB.
 pub(crate) const LARGEST: usize = 600_000;
@@ -159,7 +159,7 @@ fn fold(old: &Stacks, weights: &[u64], rare: u64, tail: Tail) -> Stacks {
         for &frame in innermost.iter().rev() {
             stack = copier.push(stack, frame);
         }
-        copier.new.add_to_totals(Sample { stack, ..*sample }, &mut totals);
+        copier.new.add_to_totals(StackSample { stack, ..*sample }, &mut totals);
     }
     copier.new
 }
@@ -203,7 +203,15 @@ mod tests {
                 stack = stacks.push(stack, frame);
             }
             let state = State::Running;
-            stacks.samples.push(Sample { time: 0, weight: 3, count: 1, event: 0, thread: 0, stack, state });
+            stacks.samples.push(StackSample {
+                time: 0,
+                weight: 3,
+                count: 1,
+                event: 0,
+                thread: 0,
+                stack,
+                state,
+            });
             stacks = folder.fold_if_due(&stacks).unwrap_or(stacks);
             assert!(size(&stacks) <= LIMIT && stacks.frames.len() <= LIMIT);
         }

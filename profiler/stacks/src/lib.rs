@@ -1,4 +1,4 @@
-//! Named stacks with their weights, as a prefix tree. No part of the stable interface.
+//! Named stacks with their weights, as a prefix tree.
 //!
 //! A [`Collector`] is the engine's sink that fills [`Stacks`]. Every report is a format over those.
 #![doc(hidden)]
@@ -13,5 +13,5 @@ mod window;
 
 pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
-pub use model::{Event, Frame, FrameKind, Routine, Sample, StackId, Stacks, State, Thread};
-pub use window::{Moment, Window};
+pub use model::{Event, Frame, FrameKind, Routine, SampledThread, StackId, StackSample, Stacks, State};
+pub use window::{TimeBound, Window};

@@ -11,12 +11,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 pub struct Stacks {
     pub events: Vec<Event>,
     /// The threads that have samples.
-    pub threads: Vec<Thread>,
+    pub threads: Vec<SampledThread>,
     /// Each distinct place in the code.
     pub frames: IndexSet<Frame, FxBuildHasher>,
     /// A stack is its caller's stack and an index into `frames`.
     nodes: IndexSet<(StackId, u32), FxBuildHasher>,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<StackSample>,
     /// The times of the first and the last sample.
     pub span: Option<RangeInclusive<u64>>,
     /// What to add to a time to get nanoseconds since 1970.
@@ -81,7 +81,7 @@ impl Event {
 
 /// One sample, or several that are alike but for their times.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct StackSample {
     /// Nanoseconds on the recording's clock, or 0 if it has none.
     pub time: u64,
     /// The sum of the periods: how many events the samples stand for.
@@ -119,7 +119,7 @@ impl State {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Thread {
+pub struct SampledThread {
     pub pid: u32,
     pub tid: u32,
     pub name: String,
@@ -225,7 +225,7 @@ impl Stacks {
 
     /// Adds a sample to the one that differs from it only in time, if there is one.
     #[inline]
-    pub(crate) fn add_to_totals(&mut self, sample: Sample, totals: &mut Totals) {
+    pub(crate) fn add_to_totals(&mut self, sample: StackSample, totals: &mut Totals) {
         let entry = totals.entry((sample.event, sample.thread, sample.stack, sample.state));
         if let Entry::Occupied(known) = &entry
             && let total = &mut self.samples[*known.get()]
@@ -240,7 +240,7 @@ impl Stacks {
     }
 
     /// Takes note of a single sample's time and period.
-    pub fn observe(&mut self, sample: &Sample) {
+    pub fn observe(&mut self, sample: &StackSample) {
         let (least, greatest) =
             self.events[sample.event as usize].periods.get_or_insert((sample.weight, sample.weight));
         (*least, *greatest) = (sample.weight.min(*least), sample.weight.max(*greatest));

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use jitperf_report::internal::{period_files, period_name};
+use jitperf_report::{period_files, period_name};
 
 use super::Period;
 use super::outbox::{Failure, Outlet};

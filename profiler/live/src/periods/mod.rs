@@ -4,7 +4,6 @@ mod folder;
 mod outbox;
 mod push;
 
-use std::borrow::Cow;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,8 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, SamplingEvent, Wrapper};
-use jitperf_report::internal::Input;
-use jitperf_report::{Format, Report};
+use jitperf_report::{Format, Input, Report};
 use jitperf_stacks::Stacks;
 
 use self::folder::Folder;
@@ -54,9 +52,8 @@ impl Period {
         let [start, end] = [span.start(), span.end()]
             .map(|&it| SystemTime::UNIX_EPOCH + Duration::from_nanos(offset.wrapping_add(it)));
         let mut period = Self { start, end, is_empty: stacks.samples.is_empty(), pprof: Vec::new() };
-        let mut options = jitperf_report::Options::default();
-        options.query.has_waits = wall;
-        Report::of_stacks(Cow::Owned(stacks), &options)?.write(Format::Pprof, &mut period.pprof)?;
+        let options = jitperf_report::ReportOptions { has_waits: wall, ..Default::default() };
+        Report::new(&stacks, &options)?.write(Format::Pprof, &mut period.pprof)?;
         Ok(period)
     }
 }

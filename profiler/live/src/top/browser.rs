@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use crossterm::event::KeyCode;
-use jitperf_report::Options;
-use jitperf_report::internal::Table;
+use jitperf_report::ReportOptions;
+use jitperf_report::Table;
 use jitperf_stacks::Stacks;
 
 use super::Feed;
@@ -14,7 +14,7 @@ const MOST_ROWS: usize = 1000;
 const PAGE: usize = 20;
 
 pub(super) struct Browser {
-    view: Options,
+    view: ReportOptions,
     stacks: Stacks,
     /// The newest samples, while the display is paused.
     unseen: Option<Stacks>,
@@ -28,7 +28,7 @@ pub(super) struct Browser {
 }
 
 impl Browser {
-    pub(super) fn new(mut view: Options) -> Result<Self> {
+    pub(super) fn new(mut view: ReportOptions) -> Result<Self> {
         view.rows = MOST_ROWS;
         let (stacks, unseen, opened, followed) = Default::default();
         let table = super::table(&stacks, &view)?;
@@ -57,7 +57,7 @@ impl Browser {
             }
             KeyCode::Left | KeyCode::Esc | KeyCode::Backspace => self.followed = self.opened.pop(),
             KeyCode::Char('p' | ' ') => self.is_paused ^= true,
-            KeyCode::Char('s') => self.view.query.sort_by_total ^= true,
+            KeyCode::Char('s') => self.view.sort_by_total ^= true,
             KeyCode::Char('a') => self.view.all_frames ^= true,
             KeyCode::Char('r') => {
                 feed.reset();
@@ -78,7 +78,7 @@ impl Browser {
         if let Some(stacks) = self.unseen.take_if(|_| !self.is_paused) {
             self.stacks = stacks;
         }
-        self.view.query.callers = self.opened.last().cloned();
+        self.view.callers = self.opened.last().cloned();
         self.table = super::table(&self.stacks, &self.view)?;
         self.chosen =
             self.table.rows.iter().position(|row| Some(&row.function) == self.followed.as_ref()).unwrap_or(0);

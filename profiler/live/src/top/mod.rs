@@ -3,7 +3,6 @@
 mod browser;
 mod screen;
 
-use std::borrow::Cow;
 use std::io::{self, IsTerminal, Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, Wrapper};
 use jitperf_report::Report;
-use jitperf_report::internal::Table;
+use jitperf_report::Table;
 use jitperf_stacks::Stacks;
 
 use super::{Cutting, Notices};
@@ -29,7 +28,7 @@ pub struct Top {
     /// The time from one table to the next.
     pub interval: Option<Duration>,
     /// As for a report.
-    pub view: jitperf_report::Options,
+    pub view: jitperf_report::ReportOptions,
 }
 
 /// Between the engine and the display. One that is slow misses tables, and holds nothing up.
@@ -119,11 +118,11 @@ pub fn top(options: &RecordOptions, top: &Top, messages: &mut dyn Write) -> Resu
     Ok(status)
 }
 
-fn table(stacks: &Stacks, view: &jitperf_report::Options) -> Result<Table> {
-    Ok(Table::of(&Report::of_stacks(Cow::Borrowed(stacks), view)?))
+fn table(stacks: &Stacks, view: &jitperf_report::ReportOptions) -> Result<Table> {
+    Ok(Table::of(&Report::new(stacks, view)?))
 }
 
-fn print(stacks: &Stacks, view: &jitperf_report::Options) -> Result<()> {
+fn print(stacks: &Stacks, view: &jitperf_report::ReportOptions) -> Result<()> {
     let (table, mut text) = (table(stacks, view)?, Vec::new());
     writeln!(text, "{}", table.caption)
         .and_then(|()| table.write(&mut text))
@@ -132,7 +131,7 @@ fn print(stacks: &Stacks, view: &jitperf_report::Options) -> Result<()> {
     Ok(io::stdout().write_all(&text)?)
 }
 
-fn print_each(feed: &Feed, view: &jitperf_report::Options) -> Result<Option<Stacks>> {
+fn print_each(feed: &Feed, view: &jitperf_report::ReportOptions) -> Result<Option<Stacks>> {
     loop {
         match feed.take(ELSEWHERE) {
             (last, true) => return Ok(last),

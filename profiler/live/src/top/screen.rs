@@ -91,7 +91,11 @@ fn has_event() -> Result<bool> {
 }
 
 /// Runs until the sampling has ended, and gives its last samples. The keys that quit set `stop`.
-pub(super) fn show(feed: &Feed, view: jitperf_report::Options, stop: &AtomicBool) -> Result<Option<Stacks>> {
+pub(super) fn show(
+    feed: &Feed,
+    view: jitperf_report::ReportOptions,
+    stop: &AtomicBool,
+) -> Result<Option<Stacks>> {
     // The terminal is ours and not the program's, and so are its signals.
     jitperf_record::unblock_signals(&[libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU]);
     let (screen, mut browser) = (Screen::take()?, Browser::new(view)?);

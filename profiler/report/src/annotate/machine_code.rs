@@ -33,7 +33,7 @@ struct Compilation {
     hits: BTreeMap<u32, Hit>,
 }
 
-pub(super) fn write(view: &View, (function, total): (u32, Amount), out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(view: &View, (function, total): (u32, Amount), out: &mut dyn Write) -> io::Result<()> {
     let mut compilations = Vec::from_iter(compilations(view, function));
     compilations.sort_by_key(|(routine, compilation)| (Reverse(compilation.total), *routine));
     if compilations.is_empty() {
@@ -89,7 +89,7 @@ fn listing(
     routine: &Routine,
     compilation: &Compilation,
     total: Amount,
-    out: &mut impl Write,
+    out: &mut dyn Write,
 ) -> io::Result<()> {
     // A perf map has no code, and neither has an interpreted function. Their stand-ins are one byte over and over.
     let is_blank = routine.code.iter().all(|byte| Some(byte) == routine.code.first());

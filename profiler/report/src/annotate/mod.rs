@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use crate::names::Names;
-use crate::{Format, Report, Shape, View, tables};
+use crate::{Format, Report, View, tables};
 
 /// Writes the source of the functions that `wanted` matches. If there is none, it writes the table to choose from,
 /// and gives false.
@@ -16,7 +16,7 @@ pub fn annotate(report: &Report, wanted: &str, with_machine_code: bool, out: imp
     let (mut out, names) = (io::BufWriter::new(out), Names::new(report, true));
     let chosen = names.search(wanted);
     names.ambiguity(wanted, &chosen).inspect(|remark| report.warn(remark));
-    let view = View::uncut(report, Shape::of(report.options, Format::Top), names, &chosen);
+    let view = View::uncut(report, report.options.shape(Format::Top), names, &chosen);
     let own = |node| Some(view.place(view.tree.pop(node)?.1).own).filter(|it| chosen.contains(it));
     let (amounts, all) = (view.amounts(), view.total());
     let mut functions = Vec::from_iter(view.tree.sum_by(&view.tree.totals(amounts.clone()), own));

@@ -19,7 +19,7 @@ pub(super) fn write(
     view: &View,
     (function, total): (u32, Amount),
     amounts: &[Amount],
-    out: &mut impl Write,
+    out: &mut dyn Write,
 ) -> io::Result<()> {
     let source_at = |node| {
         let place = view.place(view.tree.pop(node)?.1);
@@ -80,5 +80,5 @@ fn text_of(report: &Report, file: &str) -> Option<String> {
         sources::read(&path)
     };
     let complain = |cause| report.warn(&format!("the source of {file} is not shown: {cause}"));
-    report.options.query.source_maps.carried(file).or_else(|| read().map_err(complain).ok())
+    report.options.source_maps.carried(file).or_else(|| read().map_err(complain).ok())
 }

@@ -11,7 +11,7 @@ use jitperf_code::text::printable;
 use self::noise::Measure;
 pub(crate) use self::noise::Yardstick;
 use self::pairing::Pairs;
-use crate::{Error, Format, Report, Shape, View, output, svg};
+use crate::{Error, Format, Report, View, output};
 
 /// Two reports, with their functions paired up.
 pub struct Diff<'a> {
@@ -35,8 +35,7 @@ impl<'a> Diff<'a> {
             ))
             .into());
         }
-        let views =
-            reports.map(|report| View::new(report, Shape::of(report.options, Format::Svg), Format::Svg));
+        let views = reports.map(|report| View::new(report, Format::Svg));
         if let Some((_, side)) = views.iter().zip(["BEFORE", "AFTER"]).find(|it| it.0.total().is_zero()) {
             return Err(format!("{side} has no samples to compare"));
         }
@@ -52,10 +51,11 @@ impl<'a> Diff<'a> {
         Ok(Self { yardstick: Yardstick::new(&own), views, pairs, own })
     }
 
-    /// Writes a flame graph for [`Format::Svg`], and else a table.
+    /// Writes the comparison. It is an error unless the format [can compare](Format::can_compare).
     pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
         let mut out = io::BufWriter::new(out);
-        if format == Format::Svg { svg::write_diff(self, &mut out) } else { self.table(&mut out) }?;
+        let write = format.spec().write_diff.ok_or(io::ErrorKind::Unsupported)?;
+        write(self, &mut out)?;
         out.flush()
     }
 
@@ -105,9 +105,9 @@ impl<'a> Diff<'a> {
         totals
     }
 
-    fn table(&self, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn table(&self, out: &mut dyn Write) -> io::Result<()> {
         let (report, whole) = (self.views[1].report, self.whole(0));
-        let measures = if report.options.query.sort_by_total { self.totals() } else { self.own.clone() };
+        let measures = if report.options.sort_by_total { self.totals() } else { self.own.clone() };
         let mut rows: Vec<_> = measures
             .into_iter()
             .zip(&self.pairs.functions)

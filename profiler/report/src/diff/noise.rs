@@ -1,6 +1,6 @@
 //! Tells a change from what sampling, a slower machine or a longer run would give.
 
-use jitperf_stacks::Sample;
+use jitperf_stacks::StackSample;
 
 use crate::Amount;
 
@@ -16,7 +16,7 @@ pub(super) struct Measure {
 }
 
 impl Measure {
-    pub(super) fn add(&mut self, sample: &Sample) {
+    pub(super) fn add(&mut self, sample: &StackSample) {
         self.merge(Self { weight: sample.weight as f64, samples: sample.count.into() });
     }
 

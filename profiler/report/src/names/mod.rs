@@ -76,8 +76,8 @@ pub(crate) struct Names {
 
 impl Names {
     pub(crate) fn new(report: &Report, follows_source_maps: bool) -> Self {
-        let runtimes = Runtimes::find(&report.stacks);
-        let maps = &report.options.query.source_maps;
+        let runtimes = Runtimes::find(report.stacks);
+        let maps = &report.options.source_maps;
         let mut functions = IndexSet::<_, FxBuildHasher>::default();
         let mut known = FxHashMap::default();
         let mut places = Vec::new();

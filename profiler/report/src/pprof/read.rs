@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
-use jitperf_stacks::{Event, Frame, FrameKind, Sample, StackId, Stacks, State, Thread};
+use jitperf_stacks::{Event, Frame, FrameKind, SampledThread, StackId, StackSample, Stacks, State};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Period;
@@ -25,8 +25,8 @@ type Locations = FxHashMap<u64, Vec<u32>>;
 #[derive(Default)]
 pub(crate) struct Merger {
     stacks: Stacks,
-    threads: IndexSet<Thread, FxBuildHasher>,
-    samples: IndexMap<(u32, u32, StackId, State), Sample, FxBuildHasher>,
+    threads: IndexSet<SampledThread, FxBuildHasher>,
+    samples: IndexMap<(u32, u32, StackId, State), StackSample, FxBuildHasher>,
 }
 
 /// A period's strings, made safe to print.
@@ -102,17 +102,17 @@ impl Merger {
             let (thread, state) = labels(&sample, &strings)?;
             let (thread, count) =
                 (self.threads.insert_full(thread).0 as u32, count.clamp(1, u32::MAX.into()) as u32);
-            samples.push(Sample { time: times.start, weight, count, event, thread, stack, state });
+            samples.push(StackSample { time: times.start, weight, count, event, thread, stack, state });
         }
         for sample in samples {
             for time in [times.start, times.end] {
-                self.stacks.observe(&Sample {
+                self.stacks.observe(&StackSample {
                     time,
                     weight: sample.weight / u64::from(sample.count),
                     ..sample
                 });
             }
-            let add = |sum: &mut Sample| {
+            let add = |sum: &mut StackSample| {
                 (sum.weight, sum.count) =
                     (sum.weight.saturating_add(sample.weight), sum.count.saturating_add(sample.count));
             };
@@ -177,8 +177,8 @@ impl Merger {
     }
 }
 
-fn labels(sample: &messages::Sample, strings: &Strings) -> Result<(Thread, State), String> {
-    let mut thread = Thread { pid: 0, tid: 0, name: "unknown".into(), process_name: "unknown".into() };
+fn labels(sample: &messages::Sample, strings: &Strings) -> Result<(SampledThread, State), String> {
+    let mut thread = SampledThread { pid: 0, tid: 0, name: "unknown".into(), process_name: "unknown".into() };
     let mut state = State::Running;
     for label in &sample.label {
         let text = &**strings.get(label.str)?;

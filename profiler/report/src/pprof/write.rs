@@ -66,14 +66,14 @@ impl Tables {
     }
 }
 
-pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     output::gzip(out, |out| {
         let mut out = io::BufWriter::new(out);
         write_unpacked(view, &mut out).and_then(|()| out.flush())
     })
 }
 
-fn write_unpacked(view: &View, out: &mut impl Write) -> io::Result<()> {
+fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
     let (stacks, selection) = (&view.report.stacks, &view.report.selection);
     let (mut amounts, mut running) = (BTreeMap::<_, Amount>::new(), Amount::default());
     for (sample, node) in view.samples() {

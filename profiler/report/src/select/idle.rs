@@ -24,7 +24,7 @@ struct Habits {
 /// For each thread, whether it is parked in one place, or is a helper of a runtime that never runs the program's
 /// code. If that is true of all, none is idle.
 pub(crate) fn idle_threads(report: &Report, names: &Names) -> Vec<bool> {
-    let stacks = &*report.stacks;
+    let stacks = report.stacks;
     let mut has_program = vec![false];
     for (caller, frame) in stacks.all().filter_map(|stack| stacks.pop(stack)) {
         let place = &names.places[frame as usize];

@@ -2,13 +2,13 @@
 
 mod idle;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{Event, Sample, Stacks, State, Thread};
+use jitperf_stacks::{Event, SampledThread, StackSample, Stacks, State};
 
 pub(crate) use self::idle::idle_threads;
-use crate::{Amount, Error, Options, Report};
+use crate::{Error, ReportOptions};
 
 #[derive(Debug)]
 pub(crate) struct Selection {
@@ -20,7 +20,7 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn new(stacks: &Stacks, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(stacks: &Stacks, options: &ReportOptions) -> Result<Self, Error> {
         let mut threads = vec![true; stacks.threads.len()];
         narrow(stacks, &mut threads, "process", &options.processes, |thread| {
             (thread.pid, &thread.process_name)
@@ -34,14 +34,14 @@ impl Selection {
                 name: name.to_owned(),
                 periods: periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
             },
-            has_waits: options.query.has_waits
+            has_waits: options.has_waits
                 || stacks.samples.iter().any(|sample| sample.state != State::Running),
             events: stacks.events.iter().map(|other| other.name == name).collect(),
             threads,
         })
     }
 
-    pub(crate) fn has(&self, sample: &Sample) -> bool {
+    pub(crate) fn has(&self, sample: &StackSample) -> bool {
         self.events[sample.event as usize] && self.threads[sample.thread as usize]
     }
 }
@@ -52,7 +52,7 @@ fn narrow(
     chosen: &mut [bool],
     kind: &'static str,
     wanted: &[String],
-    key: impl Fn(&Thread) -> (u32, &String),
+    key: impl Fn(&SampledThread) -> (u32, &String),
 ) -> Result<(), Error> {
     if wanted.is_empty() {
         return Ok(());
@@ -98,13 +98,4 @@ pub(crate) fn other_events(stacks: &Stacks, shown: &str) -> Option<String> {
     let others: Vec<_> = sampled_events(stacks).into_iter().filter(|&name| name != shown).collect();
     let warning = format!("this report shows {shown}; choose {} with --event", others.join(" or "));
     (!others.is_empty()).then(|| printable(&warning).into_owned())
-}
-
-pub(crate) fn busiest_process<'a>(report: &'a Report) -> &'a str {
-    let mut counts = BTreeMap::<&str, Amount>::new();
-    for sample in report.samples() {
-        *counts.entry(&report.stacks.threads[sample.thread as usize].process_name).or_default() +=
-            report.amount(sample);
-    }
-    counts.into_iter().max_by_key(|&(_, count)| count).map_or("no samples", |(name, _)| name)
 }

@@ -23,8 +23,9 @@ const LONGEST_NAME: usize = 4096;
 /// A script's map if it has one, or why that cannot be read.
 type Found = Result<Option<Arc<Map>>, String>;
 
+/// The source maps that have been read so far.
 #[derive(Debug, Default)]
-pub(crate) struct SourceMaps(Mutex<Loaded>);
+pub struct SourceMaps(Mutex<Loaded>);
 
 #[derive(Debug, Default)]
 struct Loaded {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use jitperf_target::contents;
 use percent_encoding::percent_decode_str;
 
-pub(crate) use self::maps::SourceMaps;
+pub use self::maps::SourceMaps;
 use crate::Report;
 
 /// A profile may name any file at all.
@@ -27,7 +27,7 @@ pub(crate) fn path_in_url(name: &str) -> Cow<'_, str> {
 pub(crate) fn find(report: &Report, name: &str) -> Option<PathBuf> {
     let name = path_in_url(name);
     let ends = [&*name].into_iter().chain(name.match_indices('/').map(|(at, _)| &name[at + 1..]));
-    let directories = &report.options.query.source_directories;
+    let directories = &report.options.source_directories;
     let moved = ends
         .filter(|end| !end.starts_with('/'))
         .flat_map(|end| directories.iter().map(move |it| it.join(end)));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
-use jitperf_stacks::{Sample, State};
+use jitperf_stacks::{StackSample, State};
 use rustc_hash::FxHashMap;
 
 use super::labels::{Label, Labels};
@@ -68,7 +68,7 @@ impl Graph {
         labels: &mut Labels,
         is_before: bool,
         label: impl Fn(u32) -> Label,
-        amount: impl Fn(&Sample) -> Amount,
+        amount: impl Fn(&StackSample) -> Amount,
     ) {
         let (threads, totals) = (&view.report.stacks.threads, view.tree.totals(view.amounts()));
         let programs: IndexSet<_> =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
-use jitperf_stacks::{FrameKind, Thread};
+use jitperf_stacks::{FrameKind, SampledThread};
 use rustc_hash::FxBuildHasher;
 
 use crate::View;
@@ -90,13 +90,13 @@ impl Labels {
         ranks
     }
 
-    fn name_of(&self, thread: &Thread) -> String {
+    fn name_of(&self, thread: &SampledThread) -> String {
         let name = printable(&thread.name);
         if self.shows_ids { format!("{name} ({})", thread.tid) } else { name.into() }
     }
 
     /// An index into [`Self::threads`].
-    pub(super) fn thread(&self, thread: &Thread) -> u32 {
+    pub(super) fn thread(&self, thread: &SampledThread) -> u32 {
         self.threads.get_index_of(&self.name_of(thread)).unwrap_or(MOST_THREADS) as u32
     }
 

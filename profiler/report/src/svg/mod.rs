@@ -51,7 +51,7 @@ struct Page<'a> {
     yardstick: Option<&'a Yardstick>,
 }
 
-pub(crate) fn write_profile(view: View, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_profile(view: View, out: &mut dyn Write) -> io::Result<()> {
     let (report, subtitle, is_all) = (view.report, view.summary(), view.shape == Shape::All);
     let mut labels = Labels::new(&[&view]);
     let first = Graph::of_profile(&view, &mut labels);
@@ -67,7 +67,7 @@ pub(crate) fn write_profile(view: View, out: &mut impl Write) -> io::Result<()> 
     .write(out)
 }
 
-pub(crate) fn write_diff(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let mut labels = Labels::new(&diff.views.each_ref());
     let (graphs, yardstick) = (vec![Graph::of_diff(diff, &mut labels)], Some(&diff.yardstick));
     Page {
@@ -82,8 +82,8 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut impl Write) -> io::Result<()> {
 }
 
 impl Page<'_> {
-    fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let (title, is_inverted) = (self.report.title(), self.report.options.query.callers.is_some());
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (title, is_inverted) = (self.report.title(), self.report.options.callers.is_some());
         let inverted = is_inverted.then(|| self.graphs[0].inverted());
         let picture = Picture::new(inverted.as_ref().unwrap_or(&self.graphs[0]), &self.labels);
         let height = HEADER + ROW * (picture.depth() + 2);

@@ -47,7 +47,7 @@ impl<'a> Picture<'a> {
         &self,
         labels: &Labels,
         yardstick: Option<&Yardstick>,
-        out: &mut impl Write,
+        out: &mut dyn Write,
     ) -> io::Result<()> {
         let before = self.graph.totals(|series| series.is_before);
         let waiting = self.graph.totals(|series| series.waits && !series.is_before);

@@ -79,7 +79,7 @@ pub(super) fn table(view: &View) -> Table {
         .map(|(it, total)| (view.function(it), breakdowns.remove(&it).unwrap_or_default(), total))
         .collect();
     rows.sort_by_key(|&(function, Breakdown { own, .. }, total)| {
-        (Reverse(if options.query.sort_by_total { (total, own) } else { (own, total) }), function)
+        (Reverse(if options.sort_by_total { (total, own) } else { (own, total) }), function)
     });
     let rows = rows.iter().take(options.rows).map(|(function, breakdown, total)| {
         let (own, kind, parts) = (breakdown.own, function.kind.name(), breakdown.describe());

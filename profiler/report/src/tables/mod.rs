@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 pub(crate) use self::functions::{Breakdown, breakdowns};
 use self::neighbours::Side;
-use crate::{Format, Report, Shape, View};
+use crate::{Format, Report, View};
 
 /// A table as text.
 pub struct Table {
@@ -31,13 +31,13 @@ pub struct Row {
 impl Table {
     /// The report's functions, or the callers if it asks for those.
     pub fn of(report: &Report) -> Self {
-        let view = View::new(report, Shape::of(report.options, Format::Top), Format::Top);
+        let view = View::new(report, Format::Top);
         let mut callers = neighbours::tables(&view, &view.callers_of, Side::Callers).into_iter();
         callers.next().unwrap_or_else(|| functions::table(&view))
     }
 
     /// Without the caption.
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         if !self.rows.is_empty() {
             writeln!(out, "\n{}", self.heading)?;
         }
@@ -49,7 +49,7 @@ fn caption(view: &View) -> String {
     format!("{}: {}", view.report.title(), view.summary())
 }
 
-pub(crate) fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", caption(view))?;
     if view.callers_of.is_empty() && view.callees_of.is_empty() {
         functions::table(view).write(out)?;

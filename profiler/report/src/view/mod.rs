@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use jitperf_code::text::counted;
 use jitperf_code::text::printable;
-use jitperf_stacks::{Sample, State};
+use jitperf_stacks::{StackSample, State};
 
 pub(crate) use self::shapes::Shape;
 use crate::names::{Function, Names, Place, Role};
@@ -33,15 +33,15 @@ pub(crate) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(report: &'a Report<'a>, shape: Shape, format: Format) -> Self {
-        let is_verbatim = matches!(format, Format::Folded | Format::Pprof) && shape != Shape::Own;
-        let mut view = Self::uncut(report, shape, Names::new(report, !is_verbatim), &Chosen::new());
-        // A period that is stored must have everything, and its readers can choose.
-        if format == Format::Pprof {
+    pub(crate) fn new(report: &'a Report<'a>, format: Format) -> Self {
+        let spec = format.spec();
+        let shape = report.options.shape(format);
+        let follows_source_maps = shape == Shape::Own || !spec.ignores_source_maps;
+        let mut view = Self::uncut(report, shape, Names::new(report, follows_source_maps), &Chosen::new());
+        if spec.keeps_idle_threads {
             view.idle.fill(false);
         }
-        // A table lists the neighbours of a function, and needs whole stacks for that.
-        if format != Format::Top {
+        if spec.cuts_stacks {
             view.cut();
         }
         view
@@ -49,13 +49,15 @@ impl<'a> View<'a> {
 
     /// The `pinned` functions are shown even if they are the runtime's.
     pub(crate) fn uncut(report: &'a Report<'a>, shape: Shape, names: Names, pinned: &Chosen) -> Self {
-        let (stacks, query) = (&*report.stacks, &report.options.query);
+        let (stacks, options) = (report.stacks, report.options);
         let search = |option, wanted: &[String]| -> Chosen {
             wanted.iter().flat_map(|wanted| search(report, &names, option, wanted)).collect()
         };
-        let (callers_of, callees_of) =
-            (search("--callers", query.callers.as_slice()), search("--callees", query.callees.as_slice()));
-        let (focus, ignore) = (search("--focus", &query.focus), search("--ignore", &query.ignore));
+        let (callers_of, callees_of) = (
+            search("--callers", options.callers.as_slice()),
+            search("--callees", options.callees.as_slice()),
+        );
+        let (focus, ignore) = (search("--focus", &options.focus), search("--ignore", &options.ignore));
         let own = |place: u32| names.places[place as usize].own;
         let is_pinned = |place| [pinned, &callers_of, &callees_of].iter().any(|it| it.contains(&own(place)));
         let (tree, shown) = shape.apply(stacks, &names, is_pinned);
@@ -73,9 +75,11 @@ impl<'a> View<'a> {
         let nodes =
             shown.into_iter().zip(verdicts).map(|(node, it)| (it == (true, false)).then_some(node)).collect();
 
-        let hides_idle = report.selection.has_waits && !query.idle && report.options.threads.is_empty();
+        let hides_idle = report.selection.has_waits && !options.idle && report.options.threads.is_empty();
         let idle = if hides_idle { idle_threads(report, &names) } else { vec![false; stacks.threads.len()] };
-        if !report.selection.has_waits && !query.states.is_empty() && !query.states.contains(&State::Running)
+        if !report.selection.has_waits
+            && !options.states.is_empty()
+            && !options.states.contains(&State::Running)
         {
             report.warn("the recording has no waiting time; record with --wall");
         }
@@ -107,9 +111,9 @@ impl<'a> View<'a> {
         self.tree = tree;
     }
 
-    pub(crate) fn samples(&self) -> impl Iterator<Item = (&'a Sample, Node)> {
-        let states = &self.report.options.query.states;
-        let counts = move |sample: &&Sample| {
+    pub(crate) fn samples(&self) -> impl Iterator<Item = (&'a StackSample, Node)> {
+        let states = &self.report.options.states;
+        let counts = move |sample: &&StackSample| {
             (states.is_empty() || states.contains(&sample.state))
                 && (sample.state != State::Blocked || !self.idle[sample.thread as usize])
         };

@@ -4,7 +4,6 @@ use jitperf_stacks::{FrameKind, Stacks};
 
 use crate::names::{Names, Role, Runtimes};
 use crate::tree::{Node, ROOT, Tree};
-use crate::{Format, Options};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
@@ -16,17 +15,6 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
-    /// Programs read the other formats, so those have every frame unless asked.
-    pub(crate) fn of(options: &Options, format: Format) -> Self {
-        match format {
-            _ if options.fold_interpreter => Self::Folded,
-            _ if options.all_frames => Self::All,
-            Format::Top | Format::Svg => Self::Own,
-            _ if options.query.own_frames => Self::Own,
-            _ => Self::All,
-        }
-    }
-
     /// A tree of places, and for each stack its node. The places that `is_pinned` are always shown.
     pub(super) fn apply(
         self,
