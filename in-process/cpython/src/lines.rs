@@ -46,12 +46,9 @@ impl Lines {
         self.0.push((end, line));
     }
 
-    pub fn at(&self, offset: u32) -> u32 {
-        self.0.get(self.0.partition_point(|&(end, _)| end <= offset)).map_or(0, |&(_, line)| line)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().map(|&(_, line)| line)
+    /// For each stretch of bytecode, the offset at which it ends and its line.
+    pub fn runs(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.0.iter().copied()
     }
 }
 

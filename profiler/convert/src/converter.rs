@@ -263,6 +263,10 @@ impl Sink for Converter {
             }
             Viewer::default()
         });
+        for runtime in &process.runtimes()[viewer.marked_runtimes..] {
+            runtime.marker(process.pid, |marker| batch.add_mapping(marker, at));
+        }
+        viewer.marked_runtimes = process.runtimes().len();
         self.chain.clear();
         self.chain.extend(sample.chain_outside_user());
         if self.chain.is_empty() && !stack.kernel.is_empty() {

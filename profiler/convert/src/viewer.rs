@@ -46,6 +46,8 @@ struct Shown {
 pub(crate) struct Viewer {
     shown: RangeMap<Shown>,
     has_nameless_code: bool,
+    /// How many of the process's runtimes have a marker in the recording.
+    pub(crate) marked_runtimes: usize,
     /// The shelves that have been mapped.
     pub(crate) shelves: FxHashSet<u64>,
     /// The mappings that have been repeated with the path of a copy, by serial number and address.

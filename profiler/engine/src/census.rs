@@ -8,7 +8,7 @@ use jitperf_code::{Function, Module, ModuleId, Tally};
 use rustc_hash::FxHashSet;
 
 use crate::location::Naming;
-use crate::{Backing, Code, Finding, Placement, Problem, Stack, Unwound};
+use crate::{Backing, Code, Finding, Gap, KnownRuntimes, Problem, Stack, Unwound};
 
 /// Further findings are dropped, so that a recording of any length takes bounded memory.
 const MAX_FINDINGS: usize = 10_000;
@@ -30,12 +30,10 @@ pub struct Census {
     pub placeholders: u64,
     /// By the file, whose innermost user frame has no symbol.
     pub without_symbols: BTreeMap<PathBuf, u64>,
-    /// With a frame of HotSpot's interpreter whose method is not known.
-    pub java_interpreter: u64,
-    /// In code of V8's Maglev that has no positions, so that inlined functions are missing.
-    pub maglev_without_positions: u64,
-    /// Of virtual threads whose outer frames were in the heap.
-    pub frozen: u64,
+    /// By what a runtime has found lacking in their stacks.
+    pub gaps: BTreeMap<&'static Gap, u64>,
+    /// Whose stacks a runtime has ended before their root. `gaps` has the causes.
+    pub ended_by_runtime: u64,
     /// In code that was logged only afterwards.
     pub early: u64,
     /// With registers of a CPU that cannot be unwound.
@@ -52,14 +50,17 @@ pub struct Census {
     pub throttled: u64,
     /// Functions in the dumps and perf maps.
     pub functions: u64,
-    pub python: crate::PythonCensus,
     pub findings: Vec<Finding>,
     pub(crate) malformed: Tally,
     checked: FxHashSet<ModuleId>,
 }
 
 impl Census {
-    pub(crate) fn count(&mut self, Unwound { sample, stack, process, .. }: &Unwound<'_>) {
+    pub(crate) fn count(
+        &mut self,
+        Unwound { sample, stack, process, .. }: &Unwound<'_>,
+        runtimes: &KnownRuntimes,
+    ) {
         let (mut named, mut unlogged, mut early) = (true, false, false);
         let mut missing = Vec::new();
         for (depth, location) in stack.frames.iter().enumerate() {
@@ -88,6 +89,10 @@ impl Census {
         }
         self.samples += 1;
         self.named += u64::from(self.count_names(stack) && named);
+        let gaps = runtimes.readers(process.runtimes()).filter_map(|reader| reader.gap_in(stack));
+        for gap in gaps.chain(stack.cause_of_early_end) {
+            *self.gaps.entry(gap).or_default() += 1;
+        }
         self.unlogged += u64::from(unlogged);
         self.early += u64::from(early);
         self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
@@ -96,7 +101,8 @@ impl Census {
         self.whole += u64::from(verdict.is_whole);
         self.by_frame_pointer += u64::from(verdict.by_frame_pointer);
         self.inferred += u64::from(verdict.is_inferred);
-        self.frozen += u64::from(stack.is_frozen);
+        self.ended_by_runtime +=
+            u64::from(stack.cause_of_early_end.is_some() && !verdict.is_whole && !verdict.is_cut);
         if verdict.is_cut {
             self.cut_short += 1;
             let mapping = process.mappings.get(stack.stack_pointer).filter(|_| sample.user.is_some());
@@ -107,21 +113,10 @@ impl Census {
 
     /// Whether the code that is known has names where they matter.
     fn count_names(&mut self, stack: &Stack) -> bool {
-        let (mut has_placeholder, mut has_interpreter) = (false, false);
-        for (depth, location) in
-            stack.frames.iter().enumerate().filter(|(_, location)| location.is_generated())
-        {
-            has_placeholder |= location.naming() == Naming::Placeholder;
-            // The innermost frame may be half built.
-            has_interpreter |= location.naming() == Naming::JavaInterpreter && depth > 0;
-        }
+        let has_placeholder =
+            stack.frames.iter().any(|frame| frame.is_generated() && frame.naming() == Naming::Placeholder);
         self.placeholders += u64::from(has_placeholder);
-        self.java_interpreter += u64::from(has_interpreter);
         let Some(leaf) = stack.frames.first() else { return true };
-        if let Code::Jit { placement: Placement { function, .. }, .. } = &leaf.code {
-            self.maglev_without_positions +=
-                u64::from(leaf.naming() == Naming::Maglev && function.lines().is_empty());
-        }
         let stripped = leaf
             .mapping
             .as_ref()

@@ -11,11 +11,14 @@ use rustc_hash::FxHashMap;
 
 use crate::backlog::{Awaited, Backlog};
 use crate::feed::{Feed, GRACE};
-use crate::interpreters::python::{Join, Python};
 use crate::processes::{Processes, Round};
 use crate::queue::{Behind, Queued};
-use crate::stack::{Input, Moment};
-use crate::{Census, Code, Files, Mapped, Problem, Sink, Stack, Unwound, thread_names};
+use crate::stack::{Input, ProcessAt};
+use crate::walks::{Join, Walks};
+use crate::{
+    Census, Code, Files, FrameRole, KnownRuntimes, Location, Mapped, Problem, Sink, Stack, Unwound,
+    thread_names,
+};
 
 pub struct Settings {
     /// The recording, for findings about it.
@@ -38,6 +41,7 @@ enum Wait {
 pub struct Engine<F> {
     settings: Settings,
     files: F,
+    runtimes: KnownRuntimes,
     /// The records that are not due yet.
     queue: BinaryHeap<Queued>,
     backlog: Backlog,
@@ -49,16 +53,17 @@ pub struct Engine<F> {
     processes: Processes,
     round: Round,
     stack: Stack,
-    python: Python,
+    walks: Walks,
     census: Census,
 }
 
 impl<F: Files> Engine<F> {
-    pub fn new(settings: Settings, files: F) -> Self {
+    pub fn new(settings: Settings, files: F, runtimes: KnownRuntimes) -> Self {
         Self {
             backlog: Backlog::new(settings.patience),
             settings,
             files,
+            runtimes,
             queue: BinaryHeap::new(),
             pushed: 0,
             endings: FxHashMap::default(),
@@ -66,7 +71,7 @@ impl<F: Files> Engine<F> {
             processes: Processes::default(),
             round: Round::default(),
             stack: Stack::default(),
-            python: Python::default(),
+            walks: Walks::default(),
             census: Census::default(),
         }
     }
@@ -87,7 +92,12 @@ impl<F: Files> Engine<F> {
             }
             return;
         } else if F::ARE_RUNNING && record.kind() == jitperf_sampler::RECORD_KIND {
-            return self.python.receive(&record, jitperf_sampler::now(), self.settings.machine);
+            return self.walks.receive(
+                &record,
+                jitperf_sampler::now(),
+                self.settings.machine,
+                &self.runtimes,
+            );
         }
         let mapped = if record.kind() == kind::SAMPLE { None } else { self.note_arrival(&record) };
         self.pushed += 1;
@@ -140,7 +150,7 @@ impl<F: Files> Engine<F> {
         self.processes.forget_departed(horizon, &self.backlog);
         self.bury(sink);
         let settled = self.backlog.earliest().unwrap_or(horizon);
-        self.python.forget_before(settled);
+        self.walks.forget_before(settled);
         sink.settled(settled);
     }
 
@@ -209,6 +219,11 @@ impl<F: Files> Engine<F> {
             (Event::Mmap(mmap), Some(mapping)) => {
                 self.processes.catch_up(mmap.pid, time, self.round, &self.backlog);
                 let process = self.processes.get(mmap.pid);
+                // A sink finds the runtime in the process, and a converter writes the marker anew.
+                if let Some(runtime) = self.runtimes.marked_by(mmap) {
+                    process.detection.add(runtime);
+                    return None;
+                }
                 if let Some(target) = queued.mapped.as_ref().and_then(|mapped| mapped.target.as_ref()) {
                     process.target = Some(target.clone());
                 }
@@ -230,7 +245,7 @@ impl<F: Files> Engine<F> {
             (&Event::Exit(task), _) => {
                 self.processes.adopt(task.pid, time);
                 self.processes.exit(task, time);
-                self.python.forget_thread(task.tid);
+                self.walks.forget_thread(task.tid);
             }
             (Event::DeferredChain(chain), _) => drop(self.deferred.remove(&(chain.tid, chain.cookie))),
             (Event::Lost(count), _) => self.census.lost = self.census.lost.saturating_add(*count),
@@ -279,7 +294,7 @@ impl<F: Files> Engine<F> {
         if matches!(deferred, Some(None)) && self.may_wait(wait, Awaited::CallChain, time) {
             return false;
         }
-        match self.python.join(sample) {
+        match self.walks.join(sample) {
             Join::Missing if self.may_wait(wait, Awaited::Frames, time) => return false,
             Join::Done | Join::Missing => {}
             Join::Overhead => return true,
@@ -293,12 +308,12 @@ impl<F: Files> Engine<F> {
             if self.waits_for_names(pid, time, wait) {
                 return false;
             }
-            self.python.splice(sample, &mut self.stack, &mut self.census.python);
+            self.splice_walked_frames(sample);
         }
         let process = self.processes.get(pid);
         let thread = Rc::clone(process.thread(sample.tid));
         let unwound = Unwound { record, sample, stack: &self.stack, thread: &thread, process };
-        self.census.count(&unwound);
+        self.census.count(&unwound, &self.runtimes);
         sink.sample(&unwound);
         true
     }
@@ -310,17 +325,31 @@ impl<F: Files> Engine<F> {
     fn unwind(&mut self, sample: &Sample<'_>, deferred: &[u64]) {
         self.processes.catch_up(sample.pid, sample.time, self.round, &self.backlog);
         let Settings { schema, machine, locates_as_recorded, .. } = &self.settings;
+        let runtimes = &mut self.runtimes;
         let input = Input { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
         let process = self.processes.get(sample.pid);
         if F::ARE_RUNNING {
             let endings = self.endings.get(&sample.pid).into_iter().flatten();
             process.lasts_until = endings.fold(self.round.now, |earliest, &time| earliest.min(time));
         }
-        let moment = &mut Moment::new(process, sample.time);
-        self.stack.unwind(&input, moment);
+        let moment = &mut ProcessAt::new(process, sample.time);
+        self.stack.unwind(&input, moment, runtimes);
+        // The runtime's stage may lead the unwinder further, to the binary of yet another runtime.
+        while moment.process.detect_runtimes(runtimes, &self.stack) {
+            self.stack.unwind(&input, moment, runtimes);
+        }
         if *locates_as_recorded {
             self.stack.locate_as_recorded(&input, moment);
         }
+    }
+
+    fn splice_walked_frames(&mut self, sample: &Sample<'_>) {
+        let runtimes = self.processes.get(sample.pid).runtimes();
+        let role_of = |location: &Location| {
+            let mut roles = self.runtimes.readers(runtimes).map(|it| it.role_among_walked_frames(location));
+            roles.find(|&role| role != FrameRole::Ordinary).unwrap_or(FrameRole::Ordinary)
+        };
+        self.walks.splice(sample.tid, &mut self.stack, role_of);
     }
 
     fn is_nameless(&self) -> bool {

@@ -8,12 +8,13 @@
 
 mod backlog;
 mod census;
+mod detection;
 mod engine;
 mod feed;
 mod fibers;
 mod files;
 mod huge_pages;
-mod interpreters;
+mod interpreted;
 pub mod live;
 mod location;
 pub mod mapped_file;
@@ -23,6 +24,7 @@ mod processes;
 mod queue;
 mod range_map;
 pub mod recorded;
+mod runtimes;
 mod search;
 mod sink;
 mod stack;
@@ -30,17 +32,22 @@ mod stack;
 mod tests;
 mod thread_names;
 mod vdso;
+mod walks;
 
 pub use census::Census;
 pub use engine::{Engine, Settings};
 pub use files::{Files, Mapped};
-pub use interpreters::python::PythonCensus;
+pub use interpreted::InterpretedFunction;
 pub use location::{Code, Location, Mapping, Placement};
 pub use mapped_file::{Backing, MappedFile};
 pub use problem::{ClockProblem, Finding, Problem};
 pub use process::{Process, ProcessId, Thread};
 pub use range_map::RangeMap;
+pub use runtimes::{
+    FrameReader, FrameRole, Gap, KnownRuntime, KnownRuntimes, RuntimeId, StackRoots, ThreadCopy,
+};
 pub use sink::{Sink, Unwound};
-pub use stack::Stack;
+pub use stack::{ProcessAt, Stack};
+pub use walks::{Bytecode, LineRun, WalkState};
 
 pub const SECOND: u64 = 1_000_000_000;

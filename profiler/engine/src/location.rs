@@ -1,5 +1,6 @@
 //! What code is at an address in a process, at one moment.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -12,8 +13,7 @@ use jitperf_infer::CallSite;
 use jitperf_perf_data::Mmap;
 use jitperf_unwind::{Arch, Origin, Rule};
 
-use crate::interpreters::hotspot::BARRIERS;
-use crate::{Backing, MappedFile};
+use crate::{Backing, FrameRole, MappedFile, RuntimeId};
 
 /// One of the kernel's records of a mapping. Later ones may have hidden parts of it.
 pub struct Mapping {
@@ -76,12 +76,6 @@ pub(crate) enum Naming {
     /// Such as `jit_0x7f00c0de`.
     Placeholder,
     Nameless,
-    /// It runs a Java method, and does not say which.
-    JavaInterpreter,
-    /// It stands in for the frames of a virtual thread that are in the heap.
-    ReturnBarrier,
-    /// Some versions of V8 do not say what this compiler has inlined.
-    Maglev,
 }
 
 /// What comes before a return address.
@@ -105,16 +99,26 @@ pub struct Location {
     frame_pointer_height: OnceCell<Option<i32>>,
     naming: OnceCell<Naming>,
     call: OnceCell<Call>,
+    /// The answer of the first runtime that has asked. Few processes have two.
+    role: OnceCell<(RuntimeId, FrameRole)>,
 }
 
 impl Location {
     pub(crate) fn new(address: u64, mapping: Option<Rc<Mapping>>, code: Code) -> Self {
-        let (rule, frame_pointer_height, naming, call) = Default::default();
-        Self { address, mapping, code, rule, frame_pointer_height, naming, call }
+        Self {
+            address,
+            mapping,
+            code,
+            rule: OnceCell::new(),
+            frame_pointer_height: OnceCell::new(),
+            naming: OnceCell::new(),
+            call: OnceCell::new(),
+            role: OnceCell::new(),
+        }
     }
 
     /// The same place, for a sample of which more is known than the code's own rule says.
-    pub(crate) fn with_rule(&self, rule: Rule) -> Self {
+    pub fn with_rule(&self, rule: Rule) -> Self {
         Self { rule: Some(rule).into(), ..Self::new(self.address, self.mapping.clone(), self.code.clone()) }
     }
 
@@ -128,19 +132,29 @@ impl Location {
         }
     }
 
+    /// The name of the function, as its module has it.
+    pub fn raw_name(&self) -> Option<Cow<'_, str>> {
+        let (module, offset) = self.module()?;
+        module.raw_name_at(offset)
+    }
+
     pub(crate) fn naming(&self) -> Naming {
-        *self.naming.get_or_init(|| match self.module().and_then(|(module, at)| module.raw_name_at(at)) {
+        *self.naming.get_or_init(|| match self.raw_name() {
             Some(name) if is_placeholder(&name) => Naming::Placeholder,
-            Some(name) if name == "Interpreter" => Naming::JavaInterpreter,
-            Some(name) if BARRIERS.iter().any(|barrier| name.starts_with(barrier)) => Naming::ReturnBarrier,
-            Some(name) if name.starts_with("JS:+") => Naming::Maglev,
             Some(_) => Naming::Named,
             None => Naming::Nameless,
         })
     }
 
-    pub(crate) fn name_is(&self, test: impl FnOnce(&str) -> bool) -> bool {
-        self.module().and_then(|(module, at)| module.raw_name_at(at)).is_some_and(|name| test(&name))
+    /// What this frame is to a runtime. The answer of `classify` is kept, since stacks pass through here again.
+    pub fn role_in(&self, runtime: RuntimeId, classify: impl Fn() -> FrameRole) -> FrameRole {
+        let (asker, role) = *self.role.get_or_init(|| (runtime, classify()));
+        if asker == runtime { role } else { classify() }
+    }
+
+    /// The runtime that the mapped binary holds. It is known once the engine has finished unwinding the stack.
+    pub fn runtime_of_binary(&self) -> Option<RuntimeId> {
+        *self.mapping.as_ref()?.file.runtime.get()?
     }
 
     /// For a caller, the instruction that it is in.
@@ -175,7 +189,8 @@ impl Location {
 }
 
 /// The unwinder's view of a location.
-pub(crate) struct Located(pub(crate) Rc<Location>);
+#[allow(unreachable_pub, reason = "a public type has it in an implementation of a trait")]
+pub struct Located(pub(crate) Rc<Location>);
 
 impl jitperf_unwind::Code for Located {
     #[inline]

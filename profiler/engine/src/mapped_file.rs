@@ -14,6 +14,8 @@ use jitperf_code::{Binary, ModuleId};
 use jitperf_perf_data::FileIdentity;
 use jitperf_target::Inode;
 
+use crate::RuntimeId;
+
 /// The directory of a converted recording's ELF files is the recording's name and this.
 pub const IMAGE_DIRECTORY_SUFFIX: &str = ".jit";
 /// In that directory, the folder for copies of binaries that are not, or no longer, at their paths.
@@ -46,6 +48,8 @@ pub struct MappedFile {
     pub identity: FileIdentity,
     opener: Cell<Option<Opener>>,
     binary: OnceCell<Option<Rc<Binary>>>,
+    /// The runtime that it holds, once that has been looked for.
+    pub(crate) runtime: OnceCell<Option<RuntimeId>>,
 }
 
 impl MappedFile {
@@ -66,6 +70,7 @@ impl MappedFile {
             identity,
             opener,
             binary: OnceCell::new(),
+            runtime: OnceCell::new(),
         })
     }
 

@@ -13,8 +13,8 @@ use jitperf_code::{Change, Effect, ModuleId};
 use jitperf_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::detection::Detection;
 use crate::feed::Feed;
-use crate::interpreters::hotspot;
 use crate::range_map::intersect;
 use crate::search::Evidence;
 use crate::thread_names::Name;
@@ -67,7 +67,7 @@ pub struct Process {
     /// Where logged code has been unmapped. A perf map that is read later still has it.
     unmapped: RangeMap<()>,
     displaced: VecDeque<Placement>,
-    pub(crate) java_methods: hotspot::Methods,
+    pub(crate) detection: Detection,
     pub(crate) evidence: Evidence,
     /// The first binary that it mapped, which is never unloaded.
     pub(crate) program: Option<ModuleId>,
@@ -101,7 +101,7 @@ impl Process {
             names,
             unmapped: RangeMap::default(),
             displaced,
-            java_methods: hotspot::Methods::default(),
+            detection: Detection::default(),
             evidence: Evidence::default(),
             program: None,
             feeds,
@@ -124,6 +124,7 @@ impl Process {
             names,
             feeds,
             program: self.program,
+            detection: self.detection.clone(),
             ..Self::new(id, pid, None)
         }
     }
@@ -154,6 +155,7 @@ impl Process {
     }
 
     pub(crate) fn map(&mut self, mapping: Mapping) {
+        self.detection.note_mapped(&mapping.file);
         if mapping.file.backing == Backing::File {
             self.program.get_or_insert(mapping.file.id);
         }
@@ -285,6 +287,9 @@ impl Process {
 
     fn locate_anew(&mut self, address: u64, time: u64) -> Rc<Location> {
         let mapping = self.mappings.get(address);
+        if let Some(mapping) = mapping.filter(|mapping| mapping.executable) {
+            self.detection.note_reached(&mapping.file);
+        }
         let native = mapping.and_then(|mapping| mapping.binary_at(address));
         let jit = |visible, placement| Code::Jit { placement, visible };
         let code = match (self.code.find(address), native) {

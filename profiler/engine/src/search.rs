@@ -17,7 +17,7 @@ use jitperf_unwind::{End, Memory, Registers, Rule, StackCopy, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::location::Call;
-use crate::stack::Moment;
+use crate::stack::ProcessAt;
 use crate::{Code, Location};
 
 /// No frame of generated code is taken to be larger.
@@ -86,7 +86,7 @@ pub(crate) struct Search<'a, 'b> {
     pub(crate) location: &'a Location,
     pub(crate) registers: Registers,
     pub(crate) copy: &'a StackCopy<'a>,
-    pub(crate) moment: &'a mut Moment<'b>,
+    pub(crate) moment: &'a mut ProcessAt<'b>,
 }
 
 impl Search<'_, '_> {

@@ -6,10 +6,9 @@ use jitperf_cfi::Cpu;
 use jitperf_perf_data::{Attr, Mode, Sample, UserState, Verdict};
 use jitperf_unwind::{Code as _, CodeAddress, End, Machine, Registers, Rules, StackCopy, walk};
 
-use crate::interpreters::hotspot;
 use crate::location::{Call, Located};
 use crate::search::{Found, Search};
-use crate::{Code, Location, Process, fibers};
+use crate::{Code, Gap, KnownRuntimes, Location, Placement, Process, ThreadCopy, WalkState, fibers};
 
 /// The kernel shortens a stack copy by the rest of the sample, to fit a record.
 const STACK_COPY_SLACK: usize = 2048;
@@ -26,8 +25,10 @@ pub struct Stack {
     pub as_recorded: Vec<Rc<Location>>,
     /// For each frame that the unwinder found in a copy of the stack, where it lies.
     pub(crate) anchors: Vec<Anchor>,
-    /// Whether its outer frames are in a heap.
-    pub(crate) is_frozen: bool,
+    /// Whether it has the frames of an interpreter's walker.
+    pub walk: WalkState,
+    /// Why a runtime has ended it before its root.
+    pub(crate) cause_of_early_end: Option<&'static Gap>,
     /// Where the copy of the stack starts.
     pub(crate) stack_pointer: u64,
 }
@@ -44,25 +45,30 @@ pub(crate) struct Anchor {
 }
 
 /// A process at one moment.
-pub(crate) struct Moment<'a> {
+pub struct ProcessAt<'a> {
     pub(crate) process: &'a mut Process,
     pub(crate) time: u64,
     /// What the walk is to take for the next code that it asks for.
     pub(crate) next: Option<Rc<Location>>,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> ProcessAt<'a> {
     pub(crate) fn new(process: &'a mut Process, time: u64) -> Self {
         Self { process, time, next: None }
     }
 
     #[inline]
-    pub(crate) fn locate(&mut self, address: u64) -> Rc<Location> {
+    pub fn locate(&mut self, address: u64) -> Rc<Location> {
         self.process.locate(address, self.time)
+    }
+
+    /// The bytecode that the process has logged around an address.
+    pub fn bytecode_at(&self, address: u64) -> Option<Placement> {
+        self.process.bytecode_at(address, self.time)
     }
 }
 
-impl Rules for Moment<'_> {
+impl Rules for ProcessAt<'_> {
     type Code = Located;
 
     #[inline]
@@ -94,10 +100,15 @@ impl Input<'_> {
 }
 
 impl Stack {
-    pub(crate) fn unwind(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) {
+    pub(crate) fn unwind(
+        &mut self,
+        input: &Input<'_>,
+        moment: &mut ProcessAt<'_>,
+        runtimes: &mut KnownRuntimes,
+    ) {
         self.frames.clear();
         self.anchors.clear();
-        self.is_frozen = false;
+        self.cause_of_early_end = None;
         self.kernel.clear();
         self.as_recorded.clear();
         self.kernel
@@ -114,19 +125,29 @@ impl Stack {
                 let asked = input.attr.stack_size() as usize;
                 let is_full = bytes.len() >= asked.min(usize::from(u16::MAX) - STACK_COPY_SLACK);
                 self.stack_pointer = registers.stack_pointer();
-                Some(self.walk(registers, &StackCopy { start: self.stack_pointer, bytes, is_full }, moment))
+                let stack = StackCopy { start: self.stack_pointer, bytes, is_full };
+                Some(self.walk(&ThreadCopy { registers, stack }, moment, runtimes))
             }
             None => self.take_recorded(input, moment),
         };
     }
 
-    fn walk(&mut self, registers: Registers, copy: &StackCopy<'_>, moment: &mut Moment<'_>) -> Verdict {
-        let (cpu, entered) = (registers.arch.cpu, hotspot::entered_method(&registers, copy, moment));
+    fn walk(
+        &mut self,
+        thread: &ThreadCopy<'_>,
+        moment: &mut ProcessAt<'_>,
+        runtimes: &mut KnownRuntimes,
+    ) -> Verdict {
+        let (registers, copy) = (thread.registers, &thread.stack);
+        let cpu = registers.arch.cpu;
+        let own_runtimes = Rc::clone(moment.process.runtimes());
+        let entered =
+            own_runtimes.iter().find_map(|&id| runtimes.reader_mut(id)?.innermost_frame(thread, moment));
         // The frame from which the latest walk set out.
         let (mut start, mut is_inferred) = ((0, registers, entered), false);
         let mut end = self.walk_on(registers, start.2.clone(), copy, moment);
         while end == End::Lost {
-            if fibers::end_at_root(self, cpu, moment) {
+            if fibers::end_at_root(self, cpu, moment, runtimes) {
                 end = End::Root;
                 break;
             }
@@ -145,10 +166,13 @@ impl Stack {
             self.anchors[depth].host = host;
         }
         moment.process.evidence.note(&self.frames);
-        if moment.process.has_logs() {
-            hotspot::name_frames(self, &registers, copy, moment);
-            self.is_frozen = hotspot::end_at_frozen_frames(self);
-            end = if self.is_frozen { End::Lost } else { end };
+        for &id in own_runtimes.iter() {
+            if let Some(reader) = runtimes.reader_mut(id) {
+                reader.expand(self, thread, moment);
+            }
+        }
+        if self.cause_of_early_end.is_some() {
+            end = End::Lost;
         }
         if is_inferred {
             self.insert_hosts();
@@ -164,7 +188,7 @@ impl Stack {
         registers: Registers,
         first: Option<Rc<Location>>,
         copy: &StackCopy<'_>,
-        moment: &mut Moment<'_>,
+        moment: &mut ProcessAt<'_>,
     ) -> End {
         moment.next = first;
         let room = usize::from(Attr::RESOLVED_DEPTH).saturating_sub(self.frames.len()).max(1);
@@ -204,12 +228,23 @@ impl Stack {
         self.truncate(Attr::RESOLVED_DEPTH.into());
     }
 
+    /// The value that the frame pointer has in a physical frame, if the unwinder knows it.
+    pub fn frame_pointer_at(&self, depth: usize) -> Option<u64> {
+        self.anchors.get(depth)?.frame_pointer
+    }
+
+    /// Keeps only so many of the innermost frames, since the frames beyond them are not their callers.
+    pub fn end_early(&mut self, frames: usize, cause: &'static Gap) {
+        self.truncate(frames);
+        self.cause_of_early_end = Some(cause);
+    }
+
     pub(crate) fn truncate(&mut self, frames: usize) {
         self.frames.truncate(frames);
         self.anchors.truncate(frames);
     }
 
-    fn take_recorded(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) -> Option<Verdict> {
+    fn take_recorded(&mut self, input: &Input<'_>, moment: &mut ProcessAt<'_>) -> Option<Verdict> {
         // In a chain of jitperf's, every address is inside its instruction already.
         let is_resolved = input.attr.is_resolved();
         input.chain().filter(|&(mode, _)| mode == Mode::User).for_each(|(_, address)| {
@@ -235,7 +270,7 @@ impl Stack {
         })
     }
 
-    pub(crate) fn locate_as_recorded(&mut self, input: &Input<'_>, moment: &mut Moment<'_>) {
+    pub(crate) fn locate_as_recorded(&mut self, input: &Input<'_>, moment: &mut ProcessAt<'_>) {
         let chain = input.chain().filter(|_| self.verdict.is_none()).chain(input.sample.ip);
         let addresses = chain.filter(|&(mode, _)| mode == Mode::User).map(|(_, address)| address);
         self.as_recorded

@@ -31,7 +31,7 @@ pub(crate) fn translate(record: &Record, schema: &Schema) -> Option<Record> {
 #[derive(Default)]
 pub(crate) struct Name {
     bytes: Vec<u8>,
-    /// HotSpot tells us of a name before it tells the kernel.
+    /// A runtime may tell us of a name before it tells the kernel, which cuts it.
     may_be_cut_next: bool,
 }
 

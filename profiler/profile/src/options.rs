@@ -31,6 +31,11 @@ impl ReadOptions {
 
     /// Makes the first pass over a recording.
     pub fn replay<'a>(&self, recording: &'a Recording) -> Result<Replay<'a>> {
-        Ok(Replay::new(recording, self.whereabouts()?, self.reporter("reading")))
+        Ok(Replay::new(
+            recording,
+            self.whereabouts()?,
+            jitperf_runtimes::for_engine(),
+            self.reporter("reading"),
+        ))
     }
 }

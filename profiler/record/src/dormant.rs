@@ -1,50 +1,55 @@
 //! Keeps the dormant agents of running processes awake while they are recorded.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 
+use jitperf_runtimes::{Attachment, Runtime};
 use jitperf_wake::{Wishes, Woken};
 
 use crate::Messages;
-use crate::jvm::Jvm;
+use crate::runtimes::shim::Shim;
 
 /// The agents go back to sleep when this is dropped.
 pub(crate) struct Wakings {
     woken: BTreeMap<u32, Woken>,
-    jvms: Vec<Jvm>,
+    attached: Vec<Attached>,
 }
 
-fn cannot_attach(pid: u32, error: &anyhow::Error, messages: &mut Messages) {
-    messages.warn(format_args!(
-        "the JVM {pid} gets no Java names, since attaching failed: {error:#}; start it under `jitperf record` instead"
-    ));
+/// A process whose runtime has loaded an agent for us.
+struct Attached {
+    pid: u32,
+    runtime: &'static dyn Runtime,
+    attachment: Box<dyn Attachment>,
 }
 
 impl Wakings {
     pub(crate) fn new(processes: &[u32], compact: bool, messages: &mut Messages) -> Self {
+        let mut attached = Vec::new();
+        for &pid in processes {
+            attach_runtimes(pid, &mut attached, messages);
+        }
         let mut wishes = Wishes::default();
         wishes.compact = compact;
-        let attach = |&pid: &u32| Jvm::attach(pid).map_err(|error| cannot_attach(pid, &error, messages)).ok();
-        let jvms = processes.iter().filter(|&&pid| Jvm::is_in(pid)).filter_map(attach).collect();
-        let wake = |&pid: &u32| match jitperf_wake::wake(pid, wishes) {
-            Ok(woken) => Some((pid, woken?)),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-            Err(error) => {
-                messages.warn(format_args!("cannot wake the agent of process {pid}: {error}"));
-                None
+        let mut woken = BTreeMap::new();
+        for &pid in processes {
+            match jitperf_wake::wake(pid, wishes) {
+                Ok(Some(agents)) => {
+                    woken.insert(pid, agents);
+                }
+                Ok(None) => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => messages.warn(format_args!("cannot wake the agent of process {pid}: {error}")),
             }
-        };
-        Self { woken: processes.iter().filter_map(wake).collect(), jvms }
+        }
+        Self { woken, attached }
     }
 
     /// Asks for the code of the past, where an agent cannot notice by itself that it has been woken.
     pub(crate) fn replay(&self, messages: &mut Messages) {
-        for jvm in &self.jvms {
-            match jvm.replay() {
-                Ok(()) => messages.say(format_args!(
-                    "in code that the JVM {} has compiled already, lines and inlined methods are only approximate",
-                    jvm.target.pid
-                )),
-                Err(error) => cannot_attach(jvm.target.pid, &error, messages),
+        for Attached { pid, runtime, attachment } in &self.attached {
+            match attachment.replay() {
+                Ok(note) => messages.say(note),
+                Err(error) => warn_of_failure(*pid, *runtime, &error, messages),
             }
         }
     }
@@ -52,4 +57,24 @@ impl Wakings {
     pub(crate) fn processes(&self) -> Vec<u32> {
         self.woken.keys().copied().collect()
     }
+}
+
+fn attach_runtimes(pid: u32, attached: &mut Vec<Attached>, messages: &mut Messages) {
+    // Several binaries of a process may hold parts of one runtime.
+    let loaded = jitperf_runtimes::in_process(pid).into_iter();
+    let runtimes: BTreeMap<_, _> = loaded.map(|loaded| (loaded.runtime.id(), loaded.runtime)).collect();
+    for runtime in runtimes.into_values() {
+        match runtime.attach(pid, &Shim) {
+            Some(Ok(attachment)) => attached.push(Attached { pid, runtime, attachment }),
+            Some(Err(error)) => warn_of_failure(pid, runtime, &error, messages),
+            None => {}
+        }
+    }
+}
+
+fn warn_of_failure(pid: u32, runtime: &dyn Runtime, error: &anyhow::Error, messages: &mut Messages) {
+    messages.warn(format_args!(
+        "process {pid} gets no {} names, since attaching failed: {error:#}; start it under `jitperf record` instead",
+        runtime.name()
+    ));
 }

@@ -16,7 +16,6 @@ mod cpu_time;
 mod directories;
 mod dormant;
 mod finish;
-mod jvm;
 mod machine;
 mod messages;
 mod options;

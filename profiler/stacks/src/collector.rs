@@ -224,6 +224,7 @@ impl Sink for Collector {
         }
         let stack = self.stack_of(stack, process.target.as_ref());
         let Period { stacks, threads, totals, .. } = &mut self.period;
+        stacks.runtimes.extend(process.runtimes().iter().map(|&runtime| (process.pid, runtime)));
         let entry = threads.entry(Rc::as_ptr(thread));
         let (event, number) = (sample.event as u32, entry.index() as u32);
         entry.or_insert_with(|| Rc::clone(thread));

@@ -1,8 +1,10 @@
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use jitperf_engine::RuntimeId;
 use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -12,6 +14,8 @@ pub struct Stacks {
     pub events: Vec<Event>,
     /// The threads that have samples.
     pub threads: Vec<SampledThread>,
+    /// Each pid with each runtime that has been found in it.
+    pub runtimes: BTreeSet<(u32, RuntimeId)>,
     /// Each distinct place in the code.
     pub frames: IndexSet<Frame, FxBuildHasher>,
     /// A stack is its caller's stack and an index into `frames`.
@@ -215,6 +219,7 @@ impl Stacks {
         Self {
             events: self.events.clone(),
             threads: self.threads.clone(),
+            runtimes: self.runtimes.clone(),
             span: self.span.clone(),
             epoch_offset: self.epoch_offset,
             build_ids: self.build_ids.clone(),

@@ -12,7 +12,7 @@ mod registers;
 mod rule;
 mod walk;
 
-pub use arch::{Arch, HotSpot, Machine, cpython_trampolines};
+pub use arch::{Arch, Machine};
 pub use memory::{Memory, StackCopy};
 pub use registers::{CodeAddress, Registers};
 pub use rule::Rule;

@@ -4,6 +4,7 @@ mod dump;
 mod function;
 mod index;
 mod inlines;
+mod known_code;
 mod lines;
 mod perf_map;
 mod rules;

@@ -7,10 +7,11 @@ use jitdump_format::Load;
 use jitperf_cfi::eh_frame::Table;
 use jitperf_cfi::{Cpu, Error, Rules, Unwind};
 use jitperf_infer::Analysis;
-use jitperf_unwind::{Rule, cpython_trampolines};
+use jitperf_unwind::Rule;
 
 use super::Function;
 use super::function::Source;
+use super::known_code;
 
 /// How many of the latest distinct rules a new row is compared with.
 const RECENT_RULES: usize = 16;
@@ -70,10 +71,7 @@ impl Function {
 
     fn analyse(&self, cpu: Cpu) -> Option<Analysis> {
         if let Source::PerfMap { name, .. } = &self.source {
-            // `python -X perf` names copies of one short trampoline, which in some versions keeps no frame pointer.
-            let mut trampolines = cpython_trampolines(cpu).iter();
-            let code =
-                trampolines.find(|code| code.len() == self.size as usize && name.starts_with(b"py::"))?;
+            let code = known_code::behind(name, self.size, cpu)?;
             return Some(jitperf_infer::analyse(cpu, code, 0, None));
         }
         let (load, producer) = (self.load()?, self.producer_rules().and_then(Result::ok));

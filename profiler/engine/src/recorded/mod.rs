@@ -17,7 +17,7 @@ use jitperf_perf_data::Recording;
 use jitperf_unwind::Machine;
 pub use survey::{SeenMapping, Survey};
 
-use crate::{Census, Engine, Finding, Problem, Settings, Sink};
+use crate::{Census, Engine, Finding, KnownRuntimes, Problem, Settings, Sink};
 
 /// Where a recording's files are, if not where it says.
 #[derive(Clone, Copy, Default)]
@@ -37,10 +37,16 @@ pub struct Replay<'a> {
     same_kernel: bool,
     binaries: Binaries,
     logs: Logs,
+    runtimes: KnownRuntimes,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(recording: &'a Recording, whereabouts: Whereabouts<'_>, progress: impl Fn(f64)) -> Self {
+    pub fn new(
+        recording: &'a Recording,
+        whereabouts: Whereabouts<'_>,
+        runtimes: KnownRuntimes,
+        progress: impl Fn(f64),
+    ) -> Self {
         let survey = Survey::of(recording, progress);
         let machine = Machine::named(recording.features.arch().unwrap_or(std::env::consts::ARCH));
         let roots = Roots::new(&recording.path, whereabouts.symfs);
@@ -62,7 +68,7 @@ impl<'a> Replay<'a> {
             epoch_offset: recording.features.epoch_offset(),
         };
         let logs = search.run(whereabouts.logs, only_given);
-        Self { recording, machine, survey, roots, same_kernel, binaries, logs }
+        Self { recording, machine, survey, roots, same_kernel, binaries, logs, runtimes }
     }
 
     /// Each dump and perf map, by where a reader of the recording would look for it.
@@ -84,10 +90,13 @@ impl<'a> Replay<'a> {
         progress: impl Fn(f64),
         mut after_round: impl FnMut(&mut S) -> Result<(), E>,
     ) -> Result<Census, E> {
-        let Self { recording, machine, survey, binaries, logs, .. } = self;
+        let Self { recording, machine, survey, binaries, logs, runtimes, .. } = self;
         let (path, schema) = (recording.path.clone(), recording.schema.clone());
-        let mut engine =
-            Engine::new(Settings { path, schema, machine, locates_as_recorded, patience: 0 }, binaries);
+        let mut engine = Engine::new(
+            Settings { path, schema, machine, locates_as_recorded, patience: 0 },
+            binaries,
+            runtimes,
+        );
         logs.feeds.into_iter().for_each(|((pid, birth), feed)| engine.expect(pid, birth, feed));
         recording.rounds(&survey.order, progress, |records, horizon| {
             records.for_each(|record| engine.push(record));

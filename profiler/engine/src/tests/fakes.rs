@@ -111,7 +111,7 @@ impl Sink for Output {
 /// What kind of sample to make.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Shape {
-    /// Its Python frames are to come in a message of their own.
+    /// Its interpreted frames are to come in a message of their own.
     pub(super) is_walked: bool,
     /// Its call chain is to come in a later record, with this cookie.
     pub(super) cookie: Option<u64>,
@@ -169,7 +169,7 @@ impl World {
             locates_as_recorded: false,
             patience: PATIENCE,
         };
-        let engine = Engine::new(settings, files.clone());
+        let engine = Engine::new(settings, files.clone(), crate::KnownRuntimes::none());
         Self { engine, schema, files, buffers: Vec::new(), now: SECOND, output: Output::default() }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jitperf_code::text::counted;
-use jitperf_engine::{Backing, Census, PythonCensus};
+use jitperf_engine::{Backing, Census};
 use jitperf_perf_data::{Attr, Schema};
 use jitperf_target::contents;
 
@@ -22,10 +22,10 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
         samples
             .in_missing_files()
             .chain(samples.about_names())
+            .chain(samples.about_runtimes())
             .chain(samples.about_stacks())
             .chain(samples.about_the_rest()),
     );
-    findings.extend(samples.about_python());
     Summary {
         samples: census.samples,
         named: census.named,
@@ -81,34 +81,30 @@ impl Samples<'_> {
     }
 
     fn about_names(&self) -> impl Iterator<Item = Finding> {
-        let Census { placeholders, java_interpreter, maglev_without_positions, .. } = *self.census;
         let stripped = self.census.without_symbols.iter().filter_map(|(path, &count)| {
             let remedy = "install its debug symbols, or use a build that is not stripped";
             let finding = self.about(count, "are in functions of this file that have no symbol", remedy)?;
             Some(Finding { file: path.clone(), ..finding })
         });
-        let others = [
-            self.about(
-                placeholders,
-                "pass through JIT code that the runtime did not name",
-                "switch on its jitdump, its perf map or its debug info; docs/runtimes.md has each runtime's setting",
-            ),
-            self.about(
-                java_interpreter,
-                "have interpreted Java frames whose methods are not known",
-                "give the JVM -Xcomp, which compiles every method; docs/runtimes.md says where they get names",
-            ),
-            self.about(
-                maglev_without_positions,
-                "are in code of V8's Maglev that has no positions, so its lines and inlined functions are missing",
-                "use Node 25 or later, or record with --no-inlining",
-            ),
-        ];
-        stripped.chain(others.into_iter().flatten())
+        let unnamed = self.about(
+            self.census.placeholders,
+            "pass through JIT code that the runtime did not name",
+            "switch on its jitdump, its perf map or its debug info; docs/runtimes.md has each runtime's setting",
+        );
+        stripped.chain(unnamed)
+    }
+
+    fn about_runtimes(&self) -> impl Iterator<Item = Finding> {
+        self.census.gaps.iter().filter_map(|(gap, &count)| {
+            let is_fault =
+                gap.fault_from_percent.is_some_and(|percent| count * 100 >= percent * self.census.samples);
+            Some(Finding { is_fault, ..self.about(count, gap.what, gap.remedy)? })
+        })
     }
 
     fn about_stacks(&self) -> impl Iterator<Item = Finding> {
-        let Census { samples, with_stack, whole, cut_short, foreign, deepest_cut, frozen, .. } = *self.census;
+        let Census { samples, with_stack, whole, cut_short, foreign, deepest_cut, ended_by_runtime, .. } =
+            *self.census;
         let (depth, cut_remedy) = match self.attrs.iter().map(|attr| u64::from(attr.stack_size())).max() {
             None | Some(0) => (
                 "what was".to_owned(),
@@ -130,12 +126,7 @@ impl Samples<'_> {
             &format!("are cut short: their stacks are deeper than {depth} recorded"),
             cut_remedy,
         );
-        let ends_early = with_stack - whole - cut_short - frozen;
-        let frozen = self.about(
-            frozen,
-            "are of resumed virtual threads, whose outer frames were in the heap and are missing",
-            "for whole stacks, run the same code in platform threads",
-        );
+        let ends_early = with_stack - whole - cut_short - ended_by_runtime;
         let lost = self.about(
             ends_early,
             "have stacks that end before the root",
@@ -152,39 +143,7 @@ impl Samples<'_> {
             "are from a CPU that jitperf cannot unwind",
             "convert with --keep-stacks, and let perf unwind them",
         );
-        [cut, lost, frozen, foreign, none].into_iter().flatten()
-    }
-
-    fn about_python(&self) -> impl Iterator<Item = Finding> {
-        let PythonCensus { dropped, unread, in_kernel, bridged } = self.census.python;
-        let faults = [
-            self.about(
-                unread,
-                "are in CPython and have no Python frames",
-                "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p",
-            ),
-            self.about(
-                dropped,
-                "lack their Python frames, which could not be read at that moment",
-                "if they are many, record at a lower frequency, and do not let the program block SIGURG, or SIGWINCH with -p",
-            ),
-        ];
-        let is_much = in_kernel * 20 >= self.census.samples;
-        let in_kernel = self.about(
-            in_kernel,
-            "are in the kernel, where Python's frames cannot be read",
-            "leave them out with --user-only",
-        );
-        let bridged = self.about(
-            bridged,
-            "have all their Python frames, but not the native frames among the outer ones",
-            "none: the native stack is deeper than its copy, or cannot be unwound",
-        );
-        let others = [
-            in_kernel.map(|it| Finding { is_fault: is_much, ..it }),
-            bridged.map(|it| Finding { is_fault: false, ..it }),
-        ];
-        faults.into_iter().chain(others).flatten()
+        [cut, lost, foreign, none].into_iter().flatten()
     }
 
     fn about_the_rest(&self) -> impl Iterator<Item = Finding> {

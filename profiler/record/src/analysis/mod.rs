@@ -55,7 +55,13 @@ impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
         let thread = thread::Builder::new().name("engine".into()).spawn_scoped(scope, move || {
             let (settings, files, destination) = make().map_err(|error| ready.send(error)).ok()?;
             drop(ready);
-            Some(run(settings.schema.clone(), Engine::new(settings, files), destination, &incoming, &fail))
+            Some(run(
+                settings.schema.clone(),
+                Engine::new(settings, files, jitperf_runtimes::for_engine()),
+                destination,
+                &incoming,
+                &fail,
+            ))
         })?;
         let analysis =
             Analysis { rounds, failures, thread, buffers: Buffers::new(), last_round: Instant::now() };

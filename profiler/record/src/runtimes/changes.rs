@@ -6,7 +6,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use super::table::Place;
+use jitperf_runtimes::Variable;
+
 use crate::Messages;
 
 /// The command line, and what is to be added to its environment.
@@ -33,19 +34,16 @@ impl<'a> Changes<'a> {
         }
     }
 
-    pub(super) fn add(&mut self, place: &Place, value: &str) {
-        match *place {
-            Place::Before(variable, separator) | Place::After(variable, separator) => {
-                let addition = Addition {
-                    values: Vec::new(),
-                    separator,
-                    goes_first: matches!(place, Place::Before(..)),
-                };
-                self.variables.entry(variable).or_insert(addition).values.push(value.to_owned());
+    pub(super) fn add(&mut self, variable: Variable, value: &str) {
+        match variable {
+            Variable::Prepend { name, separator } | Variable::Append { name, separator } => {
+                let goes_first = matches!(variable, Variable::Prepend { .. });
+                let addition = Addition { values: Vec::new(), separator, goes_first };
+                self.variables.entry(name).or_insert(addition).values.push(value.to_owned());
             }
-            Place::Unset(variable) if env::var_os(variable).is_some() => {}
-            Place::Set(variable) | Place::Unset(variable) => {
-                _ = self.settings.insert(variable, value.to_owned())
+            Variable::Default(name) if env::var_os(name).is_some() => {}
+            Variable::Replace(name) | Variable::Default(name) => {
+                self.settings.insert(name, value.to_owned());
             }
         }
     }
@@ -68,7 +66,11 @@ impl<'a> Changes<'a> {
         for (variable, Addition { values, separator, goes_first }) in &self.variables {
             let mut parts = vec![OsString::from(values.join(separator))];
             if let Some(users) = env::var_os(variable).filter(|value| !value.is_empty()) {
-                parts.insert(usize::from(*goes_first), users);
+                if *goes_first {
+                    parts.push(users);
+                } else {
+                    parts.insert(0, users);
+                }
             }
             command.env(variable, parts.join(OsStr::new(separator)));
         }

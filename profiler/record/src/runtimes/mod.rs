@@ -3,7 +3,7 @@
 mod changes;
 mod platforms;
 pub(crate) mod shim;
-mod table;
+mod switches;
 mod tidier;
 mod unswitched;
 mod watchers;
@@ -16,11 +16,11 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
+use jitperf_runtimes::Condition;
 use jitperf_target::Target;
 use tempfile::TempDir;
 
 use self::changes::Changes;
-use self::table::Condition;
 use self::tidier::{PrivateDirectory, Tidier};
 pub(crate) use self::watchers::Watchers;
 use crate::wrapper::wait_for_end;
@@ -46,15 +46,15 @@ impl Setup {
             messages.warn("there is no preload library, so only runtimes that log by themselves get names");
         }
         let holds = |condition: &Condition| match condition {
-            Condition::Shim => shim.is_some(),
+            Condition::Preloaded => shim.is_some(),
             Condition::Live => options.is_live,
             Condition::NoInlining => !options.keep_inlining,
             Condition::Without(variables) => variables.iter().all(|name| std::env::var_os(name).is_none()),
         };
         let mut changes = Changes::new(&options.command, directory.path());
-        for switch in table::SWITCHES.iter().filter(|switch| switch.when.iter().all(holds)) {
+        for switch in switches::all().filter(|switch| switch.when.iter().all(holds)) {
             let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
-            changes.add(&switch.place, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
+            changes.add(switch.variable, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
         }
         if options.verbose {
             changes.describe(messages);

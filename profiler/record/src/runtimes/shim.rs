@@ -11,6 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use jitperf_runtimes::PreloadLibrary;
 
 use crate::directories;
 
@@ -42,12 +43,24 @@ pub(crate) fn installed() -> Result<Option<PathBuf>> {
     Ok(directories::caches().find_map(|cache| unpack(&cache.join(&version)).ok()))
 }
 
-/// The bytes of the library.
-pub(crate) fn contents() -> Result<Cow<'static, [u8]>> {
-    if is_carried() && !CARRIED.is_empty() {
-        return Ok(CARRIED.into());
+/// The preload library, for a runtime that loads it into a running process.
+pub(crate) struct Shim;
+
+impl PreloadLibrary for Shim {
+    fn file_name(&self) -> &'static str {
+        NAME
     }
-    Ok(fs::read(installed()?.context("there is no preload library")?)?.into())
+
+    fn installed(&self) -> Result<Option<PathBuf>> {
+        installed()
+    }
+
+    fn contents(&self) -> Result<Cow<'static, [u8]>> {
+        if is_carried() && !CARRIED.is_empty() {
+            return Ok(CARRIED.into());
+        }
+        Ok(fs::read(installed()?.context("there is no preload library")?)?.into())
+    }
 }
 
 fn version() -> String {

@@ -8,54 +8,6 @@ use jitperf_profile::Finding;
 
 use super::shim;
 
-struct Runtime {
-    name: &'static str,
-    /// The names of its executable or library, up to a version or an ending.
-    files: &'static [&'static str],
-    remedy: &'static str,
-}
-
-const RUNTIMES: &[Runtime] = &[
-    Runtime {
-        name: "Bun",
-        files: &["bun"],
-        remedy: "use Bun 1.2.23 or later, and start that with BUN_JSC_useJITDump=1",
-    },
-    Runtime {
-        name: "Dart",
-        files: &["dart", "dartvm"],
-        remedy: "start it with --generate-perf-events-symbols",
-    },
-    Runtime {
-        name: "Deno",
-        files: &["deno"],
-        remedy: "start it with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack",
-    },
-    Runtime { name: ".NET", files: &["libcoreclr"], remedy: "start it with DOTNET_PerfMapEnabled=3" },
-    Runtime { name: "Erlang", files: &["beam"], remedy: "start it with ERL_FLAGS='+JPperf map'" },
-    Runtime { name: "Julia", files: &["libjulia-codegen"], remedy: "start it with ENABLE_JITPROFILING=1" },
-    Runtime {
-        name: "LuaJIT",
-        files: &["luajit", "libluajit"],
-        remedy: "build it with XCFLAGS=-DLUAJIT_USE_PERFTOOLS, which names its traces",
-    },
-    Runtime {
-        name: "Node",
-        files: &["node", "nodejs", "libnode"],
-        remedy: "start it with --perf-basic-prof --interpreted-frames-native-stack",
-    },
-    Runtime {
-        name: "PHP",
-        files: &["php", "php-fpm", "php-cgi", "libphp"],
-        remedy: "only compiled functions have frames: start it with -d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=64M -d opcache.jit_debug=16",
-    },
-    Runtime {
-        name: "Ruby",
-        files: &["ruby", "libruby"],
-        remedy: "only compiled methods have frames: start it with --yjit-perf",
-    },
-];
-
 const IN_SANDBOX: &str = ": it is in a sandbox, where logging may not be safe";
 const WITHOUT_LIBRARY: &str = ": it lacked the preload library";
 
@@ -92,7 +44,8 @@ impl Unswitched {
 impl Sink for Unswitched {
     fn sample(&mut self, Unwound { process, stack, .. }: &Unwound<'_>) {
         let seen = self.running.entry(process.id).or_default();
-        (self.samples, seen.samples) = (self.samples + 1, seen.samples + 1);
+        seen.samples += 1;
+        self.samples += 1;
         if seen.has_names {
             return;
         }
@@ -115,27 +68,22 @@ impl Sink for Unswitched {
         if !seen.has_nameless_code && files().any(|file| matches!(file.backing, Backing::Marker(_))) {
             return;
         }
-        let runtime = files().find_map(|file| runtime_of(&file.path));
+        let mut runtimes = process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str()));
+        let advice = runtimes.find_map(|runtime| Some((runtime.name(), runtime.advice_without_names()?)));
         let has_library = files().any(|file| file.path.ends_with(shim::NAME));
-        let (why, remedy) = match runtime {
+        let (why, remedy) = match advice {
             None if !seen.has_nameless_code => return,
             _ if has_library && process.is_sandboxed => {
                 (IN_SANDBOX, "switch its sandbox off, or have it call jitperf_open first")
             }
-            Some(runtime) => (if has_library { "" } else { WITHOUT_LIBRARY }, runtime.remedy),
-            None if !has_library => {
+            Some((_, remedy)) if has_library => ("", remedy),
+            Some((_, remedy)) => (WITHOUT_LIBRARY, remedy),
+            None if has_library => return,
+            None => {
                 (WITHOUT_LIBRARY, "have it write a perf map or a jitdump, or link jitperf's agent into it")
             }
-            None => return,
         };
-        let name = runtime.map_or_else(|| process.leader.name(), |runtime| runtime.name.to_owned());
+        let name = advice.map_or_else(|| process.leader.name(), |(name, _)| name.to_owned());
         *self.ended.entry((name, why, remedy)).or_default() += seen.samples;
     }
-}
-
-fn runtime_of(file: &Path) -> Option<&'static Runtime> {
-    let name = file.file_name()?.to_str()?;
-    let stem =
-        name.split(|letter: char| letter == '.' || letter.is_ascii_digit()).next()?.trim_end_matches('-');
-    RUNTIMES.iter().find(|runtime| runtime.files.contains(&stem))
 }

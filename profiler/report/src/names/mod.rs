@@ -1,21 +1,25 @@
 //! What each frame is to a reader: which function, in which tier, and whose.
 
-mod dialects;
 mod paths;
+mod reading;
 mod roles;
+mod runtimes;
 mod search;
 
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
+pub(crate) use jitperf_runtimes::{Author, Tier};
+use jitperf_runtimes::{Service, SourceName};
 use jitperf_stacks::{Frame, FrameKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use self::dialects::Reading;
+use self::paths::file_name;
 pub(crate) use self::paths::short_path;
-use self::roles::file_name;
-pub(crate) use self::roles::{Role, Runtimes, Service};
+pub(crate) use self::roles::Role;
+use self::roles::{Hosts, SERVICES};
+use self::runtimes::RuntimeSet;
 use crate::Report;
 
 /// A row of a table, or a label in a graph. The strings are safe to print.
@@ -37,32 +41,17 @@ pub(crate) enum Kind {
     Service,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Author {
-    #[default]
-    User,
-    Package,
-    /// The language's own library, or its runtime.
-    Standard,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Tier {
-    Interpreted,
-    Unoptimized,
-    Baseline,
-    Maglev,
-    Dfg,
-    Optimized,
-}
-
 /// A frame. `own` and `logged` are indices into [`Names::functions`].
+#[derive(Clone)]
 pub(crate) struct Place {
     /// As it reads in the source. All tiers and inlined copies share it.
     pub(crate) own: u32,
     pub(crate) logged: u32,
     pub(crate) tier: Option<Tier>,
     pub(crate) role: Role,
+    pub(crate) is_dispatch_loop: bool,
+    /// Whether its binary calls JIT code or has a dispatch loop.
+    pub(crate) is_in_host: bool,
     pub(crate) source: Option<(Arc<str>, u32)>,
     pub(crate) is_inlined: bool,
 }
@@ -71,47 +60,81 @@ pub(crate) struct Names {
     pub(crate) functions: IndexSet<Function, FxBuildHasher>,
     /// One for each frame, and then one for each [`Service`].
     pub(crate) places: Vec<Place>,
-    pub(crate) runtimes: Runtimes,
 }
 
 impl Names {
     pub(crate) fn new(report: &Report, follows_source_maps: bool) -> Self {
-        let runtimes = Runtimes::find(report.stacks);
-        let maps = &report.options.source_maps;
-        let mut functions = IndexSet::<_, FxBuildHasher>::default();
-        let mut known = FxHashMap::default();
-        let mut places = Vec::new();
-        for frame in &report.stacks.frames {
-            let key = (&frame.function, &frame.module, frame.kind);
-            let &mut (own, logged, tier, role) = known.entry(key).or_insert_with(|| {
-                let mut reading = dialects::read(frame, runtimes.host_of(frame));
-                let role = runtimes.role(frame, &reading);
-                if follows_source_maps {
-                    maps.follow_function(
-                        report,
-                        frame,
-                        &mut reading.name,
-                        &mut reading.home,
-                        &mut reading.start,
-                    );
+        let runtimes = runtimes::of_frames(report.stacks);
+        let hosts = Hosts::find(report.stacks, &runtimes);
+        let maps = follows_source_maps.then_some(&report.options.source_maps);
+        let mut names = Self { functions: IndexSet::default(), places: Vec::new() };
+        // The frames of one function differ only in their lines, so its name is read once.
+        let mut by_function = FxHashMap::default();
+        for (frame, runtimes) in report.stacks.frames.iter().zip(runtimes) {
+            let key = (&frame.function, &frame.module, frame.kind, runtimes);
+            let function = by_function.entry(key).or_insert_with(|| {
+                let mut name = reading::read(frame, runtimes);
+                if let Some(maps) = maps {
+                    let mut start = (name.line, name.column);
+                    maps.follow_function(report, frame, &mut name.name, &mut name.home, &mut start);
+                    (name.line, name.column) = start;
                 }
-                let (tier, own) = (reading.tier, own_function(frame, reading));
-                let logged = logged_function(frame, own.author);
-                let [own, logged] = [own, logged].map(|function| functions.insert_full(function).0 as u32);
-                (own, logged, tier, role)
+                names.add_function(frame, name, &hosts, runtimes)
             });
-            let mapped = follows_source_maps.then(|| maps.follow_line(report, frame)).flatten();
+            let mapped = maps.and_then(|maps| maps.follow_line(report, frame));
             let source = mapped.or_else(|| frame.source.clone());
-            places.push(Place { own, logged, tier, role, source, is_inlined: frame.is_inlined });
+            names.places.push(Place { source, is_inlined: frame.is_inlined, ..function.clone() });
         }
-        for service in Service::ALL {
-            let (name, home, author) = (service.name().into(), String::new(), Author::Standard);
-            let function = Function { name, home, start: (0, 0), kind: Kind::Service, author };
-            let own = functions.insert_full(function).0 as u32;
-            let role = Role::Service(service);
-            places.push(Place { own, logged: own, tier: None, role, source: None, is_inlined: false });
+        for (service, name) in SERVICES {
+            names.add_service(service, name);
         }
-        Self { functions, places, runtimes }
+        names
+    }
+
+    /// Returns a place in the function, with no line.
+    fn add_function(
+        &mut self,
+        frame: &Frame,
+        name: SourceName,
+        hosts: &Hosts,
+        runtimes: RuntimeSet,
+    ) -> Place {
+        let own = own_function(frame, &name);
+        let logged = logged_function(frame, own.author);
+        Place {
+            own: self.intern(own),
+            logged: self.intern(logged),
+            tier: name.tier,
+            role: hosts.role(frame, &name, runtimes),
+            is_dispatch_loop: roles::is_dispatch_loop(frame, runtimes),
+            is_in_host: hosts.have(frame),
+            source: None,
+            is_inlined: false,
+        }
+    }
+
+    fn add_service(&mut self, service: Service, name: &str) {
+        let function = self.intern(Function {
+            name: name.into(),
+            home: String::new(),
+            start: (0, 0),
+            kind: Kind::Service,
+            author: Author::Standard,
+        });
+        self.places.push(Place {
+            own: function,
+            logged: function,
+            tier: None,
+            role: Role::Service(service),
+            is_dispatch_loop: false,
+            is_in_host: false,
+            source: None,
+            is_inlined: false,
+        });
+    }
+
+    fn intern(&mut self, function: Function) -> u32 {
+        self.functions.insert_full(function).0 as u32
     }
 
     pub(crate) fn own(&self, place: u32) -> &Function {
@@ -119,14 +142,19 @@ impl Names {
     }
 
     pub(crate) fn place_of(&self, service: Service) -> u32 {
-        (self.places.len() - Service::ALL.len() + service as usize) as u32
+        (self.places.len() - SERVICES.len() + service as usize) as u32
     }
 }
 
-fn own_function(frame: &Frame, Reading { name, home, start, author, .. }: Reading) -> Function {
-    let home = if frame.kind == FrameKind::Native { file_name(&frame.module) } else { &home };
-    let author = author.unwrap_or_else(|| paths::author_of(home));
-    Function { name: shown(&name), home: printable(home).into(), start, kind: Kind::Code(frame.kind), author }
+fn own_function(frame: &Frame, name: &SourceName) -> Function {
+    let home = if frame.kind == FrameKind::Native { file_name(&frame.module) } else { &name.home };
+    Function {
+        name: shown(&name.name),
+        home: printable(home).into(),
+        start: (name.line, name.column),
+        kind: Kind::Code(frame.kind),
+        author: name.author.unwrap_or_else(|| paths::author_of(home)),
+    }
 }
 
 fn logged_function(frame: &Frame, author: Author) -> Function {
@@ -166,19 +194,6 @@ impl Kind {
         match self {
             Self::Code(kind) => kind.name(),
             Self::Service => "runtime",
-        }
-    }
-}
-
-impl Tier {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Interpreted => "interpreted",
-            Self::Unoptimized => "unoptimized",
-            Self::Baseline => "baseline",
-            Self::Maglev => "maglev",
-            Self::Dfg => "dfg",
-            Self::Optimized => "optimized",
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use jitperf_runtimes::{Service, SourceName, SymbolRole, file_stem};
 use jitperf_stacks::{Frame, FrameKind, Stacks};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::dialects::Reading;
+use super::runtimes::RuntimeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
@@ -22,35 +23,12 @@ pub(crate) enum Role {
     Truncated,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Service {
-    Collection,
-    Compilation,
-}
+/// Each service, with the name of its row.
+pub(super) const SERVICES: [(Service, &str); 2] =
+    [(Service::Collection, "[garbage collection]"), (Service::Compilation, "[compilation]")];
 
-/// A runtime whose names cannot be told by their form alone.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Host {
-    Java,
-    Dart,
-}
-
-/// Binaries go by their [`stem`]. One that calls JIT code is a runtime too.
-const RUNTIMES: &[&str] = &[
-    "dart",
-    "dartvm",
-    "deno",
-    "java",
-    "libjava",
-    "libjli",
-    "libjvm",
-    "libnode",
-    "libpython",
-    "libv",
-    "node",
-    "python",
-];
-const SYSTEM: &[&str] = &[
+/// The [stems](file_stem) of the libraries that everything uses.
+const SYSTEM_LIBRARIES: &[&str] = &[
     "[vdso]",
     "ld-linux-aarch",
     "ld-linux-x",
@@ -67,146 +45,70 @@ const SYSTEM: &[&str] = &[
     "libuv",
 ];
 
-/// How the names of dispatch loops start.
-const DISPATCH_LOOPS: &[&str] = &[
-    "_PyEval_EvalFrame",
-    "_TAIL_CALL_",
-    "Builtins_Interpreter",
-    "Builtin:Interpreter",
-    "BytecodeHandler:",
-    "vm_exec_core",
-];
-
-/// How the names start of the functions through which a runtime enters a service, less V8's namespace.
-#[rustfmt::skip]
-const COLLECTORS: &[&str] = &[
-    // V8
-    "Heap::CollectGarbage", "Scavenger", "MarkCompactCollector::", "MinorMark", "ConcurrentMarking::",
-    "IncrementalMarking", "Sweeper::", "ArrayBufferSweeper::", "PageEvacuationJob", "PointersUpdatingJob",
-    // HotSpot
-    "WorkerThread::run", "GangWorker::", "GCTaskThread::run", "ConcurrentGCThread::run", "VM_G1", "VM_GenCollect",
-    "VM_Parallel", "VM_Serial", "VM_Shenandoah", "VM_Z",
-    // CPython
-    "_PyGC_Collect", "gc_collect", "collect_with_callback",
-    // Dart, JavaScriptCore, LuaJIT and Ruby
-    "dart::Heap::Collect", "dart::GCMarker", "JSC::Heap::collect", "lj_gc_step", "gc_start", "gc_continue",
-];
-#[rustfmt::skip]
-const COMPILERS: &[&str] = &[
-    // V8
-    "Compiler::", "compiler::", "maglev::", "baseline::", "OptimizingCompile", "BackgroundCompileTask", "Deoptimizer::",
-    "wasm::WasmCompilationUnit::",
-    // HotSpot
-    "CompileBroker::invoke_compiler_on_method", "JvmtiExport::post_compiled_method",
-    // CPython
-    "_PyAST_Compile", "PyAST_Compile", "_PyParser_AST", "PyParser_AST", "Py_CompileString", "_PyOptimizer_Optimize",
-    // Dart, JavaScriptCore, LuaJIT and Ruby
-    "dart::Compiler::", "JSC::JITPlan::compile", "lj_trace_ins", "rb_yjit_compile",
-];
-
-impl Service {
-    pub(super) const ALL: [Self; 2] = [Self::Collection, Self::Compilation];
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Collection => "[garbage collection]",
-            Self::Compilation => "[compilation]",
-        }
-    }
-
-    fn entered_by(function: &str) -> Option<Self> {
-        let name =
-            function.trim_start_matches("v8::internal::").trim_start_matches("(anonymous namespace)::");
-        let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-        Self::ALL.into_iter().zip([COLLECTORS, COMPILERS]).find(|it| is_among(it.1)).map(|it| it.0)
-    }
+fn symbol_role(frame: &Frame, runtimes: RuntimeSet) -> Option<SymbolRole> {
+    runtimes.that_may_know(frame).find_map(|runtime| runtime.role(&frame.function))
 }
 
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
+pub(super) fn is_dispatch_loop(frame: &Frame, runtimes: RuntimeSet) -> bool {
+    symbol_role(frame, runtimes) == Some(SymbolRole::DispatchLoop)
 }
 
-/// A binary's file name up to its version or ending: `libpython` for `libpython3.13.so`.
-fn stem(path: &str) -> &str {
-    file_name(path).split(|letter: char| letter == '.' || letter.is_ascii_digit()).next().unwrap_or_default()
-}
+/// The binaries that run a program's code: they call JIT code, or have a dispatch loop.
+///
+/// A VM of which jitperf knows nothing gets its own frames folded in this way too.
+pub(super) struct Hosts(FxHashSet<Arc<str>>);
 
-pub(crate) struct Runtimes {
-    /// The binaries that call JIT code or have a dispatch loop.
-    binaries: FxHashSet<Arc<str>>,
-    /// By the name of a JIT function.
-    hosts: FxHashMap<Arc<str>, Host>,
-}
-
-impl Runtimes {
-    pub(super) fn find(stacks: &Stacks) -> Self {
-        let frames = &stacks.frames;
-        let host = |frame: &Frame| match stem(&frame.module) {
-            "libjvm" => Some(Host::Java),
-            "dart" | "dartvm" => Some(Host::Dart),
-            _ => None,
-        };
-        let hosts_of_frames: Vec<_> = frames.iter().map(host).collect();
-        let mut is_runtime: Vec<_> = frames.iter().map(Self::dispatches).collect();
-        let (mut hosts_of_stacks, mut hosted) = (vec![None], vec![None; frames.len()]);
+impl Hosts {
+    /// `runtimes` has an entry for each frame.
+    pub(super) fn find(stacks: &Stacks, runtimes: &[RuntimeSet]) -> Self {
+        let mut calls_jit_code = vec![false; stacks.frames.len()];
         for (stack, callee) in stacks.all().filter_map(|stack| stacks.pop(stack)) {
-            let host = hosts_of_frames[callee as usize].or(hosts_of_stacks[stack.index()]);
-            hosts_of_stacks.push(host);
-            if frames[callee as usize].kind == FrameKind::Jit {
-                hosted[callee as usize] = hosted[callee as usize].or(host);
-                stacks.pop(stack).into_iter().for_each(|(_, caller)| is_runtime[caller as usize] = true);
-            }
-        }
-        // A stack that lacks its root has lost its host, but not the process that it was taken in.
-        let mut of_process = FxHashMap::default();
-        let pid = |thread: u32| stacks.threads[thread as usize].pid;
-        of_process.extend(
-            stacks.samples.iter().filter_map(|it| Some((pid(it.thread), hosts_of_stacks[it.stack.index()]?))),
-        );
-        for sample in &stacks.samples {
-            if let Some(&host) = of_process.get(&pid(sample.thread))
-                && hosts_of_stacks[sample.stack.index()].replace(host).is_none()
+            if stacks.frames[callee as usize].kind == FrameKind::Jit
+                && let Some((_, caller)) = stacks.pop(stack)
             {
-                stacks.frames_of(sample.stack).for_each(|frame| hosted[frame as usize] = Some(host));
+                calls_jit_code[caller as usize] = true;
             }
         }
-        let binaries =
-            frames.iter().zip(is_runtime).filter(|(frame, is)| *is && frame.kind == FrameKind::Native);
-        Self {
-            binaries: binaries.map(|(frame, _)| frame.module.clone()).collect(),
-            hosts: frames
-                .iter()
-                .zip(hosted)
-                .filter_map(|(frame, host)| Some((frame.function.clone(), host?)))
-                .collect(),
+        let mut binaries = FxHashSet::default();
+        for (index, frame) in stacks.frames.iter().enumerate() {
+            if frame.kind == FrameKind::Native
+                && (calls_jit_code[index] || is_dispatch_loop(frame, runtimes[index]))
+            {
+                binaries.insert(Arc::clone(&frame.module));
+            }
         }
+        Self(binaries)
     }
 
-    pub(crate) fn dispatches(frame: &Frame) -> bool {
-        DISPATCH_LOOPS.iter().any(|name| frame.function.starts_with(name))
+    pub(super) fn have(&self, frame: &Frame) -> bool {
+        self.0.contains(&frame.module)
     }
 
-    pub(crate) fn calls_jit_code(&self, frame: &Frame) -> bool {
-        self.binaries.contains(&frame.module)
-    }
-
-    pub(super) fn host_of(&self, frame: &Frame) -> Option<Host> {
-        self.hosts.get(&frame.function).copied()
-    }
-
-    pub(super) fn role(&self, frame: &Frame, reading: &Reading) -> Role {
-        let stem = stem(&frame.module);
+    pub(super) fn role(&self, frame: &Frame, name: &SourceName, runtimes: RuntimeSet) -> Role {
         match frame.kind {
             FrameKind::Native if &*frame.function == Frame::RARE_CALLS => Role::Runtime,
             _ if [Frame::TRUNCATED, Frame::RARE_CALLS].contains(&&*frame.function) => Role::Truncated,
-            FrameKind::Jit if reading.is_stub => Role::Runtime,
+            FrameKind::Jit if name.is_stub => Role::Runtime,
             FrameKind::Jit => Role::Language,
             FrameKind::Kernel => Role::System,
-            FrameKind::Native if SYSTEM.contains(&stem) || &*frame.function == "_start" => Role::System,
-            FrameKind::Native if RUNTIMES.contains(&stem) || self.calls_jit_code(frame) => {
-                Service::entered_by(&frame.function).map_or(Role::Runtime, Role::Service)
-            }
-            _ => Role::Library,
+            FrameKind::Native => self.native_role(frame, runtimes),
+            FrameKind::Unknown => Role::Library,
+        }
+    }
+
+    fn native_role(&self, frame: &Frame, runtimes: RuntimeSet) -> Role {
+        let stem = file_stem(&frame.module);
+        if SYSTEM_LIBRARIES.contains(&stem) || &*frame.function == "_start" {
+            return Role::System;
+        }
+        let is_runtimes_own =
+            runtimes.that_may_know(frame).any(|runtime| runtime.file_stems().contains(&stem));
+        if !is_runtimes_own && !self.have(frame) {
+            return Role::Library;
+        }
+        match symbol_role(frame, runtimes) {
+            Some(SymbolRole::EntryOf(service)) => Role::Service(service),
+            _ => Role::Runtime,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod messages;
 mod period;
 mod read;
+mod runtimes;
 mod write;
 
 pub(crate) use self::period::Period;

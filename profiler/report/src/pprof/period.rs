@@ -63,7 +63,9 @@ impl Period {
                 samples.push(sample);
             } else {
                 let known = profile.location.len();
+                let known_comments = profile.comment.len();
                 profile.merge(&bytes[field.whole.clone()]).map_err(malformed)?;
+                entries += profile.comment.len() - known_comments;
                 entries += 1 + profile.location[known..].iter().map(|it| it.line.len()).sum::<usize>();
             }
             if samples.len() > MOST_SAMPLES {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
+use jitperf_runtimes::RuntimeId;
 use jitperf_stacks::{Event, Frame, FrameKind, SampledThread, StackId, StackSample, Stacks, State};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Period;
 use super::messages::{self, Profile};
+use super::{Period, runtimes};
 
 /// In all stacks of one file, with their inlined calls. This bounds the time.
 const MOST_FRAMES: usize = 100_000_000;
@@ -73,6 +74,14 @@ impl Merger {
         let strings = Strings { all, used_bytes: Cell::new(0) };
         let locations = self.locations(profile, &strings)?;
         count_frames(period, &locations)?;
+        let comments = profile.comment.iter().map(|&index| strings.get(index).map(|text| &**text));
+        let listed_runtimes = runtimes::in_comments(&comments.collect::<Result<Vec<_>, _>>()?);
+        let runtimes_by_location = if listed_runtimes.is_some() {
+            FxHashMap::default()
+        } else {
+            runtimes_by_file_name(profile, &strings)?
+        };
+        self.stacks.runtimes.extend(listed_runtimes.unwrap_or_default());
         let most_calls = self.stacks.all().len() + MOST_CALLS;
         let (types, mut samples) = (&profile.sample_type, Vec::new());
         let counts =
@@ -100,6 +109,8 @@ impl Merger {
                 }
             }
             let (thread, state) = labels(&sample, &strings)?;
+            let runtimes = sample.location_id.iter().filter_map(|id| runtimes_by_location.get(id));
+            self.stacks.runtimes.extend(runtimes.map(|&runtime| (thread.pid, runtime)));
             let (thread, count) =
                 (self.threads.insert_full(thread).0 as u32, count.clamp(1, u32::MAX.into()) as u32);
             samples.push(StackSample { time: times.start, weight, count, event, thread, stack, state });
@@ -175,6 +186,18 @@ impl Merger {
         stacks.epoch_offset = stacks.span.as_ref().filter(|span| *span.start() > 0).map(|_| 0);
         stacks
     }
+}
+
+/// By the id of a location, the runtime that its binary usually holds. A pprof file has only the binaries' names.
+fn runtimes_by_file_name(profile: &Profile, strings: &Strings) -> Result<FxHashMap<u64, RuntimeId>, String> {
+    let mut by_mapping = FxHashMap::default();
+    for mapping in &profile.mapping {
+        if let Some(runtime) = jitperf_runtimes::in_file_named(strings.get(mapping.filename)?) {
+            by_mapping.insert(mapping.id, runtime.id());
+        }
+    }
+    let locations = profile.location.iter();
+    Ok(locations.filter_map(|location| Some((location.id, *by_mapping.get(&location.mapping_id)?))).collect())
 }
 
 fn labels(sample: &messages::Sample, strings: &Strings) -> Result<(SampledThread, State), String> {

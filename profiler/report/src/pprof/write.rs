@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::io::{self, Write};
 
@@ -9,6 +9,7 @@ use prost::Message;
 use rustc_hash::FxBuildHasher;
 
 use super::messages::{Function, Label, Line, Location, Mapping, Profile, SAMPLE_FIELD, Sample, ValueType};
+use super::runtimes;
 use crate::{Amount, Shape, View, output};
 
 /// Ids count from 1 without gaps, which Parca insists on.
@@ -93,6 +94,7 @@ fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
     };
     let types = [("samples", "count"), events].into_iter().chain(has_wall.then_some(("wall", "nanoseconds")));
     let sample_type: Vec<_> = types.map(|it| tables.value_type(it)).collect();
+    let pids: BTreeSet<_> = amounts.keys().map(|&(thread, ..)| stacks.threads[thread as usize].pid).collect();
     let samples = amounts.into_iter().map(|((thread, node, state), amount)| {
         let thread = &stacks.threads[thread as usize];
         let texts = [("process", &*thread.process_name), ("thread", &thread.name)];
@@ -135,12 +137,15 @@ fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
         has_line_numbers: true,
         has_inline_frames: true,
     };
+    let runtimes = stacks.runtimes.iter().copied().filter(|(pid, _)| pids.contains(pid));
+    let comment = runtimes::comments(runtimes).iter().map(|comment| tables.string(comment)).collect();
     let (first, last) = stacks.span.clone().map_or((0, 0), |span| span.into_inner());
     let profile = Profile {
         period_type: Some(sample_type[1]),
         sample_type,
         mapping: tables.mappings.all().map(mapping).collect(),
         location,
+        comment,
         function: tables
             .functions
             .all()

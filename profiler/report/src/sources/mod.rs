@@ -3,25 +3,19 @@
 mod allowance;
 mod maps;
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use jitperf_runtimes::path_in_url;
 use jitperf_target::contents;
-use percent_encoding::percent_decode_str;
 
 pub use self::maps::SourceMaps;
 use crate::Report;
 
 /// A profile may name any file at all.
 const LARGEST_FILE: u64 = 256 << 20;
-
-/// The path in a `file:` URL. Any other text stays as it is.
-pub(crate) fn path_in_url(name: &str) -> Cow<'_, str> {
-    name.strip_prefix("file://").map_or(name.into(), |path| percent_decode_str(path).decode_utf8_lossy())
-}
 
 /// A file under one of the source directories, with as much of its path as can be kept; or else where it was.
 pub(crate) fn find(report: &Report, name: &str) -> Option<PathBuf> {

@@ -1,8 +1,8 @@
 //! Which frames of a stack are shown.
 
-use jitperf_stacks::{FrameKind, Stacks};
+use jitperf_stacks::{Frame, FrameKind, Stacks};
 
-use crate::names::{Names, Role, Runtimes};
+use crate::names::{Names, Role};
 use crate::tree::{Node, ROOT, Tree};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,12 +22,16 @@ impl Shape {
         names: &Names,
         is_pinned: impl Fn(u32) -> bool,
     ) -> (Tree, Vec<Node>) {
-        let role = |(place, frame): (u32, _)| match (self, names.places[place as usize].role) {
+        let role = |(place, frame): (u32, &Frame)| match (self, names.places[place as usize].role) {
             (Self::Own, Role::Runtime | Role::Service(_) | Role::System) if is_pinned(place) => Role::Library,
             (Self::Own, role) => role,
-            (Self::Folded, _) if !is_pinned(place) && Runtimes::dispatches(frame) => Role::System,
+            (Self::Folded, _) if !is_pinned(place) && names.places[place as usize].is_dispatch_loop => {
+                Role::System
+            }
             (Self::Folded, _) if frame.kind == FrameKind::Jit => Role::Language,
-            (Self::Folded, _) if !is_pinned(place) && names.runtimes.calls_jit_code(frame) => Role::Runtime,
+            (Self::Folded, _) if !is_pinned(place) && names.places[place as usize].is_in_host => {
+                Role::Runtime
+            }
             _ => Role::Library,
         };
         let roles: Vec<_> = (0..).zip(&stacks.frames).map(role).collect();

@@ -3,7 +3,7 @@
 mod aarch64;
 mod x86;
 
-use jitperf_cfi::{Cpu, Frame, Register};
+use jitperf_cfi::{Cpu, Frame};
 
 use crate::Rule;
 
@@ -20,19 +20,6 @@ pub struct Arch {
     pub plt_frame: fn(&[u8], usize) -> Frame,
     /// The rule for a signal trampoline with no unwind table, if this code is one.
     pub signal_return: fn(&[u8]) -> Option<Rule>,
-    pub hotspot: Option<HotSpot>,
-}
-
-/// How HotSpot's interpreter uses the CPU.
-pub struct HotSpot {
-    /// Points to the bytecode that is being run.
-    pub bytecode: Register,
-    /// Where a caller has saved that, in words below the frame pointer. It depends on the JDK.
-    pub bytecode_slots: [u64; 2],
-    /// These three hold while a method is being entered.
-    pub entered_method: Register,
-    pub sender_stack_pointer: Option<Register>,
-    pub held_return_address: Register,
 }
 
 /// The CPUs of a recorded machine's processes.
@@ -68,9 +55,4 @@ impl Machine {
     pub fn elf_machine(self) -> u16 {
         self.native.map_or(0, |arch| arch.cpu.elf_machine())
     }
-}
-
-/// The trampolines of `python -X perf` that a frame pointer does not get through.
-pub fn cpython_trampolines(cpu: Cpu) -> &'static [&'static [u8]] {
-    if cpu == Cpu::X86_64 { &x86::CPYTHON_TRAMPOLINES } else { &[] }
 }

@@ -3,15 +3,14 @@
 //! An inherited event can signal only one thread, so each Python thread gets events of its own. None signals in the
 //! kernel, where that would interrupt system calls. The preload library handles the signal, or a [`Tracer`].
 
-mod find;
 mod tracer;
 mod warnings;
 
 use std::io;
 use std::sync::Arc;
 
-use jitperf_cpython::Cpython;
 use jitperf_perf_data::{Event, Task};
+use jitperf_runtimes::OutsideWalker;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
@@ -32,7 +31,7 @@ pub(crate) struct Pythons {
     is_attached: bool,
     reads_from_outside: bool,
     /// With the interpreter, if it is read from outside.
-    processes: FxHashMap<u32, Option<Cpython>>,
+    processes: FxHashMap<u32, Option<Arc<dyn OutsideWalker>>>,
     /// Those that may have become Python, and when to look.
     candidates: FxHashMap<u32, u64>,
     /// The threads that are still to get events.
@@ -79,7 +78,7 @@ impl Pythons {
         (jitperf_sampler::MAILBOX_VARIABLE, self.mailbox.address())
     }
 
-    pub(super) fn interpreter(&self, pid: u32) -> Option<&Cpython> {
+    pub(super) fn interpreter(&self, pid: u32) -> Option<&Arc<dyn OutsideWalker>> {
         self.processes.get(&pid)?.as_ref()
     }
 
@@ -111,12 +110,12 @@ impl Pythons {
             Event::Mmap(ref mmap)
                 if self.is_attached
                     && !self.processes.contains_key(&mmap.pid)
-                    && (find::may_be_libpython(mmap.path)
+                    && (jitperf_runtimes::in_file_named(&String::from_utf8_lossy(mmap.path)).is_some()
                         || mmap.path.windows(6).any(|part| part == b"/libc.")) =>
             {
                 self.candidates.insert(mmap.pid, jitperf_sampler::now() + LOADING);
             }
-            Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).copied() {
+            Event::Fork { child, parent, .. } => match self.processes.get(&parent.pid).cloned() {
                 Some(python) => {
                     self.processes.insert(child.pid, python);
                     self.new.push(child);
@@ -140,9 +139,13 @@ impl Pythons {
         }
     }
 
-    fn examine(&mut self, pid: u32) -> Option<Cpython> {
-        let (path, python) = find::interpreter(pid)?;
-        python.map_err(|cause| self.warnings.unknown(pid, &path, cause)).ok()
+    fn examine(&mut self, pid: u32) -> Option<Arc<dyn OutsideWalker>> {
+        for loaded in jitperf_runtimes::in_process(pid) {
+            if let Some(walker) = loaded.runtime.walker(&loaded) {
+                return walker.map_err(|cause| self.warnings.unknown(pid, &loaded.path, cause)).ok();
+            }
+        }
+        None
     }
 
     fn examine_candidates(&mut self) {
@@ -152,7 +155,7 @@ impl Pythons {
         }
     }
 
-    fn add(&mut self, pid: u32, python: Option<Cpython>) {
+    fn add(&mut self, pid: u32, python: Option<Arc<dyn OutsideWalker>>) {
         self.processes.insert(pid, python);
         self.new.extend(procfs::threads(pid).unwrap_or_default().into_iter().map(|tid| Task { pid, tid }));
     }
@@ -201,7 +204,7 @@ impl Pythons {
             followers.extend(request.kernel.then(|| open(Some(&event))).transpose()?);
             events.push(event);
         }
-        if let Some(&python) = self.interpreter(pid).filter(|_| self.is_attached) {
+        if let Some(python) = self.interpreter(pid).cloned().filter(|_| self.is_attached) {
             let tracer = self.tracer.take().map_or_else(|| Tracer::start(Arc::clone(&self.mailbox)), Ok)?;
             self.tracer.insert(tracer).seize(pid, tid, python)?;
         }

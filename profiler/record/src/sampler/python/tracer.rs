@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use jitperf_cpython::{Cpython, CpythonWalker};
-use jitperf_sampler::{SampledThread, Walker};
+use jitperf_runtimes::OutsideWalker;
+use jitperf_sampler::SampledThread;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
@@ -20,7 +20,7 @@ const REMINDER: Duration = Duration::from_micros(500);
 /// How long the end of a recording waits for a thread that has blocked the signal while a sample is pending.
 const LONGEST_DETACH: Duration = Duration::from_secs(2);
 
-type Order = (u32, u32, Cpython);
+type Order = (u32, u32, Arc<dyn OutsideWalker>);
 
 /// Dropping it lets go of every thread, as does our death.
 pub(super) struct Tracer {
@@ -38,8 +38,10 @@ impl Tracer {
         Ok(Self { orders: Some(orders), answers, thread })
     }
 
-    pub(super) fn seize(&self, pid: u32, tid: u32, python: Cpython) -> io::Result<()> {
-        self.orders.iter().for_each(|orders| _ = orders.send((pid, tid, python)));
+    pub(super) fn seize(&self, pid: u32, tid: u32, walker: Arc<dyn OutsideWalker>) -> io::Result<()> {
+        if let Some(orders) = &self.orders {
+            let _the_answer_tells = orders.send((pid, tid, walker));
+        }
         self.answer().unwrap_or(Err(io::ErrorKind::BrokenPipe.into()))
     }
 
@@ -63,12 +65,12 @@ impl Drop for Tracer {
 }
 
 fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mailbox) {
-    let (mut traced, mut walker) = (FxHashMap::<u32, (u32, Cpython)>::default(), CpythonWalker::default());
+    let mut traced = FxHashMap::<u32, (u32, Arc<dyn OutsideWalker>)>::default();
     loop {
         match if traced.is_empty() { orders.recv().map_err(Into::into) } else { orders.try_recv() } {
-            Ok((pid, tid, python)) => {
+            Ok((pid, tid, walker)) => {
                 let seized = if traced.contains_key(&tid) { Ok(()) } else { ptrace::seize(tid) };
-                _ = answer.send(seized.map(|()| _ = traced.insert(tid, (pid, python))));
+                _ = answer.send(seized.map(|()| _ = traced.insert(tid, (pid, walker))));
                 continue;
             }
             Err(TryRecvError::Disconnected) => return take_pending_samples(traced.into_keys().collect()),
@@ -77,11 +79,11 @@ fn run(orders: &Receiver<Order>, answer: &Sender<io::Result<()>>, mailbox: &Mail
         let Some((tid, stop)) = ptrace::wait() else { continue };
         match stop {
             Stop::Sample => {
-                if let (Some((pid, python)), Some(moment)) = (traced.get(&tid), standstill::of(tid))
+                if let (Some((pid, walker)), Some(moment)) = (traced.get(&tid), standstill::of(tid))
                     && let Some(mut lane) = mailbox.lanes().take(moment.time)
                 {
                     let thread = SampledThread::of_another_process(*pid, tid);
-                    walker.walk(python, thread, moment, &mut |message| lane.send(message));
+                    walker.walk(thread, moment, &mut |message| lane.send(message));
                 }
             }
             Stop::Executed(former) => traced.retain(|other, _| ![tid, former].contains(other)),

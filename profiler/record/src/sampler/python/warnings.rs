@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind::PermissionDenied};
 use std::path::Path;
 
 use jitperf_code::text::printable;
-use jitperf_cpython::UnknownCpython;
+use jitperf_runtimes::WalkRefusal;
 use jitperf_target::procfs;
 
 use crate::{Messages, machine};
@@ -25,11 +25,13 @@ impl Warnings {
             .for_each(|text| messages.warn(text));
     }
 
-    pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: UnknownCpython) {
+    pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: WalkRefusal) {
         match cause {
-            UnknownCpython::Unreadable if !procfs::is_running(pid) => {}
-            UnknownCpython::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
-            _ => self.add(format!("{} gets no Python frames: {cause}", printable(&path.to_string_lossy()))),
+            WalkRefusal::Unreadable if !procfs::is_running(pid) => {}
+            WalkRefusal::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
+            WalkRefusal::Unknown(cause) => {
+                self.add(format!("{} gets no Python frames: {cause}", printable(&path.to_string_lossy())))
+            }
         }
     }
 

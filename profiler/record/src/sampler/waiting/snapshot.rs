@@ -1,8 +1,10 @@
 //! The stack of a blocked thread, as a sample like the kernel's.
 
-use jitperf_cpython::{Cpython, CpythonWalker};
+use std::sync::Arc;
+
 use jitperf_perf_data::{Origin, State, Task, kind};
-use jitperf_sampler::{SampleMoment, SampledThread, Walk, Walker, WalkerMessage};
+use jitperf_runtimes::OutsideWalker;
+use jitperf_sampler::{SampleMoment, SampledThread, Walk, WalkerMessage};
 use jitperf_target::memory;
 
 use crate::sampler::request::{POINTER_REGISTERS, USER_REGISTERS};
@@ -23,34 +25,28 @@ pub(super) struct Snapshot {
 
 pub(super) struct Camera {
     buffer: Vec<u8>,
-    walker: CpythonWalker,
 }
 
 impl Camera {
     pub(super) fn new(stack_size: u32) -> Self {
-        Self { buffer: vec![0; LARGEST_STACK.min(stack_size as usize)], walker: CpythonWalker::default() }
+        Self { buffer: vec![0; LARGEST_STACK.min(stack_size as usize)] }
     }
 
     /// Code objects that are new are described in `out`.
     pub(super) fn take(
         &mut self,
         task: Task,
-        python: Option<&Cpython>,
+        walker: Option<&Arc<dyn OutsideWalker>>,
         out: &mut Vec<u8>,
     ) -> Option<Snapshot> {
         let (moment, mut walk) = (standstill::of(task.tid)?, Vec::new());
         let size = memory::read(task.tid, moment.stack_pointer, &mut self.buffer);
-        if let Some(python) = python {
-            self.walker.walk(
-                python,
-                SampledThread::of_another_process(task.pid, task.tid),
-                moment,
-                &mut |message| {
-                    let is_walk = matches!(WalkerMessage::parse(message), Some(WalkerMessage::Walk(_)));
-                    if is_walk { &mut walk } else { &mut *out }.extend_from_slice(message);
-                    Some(())
-                },
-            );
+        if let Some(walker) = walker {
+            walker.walk(SampledThread::of_another_process(task.pid, task.tid), moment, &mut |message| {
+                let is_walk = matches!(WalkerMessage::parse(message), Some(WalkerMessage::Walk(_)));
+                if is_walk { &mut walk } else { &mut *out }.extend_from_slice(message);
+                Some(())
+            });
         }
         let stack = self.buffer[..size / 8 * 8].to_vec();
         Some(Snapshot { moment: Some(moment), stack, walk, finished_at: jitperf_sampler::now() })

@@ -1,7 +1,7 @@
 use jitperf_cfi::aarch64::{FP, LR, SP, x};
 use jitperf_cfi::{Cfa, Cpu, Frame, Saved};
 
-use super::{Arch, HotSpot};
+use super::Arch;
 use crate::Rule;
 
 pub(super) const AARCH64: Arch = Arch {
@@ -15,14 +15,6 @@ pub(super) const AARCH64: Arch = Arch {
     frame_record_is_topmost: false,
     plt_frame,
     signal_return,
-    hotspot: Some(HotSpot {
-        bytecode: x(22),
-        bytecode_slots: [9, 7],
-        entered_method: x(12),
-        // It depends on the JDK.
-        sender_stack_pointer: None,
-        held_return_address: LR,
-    }),
 };
 
 /// Only the first entry touches the stack, with `stp x16, x30, [sp, #-16]!`.

@@ -1,7 +1,6 @@
-use jitperf_cfi::x86_64::{R13, RAX, RBX};
 use jitperf_cfi::{Cfa, Cpu, Frame};
 
-use super::{Arch, HotSpot};
+use super::Arch;
 
 pub(super) const X86_64: Arch = Arch {
     cpu: Cpu::X86_64,
@@ -11,28 +10,14 @@ pub(super) const X86_64: Arch = Arch {
     frame_record_is_topmost: true,
     plt_frame: |plt, offset| plt_frame(Cpu::X86_64, plt, offset),
     signal_return: |_| None,
-    hotspot: Some(HotSpot {
-        bytecode: R13,
-        bytecode_slots: [8, 7],
-        entered_method: RBX,
-        sender_stack_pointer: Some(R13),
-        held_return_address: RAX,
-    }),
 };
 
 pub(super) const I686: Arch = Arch {
     cpu: Cpu::I686,
     kernel_registers: &[0, 2, 3, 1, 7, 6, 4, 5],
     plt_frame: |plt, offset| plt_frame(Cpu::I686, plt, offset),
-    hotspot: None,
     ..X86_64
 };
-
-/// `sub rsp, 8; call rcx; add rsp, 8; ret`, without and with `endbr64`.
-pub(super) const CPYTHON_TRAMPOLINES: [&[u8]; 2] = [
-    b"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
-    b"\xf3\x0f\x1e\xfa\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
-];
 
 /// An entry may push its number and jump to the first, which pushes one more word.
 fn plt_frame(cpu: Cpu, plt: &[u8], offset: usize) -> Frame {

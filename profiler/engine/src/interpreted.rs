@@ -1,0 +1,44 @@
+//! A function that an interpreter runs, as a source of frames.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jitperf_code::Function;
+
+use crate::{Code, Location};
+
+/// It has one [`Location`] for each of its lines, which all stacks share.
+pub struct InterpretedFunction {
+    function: Arc<Function>,
+    /// In ascending order. The first is 0, which stands for no line.
+    lines: Vec<u32>,
+    /// One for each of `lines`.
+    locations: Vec<OnceCell<Rc<Location>>>,
+}
+
+impl InterpretedFunction {
+    /// `lines` are all the lines that it has, in any order. `machine` is ELF's number for the CPU.
+    pub fn new(name: &str, file: &str, lines: impl IntoIterator<Item = u32>, machine: u16) -> Self {
+        let mut lines: Vec<_> = lines.into_iter().chain([0]).collect();
+        lines.sort_unstable();
+        lines.dedup();
+        let function = Function::interpreted(name, file, &lines, machine);
+        Self { function, locations: vec![OnceCell::new(); lines.len()], lines }
+    }
+
+    pub fn name(&self) -> Cow<'_, str> {
+        self.function.name()
+    }
+
+    /// The frame for a line. If the function has no such line, the frame has none.
+    pub fn at_line(&self, line: u32) -> Rc<Location> {
+        let index = self.lines.binary_search(&line).unwrap_or(0);
+        let location = self.locations[index].get_or_init(|| {
+            let code = Code::Interpreted { function: Arc::clone(&self.function), offset: index as u32 };
+            Rc::new(Location::new(0, None, code))
+        });
+        Rc::clone(location)
+    }
+}

@@ -1,0 +1,172 @@
+//! Interpreted frames that a walker has read beside a sample, and has sent in a message of its own.
+//!
+//! For each sample, [`Walks::join`] finds the walk, and [`Walks::splice`] puts its frames among the physical ones.
+
+mod bytecode;
+mod splice;
+
+use std::collections::VecDeque;
+
+use jitperf_perf_data::{Record, Sample};
+use jitperf_sampler::{Walk, WalkEntry, WalkOutcome, WalkerMessage};
+use jitperf_unwind::Machine;
+use rustc_hash::FxHashMap;
+
+use self::bytecode::DescribedCode;
+pub use self::bytecode::{Bytecode, LineRun};
+use self::splice::{WalkAnchor, WalkedFrames};
+use crate::{FrameRole, KnownRuntimes, Location, SECOND, Stack};
+
+/// A process can write any messages at all. Beyond this size, the walks that no sample has claimed keep new ones out.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+/// What a walk takes beside its message, if it is its thread's only one.
+const OVERHEAD: usize = 256;
+/// So many threads are remembered as having a walker while none of their walks is kept.
+const MOST_IDLE_THREADS: usize = 100_000;
+const SWEEP_INTERVAL: u64 = SECOND / 10;
+
+/// Whether a stack has the frames of a walker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WalkState {
+    /// The sample is from a finished recording, which has no messages of walkers.
+    #[default]
+    NotExpected,
+    /// No walker has read the thread.
+    NoWalker,
+    /// The thread has a walker, but was in the kernel, where no signal may interrupt it.
+    InKernel,
+    /// The walk failed its checks, or did not come.
+    Dropped,
+    Spliced,
+    /// The walked frames reach a root that the physical ones did not. So native frames are missing among the outer ones.
+    Bridged,
+}
+
+#[derive(Default)]
+pub(crate) struct Walks {
+    /// Each thread's walks, in order of time.
+    by_thread: FxHashMap<u32, VecDeque<KeptWalk>>,
+    /// At least as many bytes as `by_thread` takes. They are counted anew at each sweep.
+    kept_bytes: usize,
+    swept_at: u64,
+    code: DescribedCode,
+    /// The frames of the current sample, if `outcome` says that it has any.
+    frames: WalkedFrames,
+    /// `None` if no walk belongs to the current sample.
+    outcome: Option<WalkOutcome>,
+}
+
+struct KeptWalk {
+    /// From `start` until `end`, the thread was busy with this walk.
+    start: u64,
+    end: u64,
+    message: Vec<u8>,
+}
+
+pub(crate) enum Join {
+    /// The sample has its walk, or needs none.
+    Done,
+    /// The sample's walk has not come, and may yet.
+    Missing,
+    /// The sample is of the walker's own work, and not of the program.
+    Overhead,
+}
+
+impl Walks {
+    /// Takes a walker's message, which has arrived at `now`.
+    pub(crate) fn receive(&mut self, record: &Record, now: u64, machine: Machine, runtimes: &KnownRuntimes) {
+        match WalkerMessage::parse(&record.bytes) {
+            Some(WalkerMessage::Code(code)) => {
+                if let Some(bytecode) = runtimes.all_readers().find_map(|reader| reader.read_bytecode(&code))
+                {
+                    self.code.add(code.id, bytecode, now, machine);
+                }
+            }
+            Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
+                self.kept_bytes += record.bytes.len() + OVERHEAD;
+                let kept =
+                    KeptWalk { start: walk.moment.time, end: walk.end_time, message: record.bytes.to_vec() };
+                let walks = self.by_thread.entry(walk.tid).or_default();
+                walks.insert(walks.partition_point(|other| other.start <= kept.start), kept);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn forget_thread(&mut self, tid: u32) {
+        self.by_thread.remove(&tid);
+    }
+
+    /// Drops what no sample from `time` on can need.
+    pub(crate) fn forget_before(&mut self, time: u64) {
+        if time.saturating_sub(self.swept_at) < SWEEP_INTERVAL {
+            return;
+        }
+        self.swept_at = time;
+        self.code.forget_old(time);
+        self.kept_bytes = 0;
+        let keeps_idle_threads = self.by_thread.len() <= MOST_IDLE_THREADS;
+        self.by_thread.retain(|_, walks| {
+            drop_walks_before(walks, time);
+            self.kept_bytes += walks.iter().map(|walk| walk.message.len() + OVERHEAD).sum::<usize>();
+            keeps_idle_threads || !walks.is_empty()
+        });
+    }
+
+    /// Finds the frames for [`Self::splice`].
+    pub(crate) fn join(&mut self, sample: &Sample<'_>) -> Join {
+        let is_expected = sample.origin.is_walked;
+        self.outcome = is_expected.then_some(WalkOutcome::Dropped);
+        let without_walk = if is_expected { Join::Missing } else { Join::Done };
+
+        let Some(walks) = self.by_thread.get_mut(&sample.tid) else { return without_walk };
+        drop_walks_before(walks, sample.time);
+        let Some(kept) = walks.front_mut() else { return without_walk };
+        if kept.start < sample.time {
+            return Join::Overhead;
+        }
+        let Some(WalkerMessage::Walk(walk)) = WalkerMessage::parse(&kept.message) else { return Join::Done };
+        let is_at_same_instruction = sample.ip.is_some_and(|(_, ip)| ip == walk.moment.instruction_pointer);
+        if !is_expected || !is_at_same_instruction {
+            return Join::Done;
+        }
+        if resolve(&walk, &self.code, &mut self.frames).is_none() {
+            return Join::Missing;
+        }
+        // The delivery of the signal is the walker's work too.
+        kept.start = sample.time;
+        self.outcome = Some(walk.outcome);
+        Join::Done
+    }
+
+    /// Puts the frames that [`Self::join`] has found among the physical ones, and sets [`Stack::walk`].
+    pub(crate) fn splice(&mut self, tid: u32, stack: &mut Stack, role_of: impl Fn(&Location) -> FrameRole) {
+        stack.walk = match self.outcome.take() {
+            Some(WalkOutcome::Dropped) => WalkState::Dropped,
+            Some(_) if self.frames.stack_pointer != stack.stack_pointer => WalkState::Dropped,
+            Some(outcome) => self.frames.splice(stack, outcome, role_of),
+            None if !stack.kernel.is_empty() && self.by_thread.contains_key(&tid) => WalkState::InKernel,
+            None => WalkState::NoWalker,
+        };
+    }
+}
+
+fn drop_walks_before(walks: &mut VecDeque<KeptWalk>, time: u64) {
+    while walks.pop_front_if(|walk| walk.end < time).is_some() {}
+}
+
+/// Fills `frames` from a walk. `None` if some of its code has not been described.
+fn resolve(walk: &Walk<'_>, described: &DescribedCode, frames: &mut WalkedFrames) -> Option<()> {
+    frames.locations.clear();
+    frames.anchors.clear();
+    frames.stack_pointer = walk.moment.stack_pointer;
+    for entry in walk.entries() {
+        match entry {
+            WalkEntry::Frame { code, offset } => frames.locations.push(described.locate(code, offset)?),
+            WalkEntry::Anchor(address) => {
+                frames.anchors.push(WalkAnchor { address, end: frames.locations.len() })
+            }
+        }
+    }
+    Some(())
+}

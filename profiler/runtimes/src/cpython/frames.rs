@@ -1,0 +1,79 @@
+//! Tells the engine which native frames stand for Python functions, so that it can put a walk's frames there.
+
+use jitperf_code::{Detail, Module};
+use jitperf_cpython::Lines;
+use jitperf_engine::{Bytecode, Code, FrameReader, FrameRole, Gap, LineRun, Location, Stack, WalkState};
+use jitperf_sampler::CodeDescription;
+
+use super::{ID, names};
+
+static NO_WALKER: Gap = Gap {
+    what: "are in CPython and have no Python frames",
+    remedy: "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p",
+    fault_from_percent: Some(1),
+};
+static DROPPED: Gap = Gap {
+    what: "lack their Python frames, which could not be read at that moment",
+    remedy: "if they are many, record at a lower frequency, and do not let the program block SIGURG, or SIGWINCH with -p",
+    fault_from_percent: Some(1),
+};
+static IN_KERNEL: Gap = Gap {
+    what: "are in the kernel, where Python's frames cannot be read",
+    remedy: "leave them out with --user-only",
+    fault_from_percent: Some(5),
+};
+static BRIDGED: Gap = Gap {
+    what: "have all their Python frames, but not the native frames among the outer ones",
+    remedy: "none: the native stack is deeper than its copy, or cannot be unwound",
+    fault_from_percent: None,
+};
+
+pub(super) struct CpythonFrames;
+
+impl FrameReader for CpythonFrames {
+    fn read_bytecode(&self, code: &CodeDescription<'_>) -> Option<Bytecode> {
+        let file = code.file();
+        let lines = Lines::decode(code).runs().map(|(end, line)| LineRun { end, line }).collect();
+        Some(Bytecode { name: names::make(&code.name(), &file), file, lines })
+    }
+
+    fn role_among_walked_frames(&self, location: &Location) -> FrameRole {
+        role_of(location)
+    }
+
+    fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
+        let gap = match stack.walk {
+            WalkState::NotExpected | WalkState::Spliced => return None,
+            WalkState::Bridged => return Some(&BRIDGED),
+            WalkState::NoWalker => &NO_WALKER,
+            WalkState::Dropped => &DROPPED,
+            WalkState::InKernel => &IN_KERNEL,
+        };
+        // With trampolines, the native stack has the names of the Python functions.
+        let has = |role| stack.frames.iter().any(|frame| role_of(frame) == role);
+        (has(FrameRole::DispatchLoop) && !has(FrameRole::Trampoline)).then_some(gap)
+    }
+}
+
+fn role_of(location: &Location) -> FrameRole {
+    location.role_in(ID, || match &location.code {
+        Code::Native(binary, address) if location.runtime_of_binary() == Some(ID) => {
+            let symbol = binary.frames_at(*address, Detail::Frugal).pop().and_then(|symbol| symbol.function);
+            if symbol.is_some_and(|name| evaluates_bytecode(&name)) {
+                FrameRole::DispatchLoop
+            } else {
+                FrameRole::Ordinary
+            }
+        }
+        // A frame hook, CPython's or our package's, puts one of these on the stack for each function.
+        Code::Jit { placement, .. } if placement.function.name().starts_with(names::TAG) => {
+            FrameRole::Trampoline
+        }
+        _ => FrameRole::Ordinary,
+    })
+}
+
+fn evaluates_bytecode(symbol: &str) -> bool {
+    // The compiler may have split the first into parts such as `.cold`. The second is Python 2's.
+    symbol.starts_with("_PyEval_EvalFrameDefault") || symbol == "PyEval_EvalFrameEx"
+}

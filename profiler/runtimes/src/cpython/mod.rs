@@ -1,0 +1,74 @@
+//! CPython. A walker reads its frames at each sample, in the process or from outside.
+
+mod frames;
+mod names;
+mod walker;
+
+use std::sync::Arc;
+
+use jitperf_engine::{FrameReader, RuntimeId};
+
+use crate::interface::names::RolePrefixes;
+use crate::{
+    BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
+};
+
+const ID: RuntimeId = RuntimeId::new("cpython");
+
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &["_PyEval_EvalFrame", "_TAIL_CALL_"],
+    collectors: &["_PyGC_Collect", "gc_collect", "collect_with_callback"],
+    compilers: &[
+        "_PyAST_Compile",
+        "PyAST_Compile",
+        "_PyParser_AST",
+        "PyParser_AST",
+        "Py_CompileString",
+        "_PyOptimizer_Optimize",
+    ],
+};
+
+pub(crate) struct Python;
+
+impl Runtime for Python {
+    fn id(&self) -> RuntimeId {
+        ID
+    }
+
+    fn name(&self) -> &'static str {
+        "Python"
+    }
+
+    fn detect(&self, binary: &BinaryContents<'_>) -> bool {
+        // A program that links to `libpython` may have copies of its variables, but has none of its functions.
+        binary.defines("Py_Initialize")
+    }
+
+    fn file_stems(&self) -> &'static [&'static str] {
+        &["python", "libpython"]
+    }
+
+    fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
+        walker::find(loaded)
+    }
+
+    fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
+        Some(Box::new(frames::CpythonFrames))
+    }
+
+    fn read_name(&self, logged: &str) -> Option<SourceName> {
+        names::read(logged)
+    }
+
+    fn tags_its_names(&self) -> bool {
+        true
+    }
+
+    fn read_path<'a>(&self, path: &'a str) -> Option<SourcePath<'a>> {
+        names::read_path(path)
+    }
+
+    fn role(&self, symbol: &str) -> Option<SymbolRole> {
+        ROLES.role_of(symbol)
+    }
+}

@@ -1,0 +1,50 @@
+//! The Dart VM.
+
+mod names;
+
+use jitperf_engine::RuntimeId;
+
+use crate::interface::names::RolePrefixes;
+use crate::{BinaryContents, Runtime, SourceName, SourcePath, SymbolRole};
+
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &[],
+    collectors: &["dart::Heap::Collect", "dart::GCMarker"],
+    compilers: &["dart::Compiler::"],
+};
+
+pub(crate) struct Dart;
+
+impl Runtime for Dart {
+    fn id(&self) -> RuntimeId {
+        RuntimeId::new("dart")
+    }
+
+    fn name(&self) -> &'static str {
+        "Dart"
+    }
+
+    fn detect(&self, binary: &BinaryContents<'_>) -> bool {
+        binary.defines("Dart_Initialize")
+    }
+
+    fn file_stems(&self) -> &'static [&'static str] {
+        &["dart", "dartvm"]
+    }
+
+    fn read_name(&self, logged: &str) -> Option<SourceName> {
+        names::read(logged)
+    }
+
+    fn read_path<'a>(&self, path: &'a str) -> Option<SourcePath<'a>> {
+        SourcePath::in_packages(path, &["/.pub-cache/"]).or_else(|| SourcePath::built_in(path, &["dart:"]))
+    }
+
+    fn role(&self, symbol: &str) -> Option<SymbolRole> {
+        ROLES.role_of(symbol)
+    }
+
+    fn advice_without_names(&self) -> Option<&'static str> {
+        Some("start it with --generate-perf-events-symbols")
+    }
+}

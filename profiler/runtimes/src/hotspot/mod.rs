@@ -1,0 +1,83 @@
+//! HotSpot, the JVM of OpenJDK. The preload library logs its code through JVMTI.
+
+mod attach;
+mod frames;
+mod names;
+mod registers;
+
+use anyhow::Result;
+use jitperf_engine::{FrameReader, RuntimeId};
+
+use crate::interface::names::RolePrefixes;
+use crate::{
+    Attachment, BinaryContents, Condition, PreloadLibrary, Runtime, SourceName, Switch, SymbolRole, Variable,
+};
+
+const ID: RuntimeId = RuntimeId::new("hotspot");
+
+/// The name under which HotSpot logs the machine code of its whole interpreter.
+const INTERPRETER: &str = "Interpreter";
+
+const SWITCHES: &[Switch] = &[Switch {
+    when: &[Condition::NoInlining],
+    variable: Variable::Prepend { name: "JAVA_TOOL_OPTIONS", separator: " " },
+    value: "-XX:-Inline",
+}];
+
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &[],
+    collectors: &[
+        "WorkerThread::run",
+        "GangWorker::",
+        "GCTaskThread::run",
+        "ConcurrentGCThread::run",
+        "VM_G1",
+        "VM_GenCollect",
+        "VM_Parallel",
+        "VM_Serial",
+        "VM_Shenandoah",
+        "VM_Z",
+    ],
+    compilers: &["CompileBroker::invoke_compiler_on_method", "JvmtiExport::post_compiled_method"],
+};
+
+pub(crate) struct HotSpot;
+
+impl Runtime for HotSpot {
+    fn id(&self) -> RuntimeId {
+        ID
+    }
+
+    fn name(&self) -> &'static str {
+        "Java"
+    }
+
+    fn detect(&self, binary: &BinaryContents<'_>) -> bool {
+        // The launcher counts too, since it is about to load a JVM.
+        binary.defines("JNI_CreateJavaVM") || binary.defines("JLI_Launch")
+    }
+
+    fn file_stems(&self) -> &'static [&'static str] {
+        &["java", "libjava", "libjli", "libjvm"]
+    }
+
+    fn switches(&self) -> &'static [Switch] {
+        SWITCHES
+    }
+
+    fn attach(&self, pid: u32, library: &dyn PreloadLibrary) -> Option<Result<Box<dyn Attachment>>> {
+        Some(attach::attach(pid, library))
+    }
+
+    fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
+        Some(Box::<frames::HotSpotFrames>::default())
+    }
+
+    fn read_name(&self, logged: &str) -> Option<SourceName> {
+        Some(names::read(logged))
+    }
+
+    fn role(&self, symbol: &str) -> Option<SymbolRole> {
+        ROLES.role_of(symbol)
+    }
+}

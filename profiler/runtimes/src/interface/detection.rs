@@ -1,0 +1,173 @@
+//! Tells which runtime a binary holds. This is the only place that decides it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use jitperf_engine::mapped_file::path_of;
+use jitperf_engine::{KnownRuntime, KnownRuntimes, MappedFile, RuntimeId};
+use jitperf_target::procfs::{self, MMPermissions, MemoryMap};
+use jitperf_target::{Target, contents};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
+use rustc_hash::FxHashMap;
+
+use crate::{ALL, Runtime};
+
+/// What an ELF file holds.
+pub struct BinaryContents<'a> {
+    file: object::File<'a>,
+    /// The address of each symbol that the file defines.
+    symbols: FxHashMap<&'a [u8], u64>,
+}
+
+impl<'a> BinaryContents<'a> {
+    /// Reads the exported symbols. `None` if the bytes are not ELF, or have no table of sections.
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let file = object::File::parse(bytes).ok()?;
+        file.sections().next()?;
+        let symbols = defined(file.dynamic_symbols()).collect();
+        Some(Self { file, symbols })
+    }
+
+    /// Whether the file defines a function or a variable with this name. One that it only imports does not count.
+    pub fn defines(&self, symbol: &str) -> bool {
+        self.symbols.contains_key(symbol.as_bytes())
+    }
+
+    /// Whether the file has a section with this name.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.file.section_by_name(name).is_some()
+    }
+
+    /// Whether this text is among the file's constants. The search reads megabytes, so test for a symbol first.
+    pub fn has_text(&self, text: &str) -> bool {
+        let constants = self.file.section_by_name(".rodata").and_then(|section| section.data().ok());
+        memchr::memmem::find(constants.unwrap_or_default(), text.as_bytes()).is_some()
+    }
+
+    fn runtime(mut self) -> Option<&'static dyn Runtime> {
+        if let Some(runtime) = ALL.iter().find(|runtime| runtime.detect(&self)) {
+            return Some(*runtime);
+        }
+        // A program that has a runtime linked into it need not export any of that. A library has to.
+        let is_program = self.file.kind() == object::ObjectKind::Executable || self.has_section(".interp");
+        if !is_program {
+            return None;
+        }
+        self.symbols.extend(defined(self.file.symbols()));
+        ALL.iter().copied().find(|runtime| runtime.detect(&self))
+    }
+}
+
+fn defined<'a>(
+    symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
+) -> impl Iterator<Item = (&'a [u8], u64)> {
+    let symbols = symbols.filter(|symbol| symbol.is_global() && !symbol.is_undefined());
+    symbols.filter_map(|symbol| Some((symbol.name_bytes().ok()?, symbol.address())))
+}
+
+/// The runtime in the binary at `path`. Without the binary's bytes, only its name can tell.
+fn in_binary(path: &Path, bytes: Option<&[u8]>) -> Option<&'static dyn Runtime> {
+    match bytes.and_then(BinaryContents::parse) {
+        Some(binary) => binary.runtime(),
+        None => in_file_named(&path.to_string_lossy()),
+    }
+}
+
+/// The runtime that a binary with this path usually holds. It is for binaries that cannot be read.
+pub fn in_file_named(path: &str) -> Option<&'static dyn Runtime> {
+    let stem = file_stem(path);
+    ALL.iter().copied().find(|runtime| runtime.file_stems().contains(&stem))
+}
+
+/// A binary's file name up to its version or its ending: `libpython` for `/lib/libpython3.13.so`.
+pub fn file_stem(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let end = name.find(|letter: char| letter == '.' || letter.is_ascii_digit()).unwrap_or(name.len());
+    name[..end].trim_end_matches('-')
+}
+
+/// The runtimes, as the engine needs them.
+pub fn for_engine() -> KnownRuntimes {
+    let mut runtimes = Vec::new();
+    for runtime in ALL {
+        runtimes.push(KnownRuntime { id: runtime.id(), frame_reader: runtime.frame_reader() });
+    }
+    KnownRuntimes::new(runtimes, in_mapped_file)
+}
+
+fn in_mapped_file(file: &MappedFile) -> Option<RuntimeId> {
+    let binary = file.binary().filter(|binary| binary.is_readable());
+    Some(in_binary(&file.path, binary.map(|binary| &*binary.contents))?.id())
+}
+
+/// A binary that holds a runtime, in a process that is running.
+pub struct LoadedRuntime {
+    /// The runtime.
+    pub runtime: &'static dyn Runtime,
+    /// The process.
+    pub pid: u32,
+    /// The binary, as the process knows it.
+    pub path: PathBuf,
+    /// Where the binary's first byte is mapped.
+    start: u64,
+    pub(crate) bytes: std::io::Result<Bytes>,
+}
+
+impl LoadedRuntime {
+    /// The addresses in the process of the symbols that the binary exports.
+    pub(crate) fn exports(&self) -> FxHashMap<&[u8], u64> {
+        let Some(binary) = self.bytes.as_deref().ok().and_then(BinaryContents::parse) else {
+            return FxHashMap::default();
+        };
+        let linked_start = binary.file.segments().next().map_or(0, |segment| segment.address());
+        let bias = self.start.wrapping_sub(linked_start);
+        binary.symbols.into_iter().map(|(name, address)| (name, address.wrapping_add(bias))).collect()
+    }
+}
+
+/// The binaries that hold a runtime, among those that a running process has loaded.
+pub fn in_process(pid: u32) -> Vec<LoadedRuntime> {
+    let Some(target) = Target::of(pid) else { return Vec::new() };
+    let program = procfs::program(pid);
+    let mappings = procfs::mappings(pid).unwrap_or_default();
+    let mut found = Vec::new();
+    for first in first_mappings_of_binaries(&mappings) {
+        let Some(listed_path) = procfs::path_of(first) else { continue };
+        let file = if program.as_deref() == Some(listed_path) {
+            target.open_program()
+        } else {
+            target.open_listed(first)
+        };
+        let bytes = file.and_then(|file| contents::of(&file));
+        let path = path_of(listed_path.as_os_str().as_bytes()).to_owned();
+        if let Some(runtime) = in_binary(&path, bytes.as_deref().ok()) {
+            found.push(LoadedRuntime { runtime, pid, path, start: first.address.0, bytes });
+        }
+    }
+    found
+}
+
+/// For each load of a file with code, the mapping of its first byte. A file that is mapped only as data has none.
+fn first_mappings_of_binaries(mappings: &[MemoryMap]) -> Vec<&MemoryMap> {
+    let mut firsts = Vec::new();
+    let mut latest_by_inode = FxHashMap::default();
+    for mapping in mappings.iter().filter(|mapping| mapping.inode != 0) {
+        let inode = (mapping.dev, mapping.inode);
+        if mapping.offset == 0 {
+            latest_by_inode.insert(inode, mapping);
+        }
+        if mapping.perms.contains(MMPermissions::EXECUTE)
+            && let Some(first) = latest_by_inode.remove(&inode)
+        {
+            firsts.push(first);
+        }
+    }
+    firsts
+}
+
+#[test]
+fn a_stem_has_no_version() {
+    let stems = ["/lib/libpython3.13.so", "luajit-2.1.17", "/usr/sbin/php-fpm8.2", "node"].map(file_stem);
+    assert_eq!(stems, ["libpython", "luajit", "php-fpm", "node"]);
+}

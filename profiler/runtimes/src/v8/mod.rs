@@ -1,0 +1,116 @@
+//! V8, and the runtimes that are built on it. They differ only in how they are detected and switched on.
+
+mod frames;
+mod names;
+
+use jitperf_engine::{FrameReader, RuntimeId};
+
+use crate::interface::names::RolePrefixes;
+use crate::{BinaryContents, Runtime, SourceName, SourcePath, SymbolRole};
+
+/// Without the namespace `v8::internal`.
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &["Builtins_Interpreter", "Builtin:Interpreter", "BytecodeHandler:"],
+    collectors: &[
+        "Heap::CollectGarbage",
+        "Scavenger",
+        "MarkCompactCollector::",
+        "MinorMark",
+        "ConcurrentMarking::",
+        "IncrementalMarking",
+        "Sweeper::",
+        "ArrayBufferSweeper::",
+        "PageEvacuationJob",
+        "PointersUpdatingJob",
+    ],
+    compilers: &[
+        "Compiler::",
+        "compiler::",
+        "maglev::",
+        "baseline::",
+        "OptimizingCompile",
+        "BackgroundCompileTask",
+        "Deoptimizer::",
+        "wasm::WasmCompilationUnit::",
+    ],
+};
+
+/// A program that has V8 in it.
+pub(crate) struct Embedder {
+    id: RuntimeId,
+    name: &'static str,
+    detect: fn(&BinaryContents<'_>) -> bool,
+    file_stems: &'static [&'static str],
+    advice_without_names: Option<&'static str>,
+}
+
+pub(crate) const DENO: Embedder = Embedder {
+    id: RuntimeId::new("deno"),
+    name: "Deno",
+    detect: |binary| binary.defines("napi_module_register") && binary.has_text("DENO_V8_FLAGS"),
+    file_stems: &["deno"],
+    advice_without_names: Some(
+        "start it with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack",
+    ),
+};
+
+pub(crate) const NODE: Embedder = Embedder {
+    id: RuntimeId::new("node"),
+    name: "Node",
+    detect: |binary| binary.defines("node_module_register"),
+    file_stems: &["node", "nodejs", "libnode"],
+    advice_without_names: Some("start it with --perf-basic-prof --interpreted-frames-native-stack"),
+};
+
+/// Any other one.
+pub(crate) const OTHER: Embedder = Embedder {
+    id: RuntimeId::new("v8"),
+    name: "V8",
+    // This is `v8::V8::GetVersion()`.
+    detect: |binary| binary.defines("_ZN2v82V810GetVersionEv"),
+    file_stems: &["libv"],
+    advice_without_names: None,
+};
+
+impl Runtime for Embedder {
+    fn id(&self) -> RuntimeId {
+        self.id
+    }
+
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn detect(&self, binary: &BinaryContents<'_>) -> bool {
+        (self.detect)(binary)
+    }
+
+    fn file_stems(&self) -> &'static [&'static str] {
+        self.file_stems
+    }
+
+    fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
+        Some(Box::new(frames::V8Frames))
+    }
+
+    fn read_name(&self, logged: &str) -> Option<SourceName> {
+        names::read(logged)
+    }
+
+    fn tags_its_names(&self) -> bool {
+        true
+    }
+
+    fn read_path<'a>(&self, path: &'a str) -> Option<SourcePath<'a>> {
+        SourcePath::in_packages(path, &["/node_modules/"])
+            .or_else(|| SourcePath::built_in(path, &["node:", "ext:"]))
+    }
+
+    fn role(&self, symbol: &str) -> Option<SymbolRole> {
+        ROLES.role_of(symbol.trim_start_matches("v8::internal::"))
+    }
+
+    fn advice_without_names(&self) -> Option<&'static str> {
+        self.advice_without_names
+    }
+}
