@@ -32,15 +32,24 @@ impl<'a> Records<'a> {
     /// The record at `offset`. Any bytes pass for an unknown record, so what follows has to vouch for it.
     #[inline]
     fn record(&self, offset: usize) -> Option<Entry<'a>> {
-        let first = body::parse(self.bytes, self.endian, offset)?;
-        let mut entry = first;
-        for _ in 0..UNKNOWN_RUN {
-            if !matches!(entry.record, Record::Unknown { .. }) || end(&entry) == self.bytes.len() {
-                return Some(first);
-            }
-            entry = body::parse(self.bytes, self.endian, end(&entry))?;
+        let entry = body::parse(self.bytes, self.endian, offset)?;
+        if matches!(entry.record, Record::Unknown { .. }) && !self.leads_to_known_record(offset) {
+            return None;
         }
-        None
+        Some(entry)
+    }
+
+    /// Whether the records from `offset` on soon reach a known record, or the end of the file.
+    #[cold]
+    fn leads_to_known_record(&self, mut offset: usize) -> bool {
+        for _ in 0..UNKNOWN_RUN {
+            let Some(entry) = body::parse(self.bytes, self.endian, offset) else { return false };
+            offset = end(&entry);
+            if !matches!(entry.record, Record::Unknown { .. }) || offset == self.bytes.len() {
+                return true;
+            }
+        }
+        false
     }
 
     /// The record at `offset`, if it is too well-formed to be chance bytes inside another.

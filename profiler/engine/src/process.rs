@@ -83,6 +83,8 @@ pub struct Process {
     /// Stacks pass through the same few addresses again and again. JIT code is cached with its `generation`.
     cache: FxHashMap<u64, (u32, Rc<Location>)>,
     generation: u32,
+    /// The anonymous mapping that code was last placed in. The next function is likely to lie there too.
+    known_anonymous: Range<u64>,
 }
 
 impl Process {
@@ -111,6 +113,7 @@ impl Process {
             target: None,
             cache,
             generation: 0,
+            known_anonymous: 0..0,
         }
     }
 
@@ -175,6 +178,7 @@ impl Process {
             }
             self.code.remove(start..mapping.range.end, |_| {});
         }
+        self.known_anonymous = 0..0;
         let mut is_stale = false;
         self.mappings.insert(mapping.range.clone(), Rc::new(mapping), |old| {
             is_stale |= old.file.backing != Backing::Memory
@@ -266,11 +270,24 @@ impl Process {
         });
         self.generation += u32::from(!self.names.is_empty());
         // Runtimes also log code that lies in their own binaries.
-        if !self.cache.is_empty()
-            && self.mappings.overlapping(range).any(|it| it.1.file.backing != Backing::Memory)
-        {
+        if !self.cache.is_empty() && self.overlaps_file(range) {
             self.cache.clear();
         }
+    }
+
+    /// Whether anything but anonymous memory is mapped in `range`.
+    #[inline]
+    fn overlaps_file(&mut self, range: Range<u64>) -> bool {
+        if self.known_anonymous.start <= range.start && range.end <= self.known_anonymous.end {
+            return false;
+        }
+        for (mapped, mapping) in self.mappings.overlapping(range) {
+            if mapping.file.backing != Backing::Memory {
+                return true;
+            }
+            self.known_anonymous = mapped.clone();
+        }
+        false
     }
 
     #[inline]

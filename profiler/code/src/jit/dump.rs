@@ -11,7 +11,8 @@ use bytes::Bytes;
 use jitdump_format::{Dump, Endian, ErrorKind, Header};
 use jitperf_target::contents;
 
-use super::index::{Indexer, Logged};
+use super::index::Indexer;
+use super::logged::{Companions, Logged};
 use super::{Change, CodeLog, MAX_CODE_SIZE};
 use crate::{Finding, Problem};
 
@@ -45,11 +46,21 @@ enum Store {
     Growing(Arc<File>, Bytes),
 }
 
+/// A dump that has one function's records, and their offsets in that dump.
+pub(super) struct RecordBytes {
+    pub(super) dump: Bytes,
+    pub(super) load: u64,
+    pub(super) companions: Companions,
+}
+
 impl DumpFile {
-    /// A dump that has the function's records, and where they are in it.
-    pub(super) fn records_of(&self, logged: &Logged) -> Option<(Bytes, Logged)> {
+    /// Copies the records of a growing dump, since a running process may overwrite them at any time.
+    pub(super) fn records_of(&self, logged: &Logged) -> Option<RecordBytes> {
+        let companions = logged.companions();
         let (file, header) = match &self.store {
-            Store::Whole(bytes) => return Some((bytes.clone(), *logged)),
+            Store::Whole(bytes) => {
+                return Some(RecordBytes { dump: bytes.clone(), load: logged.load, companions });
+            }
             Store::Growing(file, header) => (file, header),
         };
         let (mut bytes, file_size) = (header.to_vec(), file.metadata().ok()?.len());
@@ -65,9 +76,10 @@ impl DumpFile {
             NonZeroU64::new(start)
         };
         let [debug, inlines, unwind] =
-            [logged.debug, logged.inlines, logged.unwind].map(|offset| copy(offset?.get()));
+            [companions.debug, companions.inlines, companions.unwind].map(|offset| copy(offset?.get()));
         let load = copy(logged.load)?.get();
-        Some((bytes.into(), Logged { load, debug, inlines, unwind, ..*logged }))
+        let companions = Companions { debug, inlines, unwind, ..companions };
+        Some(RecordBytes { dump: bytes.into(), load, companions })
     }
 }
 

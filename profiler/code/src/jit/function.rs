@@ -8,11 +8,12 @@ use bytes::Bytes;
 use jitdump_format::{DebugInfo, Dump, INTERPRETED, InlineInfo, Load, Record, UnwindingInfo};
 use jitperf_genelf::Target;
 use jitperf_unwind::{Arch, Rule};
+use once_cell::race::OnceBox;
 
-use super::dump::DumpFile;
-use super::index::Logged;
+use super::dump::{DumpFile, RecordBytes};
 use super::inlines::InlineRows;
 use super::lines::Row;
+use super::logged::Logged;
 use super::rules::RuleTable;
 use crate::text::{demangle, printable, printable_bytes};
 use crate::{Detail, Module, ModuleId, Symbol};
@@ -21,7 +22,7 @@ pub struct Function {
     id: ModuleId,
     pub size: u32,
     pub(super) source: Source,
-    details: OnceLock<Box<Details>>,
+    details: OnceBox<Details>,
 }
 
 pub(super) enum Source {
@@ -52,8 +53,7 @@ pub struct Richness {
 
 #[derive(Default)]
 pub(super) struct Details {
-    /// A dump that has the function's records, and where. A live process may overwrite its own at any time.
-    records: Option<(Bytes, Logged)>,
+    records: Option<RecordBytes>,
     pub(super) rules: OnceLock<RuleTable>,
     pub(super) rows: OnceLock<Vec<Row>>,
     pub(super) inline_rows: OnceLock<Option<InlineRows>>,
@@ -68,7 +68,7 @@ pub(super) struct Records<'a> {
 
 impl Function {
     pub(super) fn new(size: u32, source: Source) -> Arc<Self> {
-        Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceLock::new() })
+        Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceBox::new() })
     }
 
     /// A function that an interpreter runs. Its offset `n` stands for `lines[n]`, and a line 0 for none.
@@ -90,15 +90,17 @@ impl Function {
     }
 
     pub(super) fn records(&self) -> Option<Records<'_>> {
-        let (bytes, logged) = self.details().records.as_ref()?;
-        let dump = Dump::parse(bytes).ok()?;
+        let (_, logged) = self.logged()?;
+        let RecordBytes { dump, load, companions } = self.details().records.as_ref()?;
+        let dump = Dump::parse(dump).ok()?;
         let at = |offset: Option<std::num::NonZeroU64>| Some(dump.record_at(offset?.get())?.record);
-        let entry = dump.record_at(logged.load).filter(|entry| entry.timestamp == logged.time)?;
+        let entry = dump.record_at(*load).filter(|entry| entry.timestamp as u32 == logged.time)?;
         let Record::Load(load) = entry.record else { return None };
-        let debug = if let Some(Record::DebugInfo(info)) = at(logged.debug) { Some(info) } else { None };
+        let debug = if let Some(Record::DebugInfo(info)) = at(companions.debug) { Some(info) } else { None };
         let unwind =
-            if let Some(Record::UnwindingInfo(info)) = at(logged.unwind) { Some(info) } else { None };
-        let inlines = if let Some(Record::InlineInfo(info)) = at(logged.inlines) { Some(info) } else { None };
+            if let Some(Record::UnwindingInfo(info)) = at(companions.unwind) { Some(info) } else { None };
+        let inlines =
+            if let Some(Record::InlineInfo(info)) = at(companions.inlines) { Some(info) } else { None };
         Some(Records { load, debug, inlines, unwind })
     }
 
@@ -115,7 +117,7 @@ impl Function {
     /// The dump that it is from, and where its load and its unwind tables are there.
     pub fn place_in_dump(&self) -> Option<(&Path, u64, Option<u64>)> {
         let (dump, logged) = self.logged()?;
-        Some((&dump.path, logged.load, logged.unwind.map(u64::from)))
+        Some((&dump.path, logged.load, logged.companions().unwind.map(u64::from)))
     }
 
     pub fn is_from_dump_of(&self, other: &Self) -> bool {
@@ -149,7 +151,7 @@ impl Function {
         Richness {
             name: self.is_named(),
             inlines: self.has_inlines(),
-            lines: logged.is_some_and(|logged| logged.debug.is_some()),
+            lines: logged.is_some_and(|logged| logged.companions().debug.is_some()),
             rules: self.producer_rules().is_some_and(|rules| rules.is_ok_and(|it| !it.rows().is_empty())),
         }
     }

@@ -6,38 +6,23 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jitdump_format::{Entry, INTERPRETED, Load, Logging, Record};
+use jitdump_format::{Entry, Load, Logging, Record};
 use rustc_hash::FxHashMap;
 
 use super::dump::DumpFile;
 use super::function::Source;
 use super::lines::{LineWitnesses, OffsetSpan};
+use super::logged::{CodeSpan, Companions, Logged};
 use super::{Change, Effect, Function, MAX_CODE_SIZE};
 use crate::{Finding, Problem, Tally};
 
 /// Further damage in one dump is only counted.
 const MAX_DAMAGE_LISTED: usize = 20;
 
-/// Where one function's records are in the file.
-#[derive(Clone, Copy)]
-pub(super) struct Logged {
-    pub(super) load: u64,
-    pub(super) debug: Option<NonZeroU64>,
-    /// A JITDebugInfo2 record.
-    pub(super) inlines: Option<NonZeroU64>,
-    pub(super) unwind: Option<NonZeroU64>,
-    /// The address and size of the function that the unwind record came before. Its tables count from that one.
-    pub(super) unwind_owner: (u64, u32),
-    /// The load's time, by which it is known to be still there.
-    pub(super) time: u64,
-    pub(super) code_index: u64,
-    pub(super) is_bytecode: bool,
-}
-
 /// The last unwind record. LLVM writes one for a whole batch of loads.
 struct Tables {
     offset: u64,
-    owner: Option<(u64, u32)>,
+    owner: Option<CodeSpan>,
     /// The code that has been given them. A load inside it is a new function at an old address.
     given: Range<u64>,
 }
@@ -148,24 +133,26 @@ impl Indexer {
         let (start, size) = (load.code_addr, load.code.len() as u32);
         let code = start..start.saturating_add(size.into());
         let newest = self.newest_lines.take_if(|&mut (address, _)| address == start || address == 0);
-        let lines = newest.map(|(_, lines)| lines).or_else(|| self.lines.remove(&start));
-        let debug = lines.and_then(|lines| self.witnesses.hear(lines.offset, lines.span, &code));
+        let lines = newest.map(|(_, lines)| lines).or_else(|| take(&mut self.lines, start));
+        let mut companions = Companions {
+            debug: lines.and_then(|lines| self.witnesses.hear(lines.offset, lines.span, &code)),
+            inlines: take(&mut self.inlines, start).and_then(NonZeroU64::new),
+            unwind: None,
+            unwind_owner: None,
+        };
 
         self.tables.take_if(|tables| code.start < tables.given.end && tables.given.start < code.end);
-        let (unwind, unwind_owner) =
-            self.tables.as_mut().map_or((None, (0, 0)), |Tables { offset, owner, given }| {
-                *given = if given.is_empty() {
-                    code
-                } else {
-                    given.start.min(code.start)..given.end.max(code.end)
-                };
-                (NonZeroU64::new(*offset), *owner.get_or_insert((start, size)))
-            });
-        let inlines =
-            (!self.inlines.is_empty()).then(|| NonZeroU64::new(self.inlines.remove(&start)?)).flatten();
-        let (code_index, is_bytecode) = (load.code_index, load.name.starts_with(INTERPRETED));
-        let logged =
-            Logged { load: offset, debug, inlines, unwind, unwind_owner, time, code_index, is_bytecode };
+        if let Some(tables) = &mut self.tables {
+            tables.given = if tables.given.is_empty() {
+                code
+            } else {
+                tables.given.start.min(code.start)..tables.given.end.max(code.end)
+            };
+            companions.unwind = NonZeroU64::new(tables.offset);
+            companions.unwind_owner = tables.owner;
+            tables.owner.get_or_insert(CodeSpan { address: start, size });
+        }
+        let logged = Logged::new(offset, time, load, companions);
         let function = Function::new(size, Source::Dump(Arc::clone(&self.file), logged));
         self.changes.push(Change { time, pid: load.pid, effect: Effect::Load { start, function } });
     }
@@ -197,13 +184,10 @@ impl Indexer {
             } else if let Effect::Load { start, function } = &mut change.effect
                 && let Some(lines) = self.lines.remove(start)
                 && let Some(Function { size, source: Source::Dump(_, logged), .. }) = Arc::get_mut(function)
-                && logged.debug.is_none()
+                && logged.companions().debug.is_none()
             {
-                logged.debug = self.witnesses.hear(
-                    lines.offset,
-                    lines.span,
-                    &(*start..start.saturating_add((*size).into())),
-                );
+                let code = *start..start.saturating_add((*size).into());
+                logged.set_debug(self.witnesses.hear(lines.offset, lines.span, &code));
             }
         }
     }
@@ -218,4 +202,10 @@ impl Indexer {
         ];
         self.damage.drain(..).chain(counted.into_iter().flatten()).collect()
     }
+}
+
+/// Most dumps leave these maps empty, and `remove` would hash the address even then.
+#[inline]
+fn take<T>(by_address: &mut FxHashMap<u64, T>, address: u64) -> Option<T> {
+    if by_address.is_empty() { None } else { by_address.remove(&address) }
 }

@@ -28,7 +28,8 @@ impl Function {
     /// Why its inline data cannot be used, and where that is in the dump.
     pub fn inline_fault(&self) -> Option<(u64, InlineError)> {
         let (error, (_, logged)) = (self.read_inlines()?.err()?, self.logged()?);
-        Some((logged.inlines.or(logged.debug)?.get(), error))
+        let companions = logged.companions();
+        Some((companions.inlines.or(companions.debug)?.get(), error))
     }
 
     pub fn has_inlines(&self) -> bool {

@@ -6,6 +6,7 @@ mod index;
 mod inlines;
 mod known_code;
 mod lines;
+mod logged;
 mod perf_map;
 mod rules;
 

@@ -12,6 +12,7 @@ use jitperf_unwind::Rule;
 use super::Function;
 use super::function::Source;
 use super::known_code;
+use super::logged::CodeSpan;
 
 /// How many of the latest distinct rules a new row is compared with.
 const RECENT_RULES: usize = 16;
@@ -87,7 +88,10 @@ impl Function {
     /// `None` if the producer gave none.
     pub fn producer_rules(&self) -> Option<Result<Rules, Error>> {
         let (cpu, records, (dump, logged)) = (self.cpu()?, self.records()?, self.logged()?);
-        let (info, load, (owner, owner_size)) = (records.unwind?, records.load, logged.unwind_owner);
+        let (info, load) = (records.unwind?, records.load);
+        let own_code = CodeSpan { address: load.code_addr, size: self.size };
+        let CodeSpan { address: owner, size: owner_size } =
+            logged.companions().unwind_owner.unwrap_or(own_code);
         let after_code = owner.wrapping_add(u64::from(owner_size).next_multiple_of(8));
         let address = absolute_address(info.eh_frame_hdr, dump.big_endian, owner).unwrap_or(after_code);
         // A CIE is short, so the first length shows the table's byte order, which may not be the dump's.
