@@ -11,7 +11,7 @@ use jitperf_cfi::{Cfa, Cpu};
 use jitperf_code::{Binary, Function, Module, is_placeholder};
 use jitperf_infer::CallSite;
 use jitperf_perf_data::Mmap;
-use jitperf_unwind::{Arch, Origin, Rule};
+use jitperf_unwind::{Arch, CodeOrigin, Rule};
 
 use crate::{Backing, FrameRole, MappedFile, RuntimeId};
 
@@ -192,14 +192,14 @@ impl Location {
 #[allow(unreachable_pub, reason = "a public type has it in an implementation of a trait")]
 pub struct Located(pub(crate) Rc<Location>);
 
-impl jitperf_unwind::Code for Located {
+impl jitperf_unwind::CodeAtAddress for Located {
     #[inline]
-    fn origin(&self) -> Origin {
+    fn origin(&self) -> CodeOrigin {
         match (&self.0.code, &self.0.mapping) {
-            (Code::Jit { .. } | Code::Interpreted { .. }, _) => Origin::Jit,
-            (Code::Native(..), _) => Origin::Binary,
-            (Code::Unknown, Some(mapping)) if mapping.executable => Origin::Unknown,
-            (Code::Unknown, _) => Origin::NotExecutable,
+            (Code::Jit { .. } | Code::Interpreted { .. }, _) => CodeOrigin::Jit,
+            (Code::Native(..), _) => CodeOrigin::Binary,
+            (Code::Unknown, Some(mapping)) if mapping.executable => CodeOrigin::Unknown,
+            (Code::Unknown, _) => CodeOrigin::NotExecutable,
         }
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jitperf_cfi::Cpu;
 use jitperf_perf_data::{Attr, Mode, Sample, UserState, Verdict};
-use jitperf_unwind::{Code as _, CodeAddress, End, Machine, Registers, Rules, StackCopy, walk};
+use jitperf_unwind::{CodeAddress, CodeAtAddress as _, End, Machine, Registers, Rules, StackCopy, walk};
 
 use crate::location::{Call, Located};
 use crate::search::{Found, Search};

@@ -1,8 +1,10 @@
-//! Walks a stack by unwind rules, with no I/O. No part of the stable interface.
+//! Walks a stack by unwind rules, with no I/O.
 //!
 //! The caller supplies the registers, the [`Memory`] and the [`Rules`]. framehop would be the natural library,
 //! but it has no i686, and tracks too few registers for signal frames and realigned stacks. It also falls back
 //! to frame pointers without saying so.
+//!
+//! A frame's CFA, or canonical frame address, is the stack pointer that its caller had before the call.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
@@ -10,10 +12,12 @@ mod arch;
 mod memory;
 mod registers;
 mod rule;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use arch::{Arch, Machine};
 pub use memory::{Memory, StackCopy};
 pub use registers::{CodeAddress, Registers};
 pub use rule::Rule;
-pub use walk::{Code, End, Frame, Origin, Rules, walk};
+pub use walk::{CodeAtAddress, CodeOrigin, End, Rules, UnwoundFrame, walk};

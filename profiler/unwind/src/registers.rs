@@ -4,20 +4,21 @@ use jitperf_cfi::{Cfa, Frame, Register, Saved};
 
 use crate::{Arch, End, Memory, Rule};
 
-/// No stack is larger than this.
+/// A frame pointer that is further than this above the stack pointer is taken for data.
 const LARGEST_STACK: u64 = 8 << 20;
 
 /// Where a frame is in its code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CodeAddress {
-    /// It was stopped here, by a sample or a signal.
+    /// A sample or a signal has interrupted the frame here.
     Instruction(u64),
-    /// It has made a call, which returns here.
+    /// The frame has made a call, which returns here.
     Return(u64),
 }
 
 impl CodeAddress {
-    /// An address inside the instruction that is under way. A call may be the last of its function.
+    /// An address inside the instruction that is under way. A return address itself will not do, since a call may
+    /// be the last instruction of its function.
     #[inline]
     pub fn inside(self) -> u64 {
         match self {
@@ -27,10 +28,12 @@ impl CodeAddress {
     }
 }
 
+/// The registers of one frame, as far as they are known.
 #[derive(Clone, Copy)]
 pub struct Registers {
     pub arch: &'static Arch,
     pub pc: CodeAddress,
+    /// By DWARF's number for each register.
     values: [u64; Frame::REGISTERS],
     /// One bit for each value that is known.
     known: u32,
@@ -39,23 +42,28 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// `register` gives a value by the kernel's number for it.
-    pub fn sampled(arch: &'static Arch, register: impl Fn(u8) -> Option<u64>) -> Option<Self> {
-        let word = |number| Some(register(number)? & u64::MAX >> (64 - 8 * arch.cpu.word_size()));
-        let pc = CodeAddress::Instruction(word(arch.kernel_pc)?);
+    /// The registers of a sample. `value_of` gives a register's value by the kernel's number for it. Without the
+    /// instruction pointer or the stack pointer there is nothing to walk from.
+    pub fn sampled(arch: &'static Arch, value_of: impl Fn(u8) -> Option<u64>) -> Option<Self> {
+        let word_mask = u64::MAX >> (64 - 8 * arch.cpu.word_size());
+        let word_of = |kernel_number| Some(value_of(kernel_number)? & word_mask);
+        let pc = CodeAddress::Instruction(word_of(arch.kernel_pc)?);
         let mut registers = Self { arch, pc, values: [0; _], known: 0, exact_stack_pointer: true };
-        (0..)
-            .zip(arch.kernel_registers)
-            .for_each(|(dwarf, &kernel)| registers.set(Register(dwarf), word(kernel)));
-        registers.get(arch.cpu.stack_pointer()).map(|_| registers)
+        for (dwarf_number, &kernel_number) in (0..).zip(arch.kernel_registers) {
+            registers.set(Register(dwarf_number), word_of(kernel_number));
+        }
+        registers.get(arch.cpu.stack_pointer())?;
+        Some(registers)
     }
 
     #[inline]
     pub fn get(&self, register: Register) -> Option<u64> {
-        self.values.get(usize::from(register.0)).filter(|_| self.known >> register.0 & 1 == 1).copied()
+        let value = *self.values.get(usize::from(register.0))?;
+        let is_known = self.known & (1 << register.0) != 0;
+        is_known.then_some(value)
     }
 
-    /// It is always known.
+    /// Unlike the other registers, the stack pointer is always known.
     #[inline]
     pub fn stack_pointer(&self) -> u64 {
         self.values[usize::from(self.arch.cpu.stack_pointer().0)]
@@ -64,28 +72,33 @@ impl Registers {
     #[inline]
     fn set(&mut self, register: Register, value: Option<u64>) {
         self.values[usize::from(register.0)] = value.unwrap_or(0);
-        self.known = self.known & !(1 << register.0) | u32::from(value.is_some()) << register.0;
+        let bit = 1 << register.0;
+        self.known = if value.is_some() { self.known | bit } else { self.known & !bit };
     }
 
-    /// A blocked thread's frame pointer is unknown until some frame has saved it, or has it at a known height.
+    /// Works out an unknown frame pointer from its `height` above the stack pointer, if the code has a fixed one.
+    /// The sample of a blocked thread has no frame pointer.
     #[inline]
     pub(crate) fn supply_frame_pointer(&mut self, height: impl FnOnce(&Arch) -> Option<i32>) {
-        let (cpu, stack_pointer) = (self.arch.cpu, self.stack_pointer());
-        if self.get(cpu.frame_pointer()).is_none() && self.exact_stack_pointer {
-            let value = height(self.arch).map(|height| stack_pointer.wrapping_add_signed(height.into()));
-            self.set(cpu.frame_pointer(), value);
+        let frame_pointer = self.arch.cpu.frame_pointer();
+        if self.get(frame_pointer).is_none()
+            && self.exact_stack_pointer
+            && let Some(height) = height(self.arch)
+        {
+            self.set(frame_pointer, Some(self.stack_pointer().wrapping_add_signed(height.into())));
         }
     }
 
-    fn is_innermost(&self) -> bool {
+    /// Whether the frame may be at any instruction, and not only at a call.
+    fn was_interrupted(&self) -> bool {
         matches!(self.pc, CodeAddress::Instruction(_))
     }
 
-    /// The caller's registers, if the frame pointer is one.
+    /// The caller's registers, if the frame pointer register points to a frame record.
     pub(crate) fn by_frame_pointer(&self, memory: &impl Memory) -> Result<Self, End> {
         let cpu = self.arch.cpu;
         let frame_pointer = self.address(cpu.frame_pointer(), 0)?;
-        // A value further off is data, and not a frame that was cut off.
+        // A value far from the stack pointer is data. It must not pass for a frame beyond the end of the copy.
         let believable = self.stack_pointer()..self.stack_pointer().saturating_add(LARGEST_STACK);
         if !believable.contains(&frame_pointer) || frame_pointer % u64::from(cpu.word_size()) != 0 {
             return Err(End::Lost);
@@ -94,20 +107,23 @@ impl Registers {
         Ok(Self { exact_stack_pointer: self.arch.frame_record_is_topmost, ..caller })
     }
 
-    /// The caller's registers.
+    /// The caller's registers, by a rule.
     #[inline]
     pub(crate) fn follow(&self, rule: &Rule, memory: &impl Memory) -> Result<Self, End> {
         let cpu = self.arch.cpu;
         if rule.is_root() {
             return Err(End::Root);
         }
-        let (cfa, stack_pointer) = (self.cfa(rule, memory)?, self.stack_pointer());
-        // Only a function that has called nothing can have no frame. A signal may come from another stack.
-        if !rule.is_signal && (cfa < stack_pointer || (cfa == stack_pointer && !self.is_innermost())) {
+        let cfa = self.cfa(rule, memory)?;
+        // Each step must go up the stack, so that a walk cannot loop. Only a function that has called nothing can
+        // have an empty frame. A signal handler is exempt, since it may run on another stack.
+        let goes_up = cfa > self.stack_pointer() || (cfa == self.stack_pointer() && self.was_interrupted());
+        if !goes_up && !rule.is_signal {
             return Err(End::Lost);
         }
         let pc = match rule.caller {
-            Saved::Unchanged if !self.is_innermost() => return Err(End::Lost),
+            // A function that has made a call has overwritten its link register.
+            Saved::Unchanged if !self.was_interrupted() => return Err(End::Lost),
             saved => self.recover(cpu.return_address(), saved, cfa, memory)?,
         };
         let pc = if rule.is_signal { CodeAddress::Instruction(pc) } else { CodeAddress::Return(pc) };
@@ -123,19 +139,22 @@ impl Registers {
     fn cfa(&self, rule: &Rule, memory: &impl Memory) -> Result<u64, End> {
         let cpu = self.arch.cpu;
         match rule.cfa {
-            // The frame pointer points at where its old value is saved, which places the frame.
+            // The stack pointer is only an estimate. The frame pointer points at the slot that has its old value,
+            // and the rule says how far that slot is from the CFA.
             Cfa::Offset(base, _) if !self.exact_stack_pointer && base == cpu.stack_pointer() => {
                 let Saved::AtCfa(offset) = rule.get(cpu.frame_pointer()) else { return Err(End::Lost) };
                 self.address(cpu.frame_pointer(), offset.saturating_neg())
             }
             Cfa::Offset(base, offset) => self.address(base, offset),
-            Cfa::Indirect(base, offset, addend) => Ok(memory
-                .word(self.address(base, offset)?, cpu.word_size())?
-                .wrapping_add_signed(addend.into())),
+            Cfa::Indirect(base, offset, addend) => {
+                let stored = memory.word(self.address(base, offset)?, cpu.word_size())?;
+                Ok(stored.wrapping_add_signed(addend.into()))
+            }
             _ => Err(End::Lost),
         }
     }
 
+    /// The caller's value of one register.
     #[inline]
     fn recover(&self, register: Register, saved: Saved, cfa: u64, memory: &impl Memory) -> Result<u64, End> {
         let slot = match saved {
@@ -147,11 +166,12 @@ impl Registers {
         };
         match memory.word(slot, self.arch.cpu.word_size()) {
             // Compilers leave a rule in place after the `pop`, when the register holds the value again.
-            Err(_) if self.is_innermost() && slot < self.stack_pointer() => self.address(register, 0),
+            Err(_) if self.was_interrupted() && slot < self.stack_pointer() => self.address(register, 0),
             word => word,
         }
     }
 
+    /// A register's value plus an offset.
     #[inline]
     fn address(&self, base: Register, offset: i32) -> Result<u64, End> {
         Ok(self.get(base).ok_or(End::Lost)?.wrapping_add_signed(offset.into()))

@@ -1,35 +1,50 @@
+//! The unwind rule of one instruction.
+
 use jitperf_cfi::{Cfa, Cpu, Frame, Register, Saved};
 
 /// How to get from one instruction to its caller: a [`Frame`], in a tenth of the space.
 #[derive(Clone, PartialEq)]
 pub struct Rule {
     pub cfa: Cfa,
+    /// The registers whose callers' values are no longer in them.
     pub(crate) saved: Box<[(Register, Saved)]>,
     /// Where the caller's address is.
     pub(crate) caller: Saved,
     /// Whether the caller was interrupted, and so its address is not a return address.
     pub(crate) is_signal: bool,
+    /// Whether the return address carries a pointer authentication code.
     signed: bool,
 }
 
 impl Rule {
-    pub(crate) fn new(frame: &Frame, caller: Saved, is_signal: bool) -> Self {
-        Self { cfa: frame.cfa, saved: frame.saved().collect(), caller, is_signal, signed: frame.signed }
+    fn new(frame: &Frame, caller: Saved) -> Self {
+        Self {
+            cfa: frame.cfa,
+            saved: frame.saved().collect(),
+            caller,
+            is_signal: false,
+            signed: frame.signed,
+        }
     }
 
-    /// For code that was called.
+    /// The rule for code that was called.
     pub fn call(cpu: Cpu, frame: &Frame) -> Self {
-        Self::new(frame, frame.get(cpu.return_address()), false)
+        Self::new(frame, frame.get(cpu.return_address()))
     }
 
-    /// For the code that a signal handler returns to.
+    /// The rule for the code that a signal handler returns to.
     pub fn signal(cpu: Cpu, frame: &Frame) -> Self {
-        Self { is_signal: true, ..Self::call(cpu, frame) }
+        Self::signal_with_caller(frame, frame.get(cpu.return_address()))
     }
 
-    /// For code that nothing calls.
+    /// As [`Rule::signal`], for a CPU on which the interrupted address is saved apart from the link register.
+    pub(crate) fn signal_with_caller(frame: &Frame, caller: Saved) -> Self {
+        Self { is_signal: true, ..Self::new(frame, caller) }
+    }
+
+    /// The rule for code that nothing calls.
     pub fn root(cpu: Cpu) -> Self {
-        Self::new(&Frame::entry(cpu), Saved::Lost, false)
+        Self::new(&Frame::entry(cpu), Saved::Lost)
     }
 
     pub fn is_root(&self) -> bool {
@@ -38,12 +53,16 @@ impl Rule {
 
     pub fn frame(&self) -> Frame {
         let mut frame = Frame::new(self.cfa);
-        self.saved.iter().for_each(|&(register, saved)| frame.set(register, saved));
+        for &(register, saved) in &self.saved {
+            frame.set(register, saved);
+        }
         frame.signed = self.signed;
         frame
     }
 
+    /// Where the caller's value of a register is.
     pub(crate) fn get(&self, register: Register) -> Saved {
-        self.saved.iter().find(|saved| saved.0 == register).map_or(Saved::Unchanged, |saved| saved.1)
+        let entry = self.saved.iter().find(|&&(changed, _)| changed == register);
+        entry.map_or(Saved::Unchanged, |&(_, saved)| saved)
     }
 }

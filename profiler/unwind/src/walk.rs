@@ -5,6 +5,7 @@ use crate::{Arch, CodeAddress, Memory, Registers, Rule};
 /// Why a stack ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
+    /// The outermost frame was reached.
     Root,
     /// The stack goes on beyond the recorded copy.
     Cut,
@@ -12,8 +13,9 @@ pub enum End {
     Lost,
 }
 
+/// Where the code at an address came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum CodeOrigin {
     Jit,
     Binary,
     /// Executable memory that nothing describes.
@@ -21,9 +23,10 @@ pub enum Origin {
     NotExecutable,
 }
 
-/// What is at one address.
-pub trait Code {
-    fn origin(&self) -> Origin;
+/// What a walk needs to know of the code at one address.
+pub trait CodeAtAddress {
+    fn origin(&self) -> CodeOrigin;
+
     fn rule(&self, arch: &Arch) -> Option<&Rule>;
 
     /// How far the frame pointer is above the stack pointer, if the code has one and the distance is fixed.
@@ -34,15 +37,16 @@ pub trait Code {
 
 /// The code of the sampled process.
 pub trait Rules {
-    type Code: Code;
+    type Code: CodeAtAddress;
 
     fn code_at(&mut self, address: u64) -> Self::Code;
 
-    /// Covers every address that the process has mapped. Other bits of a return address are its signature.
+    /// The bits that the process's mapped addresses use. The other bits of a return address are its signature.
     fn address_mask(&self) -> u64;
 }
 
-pub struct Frame<'a, C> {
+/// One frame that a walk has found.
+pub struct UnwoundFrame<'a, C> {
     pub code: C,
     pub registers: &'a Registers,
     /// The caller's stack pointer, if a caller was found.
@@ -57,53 +61,80 @@ pub fn walk<R: Rules>(
     memory: &impl Memory,
     rules: &mut R,
     depth: usize,
-    mut visit: impl FnMut(Frame<'_, R::Code>),
+    mut visit: impl FnMut(UnwoundFrame<'_, R::Code>),
 ) -> End {
     let mut code = rules.code_at(registers.pc.inside());
     for _ in 0..depth {
         registers.supply_frame_pointer(|arch| code.frame_pointer_height(arch));
         let rule = code.rule(registers.arch);
-        let mut caller = rule.ok_or(End::Lost).and_then(|rule| match registers.follow(rule, memory)? {
-            // Some thread starters end the stack with a null return address. In JIT code it is more likely a
-            // wrong rule.
-            caller if caller.pc == CodeAddress::Return(0) && code.origin() == Origin::Binary => {
-                Err(End::Root)
-            }
-            caller => locate(caller, rules),
-        });
-        // A fragment that runs in another function's frame looks like a function with no frame.
-        let by_frame_pointer =
-            matches!(caller, Err(End::Lost)) && (rule.is_none() || code.origin() == Origin::Jit);
-        if by_frame_pointer {
-            caller = registers.by_frame_pointer(memory).and_then(|caller| locate(caller, rules));
+        let mut caller = match rule {
+            Some(rule) => caller_by_rule(&registers, &code, rule, memory, rules),
+            None => Err(End::Lost),
+        };
+        // The frame pointer also gets a try where a JIT's rule leads nowhere. A fragment of JIT code that runs in
+        // another function's frame looks like a function with no frame, and so it gets a wrong rule.
+        let tries_frame_pointer =
+            matches!(caller, Err(End::Lost)) && (rule.is_none() || code.origin() == CodeOrigin::Jit);
+        if tries_frame_pointer {
+            caller = registers.by_frame_pointer(memory).and_then(|registers| locate(registers, rules));
         }
-        let cfa = caller.as_ref().ok().map(|(caller, _)| caller.stack_pointer());
-        visit(Frame {
+        visit(UnwoundFrame {
             code,
             registers: &registers,
-            cfa,
-            by_frame_pointer: by_frame_pointer && cfa.is_some(),
+            cfa: caller.as_ref().ok().map(|caller| caller.registers.stack_pointer()),
+            by_frame_pointer: tries_frame_pointer && caller.is_ok(),
         });
         match caller {
-            Ok(caller) => (registers, code) = caller,
+            Ok(caller) => {
+                registers = caller.registers;
+                code = caller.code;
+            }
             Err(end) => return end,
         }
     }
     End::Lost
 }
 
-/// A caller's code, which must be executable.
+/// The frame that a walk visits next.
+struct Caller<C> {
+    registers: Registers,
+    code: C,
+}
+
 #[inline]
-fn locate<R: Rules>(mut caller: Registers, rules: &mut R) -> Result<(Registers, R::Code), End> {
-    if let (CodeAddress::Return(address), true) = (&mut caller.pc, caller.arch.signs_pointers) {
+fn caller_by_rule<R: Rules>(
+    registers: &Registers,
+    code: &R::Code,
+    rule: &Rule,
+    memory: &impl Memory,
+    rules: &mut R,
+) -> Result<Caller<R::Code>, End> {
+    let caller = registers.follow(rule, memory)?;
+    // Some thread starters end the stack with a null return address. In JIT code a null more likely comes from a
+    // wrong rule.
+    if caller.pc == CodeAddress::Return(0) && code.origin() == CodeOrigin::Binary {
+        return Err(End::Root);
+    }
+    locate(caller, rules)
+}
+
+/// Finds the code for a caller's registers. The caller is believed only if that code is executable.
+#[inline]
+fn locate<R: Rules>(mut registers: Registers, rules: &mut R) -> Result<Caller<R::Code>, End> {
+    if registers.arch.signs_pointers
+        && let CodeAddress::Return(address) = &mut registers.pc
+    {
         *address &= rules.address_mask();
     }
-    let mut code = rules.code_at(caller.pc.inside());
-    // Nothing called a signal trampoline: the handler returns to its first instruction.
-    if let CodeAddress::Return(address) = caller.pc
-        && code.rule(caller.arch).is_some_and(|rule| rule.is_signal)
+    let mut code = rules.code_at(registers.pc.inside());
+    // Nothing has called a signal trampoline: the handler returns to its first instruction.
+    if let CodeAddress::Return(address) = registers.pc
+        && code.rule(registers.arch).is_some_and(|rule| rule.is_signal)
     {
         code = rules.code_at(address);
     }
-    if code.origin() == Origin::NotExecutable { Err(End::Lost) } else { Ok((caller, code)) }
+    if code.origin() == CodeOrigin::NotExecutable {
+        return Err(End::Lost);
+    }
+    Ok(Caller { registers, code })
 }

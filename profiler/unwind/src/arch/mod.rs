@@ -7,10 +7,12 @@ use jitperf_cfi::{Cpu, Frame};
 
 use crate::Rule;
 
+/// One kind of CPU.
 pub struct Arch {
     pub cpu: Cpu,
     /// The kernel's number for each register, in DWARF's order.
     pub kernel_registers: &'static [u8],
+    /// The kernel's number for the instruction pointer.
     pub kernel_pc: u8,
     /// Whether a return address may carry an authentication code in its upper bits.
     pub signs_pointers: bool,
@@ -26,22 +28,24 @@ pub struct Arch {
 #[derive(Clone, Copy, Default)]
 pub struct Machine {
     native: Option<&'static Arch>,
+    /// The CPU of 32-bit processes.
     narrow: Option<&'static Arch>,
 }
 
 impl Machine {
-    /// By the name that `uname -m` gives.
+    /// The machine for which `uname -m` gives this name.
     pub fn named(name: &str) -> Self {
         match name {
-            "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686" => Self {
-                native: Some(if name == "x86_64" { &x86::X86_64 } else { &x86::I686 }),
-                narrow: Some(&x86::I686),
-            },
+            "x86_64" => Self { native: Some(&x86::X86_64), narrow: Some(&x86::I686) },
+            "x86" | "i386" | "i486" | "i586" | "i686" => {
+                Self { native: Some(&x86::I686), narrow: Some(&x86::I686) }
+            }
             "aarch64" | "arm64" => Self { native: Some(&aarch64::AARCH64), narrow: None },
             _ => Self::default(),
         }
     }
 
+    /// The CPU of a process, if jitperf can unwind it.
     pub fn arch(self, is_32_bit: bool) -> Option<&'static Arch> {
         if is_32_bit { self.narrow } else { self.native }
     }
@@ -51,7 +55,7 @@ impl Machine {
         [self.native, self.narrow].into_iter().flatten().find(|arch| arch.cpu.elf_machine() == elf_machine)
     }
 
-    /// `EM_NONE` for a machine that jitperf cannot unwind.
+    /// ELF's number for the machine's CPU, or `EM_NONE` for a machine that jitperf cannot unwind.
     pub fn elf_machine(self) -> u16 {
         self.native.map_or(0, |arch| arch.cpu.elf_machine())
     }

@@ -20,8 +20,9 @@ pub(super) const AARCH64: Arch = Arch {
 /// Only the first entry touches the stack, with `stp x16, x30, [sp, #-16]!`.
 fn plt_frame(plt: &[u8], offset: usize) -> Frame {
     const FIRST_ENTRY_SIZE: usize = 32;
+    const PUSH: [u8; 4] = 0xa9bf_7bf0_u32.to_le_bytes();
     let has_pushed = offset < FIRST_ENTRY_SIZE
-        && plt.get(..offset).is_some_and(|done| done.as_chunks().0.contains(&0xa9bf_7bf0u32.to_le_bytes()));
+        && plt.get(..offset).is_some_and(|executed| executed.as_chunks().0.contains(&PUSH));
     Frame::new(Cfa::Offset(SP, if has_pushed { 16 } else { 0 }))
 }
 
@@ -29,13 +30,15 @@ fn plt_frame(plt: &[u8], offset: usize) -> Frame {
 fn signal_return(code: &[u8]) -> Option<Rule> {
     const MOV_X8_SIGRETURN_THEN_SVC: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
     const REGISTERS_AT: i32 = 312;
-    let slot = |number: u16| REGISTERS_AT + 8 * i32::from(number);
-    code.starts_with(MOV_X8_SIGRETURN_THEN_SVC).then(|| {
-        let mut frame = Frame::new(Cfa::Indirect(SP, slot(SP.0), 0));
-        (0..FP.0)
-            .map(x)
-            .chain([FP, LR])
-            .for_each(|register| frame.set(register, Saved::AtRegister(SP, slot(register.0))));
-        Rule::new(&frame, Saved::AtRegister(SP, slot(SP.0 + 1)), true)
-    })
+    // The interrupted address is saved after x0 to x30 and the stack pointer.
+    const PC_INDEX: u16 = 32;
+    if !code.starts_with(MOV_X8_SIGRETURN_THEN_SVC) {
+        return None;
+    }
+    let slot = |index: u16| REGISTERS_AT + 8 * i32::from(index);
+    let mut frame = Frame::new(Cfa::Indirect(SP, slot(SP.0), 0));
+    for register in (0..FP.0).map(x).chain([FP, LR]) {
+        frame.set(register, Saved::AtRegister(SP, slot(register.0)));
+    }
+    Some(Rule::signal_with_caller(&frame, Saved::AtRegister(SP, slot(PC_INDEX))))
 }

@@ -23,17 +23,26 @@ pub(super) const I686: Arch = Arch {
 fn plt_frame(cpu: Cpu, plt: &[u8], offset: usize) -> Frame {
     const ENTRY_SIZE: usize = 16;
     const PUSH_NUMBER: u8 = 0x68;
-    let within = offset % ENTRY_SIZE;
-    let entry = plt.get(offset - within..).unwrap_or_default();
-    let pushed = if matches!(entry, [0xff, 0x35 | 0xb3, ..]) {
-        1 + i32::from(within >= 6)
+    const PUSH_NUMBER_SIZE: usize = 5;
+    /// The size of a `push` or a `jmp` whose operand is in the GOT.
+    const THROUGH_GOT_SIZE: usize = 6;
+    const ENDBR_START: u8 = 0xf3;
+    const ENDBR_SIZE: usize = 4;
+    let offset_in_entry = offset % ENTRY_SIZE;
+    let entry = plt.get(offset - offset_in_entry..).unwrap_or_default();
+    // Only the first entry starts with a push from the GOT.
+    let is_first_entry = matches!(entry, [0xff, 0x35 | 0xb3, ..]);
+    let pushed_words = if is_first_entry {
+        if offset_in_entry >= THROUGH_GOT_SIZE { 2 } else { 1 }
     } else {
         // The push comes after an `endbr`, or after the jump through the GOT.
-        let push = if entry.first() == Some(&0xf3) { 4 } else { 6 };
-        i32::from(entry.get(push) == Some(&PUSH_NUMBER) && within >= push + 5)
+        let push_at = if entry.first() == Some(&ENDBR_START) { ENDBR_SIZE } else { THROUGH_GOT_SIZE };
+        let has_pushed =
+            entry.get(push_at) == Some(&PUSH_NUMBER) && offset_in_entry >= push_at + PUSH_NUMBER_SIZE;
+        i32::from(has_pushed)
     };
     let mut frame = Frame::entry(cpu);
-    frame.cfa = Cfa::Offset(cpu.stack_pointer(), (1 + pushed) * i32::from(cpu.word_size()));
+    frame.cfa = Cfa::Offset(cpu.stack_pointer(), (1 + pushed_words) * i32::from(cpu.word_size()));
     frame
 }
 
