@@ -8,7 +8,7 @@ use jitperf_cfi::Cpu;
 /// A general register by its DWARF number, or [`SCRATCH`].
 pub(crate) type Reg = u8;
 
-/// A register that no CPU has, for values on their way between two others.
+/// A register that no CPU has, for a value that an instruction holds between two of its effects.
 pub(crate) const SCRATCH: Reg = 32;
 
 /// The register that holds a result or an exception, on each of the CPUs.
@@ -39,7 +39,7 @@ pub(crate) enum Effect {
         to: Reg,
         offset: u32,
     },
-    /// Replaces bits 16 to 31.
+    /// Replaces bits 16 to 31 of a constant, as aarch64's `movk` does.
     SetHighHalf {
         to: Reg,
         bits: u16,
@@ -58,13 +58,13 @@ pub(crate) enum Effect {
         base: Reg,
         offset: i32,
     },
-    /// Stores something that is of no interest.
+    /// Stores `size` bytes of a value that the analysis does not track.
     Overwrite {
         base: Reg,
         offset: i32,
         size: u16,
     },
-    /// The register gets a value that is of no interest.
+    /// The register gets a value that the analysis does not track.
     Clobber(Reg),
     /// Compares the stack pointer with this register.
     CompareStack(Reg),
@@ -73,7 +73,7 @@ pub(crate) enum Effect {
 }
 
 impl Effect {
-    /// The register through which it loads or stores.
+    /// The register that holds the base address, if the effect is a load or a store.
     pub(crate) fn memory_base(self) -> Option<Reg> {
         match self {
             Self::Load { base, .. } | Self::Store { base, .. } => Some(base),
@@ -91,7 +91,7 @@ pub(crate) fn is_push(effects: &[Effect], sp: Reg) -> bool {
 }
 
 /// An offset in the code, or `None` for a place outside it.
-pub(crate) type Target = Option<u32>;
+pub(crate) type Destination = Option<u32>;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,23 +99,30 @@ pub(crate) enum Flow {
     Next,
     /// A no-op, which may never run.
     Padding,
-    Jump(Target),
-    /// `if_equal` says whether the branch is taken after equal operands, for those that test just that.
+    Jump(Destination),
     Branch {
-        target: Target,
-        if_equal: Option<bool>,
+        target: Destination,
+        condition: Condition,
     },
-    Call(Target),
+    Call(Destination),
     JumpThrough(Reg),
-    /// To the address in a register, or else on top of the stack.
+    /// Returns to the address in the register. Without a register, the address is on top of the stack.
     Return(Option<Reg>),
     Trap,
     /// Bytes that no program would run.
     Invalid,
 }
 
+/// When a branch is taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Condition {
+    Equal,
+    NotEqual,
+    Other,
+}
+
 impl Flow {
-    pub(crate) fn target(self) -> Target {
+    pub(crate) fn target(self) -> Destination {
         match self {
             Self::Jump(target) | Self::Branch { target, .. } | Self::Call(target) => target,
             _ => None,
@@ -126,20 +133,33 @@ impl Flow {
 pub(crate) struct Instruction {
     pub(crate) bytes: Range<u32>,
     pub(crate) flow: Flow,
-    /// Its part of the list of all effects.
+    /// The instruction's part of the function's list of effects.
     pub(crate) effects: Range<u32>,
 }
 
+/// What a decoder says of one instruction, apart from the effects.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded {
+    pub(crate) size: u32,
+    pub(crate) flow: Flow,
+}
+
+impl Decoded {
+    pub(crate) const INVALID_BYTE: Self = Self { size: 1, flow: Flow::Invalid };
+}
+
 pub(crate) trait Decode {
-    /// Appends the effects of the instruction at `offset`, and returns its size and its flow.
-    fn decode(&mut self, offset: u32, effects: &mut Vec<Effect>) -> (u32, Flow);
+    /// Decodes the instruction at `offset`, and appends its effects to `effects`.
+    fn decode(&mut self, offset: u32, effects: &mut Vec<Effect>) -> Decoded;
 }
 
 /// A CPU's calling convention.
 pub(crate) struct Convention {
+    /// The size of a register, in bytes.
     pub(crate) word: i32,
     pub(crate) sp: Reg,
     pub(crate) fp: Reg,
+    /// The link register, or on x86 the DWARF column that stands for the return address.
     pub(crate) return_address: Reg,
     /// How many bytes a call pushes: none where it leaves the return address in a register.
     pub(crate) call_pushes: i32,
@@ -158,5 +178,10 @@ impl Convention {
             Cpu::Aarch64 => Some(&crate::aarch64::AARCH64),
             _ => None,
         }
+    }
+
+    /// Whether a call leaves the return address in a register, and not on the stack.
+    pub(crate) fn has_link_register(&self) -> bool {
+        self.call_pushes == 0
     }
 }

@@ -3,6 +3,14 @@
 //! The code is run on symbols in place of values, along every path, to learn where the return address and the
 //! caller's registers are at each instruction. Where the code leaves that open, there is no rule.
 //!
+//! The analysis has five steps, each in a module:
+//!
+//! 1. `x86` and `aarch64` reduce each instruction to the few effects that `instruction` defines.
+//! 2. `discovery` finds where the instructions are, and `listing` groups them into basic blocks.
+//! 3. `state` applies effects to a model of the registers and the stack.
+//! 4. `search` finds the state at the start of each block.
+//! 5. `rules` turns the states into unwind rules, and merges those with the producer's.
+//!
 //! ```
 //! use jitperf_cfi::{Cfa, Cpu, x86_64::RSP};
 //!
@@ -24,8 +32,7 @@ mod x86;
 
 use jitperf_cfi::{Cpu, Rules};
 
-use crate::instruction::{Convention, Decode};
-use crate::listing::Listing;
+use crate::rules::AnalysedCode;
 pub use crate::sites::{CallSite, call_ending, open_jumps};
 
 /// Larger code gets no derived rules. Up to this size, time and memory grow linearly.
@@ -47,36 +54,26 @@ pub struct Analysis {
 /// a frame that the code has taken down. The code may be any bytes.
 pub fn analyse(cpu: Cpu, code: &[u8], address: u64, producer: Option<&Rules>) -> Analysis {
     let producer = producer.filter(|rules| !rules.rows().is_empty());
-    let is_usable = (1..=MAX_CODE_SIZE).contains(&code.len()) && !(producer.is_some() && is_stand_in(code));
-    let Some(abi) = Convention::of(cpu).filter(|_| is_usable) else {
-        return Analysis { rules: producer.cloned().unwrap_or_default(), contradiction: None };
+    let analysed = if producer.is_some() && is_stand_in_pointer(code) {
+        None
+    } else {
+        AnalysedCode::new(cpu, code, address)
     };
-    let decoder: &mut dyn Decode = match cpu {
-        Cpu::Aarch64 => &mut aarch64::Decoder(code),
-        _ => &mut x86::Decoder::new(abi, code, address),
-    };
-    let listing = &Listing::new(decoder, code, abi.instruction_alignment);
-    let code = rules::Code { abi, listing, findings: &search::search(abi, listing) };
-    match producer {
-        Some(producer) => code.merged_with(producer),
-        None => Analysis { rules: code.derived(), contradiction: None },
+    match (analysed, producer) {
+        (Some(analysed), Some(producer)) => analysed.merged_with(producer),
+        (Some(analysed), None) => Analysis { rules: analysed.derived_rules(), contradiction: None },
+        (None, _) => Analysis { rules: producer.cloned().unwrap_or_default(), contradiction: None },
     }
 }
 
 /// How far the frame pointer is above the stack pointer during the instruction at `offset`, if the code leaves no
-/// doubt of that.
+/// doubt about the distance.
 pub fn frame_pointer_height(cpu: Cpu, code: &[u8], offset: u32) -> Option<i32> {
-    let abi = Convention::of(cpu).filter(|_| (1..=MAX_CODE_SIZE).contains(&code.len()))?;
-    let decoder: &mut dyn Decode = match cpu {
-        Cpu::Aarch64 => &mut aarch64::Decoder(code),
-        _ => &mut x86::Decoder::new(abi, code, 0),
-    };
-    let listing = &Listing::new(decoder, code, abi.instruction_alignment);
-    rules::Code { abi, listing, findings: &search::search(abi, listing) }.frame_pointer_height(offset)
+    AnalysedCode::new(cpu, code, 0)?.frame_pointer_height(offset)
 }
 
-/// The stand-in pointer: CPython 3.15 logs an address in place of its trampoline, and one may decode by
-/// chance.
-fn is_stand_in(code: &[u8]) -> bool {
+/// CPython 3.15 logs an 8-byte address in place of its trampoline's code, and an address may decode as
+/// instructions by chance.
+fn is_stand_in_pointer(code: &[u8]) -> bool {
     matches!(code, [_, _, _, _, _, _, 0, 0])
 }

@@ -2,18 +2,20 @@
 
 use std::ops::Range;
 
-use crate::discovery::discover;
-use crate::instruction::{Decode, Effect, Flow, Instruction, Target};
+use crate::discovery::{Disassembly, discover};
+use crate::instruction::{Decode, Destination, Effect, Flow, Instruction};
 
 /// Instructions that run one after another. A call ends a block.
 pub(crate) struct Block {
     instructions: Range<usize>,
     pub(crate) is_jump_target: bool,
-    /// This block, or if it is all padding, the first after it that is not.
+    /// The number of the first block, from this block on, that is not padding.
     pub(crate) past_padding: usize,
 }
 
-/// Every byte of the code is in one instruction, if only in an invalid one.
+/// A function's instructions and basic blocks. Blocks are numbered in order of offset.
+///
+/// Every byte of the code belongs to exactly one instruction, which may be an invalid one.
 pub(crate) struct Listing {
     instructions: Vec<Instruction>,
     effects: Vec<Effect>,
@@ -24,9 +26,10 @@ pub(crate) struct Listing {
 
 impl Listing {
     pub(crate) fn new(decoder: &mut dyn Decode, code: &[u8], alignment: u32) -> Self {
-        let (instructions, effects) = discover(decoder, code, alignment);
+        let Disassembly { instructions, effects } = discover(decoder, code, alignment);
         let mut listing = Self { instructions, effects, blocks: Vec::new(), starts: vec![None; code.len()] };
         listing.find_blocks();
+        listing.link_past_padding();
         listing
     }
 
@@ -35,22 +38,28 @@ impl Listing {
         for target in self.instructions.iter().filter_map(|instruction| instruction.flow.target()) {
             is_target[target as usize] = true;
         }
-        let (mut ended, mut all_padding) = (true, false);
+        let mut block_has_ended = true;
+        let mut block_is_padding = false;
         for (index, instruction) in self.instructions.iter().enumerate() {
-            let (start, is_padding) = (instruction.bytes.start as usize, instruction.flow == Flow::Padding);
-            if ended || is_target[start] || (all_padding && !is_padding) {
+            let start = instruction.bytes.start as usize;
+            let is_padding = instruction.flow == Flow::Padding;
+            if block_has_ended || is_target[start] || (block_is_padding && !is_padding) {
                 let number = self.blocks.len();
                 self.starts[start] = Some(number as u32);
                 self.blocks.push(Block {
-                    instructions: index..index,
+                    instructions: index..index + 1,
                     is_jump_target: is_target[start],
                     past_padding: number,
                 });
-                all_padding = is_padding;
+                block_is_padding = is_padding;
+            } else if let Some(block) = self.blocks.last_mut() {
+                block.instructions.end += 1;
             }
-            self.blocks.last_mut().into_iter().for_each(|block| block.instructions.end += 1);
-            ended = !matches!(instruction.flow, Flow::Next | Flow::Padding);
+            block_has_ended = !matches!(instruction.flow, Flow::Next | Flow::Padding);
         }
+    }
+
+    fn link_past_padding(&mut self) {
         for number in (1..self.blocks.len()).rev() {
             if self.is_padding(number - 1) {
                 self.blocks[number - 1].past_padding = self.blocks[number].past_padding;
@@ -75,30 +84,37 @@ impl Listing {
         self.instructions(block).iter().nth_back(1).map_or(&[], |instruction| self.effects(instruction))
     }
 
-    pub(crate) fn last(&self, block: usize) -> &Instruction {
+    pub(crate) fn last_instruction(&self, block: usize) -> &Instruction {
         &self.instructions[self.blocks[block].instructions.end - 1]
     }
 
     /// How the block ends.
     pub(crate) fn flow(&self, block: usize) -> Flow {
-        self.last(block).flow
+        self.last_instruction(block).flow
+    }
+
+    /// The flow of the block's first instruction.
+    pub(crate) fn first_flow(&self, block: usize) -> Flow {
+        self.instructions(block)[0].flow
     }
 
     pub(crate) fn is_padding(&self, block: usize) -> bool {
-        self.instructions(block)[0].flow == Flow::Padding
+        self.first_flow(block) == Flow::Padding
     }
 
-    pub(crate) fn block_at(&self, target: Target) -> Option<usize> {
+    pub(crate) fn block_at(&self, target: Destination) -> Option<usize> {
         self.starts[target? as usize].map(|number| number as usize)
     }
 
+    /// The block that follows in the code.
     pub(crate) fn after(&self, block: usize) -> Option<usize> {
-        Some(block + 1).filter(|&next| next < self.blocks.len())
+        let next = block + 1;
+        (next < self.blocks.len()).then_some(next)
     }
 
     /// Whether control never comes back from this block. JITs jump to such blocks from any depth of stack.
     pub(crate) fn is_dead_end(&self, block: usize) -> bool {
-        let stops = |next: usize| matches!(self.instructions(next)[0].flow, Flow::Trap | Flow::Invalid);
+        let stops = |next: usize| matches!(self.first_flow(next), Flow::Trap | Flow::Invalid);
         match self.flow(block) {
             Flow::Trap => true,
             Flow::Call(_) => self.after(block).is_none_or(stops),

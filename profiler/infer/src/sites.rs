@@ -8,13 +8,13 @@ use crate::{aarch64, x86};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CallSite {
-    /// It calls this address.
+    /// A call of this address.
     Direct(u64),
-    /// It calls an address in a register or in memory.
+    /// A call of an address in a register or in memory.
     Indirect,
 }
 
-/// The call with which `code` ends, at the address `end`, if it may end with one.
+/// The call that the last bytes of `code` decode as, if any. `end` is the address just after `code`.
 pub fn call_ending(cpu: Cpu, code: &[u8], end: u64) -> Option<CallSite> {
     match cpu {
         Cpu::Aarch64 => aarch64::call_ending(code, end),
@@ -22,7 +22,8 @@ pub fn call_ending(cpu: Cpu, code: &[u8], end: u64) -> Option<CallSite> {
     }
 }
 
-/// The offsets of a function's jumps that may go anywhere, unlike those of a `switch`. Only x86 has any.
+/// The offsets of a function's indirect jumps that may leave the function, unlike the jump of a `switch`. Only x86
+/// code is searched.
 pub fn open_jumps(cpu: Cpu, code: &[u8]) -> Vec<u32> {
     match cpu {
         Cpu::Aarch64 => Vec::new(),

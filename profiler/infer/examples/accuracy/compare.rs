@@ -4,27 +4,27 @@ use jitperf_cfi::{Cfa, Cpu, Frame, Register, Rules, Saved};
 
 use crate::objdump::Instruction;
 
-/// Goes through one function. It knows only the compiler's rules and objdump's text.
+/// Goes through instruction function. It knows only the compiler's rules and objdump's text.
 pub(crate) struct Referee<'a> {
     cpu: Cpu,
-    theirs: &'a Rules,
+    compilers: &'a Rules,
     /// Each register that the function sets from the stack pointer, with how far that is below the CFA.
     anchors: Vec<(Register, i32)>,
     /// The frame pointer is saved, but not yet set.
     in_prologue: bool,
-    /// The instructions since the last that never falls through.
+    /// The instructions since the last instruction that never falls through.
     run: Vec<&'a Instruction>,
 }
 
 impl<'a> Referee<'a> {
-    pub(crate) fn new(cpu: Cpu, theirs: &'a Rules, instructions: &[Instruction], start: u64) -> Self {
+    pub(crate) fn new(cpu: Cpu, compilers: &'a Rules, instructions: &[Instruction], start: u64) -> Self {
         let anchor = |instruction: &Instruction| {
             let (register, above) = instruction.copies_stack_pointer(cpu)?;
-            Some((register, depth(cpu, theirs.at((instruction.address - start) as u32)?)? - above))
+            Some((register, depth(cpu, compilers.at((instruction.address - start) as u32)?)? - above))
         };
         Self {
             cpu,
-            theirs,
+            compilers,
             anchors: instructions.iter().filter_map(anchor).collect(),
             in_prologue: false,
             run: Vec::new(),
@@ -42,34 +42,34 @@ impl<'a> Referee<'a> {
         }
     }
 
-    pub(crate) fn agrees(&self, ours: &Frame, theirs: &Frame) -> bool {
-        let mut registers = ours.saved().chain(theirs.saved()).map(|(register, _)| register);
-        self.same_cfa(ours, theirs)
-            && ours.signed == theirs.signed
-            && registers.all(|register| self.same_place(register, ours, theirs))
+    pub(crate) fn agrees(&self, derived: &Frame, compilers: &Frame) -> bool {
+        let mut registers = derived.saved().chain(compilers.saved()).map(|(register, _)| register);
+        self.same_cfa(derived, compilers)
+            && derived.signed == compilers.signed
+            && registers.all(|register| self.same_place(register, derived, compilers))
     }
 
     /// Compilers may go on counting from the stack pointer once the frame pointer is set.
-    fn same_cfa(&self, ours: &Frame, theirs: &Frame) -> bool {
+    fn same_cfa(&self, derived: &Frame, compilers: &Frame) -> bool {
         let fp = self.cpu.frame_pointer();
-        ours.cfa == theirs.cfa
-            || matches!(ours.cfa, Cfa::Offset(anchor, offset) if anchor == fp
+        derived.cfa == compilers.cfa
+            || matches!(derived.cfa, Cfa::Offset(anchor, offset) if anchor == fp
                 && self.anchors.contains(&(fp, offset))
-                && theirs.get(fp) == Saved::AtCfa(-offset)
+                && compilers.get(fp) == Saved::AtCfa(-offset)
                 && !self.in_prologue
                 && !self.has_popped(fp))
     }
 
     /// For a while after a save and after a restore, a value is in two places, and compilers name either.
-    fn same_place(&self, register: Register, ours: &Frame, theirs: &Frame) -> bool {
-        match (ours.get(register), theirs.get(register)) {
-            (our_place, their_place) if our_place == their_place => true,
+    fn same_place(&self, register: Register, derived: &Frame, compilers: &Frame) -> bool {
+        match (derived.get(register), compilers.get(register)) {
+            (derived_place, compilers_place) if derived_place == compilers_place => true,
             _ if !is_preserved(self.cpu, register) => true,
             (place, Saved::Unchanged) => {
-                self.theirs.rows().iter().any(|(_, frame)| frame.get(register) == place)
+                self.compilers.rows().iter().any(|(_, frame)| frame.get(register) == place)
             }
             (Saved::Unchanged, Saved::AtCfa(offset))
-                if depth(self.cpu, theirs).is_some_and(|depth| depth < -offset) =>
+                if depth(self.cpu, compilers).is_some_and(|depth| depth < -offset) =>
             {
                 true
             }
@@ -95,23 +95,27 @@ pub(crate) fn is_faulty(cpu: Cpu, table: &Rules, instructions: &[Instruction], s
         pushes.filter_map(|push| Some((push.operand(cpu)?, Saved::AtCfa(-depth_at(push)? - word)))),
     );
 
-    let returns_with_frame = instructions
-        .iter()
-        .any(|one| one.returns() && depth_at(one).is_some() && depth_at(one) != entry_depth);
-    let misses_a_push_or_pop = instructions.array_windows().any(|[one, next]| {
-        let growth = || Some(depth_at(next)? - depth_at(one)?);
-        one.words_pushed() != 0 && growth().is_some_and(|growth| growth != word * one.words_pushed())
+    let returns_with_frame = instructions.iter().any(|instruction| {
+        instruction.returns() && depth_at(instruction).is_some() && depth_at(instruction) != entry_depth
     });
-    let mut written =
-        instructions.iter().filter(|one| one.writes_operand()).filter_map(|one| one.operand(cpu));
-    let misses_a_save =
-        written.any(|register| is_preserved(cpu, register) && saves.iter().all(|save| save.0 != register));
-    let names_anothers_slot =
-        saves.iter().any(|save| !pushes.contains(save) && pushes.iter().any(|push| push.1 == save.1));
+    let misses_a_push_or_pop = instructions.array_windows().any(|[instruction, next]| {
+        let growth = || Some(depth_at(next)? - depth_at(instruction)?);
+        instruction.words_pushed() != 0
+            && growth().is_some_and(|growth| growth != word * instruction.words_pushed())
+    });
+    let mut written = instructions
+        .iter()
+        .filter(|instruction| instruction.writes_operand())
+        .filter_map(|instruction| instruction.operand(cpu));
+    let misses_a_save = written
+        .any(|register| is_preserved(cpu, register) && saves.iter().all(|&(saved, _)| saved != register));
+    let names_anothers_slot = saves.iter().any(|&(register, place)| {
+        !pushes.contains(&(register, place)) && pushes.iter().any(|&(_, pushed_to)| pushed_to == place)
+    });
     returns_with_frame || misses_a_push_or_pop || misses_a_save || names_anothers_slot
 }
 
-/// From the stack pointer up to the CFA, if the rule says.
+/// The distance from the stack pointer up to the CFA, if the rule counts from the stack pointer.
 fn depth(cpu: Cpu, frame: &Frame) -> Option<i32> {
     match frame.cfa {
         Cfa::Offset(anchor, offset) if anchor == cpu.stack_pointer() => Some(offset),

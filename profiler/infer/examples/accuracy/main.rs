@@ -35,18 +35,18 @@ fn main() -> ExitCode {
         "| File | Instructions | With a rule | Reachable | With a rule | Differ | Wrong | False alarms | ns |"
     );
     println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
-    paths.iter().zip(&tallies).for_each(|(path, tally)| print_row(path, tally));
-    let sum = |count: fn(&Tally) -> u64| tallies.iter().map(count).sum();
-    let total = Tally {
-        all: sum(|tally| tally.all),
-        all_with_rule: sum(|tally| tally.all_with_rule),
-        reachable: sum(|tally| tally.reachable),
-        reachable_with_rule: sum(|tally| tally.reachable_with_rule),
-        differing: sum(|tally| tally.differing),
-        by_faulty_table: sum(|tally| tally.by_faulty_table),
-        false_alarms: sum(|tally| tally.false_alarms),
-        time: tallies.iter().map(|tally| tally.time).sum(),
-    };
+    let mut total = Tally::default();
+    for (path, tally) in paths.iter().zip(&tallies) {
+        print_row(path, tally);
+        total.all += tally.all;
+        total.all_with_rule += tally.all_with_rule;
+        total.reachable += tally.reachable;
+        total.reachable_with_rule += tally.reachable_with_rule;
+        total.differing += tally.differing;
+        total.by_faulty_table += tally.by_faulty_table;
+        total.false_alarms += tally.false_alarms;
+        total.time += tally.time;
+    }
     print_row("All", &total);
     ExitCode::SUCCESS
 }

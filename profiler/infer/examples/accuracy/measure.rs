@@ -25,7 +25,7 @@ pub(crate) struct Tally {
     pub(crate) by_faulty_table: u64,
     /// Functions with a sound table that the analysis, given that table, says is wrong.
     pub(crate) false_alarms: u64,
-    /// Spent in the analysis.
+    /// The time spent in the analysis.
     pub(crate) time: Duration,
 }
 
@@ -40,7 +40,7 @@ impl Tally {
     }
 }
 
-/// Also lists each instruction with a wrong rule or none in `faults`.
+/// Measures one ELF file. It also lists each instruction with a wrong rule or none in `faults`.
 pub(crate) fn measure(path: &Path, faults: &mut dyn Write) -> Result<Tally, Box<dyn Error>> {
     let bytes = std::fs::read(path)?;
     let file = object::File::parse(&*bytes)?;
@@ -61,43 +61,47 @@ pub(crate) fn measure(path: &Path, faults: &mut dyn Write) -> Result<Tally, Box<
     for fde in fdes {
         let start = fde.code.start;
         let Some(code) = text.data_range(start, fde.code.end.wrapping_sub(start))? else { continue };
-        let Ok(theirs) = Rules::new(cpu, &Unwind::Table(table.only(fde.offset)), code, start) else {
+        let Ok(compilers) = Rules::new(cpu, &Unwind::Table(table.only(fde.offset)), code, start) else {
             continue;
         };
         // The rest are parts that the compiler has split off from a function.
-        if theirs.at(0) != Some(&Frame::entry(cpu)) {
+        if compilers.at(0) != Some(&Frame::entry(cpu)) {
             continue;
         }
         let clock = Instant::now();
-        let ours = jitperf_infer::analyse(cpu, code, start, None).rules;
+        let derived = jitperf_infer::analyse(cpu, code, start, None).rules;
         tally.time += clock.elapsed();
         let index = |address| instructions.partition_point(|instruction| instruction.address < address);
-        let function =
-            Function { cpu, start, code, instructions: &instructions[index(start)..index(fde.code.end)] };
-        function.compare(&ours, &theirs, &mut tally, faults)?;
+        let function = MeasuredFunction {
+            cpu,
+            start,
+            code,
+            instructions: &instructions[index(start)..index(fde.code.end)],
+        };
+        function.compare(&derived, &compilers, &mut tally, faults)?;
     }
     Ok(tally)
 }
 
-struct Function<'a> {
+struct MeasuredFunction<'a> {
     cpu: Cpu,
     start: u64,
     code: &'a [u8],
     instructions: &'a [Instruction],
 }
 
-impl Function<'_> {
+impl MeasuredFunction<'_> {
     fn compare(
         &self,
-        ours: &Rules,
-        theirs: &Rules,
+        derived: &Rules,
+        compilers: &Rules,
         tally: &mut Tally,
         faults: &mut dyn Write,
     ) -> std::io::Result<()> {
-        let mut referee = Referee::new(self.cpu, theirs, self.instructions, self.start);
-        let is_faulty = is_faulty(self.cpu, theirs, self.instructions, self.start);
+        let mut referee = Referee::new(self.cpu, compilers, self.instructions, self.start);
+        let is_faulty = is_faulty(self.cpu, compilers, self.instructions, self.start);
         let contradiction =
-            jitperf_infer::analyse(self.cpu, self.code, self.start, Some(theirs)).contradiction;
+            jitperf_infer::analyse(self.cpu, self.code, self.start, Some(compilers)).contradiction;
         if let Some(offset) = contradiction.filter(|_| !is_faulty) {
             tally.false_alarms += 1;
             writeln!(faults, "false-alarm {:x} {:x}", self.start, self.start + u64::from(offset))?;
@@ -107,26 +111,27 @@ impl Function<'_> {
             let is_reachable = falls_in || !instruction.is_filler();
             falls_in = is_reachable && !instruction.never_falls_through();
             let offset = (address - self.start) as u32;
-            let (our_rule, place) = (ours.at(offset), format_args!("{:x} {address:x}: {text}", self.start));
+            let derived_rule = derived.at(offset);
+            let place = format_args!("{:x} {address:x}: {text}", self.start);
             // Where a thread starts there is no caller to find.
-            if let Some(their_rule) =
-                theirs.at(offset).filter(|rule| rule.get(self.cpu.return_address()) != Saved::Lost)
+            if let Some(compilers_rule) = compilers.at(offset)
+                && compilers_rule.get(self.cpu.return_address()) != Saved::Lost
             {
                 tally.all += 1;
-                tally.all_with_rule += u64::from(our_rule.is_some());
+                tally.all_with_rule += u64::from(derived_rule.is_some());
                 tally.reachable += u64::from(is_reachable);
-                tally.reachable_with_rule += u64::from(is_reachable && our_rule.is_some());
-                match our_rule {
+                tally.reachable_with_rule += u64::from(is_reachable && derived_rule.is_some());
+                match derived_rule {
                     _ if !is_reachable => {}
                     None => writeln!(faults, "none {place}")?,
-                    Some(our_rule) if referee.agrees(our_rule, their_rule) => {}
-                    Some(our_rule) => {
+                    Some(derived_rule) if referee.agrees(derived_rule, compilers_rule) => {}
+                    Some(derived_rule) => {
                         tally.differing += 1;
                         tally.by_faulty_table += u64::from(is_faulty);
                         let verdict = if is_faulty { "faulty-table" } else { "wrong" };
                         writeln!(
                             faults,
-                            "{verdict} {place} | derived {our_rule:?} | compiler {their_rule:?}"
+                            "{verdict} {place} | derived {derived_rule:?} | compiler {compilers_rule:?}"
                         )?;
                     }
                 }

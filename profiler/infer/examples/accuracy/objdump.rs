@@ -32,10 +32,10 @@ pub(crate) fn disassemble(cpu: Cpu, path: &Path) -> std::io::Result<Vec<Instruct
         let words = words.filter(|word| !matches!(*word, "notrack" | "bnd" | "repz" | "data16" | "cs"));
         instructions.push(Instruction { address, text: Vec::from_iter(words).join(" ") });
     }
-    match child.wait()?.success() {
-        true => Ok(instructions),
-        false => Err(std::io::Error::other("objdump failed")),
+    if !child.wait()?.success() {
+        return Err(std::io::Error::other("objdump failed"));
     }
+    Ok(instructions)
 }
 
 impl Instruction {

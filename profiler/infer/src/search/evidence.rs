@@ -3,26 +3,27 @@
 use crate::instruction::Reg;
 use crate::state::State;
 
-/// What the code says of the state in which a region starts.
+/// What the code of a region or of a trial does, if the guessed state at its start is right.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Evidence {
-    /// It returns, makes a tail call after an epilogue, or joins what an earlier start has reached.
-    pub(super) leaves_well: bool,
-    /// It loses the caller's value of a register.
-    pub(super) untidy: bool,
-    /// It joins a region that is anchored.
+    /// The code returns at the depth of the entry, makes a tail call after an epilogue, or joins a proven region of
+    /// an earlier trial.
+    pub(super) exits_cleanly: bool,
+    /// The code loses the caller's value of a preserved register.
+    pub(super) loses_register: bool,
+    /// The code joins an anchored region, with a compatible state.
     pub(super) rejoins: bool,
-    /// It saves the frame pointer or the return address.
+    /// The code saves the frame pointer or the return address.
     pub(super) has_prologue: bool,
-    /// It returns to its caller, at whatever depth.
-    pub(super) returns: bool,
+    /// The code returns to its caller, but not at the depth of the entry.
+    pub(super) returns_at_other_depth: bool,
     pub(super) calls: bool,
     pub(super) uses_callers_frame: bool,
-    /// It does what whole functions rarely do.
-    pub(super) odd: bool,
-    /// It joins other code with another frame.
+    /// The code does something that whole functions rarely do, such as running past its end.
+    pub(super) unusual: bool,
+    /// Two paths meet with frames so different that the caller is lost.
     pub(super) clashes: bool,
-    /// It cannot be so.
+    /// The guess cannot be right.
     pub(super) refuted: bool,
     /// By how many bytes the stack was too deep, the first time that it was.
     pub(super) surplus: Option<i32>,
@@ -30,39 +31,52 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub(super) fn is_for(&self) -> bool {
-        self.leaves_well || self.rejoins
+        self.exits_cleanly || self.rejoins
     }
 
     pub(super) fn is_against(&self) -> bool {
         self.refuted || (self.clashes && !self.is_for())
     }
 
-    pub(super) fn too_deep(&mut self, bytes: i32) {
-        self.surplus = self.surplus.or((bytes > 0).then_some(bytes));
+    pub(super) fn looks_like_function(&self) -> bool {
+        self.exits_cleanly || self.has_prologue || self.returns_at_other_depth
     }
 
-    pub(super) fn weigh_jump_away(&mut self, state: &State, is_tail_call: bool) {
-        self.leaves_well |= is_tail_call;
-        self.odd |= state.depth().is_some_and(|depth| depth < 0) && !state.is_ready_to_leave();
+    pub(super) fn note_surplus(&mut self, bytes: i32) {
+        if self.surplus.is_none() && bytes > 0 {
+            self.surplus = Some(bytes);
+        }
     }
 
-    pub(super) fn weigh_return(&mut self, state: &State, through: Option<Reg>, pushed_target: bool) {
-        match (state.holds_return_address(through), state.depth()) {
-            (true, Some(0)) => self.leaves_well = true,
-            (true, Some(depth)) if through.is_some() && depth > 0 => {
-                self.refuted = true;
-                self.too_deep(depth);
+    /// Weighs a return through `register`, or without a register through the top of the stack.
+    pub(super) fn weigh_return(&mut self, state: &State, register: Option<Reg>, follows_push: bool) {
+        let finds_return_address = match register {
+            Some(register) => state.has_return_address_in(register),
+            None => state.has_return_address_on_top(),
+        };
+        let depth = state.depth();
+        if finds_return_address {
+            match depth {
+                Some(0) => self.exits_cleanly = true,
+                Some(depth) if depth > 0 && register.is_some() => {
+                    self.refuted = true;
+                    self.note_surplus(depth);
+                }
+                // The function has dropped its arguments, or moved its return address.
+                _ => self.returns_at_other_depth = true,
             }
-            // The function has dropped its arguments, or moved its return address.
-            (true, _) => self.returns = true,
-            // It has replaced its return address, or jumps by pushing the target.
-            (false, Some(0)) if through.is_none() => {}
-            (false, _) if pushed_target => {}
-            (false, None) if !state.has_frame_pointer() => self.odd = true,
-            (false, depth) => {
-                self.refuted = true;
-                self.too_deep(depth.unwrap_or(0));
-            }
+            return;
+        }
+        // Code may replace its return address, or jump by pushing the target and returning.
+        let has_replaced_return_address = depth == Some(0) && register.is_none();
+        if has_replaced_return_address || follows_push {
+            return;
+        }
+        if depth.is_none() && !state.has_frame_pointer() {
+            self.unusual = true;
+        } else {
+            self.refuted = true;
+            self.note_surplus(depth.unwrap_or(0));
         }
     }
 }

@@ -1,86 +1,106 @@
-//! Guesses the state at the first instruction, then goes through the blocks that this leaves unreached.
+//! Guesses the state at the first instruction, then goes through the blocks that are still unreached.
 
+use super::Search;
+use super::evidence::Evidence;
 use super::guesses::Guesses;
-use super::{Reach, Search};
 use crate::instruction::{Convention, Effect, Flow};
 use crate::state::State;
 
 impl Search<'_> {
     pub(super) fn try_all_starts(&mut self) {
-        let (entry, inside_frame) = (State::entry(self.abi), State::inside_frame(self.abi));
-        if self.leaves_prologue_to_callee() && self.try_start(1, &inside_frame, |_| true) {
-            self.try_start(0, &entry, |_| true);
-        } else if !self.try_start(0, &entry, |reach| !reach.evidence.odd || reach.is_function()) {
-            self.try_start(0, &inside_frame, |reach| reach.evidence.leaves_well);
-        }
-        let mut guesses = Guesses::default();
+        let entry = State::entry(self.abi);
+        let inside_frame = State::inside_frame(self.abi);
+        self.start_at_first_block(&entry, &inside_frame);
+
+        let mut guesses = Guesses::new(entry, inside_frame);
         for block in 0..self.visits.len() {
-            let first = self.listing.instructions(block)[0].flow;
-            let is_code = !matches!(first, Flow::Padding | Flow::Trap | Flow::Invalid);
-            if is_code && self.visits[block].is_none() && self.fuel > 0 {
-                self.learn(&mut guesses, &entry);
+            let is_code =
+                !matches!(self.listing.first_flow(block), Flow::Padding | Flow::Trap | Flow::Invalid);
+            if is_code && self.visits[block].is_none() && self.budget > 0 {
+                self.learn_from_kept_blocks(&mut guesses);
+                // Learning also starts at local callees, which may have reached the block.
                 if self.visits[block].is_none() {
-                    self.adopt(&guesses, block, &entry, &inside_frame);
+                    self.start_at_unreached(block, &guesses);
                 }
             }
         }
     }
 
-    /// The out-of-line prologue: V8's baseline code first calls a builtin that sets up its frame, and in the
-    /// end jumps to one that takes it down.
+    fn start_at_first_block(&mut self, entry: &State, inside_frame: &State) {
+        if self.leaves_prologue_to_callee() && self.try_start(1, inside_frame) {
+            self.try_start(0, entry);
+            return;
+        }
+        let is_called =
+            self.try_start_if(0, entry, |evidence| !evidence.unusual || evidence.looks_like_function());
+        if !is_called {
+            self.try_start_if(0, inside_frame, |evidence| evidence.exits_cleanly);
+        }
+    }
+
+    /// Whether the code has an out-of-line prologue. V8's baseline code first calls a builtin that sets up its
+    /// frame, and in the end jumps to a builtin that takes the frame down.
     fn leaves_prologue_to_callee(&self) -> bool {
-        let (listing, &Convention { sp, fp, call_pushes, calls_need_a_frame, .. }) = (self.listing, self.abi);
-        let Some(body) = listing.after(0).filter(|_| matches!(listing.flow(0), Flow::Call(_))) else {
-            return false;
-        };
+        let listing = self.listing;
+        let &Convention { sp, fp, calls_need_a_frame, .. } = self.abi;
+        let Flow::Call(_) = listing.flow(0) else { return false };
+        let Some(body) = listing.after(0) else { return false };
         let moves_stack = |effect: &Effect| matches!(*effect, Effect::Add { to, .. } if to == sp);
         let saves_fp = |effect: &Effect| matches!(*effect, Effect::Store { from, .. } if from == fp);
         let uses_frame = |effect: &Effect| effect.memory_base() == Some(fp);
         calls_need_a_frame
-            && call_pushes > 0
+            && !self.abi.has_link_register()
             && !listing.block_effects(0).any(moves_stack)
             && !listing.block_effects(listing.blocks[body].past_padding).any(saves_fp)
             && (0..listing.blocks.len()).any(|block| listing.block_effects(block).any(uses_frame))
     }
 
-    /// Keeps what a start reaches, unless the code speaks against it or `is_enough` is not met.
-    pub(super) fn try_start(
+    /// Runs a trial of `state` at `block`, and keeps it unless the code speaks against it. Returns whether the
+    /// trial was kept.
+    pub(super) fn try_start(&mut self, block: usize, state: &State) -> bool {
+        self.try_start_if(block, state, |_| true)
+    }
+
+    /// Like [`Search::try_start`], but the evidence must also satisfy `is_enough`. That is not asked about a trial
+    /// that the code speaks against.
+    pub(super) fn try_start_if(
         &mut self,
         block: usize,
         state: &State,
-        is_enough: impl FnOnce(&Reach) -> bool,
+        is_enough: impl FnOnce(&Evidence) -> bool,
     ) -> bool {
-        let mut reach = self.start(block, state);
-        // Paths from the first instruction that clash only cost the blocks where they meet.
-        reach.evidence.clashes &= block > 0;
-        let is_kept = !reach.evidence.is_against() && is_enough(&reach);
-        if is_kept {
-            let is_plain_function = block == 0 && reach.is_function() && !reach.evidence.odd;
-            self.keep(&reach, reach.evidence.leaves_well || is_plain_function);
-        } else {
-            self.drop(&reach);
+        let trial = self.run_trial(block, state);
+        let mut evidence = trial.evidence;
+        // If paths from the first instruction clash, only the blocks where they meet lose their rules.
+        if block == 0 {
+            evidence.clashes = false;
         }
-        is_kept
+        if evidence.is_against() || !is_enough(&evidence) {
+            self.discard(&trial);
+            return false;
+        }
+        self.keep(&trial);
+        let is_plain_function = block == 0 && evidence.looks_like_function() && !evidence.unusual;
+        if evidence.exits_cleanly || is_plain_function {
+            self.mark_trial_proven();
+        }
+        true
     }
 
-    /// Takes guesses from the blocks kept since the last time, and starts at the blocks that those call.
-    fn learn(&mut self, guesses: &mut Guesses, entry: &State) {
+    /// Takes guesses from the blocks that were kept since the last time. If such a block calls into the same code,
+    /// also starts at the callee.
+    fn learn_from_kept_blocks(&mut self, guesses: &mut Guesses) {
         while let Some(block) = self.unlearned.pop_front() {
             let flow = self.listing.flow(block);
-            if let Some((state, _)) = self.state_after(block) {
-                guesses.learn(block, flow, state);
+            if let Some(exit) = self.execute_block(block) {
+                guesses.learn(block, flow, exit.state);
             }
             if let Flow::Call(target) = flow
-                && let Some(callee) = self.listing.block_at(target).filter(|&at| self.visits[at].is_none())
+                && let Some(callee) = self.listing.block_at(target)
+                && self.visits[callee].is_none()
             {
-                self.try_start(callee, entry, |_| true);
+                self.try_start(callee, &guesses.entry);
             }
         }
-    }
-}
-
-impl Reach {
-    fn is_function(&self) -> bool {
-        self.evidence.leaves_well || self.evidence.has_prologue || self.evidence.returns
     }
 }

@@ -1,34 +1,51 @@
+//! Recognises calls and indirect jumps, without analysing the function around them.
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 use crate::CallSite;
 
-/// Instructions cannot be decoded backwards, so each length is tried. The usual call comes first.
+/// The lengths that a call can have, the most common first.
+const CALL_LENGTHS: [usize; 6] = [5, 2, 3, 6, 7, 4];
+
+/// Instructions cannot be decoded backwards, so each length is tried.
 pub(crate) fn call_ending(bits: u32, code: &[u8], end: u64) -> Option<CallSite> {
-    [5, 2, 3, 6, 7, 4].into_iter().find_map(|length| {
-        let bytes = &code[code.len().checked_sub(length)?..];
-        let call =
-            Decoder::with_ip(bits, bytes, end.wrapping_sub(length as u64), DecoderOptions::NONE).decode();
-        match call.len() == length {
-            true if call.is_call_near() => Some(CallSite::Direct(call.near_branch_target())),
-            true if call.is_call_near_indirect() => Some(CallSite::Indirect),
-            _ => None,
+    for length in CALL_LENGTHS {
+        let Some(start) = code.len().checked_sub(length) else { continue };
+        let address = end.wrapping_sub(length as u64);
+        let instruction = Decoder::with_ip(bits, &code[start..], address, DecoderOptions::NONE).decode();
+        if instruction.len() != length {
+            continue;
         }
-    })
+        if instruction.is_call_near() {
+            return Some(CallSite::Direct(instruction.near_branch_target()));
+        }
+        if instruction.is_call_near_indirect() {
+            return Some(CallSite::Indirect);
+        }
+    }
+    None
 }
 
 pub(crate) fn open_jumps(bits: u32, code: &[u8]) -> Vec<u32> {
-    // A table of offsets is followed by an addition, and a table of addresses has no base.
+    let mut jumps = Vec::new();
+    // The destination of the previous instruction, if that added two registers.
     let mut just_added = Register::None;
-    let jumps = Decoder::new(bits, code, DecoderOptions::NONE).into_iter().filter_map(|it| {
-        let is_switch = match it.op0_kind() {
-            OpKind::Memory => it.memory_base() == Register::None && it.memory_index() != Register::None,
-            _ => it.op0_register() == just_added,
+    for instruction in Decoder::new(bits, code, DecoderOptions::NONE) {
+        let is_switch = if instruction.op0_kind() == OpKind::Memory {
+            // A table of addresses is indexed without a base register.
+            instruction.memory_base() == Register::None && instruction.memory_index() != Register::None
+        } else {
+            // With a table of offsets, the table's address is added just before the jump.
+            instruction.op0_register() == just_added
         };
-        let adds_base = it.mnemonic() == Mnemonic::Add && it.op1_kind() == OpKind::Register;
-        just_added = if adds_base { it.op0_register() } else { Register::None };
-        (it.flow_control() == FlowControl::IndirectBranch && !is_switch).then_some(it.ip() as u32)
-    });
-    jumps.collect()
+        if instruction.flow_control() == FlowControl::IndirectBranch && !is_switch {
+            jumps.push(instruction.ip() as u32);
+        }
+        let adds_register =
+            instruction.mnemonic() == Mnemonic::Add && instruction.op1_kind() == OpKind::Register;
+        just_added = if adds_register { instruction.op0_register() } else { Register::None };
+    }
+    jumps
 }
 
 #[test]
