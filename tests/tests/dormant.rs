@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use jitdump_format::{Dump, Record};
 use jitperf_tests::{Background, Chain, Perf, Run, Score, Scratch, built, let_run, project};
-use jitperf_wake::{Wishes, Woken};
+use jitperf_wake::{DumpOptions, Woken};
 
 const NOBODY: u32 = 65534;
 const REPLAY: &str = "Woken Replaying outer inner";
@@ -96,7 +96,7 @@ impl Drop for Vm {
 }
 
 fn wake(pid: u32) -> Woken {
-    jitperf_wake::wake(pid, Wishes::default()).unwrap().expect("a dormant agent")
+    jitperf_wake::wake(pid, DumpOptions::default()).unwrap().expect("a dormant agent")
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn an_ordinary_user_wakes_it_and_perf_gets_whole_stacks_of_code_compiled_earlier
             // SAFETY: the calls take no pointer. Unlike libc's functions, they change only this thread.
             assert_eq!(unsafe { libc::syscall(call, NOBODY, NOBODY, NOBODY) }, 0);
         }
-        let mut wishes = Wishes::default();
+        let mut wishes = DumpOptions::default();
         wishes.stock_perf = true;
         jitperf_wake::wake(pid, wishes).unwrap().unwrap()
     };
@@ -356,6 +356,9 @@ fn the_environment_overrides_the_flag_either_way() {
             command
         });
         assert_eq!(vm.stories(), stories);
-        assert_eq!(jitperf_wake::wake(vm.process.id(), Wishes::default()).unwrap().is_some(), can_be_woken);
+        assert_eq!(
+            jitperf_wake::wake(vm.process.id(), DumpOptions::default()).unwrap().is_some(),
+            can_be_woken
+        );
     }
 }

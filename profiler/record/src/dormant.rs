@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use jitperf_runtimes::{Attachment, Runtime};
-use jitperf_wake::{Wishes, Woken};
+use jitperf_wake::{DumpOptions, Woken};
 
 use crate::Messages;
 use crate::runtimes::shim::Shim;
@@ -28,7 +28,7 @@ impl Wakings {
         for &pid in processes {
             attach_runtimes(pid, &mut attached, messages);
         }
-        let mut wishes = Wishes::default();
+        let mut wishes = DumpOptions::default();
         wishes.compact = compact;
         let mut woken = BTreeMap::new();
         for &pid in processes {

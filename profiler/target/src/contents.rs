@@ -15,25 +15,26 @@ use crate::sys;
 pub use crate::sys::Pinned;
 
 /// Smaller files are copied, which is faster and spares the kernel's limit on mappings.
-const MAP_FROM: u64 = 64 << 10;
-/// Of a program, a library, a debug file or a dump. A sparse file can claim any size.
-const LARGEST_FILE: u64 = 16 << 30;
+const MIN_MAPPED_SIZE: u64 = 64 << 10;
+/// The limit for a program, a library, a debug file or a dump. A sparse file can claim any size.
+const MAX_FILE_SIZE: u64 = 16 << 30;
 
 pub(crate) fn require_regular(metadata: &Metadata) -> io::Result<()> {
     if metadata.is_file() { Ok(()) } else { Err(io::Error::other("not a regular file")) }
 }
 
-/// Holes cost their maker nothing, and whoever reads them time and memory.
+/// Refuses a file with large holes. Holes cost nothing to make, but reading them costs time and memory.
 pub(crate) fn require_dense(file: &File) -> io::Result<()> {
-    const MOST_HOLES: u64 = 256 << 20;
+    const MAX_HOLE_BYTES: u64 = 256 << 20;
     let metadata = file.metadata()?;
     let holes = metadata.len().saturating_sub(metadata.blocks().saturating_mul(512));
     // A file system that compresses also has fewer blocks than bytes.
-    if holes > MOST_HOLES && seek(file, SeekFrom::Hole(0)).is_ok_and(|first| first < metadata.len()) {
-        let text = format!("it has {} MiB of holes, and the limit is {} MiB", holes >> 20, MOST_HOLES >> 20);
+    if holes > MAX_HOLE_BYTES && seek(file, SeekFrom::Hole(0)).is_ok_and(|first| first < metadata.len()) {
+        let text =
+            format!("it has {} MiB of holes, and the limit is {} MiB", holes >> 20, MAX_HOLE_BYTES >> 20);
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, text));
     }
-    // The search has moved the position.
+    // The search for a hole has moved the file's position.
     seek(file, SeekFrom::Start(0))?;
     Ok(())
 }
@@ -51,36 +52,37 @@ pub fn size_within(file: &File, limit: u64) -> io::Result<u64> {
 /// Opens a regular file of this machine. Opening a FIFO would wait, and opening a device may have effects.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     require_regular(&fs::metadata(path)?)?;
-    // It may have been replaced since.
+    // The file may have been replaced since that check, so it is checked again.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     require_regular(&file.metadata()?)?;
     Ok(file)
 }
 
+/// The bytes of the regular file at `path`, as [`of`] gives them.
 pub fn read(path: &Path) -> io::Result<Bytes> {
     of(&open_regular(path)?)
 }
 
-/// A mapping, unless the file is small.
+/// The bytes of a file, up to a size limit. They are mapped, unless the file is small.
 pub fn of(file: &File) -> io::Result<Bytes> {
-    size_within(file, LARGEST_FILE)?;
+    size_within(file, MAX_FILE_SIZE)?;
     Ok(Contents::of(file)?.bytes)
 }
 
-/// For a file that may be overwritten while its bytes are in use.
+/// Copies a whole file. Use this for a file that may be overwritten while its bytes are in use.
 pub fn copy(file: &File, limit: u64) -> io::Result<Bytes> {
     copy_range(file, 0..size_within(file, limit)?)
 }
 
-/// Gives fewer bytes if the file ends sooner. The caller bounds the range.
+/// Copies a part of a file, or fewer bytes if the file ends sooner. The caller must bound the range.
 pub fn copy_range(file: &File, range: Range<u64>) -> io::Result<Bytes> {
     let size = usize::try_from(range.end - range.start).map_err(|_| io::ErrorKind::OutOfMemory)?;
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size)?;
     let mut filled = 0;
     while filled < size {
-        // The memory is touched only as far as the file goes.
-        bytes.resize(size.min(MAP_FROM as usize + 2 * filled), 0);
+        // The buffer grows in steps, so that memory is touched only about as far as the file goes.
+        bytes.resize(size.min(MIN_MAPPED_SIZE as usize + 2 * filled), 0);
         match file.read_at(&mut bytes[filled..], range.start + filled as u64)? {
             0 => break,
             read => filled += read,
@@ -92,13 +94,15 @@ pub fn copy_range(file: &File, range: Range<u64>) -> io::Result<Bytes> {
 
 /// Bytes that can be given back to the page cache once they have been read. They may be of any size.
 pub struct Contents {
+    /// The whole file.
     pub bytes: Bytes,
     map: Option<Arc<Mmap>>,
 }
 
-struct Shared(Arc<Mmap>);
+/// Lets `Bytes` own a mapping that `Contents` also holds.
+struct SharedMap(Arc<Mmap>);
 
-impl AsRef<[u8]> for Shared {
+impl AsRef<[u8]> for SharedMap {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
@@ -111,16 +115,17 @@ impl From<Bytes> for Contents {
 }
 
 impl Contents {
+    /// Maps the file. A small file, or a file that cannot be mapped, is copied.
     pub fn of(file: &File) -> io::Result<Self> {
-        if file.metadata()?.len() >= MAP_FROM
+        if file.metadata()?.len() >= MIN_MAPPED_SIZE
             && let Ok(map) = sys::map(file).map(Arc::new)
         {
-            return Ok(Self { bytes: Bytes::from_owner(Shared(Arc::clone(&map))), map: Some(map) });
+            return Ok(Self { bytes: Bytes::from_owner(SharedMap(Arc::clone(&map))), map: Some(map) });
         }
-        copy(file, LARGEST_FILE).map(Self::from)
+        copy(file, MAX_FILE_SIZE).map(Self::from)
     }
 
-    /// Keeps a long recording from counting as resident memory.
+    /// Gives the pages of `range` back, which keeps a long recording from counting as resident memory.
     pub fn release(&self, range: Range<usize>) {
         if let Some(map) = &self.map {
             sys::release(map, range);

@@ -1,4 +1,4 @@
-//! A hold on a file that has not been opened yet, so that it can be looked at first.
+//! A reference to a file that is not open yet, so that its type and its owner can be checked first.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::Inode;
 use crate::contents::{require_dense, require_regular};
 
 /// An `O_PATH` descriptor. Making one has no effect on a device, and does not wait for a FIFO.
 pub(crate) struct Handle(File);
 
 impl Handle {
-    /// Only for paths that no other process can steer, such as the links in `/proc/PID`.
+    /// Follows links, so use this only for paths that no other process can redirect, such as the links in `/proc/PID`.
     pub(crate) fn at(path: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self(rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into()))
     }
@@ -34,6 +35,10 @@ impl Handle {
         self.0.metadata()
     }
 
+    pub(crate) fn inode(&self) -> Option<Inode> {
+        self.metadata().ok().map(|metadata| Inode::of(&metadata))
+    }
+
     /// The text of a symbolic link.
     pub(crate) fn link_target(&self) -> io::Result<PathBuf> {
         Ok(OsString::from_vec(rustix::fs::readlinkat(&self.0, "", Vec::new())?.into_bytes()).into())
@@ -44,7 +49,7 @@ impl Handle {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
-    /// Opens it, if it is a regular file. With a lease on it, a blocking call would wait for the lease's holder.
+    /// Opens the file, if it is regular and not mostly holes. `O_NONBLOCK` avoids a wait for the holder of a lease.
     pub(crate) fn open(&self, access: OFlags) -> io::Result<File> {
         require_regular(&self.metadata()?)?;
         let file =

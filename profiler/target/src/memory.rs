@@ -5,12 +5,12 @@ use std::io;
 
 pub use crate::sys::read_memory as read;
 
-/// The whole address space as a file. Unlike [`read`], it also reaches pages that the process itself may not read.
+/// Opens the whole address space as a file. Unlike [`read`], the file also reaches pages that the process itself may not read.
 pub fn open(pid: u32) -> io::Result<File> {
     File::open(format!("/proc/{pid}/mem"))
 }
 
-/// As [`open`], to be written too. It stays tied to the program that the process is running now.
+/// Like [`open`], but for writing too. The file stays tied to the program that the process is running now.
 pub fn open_for_writing(pid: u32) -> io::Result<File> {
     File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
 }

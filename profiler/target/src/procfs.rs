@@ -9,19 +9,23 @@ pub use procfs_core::process::{MMPermissions, MMapPath, MemoryMap};
 use procfs_core::process::{MemoryMaps, Stat, StatFlags, Status};
 use procfs_core::{FromRead, ProcResult};
 
-/// Names in these files are any bytes, and the parsers want text.
+/// Reads and parses a file. Names in it may be any bytes, but the parsers want UTF-8, so other bytes are replaced.
 fn parse<T>(path: String, parser: fn(io::Cursor<String>) -> ProcResult<T>) -> io::Result<T> {
-    parser(io::Cursor::new(String::from_utf8_lossy(&fs::read(path)?).into_owned())).map_err(io::Error::other)
+    let text = String::from_utf8_lossy(&fs::read(path)?).into_owned();
+    parser(io::Cursor::new(text)).map_err(io::Error::other)
 }
 
+/// A thread's `status` file, which has its user ids and its pid in each namespace.
 pub fn status(tid: u32) -> Option<Status> {
     parse(format!("/proc/{tid}/status"), Status::from_read).ok()
 }
 
+/// The `stat` file of one thread, without the times of the process's other threads.
 pub fn stat(tid: u32) -> Option<Stat> {
     parse(format!("/proc/{tid}/task/{tid}/stat"), Stat::from_read).ok()
 }
 
+/// The `stat` file of this whole process.
 pub fn own_stat() -> Option<Stat> {
     parse("/proc/self/stat".into(), Stat::from_read).ok()
 }
@@ -31,18 +35,22 @@ pub fn is_of_our_namespace() -> bool {
     own_stat().is_some_and(|stat| stat.pid.cast_unsigned() == std::process::id())
 }
 
+/// Whether the thread is a zombie, or dead.
+fn has_ended(thread: &Stat) -> bool {
+    matches!(thread.state, 'Z' | 'X')
+}
+
 fn is_ending(thread: &Stat) -> bool {
-    matches!(thread.state, 'Z' | 'X') || thread.flags & StatFlags::PF_EXITING.bits() != 0
+    has_ended(thread) || thread.flags & StatFlags::PF_EXITING.bits() != 0
 }
 
-/// Whether the process exists and some thread of it has not ended.
+/// Whether the process exists and has a thread that has not ended.
 pub fn is_running(pid: u32) -> bool {
-    threads(pid).is_ok_and(|threads| {
-        threads.into_iter().filter_map(stat).any(|thread| !matches!(thread.state, 'Z' | 'X'))
-    })
+    let Ok(tids) = threads(pid) else { return false };
+    tids.into_iter().filter_map(stat).any(|thread| !has_ended(&thread))
 }
 
-/// The name of a process's program, if its first thread runs on.
+/// The name of a process's program, unless its main thread is ending or has ended.
 pub fn program_unless_ending(pid: u32) -> Option<PathBuf> {
     stat(pid).filter(|thread| !is_ending(thread)).map(|thread| thread.comm.into())
 }
@@ -51,21 +59,24 @@ fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
     Ok(fs::read_dir(directory)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
+/// The pids of all visible processes.
 pub fn processes() -> Vec<u32> {
     numbered_entries("/proc").unwrap_or_default()
 }
 
+/// The tids of a process's threads.
 pub fn threads(pid: u32) -> io::Result<Vec<u32>> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
-/// The processes `roots` and all their descendants, apart from us and ours.
+/// The processes `roots` and all their descendants, apart from this process and its descendants.
 pub fn family(roots: &[u32]) -> BTreeSet<u32> {
     let mut children = BTreeMap::<u32, Vec<u32>>::new();
     for process in processes().into_iter().filter(|&pid| pid != std::process::id()).filter_map(stat) {
         children.entry(process.ppid as u32).or_default().push(process.pid as u32);
     }
-    let (mut family, mut unvisited) = (BTreeSet::new(), roots.to_vec());
+    let mut family = BTreeSet::new();
+    let mut unvisited = roots.to_vec();
     while let Some(pid) = unvisited.pop() {
         family.insert(pid);
         unvisited.extend(children.remove(&pid).unwrap_or_default());
@@ -73,8 +84,9 @@ pub fn family(roots: &[u32]) -> BTreeSet<u32> {
     family
 }
 
+/// A process's mappings, in order of address.
 pub fn mappings(pid: u32) -> io::Result<Vec<MemoryMap>> {
-    // A main thread that has ended shows none, while the other threads run on.
+    // A main thread that has ended shows no mappings, while the other threads run on.
     for tid in threads(pid)? {
         let maps = parse(format!("/proc/{tid}/maps"), MemoryMaps::from_read)?.0;
         if !maps.is_empty() {
@@ -89,26 +101,27 @@ pub fn path_of(map: &MemoryMap) -> Option<&Path> {
     if let MMapPath::Path(path) = &map.pathname { Some(path) } else { None }
 }
 
-/// The value of a variable when the process started.
+/// The value that an environment variable had when the process started.
 pub fn variable(pid: u32, name: &str) -> Option<Vec<u8>> {
     let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
     let mut entries = environment.split(|&byte| byte == 0);
     entries.find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
 }
 
-/// The path of its program, as its mappings have it.
+/// The path of the process's program, spelled as in its mappings.
 pub fn program(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
 }
 
-/// The path of its working directory, as it sees that if its root is a mount of its own.
+/// The path of the process's working directory. If the process's root is a mount of its own, as in a container, this
+/// is the path that the process sees.
 pub fn working_directory(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
-/// The line that tells where a thread is that is blocked or stopped.
+/// A thread's `syscall` file. For a blocked or stopped thread, it ends with the stack pointer and the program counter.
 pub fn system_call(tid: u32) -> io::Result<String> {
-    // One read gives it all. This is called for each waiting thread, a thousand times a second.
+    // A single read is enough, and is cheapest. This function is called for each waiting thread, a thousand times a second.
     let mut line = [0; 256];
     let size = File::open(format!("/proc/{tid}/syscall"))?.read(&mut line)?;
     Ok(String::from_utf8_lossy(&line[..size]).into_owned())

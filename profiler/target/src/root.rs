@@ -9,10 +9,10 @@ use rustix::io::Errno;
 
 use crate::handle::Handle;
 
-/// The kernel's own limit.
-const MOST_LINKS: usize = 40;
-/// Each level takes a descriptor while a path is resolved.
-const DEEPEST: usize = 256;
+/// How many symbolic links a path may lead through. The kernel has the same limit.
+const MAX_LINKS: usize = 40;
+/// How many directories deep a path may lead. Each level takes a descriptor while a path is resolved.
+const MAX_DEPTH: usize = 256;
 
 /// Paths are resolved as if the process had this directory as its `/`.
 ///
@@ -21,16 +21,17 @@ const DEEPEST: usize = 256;
 pub struct Root(pub(crate) Handle);
 
 impl Root {
-    /// For a directory of our own, in which other users may write.
+    /// Makes a root of a directory of our own, in which other users may write.
     pub fn at(directory: &Path) -> io::Result<Self> {
         Handle::at(directory).map(Self)
     }
 
     pub(crate) fn find(&self, path: &Path) -> io::Result<Handle> {
+        // The names that are still to be resolved, with the next name last.
         let mut names = Vec::new();
         push_names(path, &mut names);
-        // From just below the root down to what has been reached. `..` goes back through these, so a directory that is
-        // moved meanwhile does not lead outside.
+        // The entries from just below the root down to the current one. `..` goes back through this list, so a
+        // directory that is moved meanwhile does not lead outside.
         let mut reached: Vec<Handle> = Vec::new();
         let mut links = 0;
         while let Some(name) = names.pop() {
@@ -49,11 +50,14 @@ impl Root {
             } else {
                 reached.push(entry);
             }
-            if links > MOST_LINKS || reached.len() > DEEPEST {
+            if links > MAX_LINKS || reached.len() > MAX_DEPTH {
                 return Err(Errno::LOOP.into());
             }
         }
-        reached.pop().map_or_else(|| self.0.try_clone(), Ok)
+        match reached.pop() {
+            Some(entry) => Ok(entry),
+            None => self.0.try_clone(),
+        }
     }
 
     /// Removes a file, a link or an empty directory.
@@ -63,13 +67,13 @@ impl Root {
     }
 }
 
-/// The first name ends up last.
+/// Pushes the names in `path` in reverse, so that the first name is popped first.
 fn push_names(path: &Path, names: &mut Vec<OsString>) {
     let is_step = |part: &Component<'_>| matches!(part, Component::Normal(_) | Component::ParentDir);
     names.extend(path.components().rev().filter(is_step).map(|part| part.as_os_str().to_owned()));
 }
 
-/// A path's directory, and the name in that.
+/// Splits a path into its directory and its last name.
 pub(crate) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| io::ErrorKind::InvalidInput.into())
 }

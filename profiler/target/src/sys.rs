@@ -12,30 +12,34 @@ use bytes::Bytes;
 use memmap2::{Mmap, UncheckedAdvice};
 use stable_deref_trait::{CloneStableDeref, StableDeref};
 
-/// Reads from `address` on, up to the first page that is missing. Returns how many bytes that is.
+/// Reads from `address` on, up to the first page that is missing. Returns how many bytes were read.
 pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> usize {
     let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let theirs = libc::iovec { iov_base: ptr::without_provenance_mut(address as usize), ..ours };
     // SAFETY: the buffer is borrowed for the call, and the kernel checks the other address.
-    unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) }.max(0) as usize
+    let result = unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) };
+    usize::try_from(result).unwrap_or(0)
 }
 
 /// Maps a file that its owner may change or shorten at any time. What has been cut off reads as zeros.
 pub(crate) fn map(file: &File) -> io::Result<Mmap> {
     static HANDLER: Once = Once::new();
-    // SAFETY: zeros are a valid action, and the handler is safe anywhere. The bytes are only parsed, with bounds
-    // checks, so a change under the mapping gives bad input and no more.
+    HANDLER.call_once(install_sigbus_handler);
+    // SAFETY: the bytes are only parsed, with bounds checks, so a change under the mapping gives bad input and no more.
+    unsafe { Mmap::map(file) }
+}
+
+fn install_sigbus_handler() {
+    let sa_sigaction = put_zeros_at_fault as *const () as usize;
+    // SAFETY: zeros are a valid action, and the handler is safe to run anywhere.
     unsafe {
-        HANDLER.call_once(|| {
-            let sa_sigaction = put_zeros_at_fault as *const () as usize;
-            let action = libc::sigaction { sa_sigaction, sa_flags: libc::SA_SIGINFO, ..mem::zeroed() };
-            libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
-        });
-        Mmap::map(file)
+        let action = libc::sigaction { sa_sigaction, sa_flags: libc::SA_SIGINFO, ..mem::zeroed() };
+        libc::sigaction(libc::SIGBUS, &action, ptr::null_mut());
     }
 }
 
 /// Reading a mapping past the end of its file raises SIGBUS, and no check of the size beforehand can rule that out.
+/// This handler maps a page of zeros at the fault. Any other SIGBUS ends the process as usual.
 unsafe extern "C" fn put_zeros_at_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel gives a valid description. The page that is replaced has nothing behind it any more.
     unsafe {

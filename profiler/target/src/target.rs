@@ -1,89 +1,32 @@
-//! One process's view of the file system.
+//! Opens a process's files for reading, inside its root and as its user.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use rustix::fs::OFlags;
 
+use crate::Inode;
 use crate::handle::Handle;
 use crate::procfs::{self, MemoryMap};
-use crate::root::{Root, split};
+use crate::root::split;
 use crate::user::User;
+use crate::view::{FileSystemView, OUR_VIEW};
 
-/// A file, as the kernel names it in a mapping.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Inode {
-    pub device: u64,
-    pub number: u64,
-}
-
-impl Inode {
-    pub fn new(major: u32, minor: u32, number: u64) -> Self {
-        Self { device: rustix::fs::makedev(major, minor), number }
-    }
-
-    fn of(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), number: metadata.ino() }
-    }
-}
-
-/// A process, with the root and the user that it had when it was last looked at. It can be used after the process ends.
+/// A process, with the root and the user that it had when it was last looked at. A target stays usable after
+/// the process ends.
 #[derive(Clone)]
 pub struct Target {
+    /// The pid in our namespace.
     pub pid: u32,
-    /// Its pid in its own namespace, by which it names its files.
+    /// The pid in the process's own namespace, by which the process names its files.
     pub own_pid: u32,
     pub(crate) user: Arc<User>,
-    view: Arc<View>,
-}
-
-struct View {
-    /// `None` if we may not look, or have no descriptor left.
-    root: Option<Root>,
-    /// Where `/proc` says that the root is.
-    root_path: PathBuf,
-    /// When a container ends, its mounts are taken off its root. This keeps its perf maps within reach.
-    tmp: Option<Root>,
-    /// The root and the mount namespace. Processes that share both share their descriptors here.
-    identity: Option<[Inode; 2]>,
-}
-
-static OUR_VIEW: LazyLock<Arc<View>> = LazyLock::new(|| {
-    Arc::new(View {
-        root: Root::at(Path::new("/")).ok(),
-        root_path: "/".into(),
-        tmp: None,
-        identity: view_identity("self"),
-    })
-});
-
-fn view_identity(process: &str) -> Option<[Inode; 2]> {
-    let inode = |link| fs::metadata(format!("/proc/{process}/{link}")).ok().map(|found| Inode::of(&found));
-    Some([inode("root")?, inode("ns/mnt")?])
-}
-
-/// False once the directory has been taken off that root.
-fn is_tmp_of(tmp: &Root, root: &Root) -> bool {
-    let inode = |handle: &Handle| handle.metadata().ok().map(|found| Inode::of(&found));
-    root.find(Path::new("/tmp")).is_ok_and(|now| inode(&now) == inode(&tmp.0))
-}
-
-impl View {
-    fn of(tid: u32) -> Option<Arc<Self>> {
-        let identity = view_identity(&tid.to_string());
-        if identity.is_some() && identity == OUR_VIEW.identity {
-            return Some(Arc::clone(&OUR_VIEW));
-        }
-        let root = Root(Handle::at(format!("/proc/{tid}/root")).ok()?);
-        let tmp = root.find(Path::new("/tmp")).ok().map(Root);
-        let root_path = fs::read_link(format!("/proc/{tid}/root")).ok()?;
-        Some(Arc::new(Self { root: Some(root), root_path, tmp, identity }))
-    }
+    view: Arc<FileSystemView>,
 }
 
 impl fmt::Debug for Target {
@@ -93,17 +36,18 @@ impl fmt::Debug for Target {
 }
 
 impl Target {
-    /// `None` if there is no such process, or if we may not look into it.
+    /// Looks at a process. Returns `None` if there is no such process, or if we may not look into it.
     pub fn of(pid: u32) -> Option<Self> {
         // A main thread that has ended has no root, while the other threads run on.
-        let of_another_thread = || procfs::threads(pid).ok()?.into_iter().find_map(View::of);
-        let view = View::of(pid).or_else(of_another_thread)?;
+        let of_another_thread = || procfs::threads(pid).ok()?.into_iter().find_map(FileSystemView::of_thread);
+        let view = FileSystemView::of_thread(pid).or_else(of_another_thread)?;
         let status = procfs::status(pid)?;
-        let own_pid = status.nspid.as_ref().and_then(|pids| u32::try_from(*pids.last()?).ok()).unwrap_or(pid);
+        let innermost_pid = status.nspid.as_ref().and_then(|pids| pids.last());
+        let own_pid = innermost_pid.and_then(|&pid| u32::try_from(pid).ok()).unwrap_or(pid);
         Some(Self { pid, own_pid, user: Arc::new(User::of(&status)), view })
     }
 
-    /// As [`Target::of`]. A process that has ended unseen is taken to have had our user and our root.
+    /// Like [`Target::of`], but assumes our user and our root for a process that has already ended.
     pub fn of_or_like_us(pid: u32) -> Self {
         Self::of(pid).unwrap_or_else(|| Self {
             pid,
@@ -119,79 +63,83 @@ impl Target {
         Self::of(self.pid).unwrap_or_else(|| self.clone())
     }
 
-    /// The same user, with our root. It finds files that a container lacks, such as debug info.
+    /// A target with the same user but with our root, for files that a container lacks, such as debug info.
     #[must_use]
     pub fn on_this_machine(&self) -> Self {
         Self { view: Arc::clone(&OUR_VIEW), ..self.clone() }
     }
 
+    /// Whether the process has our root and our mount namespace.
     pub fn shares_our_root(&self) -> bool {
         Arc::ptr_eq(&self.view, &OUR_VIEW)
     }
 
-    /// Whether it sees the same files as we do, with the same rights.
+    /// Whether the process sees the same files as we do, with the same rights.
     pub fn is_like_us(&self) -> bool {
         self.shares_our_root() && self.user.is_ours()
     }
 
-    /// `/proc` shows the files of a process under `chroot` with that directory in front. This takes it off.
+    /// The path by which the process knows a file that `/proc` lists. For a process under `chroot`, `/proc` puts the
+    /// root's directory in front.
     pub fn own_path(&self, listed: &Path) -> PathBuf {
         Path::new("/").join(listed.strip_prefix(&self.view.root_path).unwrap_or(listed))
     }
 
-    /// With the rights that this thread has now.
+    /// Resolves a path inside the process's root, with the rights that this thread has now.
     pub(crate) fn find(&self, path: &Path) -> io::Result<Handle> {
-        let root = self.view.root.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        match (&self.view.tmp, path.strip_prefix("/tmp")) {
-            (Some(tmp), Ok(rest)) if !is_tmp_of(tmp, root) => tmp.find(rest),
-            _ => root.find(path),
-        }
+        self.view.find(path)
     }
 
-    /// Runs `read` as the process's user. If we cannot become that user, we are not root, or have given that up.
-    fn reading<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    /// Runs `read` as the process's user. If we cannot become that user, we have no privileges that the process
+    /// could abuse, so `read` runs as our own user.
+    fn read_as_user<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let _acting = self.user.act();
         read()
     }
 
     /// Opens a regular file that the process could open too.
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        self.reading(|| self.find(path)?.open(OFlags::RDONLY))
+        self.read_as_user(|| self.find(path)?.open(OFlags::RDONLY))
     }
 
-    /// Opens the file of a mapping, or else what the process has at that path now. The caller checks which it is.
+    /// Opens the file of a mapping, or else the file that the process has at that path now. The caller must check
+    /// whether that is still the same file.
     pub fn open_mapped(&self, range: &Range<u64>, path: &Path, inode: Option<Inode>) -> io::Result<File> {
         // Only a privileged user may follow this link. It leads to the file even if that has been deleted.
         let link = format!("/proc/{}/map_files/{:x}-{:x}", self.pid, range.start, range.end);
-        // A process that has given up its rights cannot open all that it has mapped.
-        let by_inode = |error| match self.find(path) {
-            Ok(found) if found.metadata().is_ok_and(|it| Some(Inode::of(&it)) == inode) => {
-                found.open(OFlags::RDONLY)
-            }
-            _ => Err(error),
+        if let Ok(file) = Handle::at(link).and_then(|handle| handle.open(OFlags::RDONLY)) {
+            return Ok(file);
+        }
+        let error = match self.open(path) {
+            Ok(file) => return Ok(file),
+            Err(error) => error,
         };
-        Handle::at(link)
-            .and_then(|file| file.open(OFlags::RDONLY))
-            .or_else(|_| self.open(path))
-            .or_else(by_inode)
+        // A process that has given up its rights cannot open all that it has mapped. So we use our own rights, but
+        // only for the very file that is mapped.
+        match self.find(path) {
+            Ok(found) if inode.is_some() && found.inode() == inode => found.open(OFlags::RDONLY),
+            _ => Err(error),
+        }
     }
 
-    /// As [`Target::open_mapped`], for a mapping that [`procfs::mappings`] lists.
+    /// Like [`Target::open_mapped`], for a mapping that [`procfs::mappings`] lists.
     pub fn open_listed(&self, map: &MemoryMap) -> io::Result<File> {
         let path = procfs::path_of(map).ok_or(io::ErrorKind::NotFound)?;
-        let inode = Inode::new(map.dev.0.cast_unsigned(), map.dev.1.cast_unsigned(), map.inode);
-        self.open_mapped(&(map.address.0..map.address.1), path, Some(inode))
+        let (start, end) = map.address;
+        self.open_mapped(&(start..end), path, Some(Inode::of_mapping(map)))
     }
 
-    /// The file that the process is running.
+    /// Opens the program that the process is running.
     pub fn open_program(&self) -> io::Result<File> {
         Handle::at(format!("/proc/{}/exe", self.pid))?.open(OFlags::RDONLY)
     }
 
-    /// Opens a file that only its name ties to the process, such as a perf map. Anybody can make one in `/tmp`.
+    /// Opens a file that only its name ties to the process, such as a perf map. Anybody can make such a file in
+    /// `/tmp`, so the owner is checked.
     pub fn open_by_name(&self, path: &Path) -> io::Result<File> {
         let (directory, name) = split(path)?;
-        self.reading(|| {
+        self.read_as_user(|| {
+            // If the name is a link, both the link and the file must have a trusted owner.
             self.require_trusted(&self.find(directory)?.entry(name)?)?;
             let found = self.find(path)?;
             self.require_trusted(&found)?;
@@ -199,10 +147,10 @@ impl Target {
         })
     }
 
-    /// As [`Target::open_by_name`], in the process's working directory.
+    /// Like [`Target::open_by_name`], in the process's working directory.
     pub fn open_in_working_directory(&self, name: &OsStr) -> io::Result<File> {
         let directory = Handle::at(format!("/proc/{}/cwd", self.pid))?;
-        self.reading(|| {
+        self.read_as_user(|| {
             let found = directory.entry(name)?;
             self.require_trusted(&found)?;
             found.open(OFlags::RDONLY)
@@ -220,10 +168,10 @@ impl Target {
         )))
     }
 
-    /// Opens a regular file for which the process has a descriptor, such as one that it has deleted. `is_it` is asked
-    /// about the kernel's name for each.
-    pub fn open_descriptor(&self, is_it: impl Fn(&Path) -> bool) -> Option<File> {
-        self.descriptors(is_it).find_map(|file| self.reading(|| file.open(OFlags::RDONLY)).ok())
+    /// Opens a regular file for which the process has a descriptor, such as a deleted file. `is_wanted` is asked
+    /// about the kernel's name for each open file.
+    pub fn open_descriptor(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<File> {
+        self.descriptors(is_wanted).find_map(|file| self.read_as_user(|| file.open(OFlags::RDONLY)).ok())
     }
 
     /// The kernel's names for the process's open files.
@@ -231,23 +179,22 @@ impl Target {
         self.descriptor_links().filter_map(|link| link.read_link().ok()).collect()
     }
 
-    pub(crate) fn descriptors(&self, is_it: impl Fn(&Path) -> bool) -> impl Iterator<Item = Handle> {
+    pub(crate) fn descriptors(&self, is_wanted: impl Fn(&Path) -> bool) -> impl Iterator<Item = Handle> {
         let links =
-            self.descriptor_links().filter(move |link| link.read_link().is_ok_and(|name| is_it(&name)));
+            self.descriptor_links().filter(move |link| link.read_link().is_ok_and(|name| is_wanted(&name)));
         links.filter_map(|link| Handle::at(link).ok())
     }
 
     fn descriptor_links(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        fs::read_dir(format!("/proc/{}/fd", self.pid))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
+        // A process that has ended has no descriptors.
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten();
+        entries.filter_map(|entry| Some(entry.ok()?.path()))
     }
 
-    /// Opens for writing a file that the process has mapped as shared and writable, through its descriptor for that.
+    /// Opens a file for writing through the process's descriptor. The process must have mapped the file as shared and
+    /// writable, and `inode` must come from that mapping.
     pub fn open_shared_memory(&self, name: &Path, inode: Inode) -> Option<File> {
-        let is_mapped_one = |file: &Handle| file.metadata().is_ok_and(|found| Inode::of(&found) == inode);
-        self.descriptors(|other| other == name).find(is_mapped_one)?.open(OFlags::RDWR).ok()
+        let handle = self.descriptors(|other| other == name).find(|handle| handle.inode() == Some(inode))?;
+        handle.open(OFlags::RDWR).ok()
     }
 }

@@ -10,11 +10,11 @@ pub(crate) struct User {
     uid: Uid,
     gid: Gid,
     groups: Vec<Gid>,
-    /// Its real and its saved id. It can become these at will.
+    /// The real and the saved user id, to which the process can switch at will.
     other_uids: [u32; 2],
 }
 
-/// While it lives, this thread has another user's ids. The other threads keep ours.
+/// Until this guard is dropped, this thread has another user's ids. The other threads keep ours.
 pub(crate) struct Acting {
     earlier: User,
     was_dumpable: DumpableBehavior,
@@ -43,11 +43,11 @@ impl User {
         self.uid == process::geteuid()
     }
 
-    /// Whether a file with this owner may speak for the user's processes.
+    /// Whether a file with this owner is trusted to describe the user's processes.
     pub(crate) fn trusts(&self, owner: u32) -> bool {
-        // Our real id, since this thread may be acting for the user.
-        [self.uid.as_raw(), 0, process::getuid().as_raw()].contains(&owner)
-            || self.other_uids.contains(&owner)
+        // This thread may be acting as the user, so our effective id would not do.
+        let our_real_uid = process::getuid().as_raw();
+        owner == self.uid.as_raw() || self.other_uids.contains(&owner) || owner == 0 || owner == our_real_uid
     }
 
     /// Takes on the user's ids, if they are not ours already. It fails if we lack the right to change our user.
@@ -56,7 +56,7 @@ impl User {
             return Ok(None);
         }
         let acting = Acting { earlier: Self::ours(), was_dumpable: process::dumpable_behavior()? };
-        // Without the right to change groups, ours give no more than we could have without this.
+        // If we may not change groups, we keep ours, which grant nothing that we did not have already.
         let _ = set_thread_groups(&self.groups);
         let _ = set_thread_res_gid(None, self.gid, None);
         set_thread_res_uid(None, self.uid, None)?;
@@ -66,11 +66,13 @@ impl User {
 
 impl Drop for Acting {
     fn drop(&mut self) {
-        // Our real and saved ids have stayed, so the way back is open. The groups fail only where they did before.
+        // Our real and saved ids are unchanged, so we may switch back. Restoring the groups fails only if changing
+        // them failed too.
         let _ = set_thread_res_uid(None, self.earlier.uid, None);
         let _ = set_thread_res_gid(None, self.earlier.gid, None);
         let _ = set_thread_groups(&self.earlier.groups);
-        // Any change of ids closes our `/proc` to others, and the programs that we start find their mailbox there.
+        // A change of ids makes the process undumpable, which closes our directory in `/proc` to others. The programs
+        // that we start must open a descriptor of ours through that directory.
         let _ = process::set_dumpable_behavior(self.was_dumpable);
     }
 }

@@ -20,12 +20,13 @@ pub struct Temporary {
     target: Target,
     directory: Handle,
     name: OsString,
-    /// As the process sees it.
+    /// The path, as the process sees it.
     pub path: PathBuf,
 }
 
 impl Target {
-    fn writing(&self) -> io::Result<Option<Acting>> {
+    /// Fails if we cannot become the process's user. Unlike reading, writing never falls back on our own user.
+    fn act_as_user(&self) -> io::Result<Option<Acting>> {
         self.user
             .act()
             .map_err(|cause| io::Error::new(cause.kind(), format!("cannot act as its user: {cause}")))
@@ -34,10 +35,11 @@ impl Target {
     /// Makes a file that was not there, and that only the process's user can read.
     pub fn create_file(&self, path: &Path, contents: &[u8]) -> io::Result<Temporary> {
         let (directory, name) = split(path)?;
-        let _acting = self.writing()?;
+        let _acting = self.act_as_user()?;
         let directory = self.find(directory)?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(rustix::fs::openat(&directory, name, flags, Mode::RUSR | Mode::WUSR)?);
+        // This comes before the write, so that a failed write removes the file.
         let made = Temporary { target: self.clone(), directory, name: name.into(), path: path.into() };
         file.write_all(contents)?;
         Ok(made)
@@ -46,7 +48,7 @@ impl Target {
     /// Makes a directory that was not there. It must be empty by the time that the result is dropped.
     pub fn create_directory(&self, path: &Path) -> io::Result<Temporary> {
         let (directory, name) = split(path)?;
-        let _acting = self.writing()?;
+        let _acting = self.act_as_user()?;
         let directory = self.find(directory)?;
         rustix::fs::mkdirat(&directory, name, Mode::RWXU)?;
         Ok(Temporary { target: self.clone(), directory, name: name.into(), path: path.into() })
@@ -55,19 +57,19 @@ impl Target {
     /// Removes a file, a link or an empty directory.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         let (directory, name) = split(path)?;
-        let _acting = self.writing()?;
+        let _acting = self.act_as_user()?;
         remove_entry(&self.find(directory)?, name)
     }
 
     /// Whether the files in a directory can be mapped as code.
     pub fn allows_code(&self, directory: &Path) -> bool {
-        let system = self.find(directory).and_then(|found| Ok(rustix::fs::fstatvfs(found)?));
-        system.is_ok_and(|system| !system.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        let Ok(directory) = self.find(directory) else { return false };
+        rustix::fs::fstatvfs(directory).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC))
     }
 
     /// Connects to a socket on which this very process listens. It does not wait for room in the socket's queue.
     pub fn connect(&self, path: &Path) -> io::Result<UnixStream> {
-        let _acting = self.writing()?;
+        let _acting = self.act_as_user()?;
         let found = self.find(path)?;
         if !found.metadata()?.file_type().is_socket() {
             return Err(io::Error::other("it is not a socket"));
@@ -87,8 +89,9 @@ impl Target {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        if let Ok(_acting) = self.target.writing() {
-            let _the_process_has_removed_it = remove_entry(&self.directory, &self.name);
+        if let Ok(_acting) = self.target.act_as_user() {
+            // The process may have removed the entry itself.
+            let _ = remove_entry(&self.directory, &self.name);
         }
     }
 }

@@ -1,69 +1,107 @@
-//! The profiler's side of the page in [`jitdump_format::doorbell`].
+//! The profiler's side of the page that [`jitdump_format::doorbell`] lays out.
 
 use std::io;
+use std::time::Duration;
 
 use jitdump_format::doorbell::*;
+use rustix::param::clock_ticks_per_second;
+use rustix::time::{ClockId, clock_gettime};
 
-use crate::doorbells::Page;
-use crate::{Wishes, sys};
+use crate::doorbells::DoorbellPage;
+use crate::{DumpOptions, sys};
 
-/// It is withdrawn when it is dropped.
+/// The ticket of a slot that holds no request.
+const NO_TICKET: [u8; 8] = [0; 8];
+
+/// A request to one agent to log its code. Dropping the request withdraws it.
 #[derive(Debug)]
-pub(crate) struct Request {
-    page: Page,
-    at: usize,
+pub(crate) struct WakeRequest {
+    page: DoorbellPage,
+    /// The offset of the request's slot in the page.
+    slot: usize,
     ticket: u64,
 }
 
-impl Request {
-    pub(crate) fn make(page: Page, pid: u32, wishes: Wishes) -> io::Result<Self> {
-        let (at, now) = (free_place(&page)?, sys::since_boot());
-        let flag = |is_set, flag| if is_set { flag } else { 0 };
-        let flags = flag(page.lockable().is_some(), LOCKED)
-            | flag(wishes.stock_perf, STOCK_PERF)
-            | flag(wishes.compact, COMPACT);
-        let request = Self { page, at, ticket: now.as_nanos() as u64 };
-        let write = |field, bytes: &[u8]| request.page.write(at + field, bytes);
-        write(TICKET, &[0; 8])?;
-        write(SINCE, &sys::in_clock_ticks(now).to_le_bytes())?;
-        write(PID, &pid.to_le_bytes())?;
-        write(FLAGS, &flags.to_le_bytes())?;
-        write(TICKET, &request.ticket.to_le_bytes())?;
-        request.announce()?;
+impl WakeRequest {
+    /// Writes a request into a free slot, and rings the bell. `own_pid` is the process's pid in its own namespace.
+    pub(crate) fn make(page: DoorbellPage, own_pid: u32, options: DumpOptions) -> io::Result<Self> {
+        let slot = claim_slot(&page)?;
+        let now = since_boot();
+        let now_in_ticks = (now * clock_ticks_per_second() as u32).as_secs();
+        let mut flags = 0;
+        if page.memfd().is_some() {
+            flags |= LOCKED;
+        }
+        if options.stock_perf {
+            flags |= STOCK_PERF;
+        }
+        if options.compact {
+            flags |= COMPACT;
+        }
+
+        let request = Self { page, slot, ticket: now.as_nanos() as u64 };
+        // Agents ignore a slot without a ticket, so the ticket is cleared first and written last.
+        request.write_field(TICKET, &NO_TICKET)?;
+        request.write_field(SINCE, &now_in_ticks.to_le_bytes())?;
+        request.write_field(PID, &own_pid.to_le_bytes())?;
+        request.write_field(FLAGS, &flags.to_le_bytes())?;
+        request.write_field(TICKET, &request.ticket.to_le_bytes())?;
+        request.change_edition()?;
         request.page.write(BELL_AT, &[RINGING])?;
         Ok(request)
     }
 
-    /// Others may count the edition up at the same time, so it becomes a number that they will not reach.
-    fn announce(&self) -> io::Result<()> {
-        self.page.write(EDITION_AT, &(sys::since_boot().as_nanos() as u32).to_le_bytes())
+    fn write_field(&self, field: usize, bytes: &[u8]) -> io::Result<()> {
+        self.page.write(self.slot + field, bytes)
+    }
+
+    /// Tells the agents that a request has changed. A write to a file cannot increment atomically, and others may
+    /// increment the edition meanwhile. So the new edition comes from the clock, far from any that they will reach.
+    fn change_edition(&self) -> io::Result<()> {
+        self.page.write(EDITION_AT, &(since_boot().as_nanos() as u32).to_le_bytes())
+    }
+
+    fn withdraw(&self) -> io::Result<()> {
+        // If the page is reached through the process's memory, something else may lie at its address by now.
+        if self.page.read(self.slot + TICKET)? != self.ticket.to_le_bytes() {
+            return Ok(());
+        }
+        self.write_field(TICKET, &NO_TICKET)?;
+        self.change_edition()
     }
 }
 
-/// A place is free if it is empty, or if its profiler has been killed and has lost its lock.
-fn free_place(page: &Page) -> io::Result<usize> {
-    for at in requests() {
-        let is_empty = page.read(at + TICKET)? == [0; 8];
-        let is_free = match page.lockable() {
-            Some(file) => {
-                (is_empty || u32::from_le_bytes(page.read(at + FLAGS)?) & LOCKED != 0)
-                    && sys::try_lock(file, at)?
-            }
+impl Drop for WakeRequest {
+    fn drop(&mut self) {
+        // An error means that the process has exited.
+        let _ = self.withdraw();
+    }
+}
+
+/// Finds a free slot, and locks it if the page can be locked. A slot is free if it is empty, or if its profiler has
+/// been killed and has lost its lock.
+fn claim_slot(page: &DoorbellPage) -> io::Result<usize> {
+    for slot in requests() {
+        let is_empty = page.read(slot + TICKET)? == NO_TICKET;
+        let is_claimed = match page.memfd() {
+            Some(memfd) => (is_empty || depends_on_lock(page, slot)?) && sys::try_lock_byte(memfd, slot)?,
             None => is_empty,
         };
-        if is_free {
-            return Ok(at);
+        if is_claimed {
+            return Ok(slot);
         }
     }
     let count = requests().count();
     Err(io::Error::other(format!("the process and its relatives have {count} requests to wake already")))
 }
 
-impl Drop for Request {
-    fn drop(&mut self) {
-        // In the process's memory, something else may lie there by now.
-        if self.page.read(self.at + TICKET).is_ok_and(|ticket| ticket == self.ticket.to_le_bytes()) {
-            let _has_exited = self.page.write(self.at + TICKET, &[0; 8]).and_then(|()| self.announce());
-        }
-    }
+/// Whether the request in `slot` lasts only as long as its profiler holds the slot's lock.
+fn depends_on_lock(page: &DoorbellPage, slot: usize) -> io::Result<bool> {
+    Ok(u32::from_le_bytes(page.read(slot + FLAGS)?) & LOCKED != 0)
+}
+
+/// The time on the clock by which `/proc` gives the start of a process.
+fn since_boot() -> Duration {
+    let time = clock_gettime(ClockId::Boottime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
