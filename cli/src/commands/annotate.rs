@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use jitperf_code::text::printable;
-use jitperf_report::{Report, annotate};
+use jitperf_report::{Annotation, Report, annotate};
 use jitperf_stacks::{Detail, Keep, Wanted};
 
 use crate::view::{RecordedView, warn};
@@ -36,7 +36,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let wanted = Wanted { machine_code: args.asm, ..Wanted::new(Detail::Lines, Keep::Totals) };
     let stacks = reader.read(&args.input, wanted)?;
     let report = Report::new(&stacks, &options)?;
-    let is_found = annotate(&report, &args.function, args.asm, io::stdout().lock())?;
+    let annotation = Annotation { function: &args.function, with_machine_code: args.asm };
+    let is_found = annotate(&report, &annotation, io::stdout().lock())?;
     warn(&[&report]);
     ensure!(
         is_found,

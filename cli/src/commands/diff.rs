@@ -63,7 +63,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     (reader.window.from, reader.window.to) = (args.split.or(window.from), window.to);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
     let after = Report::new(&after, &options)?;
-    let diff = Diff::new([&before, &after]).map_err(Error::msg)?;
+    let diff = Diff::new(&before, &after).map_err(Error::msg)?;
     match output {
         Some(path) => diff.save(format, &path)?,
         None => diff.write(format, io::stdout().lock())?,

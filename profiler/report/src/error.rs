@@ -35,13 +35,14 @@ impl fmt::Display for Error {
             Self::NoMatch { kind, wanted, present } => {
                 const SHOWN: usize = 20;
                 write!(f, "no samples of {kind} `{}`", printable(wanted))?;
-                for (index, name) in present.iter().take(SHOWN).enumerate() {
-                    write!(f, "{}{}", if index == 0 { "; choose from " } else { ", " }, printable(name))?;
+                let shown: Vec<_> = present.iter().take(SHOWN).map(|name| printable(name)).collect();
+                if !shown.is_empty() {
+                    write!(f, "; choose from {}", shown.join(", "))?;
                 }
-                match present.len().saturating_sub(SHOWN) {
-                    0 => Ok(()),
-                    rest => write!(f, " and {rest} more"),
+                if present.len() > SHOWN {
+                    write!(f, " and {} more", present.len() - SHOWN)?;
                 }
+                Ok(())
             }
             Self::UnknownFormat(name) => {
                 write!(f, "`{}` is not one of {}", printable(name), Format::ALL.map(Format::name).join(", "))

@@ -65,7 +65,7 @@ impl Format {
                 cuts_stacks: false,
                 is_gzip: false,
                 write: |view, out| tables::write(&view, out),
-                write_diff: Some(|diff, out| diff.table(out)),
+                write_diff: Some(|diff, out| diff.write_table(out)),
             },
             Self::Folded => FormatSpec {
                 name: "folded",

@@ -18,6 +18,7 @@
 // From a file to the samples that were asked for, and on to the frames that are shown.
 mod input;
 mod names;
+mod periods;
 mod report;
 mod select;
 mod sources;
@@ -34,20 +35,21 @@ mod tables;
 
 // Shared by all of the above.
 mod amount;
+mod breakdown;
 mod error;
 mod format;
 mod options;
 mod output;
-mod tree;
 
 use amount::Amount;
-pub use annotate::annotate;
+pub use annotate::{Annotation, annotate};
 pub use diff::Diff;
 pub use error::Error;
 pub use format::Format;
-pub use input::{Input, period_files, period_name};
+pub use input::Input;
 pub use options::ReportOptions;
 pub use output::replace;
+pub use periods::{period_files, period_name};
 pub use report::Report;
 pub use sources::SourceMaps;
 pub use tables::{Row, Table};

@@ -15,7 +15,7 @@ use jitperf_target::Target;
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::folding::{Folder, LARGEST};
+use crate::folding::{CallFolder, LARGEST};
 use crate::model::Totals;
 use crate::routines::{Routines, keep_build_id};
 use crate::{Event, Frame, SampledThread, StackId, StackSample, Stacks, State, Window, naming};
@@ -73,7 +73,7 @@ struct Period {
     /// They are named at the end, since a thread often sets its name after it has started.
     threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
     totals: Totals,
-    folder: Folder,
+    folder: CallFolder,
     /// The last sample's frames from the root on, each with the stack that ends in it. Most samples share many.
     last: Vec<(Rc<Location>, StackId)>,
     last_root: StackId,
@@ -89,7 +89,7 @@ impl Period {
             routines: Routines::default(),
             threads: IndexMap::default(),
             totals: Totals::default(),
-            folder: Folder::new(LARGEST),
+            folder: CallFolder::new(LARGEST),
             last: Vec::new(),
             last_root: StackId::EMPTY,
         }
@@ -105,7 +105,7 @@ impl Period {
         self.last.clear();
         self.totals.clear();
         let samples = self.stacks.samples.iter().enumerate();
-        self.totals.extend(samples.map(|(index, it)| ((it.event, it.thread, it.stack, it.state), index)));
+        self.totals.extend(samples.map(|(index, sample)| (sample.key(), index)));
     }
 
     /// What stands in for the missing frames of a stack that is not whole.

@@ -3,62 +3,76 @@
 //! A folded stack keeps its common callers and its innermost frames, so each function keeps its own time for as long
 //! as there is room.
 
+use std::num::Saturating;
 use std::slice;
 
 use crate::model::Totals;
 use crate::{Frame, FrameKind, StackId, StackSample, Stacks};
 
-/// The most frames and samples together. Drawing a graph of so many takes about 100 MB.
+/// The most stacks and samples together. Drawing a graph of so many takes about 100 MB.
 pub(crate) const LARGEST: usize = 600_000;
-/// So many frames are searched for the one that a sample is charged to.
+/// The most innermost frames that a folded stack keeps.
 const LONGEST_TAIL: usize = 128;
 
 /// Which innermost frames a folded stack keeps.
 #[derive(Clone, Copy)]
 enum Tail {
-    /// From the one to which reports charge the runtime's time: the innermost of JIT code, or else of user space.
+    /// The frames from the leaf up to the one to which reports charge the runtime's time. That is the innermost
+    /// frame of JIT code, or else of user space.
     FromCharged,
     Leaf,
     None,
 }
 
-/// From the gentlest on: by what the largest size is divided to give the number of common calls, and the tail.
-const STEPS: [(usize, Tail); 6] = [
-    (8, Tail::FromCharged),
-    (32, Tail::FromCharged),
-    (256, Tail::FromCharged),
-    (4096, Tail::FromCharged),
-    (4096, Tail::Leaf),
-    (4096, Tail::None),
+/// How hard to fold.
+#[derive(Clone, Copy)]
+struct FoldLevel {
+    /// The largest size divided by this is the number of calls that count as common.
+    divisor: usize,
+    tail: Tail,
+}
+
+/// The gentlest comes first.
+const LEVELS: [FoldLevel; 6] = [
+    FoldLevel { divisor: 8, tail: Tail::FromCharged },
+    FoldLevel { divisor: 32, tail: Tail::FromCharged },
+    FoldLevel { divisor: 256, tail: Tail::FromCharged },
+    FoldLevel { divisor: 4096, tail: Tail::FromCharged },
+    FoldLevel { divisor: 4096, tail: Tail::Leaf },
+    FoldLevel { divisor: 4096, tail: Tail::None },
 ];
 
-pub(crate) struct Folder {
+/// Decides when to fold, and how hard.
+pub(crate) struct CallFolder {
     largest: usize,
     /// The size at which to fold next. It is more than `largest` only if the threads alone are too many.
     next_at: usize,
-    /// The first of [`STEPS`] that has not proved too gentle.
-    step: usize,
+    /// The first of [`LEVELS`] that has not proved too gentle.
+    level: usize,
 }
 
-impl Folder {
+impl CallFolder {
     pub(crate) fn new(largest: usize) -> Self {
-        Self { largest, next_at: largest, step: 0 }
+        Self { largest, next_at: largest, level: 0 }
     }
 
-    /// A smaller tree with the same samples, if this one is too large. Its ids are others.
+    /// If the tree is too large, returns a smaller one with the same samples. Its stacks and frames have new ids.
     pub(crate) fn fold_if_due(&mut self, stacks: &Stacks) -> Option<Stacks> {
         if size(stacks) <= self.next_at {
             return None;
         }
         let weights = total_weights(stacks);
         loop {
-            let (divisor, tail) = STEPS[self.step];
-            let folded = fold(stacks, &weights, weight_at_rank(&weights, self.largest / divisor), tail);
-            if size(&folded) <= self.largest * 2 / 3 || self.step + 1 == STEPS.len() {
+            let FoldLevel { divisor, tail } = LEVELS[self.level];
+            let rare_weight = weight_at_rank(&weights, self.largest / divisor);
+            let folded = fold(stacks, |stack| weights[stack.index()] <= rare_weight, tail);
+            // The tree must have room to grow, or the next fold would be due at once.
+            let leaves_room = size(&folded) <= self.largest * 2 / 3;
+            if leaves_room || self.level + 1 == LEVELS.len() {
                 self.next_at = self.largest.max(size(&folded) * 3 / 2);
                 return Some(folded);
             }
-            self.step += 1;
+            self.level += 1;
         }
     }
 }
@@ -68,92 +82,94 @@ fn size(stacks: &Stacks) -> usize {
 }
 
 /// For each stack, the weight of its samples and of its callees'.
-fn total_weights(stacks: &Stacks) -> Vec<u64> {
-    let mut weights = vec![0u64; stacks.all().len() + 1];
+fn total_weights(stacks: &Stacks) -> Vec<Saturating<u64>> {
+    let mut weights = vec![Saturating(0); stacks.tree().size()];
     for sample in &stacks.samples {
-        let weight = &mut weights[sample.stack.index()];
-        *weight = weight.saturating_add(sample.weight);
+        weights[sample.stack.index()] += sample.weight;
     }
-    for stack in stacks.all().rev() {
-        if let Some((caller, _)) = stacks.pop(stack) {
-            weights[caller.index()] = weights[caller.index()].saturating_add(weights[stack.index()]);
-        }
-    }
-    weights
+    stacks.tree().totals(weights)
 }
 
-/// At most `rank` of the weights are greater than this one.
-fn weight_at_rank(weights: &[u64], rank: usize) -> u64 {
-    *weights.to_vec().select_nth_unstable(weights.len().saturating_sub(rank + 1)).1
+/// The least weight that at most `rank` of the weights exceed.
+fn weight_at_rank(weights: &[Saturating<u64>], rank: usize) -> Saturating<u64> {
+    let position = weights.len().saturating_sub(rank + 1);
+    *weights.to_vec().select_nth_unstable(position).1
 }
 
-/// Where an old stack leaves the new tree.
+/// An old stack, split into its common frames and the rare ones below them.
 #[derive(Clone, Copy)]
-struct Remnant {
-    /// Its innermost common caller, or itself.
+struct SplitStack {
+    /// The common frames, as a stack of the new tree.
     common: StackId,
-    /// How many frames it has below that.
     rare_frames: u32,
-    /// Whether any of those is of JIT code.
+    /// Whether any of the rare frames is of JIT code.
     has_rare_jit_code: bool,
 }
 
 /// Builds the new tree, with only the frames that it needs.
-struct Copier<'a> {
+struct StackCopier<'a> {
     old: &'a Stacks,
     new: Stacks,
-    /// By the old index.
+    /// For each old frame that has been copied, its new index.
     frames: Vec<Option<u32>>,
 }
 
-impl Copier<'_> {
+impl StackCopier<'_> {
     fn push(&mut self, caller: StackId, old_frame: u32) -> StackId {
-        let copy = || {
-            let frame = &self.old.frames[old_frame as usize];
+        let frame = *self.frames[old_frame as usize].get_or_insert_with(|| {
+            let frame = self.old.frame(old_frame);
             self.new.note_origin(slice::from_ref(frame), self.old.foreign.get(&frame.function));
             self.new.add_frame(frame.clone())
-        };
-        let frame = *self.frames[old_frame as usize].get_or_insert_with(copy);
+        });
         self.new.push(caller, frame)
+    }
+
+    /// Copies the stacks that are not rare, and returns how each old stack is split.
+    fn copy_common_stacks(&mut self, is_rare: impl Fn(StackId) -> bool) -> Vec<SplitStack> {
+        let mut splits =
+            vec![SplitStack { common: StackId::EMPTY, rare_frames: 0, has_rare_jit_code: false }];
+        for stack in self.old.all() {
+            let Some((caller, frame)) = self.old.pop(stack) else { continue };
+            let mut split = splits[caller.index()];
+            if is_rare(stack) {
+                split.rare_frames += 1;
+                // The marker that an earlier fold has left for JIT code is of the kind `Unknown`.
+                split.has_rare_jit_code |=
+                    matches!(self.old.frame(frame).kind, FrameKind::Jit | FrameKind::Unknown);
+            } else {
+                split.common = self.push(split.common, frame);
+            }
+            splits.push(split);
+        }
+        splits
     }
 }
 
-/// Folds the calls that weigh `rare` or less.
-fn fold(old: &Stacks, weights: &[u64], rare: u64, tail: Tail) -> Stacks {
-    let mut copier = Copier { old, new: old.without_samples(), frames: vec![None; old.frames.len()] };
-    copier.new.has_folded_calls = true;
-    let [marker, native_marker] = [FrameKind::Unknown, FrameKind::Native].map(|kind| {
-        copier.new.add_frame(Frame { function: Frame::RARE_CALLS.into(), kind, ..Frame::default() })
-    });
-
-    let mut remnants = vec![Remnant { common: StackId::EMPTY, rare_frames: 0, has_rare_jit_code: false }];
-    for stack in old.all() {
-        let Some((caller, frame)) = old.pop(stack) else { continue };
-        let above = remnants[caller.index()];
-        remnants.push(if weights[stack.index()] > rare {
-            Remnant { common: copier.push(above.common, frame), ..above }
-        } else {
-            // An earlier marker of JIT code is of the kind `Unknown`.
-            let is_jit_code = matches!(old.frames[frame as usize].kind, FrameKind::Jit | FrameKind::Unknown);
-            let has_rare_jit_code = above.has_rare_jit_code || is_jit_code;
-            Remnant { common: above.common, rare_frames: above.rare_frames + 1, has_rare_jit_code }
-        });
-    }
+/// Gives each sample a stack of its common frames, a marker if frames are left out, and its tail.
+fn fold(old: &Stacks, is_rare: impl Fn(StackId) -> bool, tail: Tail) -> Stacks {
+    let mut new = old.without_samples();
+    new.has_folded_calls = true;
+    // Reports hide a marker that stands for native code alone, and charge its time to its caller.
+    let marker_of = |kind| Frame { function: Frame::RARE_CALLS.into(), kind, ..Frame::default() };
+    let jit_marker = new.add_frame(marker_of(FrameKind::Unknown));
+    let native_marker = new.add_frame(marker_of(FrameKind::Native));
+    let mut copier = StackCopier { old, new, frames: vec![None; old.frames.len()] };
+    let splits = copier.copy_common_stacks(is_rare);
 
     let mut totals = Totals::default();
     let mut innermost = Vec::new();
     for sample in &old.samples {
-        let Remnant { common: mut stack, rare_frames, has_rare_jit_code } = remnants[sample.stack.index()];
-        let is_call = |&frame: &u32| &*old.frames[frame as usize].function != Frame::RARE_CALLS;
+        let split = splits[sample.stack.index()];
+        let rare_frames = split.rare_frames as usize;
+        let candidates = old.frames_of(sample.stack).take(rare_frames.min(LONGEST_TAIL));
         innermost.clear();
-        innermost.extend(
-            old.frames_of(sample.stack).take(LONGEST_TAIL.min(rare_frames as usize)).take_while(is_call),
-        );
+        innermost.extend(candidates.take_while(|&frame| &*old.frame(frame).function != Frame::RARE_CALLS));
         innermost.truncate(tail_length(old, &innermost, tail));
-        // Reports hide a marker that stands for native code alone, and charge its time to its caller.
-        let marker = if has_rare_jit_code { marker } else { native_marker };
-        let is_marked = copier.new.pop(stack).is_some_and(|(_, frame)| frame == marker);
-        if innermost.len() < rare_frames as usize && !is_marked {
+
+        let mut stack = split.common;
+        let marker = if split.has_rare_jit_code { jit_marker } else { native_marker };
+        let ends_in_marker = copier.new.frames_of(stack).next() == Some(marker);
+        if innermost.len() < rare_frames && !ends_in_marker {
             stack = copier.new.push(stack, marker);
         }
         for &frame in innermost.iter().rev() {
@@ -164,15 +180,16 @@ fn fold(old: &Stacks, weights: &[u64], rare: u64, tail: Tail) -> Stacks {
     copier.new
 }
 
-/// `innermost` starts with the leaf.
+/// How many of the `innermost` frames to keep. They start with the leaf.
 fn tail_length(stacks: &Stacks, innermost: &[u32], tail: Tail) -> usize {
-    let kinds = || innermost.iter().map(|&frame| stacks.frames[frame as usize].kind);
     match tail {
         Tail::FromCharged => {
-            // The innermost one may be a stub, whose time is its caller's.
-            let in_jit_code = kinds().enumerate().filter(|&(_, kind)| kind == FrameKind::Jit);
-            let of_jit = in_jit_code.take(2).last().map(|(index, _)| index);
-            of_jit.or_else(|| kinds().position(|kind| kind != FrameKind::Kernel)).unwrap_or(0) + 1
+            let kind_at = |index: usize| stacks.frame(innermost[index]).kind;
+            // The innermost JIT frame may be a stub, whose time is its caller's. So the second is kept too.
+            let in_jit_code =
+                (0..innermost.len()).filter(|&index| kind_at(index) == FrameKind::Jit).take(2).last();
+            let in_user_space = (0..innermost.len()).find(|&index| kind_at(index) != FrameKind::Kernel);
+            in_jit_code.or(in_user_space).unwrap_or(0) + 1
         }
         Tail::Leaf => 1,
         Tail::None => 0,
@@ -194,7 +211,8 @@ mod tests {
 
     /// Adds the stacks, root first, as a collector does. Names that start with `js` are of JIT code.
     fn collect(all: impl Iterator<Item = Vec<String>>) -> Stacks {
-        let (mut stacks, mut folder) = (Stacks::default(), Folder::new(LIMIT));
+        let mut stacks = Stacks::default();
+        let mut folder = CallFolder::new(LIMIT);
         for functions in all {
             let mut stack = StackId::EMPTY;
             for name in functions {
@@ -228,7 +246,8 @@ mod tests {
             ["main".into()].into_iter().chain(middle).chain(tail).collect()
         }));
         assert!(stacks.has_folded_calls);
-        let (mut by_leaf, mut hot) = (BTreeMap::<_, u64>::new(), 0);
+        let mut by_leaf = BTreeMap::<_, u64>::new();
+        let mut hot = 0;
         for sample in &stacks.samples {
             let names = names(&stacks, sample.stack);
             assert_eq!((&names[..2], names.last()), (&["memcpy", "helper"][..], Some(&"main")));

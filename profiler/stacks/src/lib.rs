@@ -9,9 +9,13 @@ mod folding;
 mod model;
 mod naming;
 mod routines;
+mod tree;
 mod window;
 
 pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
-pub use model::{Event, Frame, FrameKind, Routine, SampledThread, StackId, StackSample, Stacks, State};
+pub use model::{
+    Event, Frame, FrameKind, Routine, SampleKey, SampledThread, StackId, StackSample, Stacks, State,
+};
+pub use tree::{Edge, Node, ROOT, Tree, Visit};
 pub use window::{TimeBound, Window};

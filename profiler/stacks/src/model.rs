@@ -8,6 +8,8 @@ use jitperf_engine::RuntimeId;
 use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::{Node, ROOT, Tree};
+
 /// The samples of a recording, or of one period of it.
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
@@ -18,8 +20,8 @@ pub struct Stacks {
     pub runtimes: BTreeSet<(u32, RuntimeId)>,
     /// Each distinct place in the code.
     pub frames: IndexSet<Frame, FxBuildHasher>,
-    /// A stack is its caller's stack and an index into `frames`.
-    nodes: IndexSet<(StackId, u32), FxBuildHasher>,
+    /// Each distinct stack. The values are indices into `frames`.
+    tree: Tree,
     pub samples: Vec<StackSample>,
     /// The times of the first and the last sample.
     pub span: Option<RangeInclusive<u64>>,
@@ -36,8 +38,17 @@ pub struct Stacks {
     pub has_folded_calls: bool,
 }
 
-/// By event, thread, stack and state, an index into [`Stacks::samples`].
-pub(crate) type Totals = FxHashMap<(u32, u32, StackId, State), usize>;
+/// Samples that agree in these can be added up.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SampleKey {
+    event: u32,
+    thread: u32,
+    stack: StackId,
+    state: State,
+}
+
+/// For each key, the index into [`Stacks::samples`] of the sample that others are added to.
+pub(crate) type Totals = FxHashMap<SampleKey, usize>;
 
 /// One compilation of a function.
 #[derive(Clone, Debug)]
@@ -48,15 +59,15 @@ pub struct Routine {
     pub code: Vec<u8>,
 }
 
-/// A stack's callers have lower ids than it has.
+/// A recorded stack. It has a type of its own, so that it is not mixed up with the nodes of a report's trees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StackId(u32);
+pub struct StackId(Node);
 
 impl StackId {
-    pub const EMPTY: Self = Self(0);
+    pub const EMPTY: Self = Self(ROOT);
 
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.index()
     }
 }
 
@@ -97,6 +108,12 @@ pub struct StackSample {
     pub thread: u32,
     pub stack: StackId,
     pub state: State,
+}
+
+impl StackSample {
+    pub fn key(&self) -> SampleKey {
+        SampleKey { event: self.event, thread: self.thread, stack: self.stack, state: self.state }
+    }
 }
 
 /// What a thread was doing. The weight of a sample that is not running is in nanoseconds.
@@ -191,27 +208,33 @@ impl Stacks {
     /// The stack in which `caller` has called `frame`.
     #[inline]
     pub fn push(&mut self, caller: StackId, frame: u32) -> StackId {
-        // The frames of a new stack are added in a row, so this saves most lookups.
-        if self.nodes.get_index(caller.index()) == Some(&(caller, frame)) {
-            return StackId(caller.0 + 1);
-        }
-        StackId(self.nodes.insert_full((caller, frame)).0 as u32 + 1)
+        StackId(self.tree.push(caller.0, frame))
     }
 
     /// A stack's caller and its own frame, unless it is empty.
     #[inline]
     pub fn pop(&self, stack: StackId) -> Option<(StackId, u32)> {
-        Some(self.nodes[stack.index().checked_sub(1)?])
+        let edge = self.tree.edge(stack.0)?;
+        Some((StackId(edge.parent), edge.value))
     }
 
     /// Indices into `frames`, leaf first.
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = u32> + Clone {
-        std::iter::successors(self.pop(stack), |&(caller, _)| self.pop(caller)).map(|(_, frame)| frame)
+        self.tree.path(stack.0)
+    }
+
+    pub fn frame(&self, index: u32) -> &Frame {
+        &self.frames[index as usize]
+    }
+
+    /// The tree of all stacks. What it gives for each node can be indexed by [`StackId::index`].
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
     /// Every stack but the empty one, callers first.
     pub fn all(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
-        (1..self.nodes.len() as u32 + 1).map(StackId)
+        self.tree.nodes().skip(1).map(StackId)
     }
 
     /// All that it says beside its frames and samples.
@@ -231,7 +254,7 @@ impl Stacks {
     /// Adds a sample to the one that differs from it only in time, if there is one.
     #[inline]
     pub(crate) fn add_to_totals(&mut self, sample: StackSample, totals: &mut Totals) {
-        let entry = totals.entry((sample.event, sample.thread, sample.stack, sample.state));
+        let entry = totals.entry(sample.key());
         if let Entry::Occupied(known) = &entry
             && let total = &mut self.samples[*known.get()]
             && let Some(count) = total.count.checked_add(sample.count)

@@ -4,43 +4,68 @@ mod cpu;
 mod machine_code;
 mod source;
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use crate::breakdown::{Breakdown, breakdowns};
 use crate::names::Names;
-use crate::{Format, Report, View, tables};
+use crate::{Amount, Format, Report, View, tables};
 
-/// Writes the source of the functions that `wanted` matches. If there is none, it writes the table to choose from,
-/// and gives false.
-pub fn annotate(report: &Report, wanted: &str, with_machine_code: bool, out: impl Write) -> io::Result<bool> {
-    let (mut out, names) = (io::BufWriter::new(out), Names::new(report, true));
-    let chosen = names.search(wanted);
-    names.ambiguity(wanted, &chosen).inspect(|remark| report.warn(remark));
-    let view = View::uncut(report, report.options.shape(Format::Top), names, &chosen);
-    let own = |node| Some(view.place(view.tree.pop(node)?.1).own).filter(|it| chosen.contains(it));
-    let (amounts, all) = (view.amounts(), view.total());
-    let mut functions = Vec::from_iter(view.tree.sum_by(&view.tree.totals(amounts.clone()), own));
-    functions.sort_by_key(|&(function, total)| (Reverse(total), function));
-    if functions.is_empty() {
-        tables::write(&view, &mut out)?;
-    }
-    let breakdowns = tables::breakdowns(&view);
-    for (index, &(function, total)) in functions.iter().take(report.options.rows).enumerate() {
-        let (gap, caption) = (if index == 0 { "" } else { "\n" }, view.function(function).caption());
-        write!(out, "{gap}{caption}: {:.1}% of {} samples in total", total.percent_of(all), all.samples)?;
-        match breakdowns.get(&function).map(tables::Breakdown::describe).filter(|parts| !parts.is_empty()) {
-            Some(parts) => writeln!(out, "  [{parts}]"),
-            None => writeln!(out),
-        }?;
-        source::write(&view, (function, total), &amounts, &mut out)?;
-        if with_machine_code {
-            machine_code::write(&view, (function, total), &mut out)?;
-        }
-    }
-    out.flush().map(|()| !functions.is_empty())
+/// What [`annotate`] shows.
+pub struct Annotation<'a> {
+    /// The function, named in any of the ways that `--focus` accepts. It may match several.
+    pub function: &'a str,
+    /// Whether each compilation's machine code follows the source.
+    pub with_machine_code: bool,
 }
 
-/// A share, or blanks for none.
-fn column(amount: Option<crate::Amount>, total: crate::Amount) -> String {
-    amount.filter(|amount| !amount.is_zero()).map_or(" ".repeat(6), |amount| amount.share_of(total))
+/// Writes the source of the matching functions, and returns whether there are any. If there are none, it writes
+/// the table of functions to choose from.
+pub fn annotate(report: &Report, annotation: &Annotation, out: impl Write) -> io::Result<bool> {
+    let mut out = io::BufWriter::new(out);
+    let follows_source_maps = true;
+    let names = Names::new(report, follows_source_maps);
+    let chosen = names.search(annotation.function);
+    if let Some(warning) = names.ambiguity(annotation.function, &chosen) {
+        report.warn(&warning);
+    }
+    let view = View::uncut(report, report.options.shape(Format::Top), names, &chosen);
+    let amounts = view.amounts();
+    let subjects = view.rank(&chosen, &amounts);
+    if subjects.is_empty() {
+        tables::write(&view, &mut out)?;
+    }
+
+    let all = view.total();
+    let breakdowns = breakdowns(&view);
+    for (index, &subject) in subjects.iter().take(report.options.rows).enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        let caption = view.function(subject.function).caption();
+        let percent = subject.total.percent_of(all);
+        let parts = breakdowns.get(&subject.function).map(Breakdown::suffix).unwrap_or_default();
+        writeln!(out, "{caption}: {percent:.1}% of {} samples in total{parts}", all.samples)?;
+        source::write(&view, subject, &amounts, &mut out)?;
+        if annotation.with_machine_code {
+            machine_code::write(&view, subject, &mut out)?;
+        }
+    }
+    out.flush()?;
+    Ok(!subjects.is_empty())
+}
+
+/// The amounts of a line or an instruction.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    own: Amount,
+    /// This includes callees.
+    total: Amount,
+}
+
+impl Cost {
+    /// The columns `Self` and `Total`, as shares of `whole`. An amount without samples is left blank.
+    fn columns(self, whole: Amount) -> String {
+        let column = |amount: Amount| if amount.is_zero() { String::new() } else { amount.share_of(whole) };
+        format!("{:6}  {:6}", column(self.own), column(self.total))
+    }
 }

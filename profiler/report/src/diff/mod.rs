@@ -2,53 +2,51 @@
 
 mod noise;
 mod pairing;
+mod sides;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use jitperf_code::text::printable;
+use jitperf_stacks::Event;
 
 use self::noise::Measure;
-pub(crate) use self::noise::Yardstick;
+pub(crate) use self::noise::NoiseModel;
 use self::pairing::Pairs;
-use crate::{Error, Format, Report, View, output};
+pub(crate) use self::sides::{Side, Sides};
+use crate::{Amount, Error, Format, Report, View, output};
 
 /// Two reports, with their functions paired up.
 pub struct Diff<'a> {
-    pub(crate) views: [View<'a>; 2],
+    pub(crate) views: Sides<View<'a>>,
     pub(crate) pairs: Pairs,
-    pub(crate) yardstick: Yardstick,
-    /// For each pair, before and after.
-    own: Vec<[Measure; 2]>,
+    pub(crate) noise: NoiseModel,
+    /// For each pair of functions, their own time.
+    own: Vec<Sides<Measure>>,
 }
 
 impl<'a> Diff<'a> {
-    /// Both must have samples, and of the same kind.
-    pub fn new(reports: [&'a Report<'a>; 2]) -> Result<Self, String> {
-        let [before, after] = reports.map(|report| &report.selection.event);
-        if before.name.split(':').next() != after.name.split(':').next()
-            && !(before.counts_time() && after.counts_time())
-        {
-            return Err(printable(&format!(
-                "one recording counts {}, and the other {}",
-                before.name, after.name
-            ))
-            .into());
+    /// Both reports must have samples, and of the same kind of event.
+    pub fn new(before: &'a Report<'a>, after: &'a Report<'a>) -> Result<Self, String> {
+        require_comparable(&before.selection.event, &after.selection.event)?;
+        // The table compares the same stacks as the graph.
+        let views = Sides { before: View::new(before, Format::Svg), after: View::new(after, Format::Svg) };
+        if views.before.total().is_zero() {
+            return Err("BEFORE has no samples to compare".into());
         }
-        let views = reports.map(|report| View::new(report, Format::Svg));
-        if let Some((_, side)) = views.iter().zip(["BEFORE", "AFTER"]).find(|it| it.0.total().is_zero()) {
-            return Err(format!("{side} has no samples to compare"));
+        if views.after.total().is_zero() {
+            return Err("AFTER has no samples to compare".into());
         }
         let pairs = Pairs::new(&views);
-        let mut own = vec![[Measure::default(); 2]; pairs.functions.len()];
-        for (side, view) in views.iter().enumerate() {
-            for (sample, node) in view.samples() {
-                view.function_at(node)
-                    .into_iter()
-                    .for_each(|it| own[pairs.of(side, it) as usize][side].add(sample));
+        let mut own = vec![Sides::<Measure>::default(); pairs.functions.len()];
+        for side in Side::BOTH {
+            for (sample, node) in views[side].samples() {
+                if let Some(function) = views[side].function_at(node) {
+                    own[pairs.index_of(side, function)][side] += Amount::recorded(sample).into();
+                }
             }
         }
-        Ok(Self { yardstick: Yardstick::new(&own), views, pairs, own })
+        Ok(Self { noise: NoiseModel::new(&own), views, pairs, own })
     }
 
     /// Writes the comparison. It is an error unless the format [can compare](Format::can_compare).
@@ -59,45 +57,53 @@ impl<'a> Diff<'a> {
         out.flush()
     }
 
-    /// As [`Report::save`].
+    /// Writes the comparison to a file, as [`Report::save`] does.
     pub fn save(&self, format: Format, path: &Path) -> Result<(), Error> {
         output::save_as(format, path, |out| self.write(format, out))
     }
 
-    fn show(&self, weight: f64) -> String {
-        match self.views[0].report.selection.event.counts_time() {
-            true => format!("{:.3} s", weight / 1e9),
-            false => format!("{:.1} M", weight / 1e6),
+    fn with_unit(&self, weight: f64) -> String {
+        if self.views.before.report.selection.event.counts_time() {
+            format!("{:.3} s", weight / 1e9)
+        } else {
+            format!("{:.1} M", weight / 1e6)
         }
     }
 
-    fn whole(&self, side: usize) -> f64 {
-        self.own.iter().map(|pair| pair[side].weight).sum()
+    fn whole_weight(&self, side: Side) -> f64 {
+        self.own.iter().map(|measures| measures[side].weight).sum()
     }
 
     pub(crate) fn summary(&self) -> String {
-        let ([before, after], scale) = ([0, 1].map(|side| self.whole(side)), self.yardstick.scale);
-        let change = 100.0 * (after / before - 1.0);
+        let before = self.whole_weight(Side::Before);
+        let after = self.whole_weight(Side::After);
         format!(
-            "{} before, {} after ({change:+.1}%); the typical function took {scale:.2} times as long",
-            self.show(before),
-            self.show(after)
+            "{} before, {} after ({:+.1}%); the typical function took {:.2} times as long",
+            self.with_unit(before),
+            self.with_unit(after),
+            100.0 * (after / before - 1.0),
+            self.noise.scale,
         )
     }
 
-    /// For each pair, its time with its callees'.
-    fn totals(&self) -> Vec<[Measure; 2]> {
-        let mut totals = vec![[Measure::default(); 2]; self.own.len()];
-        for (side, view) in self.views.iter().enumerate() {
-            let mut own = vec![Measure::default(); view.tree.size()];
-            view.samples().for_each(|(sample, node)| own[node as usize].add(sample));
+    /// For each pair of functions, their time with their callees'.
+    fn totals(&self) -> Vec<Sides<Measure>> {
+        let mut totals = vec![Sides::<Measure>::default(); self.own.len()];
+        for side in Side::BOTH {
+            let view = &self.views[side];
+            let mut of_nodes = vec![Measure::default(); view.tree.size()];
+            for (sample, node) in view.samples() {
+                of_nodes[node.index()] += Amount::recorded(sample).into();
+            }
+            // For each pair, the last stack that counted for it. So a recursive function counts once.
             let mut last_counted = vec![None; totals.len()];
-            for (node, measure) in (0..).zip(own).filter(|(_, measure)| measure.weight > 0.0) {
-                for pair in
-                    view.tree.path(node).map(|place| self.pairs.of(side, view.function_of(place)) as usize)
-                {
-                    if last_counted[pair].replace(node) != Some(node) {
-                        totals[pair][side].merge(measure);
+            for (node, measure) in view.tree.nodes().zip(of_nodes).filter(|(_, measure)| measure.weight > 0.0)
+            {
+                for place in view.tree.path(node) {
+                    let pair = self.pairs.index_of(side, view.function_of(place));
+                    if last_counted[pair] != Some(node) {
+                        last_counted[pair] = Some(node);
+                        totals[pair][side] += measure;
                     }
                 }
             }
@@ -105,28 +111,40 @@ impl<'a> Diff<'a> {
         totals
     }
 
-    pub(crate) fn table(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (report, whole) = (self.views[1].report, self.whole(0));
+    pub(crate) fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+        let report = self.views.after.report;
         let measures = if report.options.sort_by_total { self.totals() } else { self.own.clone() };
-        let mut rows: Vec<_> = measures
-            .into_iter()
-            .zip(&self.pairs.functions)
-            .filter(|(it, _)| it[0].weight + it[1].weight > 0.0)
-            .collect();
-        rows.sort_by(|a, b| self.yardstick.change(b.0).abs().total_cmp(&self.yardstick.change(a.0).abs()));
+        let mut rows: Vec<_> = measures.into_iter().zip(&self.pairs.functions).collect();
+        rows.retain(|(measures, _)| measures.before.weight + measures.after.weight > 0.0);
+        let size_of_change = |measures| self.noise.change(measures).abs();
+        rows.sort_by(|&(left, _), &(right, _)| size_of_change(right).total_cmp(&size_of_change(left)));
+
         writeln!(out, "{}: {}", report.title(), self.summary())?;
         writeln!(out, "A change is what goes beyond that, as a share of all the time before.")?;
         writeln!(out, "\n Change     Before      After  Verdict  Function")?;
-        for (pair, function) in rows.into_iter().take(report.options.rows) {
-            let change = 100.0 * self.yardstick.change(pair) / whole;
-            let verdict = match self.yardstick.is_significant(pair) {
-                true if change > 0.0 => "slower",
-                true => "faster",
-                false => "noise",
+        let whole = self.whole_weight(Side::Before);
+        for (measures, function) in rows.into_iter().take(report.options.rows) {
+            let change = 100.0 * self.noise.change(measures) / whole;
+            let verdict = if !self.noise.is_significant(measures) {
+                "noise"
+            } else if change > 0.0 {
+                "slower"
+            } else {
+                "faster"
             };
-            let [before, after] = pair.map(|measure| self.show(measure.weight));
+            let before = self.with_unit(measures.before.weight);
+            let after = self.with_unit(measures.after.weight);
             writeln!(out, "{change:+6.1}% {before:>10} {after:>10}  {verdict:7}  {}", function.caption())?;
         }
         Ok(())
     }
+}
+
+/// Events can be compared if both count time, or if they differ only in modifiers such as `:u`.
+fn require_comparable(before: &Event, after: &Event) -> Result<(), String> {
+    let is_same_event = before.name.split(':').next() == after.name.split(':').next();
+    if is_same_event || (before.counts_time() && after.counts_time()) {
+        return Ok(());
+    }
+    Err(printable(&format!("one recording counts {}, and the other {}", before.name, after.name)).into())
 }

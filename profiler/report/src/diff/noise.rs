@@ -1,132 +1,192 @@
-//! Tells a change from what sampling, a slower machine or a longer run would give.
+//! Tells a real change from what sampling, a slower machine or a longer run would give.
+//!
+//! The later run is first divided by a common scale. Each function's samples are then taken to follow a Poisson
+//! distribution, and a difference is significant if it is too many standard deviations from zero.
 
-use jitperf_stacks::StackSample;
+use std::ops::AddAssign;
 
+use super::{Side, Sides};
 use crate::Amount;
 
-/// How often two runs that differ only by sampling may show some change as significant.
+/// The share of comparisons in which sampling alone may make some change look significant.
 const FALSE_ALARMS: f64 = 0.002;
-/// A function with fewer samples in both runs together has no say in the scale, and cannot be significant.
+/// A function with fewer samples in both runs together has no vote on the scale, and cannot be significant.
 const FEWEST_SAMPLES: f64 = 20.0;
 
+/// An [`Amount`] in floating point.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Measure {
     pub(super) weight: f64,
     samples: f64,
 }
 
-impl Measure {
-    pub(super) fn add(&mut self, sample: &StackSample) {
-        self.merge(Self { weight: sample.weight as f64, samples: sample.count.into() });
-    }
-
-    pub(super) fn merge(&mut self, other: Self) {
-        *self = Self { weight: self.weight + other.weight, samples: self.samples + other.samples };
+impl From<Amount> for Measure {
+    fn from(amount: Amount) -> Self {
+        Self { weight: amount.weight as f64, samples: amount.samples as f64 }
     }
 }
 
-pub(crate) struct Yardstick {
-    /// By how much a function that did not change took longer.
+impl AddAssign for Measure {
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.samples += other.samples;
+    }
+}
+
+impl Sides<Measure> {
+    fn samples(self) -> f64 {
+        self.before.samples + self.after.samples
+    }
+
+    fn has_enough_samples(self) -> bool {
+        self.samples() >= FEWEST_SAMPLES
+    }
+
+    fn has_weight_on_both(self) -> bool {
+        self.before.weight > 0.0 && self.after.weight > 0.0
+    }
+
+    fn ratio(self) -> f64 {
+        self.after.weight / self.before.weight
+    }
+}
+
+pub(crate) struct NoiseModel {
+    /// How many times as long a function that did not change took in the later run.
     pub(crate) scale: f64,
-    /// In standard deviations.
+    /// A change is significant beyond this many standard deviations.
     pub(crate) threshold: f64,
-    /// The mean weight of a sample, before and after.
-    pub(crate) periods: [f64; 2],
+    /// The mean weight of a sample.
+    pub(crate) periods: Sides<f64>,
 }
 
-impl Yardstick {
-    pub(super) fn new(pairs: &[[Measure; 2]]) -> Self {
-        let sum = |keep: &dyn Fn([Measure; 2]) -> bool| {
-            let mut sums = [Measure::default(); 2];
-            pairs
-                .iter()
-                .filter(|&&pair| keep(pair))
-                .for_each(|pair| (0..2).for_each(|side| sums[side].merge(pair[side])));
-            sums
-        };
-        let all = sum(&|_| true);
-        // Each function is one more chance of a false alarm. This bounds the normal distribution's tails.
-        let tested = pairs.iter().filter(|pair| samples(pair) >= FEWEST_SAMPLES).count().max(1);
+impl NoiseModel {
+    /// Fits the model to the own time of each function.
+    pub(super) fn new(functions: &[Sides<Measure>]) -> Self {
+        let all = sum(functions.iter());
+        // Each function that is tested is one more chance of a false alarm. The formula comes from a bound on the
+        // tails of the normal distribution.
+        let tested = functions.iter().filter(|function| function.has_enough_samples()).count().max(1);
         let threshold = (2.0 * (tested as f64 / FALSE_ALARMS).ln()).sqrt();
-        let scale = median_ratio(pairs).unwrap_or(all[1].weight / all[0].weight);
-        let mut yardstick = Self { scale, threshold, periods: all.map(|it| it.weight / it.samples) };
-        // The median is not swayed by what changed, and the sum of the rest is more exact.
-        let [before, after] = sum(&|pair| yardstick.deviations(pair) < threshold / 2.0);
-        if before.weight > 0.0 && after.weight > 0.0 {
-            yardstick.scale = after.weight / before.weight;
+        let mut model = Self {
+            scale: median_ratio(functions).unwrap_or(all.ratio()),
+            threshold,
+            periods: Sides::from_fn(|side| all[side].weight / all[side].samples),
+        };
+        // The median is not swayed by the functions that changed, but the sum of the others is more exact.
+        let unchanged =
+            sum(functions.iter().filter(|&&function| model.deviations(function) < threshold / 2.0));
+        if unchanged.has_weight_on_both() {
+            model.scale = unchanged.ratio();
         }
-        yardstick
+        model
     }
 
-    pub(super) fn change(&self, [before, after]: [Measure; 2]) -> f64 {
-        after.weight / self.scale - before.weight
+    /// The difference in weight that the scale does not explain.
+    pub(super) fn change(&self, measures: Sides<Measure>) -> f64 {
+        measures.after.weight / self.scale - measures.before.weight
     }
 
-    /// The counts are taken to be Poisson's, around what both runs together suggest.
-    fn deviations(&self, pair @ [before, after]: [Measure; 2]) -> f64 {
-        let steps = [self.periods[0], self.periods[1] / self.scale];
-        let common = (before.weight / steps[0] + after.weight / self.scale / steps[1])
-            / (1.0 / steps[0] + 1.0 / steps[1]);
-        self.change(pair).abs() / (common * (steps[0] + steps[1])).sqrt().max(f64::MIN_POSITIVE)
+    /// The size of the change in standard deviations.
+    fn deviations(&self, measures: Sides<Measure>) -> f64 {
+        let period_before = self.periods.before;
+        let period_after = self.periods.after / self.scale;
+        // If nothing has changed, both runs measure the same weight. This is the best estimate of that weight.
+        let samples =
+            measures.before.weight / period_before + measures.after.weight / self.scale / period_after;
+        let common_weight = samples / (1.0 / period_before + 1.0 / period_after);
+        let variance = common_weight * (period_before + period_after);
+        self.change(measures).abs() / variance.sqrt().max(f64::MIN_POSITIVE)
     }
 
-    pub(super) fn is_significant(&self, pair: [Measure; 2]) -> bool {
-        samples(&pair) >= FEWEST_SAMPLES && self.deviations(pair) > self.threshold
+    pub(super) fn is_significant(&self, measures: Sides<Measure>) -> bool {
+        measures.has_enough_samples() && self.deviations(measures) > self.threshold
     }
 
-    /// The change as a part of the greater amount, from -1 to 1; or 0 if noise could explain it.
-    pub(crate) fn growth(&self, amounts: [Amount; 2]) -> f64 {
-        let pair = amounts.map(|it| Measure { weight: it.weight as f64, samples: it.samples as f64 });
-        if self.is_significant(pair) {
-            self.change(pair) / pair[0].weight.max(pair[1].weight / self.scale)
-        } else {
-            0.0
+    /// The change as a fraction of the greater amount, from -1 to 1; or 0 if noise could explain it.
+    pub(crate) fn growth(&self, amounts: Sides<Amount>) -> f64 {
+        let measures = Sides::from_fn(|side| Measure::from(amounts[side]));
+        if !self.is_significant(measures) {
+            return 0.0;
+        }
+        self.change(measures) / measures.before.weight.max(measures.after.weight / self.scale)
+    }
+}
+
+fn sum<'a>(functions: impl Iterator<Item = &'a Sides<Measure>>) -> Sides<Measure> {
+    let mut sums = Sides::<Measure>::default();
+    for function in functions {
+        for side in Side::BOTH {
+            sums[side] += function[side];
         }
     }
+    sums
 }
 
-fn samples(pair: &[Measure; 2]) -> f64 {
-    pair[0].samples + pair[1].samples
+/// The weighted median of the functions' ratios, if any function has enough samples.
+fn median_ratio(functions: &[Sides<Measure>]) -> Option<f64> {
+    struct Vote {
+        ratio: f64,
+        strength: f64,
+    }
+    let mut votes = Vec::new();
+    for function in functions {
+        if function.has_enough_samples() && function.has_weight_on_both() {
+            // The square root gives larger functions more say, but not so much that one decides alone.
+            votes.push(Vote { ratio: function.ratio(), strength: function.samples().sqrt() });
+        }
+    }
+    // One more vote says that the runs and machines are alike. If there are two functions and only one has
+    // changed, this vote lets the other set the scale.
+    let strongest = votes.iter().map(|vote| vote.strength).reduce(f64::max)?;
+    votes.push(Vote { ratio: 1.0, strength: strongest * 0.999 });
+
+    votes.sort_by(|left, right| left.ratio.total_cmp(&right.ratio));
+    let mut until_middle = votes.iter().map(|vote| vote.strength).sum::<f64>() / 2.0;
+    for vote in votes {
+        until_middle -= vote.strength;
+        if until_middle < 0.0 {
+            return Some(vote.ratio);
+        }
+    }
+    None
 }
 
-/// Larger functions have more say, but not so much that one decides alone. That both runs are equally long on
-/// equal machines has as much as the largest, so that of two functions it is the one that stayed which counts.
-fn median_ratio(pairs: &[[Measure; 2]]) -> Option<f64> {
-    let voters =
-        pairs.iter().filter(|pair| samples(pair) >= FEWEST_SAMPLES && pair.iter().all(|it| it.weight > 0.0));
-    let mut votes: Vec<_> =
-        voters.map(|pair| (pair[1].weight / pair[0].weight, samples(pair).sqrt())).collect();
-    let largest = votes.iter().map(|vote| vote.1).reduce(f64::max)?;
-    votes.push((1.0, largest * 0.999));
-    votes.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut rest = votes.iter().map(|vote| vote.1).sum::<f64>() / 2.0;
-    votes
-        .into_iter()
-        .find(|vote| {
-            rest -= vote.1;
-            rest < 0.0
-        })
-        .map(|vote| vote.0)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-#[test]
-fn a_planted_change_is_found_and_noise_is_not() {
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut run = |side: usize, length: f64, planted: f64, pairs: &mut [[Measure; 2]]| {
-        for (rank, pair) in (1..).zip(pairs) {
-            let mean = length * (4000.0 / f64::from(rank) + if rank == 5 { planted } else { 0.0 });
+    const SLOWED_RANK: u32 = 5;
+
+    /// Samples 50 functions, whose times fall with their ranks. Function [`SLOWED_RANK`] has `planted` more.
+    fn run(random: &mut fastrand::Rng, length: f64, planted: f64) -> Vec<Measure> {
+        let mut measures = Vec::new();
+        for rank in 1..=50 {
+            let extra = if rank == SLOWED_RANK { planted } else { 0.0 };
+            let mean = length * (4000.0 / f64::from(rank) + extra);
             let samples = (0..(mean * 20.0) as u32).filter(|_| random.u8(..20) == 0).count() as f64;
-            pair[side] = Measure { weight: samples * 1e6, samples };
+            measures.push(Measure { weight: samples * 1e6, samples });
         }
-    };
-    for round in 0..40 {
-        // The samples add up to about 18,000, of which 900 are 5%.
-        let (mut pairs, planted) = ([[Measure::default(); 2]; 50], f64::from(round % 2) * 900.0);
-        run(0, 1.0, 0.0, &mut pairs);
-        run(1, [1.0, 0.5, 1.1][round as usize % 3], planted, &mut pairs);
-        let yardstick = Yardstick::new(&pairs);
-        let found: Vec<_> =
-            (1..).zip(pairs).filter(|it| yardstick.is_significant(it.1)).map(|it| it.0).collect();
-        assert_eq!(found, if planted > 0.0 { vec![5] } else { vec![] }, "round {round}");
+        measures
+    }
+
+    #[test]
+    fn a_planted_change_is_found_and_noise_is_not() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for round in 0..40 {
+            // The samples add up to about 18,000, of which 900 are 5%.
+            let planted = f64::from(round % 2) * 900.0;
+            let before = run(&mut random, 1.0, 0.0);
+            let after = run(&mut random, [1.0, 0.5, 1.1][round as usize % 3], planted);
+            let functions: Vec<_> =
+                before.into_iter().zip(after).map(|(before, after)| Sides { before, after }).collect();
+            let model = NoiseModel::new(&functions);
+            let found: Vec<u32> = (1..)
+                .zip(functions)
+                .filter(|&(_, function)| model.is_significant(function))
+                .map(|(rank, _)| rank)
+                .collect();
+            assert_eq!(found, if planted > 0.0 { vec![SLOWED_RANK] } else { vec![] }, "round {round}");
+        }
     }
 }

@@ -4,77 +4,109 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::{Side, Sides};
 use crate::View;
 use crate::names::{Function, Kind};
 
-/// A function without its position. Namesakes in one file become one.
-type Key<'a> = (&'a str, Kind, &'a str);
+/// The most parts at the end of a path that are compared when a file has moved.
+const MOST_PATH_PARTS: usize = 3;
+
+/// A function without its position. Namesakes in one file have the same identity.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FunctionIdentity<'a> {
+    name: &'a str,
+    kind: Kind,
+    home: &'a str,
+}
+
+/// The functions of one view that have each identity.
+type FunctionsByIdentity<'a> = BTreeMap<FunctionIdentity<'a>, BTreeSet<u32>>;
 
 pub(crate) struct Pairs {
-    /// As they are after the change, if they still are.
+    /// What is shown for each pair: the later function if there is one, and else the earlier.
     pub(crate) functions: Vec<Function>,
-    /// For each side and each of its functions, an index into `functions`.
-    indices: [FxHashMap<u32, u32>; 2],
+    /// For each function of a view, an index into `functions`.
+    indices: Sides<FxHashMap<u32, usize>>,
 }
 
 impl Pairs {
-    pub(super) fn new(views: &[View; 2]) -> Self {
-        let [before, after] = views.each_ref().map(functions_by_key);
-        let moved = moved(&before, &after);
-        let mut members = BTreeMap::<Key, [Vec<u32>; 2]>::new();
-        for (side, functions) in [before, after].into_iter().enumerate() {
-            for (key, functions) in functions {
-                members.entry(moved.get(&key).copied().unwrap_or(key)).or_default()[side].extend(functions);
+    pub(super) fn new(views: &Sides<View>) -> Self {
+        let identities = Sides::from_fn(|side| functions_by_identity(&views[side]));
+        let moved = find_moved(&identities);
+        let mut groups = BTreeMap::<FunctionIdentity, Sides<Vec<u32>>>::new();
+        for side in Side::BOTH {
+            for (identity, functions) in &identities[side] {
+                let latest = moved.get(identity).unwrap_or(identity);
+                groups.entry(*latest).or_default()[side].extend(functions);
             }
         }
-        let mut pairs = Self { functions: Vec::new(), indices: Default::default() };
-        for (index, sides) in (0..).zip(members.into_values()) {
-            let side = usize::from(!sides[1].is_empty());
-            let function = views[side].function(sides[side][0]);
-            let start = if sides.iter().any(|it| it.len() > 1) { (0, 0) } else { function.start };
-            pairs.functions.push(Function { start, ..function.clone() });
-            for (indices, functions) in pairs.indices.iter_mut().zip(sides) {
-                indices.extend(functions.into_iter().map(|function| (function, index)));
+
+        let mut pairs = Self { functions: Vec::new(), indices: Sides::default() };
+        for (index, group) in groups.into_values().enumerate() {
+            let shown_side = if group.after.is_empty() { Side::Before } else { Side::After };
+            let mut shown = views[shown_side].function(group[shown_side][0]).clone();
+            let has_namesakes = group.before.len() > 1 || group.after.len() > 1;
+            if has_namesakes {
+                shown.start = Default::default();
+            }
+            pairs.functions.push(shown);
+            for side in Side::BOTH {
+                for &function in &group[side] {
+                    pairs.indices[side].insert(function, index);
+                }
             }
         }
         pairs
     }
 
-    pub(crate) fn of(&self, side: usize, function: u32) -> u32 {
+    /// The pair that a view's function belongs to.
+    pub(crate) fn index_of(&self, side: Side, function: u32) -> usize {
         self.indices[side][&function]
     }
 }
 
-fn functions_by_key<'a>(view: &'a View) -> BTreeMap<Key<'a>, BTreeSet<u32>> {
-    let mut functions = BTreeMap::<_, BTreeSet<_>>::new();
-    for index in (0..view.names.places.len() as u32).map(|place| view.function_of(place)) {
-        let Function { name, kind, home, .. } = view.function(index);
-        functions.entry((&**name, *kind, &**home)).or_default().insert(index);
+fn functions_by_identity<'a>(view: &'a View) -> FunctionsByIdentity<'a> {
+    let mut functions = FunctionsByIdentity::new();
+    for place in 0..view.names.places.len() as u32 {
+        let function = view.function_of(place);
+        let Function { name, kind, home, .. } = view.function(function);
+        functions.entry(FunctionIdentity { name, kind: *kind, home }).or_default().insert(function);
     }
     functions
 }
 
-/// Pairs the functions of files that only one side has: by name and ever less of the path, wherever that leaves
-/// one candidate on each side.
-fn moved<'a, T>(before: &BTreeMap<Key<'a>, T>, after: &BTreeMap<Key<'a>, T>) -> BTreeMap<Key<'a>, Key<'a>> {
-    let homes = [before, after].map(|side| side.keys().map(|key| key.2).collect::<BTreeSet<_>>());
-    let mut single: Vec<_> = [before, after]
-        .into_iter()
-        .enumerate()
-        .flat_map(|(side, keys)| keys.keys().map(move |&key| (side, key)))
-        .filter(|(side, key)| !homes[1 - side].contains(key.2))
-        .collect();
-    let mut moved = BTreeMap::new();
-    for parts in (0..4).rev() {
-        let mut candidates = BTreeMap::<_, Vec<_>>::new();
-        for (side, key) in std::mem::take(&mut single) {
-            let end: Vec<_> = key.2.rsplit('/').take(parts).collect();
-            candidates.entry((key.0, key.1, end)).or_default().push((side, key));
+/// Maps the earlier identity of each function whose file has moved to its later one.
+///
+/// It looks at the files that only one side has. Their functions are compared by name and by ever less of the end
+/// of the path, and are paired as soon as that leaves one candidate on each side.
+fn find_moved<'a>(
+    identities: &Sides<FunctionsByIdentity<'a>>,
+) -> BTreeMap<FunctionIdentity<'a>, FunctionIdentity<'a>> {
+    let homes =
+        Sides::from_fn(|side| identities[side].keys().map(|identity| identity.home).collect::<BTreeSet<_>>());
+    let mut unpaired = Vec::new();
+    for side in Side::BOTH {
+        for &identity in identities[side].keys() {
+            if !homes[side.other()].contains(identity.home) {
+                unpaired.push((side, identity));
+            }
         }
-        for candidates in candidates.into_values() {
+    }
+
+    let mut moved = BTreeMap::new();
+    for path_parts in (0..=MOST_PATH_PARTS).rev() {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (side, identity) in unpaired.drain(..) {
+            let end_of_path: Vec<_> = identity.home.rsplit('/').take(path_parts).collect();
+            groups.entry((identity.name, identity.kind, end_of_path)).or_default().push((side, identity));
+        }
+        for candidates in groups.into_values() {
             match candidates[..] {
-                [(0, old), (1, new)] | [(1, new), (0, old)] => drop(moved.insert(old, new)),
-                _ => single.extend(candidates),
+                [(Side::Before, before), (Side::After, after)]
+                | [(Side::After, after), (Side::Before, before)] => {
+                    moved.insert(before, after);
+                }
+                _ => unpaired.extend(candidates),
             }
         }
     }

@@ -1,11 +1,15 @@
-//! The messages of pprof's `profile.proto`, as far as jitperf uses them. A string is an index into the table.
+//! The messages of pprof's `profile.proto`, as far as jitperf uses them. A string is an index into
+//! [`Profile::string_table`].
+//!
+//! The types have the specification's names, which errors in decoding quote. Other modules write `messages::`
+//! before them.
 
 use prost::Message;
 
 /// The field of a [`Profile`] that has its samples.
 pub(super) const SAMPLE_FIELD: u32 = 2;
 
-/// Without its samples. Those would take the most memory, so they are written and read one at a time.
+/// This lacks the field of samples. Those would take the most memory, so they are written and read one at a time.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Profile {
     #[prost(message, repeated, tag = "1")]

@@ -6,37 +6,44 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
 use jitperf_runtimes::RuntimeId;
-use jitperf_stacks::{Event, Frame, FrameKind, SampledThread, StackId, StackSample, Stacks, State};
+use jitperf_stacks::{
+    Event, Frame, FrameKind, SampleKey, SampledThread, StackId, StackSample, Stacks, State,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::messages::{self, Profile};
-use super::{Period, runtimes};
+use super::{PprofFile, messages, runtimes};
+use crate::Amount;
 
-/// In all stacks of one file, with their inlined calls. This bounds the time.
+/// The most frames in all stacks of one file, with their inlined calls. This bounds the time.
 const MOST_FRAMES: usize = 100_000_000;
-/// That one file adds to the tree of calls. This bounds the memory.
+/// The most calls that one file may add to the tree. This bounds the memory.
 const MOST_CALLS: usize = 5_000_000;
-/// A string counts each time that a line, a mapping or a label has it.
+/// The most bytes of strings in one file, where a string counts each time that a line, a mapping or a label has it.
 const MOST_USED_TEXT: usize = 512 << 20;
 
 /// By id, the frames of each location, outermost first.
 type Locations = FxHashMap<u64, Vec<u32>>;
 
-/// Adds up periods.
+/// Adds up pprof files.
 #[derive(Default)]
 pub(crate) struct Merger {
     stacks: Stacks,
     threads: IndexSet<SampledThread, FxBuildHasher>,
-    samples: IndexMap<(u32, u32, StackId, State), StackSample, FxBuildHasher>,
+    samples: IndexMap<SampleKey, StackSample, FxBuildHasher>,
 }
 
-/// A period's strings, made safe to print.
+/// A file's strings, made safe to print.
 struct Strings {
     all: Vec<Arc<str>>,
     used_bytes: Cell<usize>,
 }
 
 impl Strings {
+    fn new(profile: &messages::Profile) -> Self {
+        let all = profile.string_table.iter().map(|text| printable(text).into()).collect();
+        Self { all, used_bytes: Cell::new(0) }
+    }
+
     fn get(&self, index: i64) -> Result<&Arc<str>, String> {
         let text = self.all.get(index as usize).ok_or_else(|| format!("has no string {index}"))?;
         self.count_use(text)?;
@@ -52,12 +59,40 @@ impl Strings {
     }
 }
 
-/// Fails if the stacks are too long together, before any is built.
-fn count_frames(period: &Period, locations: &Locations) -> Result<(), String> {
+/// Which of a sample's values are its weight and its count.
+struct ValueColumns {
+    weight: usize,
+    /// Without this column, each sample counts once.
+    count: Option<usize>,
+}
+
+impl ValueColumns {
+    fn new(profile: &messages::Profile, strings: &Strings) -> Self {
+        let is_count =
+            |column: &messages::ValueType| strings.get(column.r#type).is_ok_and(|name| &**name == "samples");
+        // pprof's convention is that the last value is the one to show.
+        Self { weight: profile.sample_type.len() - 1, count: profile.sample_type.iter().position(is_count) }
+    }
+
+    /// Returns `None` if a value is missing or negative.
+    fn amount_of(&self, sample: &messages::Sample) -> Option<Amount> {
+        let value = |column: usize| u64::try_from(*sample.value.get(column)?).ok();
+        let samples = match self.count {
+            Some(column) => value(column)?,
+            None => 1,
+        };
+        Some(Amount { weight: value(self.weight)?, samples })
+    }
+}
+
+/// Fails if a location is missing, or if the stacks are too long together.
+fn check_stacks(file: &PprofFile, locations: &Locations) -> Result<(), String> {
     let mut frames = 0;
-    for (index, sample) in period.samples().enumerate() {
+    for (index, sample) in file.samples().enumerate() {
         for id in sample?.location_id {
-            frames += locations.get(&id).ok_or_else(|| format!("sample {index} has no location {id}"))?.len();
+            let location =
+                locations.get(&id).ok_or_else(|| format!("sample {index} has no location {id}"))?;
+            frames += location.len();
             if frames > MOST_FRAMES {
                 return Err(format!("its stacks expand to more than {MOST_FRAMES} frames"));
             }
@@ -67,112 +102,145 @@ fn count_frames(period: &Period, locations: &Locations) -> Result<(), String> {
 }
 
 impl Merger {
-    /// A period that is damaged adds no samples.
-    pub(crate) fn add(&mut self, period: &Period) -> Result<(), String> {
-        let (profile, times) = (&period.profile, period.times());
-        let all = profile.string_table.iter().map(|text| printable(text).into()).collect();
-        let strings = Strings { all, used_bytes: Cell::new(0) };
-        let locations = self.locations(profile, &strings)?;
-        count_frames(period, &locations)?;
-        let comments = profile.comment.iter().map(|&index| strings.get(index).map(|text| &**text));
-        let listed_runtimes = runtimes::in_comments(&comments.collect::<Result<Vec<_>, _>>()?);
-        let runtimes_by_location = if listed_runtimes.is_some() {
-            FxHashMap::default()
-        } else {
-            runtimes_by_file_name(profile, &strings)?
-        };
-        self.stacks.runtimes.extend(listed_runtimes.unwrap_or_default());
-        let most_calls = self.stacks.all().len() + MOST_CALLS;
-        let (types, mut samples) = (&profile.sample_type, Vec::new());
-        let counts =
-            types.iter().position(|it| strings.get(it.r#type).is_ok_and(|name| &**name == "samples"));
-        let name = match &**strings.get(types[types.len() - 1].r#type)? {
-            "cpu" | "wall" => "cpu-clock",
-            name => name,
-        };
-        let events = &mut self.stacks.events;
-        let event = events.iter().position(|event| event.name == name).unwrap_or_else(|| {
-            events.push(Event::new(name.into()));
-            events.len() - 1
-        }) as u32;
-        for (index, sample) in period.samples().enumerate() {
-            let sample = sample?;
-            let value = |at: usize| sample.value.get(at).and_then(|&value| u64::try_from(value).ok());
-            let values = value(types.len() - 1).zip(counts.map_or(Some(1), value));
-            let (weight, count) =
-                values.ok_or_else(|| format!("sample {index} has a missing or negative value"))?;
-            let mut stack = StackId::EMPTY;
-            for id in sample.location_id.iter().rev() {
-                stack = locations[id].iter().fold(stack, |caller, &frame| self.stacks.push(caller, frame));
-                if self.stacks.all().len() > most_calls {
-                    return Err(format!("its stacks have more than {MOST_CALLS} distinct calls"));
-                }
-            }
-            let (thread, state) = labels(&sample, &strings)?;
-            let runtimes = sample.location_id.iter().filter_map(|id| runtimes_by_location.get(id));
-            self.stacks.runtimes.extend(runtimes.map(|&runtime| (thread.pid, runtime)));
-            let (thread, count) =
-                (self.threads.insert_full(thread).0 as u32, count.clamp(1, u32::MAX.into()) as u32);
-            samples.push(StackSample { time: times.start, weight, count, event, thread, stack, state });
-        }
-        for sample in samples {
+    /// A file that is damaged adds no samples.
+    pub(crate) fn add(&mut self, file: &PprofFile) -> Result<(), String> {
+        let times = file.times();
+        for sample in self.read_samples(file)? {
+            // A sample may have been taken at any time that the file covers, and only its mean period is known.
+            let period = sample.weight / u64::from(sample.count);
             for time in [times.start, times.end] {
-                self.stacks.observe(&StackSample {
-                    time,
-                    weight: sample.weight / u64::from(sample.count),
-                    ..sample
-                });
+                self.stacks.observe(&StackSample { time, weight: period, ..sample });
             }
-            let add = |sum: &mut StackSample| {
-                (sum.weight, sum.count) =
-                    (sum.weight.saturating_add(sample.weight), sum.count.saturating_add(sample.count));
-            };
-            self.samples
-                .entry((event, sample.thread, sample.stack, sample.state))
-                .and_modify(add)
-                .or_insert(sample);
+            let sum =
+                self.samples.entry(sample.key()).or_insert(StackSample { weight: 0, count: 0, ..sample });
+            sum.weight = sum.weight.saturating_add(sample.weight);
+            sum.count = sum.count.saturating_add(sample.count);
         }
         Ok(())
     }
 
-    fn locations(&mut self, profile: &Profile, strings: &Strings) -> Result<Locations, String> {
-        let functions: FxHashMap<_, _> = profile.function.iter().map(|it| (it.id, it)).collect();
-        let mut modules = FxHashMap::default();
+    /// Adds a file's event, frames, stacks and threads, and returns its samples.
+    fn read_samples(&mut self, file: &PprofFile) -> Result<Vec<StackSample>, String> {
+        let profile = &file.profile;
+        let strings = Strings::new(profile);
+        let locations = self.add_locations(profile, &strings)?;
+        check_stacks(file, &locations)?;
+        let runtimes_by_location = self.add_runtimes(profile, &strings)?;
+        let columns = ValueColumns::new(profile, &strings);
+        let event = self.add_event(strings.get(profile.sample_type[columns.weight].r#type)?);
+        let largest_tree = self.stacks.tree().size() + MOST_CALLS;
+
+        let mut samples = Vec::new();
+        for (index, sample) in file.samples().enumerate() {
+            let sample = sample?;
+            let amount = columns
+                .amount_of(&sample)
+                .ok_or_else(|| format!("sample {index} has a missing or negative value"))?;
+            let mut stack = StackId::EMPTY;
+            for id in sample.location_id.iter().rev() {
+                for &frame in &locations[id] {
+                    stack = self.stacks.push(stack, frame);
+                }
+                if self.stacks.tree().size() > largest_tree {
+                    return Err(format!("its stacks have more than {MOST_CALLS} distinct calls"));
+                }
+            }
+            let (thread, state) = read_labels(&sample, &strings)?;
+            for id in &sample.location_id {
+                if let Some(&runtime) = runtimes_by_location.get(id) {
+                    self.stacks.runtimes.insert((thread.pid, runtime));
+                }
+            }
+            samples.push(StackSample {
+                time: file.times().start,
+                weight: amount.weight,
+                count: amount.samples.clamp(1, u32::MAX.into()) as u32,
+                event,
+                thread: self.threads.insert_full(thread).0 as u32,
+                stack,
+                state,
+            });
+        }
+        Ok(samples)
+    }
+
+    /// Adds the runtimes that the file lists. If it has no such list, this returns the runtime that each location
+    /// suggests.
+    fn add_runtimes(
+        &mut self,
+        profile: &messages::Profile,
+        strings: &Strings,
+    ) -> Result<FxHashMap<u64, RuntimeId>, String> {
+        let mut comments = Vec::new();
+        for &index in &profile.comment {
+            comments.push(&**strings.get(index)?);
+        }
+        let Some(listed) = runtimes::in_comments(&comments) else {
+            return runtimes_by_file_name(profile, strings);
+        };
+        self.stacks.runtimes.extend(listed);
+        Ok(FxHashMap::default())
+    }
+
+    /// Returns the index of the event that a type of value stands for.
+    fn add_event(&mut self, value_type: &str) -> u32 {
+        let name = if matches!(value_type, "cpu" | "wall") { "cpu-clock" } else { value_type };
+        let events = &mut self.stacks.events;
+        if let Some(index) = events.iter().position(|event| event.name == name) {
+            return index as u32;
+        }
+        events.push(Event::new(name.into()));
+        events.len() as u32 - 1
+    }
+
+    /// Returns, by the id of each mapping, a frame that has only the mapping's module and kind.
+    fn add_mappings(
+        &mut self,
+        profile: &messages::Profile,
+        strings: &Strings,
+    ) -> Result<FxHashMap<u64, Frame>, String> {
+        let mut frames = FxHashMap::default();
         for mapping in &profile.mapping {
             let file = strings.get(mapping.filename)?;
-            let module = match &**file {
+            let (module, kind) = match &**file {
                 "[jit]" | "[runtime]" => ("".into(), FrameKind::Jit),
                 "[unknown]" => ("".into(), FrameKind::Unknown),
                 "[kernel]" => (file.clone(), FrameKind::Kernel),
                 _ => (file.clone(), FrameKind::Native),
             };
-            modules.insert(mapping.id, module);
+            frames.insert(mapping.id, Frame { module, kind, ..Frame::default() });
             if mapping.build_id != 0 {
                 self.stacks.build_ids.insert(file.clone(), strings.get(mapping.build_id)?.to_string());
             }
         }
-        let mut locations = FxHashMap::default();
+        Ok(frames)
+    }
+
+    fn add_locations(&mut self, profile: &messages::Profile, strings: &Strings) -> Result<Locations, String> {
+        let functions: FxHashMap<_, _> =
+            profile.function.iter().map(|function| (function.id, function)).collect();
+        let mappings = self.add_mappings(profile, strings)?;
+        let mut locations = Locations::default();
         for location in &profile.location {
-            let (module, kind) = modules.get(&location.mapping_id).cloned().unwrap_or_default();
-            let nameless = Frame { function: "[unknown]".into(), module, kind, ..Frame::default() };
+            let in_mapping = mappings.get(&location.mapping_id).cloned().unwrap_or_default();
             let mut frames = Vec::new();
             for line in location.line.iter().rev() {
-                let function = functions
-                    .get(&line.function_id)
-                    .ok_or_else(|| format!("has no function {}", line.function_id))?;
-                let (file, number) = (strings.get(function.filename)?, u32::try_from(line.line).unwrap_or(0));
-                strings.count_use(&nameless.module)?;
+                let id = line.function_id;
+                let function = functions.get(&id).ok_or_else(|| format!("has no function {id}"))?;
+                let file = strings.get(function.filename)?;
+                let number = u32::try_from(line.line).unwrap_or(0);
+                strings.count_use(&in_mapping.module)?;
                 frames.push(self.stacks.add_frame(Frame {
                     function: strings.get(function.name)?.clone(),
                     source: (number > 0 && !file.is_empty()).then(|| (file.clone(), number)),
                     column: line.column.try_into().unwrap_or(0),
                     is_inlined: !frames.is_empty(),
-                    ..nameless.clone()
+                    ..in_mapping.clone()
                 }));
             }
             if frames.is_empty() {
-                strings.count_use(&nameless.module)?;
-                frames.push(self.stacks.add_frame(nameless));
+                strings.count_use(&in_mapping.module)?;
+                frames.push(self.stacks.add_frame(Frame { function: "[unknown]".into(), ..in_mapping }));
             }
             locations.insert(location.id, frames);
         }
@@ -183,13 +251,19 @@ impl Merger {
         let mut stacks = self.stacks;
         stacks.threads = self.threads.into_iter().collect();
         stacks.samples = self.samples.into_values().collect();
-        stacks.epoch_offset = stacks.span.as_ref().filter(|span| *span.start() > 0).map(|_| 0);
+        // The times of pprof are since 1970. A file that does not say when it was made has the time 0.
+        if stacks.span.as_ref().is_some_and(|span| *span.start() > 0) {
+            stacks.epoch_offset = Some(0);
+        }
         stacks
     }
 }
 
 /// By the id of a location, the runtime that its binary usually holds. A pprof file has only the binaries' names.
-fn runtimes_by_file_name(profile: &Profile, strings: &Strings) -> Result<FxHashMap<u64, RuntimeId>, String> {
+fn runtimes_by_file_name(
+    profile: &messages::Profile,
+    strings: &Strings,
+) -> Result<FxHashMap<u64, RuntimeId>, String> {
     let mut by_mapping = FxHashMap::default();
     for mapping in &profile.mapping {
         if let Some(runtime) = jitperf_runtimes::in_file_named(strings.get(mapping.filename)?) {
@@ -200,7 +274,7 @@ fn runtimes_by_file_name(profile: &Profile, strings: &Strings) -> Result<FxHashM
     Ok(locations.filter_map(|location| Some((location.id, *by_mapping.get(&location.mapping_id)?))).collect())
 }
 
-fn labels(sample: &messages::Sample, strings: &Strings) -> Result<(SampledThread, State), String> {
+fn read_labels(sample: &messages::Sample, strings: &Strings) -> Result<(SampledThread, State), String> {
     let mut thread = SampledThread { pid: 0, tid: 0, name: "unknown".into(), process_name: "unknown".into() };
     let mut state = State::Running;
     for label in &sample.label {

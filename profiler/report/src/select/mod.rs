@@ -1,4 +1,4 @@
-//! Chooses samples by event, process, thread and state.
+//! Chooses samples by event, process and thread.
 
 mod idle;
 
@@ -12,21 +12,22 @@ use crate::{Error, ReportOptions};
 
 #[derive(Debug)]
 pub(crate) struct Selection {
+    /// The chosen event. If the recording has several of that name, this stands for them all.
     pub(crate) event: Event,
     /// Whether the recording has time off the CPU.
     pub(crate) has_waits: bool,
+    /// For each event, whether it is chosen.
     events: Vec<bool>,
+    /// For each thread, whether it is chosen.
     threads: Vec<bool>,
 }
 
 impl Selection {
     pub(crate) fn new(stacks: &Stacks, options: &ReportOptions) -> Result<Self, Error> {
         let mut threads = vec![true; stacks.threads.len()];
-        narrow(stacks, &mut threads, "process", &options.processes, |thread| {
-            (thread.pid, &thread.process_name)
-        })?;
-        narrow(stacks, &mut threads, "thread", &options.threads, |thread| (thread.tid, &thread.name))?;
-        let name = event(stacks, options.event.as_deref())?;
+        narrow(&mut threads, stacks, Scope::Process, &options.processes)?;
+        narrow(&mut threads, stacks, Scope::Thread, &options.threads)?;
+        let name = choose_event(stacks, options.event.as_deref())?;
         let periods =
             stacks.events.iter().filter(|other| other.name == name).filter_map(|event| event.periods);
         Ok(Self {
@@ -46,56 +47,94 @@ impl Selection {
     }
 }
 
-/// Keeps those of the chosen threads whose id or name, as `key` gives them, is wanted.
-fn narrow(
-    stacks: &Stacks,
-    chosen: &mut [bool],
-    kind: &'static str,
-    wanted: &[String],
-    key: impl Fn(&SampledThread) -> (u32, &String),
-) -> Result<(), Error> {
+/// Whether an option names processes or threads.
+#[derive(Clone, Copy)]
+enum Scope {
+    Process,
+    Thread,
+}
+
+impl Scope {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Process => "process",
+            Self::Thread => "thread",
+        }
+    }
+
+    fn task_of(self, thread: &SampledThread) -> NamedTask<'_> {
+        match self {
+            Self::Process => NamedTask { id: thread.pid, name: &thread.process_name },
+            Self::Thread => NamedTask { id: thread.tid, name: &thread.name },
+        }
+    }
+}
+
+/// A process or a thread.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NamedTask<'a> {
+    id: u32,
+    name: &'a str,
+}
+
+impl NamedTask<'_> {
+    fn matches(&self, id_or_name: &str) -> bool {
+        self.name == id_or_name || id_or_name.parse() == Ok(self.id)
+    }
+}
+
+/// Leaves only those threads chosen that match one of the `wanted` ids or names. Each of those must match some
+/// thread that is still chosen.
+fn narrow(chosen: &mut [bool], stacks: &Stacks, scope: Scope, wanted: &[String]) -> Result<(), Error> {
     if wanted.is_empty() {
         return Ok(());
     }
-    let matches = |wanted: &String, (id, name): (u32, &String)| name == wanted || wanted.parse() == Ok(id);
-    let candidates = stacks.threads.iter().zip(&*chosen).filter(|(_, chosen)| **chosen);
-    let present: BTreeSet<_> = candidates.map(|(thread, _)| key(thread)).collect();
-    if let Some(missing) = wanted.iter().find(|wanted| !present.iter().any(|&key| matches(wanted, key))) {
-        let present = present.iter().map(|(id, name)| format!("{id} ({name})")).collect();
-        return Err(Error::NoMatch { kind, wanted: missing.clone(), present });
+    let mut present = BTreeSet::new();
+    for (thread, is_chosen) in stacks.threads.iter().zip(chosen) {
+        if *is_chosen {
+            let task = scope.task_of(thread);
+            *is_chosen = wanted.iter().any(|id_or_name| task.matches(id_or_name));
+            present.insert(task);
+        }
     }
-    for (thread, chosen) in stacks.threads.iter().zip(chosen) {
-        *chosen &= wanted.iter().any(|wanted| matches(wanted, key(thread)));
+    for id_or_name in wanted {
+        if !present.iter().any(|task| task.matches(id_or_name)) {
+            let present = present.iter().map(|task| format!("{} ({})", task.id, task.name)).collect();
+            return Err(Error::NoMatch { kind: scope.name(), wanted: id_or_name.clone(), present });
+        }
     }
     Ok(())
 }
 
+/// The names of the events that have samples.
 fn sampled_events(stacks: &Stacks) -> Vec<&str> {
     let indices: BTreeSet<u32> = stacks.samples.iter().map(|sample| sample.event).collect();
     indices.into_iter().map(|index| &*stacks.events[index as usize].name).collect()
 }
 
-fn event<'a>(stacks: &'a Stacks, wanted: Option<&str>) -> Result<&'a str, Error> {
+/// The name of the event to report on. The `wanted` name may lack modifiers such as `:u`.
+fn choose_event<'a>(stacks: &'a Stacks, wanted: Option<&str>) -> Result<&'a str, Error> {
     let sampled = sampled_events(stacks);
     let Some(wanted) = wanted else {
-        return Ok(sampled
-            .first()
-            .copied()
-            .or(stacks.events.first().map(|event| &*event.name))
-            .unwrap_or(""));
+        let first_of_all = stacks.events.first().map_or("", |event| &event.name);
+        return Ok(sampled.first().copied().unwrap_or(first_of_all));
     };
-    let without_modifiers = |name: &&&str| name.rsplit_once(':').is_some_and(|(base, _)| base == wanted);
-    let found =
-        sampled.iter().find(|name| **name == wanted).or_else(|| sampled.iter().find(without_modifiers));
-    found.copied().ok_or_else(|| Error::NoMatch {
+    let exact = sampled.iter().find(|&&name| name == wanted);
+    let with_modifiers =
+        sampled.iter().find(|name| name.rsplit_once(':').is_some_and(|(base, _)| base == wanted));
+    exact.or(with_modifiers).copied().ok_or_else(|| Error::NoMatch {
         kind: "event",
         wanted: wanted.to_owned(),
         present: sampled.iter().map(|&name| name.to_owned()).collect(),
     })
 }
 
+/// A warning, if other events than the one that is shown have samples.
 pub(crate) fn other_events(stacks: &Stacks, shown: &str) -> Option<String> {
     let others: Vec<_> = sampled_events(stacks).into_iter().filter(|&name| name != shown).collect();
+    if others.is_empty() {
+        return None;
+    }
     let warning = format!("this report shows {shown}; choose {} with --event", others.join(" or "));
-    (!others.is_empty()).then(|| printable(&warning).into_owned())
+    Some(printable(&warning).into_owned())
 }

@@ -1,20 +1,20 @@
-//! The texts of a flame graph: its boxes' and its threads'.
+//! The texts of a flame graph: those of its boxes, and the choices in its menu of threads.
 
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
-use jitperf_stacks::{FrameKind, SampledThread};
+use jitperf_stacks::{Frame, FrameKind, SampledThread};
 use rustc_hash::FxBuildHasher;
 
 use crate::View;
 use crate::names::{Author, Function, Kind, Role};
 
-/// The less busy ones are one choice together.
+/// The menu lists this many threads. All less busy ones share one further choice.
 const MOST_THREADS: usize = 200;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Label {
+pub(super) struct BoxLabel {
     pub(super) name: String,
     pub(super) location: String,
     /// The style sheet's class.
@@ -23,21 +23,27 @@ pub(super) struct Label {
     pub(super) note: String,
 }
 
-impl Label {
-    pub(super) fn group(name: &str) -> Self {
+impl BoxLabel {
+    /// For a box that is no function, such as a program's.
+    pub(super) fn of_group(name: &str) -> Self {
         Self { name: printable(name).into(), location: String::new(), class: "group", note: String::new() }
     }
 
-    pub(super) fn of(function: &Function, role: Role, note: String) -> Self {
-        let class = match (function.kind, function.author) {
+    /// For a function in a comparison. Its box changes colour only where its time has changed.
+    pub(super) fn of_compared(function: &Function) -> Self {
+        Self { location: function.location(), class: "same", ..Self::of_group(&function.name) }
+    }
+
+    pub(super) fn of_function(function: &Function, role: Role, note: String) -> Self {
+        let class = match function.kind {
             _ if role == Role::Truncated => "unknown",
-            (Kind::Code(FrameKind::Jit), Author::User) => "user",
-            (Kind::Code(FrameKind::Jit), _) => "library",
+            Kind::Code(FrameKind::Jit) if function.author == Author::User => "user",
+            Kind::Code(FrameKind::Jit) => "library",
             // An executable that is no runtime is the user's own.
-            (Kind::Code(FrameKind::Native), _) if role == Role::Library && !function.home.contains(".so") => {
+            Kind::Code(FrameKind::Native) if role == Role::Library && !function.home.contains(".so") => {
                 "user"
             }
-            (kind, _) => kind.name(),
+            kind => kind.name(),
         };
         Self { name: function.name.clone(), location: function.location(), class, note }
     }
@@ -49,54 +55,79 @@ impl Label {
 }
 
 pub(super) struct Labels {
-    pub(super) list: IndexSet<Label, FxBuildHasher>,
+    boxes: IndexSet<BoxLabel, FxBuildHasher>,
+    /// The choices in the menu, the busiest first.
     threads: IndexSet<String, FxBuildHasher>,
-    /// Two runs have only the names of their threads in common.
-    shows_ids: bool,
+    /// A comparison shows no ids, since two runs have only the names of their threads in common.
+    shows_thread_ids: bool,
 }
 
 impl Labels {
     /// The label of the root.
     pub(super) const ALL: u32 = 0;
-    /// It stands for frames that were too rare to keep.
-    pub(super) const DROPPED: u32 = 1;
+    /// The label that stands for frames which were too rare to keep.
+    pub(super) const RARE_CALLS: u32 = 1;
 
+    /// Takes the one view of a profile, or the two of a comparison.
     pub(super) fn new(views: &[&View]) -> Self {
-        let list = ["all", jitperf_stacks::Frame::RARE_CALLS].into_iter().map(Label::group).collect();
-        let mut labels = Self { list, threads: IndexSet::default(), shows_ids: views.len() == 1 };
-        let mut weights = IndexMap::<_, u64, FxBuildHasher>::default();
-        for view in views {
-            let mut own = vec![0; view.report.stacks.threads.len()];
-            view.samples().for_each(|(sample, _)| own[sample.thread as usize] += u64::from(sample.count));
-            for (thread, weight) in view.report.stacks.threads.iter().zip(own).filter(|it| it.1 > 0) {
-                *weights.entry(labels.name_of(thread)).or_default() += weight;
-            }
-        }
-        weights.sort_by_cached_key(|_, &weight| Reverse(weight));
-        let others = (weights.len() > MOST_THREADS).then(|| "other threads".to_owned());
-        labels.threads = weights.into_keys().take(MOST_THREADS).chain(others).collect();
+        let mut labels = Self {
+            boxes: ["all", Frame::RARE_CALLS].into_iter().map(BoxLabel::of_group).collect(),
+            threads: IndexSet::default(),
+            shows_thread_ids: views.len() == 1,
+        };
+        labels.threads = labels.busiest_threads(views);
         labels
     }
 
-    pub(super) fn add(&mut self, label: Label) -> u32 {
-        self.list.insert_full(label).0 as u32
+    fn busiest_threads(&self, views: &[&View]) -> IndexSet<String, FxBuildHasher> {
+        let mut counts_by_name = IndexMap::<String, u64, FxBuildHasher>::default();
+        for view in views {
+            let threads = &view.report.stacks.threads;
+            let mut counts = vec![0; threads.len()];
+            for (sample, _) in view.samples() {
+                counts[sample.thread as usize] += u64::from(sample.count);
+            }
+            for (thread, count) in threads.iter().zip(counts) {
+                if count > 0 {
+                    *counts_by_name.entry(self.name_of(thread)).or_default() += count;
+                }
+            }
+        }
+        counts_by_name.sort_by_cached_key(|_, &count| Reverse(count));
+        let has_others = counts_by_name.len() > MOST_THREADS;
+        let mut choices: IndexSet<_, _> = counts_by_name.into_keys().take(MOST_THREADS).collect();
+        if has_others {
+            choices.insert("other threads".to_owned());
+        }
+        choices
     }
 
-    /// For each label, its place in the order of names.
+    pub(super) fn add(&mut self, label: BoxLabel) -> u32 {
+        self.boxes.insert_full(label).0 as u32
+    }
+
+    pub(super) fn get(&self, label: u32) -> &BoxLabel {
+        &self.boxes[label as usize]
+    }
+
+    /// For each label, its position when all are sorted by name.
     pub(super) fn ranks(&self) -> Vec<u32> {
-        let (mut sorted, mut ranks) = (Vec::from_iter(0..self.list.len()), vec![0; self.list.len()]);
-        sorted.sort_unstable_by_key(|&label| &self.list[label]);
-        (0..).zip(sorted).for_each(|(rank, label)| ranks[label] = rank);
+        let mut sorted = Vec::from_iter(0..self.boxes.len());
+        sorted.sort_unstable_by_key(|&label| &self.boxes[label]);
+        let mut ranks = vec![0; sorted.len()];
+        for (rank, label) in sorted.into_iter().enumerate() {
+            ranks[label] = rank as u32;
+        }
         ranks
     }
 
     fn name_of(&self, thread: &SampledThread) -> String {
         let name = printable(&thread.name);
-        if self.shows_ids { format!("{name} ({})", thread.tid) } else { name.into() }
+        if self.shows_thread_ids { format!("{name} ({})", thread.tid) } else { name.into() }
     }
 
-    /// An index into [`Self::threads`].
-    pub(super) fn thread(&self, thread: &SampledThread) -> u32 {
+    /// The index into [`Self::threads`] of the choice that shows a thread.
+    pub(super) fn choice_of(&self, thread: &SampledThread) -> u32 {
         self.threads.get_index_of(&self.name_of(thread)).unwrap_or(MOST_THREADS) as u32
     }
 

@@ -3,32 +3,40 @@
 //! The file holds a still picture, for viewers that run no scripts, and the call trees, from which the scripts
 //! draw again. Names only ever appear as XML text, never inside a script.
 
+mod building;
 mod graph;
 mod labels;
 mod packing;
 mod picture;
 
-use std::fmt;
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use self::building::{graph_of_diff, graph_of_profile};
 use self::graph::Graph;
 use self::labels::Labels;
 use self::picture::Picture;
-use crate::diff::{Diff, Yardstick};
+use crate::diff::{Diff, NoiseModel};
 use crate::{Report, Shape, View};
 
+// The layout, in pixels.
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
-const HEADER: u32 = 112;
-const ROW: u32 = 18;
+const HEADER_HEIGHT: u32 = 112;
+const ROW_HEIGHT: u32 = 18;
 /// The advance of the style sheet's font.
-const LETTER: f64 = 7.25;
+const LETTER_WIDTH: f64 = 7.25;
 /// Narrower boxes are drawn only after zooming in.
 const NARROWEST: f64 = 2.0;
 
-const COLOURS: &[(&str, &str)] = &[
+const STYLE: &str = include_str!("flamegraph.css");
+const SCRIPT: &str =
+    concat!(include_str!("calls.js"), include_str!("drawing.js"), include_str!("controls.js"));
+
+// Each entry of a legend is a class of the style sheet, and what its colour means.
+const PROFILE_LEGEND: &[(&str, &str)] = &[
     ("user", "Your code"),
     ("library", "Libraries"),
     ("native", "Native"),
@@ -38,119 +46,143 @@ const COLOURS: &[(&str, &str)] = &[
     ("group inlined", "Inlined"),
     ("waiting", "Waiting"),
 ];
-const DIFF_COLOURS: &[(&str, &str)] =
+const DIFF_LEGEND: &[(&str, &str)] =
     &[("slower3", "Slower"), ("faster3", "Faster"), ("same", "Within the noise")];
 
 struct Page<'a> {
     report: &'a Report<'a>,
     subtitle: String,
     labels: Labels,
-    /// The first is shown at the start. A second has the other choice of frames.
+    /// The first is shown at the start. The switch "All frames" changes to the second, if there is one.
     graphs: Vec<Graph>,
     has_all_frames_first: bool,
-    yardstick: Option<&'a Yardstick>,
+    /// Only a comparison has one.
+    noise: Option<&'a NoiseModel>,
 }
 
 pub(crate) fn write_profile(view: View, out: &mut dyn Write) -> io::Result<()> {
-    let (report, subtitle, is_all) = (view.report, view.summary(), view.shape == Shape::All);
+    let report = view.report;
+    let subtitle = view.summary();
+    let has_all_frames_first = view.shape == Shape::All;
+    let other_shape = if has_all_frames_first { Shape::Own } else { Shape::All };
     let mut labels = Labels::new(&[&view]);
-    let first = Graph::of_profile(&view, &mut labels);
-    let second = Graph::of_profile(&view.reshaped(if is_all { Shape::Own } else { Shape::All }), &mut labels);
-    Page {
-        report,
-        subtitle,
-        labels,
-        graphs: vec![first, second],
-        has_all_frames_first: is_all,
-        yardstick: None,
-    }
-    .write(out)
+    let first = graph_of_profile(&view, &mut labels);
+    let second = graph_of_profile(&view.reshaped(other_shape), &mut labels);
+    let page =
+        Page { report, subtitle, labels, graphs: vec![first, second], has_all_frames_first, noise: None };
+    page.write(out)
 }
 
 pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let mut labels = Labels::new(&diff.views.each_ref());
-    let (graphs, yardstick) = (vec![Graph::of_diff(diff, &mut labels)], Some(&diff.yardstick));
-    Page {
-        report: diff.views[1].report,
+    let mut labels = Labels::new(&[&diff.views.before, &diff.views.after]);
+    let graph = graph_of_diff(diff, &mut labels);
+    let page = Page {
+        report: diff.views.after.report,
         subtitle: diff.summary(),
         labels,
-        graphs,
+        graphs: vec![graph],
         has_all_frames_first: false,
-        yardstick,
-    }
-    .write(out)
+        noise: Some(&diff.noise),
+    };
+    page.write(out)
 }
 
 impl Page<'_> {
+    fn starts_inverted(&self) -> bool {
+        self.report.options.callers.is_some()
+    }
+
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (title, is_inverted) = (self.report.title(), self.report.options.callers.is_some());
-        let inverted = is_inverted.then(|| self.graphs[0].inverted());
-        let picture = Picture::new(inverted.as_ref().unwrap_or(&self.graphs[0]), &self.labels);
-        let height = HEADER + ROW * (picture.depth() + 2);
+        let title = self.report.title();
+        let first = &self.graphs[0];
+        let drawn = if self.starts_inverted() { &first.inverted() } else { first };
+        let picture = Picture::new(drawn, &self.labels, self.noise);
+        let height = HEADER_HEIGHT + ROW_HEIGHT * (picture.depth() + 2);
 
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         let size = format!(r#"width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}""#);
         writeln!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" {size}>"#)?;
-        writeln!(
-            out,
-            "<title>{}</title>\n<style>\n{}</style>",
-            Text(&title),
-            include_str!("flamegraph.css")
-        )?;
+        writeln!(out, "<title>{}</title>", XmlText(&title))?;
+        writeln!(out, "<style>\n{STYLE}</style>")?;
         writeln!(out, r#"<rect class="paper" width="100%" height="100%"/><g id="frames">"#)?;
-        picture.write(&self.labels, self.yardstick, out)?;
+        picture.write(out)?;
         writeln!(out, "</g>")?;
-        let (title, subtitle, legend) = (Text(&title), Text(&self.subtitle), self.legend());
         write!(
             out,
             include_str!("header.xml"),
-            height = HEADER - 4,
-            title = title,
-            subtitle = subtitle,
-            legend = legend
+            height = HEADER_HEIGHT - 4,
+            title = XmlText(&title),
+            subtitle = XmlText(&self.subtitle),
+            legend = self.legend(),
         )?;
+        writeln!(
+            out,
+            r#"<metadata id="data">{}</metadata>"#,
+            XmlText(&self.data_for_scripts()?.to_string())
+        )?;
+        writeln!(out, "<script><![CDATA[\n\"use strict\";\n{SCRIPT}]]></script>\n</svg>")
+    }
 
-        let (labels, trees) = packing::pack(&self.labels, &self.graphs)?;
-        let data = json!({
-            "labels": labels, "threads": self.labels.threads(), "trees": trees,
-            "hasAllFramesFirst": self.has_all_frames_first, "isInverted": is_inverted,
-            "hasWaits": self.report.selection.has_waits,
-            "yardstick": self.yardstick.map(|it| json!({"scale": it.scale, "threshold": it.threshold, "periods": it.periods})),
-            "layout": {"margin": MARGIN, "header": HEADER, "row": ROW, "letter": LETTER, "narrowest": NARROWEST},
+    fn data_for_scripts(&self) -> io::Result<Value> {
+        let packed = packing::pack(&self.labels, &self.graphs)?;
+        let noise = self.noise.map(|noise| {
+            json!({
+                "scale": noise.scale,
+                "threshold": noise.threshold,
+                "periods": [noise.periods.before, noise.periods.after],
+            })
         });
-        writeln!(out, r#"<metadata id="data">{}</metadata>"#, Text(&data.to_string()))?;
-        let script =
-            concat!(include_str!("calls.js"), include_str!("drawing.js"), include_str!("controls.js"));
-        writeln!(out, "<script><![CDATA[\n\"use strict\";\n{script}]]></script>\n</svg>")
+        Ok(json!({
+            "labels": packed.labels,
+            "threads": self.labels.threads(),
+            "trees": packed.trees,
+            "hasAllFramesFirst": self.has_all_frames_first,
+            "isInverted": self.starts_inverted(),
+            "hasWaits": self.report.selection.has_waits,
+            "yardstick": noise,
+            "layout": {
+                "margin": MARGIN,
+                "header": HEADER_HEIGHT,
+                "row": ROW_HEIGHT,
+                "letter": LETTER_WIDTH,
+                "narrowest": NARROWEST,
+            },
+        }))
     }
 
     fn legend(&self) -> String {
-        let colours = if self.yardstick.is_some() { DIFF_COLOURS } else { COLOURS };
-        let (mut legend, mut x) = (String::new(), 0);
-        for (class, name) in colours.iter().filter(|it| it.0 != "waiting" || self.report.selection.has_waits)
-        {
-            let swatch = r#"<rect width="14" height="14" rx="2"/>"#;
-            legend += &format!(
-                r#"<g class="{class}" transform="translate({x})">{swatch}<text x="19" y="11">{name}</text></g>"#
-            );
-            x += 44 + 7 * name.len();
+        const SWATCH: &str = r#"<rect width="14" height="14" rx="2"/>"#;
+        let entries = if self.noise.is_some() { DIFF_LEGEND } else { PROFILE_LEGEND };
+        let mut legend = String::new();
+        let mut x = 0;
+        for &(class, meaning) in entries {
+            if class == "waiting" && !self.report.selection.has_waits {
+                continue;
+            }
+            let text = format!(r#"<text x="19" y="11">{meaning}</text>"#);
+            legend += &format!(r#"<g class="{class}" transform="translate({x})">{SWATCH}{text}</g>"#);
+            // The swatch and the gaps take 44 pixels, and each letter about 7.
+            x += 44 + 7 * meaning.len();
         }
         legend
     }
 }
 
-/// Displays a string without control characters as XML text.
-struct Text<'a>(&'a str);
+/// Displays a string as XML text. The string must have no control characters.
+struct XmlText<'a>(&'a str);
 
-impl fmt::Display for Text<'_> {
+impl fmt::Display for XmlText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            // XML has no way to write these two.
-            '\u{fffe}' | '\u{ffff}' => f.write_str("\u{fffd}"),
-            _ => fmt::Write::write_char(f, letter),
-        })
+        for letter in self.0.chars() {
+            match letter {
+                '&' => f.write_str("&amp;")?,
+                '<' => f.write_str("&lt;")?,
+                '>' => f.write_str("&gt;")?,
+                // XML has no way to write these two.
+                '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER)?,
+                _ => f.write_char(letter)?,
+            }
+        }
+        Ok(())
     }
 }

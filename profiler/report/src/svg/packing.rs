@@ -1,47 +1,64 @@
 //! The form in which the scripts get the call trees. `calls.js` reads it.
+//!
+//! A tree is base64 of gzip of LEB128 numbers. Each node comes before its callees, and has:
+//!
+//! 1. the number of levels to go up, from the previous node to this node's caller;
+//! 2. twice the index of its label, plus 1 if it is inlined;
+//! 3. the number of its leaves;
+//! 4. for each leaf, its series, its weight and its number of samples. A series is four times the thread, plus 2 if
+//!    the samples wait, plus 1 if they are from the earlier of two runs.
 
 use std::io;
 
 use indexmap::IndexSet;
+use jitperf_stacks::Visit;
 use prost::encoding::encode_varint;
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
-use super::graph::{Graph, Series};
+use super::graph::Graph;
 use super::labels::Labels;
 use crate::output;
 
-/// The labels that are in use, and each tree as base64 of gzip of LEB128 numbers.
-///
-/// A node comes before its callees. It has the number of levels to go up first, twice its label plus 1 if it is
-/// inlined, and the number of its leaves. Each of those has its series, weight and samples.
-pub(super) fn pack(labels: &Labels, graphs: &[Graph]) -> io::Result<(Vec<Value>, Vec<String>)> {
-    let (ranks, mut used, mut trees) = (labels.ranks(), IndexSet::<_, FxBuildHasher>::default(), Vec::new());
+pub(super) struct PackedGraphs {
+    /// Only the labels that the trees use.
+    pub(super) labels: Vec<Value>,
+    pub(super) trees: Vec<String>,
+}
+
+pub(super) fn pack(labels: &Labels, graphs: &[Graph]) -> io::Result<PackedGraphs> {
+    let ranks = labels.ranks();
+    let mut used_labels = IndexSet::default();
+    let mut packed = PackedGraphs { labels: Vec::new(), trees: Vec::new() };
     for graph in graphs {
-        let (mut bytes, mut next_depth) = (Vec::new(), 0);
-        for (node, depth) in graph.tree.preorder(|label| ranks[label as usize]) {
-            let label = used.insert_full(graph.tree.path(node).next().unwrap_or(Labels::ALL)).0 as u64;
-            let first = Series { thread: 0, waits: false, is_before: false };
-            let leaves = graph.leaves.range((node, first)..(node + 1, first));
-            let head = [
-                (next_depth - depth).into(),
-                2 * label + u64::from(graph.is_inlined(node)),
-                leaves.clone().count() as u64,
-            ];
-            let leaves = leaves.flat_map(|((_, it), amount)| {
-                [
-                    4 * u64::from(it.thread) + 2 * u64::from(it.waits) + u64::from(it.is_before),
-                    amount.weight,
-                    amount.samples,
-                ]
-            });
-            head.into_iter().chain(leaves).for_each(|number| encode_varint(number, &mut bytes));
-            next_depth = depth + 1;
-        }
-        let mut packed = Vec::new();
-        output::gzip(&mut packed, |out| out.write_all(&bytes))?;
-        trees.push(base64_simd::STANDARD.encode_to_string(packed));
+        let numbers = encode(graph, &ranks, &mut used_labels);
+        let mut compressed = Vec::new();
+        output::gzip(&mut compressed, |out| out.write_all(&numbers))?;
+        packed.trees.push(base64_simd::STANDARD.encode_to_string(compressed));
     }
-    let used = used.iter().map(|&label| &labels.list[label as usize]);
-    Ok((used.map(|it| json!([it.name, it.location, it.class, it.shade(), it.note])).collect(), trees))
+    for label in used_labels {
+        let label = labels.get(label);
+        packed.labels.push(json!([label.name, label.location, label.class, label.shade(), label.note]));
+    }
+    Ok(packed)
+}
+
+fn encode(graph: &Graph, ranks: &[u32], used_labels: &mut IndexSet<u32, FxBuildHasher>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut put = |number: u64| encode_varint(number, &mut bytes);
+    let mut depth_of_callees = 0;
+    for Visit { node, depth } in graph.tree.preorder(|label| ranks[label as usize]) {
+        let (label, _) = used_labels.insert_full(graph.label_of(node));
+        let leaves = graph.leaves_at(node);
+        put(u64::from(depth_of_callees - depth));
+        put(2 * label as u64 + u64::from(graph.is_inlined(node)));
+        put(leaves.clone().count() as u64);
+        for (series, amount) in leaves {
+            put(4 * u64::from(series.thread) + 2 * u64::from(series.waits) + u64::from(series.is_before));
+            put(amount.weight);
+            put(amount.samples);
+        }
+        depth_of_callees = depth + 1;
+    }
+    bytes
 }

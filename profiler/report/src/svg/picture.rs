@@ -3,92 +3,144 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use jitperf_stacks::{Node, ROOT, Visit};
+
 use super::graph::Graph;
 use super::labels::Labels;
-use super::{HEADER, LETTER, MARGIN, NARROWEST, ROW, Text, WIDTH};
-use crate::Amount;
-use crate::diff::Yardstick;
-use crate::tree::{Node, ROOT};
+use super::{HEADER_HEIGHT, LETTER_WIDTH, MARGIN, NARROWEST, ROW_HEIGHT, WIDTH, XmlText};
+use crate::amount::NodeAmounts;
+use crate::diff::{NoiseModel, Sides};
 
-/// The widest are drawn.
+/// Only this many of the widest boxes are drawn.
 const MOST_BOXES: usize = 2000;
+/// The pixels on each side of a box's text.
+const PADDING: f64 = 3.0;
+
+struct PlacedBox {
+    node: Node,
+    depth: u32,
+    /// The weight to its left.
+    start: u64,
+}
 
 pub(super) struct Picture<'a> {
     graph: &'a Graph,
-    totals: Vec<Amount>,
-    /// Pixels for each unit of weight.
-    scale: f64,
-    /// Each node with its depth and the weight to its left.
-    boxes: Vec<(Node, u32, u64)>,
+    labels: &'a Labels,
+    /// Only a comparison has one.
+    noise: Option<&'a NoiseModel>,
+    /// The amounts that set the widths. In a comparison they are those of the later run.
+    amounts: NodeAmounts<'a>,
+    amounts_before: NodeAmounts<'a>,
+    amounts_waiting: NodeAmounts<'a>,
+    pixels_per_weight: f64,
+    boxes: Vec<PlacedBox>,
 }
 
 impl<'a> Picture<'a> {
-    pub(super) fn new(graph: &'a Graph, labels: &Labels) -> Self {
-        let (totals, ranks) = (graph.totals(|series| !series.is_before), labels.ranks());
-        let scale = (WIDTH - 2.0 * MARGIN) / totals[ROOT as usize].weight.max(1) as f64;
+    pub(super) fn new(graph: &'a Graph, labels: &'a Labels, noise: Option<&'a NoiseModel>) -> Self {
+        let amounts = graph.amounts(|series| !series.is_before);
+        let pixels_per_weight = (WIDTH - 2.0 * MARGIN) / amounts.total(ROOT).weight.max(1) as f64;
+        let ranks = labels.ranks();
+        let mut boxes = Vec::new();
         // For each depth, where the next box starts.
-        let (mut boxes, mut starts) = (Vec::new(), vec![0u64]);
-        for (node, depth) in graph.tree.preorder(|label| ranks[label as usize]) {
-            let (start, weight) = (starts[depth as usize], totals[node as usize].weight);
+        let mut starts = vec![0u64];
+        for Visit { node, depth } in graph.tree.preorder(|label| ranks[label as usize]) {
+            let start = starts[depth as usize];
+            let weight = amounts.total(node).weight;
+            // The next sibling starts where this box ends, and the first callee where it starts.
             starts.truncate(depth as usize);
             starts.extend([start.saturating_add(weight), start]);
-            boxes.extend((weight as f64 * scale >= NARROWEST).then_some((node, depth, start)));
+            if weight as f64 * pixels_per_weight >= NARROWEST {
+                boxes.push(PlacedBox { node, depth, start });
+            }
         }
-        boxes.sort_by_key(|&(node, depth, _)| (Reverse(totals[node as usize].weight), depth));
+        boxes.sort_by_key(|placed| (Reverse(amounts.total(placed.node).weight), placed.depth));
         boxes.truncate(MOST_BOXES);
-        Self { graph, totals, scale, boxes }
+        Self {
+            graph,
+            labels,
+            noise,
+            amounts,
+            amounts_before: graph.amounts(|series| series.is_before),
+            amounts_waiting: graph.amounts(|series| series.waits && !series.is_before),
+            pixels_per_weight,
+            boxes,
+        }
     }
 
     pub(super) fn depth(&self) -> u32 {
-        self.boxes.iter().map(|it| it.1).max().unwrap_or(0)
+        self.boxes.iter().map(|placed| placed.depth).max().unwrap_or(0)
     }
 
-    pub(super) fn write(
-        &self,
-        labels: &Labels,
-        yardstick: Option<&Yardstick>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let before = self.graph.totals(|series| series.is_before);
-        let waiting = self.graph.totals(|series| series.waits && !series.is_before);
-        for &(node, depth, start) in &self.boxes {
-            let label = &labels.list[self.graph.tree.path(node).next().unwrap_or(Labels::ALL) as usize];
-            let (amount, waiting) =
-                (self.totals[node as usize], waiting[node as usize].weight as f64 * self.scale);
-            let (x, y, width) =
-                (MARGIN + start as f64 * self.scale, HEADER + depth * ROW, amount.weight as f64 * self.scale);
-            let class = match yardstick.map_or(0.0, |it| it.growth([before[node as usize], amount])) {
-                0.0 => label.class.into(),
-                growth => format!(
-                    "{}{}",
-                    if growth > 0.0 { "slower" } else { "faster" },
-                    (growth.abs() * 6.0).ceil().min(3.0)
-                ),
-            };
-            let inlined = if self.graph.is_inlined(node) { " inlined" } else { "" };
-            let share = amount.percent_of(self.totals[ROOT as usize]);
-            write!(out, r#"<g class="frame {class} shade{}{inlined}">"#, label.shade())?;
-            write!(out, "<title>{} ({} samples, {share:.2}%)</title>", Text(&label.name), amount.samples)?;
-            write!(out, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{}" rx="2"/>"#, ROW - 1)?;
-            if waiting >= NARROWEST {
-                write!(
-                    out,
-                    r#"<rect class="wait" x="{x:.1}" y="{}" width="{waiting:.1}" height="3"/>"#,
-                    y + ROW - 4
-                )?;
-            }
-            if let Some(text) = shortened(&label.name, ((width - 6.0) / LETTER) as usize) {
-                write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + 3.0, y + ROW - 5, Text(&text))?;
-            }
-            writeln!(out, "</g>")?;
+    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        for placed in &self.boxes {
+            self.write_box(placed, out)?;
         }
         Ok(())
     }
+
+    fn write_box(
+        &self,
+        &PlacedBox { node, depth, start }: &PlacedBox,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let label = self.labels.get(self.graph.label_of(node));
+        let amount = self.amounts.total(node);
+        let x = MARGIN + self.pixels(start);
+        let y = HEADER_HEIGHT + depth * ROW_HEIGHT;
+        let width = self.pixels(amount.weight);
+
+        let class = self.class_of_change(node).unwrap_or_else(|| label.class.to_owned());
+        let inlined = if self.graph.is_inlined(node) { " inlined" } else { "" };
+        write!(out, r#"<g class="frame {class} shade{}{inlined}">"#, label.shade())?;
+        let share = amount.percent_of(self.amounts.total(ROOT));
+        write!(out, "<title>{} ({} samples, {share:.2}%)</title>", XmlText(&label.name), amount.samples)?;
+        write!(out, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{}" rx="2"/>"#, ROW_HEIGHT - 1)?;
+
+        let waiting = self.pixels(self.amounts_waiting.total(node).weight);
+        if waiting >= NARROWEST {
+            let y = y + ROW_HEIGHT - 4;
+            write!(out, r#"<rect class="wait" x="{x:.1}" y="{y}" width="{waiting:.1}" height="3"/>"#)?;
+        }
+        let letters = ((width - 2.0 * PADDING) / LETTER_WIDTH) as usize;
+        if let Some(text) = shortened(&label.name, letters) {
+            write!(
+                out,
+                r#"<text x="{:.1}" y="{}">{}</text>"#,
+                x + PADDING,
+                y + ROW_HEIGHT - 5,
+                XmlText(&text)
+            )?;
+        }
+        writeln!(out, "</g>")
+    }
+
+    fn pixels(&self, weight: u64) -> f64 {
+        weight as f64 * self.pixels_per_weight
+    }
+
+    /// `slower1` to `slower3`, or `faster1` to `faster3`, if the node's time has changed beyond the noise.
+    fn class_of_change(&self, node: Node) -> Option<String> {
+        let growth = self
+            .noise?
+            .growth(Sides { before: self.amounts_before.total(node), after: self.amounts.total(node) });
+        if growth == 0.0 {
+            return None;
+        }
+        let direction = if growth > 0.0 { "slower" } else { "faster" };
+        let strength = (growth.abs() * 6.0).ceil().min(3.0);
+        Some(format!("{direction}{strength}"))
+    }
 }
 
-fn shortened(name: &str, room: usize) -> Option<String> {
-    match name.chars().nth(room) {
-        None => Some(name.to_owned()),
-        Some(_) => (room >= 3).then(|| name.chars().take(room - 1).chain(['…']).collect()),
+/// The name in at most so many letters, or nothing if too little of it would be left.
+fn shortened(name: &str, letters: usize) -> Option<String> {
+    let fits = name.chars().nth(letters).is_none();
+    if fits {
+        Some(name.to_owned())
+    } else if letters >= 3 {
+        Some(name.chars().take(letters - 1).chain(['…']).collect())
+    } else {
+        None
     }
 }

@@ -7,32 +7,46 @@ use jitperf_code::text::printable;
 use jitperf_stacks::FrameKind;
 
 use super::{Row, Table};
-use crate::names::{Kind, short_path};
+use crate::names::{Function, Kind, short_path};
 use crate::{Amount, Shape, View};
 
-/// A sample counts for the line of its leaf. Where that has none, as in a stripped library or the kernel,
-/// it counts for the line that made the call from the innermost JIT frame.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HotLine<'a> {
+    file: &'a str,
+    line: u32,
+    function: &'a Function,
+}
+
 pub(super) fn table(view: &View) -> Table {
-    let is_jit = |place| view.names.own(place).kind == Kind::Code(FrameKind::Jit);
-    let places = view.tree.descend((None, None), |(_, jit), place| {
-        let jit = if is_jit(place) { Some(place) } else { jit };
-        (if view.place(place).source.is_some() { Some(place) } else { jit }, jit)
-    });
-    let mut counts = BTreeMap::<_, Amount>::new();
-    for ((place, _), amount) in places.into_iter().zip(view.amounts()).filter(|it| !it.1.is_zero()) {
-        if let Some(place) = place
-            && let Some(source) = &view.place(place).source
-        {
-            *counts.entry((source, view.function(view.function_of(place)))).or_default() += amount;
-        }
-    }
-    let (mut rows, all) = (Vec::from_iter(counts), view.total());
-    rows.sort_by_key(|&(_, amount)| Reverse(amount));
-    let rows = rows.into_iter().take(view.report.options.rows).map(|(((file, line), function), amount)| {
+    let mut lines = Vec::from_iter(amounts_by_line(view));
+    lines.sort_by_key(|&(_, amount)| Reverse(amount));
+    let all = view.total();
+    let mut rows = Vec::new();
+    for (HotLine { file, line, function }, amount) in lines.into_iter().take(view.report.options.rows) {
         let file = printable(if view.shape == Shape::Own { short_path(file) } else { file });
         let text =
             format!("{} {:8}  {file}:{line}  ({})", amount.share_of(all), amount.samples, function.name);
-        Row { text, function: function.full_name() }
+        rows.push(Row { text, function: function.full_name() });
+    }
+    Table { caption: String::new(), heading: " Share  Samples  Line", rows }
+}
+
+/// A sample counts for the line of its leaf. If the leaf has no line, as in a stripped library or the kernel, the
+/// sample counts for the line of its innermost JIT frame.
+fn amounts_by_line<'a>(view: &'a View) -> BTreeMap<HotLine<'a>, Amount> {
+    let innermost_jit_places = view.tree.descend(None, |of_caller, place| {
+        let is_jit = view.names.own(place).kind == Kind::Code(FrameKind::Jit);
+        if is_jit { Some(place) } else { of_caller }
     });
-    Table { caption: String::new(), heading: " Share  Samples  Line", rows: rows.collect() }
+    let mut amounts = BTreeMap::<HotLine, Amount>::new();
+    for (node, amount) in view.amounts().leaves() {
+        let leaf_with_line = view.tree.value(node).filter(|&place| view.place(place).source.is_some());
+        if let Some(place) = leaf_with_line.or(innermost_jit_places[node.index()])
+            && let Some((file, line)) = &view.place(place).source
+        {
+            let function = view.function(view.function_of(place));
+            *amounts.entry(HotLine { file, line: *line, function }).or_default() += amount;
+        }
+    }
+    amounts
 }

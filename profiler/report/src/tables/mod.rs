@@ -6,8 +6,7 @@ mod neighbours;
 
 use std::io::{self, Write};
 
-pub(crate) use self::functions::{Breakdown, breakdowns};
-use self::neighbours::Side;
+use self::neighbours::Direction;
 use crate::{Format, Report, View};
 
 /// A table as text.
@@ -29,19 +28,22 @@ pub struct Row {
 }
 
 impl Table {
-    /// The report's functions, or the callers if it asks for those.
+    /// The table of the report's functions, or of a function's callers if the options ask for those.
     pub fn of(report: &Report) -> Self {
         let view = View::new(report, Format::Top);
-        let mut callers = neighbours::tables(&view, &view.callers_of, Side::Callers).into_iter();
-        callers.next().unwrap_or_else(|| functions::table(&view))
+        let callers = neighbours::tables(&view, Direction::Callers).into_iter().next();
+        callers.unwrap_or_else(|| functions::table(&view))
     }
 
-    /// Without the caption.
+    /// Writes the heading and the rows, but not the caption.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         if !self.rows.is_empty() {
             writeln!(out, "\n{}", self.heading)?;
         }
-        self.rows.iter().try_for_each(|row| writeln!(out, "{}", row.text))
+        for row in &self.rows {
+            writeln!(out, "{}", row.text)?;
+        }
+        Ok(())
     }
 }
 
@@ -55,10 +57,11 @@ pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
         functions::table(view).write(out)?;
         return lines::table(view).write(out);
     }
-    let sides = [(&view.callers_of, Side::Callers), (&view.callees_of, Side::Callees)];
-    for table in sides.into_iter().flat_map(|(chosen, side)| neighbours::tables(view, chosen, side)) {
-        writeln!(out, "\n{}", table.caption)?;
-        table.write(out)?;
+    for direction in [Direction::Callers, Direction::Callees] {
+        for table in neighbours::tables(view, direction) {
+            writeln!(out, "\n{}", table.caption)?;
+            table.write(out)?;
+        }
     }
     Ok(())
 }

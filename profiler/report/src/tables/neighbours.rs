@@ -5,64 +5,98 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::{Row, Table};
+use crate::amount::NodeAmounts;
 use crate::names::Function;
-use crate::view::Chosen;
+use crate::view::{Chosen, FunctionTotal};
 use crate::{Amount, View};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
+pub(super) enum Direction {
     Callers,
     Callees,
 }
 
-/// One for each chosen function that has samples, the largest first.
-pub(super) fn tables(view: &View, chosen: &Chosen, side: Side) -> Vec<Table> {
+/// A caller or a callee of a chosen function.
+struct Neighbour<'a> {
+    /// `None` stands for the lack of a caller, or for the chosen function's own time.
+    function: Option<&'a Function>,
+    amount: Amount,
+}
+
+/// A table for each function that `--callers` or `--callees` matches and that has samples, the largest first.
+pub(super) fn tables(view: &View, direction: Direction) -> Vec<Table> {
+    let chosen = match direction {
+        Direction::Callers => &view.callers_of,
+        Direction::Callees => &view.callees_of,
+    };
     if chosen.is_empty() {
         return Vec::new();
     }
-    let (tree, amounts, all) = (&view.tree, view.amounts(), view.total());
-    let chosen_at = |node| Some(view.place(tree.pop(node)?.1).own).filter(|it| chosen.contains(it));
-    let totals = tree.totals(amounts.clone());
-    let mut calls = tree.sum_by(&totals, |node| {
-        let caller = tree.pop(node)?.0;
-        match side {
-            Side::Callers => Some((chosen_at(node)?, view.function_at(caller))),
-            Side::Callees => Some((chosen_at(caller)?, view.function_at(node))),
+    let amounts = view.amounts();
+    let all = view.total();
+    let mut neighbours = neighbours(view, chosen, direction, &amounts);
+    let mut tables = Vec::new();
+    for subject in view.rank(chosen, &amounts).into_iter().take(view.report.options.rows) {
+        let neighbours = neighbours.remove(&subject.function).unwrap_or_default();
+        tables.push(table(view, direction, subject, neighbours, all));
+    }
+    tables
+}
+
+/// The neighbours of each chosen function.
+fn neighbours<'a>(
+    view: &'a View,
+    chosen: &Chosen,
+    direction: Direction,
+    amounts: &NodeAmounts,
+) -> FxHashMap<u32, Vec<Neighbour<'a>>> {
+    // The key is a chosen function and its neighbour.
+    let mut calls = amounts.totals_by(|callee| {
+        let caller = view.tree.edge(callee)?.parent;
+        match direction {
+            Direction::Callers => Some((view.chosen_at(callee, chosen)?, view.function_at(caller))),
+            Direction::Callees => Some((view.chosen_at(caller, chosen)?, view.function_at(callee))),
         }
     });
-    for (node, amount) in (0..).zip(amounts).filter(|it| side == Side::Callees && !it.1.is_zero()) {
-        chosen_at(node)
-            .into_iter()
-            .for_each(|function| *calls.entry((function, None)).or_default() += amount);
+    if direction == Direction::Callees {
+        for (node, amount) in amounts.leaves() {
+            if let Some(function) = view.chosen_at(node, chosen) {
+                *calls.entry((function, None)).or_default() += amount;
+            }
+        }
     }
-    let mut neighbours = FxHashMap::<_, Vec<_>>::default();
-    for ((function, neighbour), amount) in calls {
-        neighbours
-            .entry(function)
-            .or_default()
-            .push((Reverse(amount), neighbour.map(|it| view.function(it))));
+    let mut neighbours = FxHashMap::<u32, Vec<Neighbour>>::default();
+    for ((subject, neighbour), amount) in calls {
+        let function = neighbour.map(|function| view.function(function));
+        neighbours.entry(subject).or_default().push(Neighbour { function, amount });
     }
-    let mut functions = Vec::from_iter(tree.sum_by(&totals, chosen_at));
-    functions.sort_by_key(|&(function, total)| (Reverse(total), function));
-    let (title, heading, nobody) = match side {
-        Side::Callers => ("Callers", " Share   Total  Samples  Caller", "[no caller shown]"),
-        Side::Callees => ("Callees", " Share   Total  Samples  Callee", "[itself]"),
+    neighbours
+}
+
+fn table(
+    view: &View,
+    direction: Direction,
+    subject: FunctionTotal,
+    mut neighbours: Vec<Neighbour>,
+    all: Amount,
+) -> Table {
+    let (title, heading, no_neighbour) = match direction {
+        Direction::Callers => ("Callers", " Share   Total  Samples  Caller", "[no caller shown]"),
+        Direction::Callees => ("Callees", " Share   Total  Samples  Callee", "[itself]"),
     };
-    let table = |(function, total): (u32, Amount)| {
-        let mut rows = neighbours.remove(&function).unwrap_or_default();
-        rows.sort();
-        let row = |(Reverse(amount), neighbour): (Reverse<Amount>, Option<&Function>)| {
-            let name = neighbour.map_or(nobody.into(), Function::caption);
-            let text =
-                format!("{}  {} {:8}  {name}", amount.share_of(total), amount.share_of(all), amount.samples);
-            Row { text, function: neighbour.map(Function::full_name).unwrap_or_default() }
-        };
-        let caption = format!(
-            "{title} of {}, which has {:.1}% in total",
-            view.function(function).caption(),
-            total.percent_of(all)
+    neighbours.sort_by_key(|neighbour| (Reverse(neighbour.amount), neighbour.function));
+    let mut rows = Vec::new();
+    for Neighbour { function, amount } in neighbours.into_iter().take(view.report.options.rows) {
+        let name = function.map_or(no_neighbour.into(), Function::caption);
+        let text = format!(
+            "{}  {} {:8}  {name}",
+            amount.share_of(subject.total),
+            amount.share_of(all),
+            amount.samples
         );
-        Table { caption, heading, rows: rows.into_iter().take(view.report.options.rows).map(row).collect() }
-    };
-    functions.into_iter().take(view.report.options.rows).map(table).collect()
+        rows.push(Row { text, function: function.map(Function::full_name).unwrap_or_default() });
+    }
+    let name = view.function(subject.function).caption();
+    let caption = format!("{title} of {name}, which has {:.1}% in total", subject.total.percent_of(all));
+    Table { caption, heading, rows }
 }

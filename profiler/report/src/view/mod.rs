@@ -1,35 +1,45 @@
-//! A report's samples with the frames that are shown. Every format is written from one of these.
+//! A report's samples with the frames that are shown. Every format is written from a [`View`].
+//!
+//! A *stack* is what was recorded, and a *node* is what the view shows for it. A *place* is a frame with what its
+//! name tells, and a *function* is a row of a table. Places and functions are passed around as indices into
+//! [`Names`].
 
+mod filters;
 mod shapes;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
-use jitperf_code::text::counted;
-use jitperf_code::text::printable;
-use jitperf_stacks::{StackSample, State};
+use jitperf_code::text::{counted, printable};
+use jitperf_stacks::{Frame, Node, ROOT, StackSample, State, Tree};
 
+pub(crate) use self::filters::Chosen;
 pub(crate) use self::shapes::Shape;
-use crate::names::{Function, Names, Place, Role};
+use crate::amount::NodeAmounts;
+use crate::names::{Function, Names, Place};
 use crate::select::idle_threads;
-use crate::tree::{Node, ROOT, Tree};
 use crate::{Amount, Format, Report};
-
-/// Functions that the user has named, as [`Place::own`].
-pub(crate) type Chosen = BTreeSet<u32>;
 
 pub(crate) struct View<'a> {
     pub(crate) report: &'a Report<'a>,
     pub(crate) shape: Shape,
     pub(crate) names: Names,
-    /// Its values are indices into [`Names::places`].
+    /// Its values are places.
     pub(crate) tree: Tree,
-    /// The functions whose callers, and whose callees, were asked for.
+    /// The functions that `--callers` matches.
     pub(crate) callers_of: Chosen,
+    /// The functions that `--callees` matches.
     pub(crate) callees_of: Chosen,
-    /// For each stack, unless a filter leaves it out.
+    /// The node of each stack, unless a filter leaves the stack out.
     nodes: Vec<Option<Node>>,
     /// For each thread, whether its waiting is left out.
     idle: Vec<bool>,
+}
+
+/// A function, and the amount of the stacks that have it.
+#[derive(Clone, Copy)]
+pub(crate) struct FunctionTotal {
+    pub(crate) function: u32,
+    pub(crate) total: Amount,
 }
 
 impl<'a> View<'a> {
@@ -47,40 +57,35 @@ impl<'a> View<'a> {
         view
     }
 
-    /// The `pinned` functions are shown even if they are the runtime's.
+    /// A view whose stacks `--callers` and `--callees` have not shortened. It shows the functions that those
+    /// match, and the `pinned` ones, even if they belong to a runtime.
     pub(crate) fn uncut(report: &'a Report<'a>, shape: Shape, names: Names, pinned: &Chosen) -> Self {
-        let (stacks, options) = (report.stacks, report.options);
-        let search = |option, wanted: &[String]| -> Chosen {
-            wanted.iter().flat_map(|wanted| search(report, &names, option, wanted)).collect()
-        };
-        let (callers_of, callees_of) = (
-            search("--callers", options.callers.as_slice()),
-            search("--callees", options.callees.as_slice()),
-        );
-        let (focus, ignore) = (search("--focus", &options.focus), search("--ignore", &options.ignore));
-        let own = |place: u32| names.places[place as usize].own;
-        let is_pinned = |place| [pinned, &callers_of, &callees_of].iter().any(|it| it.contains(&own(place)));
-        let (tree, shown) = shape.apply(stacks, &names, is_pinned);
+        let options = report.options;
+        let callers_of = filters::choose(report, &names, "--callers", options.callers.as_slice());
+        let callees_of = filters::choose(report, &names, "--callees", options.callees.as_slice());
+        let focus = filters::choose(report, &names, "--focus", &options.focus);
+        let ignore = filters::choose(report, &names, "--ignore", &options.ignore);
 
-        // Filters see hidden frames too, and a service wherever it is entered.
-        let has = |chosen: &Chosen, place: u32| match names.places[place as usize].role {
-            Role::Service(service) if chosen.contains(&own(names.place_of(service))) => true,
-            _ => chosen.contains(&own(place)),
+        let is_pinned = |place: u32| {
+            let function = &names.places[place as usize].own;
+            pinned.contains(function) || callers_of.contains(function) || callees_of.contains(function)
         };
-        let mut verdicts = vec![(focus.is_empty(), false)];
-        for (caller, place) in stacks.all().filter_map(|stack| stacks.pop(stack)) {
-            let (focused, ignored) = verdicts[caller.index()];
-            verdicts.push((focused || has(&focus, place), ignored || has(&ignore, place)));
-        }
-        let nodes =
-            shown.into_iter().zip(verdicts).map(|(node, it)| (it == (true, false)).then_some(node)).collect();
+        let (tree, shown) = shape.apply(report.stacks, &names, is_pinned);
+        let matches = filters::match_stacks(report.stacks, &names, &focus, &ignore);
+        let nodes = shown
+            .into_iter()
+            .zip(matches)
+            .map(|(node, matches)| matches.lets_stack_pass().then_some(node))
+            .collect();
 
-        let hides_idle = report.selection.has_waits && !options.idle && report.options.threads.is_empty();
-        let idle = if hides_idle { idle_threads(report, &names) } else { vec![false; stacks.threads.len()] };
-        if !report.selection.has_waits
-            && !options.states.is_empty()
-            && !options.states.contains(&State::Running)
-        {
+        let has_waits = report.selection.has_waits;
+        let idle = if has_waits && !options.idle && options.threads.is_empty() {
+            idle_threads(report, &names)
+        } else {
+            vec![false; report.stacks.threads.len()]
+        };
+        let wants_only_waits = !options.states.is_empty() && !options.states.contains(&State::Running);
+        if wants_only_waits && !has_waits {
             report.warn("the recording has no waiting time; record with --wall");
         }
         Self { report, shape, names, tree, callers_of, callees_of, nodes, idle }
@@ -93,90 +98,134 @@ impl<'a> View<'a> {
         view
     }
 
-    /// Starts stacks at the outermost call of a function whose callees are wanted, and ends them at the innermost
-    /// call of one whose callers are.
+    /// Starts each stack at its outermost call of a function in `callees_of`, and ends it at its innermost call of
+    /// a function in `callers_of`. A stack without such a call is left out.
     fn cut(&mut self) {
+        /// What has become of a node in the new tree.
+        #[derive(Clone, Copy)]
+        struct Cut {
+            /// The frames from the start on, if the start has been reached.
+            started: Option<Node>,
+            /// Those frames up to the last one at which the stack may end.
+            ended: Option<Node>,
+        }
         if self.callers_of.is_empty() && self.callees_of.is_empty() {
             return;
         }
         let mut tree = Tree::default();
-        let root = (self.callees_of.is_empty().then_some(ROOT), None);
-        let ends = self.tree.descend(root, |(path, end), place| {
+        let at_root = Cut { started: self.callees_of.is_empty().then_some(ROOT), ended: None };
+        let cuts = self.tree.descend(at_root, |caller, place| {
             let function = self.place(place).own;
-            let path = path.or(self.callees_of.contains(&function).then_some(ROOT));
-            let path = path.map(|caller| tree.push(caller, place));
-            (path, if self.callers_of.is_empty() || self.callers_of.contains(&function) { path } else { end })
+            let started = match caller.started {
+                Some(node) => Some(tree.push(node, place)),
+                None if self.callees_of.contains(&function) => Some(tree.push(ROOT, place)),
+                None => None,
+            };
+            let may_end = self.callers_of.is_empty() || self.callers_of.contains(&function);
+            Cut { started, ended: if may_end { started } else { caller.ended } }
         });
-        self.nodes.iter_mut().for_each(|node| *node = node.and_then(|node| ends[node as usize].1));
+        for node in &mut self.nodes {
+            *node = node.and_then(|node| cuts[node.index()].ended);
+        }
         self.tree = tree;
     }
 
+    /// Each sample that passes the filters, with its node.
     pub(crate) fn samples(&self) -> impl Iterator<Item = (&'a StackSample, Node)> {
+        self.report.samples().filter_map(|sample| Some((sample, self.node_of(sample)?)))
+    }
+
+    fn node_of(&self, sample: &StackSample) -> Option<Node> {
         let states = &self.report.options.states;
-        let counts = move |sample: &&StackSample| {
-            (states.is_empty() || states.contains(&sample.state))
-                && (sample.state != State::Blocked || !self.idle[sample.thread as usize])
-        };
-        self.report
-            .samples()
-            .filter(counts)
-            .filter_map(|sample| Some((sample, self.nodes[sample.stack.index()]?)))
+        let is_in_wanted_state = states.is_empty() || states.contains(&sample.state);
+        let is_idle = sample.state == State::Blocked && self.idle[sample.thread as usize];
+        if is_in_wanted_state && !is_idle { self.nodes[sample.stack.index()] } else { None }
     }
 
     pub(crate) fn total(&self) -> Amount {
         self.samples().map(|(sample, _)| self.report.amount(sample)).sum()
     }
 
-    /// For each node, the amount of the stacks that end in it.
-    pub(crate) fn amounts(&self) -> Vec<Amount> {
-        let mut amounts = vec![Amount::default(); self.tree.size()];
-        self.samples().for_each(|(sample, node)| amounts[node as usize] += self.report.amount(sample));
-        amounts
+    pub(crate) fn amounts(&self) -> NodeAmounts<'_> {
+        NodeAmounts::new(&self.tree, self.samples().map(|(sample, node)| (node, self.report.amount(sample))))
     }
 
     pub(crate) fn place(&self, place: u32) -> &Place {
         &self.names.places[place as usize]
     }
 
-    /// An index into [`Names::functions`].
-    pub(crate) fn function_of(&self, place: u32) -> u32 {
-        if self.shape == Shape::Own { self.place(place).own } else { self.place(place).logged }
-    }
-
-    pub(crate) fn function_at(&self, node: Node) -> Option<u32> {
-        Some(self.function_of(self.tree.pop(node)?.1))
+    /// The frame that a place was made from. The place of a service has none.
+    pub(crate) fn recorded_frame(&self, place: u32) -> Option<&'a Frame> {
+        self.report.stacks.frames.get_index(place as usize)
     }
 
     pub(crate) fn function(&self, function: u32) -> &Function {
         &self.names.functions[function as usize]
     }
 
-    /// What the figures count, and what they leave out.
-    pub(crate) fn summary(&self) -> String {
-        let (report, shown) = (self.report, self.total());
-        let recorded: Amount = report.samples().map(|sample| report.amount(sample)).sum();
-        if !report.selection.has_waits {
-            let of = if shown == recorded { String::new() } else { format!(" of {}", recorded.samples) };
-            return format!("{}{of} samples of {}", shown.samples, printable(&report.selection.event.name));
-        }
-        let seconds = |state| {
-            let weights = self.samples().filter(|it| it.0.state == state).map(|it| it.0.weight as f64);
-            format!("{:.2} s {}", weights.fold(0.0, |sum, weight| sum + weight) / 1e9, state.name())
-        };
-        let summary =
-            format!("{} samples of wall time: {}", shown.samples, State::ALL.map(seconds).join(", "));
-        match self.idle.iter().filter(|&&idle| idle).count() {
-            0 => summary,
-            idle => format!("{summary}; without {} (see --idle)", counted(idle as u64, "idle thread")),
-        }
+    /// The function that this view shows for a place.
+    pub(crate) fn function_of(&self, place: u32) -> u32 {
+        if self.shape == Shape::Own { self.place(place).own } else { self.place(place).logged }
     }
-}
 
-fn search(report: &Report, names: &Names, option: &str, wanted: &str) -> Chosen {
-    let found = names.search(wanted);
-    if found.is_empty() {
-        report.warn(&format!("no sampled function matches `{wanted}`, so {option} has no effect"));
+    /// The function of a node's innermost frame. The root has none.
+    pub(crate) fn function_at(&self, node: Node) -> Option<u32> {
+        Some(self.function_of(self.tree.value(node)?))
     }
-    names.ambiguity(wanted, &found).inspect(|remark| report.warn(remark));
-    found
+
+    /// The function of a node's innermost frame, if it is a chosen one.
+    pub(crate) fn chosen_at(&self, node: Node, chosen: &Chosen) -> Option<u32> {
+        let function = self.place(self.tree.value(node)?).own;
+        chosen.contains(&function).then_some(function)
+    }
+
+    /// Splits a stack's places, given leaf first, into the frames that the CPU had. Each of those ends in the
+    /// function that the others are inlined into.
+    pub(crate) fn physical_frames<'p>(&self, places: &'p [u32]) -> impl Iterator<Item = &'p [u32]> {
+        places.split_inclusive(|&place| !self.place(place).is_inlined)
+    }
+
+    /// The chosen functions that have samples, the largest first.
+    pub(crate) fn rank(&self, chosen: &Chosen, amounts: &NodeAmounts) -> Vec<FunctionTotal> {
+        let totals = amounts.totals_by(|node| self.chosen_at(node, chosen));
+        let mut ranked: Vec<_> =
+            totals.into_iter().map(|(function, total)| FunctionTotal { function, total }).collect();
+        ranked.sort_by_key(|entry| (Reverse(entry.total), entry.function));
+        ranked
+    }
+
+    /// Says what the figures count, and what they leave out.
+    pub(crate) fn summary(&self) -> String {
+        if self.report.selection.has_waits {
+            return self.summary_of_wall_time();
+        }
+        let event = printable(&self.report.selection.event.name);
+        let shown = self.total();
+        let recorded: Amount = self.report.samples().map(|sample| self.report.amount(sample)).sum();
+        if shown == recorded {
+            format!("{} samples of {event}", shown.samples)
+        } else {
+            format!("{} of {} samples of {event}", shown.samples, recorded.samples)
+        }
+    }
+
+    fn summary_of_wall_time(&self) -> String {
+        let times = State::ALL.map(|state| format!("{:.2} s {}", self.seconds_in(state), state.name()));
+        let mut summary = format!("{} samples of wall time: {}", self.total().samples, times.join(", "));
+        let idle_threads = self.idle.iter().filter(|&&is_idle| is_idle).count();
+        if idle_threads > 0 {
+            summary += &format!("; without {} (see --idle)", counted(idle_threads as u64, "idle thread"));
+        }
+        summary
+    }
+
+    fn seconds_in(&self, state: State) -> f64 {
+        let mut nanoseconds = 0.0;
+        for (sample, _) in self.samples() {
+            if sample.state == state {
+                nanoseconds += sample.weight as f64;
+            }
+        }
+        nanoseconds / 1e9
+    }
 }

@@ -1,9 +1,8 @@
 //! Which frames of a stack are shown.
 
-use jitperf_stacks::{Frame, FrameKind, Stacks};
+use jitperf_stacks::{Frame, FrameKind, Node, ROOT, Stacks, Tree};
 
 use crate::names::{Names, Role};
-use crate::tree::{Node, ROOT, Tree};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {

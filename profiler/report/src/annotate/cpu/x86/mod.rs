@@ -1,6 +1,8 @@
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-pub(super) fn disassemble(bits: u32, code: &[u8]) -> Vec<(u32, String)> {
+use super::Disassembled;
+
+pub(super) fn disassemble(bits: u32, code: &[u8]) -> Vec<Disassembled> {
     let mut formatter = IntelFormatter::new();
     let style = formatter.options_mut();
     style.set_hex_prefix("0x");
@@ -13,7 +15,7 @@ pub(super) fn disassemble(bits: u32, code: &[u8]) -> Vec<(u32, String)> {
     let instructions = Decoder::new(bits, code, DecoderOptions::NONE).into_iter().map(|instruction| {
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
-        (instruction.ip() as u32, text)
+        Disassembled { offset: instruction.ip() as u32, text }
     });
     instructions.collect()
 }

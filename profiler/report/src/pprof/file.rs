@@ -9,36 +9,38 @@ use jitperf_target::contents::open_regular;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost::{DecodeError, Message};
 
-use super::messages::{Profile, SAMPLE_FIELD, Sample};
+use super::messages::{self, SAMPLE_FIELD};
 
-/// Unpacked.
+/// The most bytes in a file, once it is unpacked.
 const LARGEST_FILE: u64 = 256 << 20;
-/// Of one sample, location or string.
+/// The most bytes in one sample, location or string.
 const LARGEST_ENTRY: usize = 1 << 20;
 const MOST_SAMPLES: usize = 4_000_000;
-/// Of locations, their lines, functions, mappings and strings together.
+/// The most locations, their lines, functions, mappings and strings together.
 const MOST_ENTRIES: usize = 4_000_000;
+/// The most bytes in all strings together.
 const MOST_TEXT: usize = 64 << 20;
 
-/// One file.
-pub(crate) struct Period {
-    pub(super) profile: Profile,
+/// A decoded file. Its samples are decoded only as they are asked for.
+pub(crate) struct PprofFile {
+    pub(super) profile: messages::Profile,
     bytes: Vec<u8>,
     /// Where each sample is in `bytes`.
     samples: Vec<Range<usize>>,
 }
 
-/// One field of the outermost message, by its place in the file.
-struct Field {
+/// One field of the outermost message, as ranges of the unpacked bytes.
+struct TopField {
     number: u32,
     whole: Range<usize>,
-    /// If it is a message or a string.
+    /// The part after the key and the length, if the field is a message or a string.
     content: Option<Range<usize>>,
 }
 
-impl Period {
+impl PprofFile {
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
-        let (file, mut bytes) = (open_regular(path).map_err(|error| error.to_string())?, Vec::new());
+        let file = open_regular(path).map_err(|error| error.to_string())?;
+        let mut bytes = Vec::new();
         let read = MultiGzDecoder::new(file).take(LARGEST_FILE + 1).read_to_end(&mut bytes);
         read.map_err(|error| format!("cannot be unpacked beyond byte {}: {error}", bytes.len()))?;
         if bytes.len() as u64 > LARGEST_FILE {
@@ -48,8 +50,10 @@ impl Period {
     }
 
     fn decode(bytes: Vec<u8>) -> Result<Self, String> {
-        let (mut profile, mut samples) = (Profile::default(), Vec::new());
-        let (mut offset, mut entries) = (0, 0);
+        let mut profile = messages::Profile::default();
+        let mut samples = Vec::new();
+        let mut entries = 0;
+        let mut offset = 0;
         while offset < bytes.len() {
             let malformed = |error| not_pprof(format_args!("at unpacked byte {offset}: {error}"));
             let field = field_at(&bytes, offset).map_err(malformed)?;
@@ -59,41 +63,46 @@ impl Period {
                     LARGEST_ENTRY >> 20
                 ));
             }
-            if let Some(sample) = field.content.filter(|_| field.number == SAMPLE_FIELD) {
+            if field.number == SAMPLE_FIELD
+                && let Some(sample) = field.content
+            {
                 samples.push(sample);
             } else {
-                let known = profile.location.len();
+                let known_locations = profile.location.len();
                 let known_comments = profile.comment.len();
                 profile.merge(&bytes[field.whole.clone()]).map_err(malformed)?;
                 entries += profile.comment.len() - known_comments;
-                entries += 1 + profile.location[known..].iter().map(|it| it.line.len()).sum::<usize>();
+                let new_locations = &profile.location[known_locations..];
+                entries += 1 + new_locations.iter().map(|location| location.line.len()).sum::<usize>();
             }
             if samples.len() > MOST_SAMPLES {
                 return Err(format!("has more than {MOST_SAMPLES} samples"));
-            } else if entries > MOST_ENTRIES {
+            }
+            if entries > MOST_ENTRIES {
                 return Err(format!("has more than {MOST_ENTRIES} locations, lines, functions and strings"));
             }
             offset = field.whole.end;
         }
         if profile.sample_type.is_empty() {
             return Err(not_pprof("it has no sample type"));
-        } else if profile.string_table.iter().map(String::len).sum::<usize>() > MOST_TEXT {
+        }
+        if profile.string_table.iter().map(String::len).sum::<usize>() > MOST_TEXT {
             return Err(format!("has more than {} MiB of strings", MOST_TEXT >> 20));
         }
         Ok(Self { profile, bytes, samples })
     }
 
-    pub(super) fn samples(&self) -> impl Iterator<Item = Result<Sample, String>> {
-        self.samples.iter().map(|place| {
-            let malformed = |error| not_pprof(format_args!("at unpacked byte {}: {error}", place.start));
-            Sample::decode(&self.bytes[place.clone()]).map_err(malformed)
+    pub(super) fn samples(&self) -> impl Iterator<Item = Result<messages::Sample, String>> {
+        self.samples.iter().map(|range| {
+            let malformed = |error| not_pprof(format_args!("at unpacked byte {}: {error}", range.start));
+            messages::Sample::decode(&self.bytes[range.clone()]).map_err(malformed)
         })
     }
 
-    /// In nanoseconds since 1970. It is never empty.
+    /// The time that the file covers, in nanoseconds since 1970. The range is never empty.
     pub(crate) fn times(&self) -> Range<u64> {
-        let [start, length] =
-            [self.profile.time_nanos, self.profile.duration_nanos].map(|time| time.max(0) as u64);
+        let start = self.profile.time_nanos.max(0) as u64;
+        let length = self.profile.duration_nanos.max(0) as u64;
         start..start + length.max(1)
     }
 }
@@ -102,11 +111,16 @@ fn not_pprof(cause: impl std::fmt::Display) -> String {
     format!("is no pprof file ({cause}); unpack an archive with tar first")
 }
 
-fn field_at(bytes: &[u8], offset: usize) -> Result<Field, DecodeError> {
+fn field_at(bytes: &[u8], offset: usize) -> Result<TopField, DecodeError> {
     let mut rest = &bytes[offset..];
     let (number, kind) = decode_key(&mut rest)?;
-    let length = if kind == WireType::LengthDelimited { Some(decode_varint(&mut { rest })?) } else { None };
+    let mut length = None;
+    if kind == WireType::LengthDelimited {
+        // `skip_field` reads the length again, so this reads from a copy of the slice.
+        let mut copy = rest;
+        length = Some(decode_varint(&mut copy)?);
+    }
     skip_field(kind, number, &mut rest, DecodeContext::default())?;
     let end = bytes.len() - rest.len();
-    Ok(Field { number, whole: offset..end, content: length.map(|length| end - length as usize..end) })
+    Ok(TopField { number, whole: offset..end, content: length.map(|length| end - length as usize..end) })
 }

@@ -1,0 +1,60 @@
+//! The options that name functions: `--focus`, `--ignore`, `--callers` and `--callees`.
+
+use std::collections::BTreeSet;
+
+use jitperf_stacks::Stacks;
+
+use crate::Report;
+use crate::names::{Names, Role};
+
+/// Functions that the user has named, as values of [`Place::own`](crate::names::Place::own).
+pub(crate) type Chosen = BTreeSet<u32>;
+
+/// The functions that the values of an option match. A value that matches none or several gets a warning.
+pub(super) fn choose(report: &Report, names: &Names, option: &str, values: &[String]) -> Chosen {
+    let mut chosen = Chosen::new();
+    for wanted in values {
+        let found = names.search(wanted);
+        if found.is_empty() {
+            report.warn(&format!("no sampled function matches `{wanted}`, so {option} has no effect"));
+        }
+        if let Some(warning) = names.ambiguity(wanted, &found) {
+            report.warn(&warning);
+        }
+        chosen.extend(found);
+    }
+    chosen
+}
+
+/// What `--focus` and `--ignore` have found on a stack.
+#[derive(Clone, Copy)]
+pub(super) struct Matches {
+    is_focused: bool,
+    is_ignored: bool,
+}
+
+impl Matches {
+    pub(super) fn lets_stack_pass(self) -> bool {
+        self.is_focused && !self.is_ignored
+    }
+}
+
+/// The matches of each recorded stack. Frames that the report hides count too.
+pub(super) fn match_stacks(stacks: &Stacks, names: &Names, focus: &Chosen, ignore: &Chosen) -> Vec<Matches> {
+    let of_empty_stack = Matches { is_focused: focus.is_empty(), is_ignored: false };
+    stacks.tree().descend(of_empty_stack, |caller, place| Matches {
+        is_focused: caller.is_focused || is_chosen(names, focus, place),
+        is_ignored: caller.is_ignored || is_chosen(names, ignore, place),
+    })
+}
+
+/// The name of a service, such as `[compilation]`, also chooses each function through which it is entered.
+fn is_chosen(names: &Names, chosen: &Chosen, place: u32) -> bool {
+    let place = &names.places[place as usize];
+    if let Role::Service(service) = place.role
+        && chosen.contains(&names.places[names.place_of(service) as usize].own)
+    {
+        return true;
+    }
+    chosen.contains(&place.own)
+}
