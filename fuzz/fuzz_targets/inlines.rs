@@ -3,7 +3,7 @@
 #![no_main]
 
 use jitdump_format::{Dump, Endian, Header, Inlines, Record, Writer};
-use jitperf_genelf::{Function, Layout, SourceFrame, Target};
+use jitperf_genelf::{ElfFunction, ElfTarget, InlineFrame, Layout};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let mut writer = Writer::new(Vec::new(), Endian::Little);
@@ -19,11 +19,11 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         Ok(inlines) => inlines,
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
-    let mut tree = jitperf_genelf::Inlines::default();
+    let mut tree = jitperf_genelf::InlineTree::default();
     for (offset, frames) in inlines.rows() {
         assert!(frames.clone().count() <= Inlines::MAX_FRAMES && frames.clone().eq(inlines.at(offset)));
         let frames = frames.map(|frame| {
-            SourceFrame::new(
+            InlineFrame::new(
                 String::from_utf8_lossy(frame.name),
                 String::from_utf8_lossy(frame.file),
                 frame.line,
@@ -31,6 +31,6 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         });
         tree.push(offset, frames);
     }
-    let function = Function::new("f", &code).inlines(&tree);
-    jitperf_genelf::write(Target::new(62, false), &[function], Layout::Ordinary).unwrap();
+    let function = ElfFunction::new("f", &code).inlines(&tree);
+    jitperf_genelf::write(ElfTarget::new(62, false), &[function], Layout::Ordinary).unwrap();
 });

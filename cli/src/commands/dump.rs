@@ -2,6 +2,8 @@ use std::io::{self, BufWriter};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use jitperf_profile::ListingFormat;
+
 /// List the records of a jitdump
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -17,7 +19,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let damage = jitperf_profile::list_dump(&args.dump, args.json, &mut BufWriter::new(io::stdout().lock()))?;
+    let format = if args.json { ListingFormat::Json } else { ListingFormat::Text };
+    let damage = jitperf_profile::list_dump(&args.dump, format, &mut BufWriter::new(io::stdout().lock()))?;
     super::warn_of_faults(&damage);
     Ok(ExitCode::SUCCESS)
 }

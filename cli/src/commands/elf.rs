@@ -18,7 +18,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (count, findings) = jitperf_convert::export_elf(&args.dump, &args.output)?;
+    let jitperf_convert::Exported { files: count, findings } =
+        jitperf_convert::export_elf(&args.dump, &args.output)?;
     super::warn_of_faults(&findings);
     eprintln!("ELF files written to {}: {count}", quoted(&args.output));
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,7 @@
-//! Packs a recording with all that another machine needs to read it.
+//! `jitperf archive`: packs a recording with all that another machine needs to read it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,10 +12,11 @@ use jitperf_code::roots::{ARCHIVE_NOTE, ARCHIVE_ROOT, relative};
 use jitperf_code::{KALLSYMS, ModuleId, build_id_path};
 use jitperf_engine::{Code, MappedFile, Sink, Unwound};
 use jitperf_perf_data::Recording;
-use jitperf_profile::{Error, InFile, ReadOptions, Result, Summary, summarise};
+use jitperf_profile::{InFile, ReadOptions, Result, Summary, summarise};
 
 use crate::staged::StagedFile;
 
+/// The contents of the archive, by path.
 type Members = BTreeMap<PathBuf, Bytes>;
 
 const RECORDING: &str = "perf.data";
@@ -33,30 +35,46 @@ pub fn archive(input: &Path, output: &Path, options: &ReadOptions) -> Result<Sum
     let staged = StagedFile::create(output, Some(&recording))?;
     let mut members = Members::from([(ARCHIVE_NOTE.into(), NOTE.into())]);
     for (path, bytes) in recording.files() {
-        let in_directory = path.file_name().filter(|_| path != recording.path);
-        members
-            .insert(PathBuf::from_iter([RECORDING.as_ref()].into_iter().chain(in_directory)), bytes.clone());
+        // A recording can be a directory of files.
+        let name = match path.file_name() {
+            Some(name) if path != recording.path => Path::new(RECORDING).join(name),
+            _ => PathBuf::from(RECORDING),
+        };
+        members.insert(name, bytes.clone());
     }
-    members.extend(replay.log_files().iter().map(|(path, bytes)| (in_root(path), bytes.clone())));
+    for (path, bytes) in replay.log_files() {
+        members.insert(in_root(path), bytes.clone());
+    }
 
-    let (kernel_symbols, mut reached) = (replay.kernel_symbols(), Reached::default());
-    let census = replay.run(false, &mut reached, options.reporter("unwinding"), |_| Ok::<_, Error>(()))?;
-    reached.files.values().for_each(|file| add_binary(&mut members, file));
-    let kernel = reached.has_kernel.then(|| kernel_symbols().text).filter(|text| !text.is_empty());
-    members.extend(kernel.map(|text| (in_root(Path::new(KALLSYMS)), text.into())));
-
-    let file = BufWriter::new(&staged.file);
-    let written = match output.extension().and_then(|extension| extension.to_str()) {
-        Some("gz" | "tgz") => {
-            pack(flate2::write::GzEncoder::new(file, flate2::Compression::fast()), &members)
-                .and_then(|out| out.finish())
+    let read_kernel_symbols = replay.kernel_symbols();
+    let mut sampled = SampledFiles::default();
+    let census = options.unwind(replay, &mut sampled)?;
+    for file in sampled.binaries.values() {
+        add_binary(&mut members, file);
+    }
+    if sampled.has_kernel {
+        let text = read_kernel_symbols().text;
+        if !text.is_empty() {
+            members.insert(in_root(Path::new(KALLSYMS)), text.into());
         }
-        Some("zst" | "tzst") => zstd::Encoder::new(file, 0).and_then(|out| pack(out, &members)?.finish()),
-        _ => pack(file, &members),
-    };
-    written.and_then(|mut file| file.flush()).in_file(output)?;
+    }
+
+    write_compressed(staged.file(), output, &members).in_file(output)?;
     staged.commit()?;
     Ok(summarise(census, &recording.path, &recording.schema))
+}
+
+/// The extension of `name` chooses the compression.
+fn write_compressed(file: &File, name: &Path, members: &Members) -> io::Result<()> {
+    let file = BufWriter::new(file);
+    let mut file = match name.extension().and_then(|extension| extension.to_str()) {
+        Some("gz" | "tgz") => {
+            pack(flate2::write::GzEncoder::new(file, flate2::Compression::fast()), members)?.finish()?
+        }
+        Some("zst" | "tzst") => pack(zstd::Encoder::new(file, 0)?, members)?.finish()?,
+        _ => pack(file, members)?,
+    };
+    file.flush()
 }
 
 fn in_root(path: &Path) -> PathBuf {
@@ -65,17 +83,17 @@ fn in_root(path: &Path) -> PathBuf {
 
 /// What the stacks pass through.
 #[derive(Default)]
-struct Reached {
-    files: BTreeMap<ModuleId, Rc<MappedFile>>,
+struct SampledFiles {
+    binaries: BTreeMap<ModuleId, Rc<MappedFile>>,
     has_kernel: bool,
 }
 
-impl Sink for Reached {
+impl Sink for SampledFiles {
     fn sample(&mut self, Unwound { stack, .. }: &Unwound<'_>) {
         self.has_kernel |= !stack.kernel.is_empty();
         let native = stack.frames.iter().filter(|location| matches!(location.code, Code::Native(..)));
         for mapping in native.filter_map(|location| location.mapping.as_ref()) {
-            self.files.entry(mapping.file.id).or_insert_with(|| Rc::clone(&mapping.file));
+            self.binaries.entry(mapping.file.id).or_insert_with(|| Rc::clone(&mapping.file));
         }
     }
 }
@@ -84,14 +102,16 @@ fn add_binary(members: &mut Members, file: &MappedFile) {
     let Some(binary) = file.binary() else { return };
     let at_path = members.entry(in_root(&file.recorded_path)).or_insert_with(|| binary.contents.clone());
     // Two versions of a file can have had one path.
-    if let Some(id) = binary.build_id.as_ref().filter(|_| *at_path != binary.contents) {
+    if let Some(id) = &binary.build_id
+        && *at_path != binary.contents
+    {
         members.insert(in_root(&build_id_path(id, "")), binary.contents.clone());
     }
     if let Some(debug) = binary.debug_file() {
-        let path = binary
-            .build_id
-            .as_ref()
-            .map_or_else(|| debug.recorded_path.clone(), |id| build_id_path(id, ".debug"));
+        let path = match &binary.build_id {
+            Some(id) => build_id_path(id, ".debug"),
+            None => debug.recorded_path.clone(),
+        };
         members.insert(in_root(&path), debug.contents.clone());
     }
 }

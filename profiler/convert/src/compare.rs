@@ -1,8 +1,8 @@
-//! Compares jitperf's unwinder with perf's, sample by sample.
+//! `jitperf compare`: compares jitperf's unwinder with perf's, sample by sample.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -12,20 +12,25 @@ use jitperf_profile::{Error, InFile, ReadOptions, Result, share};
 
 use crate::inject::{StackCopies, inject};
 
-/// A frame as `perf script` prints it: a function and an offset in it, or no name and an offset in a file.
+/// A frame as `perf script` prints it.
 #[derive(Clone, Debug)]
-struct Frame(String, u64);
+struct ScriptFrame {
+    name: String,
+    /// The offset in the function, or in the file if the function has no name.
+    offset: u64,
+}
 
-/// Stacks, leaf first, by the thread and time that head them.
-type Stacks = BTreeMap<String, Vec<Frame>>;
+/// Stacks, leaf first, by the thread and the time of their sample.
+type ScriptStacks = BTreeMap<String, Vec<ScriptFrame>>;
 
 /// A sample on which jitperf and the perfs do not agree.
 #[derive(Clone, Debug)]
 pub struct Disagreement {
     sample: String,
-    /// Whose each stack is, and its frames from the last one that all share.
-    stacks: Vec<(String, Vec<Frame>)>,
+    /// How many frames the stacks share. The two lists below start with the last of those.
     shared: usize,
+    ours: Vec<ScriptFrame>,
+    theirs: Vec<ScriptFrame>,
 }
 
 /// The result of [`compare`]. It displays as the figures.
@@ -45,9 +50,9 @@ pub struct Comparison {
 
 /// Has each of `perfs` unwind a recording that has stack copies, and compares their stacks with jitperf's.
 pub fn compare(input: &Path, perfs: &[PathBuf], options: &ReadOptions) -> Result<Comparison> {
-    let reader = perfs.first().ok_or_else(|| Error::new(input, "no perf to compare with"))?;
+    let first_perf = perfs.first().ok_or_else(|| Error::new(input, "no perf to compare with"))?;
     let directory = tempfile::tempdir().in_file(&std::env::temp_dir())?;
-    let [resolved, kept] = ["resolved.data", "kept.data"].map(|name| directory.path().join(name));
+    let kept = directory.path().join("kept.data");
     inject(input, &kept, options, StackCopies::Keep)?;
     if !Recording::open(&kept)?.schema.attrs().iter().any(Attr::copies_stacks) {
         return Err(Error::new(
@@ -55,93 +60,112 @@ pub fn compare(input: &Path, perfs: &[PathBuf], options: &ReadOptions) -> Result
             "the samples hold no stacks to unwind; record with `perf record --call-graph dwarf`",
         ));
     }
+    let resolved = directory.path().join("resolved.data");
     inject(input, &resolved, options, StackCopies::Unwind)?;
-    let theirs = perfs.iter().map(|perf| stacks(perf, &kept)).collect::<Result<Vec<_>>>()?;
+    let of_perfs = perfs.iter().map(|perf| run_script(perf, &kept)).collect::<Result<Vec<_>>>()?;
 
     let mut comparison = Comparison::default();
-    for (sample, ours) in stacks(reader, &resolved)? {
+    for (sample, ours) in run_script(first_perf, &resolved)? {
         comparison.samples += 1;
-        let theirs: Vec<_> =
-            theirs.iter().map(|stacks| stacks.get(&sample).map_or(&[][..], Vec::as_slice)).collect();
-        let agreed = theirs[0];
-        if theirs
-            .iter()
-            .any(|other| other.len() != agreed.len() || shared_frames(other, agreed) < agreed.len())
-        {
-            continue;
-        }
-        comparison.agreed += 1;
-        let shared = shared_frames(&ours, agreed);
-        if shared < agreed.len() {
-            let from_shared = |stack: &[Frame]| stack[shared.saturating_sub(1)..].to_vec();
-            let stacks = vec![("jitperf".into(), from_shared(&ours)), ("perf".into(), from_shared(agreed))];
-            comparison.disagreements.push(Disagreement { sample, stacks, shared });
-        } else if ours.len() > shared {
-            comparison.extended += 1;
-        } else {
-            comparison.equal += 1;
+        if let Some(theirs) = agreed_stack(&of_perfs, &sample) {
+            comparison.add_agreed(sample, &ours, theirs);
         }
     }
     Ok(comparison)
 }
 
-/// Unwinders differ on whether a caller's address is that of the call or of the byte after it.
-fn shared_frames(a: &[Frame], b: &[Frame]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a.0 == b.0 && a.1.abs_diff(b.1) <= 1).count()
+/// The sample's stack, if all perfs give the same.
+fn agreed_stack<'a>(of_perfs: &'a [ScriptStacks], sample: &str) -> Option<&'a [ScriptFrame]> {
+    let mut stacks = of_perfs.iter().map(|stacks| stacks.get(sample).map_or(&[][..], Vec::as_slice));
+    let first = stacks.next()?;
+    let all_agree =
+        stacks.all(|other| other.len() == first.len() && shared_frames(other, first) == first.len());
+    all_agree.then_some(first)
 }
 
-fn stacks(perf: &Path, recording: &Path) -> Result<Stacks> {
-    let mut command = Command::new(perf);
-    command
-        .args("script --ns --no-inline --max-stack 8000 -F tid,time,ip,sym,symoff -i".split(' '))
-        .arg(recording);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().in_file(perf)?;
-    let (mut stacks, mut sample) = (Stacks::new(), String::new());
-    for line in child.stdout.take().into_iter().flat_map(|out| BufReader::new(out).split(b'\n')) {
-        let line = line.in_file(perf)?;
-        match line.strip_prefix(b"\t") {
-            Some(frame) => {
-                stacks.entry(sample.clone()).or_default().extend(parse_frame(&printable_bytes(frame)))
-            }
-            None if line.is_empty() => {}
-            None => {
-                sample = printable_bytes(line.trim_ascii())
-                    .trim_end_matches(':')
-                    .split_whitespace()
-                    .collect::<Vec<_>>()
-                    .join(" at ");
-                stacks.insert(sample.clone(), Vec::new());
-            }
+impl Comparison {
+    fn add_agreed(&mut self, sample: String, ours: &[ScriptFrame], theirs: &[ScriptFrame]) {
+        self.agreed += 1;
+        let shared = shared_frames(ours, theirs);
+        if shared < theirs.len() {
+            let last_shared = shared.saturating_sub(1);
+            self.disagreements.push(Disagreement {
+                sample,
+                shared,
+                ours: ours[last_shared..].to_vec(),
+                theirs: theirs[last_shared..].to_vec(),
+            });
+        } else if ours.len() > shared {
+            self.extended += 1;
+        } else {
+            self.equal += 1;
         }
     }
-    let status = child.wait().in_file(perf)?;
-    if status.success() {
-        Ok(stacks)
-    } else {
-        Err(Error::new(perf, format!("`script -i {}` failed: {status}", printable_path(recording))))
-    }
 }
 
-fn parse_frame(line: &str) -> Option<Frame> {
+/// How many frames are the same, from the leaf on.
+fn shared_frames(a: &[ScriptFrame], b: &[ScriptFrame]) -> usize {
+    // Unwinders differ on whether a caller's address is that of the call or of the byte after it.
+    a.iter().zip(b).take_while(|(a, b)| a.name == b.name && a.offset.abs_diff(b.offset) <= 1).count()
+}
+
+fn run_script(perf: &Path, recording: &Path) -> Result<ScriptStacks> {
+    let mut child = Command::new(perf)
+        .args("script --ns --no-inline --max-stack 8000 -F tid,time,ip,sym,symoff -i".split(' '))
+        .arg(recording)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .in_file(perf)?;
+    let output = child.stdout.take().expect("the output is piped");
+    let stacks = parse_script(BufReader::new(output)).in_file(perf)?;
+    let status = child.wait().in_file(perf)?;
+    if !status.success() {
+        return Err(Error::new(perf, format!("`script -i {}` failed: {status}", printable_path(recording))));
+    }
+    Ok(stacks)
+}
+
+/// A line `TID TIME:` starts a sample, and each of its frames follows on a line that starts with a tab.
+fn parse_script(output: impl BufRead) -> io::Result<ScriptStacks> {
+    let mut stacks = ScriptStacks::new();
+    let mut sample = String::new();
+    for line in output.split(b'\n') {
+        let line = line?;
+        if let Some(frame) = line.strip_prefix(b"\t") {
+            stacks.entry(sample.clone()).or_default().extend(parse_frame(&printable_bytes(frame)));
+        } else if !line.is_empty() {
+            let heading = printable_bytes(line.trim_ascii());
+            let words: Vec<_> = heading.trim_end_matches(':').split_whitespace().collect();
+            sample = words.join(" at ");
+            stacks.insert(sample.clone(), Vec::new());
+        }
+    }
+    Ok(stacks)
+}
+
+fn parse_frame(line: &str) -> Option<ScriptFrame> {
     let (address, name) = line.trim().split_once(' ')?;
     let (name, offset) = name.rsplit_once("+0x").unwrap_or((name, address));
     // libunwind ends a stack with an address of -1.
-    Some(Frame(name.to_owned(), u64::from_str_radix(offset, 16).ok().filter(|&offset| offset != u64::MAX)?))
+    let offset = u64::from_str_radix(offset, 16).ok().filter(|&offset| offset != u64::MAX)?;
+    Some(ScriptFrame { name: name.to_owned(), offset })
 }
 
 impl fmt::Display for Disagreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 4;
         write!(f, "thread {}, after {} shared frames:", self.sample, self.shared)?;
-        for (owner, frames) in &self.stacks {
-            let shown: Vec<_> =
-                frames.iter().take(SHOWN).map(|Frame(name, offset)| format!("{name}+{offset:#x}")).collect();
-            write!(
-                f,
-                "\n  {owner:<8}{}{}",
-                shown.join(" < "),
-                if frames.len() > SHOWN { " < ..." } else { "" }
-            )?;
+        for (unwinder, frames) in [("jitperf", &self.ours), ("perf", &self.theirs)] {
+            let shown: Vec<_> = frames
+                .iter()
+                .take(SHOWN)
+                .map(|frame| format!("{}+{:#x}", frame.name, frame.offset))
+                .collect();
+            write!(f, "\n  {unwinder:<8}{}", shown.join(" < "))?;
+            if frames.len() > SHOWN {
+                f.write_str(" < ...")?;
+            }
         }
         Ok(())
     }

@@ -1,124 +1,126 @@
 //! The sink that writes a recording in which any viewer shows JIT code and whole stacks.
 //!
-//! Records gather in a batch. At a flush, the ELF files that the batch needs are written, and then the batch
-//! with the mappings of those files in between. So what is on disk is always whole.
+//! Records gather in a batch. A flush first writes the ELF files that the batch needs, and then the batch, with the
+//! mappings of those files between its records. So the recording on disk never refers to a file that is missing.
+//!
+//! # Where JIT code is mapped
+//!
+//! One writer makes all ELF files ([`crate::image`]), but a file can be mapped in two ways. Neither serves every case.
+//!
+//! - **In place**, where the function ran ([`crate::in_place`]). Samples keep their true addresses, and perf's own
+//!   unwinders work only with these. This needs most functions to be known at once, so that neighbours can share a file.
+//!   `--keep-stacks` also maps each function's unwind tables ([`crate::keep_stacks`]).
+//! - **At a synthetic address** ([`crate::synthetic`]). This is for functions that become known a few at a time, as in
+//!   a live recording, and for interpreted functions, which have no address.
 
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jitperf_code::text::counted;
 use jitperf_engine::recorded::Replay;
-use jitperf_engine::{Code, Location, Process, ProcessId, Sink, Unwound};
+use jitperf_engine::{Code, Location, Mapping, Process, ProcessId, Sink, Unwound};
 use jitperf_perf_data::{
-    BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Rounds, Schema, Writer,
+    Attr, BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Rounds, Schema, Writer,
 };
 use jitperf_profile::{Finding, InFile, Result};
 use rustc_hash::FxHashMap;
 
-use crate::binaries::Binaries;
-use crate::directory::Directory;
-use crate::images::Images;
+use crate::binaries::{Binaries, Copying};
+use crate::directory::ImageDirectory;
+use crate::image::Image;
+use crate::in_place::InPlaceImages;
 use crate::inject::StackCopies;
-use crate::keep_stacks::Taken;
-use crate::mappings::{self, Addition};
-use crate::shelves::Shelves;
+use crate::keep_stacks::UsedAddresses;
+use crate::mappings::{self, AddedRecord, Insertion};
 use crate::staged::StagedFile;
-use crate::viewer::{Insertion, Need, Viewer};
+use crate::synthetic::SyntheticImages;
+use crate::viewer::ViewerState;
 
 /// Writes perf.data.
 pub struct Converter {
     path: PathBuf,
     writer: Writer,
     /// For each event, whether its samples get call chains in place of their stack copies.
-    resolves: Vec<bool>,
-    viewers: FxHashMap<ProcessId, Viewer>,
+    gets_call_chains: Vec<bool>,
+    viewers: FxHashMap<ProcessId, ViewerState>,
     batch: Batch,
-    is_first_batch: bool,
-    /// How many images are in the table of build ids: of those in place, and of the shelves.
-    listed: [usize; 2],
+    /// The call chain of the current sample. It is a field so that its memory is reused.
     chain: Vec<u64>,
 }
 
-/// What has been converted and not yet written.
+/// What has been converted and not yet written, and the files that it refers to.
 struct Batch {
     schema: Schema,
     features: Features,
-    directory: Directory,
     bytes: Vec<u8>,
+    /// The records to put between those in `bytes`.
+    added: Vec<AddedRecord>,
     /// The latest time of any record so far.
-    time: u64,
+    latest_time: u64,
     rounds: Rounds,
-    additions: Vec<Addition>,
-    needs: Vec<Need>,
-    images: Images,
-    shelves: Shelves,
-    /// Whether the recording is written as it goes.
+    /// Whether the recording is written while the program runs.
     is_live: bool,
+    directory: ImageDirectory,
+    in_place: InPlaceImages,
+    synthetic: SyntheticImages,
     binaries: Binaries,
 }
 
 impl Converter {
-    /// For samples of running processes. `path` is the name that `staged` is to have.
-    pub fn live(schema: &Schema, features: &Features, staged: &StagedFile, path: &Path) -> Result<Self> {
-        let mut converter = Self::new((schema, features), true, staged, path)?;
+    /// A converter for the samples of running processes.
+    pub fn live(schema: &Schema, features: &Features, output: &StagedFile) -> Result<Self> {
+        let mut converter = Self::new(schema, features, StackCopies::Unwind, output)?;
         converter.batch.is_live = true;
-        converter.batch.binaries = Binaries::new(features, true);
+        converter.batch.binaries = Binaries::new(features, Copying::IfNotAtPath);
         Ok(converter)
     }
 
-    pub(crate) fn of_replay(
-        replay: &Replay<'_>,
-        staged: &StagedFile,
-        path: &Path,
-        stack_copies: StackCopies,
-    ) -> Result<Self> {
-        let keep_stacks = stack_copies == StackCopies::Keep;
-        let (recording, resolves) = (replay.recording, !keep_stacks && replay.machine.elf_machine() != 0);
-        let mut converter = Self::new((&recording.schema, &recording.features), resolves, staged, path)?;
-        converter.batch.images.taken = keep_stacks.then(|| Taken::new(&replay.survey));
+    /// A converter for the samples of a finished recording.
+    pub(crate) fn of_replay(replay: &Replay<'_>, output: &StagedFile, wanted: StackCopies) -> Result<Self> {
+        let recording = replay.recording;
+        let is_cpu_known = replay.machine.elf_machine() != 0;
+        let possible = if is_cpu_known { wanted } else { StackCopies::Keep };
+        let mut converter = Self::new(&recording.schema, &recording.features, possible, output)?;
+        if wanted == StackCopies::Keep {
+            converter.batch.in_place = InPlaceImages::with_mapped_tables(UsedAddresses::new(&replay.survey));
+        }
         Ok(converter)
     }
 
     fn new(
-        (input, features): (&Schema, &Features),
-        resolves: bool,
-        staged: &StagedFile,
-        path: &Path,
+        input: &Schema,
+        features: &Features,
+        stack_copies: StackCopies,
+        output: &StagedFile,
     ) -> Result<Self> {
-        let (schema, mut features) =
-            (if resolves { input.resolved() } else { input.clone() }, features.clone());
-        if schema.attrs().iter().any(jitperf_perf_data::Attr::is_resolved) {
+        let unwinds = stack_copies == StackCopies::Unwind;
+        let schema = if unwinds { input.resolved() } else { input.clone() };
+        let mut features = features.clone();
+        if schema.attrs().iter().any(Attr::is_resolved) {
             features.redescribe(&schema);
         }
-        let writer =
-            staged.file.try_clone().and_then(|file| Writer::new(file, &schema, &features)).in_file(path)?;
-        let (bytes, additions, needs, images, viewers, chain) = Default::default();
-        let (directory, binaries) = (Directory::beside(path)?, Binaries::new(&features, false));
-        let batch = Batch {
-            schema,
-            features,
-            directory,
-            bytes,
-            time: 0,
-            rounds: Rounds::default(),
-            additions,
-            needs,
-            images,
-            shelves: Shelves::default(),
-            is_live: false,
-            binaries,
-        };
-        let resolves = input.attrs().iter().map(|attr| resolves && attr.copies_stacks()).collect();
+        let path = output.path();
+        let file = output.file().try_clone().in_file(path)?;
         Ok(Self {
             path: path.to_owned(),
-            writer,
-            resolves,
-            viewers,
-            batch,
-            is_first_batch: true,
-            listed: [0; 2],
-            chain,
+            writer: Writer::new(file, &schema, &features).in_file(path)?,
+            gets_call_chains: input.attrs().iter().map(|attr| unwinds && attr.copies_stacks()).collect(),
+            viewers: FxHashMap::default(),
+            chain: Vec::new(),
+            batch: Batch {
+                bytes: Vec::new(),
+                added: Vec::new(),
+                latest_time: 0,
+                rounds: Rounds::default(),
+                is_live: false,
+                directory: ImageDirectory::beside(path)?,
+                in_place: InPlaceImages::default(),
+                synthetic: SyntheticImages::default(),
+                binaries: Binaries::new(&features, Copying::Never),
+                schema,
+                features,
+            },
         })
     }
 
@@ -127,62 +129,49 @@ impl Converter {
         self.batch.bytes.len()
     }
 
-    /// After an error the file is still a recording, of as much as there was room for.
+    /// Writes the batch. After an error the file is still a recording, of as much as there was room for.
     pub fn flush(&mut self) -> Result<()> {
         let batch = &mut self.batch;
-        batch.binaries.copy_the_departed(&batch.directory, &mut batch.features);
-        let (mut needs, mut additions) = (mem::take(&mut batch.needs), mem::take(&mut batch.additions));
-        needs.sort_by_key(|need| (need.process, need.underneath, need.range.start));
-        batch.images.write(&needs, &batch.directory)?;
-        additions.extend(mappings::for_needs(
-            &needs,
-            &batch.images,
-            mem::take(&mut self.is_first_batch),
-            &batch.schema,
-        ));
-        additions.extend(batch.shelves.write(&batch.directory, &batch.schema)?);
-        additions.sort_by_key(|&(at, _)| at);
+        batch.write_files()?;
+        let mut added = mem::take(&mut batch.added);
+        added.sort_by_key(|added| added.at);
 
-        let shelves = &batch.shelves.written;
-        let new = batch.images.files[self.listed[0]..]
-            .iter()
-            .chain(shelves[self.listed[1]..].iter().map(|it| &it.0));
-        new.for_each(|it| {
-            batch.features.add_build_id(&BuildId { path: it.path.as_os_str().as_bytes(), id: &it.build_id })
-        });
-        self.listed = [batch.images.files.len(), shelves.len()];
-
-        let (mut parts, mut done) = (Vec::new(), 0);
-        for (Insertion { position, .. }, record) in &additions {
-            parts.extend([&batch.bytes[mem::replace(&mut done, *position)..*position], &record.bytes]);
+        let mut parts: Vec<&[u8]> = Vec::new();
+        let mut position = 0;
+        for AddedRecord { at, record } in &added {
+            parts.push(&batch.bytes[position..at.position]);
+            parts.push(&record.bytes);
+            position = at.position;
         }
-        parts.push(&batch.bytes[done..]);
+        parts.push(&batch.bytes[position..]);
         let written = self.writer.append(parts.into_iter(), &batch.features).in_file(&self.path);
         batch.bytes.clear();
         written
     }
 
-    /// The next flush says in the recording that its run has come to a good end.
+    /// Makes the next flush state in the recording that the run has succeeded.
     pub fn note_success(&mut self) {
         self.batch.features.note_success();
     }
 
     /// What viewers of the output will miss.
     pub fn take_findings(&mut self) -> Vec<Finding> {
-        let removed = Some(self.batch.directory.count_removed()).filter(|&count| count > 0).map(|count| {
-            let cause = format!("{} that the recording needs went while it was written", counted(count, "file"));
+        let batch = &mut self.batch;
+        let mut findings = batch.binaries.take_failures();
+        let without_tables = batch.in_place.take_count_without_tables();
+        if without_tables > 0 {
+            let functions = counted(without_tables, "function");
+            let cause = format!("there is no unused address near {functions} to map unwind tables at");
+            findings.push(Finding::fault(&self.path, cause, "convert without --keep-stacks"));
+        }
+        let removed = batch.directory.count_removed();
+        if removed > 0 {
+            let cause =
+                format!("{} that the recording needs went while it was written", counted(removed, "file"));
             let remedy = "the flame graph has their names; for reports, record to a place that the program leaves alone";
-            Finding::fault(&self.batch.directory.path, cause, remedy)
-        });
-        let without_room =
-            Some(mem::take(&mut self.batch.images.without_room)).filter(|&count| count > 0).map(|count| {
-                let cause = format!(
-                    "there is no unused address near {} to map unwind tables at",
-                    counted(count, "function")
-                );
-                Finding::fault(&self.path, cause, "convert without --keep-stacks")
-            });
-        self.batch.binaries.failures.drain(..).chain(without_room).chain(removed).collect()
+            findings.push(Finding::fault(&batch.directory.path, cause, remedy));
+        }
+        findings
     }
 
     pub(crate) fn remove_new_files(&mut self) {
@@ -191,96 +180,144 @@ impl Converter {
 }
 
 impl Batch {
+    /// Writes the ELF files that the batch needs, and adds their mappings and build ids.
+    fn write_files(&mut self) -> Result<()> {
+        self.binaries.copy_those_that_left(&self.directory, &mut self.features);
+
+        let new_images = self.in_place.write(&self.directory)?;
+        list_build_ids(new_images, &mut self.features);
+        self.added.extend(self.in_place.take_mappings(&self.schema));
+
+        let new_images = self.synthetic.write(&self.directory)?;
+        list_build_ids(new_images, &mut self.features);
+        self.added.extend(self.synthetic.take_mappings(&self.schema));
+        Ok(())
+    }
+
+    /// Takes note of a record whose bytes have been appended.
     fn count(&mut self, record: &Record) {
-        self.time = self.time.max(record.time);
+        self.latest_time = self.latest_time.max(record.time);
         self.rounds.count(record.time);
     }
 
-    fn add_mapping(&mut self, mmap: &Mmap<'_>, at: Insertion) {
-        self.additions.push((at, self.schema.mmap(mmap, at.time)));
+    /// Where the mappings go that the next sample needs.
+    fn before_sample(&self, sample_time: u64) -> Insertion {
+        // Viewers apply a mapping too late unless its time is earlier than the sample's. But the mapping must not come
+        // before another record that has the sample's time.
+        let time = if self.latest_time == sample_time { sample_time } else { sample_time.saturating_sub(1) };
+        Insertion { position: self.bytes.len(), time }
     }
 
-    /// Sees to it that a viewer will know the location, and gives the address by which it will.
+    fn add_mapping(&mut self, mmap: &Mmap<'_>, at: Insertion) {
+        self.added.push(AddedRecord::mapping(&self.schema, mmap, at));
+    }
+
+    /// Adds the mappings that a viewer lacks to name `location`. Returns the address that it has in the output.
     #[inline]
-    fn show(&mut self, location: &Location, process: &Process, viewer: &mut Viewer, at: Insertion) -> u64 {
+    fn show(
+        &mut self,
+        location: &Location,
+        process: &Process,
+        viewer: &mut ViewerState,
+        at: Insertion,
+    ) -> u64 {
         match (&location.code, &location.mapping) {
             (Code::Jit { placement, visible }, _) => {
                 if self.is_live
-                    && let Some(home) = self.shelves.home(&placement.function, &self.directory)
+                    && let Some(start) =
+                        self.synthetic.address_of_compiled(&placement.function, &self.directory)
                 {
-                    self.shelves.need(home, viewer, process.pid, at);
-                    return home + (location.address - placement.start);
-                } else if !viewer.shows(location, placement) {
-                    // perf's own unwinders find a file's base only from a mapping at offset 0.
-                    let range = if self.images.taken.is_some() { placement.range() } else { visible.clone() };
-                    self.needs.push(viewer.show(
-                        (location, placement),
-                        range,
-                        (process.id, &process.leader),
-                        at,
-                    ));
+                    self.synthetic.require_mapping(start, viewer, process.pid, at);
+                    return start + (location.address - placement.start);
+                }
+                if !viewer.shows(location, placement) {
+                    self.in_place.require_mapping(location, placement, visible, process, viewer, at);
                 }
             }
             (Code::Interpreted { function, offset }, _) => {
-                let home = self.shelves.home_of_interpreted(function);
-                self.shelves.need(home, viewer, process.pid, at);
-                return home + u64::from(*offset);
+                let start = self.synthetic.address_of_interpreted(function);
+                self.synthetic.require_mapping(start, viewer, process.pid, at);
+                return start + u64::from(*offset);
             }
             (Code::Native(..), Some(mapping)) => {
-                if let Some(copy) = self.binaries.reach(&mapping.file, &self.directory, &mut self.features)
-                    && let Ok((range, _)) = process.mappings.find(location.address)
-                    && viewer.copies.insert((mapping.serial, range.start))
-                {
-                    viewer.hide(range.clone());
-                    let mmap = mappings::repeated(process.pid, mapping, range.clone(), copy);
-                    self.additions.push((at, self.schema.mmap(&mmap, at.time)));
-                }
+                self.show_binary(location.address, mapping, process, viewer, at)
             }
             (Code::Unknown, Some(mapping)) => {
-                if let Some(range) = viewer.stale_around(location) {
-                    self.add_mapping(
-                        &mappings::repeated(process.pid, mapping, range, &mapping.file.recorded_path),
-                        at,
-                    );
+                // Repeating the mapping underneath hides a function that is gone.
+                if let Some(range) = viewer.take_stale_function(location) {
+                    let path = &mapping.file.recorded_path;
+                    self.add_mapping(&mappings::repeated(process.pid, mapping, range, path), at);
                 }
             }
             (_, None) => {}
         }
         location.address
     }
+
+    /// If the binary had to be copied, maps the copy over it.
+    #[inline]
+    fn show_binary(
+        &mut self,
+        address: u64,
+        mapping: &Mapping,
+        process: &Process,
+        viewer: &mut ViewerState,
+        at: Insertion,
+    ) {
+        if let Some(copy) = self.binaries.note_sampled(&mapping.file, &self.directory, &mut self.features)
+            && let Ok((range, _)) = process.mappings.find(address)
+            && viewer.show_copy(mapping, range)
+        {
+            let mmap = mappings::repeated(process.pid, mapping, range.clone(), copy);
+            self.added.push(AddedRecord::mapping(&self.schema, &mmap, at));
+        }
+    }
+}
+
+fn list_build_ids(images: &[Image], features: &mut Features) {
+    for image in images {
+        features.add_build_id(&BuildId { path: image.path.as_os_str().as_bytes(), id: &image.build_id });
+    }
 }
 
 impl Sink for Converter {
     fn sample(&mut self, &Unwound { record, sample, stack, process, .. }: &Unwound<'_>) {
         let batch = &mut self.batch;
-        // Viewers apply a mapping too late unless its time is earlier than the sample's. But it must not come
-        // before another record of that very time.
-        let time = if batch.time == sample.time { sample.time } else { sample.time.saturating_sub(1) };
-        let at = Insertion { position: batch.bytes.len(), time };
+        let at = batch.before_sample(sample.time);
         let viewer = self.viewers.entry(process.id).or_insert_with(|| {
             if process.is_fork && process.has_logs() {
-                mappings::inherited(process).for_each(|mmap| batch.add_mapping(&mmap, at));
+                for mmap in mappings::inherited(process) {
+                    batch.add_mapping(&mmap, at);
+                }
             }
-            Viewer::default()
+            ViewerState::default()
         });
         for runtime in &process.runtimes()[viewer.marked_runtimes..] {
             runtime.marker(process.pid, |marker| batch.add_mapping(marker, at));
         }
         viewer.marked_runtimes = process.runtimes().len();
+
         self.chain.clear();
         self.chain.extend(sample.chain_outside_user());
         if self.chain.is_empty() && !stack.kernel.is_empty() {
             self.chain.push(CONTEXT_KERNEL);
             self.chain.extend(&stack.kernel);
         }
-        self.chain.extend((!stack.frames.is_empty()).then_some(CONTEXT_USER));
-        let leaf_at = self.chain.len();
-        self.chain.extend(stack.frames.iter().map(|location| batch.show(location, process, viewer, at)));
-        stack.as_recorded.iter().for_each(|location| _ = batch.show(location, process, viewer, at));
+        if !stack.frames.is_empty() {
+            self.chain.push(CONTEXT_USER);
+        }
+        let leaf_index = self.chain.len();
+        for location in &stack.frames {
+            self.chain.push(batch.show(location, process, viewer, at));
+        }
+        for location in &stack.as_recorded {
+            batch.show(location, process, viewer, at);
+        }
 
-        if self.resolves[sample.event] {
-            let leaf = self.chain.get(leaf_at).copied().filter(|&leaf| leaf != stack.frames[0].address);
-            sample.write_resolved(&self.chain, leaf, stack.verdict, &mut batch.bytes);
+        if self.gets_call_chains[sample.event] {
+            let moved_leaf =
+                self.chain.get(leaf_index).copied().filter(|&leaf| leaf != stack.frames[0].address);
+            sample.write_resolved(&self.chain, moved_leaf, stack.verdict, &mut batch.bytes);
         } else {
             batch.bytes.extend_from_slice(&record.bytes);
         }
@@ -293,7 +330,7 @@ impl Sink for Converter {
     }
 
     fn settled(&mut self, time: u64) {
-        // A sample's mappings are a nanosecond earlier than it is.
+        // A sample's mappings are a nanosecond earlier than the sample.
         self.batch.rounds.end_if_due(time.saturating_sub(1), &mut self.batch.bytes);
     }
 

@@ -1,4 +1,4 @@
-//! The directory beside a recording, with the ELF files that it needs.
+//! The directory beside a recording, with the ELF files that the recording needs.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -9,35 +9,35 @@ use std::sync::{Mutex, PoisonError};
 use jitperf_code::roots::{directory_of, with_suffix};
 use jitperf_engine::mapped_file::IMAGE_DIRECTORY_SUFFIX;
 use jitperf_profile::{Error, InFile, Result};
+use jitperf_target::whole_file;
 
-/// Absolute, so that viewers find the images from any directory.
-fn image_directory(recording: &Path) -> Result<PathBuf> {
-    let name = recording.file_name().ok_or_else(|| Error::new(recording, "not a file name"))?;
-    Ok(with_suffix(
-        &directory_of(recording).canonicalize().in_file(recording)?.join(name),
-        IMAGE_DIRECTORY_SUFFIX,
-    ))
-}
+/// It looks like the name of an image, so that `jitperf clean` removes what a killed recorder has left.
+const TEMPORARY_NAME: &str = "jit-partial-*.so";
 
-/// It is made when it gets its first file. No file that was there is ever removed: a copy of an earlier
-/// recording may need it.
-pub(crate) struct Directory {
+/// The directory is made when it gets its first file. No file that was there before is ever removed, since a copy of an
+/// earlier recording may need it.
+pub(crate) struct ImageDirectory {
+    /// The path is absolute, so that viewers find the images from any working directory.
     pub(crate) path: PathBuf,
     new_files: Mutex<Vec<PathBuf>>,
 }
 
-impl Directory {
+impl ImageDirectory {
     pub(crate) fn beside(recording: &Path) -> Result<Self> {
-        let directory = Self { path: image_directory(recording)?, new_files: Mutex::default() };
+        let name = recording.file_name().ok_or_else(|| Error::new(recording, "not a file name"))?;
+        let parent = directory_of(recording).canonicalize().in_file(recording)?;
+        let path = with_suffix(&parent.join(name), IMAGE_DIRECTORY_SUFFIX);
+        let directory = Self { path, new_files: Mutex::default() };
         directory.require_trusted()?;
         Ok(directory)
     }
 
     /// In a place such as `/tmp`, another user can make the directory first, and fill it with links.
     fn require_trusted(&self) -> Result<()> {
-        let Ok(owner) = self.path.symlink_metadata().map(|found| found.uid()) else { return Ok(()) };
-        let of_parent = directory_of(&self.path).metadata().in_file(&self.path)?.uid();
-        if ![0, rustix::process::geteuid().as_raw(), of_parent].contains(&owner) {
+        let Ok(metadata) = self.path.symlink_metadata() else { return Ok(()) };
+        let owner = metadata.uid();
+        let owner_of_parent = directory_of(&self.path).metadata().in_file(&self.path)?.uid();
+        if ![0, rustix::process::geteuid().as_raw(), owner_of_parent].contains(&owner) {
             let cause = format!("it belongs to user {owner}; remove it, or choose another name with -o");
             return Err(Error::new(&self.path, cause));
         }
@@ -50,14 +50,15 @@ impl Directory {
         files.iter().filter(|file| !file.exists()).count() as u64
     }
 
-    /// Then names count for more than code, which takes most of an image's room. Zeros take none.
+    /// Whether the file system has little room left.
     pub(crate) fn is_nearly_full(&self) -> bool {
-        const LITTLE: u64 = 8 << 20;
+        const LITTLE_ROOM: u64 = 8 << 20;
         let disk = rustix::fs::statvfs(directory_of(&self.path));
-        disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE)
+        disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE_ROOM)
     }
 
-    /// The path says what is in the file, so one that exists and is whole is left alone.
+    /// Writes a file in the directory or below it. A file's name is derived from its contents, so an existing file of
+    /// the right size is left alone.
     pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         // Images reveal code, so like the recording they are for their owner alone.
         let mut builder = DirBuilder::new();
@@ -67,7 +68,7 @@ impl Directory {
             return Ok(());
         }
         builder.create(directory_of(path)).in_file(&self.path)?;
-        write_sparse(path, bytes).inspect_err(|_| drop(fs::remove_file(path))).in_file(path)?;
+        whole_file::write(path, TEMPORARY_NAME, 0o666, |file| write_sparse(file, bytes)).in_file(path)?;
         self.new_files.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
         Ok(())
     }
@@ -76,22 +77,20 @@ impl Directory {
         for file in self.new_files.get_mut().unwrap_or_else(PoisonError::into_inner) {
             let _ = fs::remove_file(file);
         }
-        // This succeeds only if it is empty.
+        // This succeeds only if the directory is empty.
         let _ = fs::remove_dir(&self.path);
     }
 }
 
-/// Leaves holes for the gaps between functions. The file has its full size only once it is whole.
-fn write_sparse(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Leaves a hole for each block of zeros, such as the gap between two functions.
+fn write_sparse(file: &File, bytes: &[u8]) -> io::Result<()> {
     const BLOCK: usize = 4096;
-    // What is there may be a link, which is not to be followed.
-    let _unless_there_is_none = fs::remove_file(path);
-    let file = File::create_new(path)?;
-    let blocks: Vec<_> = bytes.chunks(BLOCK).map(|block| block == [0; BLOCK]).collect();
+    let are_holes: Vec<bool> = bytes.chunks(BLOCK).map(|block| block == [0; BLOCK]).collect();
     let mut start = 0;
-    for run in blocks.chunk_by(|a, b| a == b) {
+    for run in are_holes.chunk_by(|a, b| a == b) {
+        let is_hole = run[0];
         let end = bytes.len().min(start + run.len() * BLOCK);
-        if !run[0] {
+        if !is_hole {
             file.write_all_at(&bytes[start..end], start as u64)?;
         }
         start = end;

@@ -1,58 +1,104 @@
-//! What perf's own unwinders need in order to walk through packed JIT code.
+//! What perf's own unwinders need in order to walk through densely packed JIT code.
+//!
+//! They read a function's unwind tables through a mapping. Other code lies straight after the function, so each
+//! function gets an image of its own, whose tables are mapped at an address that the recording leaves free.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use jitperf_cfi::{Cpu, Frame, Rules};
+use jitperf_code::Function;
 use jitperf_engine::recorded::Survey;
 use jitperf_engine::{Backing, Placement};
 use jitperf_genelf::{Layout, MAX_SPAN};
 
-/// The addresses at which a mapping of unwind tables would hide something that perf needs, or be hidden.
-pub(crate) struct Taken(Vec<(Range<u64>, u64)>);
+use crate::grouping::plan_for_one;
+use crate::image::{ImageKind, ImagePlan, MachineCode};
 
-impl Taken {
+/// Anonymous memory that is larger than this, and not executable, counts as merely reserved.
+const RESERVATION_SIZE: u64 = 64 << 20;
+
+/// The addresses at which a mapping of unwind tables would hide something that perf needs, or would be hidden.
+pub(crate) struct UsedAddresses(Vec<UsedRange>);
+
+struct UsedRange {
+    range: Range<u64>,
+    /// After this time, tables may be mapped over the range.
+    until: u64,
+}
+
+impl UsedAddresses {
     pub(crate) fn new(survey: &Survey) -> Self {
-        // Runtimes reserve gigabytes beside their code. Such a range is fair game from the time that it is made.
-        let ranges = survey.mappings.iter().map(|mapping| {
+        let mut used = Vec::new();
+        for mapping in &survey.mappings {
+            // Runtimes reserve gigabytes beside their code. Tables may go there once the reservation has been made.
             let is_reservation = mapping.backing == Backing::Memory
                 && !mapping.executable
-                && mapping.range.end - mapping.range.start > 64 << 20;
-            (mapping.range.clone(), if is_reservation { mapping.time } else { u64::MAX })
-        });
-        Self(ranges.collect())
+                && mapping.range.end - mapping.range.start > RESERVATION_SIZE;
+            let until = if is_reservation { mapping.time } else { u64::MAX };
+            used.push(UsedRange { range: mapping.range.clone(), until });
+        }
+        Self(used)
     }
 
-    pub(crate) fn add(&mut self, range: Range<u64>) {
-        self.0.push((range, u64::MAX));
+    fn add(&mut self, range: Range<u64>) {
+        self.0.push(UsedRange { range, until: u64::MAX });
     }
 
-    /// What is free from `time` on.
-    pub(crate) fn free_space(&self, time: u64) -> FreeSpace {
-        let mut taken: Vec<_> =
-            self.0.iter().filter(|(_, until)| *until >= time).map(|it| it.0.clone()).collect();
-        taken.sort_unstable_by_key(|range| std::cmp::Reverse(range.start));
-        FreeSpace { taken, next: 0 }
+    /// Plans an image for each function, with its tables at an address that is free from `time` on. If there is no such
+    /// address near the function, the image is an ordinary one.
+    pub(crate) fn plan(&mut self, mut functions: Vec<&Placement>, time: u64) -> Vec<ImagePlan> {
+        functions.sort_by_key(|placement| placement.start);
+        for placement in &functions {
+            self.add(placement.range());
+        }
+        let mut free_space = self.free_space(time);
+        let mut plans = Vec::new();
+        for placement in functions {
+            let mut plan = plan_for_one(placement);
+            let size = size_of_tables(placement);
+            if let Some(address) = free_space.take(placement, size) {
+                self.add(address..address + size);
+                plan.kind = ImageKind::InPlaceWithTables(address);
+            }
+            plans.push(plan);
+        }
+        plans
+    }
+
+    fn free_space(&self, time: u64) -> FreeSpace {
+        let still_used = self.0.iter().filter(|used| used.until >= time);
+        let mut used: Vec<_> = still_used.map(|used| used.range.clone()).collect();
+        used.sort_unstable_by_key(|range| Reverse(range.start));
+        FreeSpace { used, next: 0 }
     }
 }
 
-pub(crate) struct FreeSpace {
-    /// In descending order of their starts.
-    taken: Vec<Range<u64>>,
+/// The size does not depend on where the tables go, so a trial at any address finds it.
+fn size_of_tables(placement: &Placement) -> u64 {
+    let trial = ImagePlan { kind: ImageKind::InPlaceWithTables(placement.start), ..plan_for_one(placement) };
+    trial.build(MachineCode::Included).map_or(0, |elf| elf.tables.end - elf.tables.start)
+}
+
+/// Hands out free addresses in ascending order.
+struct FreeSpace {
+    /// The used ranges that have not been passed yet, in descending order of their starts.
+    used: Vec<Range<u64>>,
+    /// No lower address is free.
     next: u64,
 }
 
 impl FreeSpace {
-    /// Room for a function's tables. Functions must come in ascending order.
-    pub(crate) fn take(&mut self, placement: &Placement, size: u64) -> Option<u64> {
-        // libunwind takes the lowest of a file's mappings, each less its offset, for the file's base.
-        self.next = self
-            .next
-            .max(placement.start.checked_add(Layout::tables_offset(placement.function.size.into()))?);
+    /// Finds room for a function's tables. Functions must come in ascending order.
+    fn take(&mut self, placement: &Placement, size: u64) -> Option<u64> {
+        // libunwind subtracts each mapping's offset from its address, and takes the lowest result for the file's base.
+        let lowest = placement.start.checked_add(Layout::tables_offset(placement.function.size.into()))?;
+        self.next = self.next.max(lowest);
         loop {
             // The tables keep their alignment relative to the code.
             let start = self.next.checked_add(placement.start.wrapping_sub(self.next) % 16)?;
             let end = start.checked_add(size)?;
-            match self.taken.pop_if(|range| range.start < end) {
+            match self.used.pop_if(|range| range.start < end) {
                 Some(range) => self.next = self.next.max(range.end),
                 None if start - placement.start > MAX_SPAN => return None,
                 None => {
@@ -64,15 +110,17 @@ impl FreeSpace {
     }
 }
 
-/// perf would stop at code without a rule, where jitperf's own unwinder tries the frame pointer.
-pub(crate) fn fill_gaps(rules: &Rules, machine: u16, size: u32) -> Rules {
+/// The function's rules, with the frame pointer wherever it has none. jitperf's unwinder tries the frame pointer by
+/// itself, but perf's would stop there.
+pub(crate) fn rules_without_gaps(function: &Function) -> Rules {
     let mut filled = Rules::default();
-    if let Some(fallback) = Cpu::from_elf_machine(machine.into()).map(Frame::with_frame_pointer) {
-        for (range, frame) in rules.rows() {
-            filled.push(0..range.start, &fallback);
-            filled.push(range.clone(), frame);
-        }
-        filled.push(0..size, &fallback);
+    let Some(cpu) = Cpu::from_elf_machine(function.machine().into()) else { return filled };
+    let fallback = Frame::with_frame_pointer(cpu);
+    // `push` takes only the part of a range that lies beyond the rows so far.
+    for (range, frame) in function.rules().rows() {
+        filled.push(0..range.start, &fallback);
+        filled.push(range.clone(), frame);
     }
+    filled.push(0..function.size, &fallback);
     filled
 }

@@ -1,4 +1,7 @@
 //! An output that gets its name only when it is ready, and that one writer has at a time.
+//!
+//! Other files are written in one call of [`jitperf_target::whole_file::write`]. A recording cannot be: it stays open for
+//! a whole run, is locked against a second writer, and goes on growing after it has got its name.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Seek};
@@ -16,7 +19,7 @@ const IN_USE: &str = "another jitperf is writing it; wait for that, or choose an
 /// An output that is written as `NAME.partial`, and gets its name when it is complete. Its writer holds a lock on it.
 pub struct StagedFile {
     path: PathBuf,
-    pub(crate) file: File,
+    file: File,
     partial: PathBuf,
 }
 
@@ -24,15 +27,13 @@ impl StagedFile {
     /// Refuses a path that is one of the files of `input`.
     pub fn create(path: &Path, input: Option<&Recording>) -> Result<Self> {
         let partial = with_suffix(path, ".partial");
-        let identity = |path: &Path| path.metadata().ok().as_ref().map(identity);
-        let files = input.iter().flat_map(|input| input.files().map(|(path, _)| path).chain([&*input.path]));
-        let mut inputs = files.filter_map(identity);
-        if inputs.any(|input| [identity(path), identity(&partial)].contains(&Some(input))) {
+        if input.is_some_and(|input| is_part_of(input, path) || is_part_of(input, &partial)) {
             return Err(Error::new(
                 path,
                 "this would overwrite the input; choose another name for the output",
             ));
-        } else if path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        }
+        if path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(Error::new(path, "the output must be a regular file"));
         }
         let create = || File::options().read(true).write(true).create_new(true).mode(0o600).open(&partial);
@@ -46,23 +47,33 @@ impl StagedFile {
             }
             created => created.in_file(path)?,
         };
-        let _some_file_systems_have_no_locks = file.lock();
+        // Some file systems have no locks, which is no reason to fail.
+        let _ = file.lock();
         let staged = Self { path: path.to_owned(), file, partial };
-        // In this order, another writer is found under one of its two names.
-        if is_being_written(path) || !staged.is_at(&staged.partial) {
+        // Another writer may rename its file at any moment. `NAME.partial` was checked first, so one check finds it.
+        if is_being_written(path) || !staged.is_found_at(&staged.partial) {
             return Err(Error::new(path, IN_USE));
         }
         Ok(staged)
     }
 
-    fn is_at(&self, path: &Path) -> bool {
-        let (Ok(ours), Ok(found)) = (self.file.metadata(), path.symlink_metadata()) else { return false };
-        identity(&ours) == identity(&found)
+    /// The name that the file is to have.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+
+    fn is_found_at(&self, path: &Path) -> bool {
+        let Ok(ours) = self.file.metadata() else { return false };
+        path.symlink_metadata().is_ok_and(|found| is_same_file(&ours, &found))
     }
 
     /// Gives the file its name.
     pub fn commit(&self) -> Result<()> {
-        if !self.is_at(&self.partial) {
+        if !self.is_found_at(&self.partial) {
             return Err(Error::new(&self.partial, "it has been removed or replaced"));
         }
         fs::rename(&self.partial, &self.path).in_file(&self.path)
@@ -70,11 +81,11 @@ impl StagedFile {
 
     /// If the finished file is not under its name, finds it or writes it again, and says where it is.
     pub fn recover(&self) -> Result<Option<PathBuf>> {
-        if self.is_at(&self.path) {
+        if self.is_found_at(&self.path) {
             return Ok(None);
         }
         let moved = fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd())).unwrap_or_default();
-        if self.is_at(&moved) && !self.is_at(&self.partial) {
+        if self.is_found_at(&moved) && !self.is_found_at(&self.partial) {
             return Ok(Some(moved));
         }
         let lost = |error| {
@@ -83,7 +94,7 @@ impl StagedFile {
         self.write_again().map(Some).map_err(lost)
     }
 
-    /// Under its name, or under a new one if another file has that.
+    /// Copies the open file to its name, or to a new name if another file has taken that.
     fn write_again(&self) -> io::Result<PathBuf> {
         let directory = directory_of(&self.path);
         fs::create_dir_all(directory)?;
@@ -100,17 +111,24 @@ impl StagedFile {
 
 impl Drop for StagedFile {
     fn drop(&mut self) {
-        if self.is_at(&self.partial) {
+        if self.is_found_at(&self.partial) {
             let _ = fs::remove_file(&self.partial);
         }
     }
 }
 
-/// Whether a [`StagedFile`] has this path now.
+/// Whether the writer of a [`StagedFile`] holds the lock on this file.
 pub fn is_being_written(path: &Path) -> bool {
     open_regular(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
-fn identity(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
+/// Whether `path` leads to the recording, or to one of the files that it consists of.
+fn is_part_of(recording: &Recording, path: &Path) -> bool {
+    let Ok(found) = path.metadata() else { return false };
+    let mut parts = recording.files().map(|(part, _)| part).chain([&*recording.path]);
+    parts.any(|part| part.metadata().is_ok_and(|part| is_same_file(&part, &found)))
+}
+
+fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    a.dev() == b.dev() && a.ino() == b.ino()
 }

@@ -1,100 +1,88 @@
-//! What a viewer will believe to be mapped in a process, and so which mappings a sample still needs.
-//!
-//! A mapping is added just before the first sample that needs it, and covers only what is visible then. That
-//! one rule handles reuse, moves, forks, later `mprotect`s and dumps on another clock.
+//! What a viewer that reads the output will believe to be mapped in a process. It tells which mappings a sample lacks.
 
 use std::ops::Range;
-use std::rc::Rc;
 
-use jitperf_code::ModuleId;
-use jitperf_engine::{Location, Placement, ProcessId, RangeMap, Thread};
+use jitperf_engine::{Location, Mapping, Placement, RangeMap};
 use rustc_hash::FxHashSet;
 
-use crate::images::key;
+use crate::in_place::PlacementKey;
 
-/// Where and when a record is added.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Insertion {
-    /// How many bytes of the batch come before it.
-    pub(crate) position: usize,
-    pub(crate) time: u64,
-}
-
-/// Part of a function that has to be mapped where it ran.
-pub(crate) struct Need {
-    pub(crate) at: Insertion,
-    pub(crate) process: ProcessId,
-    pub(crate) leader: Rc<Thread>,
-    pub(crate) range: Range<u64>,
-    pub(crate) placement: Placement,
-    /// The serial number of the recorded mapping that it lies on.
-    pub(crate) underneath: Option<u64>,
-    /// Whether other code has been sampled at these addresses.
-    pub(crate) replaces: bool,
-    /// Whether the mapping may come sooner than it is needed.
-    pub(crate) may_come_early: bool,
-}
-
-/// A function's mapping. A later one of the kernel's hides it, which shows as another mapping underneath.
+/// A function that has been mapped in place.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Shown {
-    function: (ModuleId, u64),
+struct ShownFunction {
+    function: PlacementKey,
+    /// The recorded mapping that the function lay in. If another lies there now, it has hidden the function's mapping.
     underneath: Option<u64>,
 }
 
-#[derive(Default)]
-pub(crate) struct Viewer {
-    shown: RangeMap<Shown>,
-    has_nameless_code: bool,
-    /// How many of the process's runtimes have a marker in the recording.
-    pub(crate) marked_runtimes: usize,
-    /// The shelves that have been mapped.
-    pub(crate) shelves: FxHashSet<u64>,
-    /// The mappings that have been repeated with the path of a copy, by serial number and address.
-    pub(crate) copies: FxHashSet<(u64, u64)>,
+impl ShownFunction {
+    #[inline]
+    fn new(location: &Location, placement: &Placement) -> Self {
+        Self { function: PlacementKey::of(placement), underneath: underneath(location) }
+    }
 }
 
-fn underneath(location: &Location) -> Option<u64> {
+/// The serial number of the recorded mapping at `location`.
+pub(crate) fn underneath(location: &Location) -> Option<u64> {
     location.mapping.as_ref().map(|mapping| mapping.serial)
 }
 
-impl Viewer {
+#[derive(Default)]
+pub(crate) struct ViewerState {
+    functions: RangeMap<ShownFunction>,
+    has_nameless_code: bool,
+    /// How many of the process's runtimes have a marker in the recording.
+    pub(crate) marked_runtimes: usize,
+    /// The numbers of the synthetic images that have been mapped.
+    synthetic_images: FxHashSet<usize>,
+    /// The serial number and the address of each mapping that has been repeated with the path of a copy.
+    copies: FxHashSet<(u64, u64)>,
+}
+
+impl ViewerState {
+    /// Whether the viewer already finds this function at `location`.
     #[inline]
     pub(crate) fn shows(&self, location: &Location, placement: &Placement) -> bool {
-        self.shown.get(location.address)
-            == Some(&Shown { function: key(placement), underneath: underneath(location) })
+        self.functions.get(location.address) == Some(&ShownFunction::new(location, placement))
     }
 
-    /// Takes note of a mapping of `range`, which is needed `at` that point.
-    pub(crate) fn show(
-        &mut self,
-        (location, placement): (&Location, &Placement),
-        range: Range<u64>,
-        (process, leader): (ProcessId, &Rc<Thread>),
-        at: Insertion,
-    ) -> Need {
-        let (shown, mut replaces) =
-            (Shown { function: key(placement), underneath: underneath(location) }, false);
-        self.shown.insert(range.clone(), shown, |old| replaces |= old.function != shown.function);
-        let (leader, placement, may_come_early) =
-            (Rc::clone(leader), placement.clone(), !replaces && !self.has_nameless_code);
-        Need { at, process, leader, range, placement, underneath: shown.underneath, replaces, may_come_early }
+    /// Notes that `range` of a function is mapped. Returns whether the mapping replaces another function's.
+    pub(crate) fn show(&mut self, location: &Location, placement: &Placement, range: Range<u64>) -> bool {
+        let shown = ShownFunction::new(location, placement);
+        let mut replaces_code = false;
+        self.functions.insert(range, shown, |old| replaces_code |= old.function != shown.function);
+        replaces_code
     }
 
-    /// For code that has no name: the range of a function that is gone, but would lend it one.
-    pub(crate) fn stale_around(&mut self, location: &Location) -> Option<Range<u64>> {
+    /// Notes that a synthetic image is mapped. Returns false if it was mapped before.
+    #[inline]
+    pub(crate) fn show_synthetic_image(&mut self, number: usize) -> bool {
+        self.synthetic_images.insert(number)
+    }
+
+    /// Notes that a binary's copy is mapped over `range` of `mapping`. Returns false if it was mapped before.
+    pub(crate) fn show_copy(&mut self, mapping: &Mapping, range: &Range<u64>) -> bool {
+        let is_new = self.copies.insert((mapping.serial, range.start));
+        if is_new {
+            self.functions.remove(range.clone(), |_| {});
+        }
+        is_new
+    }
+
+    /// Whether generated code without a name has been sampled. A mapping that came early could lend it a wrong name.
+    pub(crate) fn has_nameless_code(&self) -> bool {
+        self.has_nameless_code
+    }
+
+    /// Notes a sample in code without a name. If the viewer still has a function there, forgets that function and
+    /// returns its range.
+    pub(crate) fn take_stale_function(&mut self, location: &Location) -> Option<Range<u64>> {
         self.has_nameless_code |= location.is_unlogged();
-        let (range, _) = self
-            .shown
-            .find(location.address)
-            .ok()
-            .filter(|it| it.1.underneath == underneath(location))?
-            .clone();
-        self.hide(range.clone());
+        let (range, shown) = self.functions.find(location.address).ok()?.clone();
+        if shown.underneath != underneath(location) {
+            return None;
+        }
+        self.functions.remove(range.clone(), |_| {});
         Some(range)
-    }
-
-    pub(crate) fn hide(&mut self, range: Range<u64>) {
-        self.shown.remove(range, |_| {});
     }
 }

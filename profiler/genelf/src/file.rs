@@ -1,16 +1,18 @@
 //! Puts the sections, symbols and headers together.
 
 use object::elf::{self, SectionFlags, SectionType};
-use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
+use object::write::StringId;
+use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endian, Endianness};
 use sha1::{Digest, Sha1};
 
-use crate::layout::{CODE_OFFSET, Places};
-use crate::tables::Tables;
-use crate::{Elf, Function, Target, dwarf};
+use crate::dwarf::DebugSection;
+use crate::layout::{CODE_OFFSET, FileLayout};
+use crate::tables::UnwindTables;
+use crate::{Elf, ElfFunction, ElfTarget};
 
 const BUILD_ID_SIZE: usize = 20;
-/// Leaves room before it for the file header and five program headers.
+/// This leaves room before the note for the file header and five program headers.
 const NOTE_OFFSET: u64 = 0x180;
 /// libunwind reads whole words, even at the end of the tables.
 const TABLES_SLACK: u64 = 8;
@@ -29,107 +31,160 @@ impl<'a> Section<'a> {
     fn loaded(name: &'static str, address: u64, offset: u64, align: u64, bytes: &'a [u8]) -> Self {
         Self { name, kind: elf::SHT_PROGBITS, flags: elf::SHF_ALLOC, address, offset, align, bytes }
     }
+
+    fn text(address: u64, offset: u64, bytes: &'a [u8]) -> Self {
+        Self {
+            flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+            ..Self::loaded(".text", address, offset, 1, bytes)
+        }
+    }
 }
 
 pub(crate) fn write(
-    target: Target,
-    functions: &[Function<'_>],
-    places: &Places,
-    tables: Option<&Tables>,
-    debug: &[dwarf::Section],
+    target: ElfTarget,
+    functions: &[ElfFunction<'_>],
+    layout: &FileLayout,
+    tables: Option<&UnwindTables>,
+    debug: &[DebugSection],
 ) -> object::write::Result<Elf> {
     let endian = if target.big_endian { Endianness::Big } else { Endianness::Little };
     let note = blank_build_id_note(endian);
     let note_range = NOTE_OFFSET..NOTE_OFFSET + note.len() as u64;
-    let mut code = vec![0; places.code_size as usize];
+    let mut code = vec![0; layout.code_size as usize];
     for function in functions {
         code[function.offset as usize..][..function.code.len()].copy_from_slice(function.code);
     }
 
-    let text = |offset, bytes| Section {
-        flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
-        ..Section::loaded(".text", places.code_address, offset, 1, bytes)
-    };
     let mut sections = Vec::new();
-    if places.detached {
+    if layout.is_detached {
         // perf turns addresses into mapping offsets by the first section of this name.
-        sections.push(text(0, &[]));
+        sections.push(Section::text(layout.code_address, 0, &[]));
     }
-    let note = Section::loaded(".note.gnu.build-id", NOTE_OFFSET, NOTE_OFFSET, 4, &note);
-    sections.extend([Section { kind: elf::SHT_NOTE, ..note }, text(CODE_OFFSET, &code)]);
+    sections.push(Section {
+        kind: elf::SHT_NOTE,
+        ..Section::loaded(".note.gnu.build-id", NOTE_OFFSET, NOTE_OFFSET, 4, &note)
+    });
+    sections.push(Section::text(layout.code_address, CODE_OFFSET, &code));
+    // Index 0 is the null section, which is not in the list.
     let text_index = sections.len() as u32;
-    let mut end = places.tables_offset;
-    let mut table_sizes = None;
-    if let Some(Tables { header, eh_frame_offset: at, eh_frame }) = tables {
-        let (address, offset) = (places.tables_address, places.tables_offset);
-        sections.push(Section::loaded(".eh_frame_hdr", address, offset, 4, header));
-        sections.push(Section::loaded(".eh_frame", address + at, offset + at, 4, eh_frame));
-        let size = at + eh_frame.len() as u64;
-        table_sizes = Some((header.len() as u64, size));
-        end += size + TABLES_SLACK;
+    let mut end = layout.tables_offset;
+    if let Some(tables) = tables {
+        let FileLayout { tables_address: address, tables_offset: offset, .. } = *layout;
+        let distance = tables.eh_frame_offset;
+        sections.push(Section::loaded(".eh_frame_hdr", address, offset, 4, &tables.header));
+        sections.push(Section::loaded(
+            ".eh_frame",
+            address + distance,
+            offset + distance,
+            4,
+            &tables.eh_frame,
+        ));
+        end += tables.size() + TABLES_SLACK;
     }
-    let tables = places.tables_offset..end;
-    for dwarf::Section { name, bytes } in debug {
+    let tables_range = layout.tables_offset..end;
+    for DebugSection { name, bytes } in debug {
         sections.push(Section { flags: SectionFlags(0), ..Section::loaded(name, 0, end, 1, bytes) });
         end += bytes.len() as u64;
     }
-    let segments = places.segments(note_range.clone(), table_sizes);
 
+    let segments = layout.segments(note_range.clone(), tables);
+    let parts = FileParts {
+        segments,
+        sections,
+        end_of_sections: end,
+        text_index,
+        code_address: layout.code_address,
+        functions,
+    };
     let mut bytes = Vec::new();
-    let mut writer = Writer::new(endian, target.is_64, &mut bytes);
-    writer.reserve_file_header();
-    writer.reserve_program_headers(segments.len() as u32);
-    writer.reserve_until(end);
-    writer.reserve_null_section_index();
-    let section_names: Vec<_> = (sections.iter())
-        .map(|section| (writer.reserve_section_index(), writer.add_section_name(section.name.as_bytes())).1)
-        .collect();
-    writer.reserve_null_symbol_index();
-    let symbol_names: Vec<_> = functions
-        .iter()
-        .map(|function| (writer.reserve_symbol_index(None), writer.add_string(function.name)).1)
-        .collect();
-    writer.reserve_symtab_section_index();
-    writer.reserve_strtab_section_index();
-    writer.reserve_shstrtab_section_index();
-    writer.reserve_symtab();
-    writer.reserve_strtab()?;
-    writer.reserve_shstrtab()?;
-    writer.reserve_section_headers();
-
-    writer.write_file_header(&file_header(target))?;
-    writer.write_align_program_headers();
-    segments.iter().for_each(|segment| writer.write_program_header(segment));
-    for section in sections.iter().filter(|section| !section.bytes.is_empty()) {
-        writer.pad_until(section.offset);
-        writer.write(section.bytes);
-    }
-    writer.pad_until(end);
-    writer.write_null_symbol();
-    for (function, name) in functions.iter().zip(symbol_names) {
-        writer.write_symbol(&Sym {
-            section: Some(text_index),
-            st_name: writer.string_offset(Some(name)),
-            st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
-            st_other: Default::default(),
-            st_shndx: Default::default(),
-            st_value: places.code_address + function.offset,
-            st_size: function.code.len() as u64,
-        });
-    }
-    writer.write_strtab();
-    writer.write_shstrtab();
-    writer.write_null_section_header();
-    for (section, name) in sections.iter().zip(section_names) {
-        writer.write_section_header(&section_header(section, writer.section_name_offset(Some(name))));
-    }
-    writer.write_symtab_section_header(1);
-    writer.write_strtab_section_header();
-    writer.write_shstrtab_section_header();
+    parts.write(target, &mut Writer::new(endian, target.is_64, &mut bytes))?;
 
     let build_id: [u8; BUILD_ID_SIZE] = Sha1::digest(&bytes).into();
     bytes[note_range.end as usize - BUILD_ID_SIZE..][..BUILD_ID_SIZE].copy_from_slice(&build_id);
-    Ok(Elf { bytes, build_id, code_offset: if places.detached { 0 } else { CODE_OFFSET }, tables })
+    let code_offset = if layout.is_detached { 0 } else { CODE_OFFSET };
+    Ok(Elf { bytes, build_id, code_offset, tables: tables_range })
+}
+
+/// All that goes into a file, with the place of each section decided.
+struct FileParts<'a> {
+    segments: Vec<ProgramHeader>,
+    sections: Vec<Section<'a>>,
+    /// The file offset at which the symbol table can follow.
+    end_of_sections: u64,
+    /// The index of the section that has the code.
+    text_index: u32,
+    code_address: u64,
+    functions: &'a [ElfFunction<'a>],
+}
+
+/// The entries in the string tables, in the order of the sections and of the functions.
+struct ReservedNames {
+    sections: Vec<StringId>,
+    symbols: Vec<StringId>,
+}
+
+impl<'a> FileParts<'a> {
+    /// `object`'s writer needs room reserved for every part before it writes any, and in the same order.
+    fn reserve(&self, writer: &mut Writer<'a>) -> object::write::Result<ReservedNames> {
+        let mut names = ReservedNames { sections: Vec::new(), symbols: Vec::new() };
+        writer.reserve_file_header();
+        writer.reserve_program_headers(self.segments.len() as u32);
+        writer.reserve_until(self.end_of_sections);
+        writer.reserve_null_section_index();
+        for section in &self.sections {
+            writer.reserve_section_index();
+            names.sections.push(writer.add_section_name(section.name.as_bytes()));
+        }
+        writer.reserve_null_symbol_index();
+        for function in self.functions {
+            writer.reserve_symbol_index(None);
+            names.symbols.push(writer.add_string(function.name));
+        }
+        writer.reserve_symtab_section_index();
+        writer.reserve_strtab_section_index();
+        writer.reserve_shstrtab_section_index();
+        writer.reserve_symtab();
+        writer.reserve_strtab()?;
+        writer.reserve_shstrtab()?;
+        writer.reserve_section_headers();
+        Ok(names)
+    }
+
+    fn write(&self, target: ElfTarget, writer: &mut Writer<'a>) -> object::write::Result<()> {
+        let names = self.reserve(writer)?;
+        writer.write_file_header(&file_header(target))?;
+        writer.write_align_program_headers();
+        for segment in &self.segments {
+            writer.write_program_header(segment);
+        }
+        for section in self.sections.iter().filter(|section| !section.bytes.is_empty()) {
+            writer.pad_until(section.offset);
+            writer.write(section.bytes);
+        }
+        writer.pad_until(self.end_of_sections);
+        writer.write_null_symbol();
+        for (function, name) in self.functions.iter().zip(names.symbols) {
+            writer.write_symbol(&Sym {
+                section: Some(self.text_index),
+                st_name: writer.string_offset(Some(name)),
+                st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+                st_other: Default::default(),
+                st_shndx: Default::default(),
+                st_value: self.code_address + function.offset,
+                st_size: function.code.len() as u64,
+            });
+        }
+        writer.write_strtab();
+        writer.write_shstrtab();
+        writer.write_null_section_header();
+        for (section, name) in self.sections.iter().zip(names.sections) {
+            writer.write_section_header(&section_header(section, writer.section_name_offset(Some(name))));
+        }
+        writer.write_symtab_section_header(1);
+        writer.write_strtab_section_header();
+        writer.write_shstrtab_section_header();
+        Ok(())
+    }
 }
 
 fn blank_build_id_note(endian: Endianness) -> Vec<u8> {
@@ -138,7 +193,7 @@ fn blank_build_id_note(endian: Endianness) -> Vec<u8> {
     [fields.map(|field| endian.write_u32(field)).as_flattened(), OWNER, &[0; BUILD_ID_SIZE]].concat()
 }
 
-fn file_header(target: Target) -> FileHeader {
+fn file_header(target: ElfTarget) -> FileHeader {
     FileHeader {
         os_abi: elf::ELFOSABI_NONE,
         abi_version: 0,

@@ -2,34 +2,39 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::Line;
 
 /// A function, and the place in its source that is being run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct SourceFrame<'a> {
+pub struct InlineFrame<'a> {
     pub(crate) name: Cow<'a, str>,
-    pub(crate) place: Place<'a>,
+    pub(crate) position: SourcePosition<'a>,
     pub(crate) first_line: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Place<'a> {
+pub(crate) struct SourcePosition<'a> {
     pub(crate) file: Cow<'a, str>,
     pub(crate) line: u32,
     pub(crate) column: u32,
 }
 
-impl<'a> SourceFrame<'a> {
+impl<'a> InlineFrame<'a> {
     /// In all but the innermost frame, the line is that of the call.
     pub fn new(name: impl Into<Cow<'a, str>>, file: impl Into<Cow<'a, str>>, line: u32) -> Self {
-        Self { name: name.into(), place: Place { file: file.into(), line, column: 0 }, first_line: 0 }
+        Self {
+            name: name.into(),
+            position: SourcePosition { file: file.into(), line, column: 0 },
+            first_line: 0,
+        }
     }
 
     /// Adds a column, counted from 1.
     #[must_use]
     pub fn column(self, column: u32) -> Self {
-        Self { place: Place { column, ..self.place }, ..self }
+        Self { position: SourcePosition { column, ..self.position }, ..self }
     }
 
     /// Adds the line on which the function starts.
@@ -42,9 +47,9 @@ impl<'a> SourceFrame<'a> {
 /// One inlined call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Call<'a> {
-    /// An earlier call, or none for the function itself.
+    /// The index of the call that this one is inlined into, or `None` if the function itself makes it.
     pub(crate) inside: Option<usize>,
-    pub(crate) place: Place<'a>,
+    pub(crate) position: SourcePosition<'a>,
     pub(crate) callee: Callee<'a>,
 }
 
@@ -57,55 +62,68 @@ pub(crate) struct Callee<'a> {
 
 /// The source frames of a function's code, by offset.
 #[derive(Clone, Debug, Default)]
-pub struct Inlines<'a> {
-    /// The innermost lines.
+pub struct InlineTree<'a> {
+    /// The line of the innermost frame at each offset.
     pub(crate) lines: Vec<Line<'a>>,
-    /// For each line, the call that it is inside.
+    /// For each line, the index of the innermost call that it is inside.
     pub(crate) inside: Vec<Option<usize>>,
     pub(crate) calls: Vec<Call<'a>>,
-    known: HashMap<Call<'a>, usize>,
+    /// The index of each call in `calls`.
+    indices: HashMap<Call<'a>, usize>,
 }
 
-impl<'a> Inlines<'a> {
+impl<'a> InlineTree<'a> {
     /// How many frames of a stack are kept, from the outermost.
     pub const MAX_FRAMES: usize = 256;
 
-    /// Gives the frames of the code from `offset` up to the next larger one that is pushed.
+    /// Gives the frames of the code from `offset` up to the next larger offset that is pushed.
     ///
-    /// They go from the innermost out to the function's own, which always has the function's name. With no
+    /// The frames go from the innermost out to the function's own, which always has the function's name. With no
     /// frames, the code is the function's own and has no line.
-    pub fn push(&mut self, offset: u32, frames: impl IntoIterator<Item = SourceFrame<'a>>) {
+    pub fn push(&mut self, offset: u32, frames: impl IntoIterator<Item = InlineFrame<'a>>) {
         let frames: Vec<_> = frames.into_iter().collect();
         let mut inwards = frames.into_iter().rev().take(Self::MAX_FRAMES);
-        let (mut place, mut inside) = (inwards.next().unwrap_or_default().place, None);
+        // The outermost frame is the function's own, so it is no inlined call.
+        let mut position = inwards.next().unwrap_or_default().position;
+        let mut inside = None;
         for frame in inwards {
             let callee =
-                Callee { name: frame.name, file: frame.place.file.clone(), first_line: frame.first_line };
-            let call = self.known.entry(Call { inside, place, callee }).or_insert_with_key(|call| {
-                self.calls.push(call.clone());
-                self.calls.len() - 1
-            });
-            (place, inside) = (frame.place, Some(*call));
+                Callee { name: frame.name, file: frame.position.file.clone(), first_line: frame.first_line };
+            inside = Some(self.index_of(Call { inside, position, callee }));
+            position = frame.position;
         }
-        self.lines.push(Line { offset, file: place.file, line: place.line });
+        self.lines.push(Line { offset, file: position.file, line: position.line });
         self.inside.push(inside);
     }
 
-    /// For each call, the stretches of the code that lie inside it, in ascending order.
-    pub(crate) fn stretches(&self, code_size: u64) -> Vec<Vec<(u64, u64)>> {
+    /// Adds the call, unless it is known already.
+    fn index_of(&mut self, call: Call<'a>) -> usize {
+        *self.indices.entry(call).or_insert_with_key(|call| {
+            self.calls.push(call.clone());
+            self.calls.len() - 1
+        })
+    }
+
+    /// For each call, the ranges of the code that lie inside it, in ascending order.
+    pub(crate) fn code_of_calls(&self, code_size: u64) -> Vec<Vec<Range<u64>>> {
         let starts = self.lines.iter().map(|line| u64::from(line.offset).min(code_size));
-        let mut rows: Vec<_> = starts.zip(&self.inside).chain([(code_size, &None)]).collect();
+        // A last row marks the end of the code.
+        let mut rows: Vec<_> = starts.zip(self.inside.iter().copied()).chain([(code_size, None)]).collect();
         rows.sort_by_key(|&(start, _)| start);
-        let mut stretches = vec![Vec::new(); self.calls.len()];
-        for pair in rows.windows(2).filter(|pair| pair[0].0 < pair[1].0) {
-            let ((start, &innermost), (end, _)) = (pair[0], pair[1]);
+        let mut ranges = vec![Vec::<Range<u64>>::new(); self.calls.len()];
+        for pair in rows.windows(2) {
+            let (start, innermost) = pair[0];
+            let (end, _) = pair[1];
+            if start == end {
+                continue;
+            }
             for call in std::iter::successors(innermost, |&call| self.calls[call].inside) {
-                match stretches[call].last_mut() {
-                    Some((_, last_end)) if *last_end == start => *last_end = end,
-                    _ => stretches[call].push((start, end)),
+                match ranges[call].last_mut() {
+                    Some(last) if last.end == start => last.end = end,
+                    _ => ranges[call].push(start..end),
                 }
             }
         }
-        stretches
+        ranges
     }
 }

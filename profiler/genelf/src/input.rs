@@ -1,20 +1,22 @@
+//! What a caller says about the machine and the functions.
+
 use std::borrow::Cow;
 
 use jitperf_cfi::Rules;
 use object::elf;
 
-use crate::Inlines;
+use crate::InlineTree;
 
 /// The machine that the code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct ElfTarget {
     pub(crate) machine: u16,
     pub(crate) is_64: bool,
     pub(crate) big_endian: bool,
 }
 
-impl Target {
-    /// A target by ELF's `e_machine`. The class is 32-bit if the machine has no other.
+impl ElfTarget {
+    /// A target by ELF's `e_machine`. The file is 32-bit if the machine has no 64-bit form.
     pub fn new(machine: u16, big_endian: bool) -> Self {
         let only_32 = [elf::EM_386, elf::EM_ARM, elf::EM_PPC, elf::EM_SPARC, elf::EM_68K, elf::EM_SH];
         Self { machine, is_64: !only_32.contains(&elf::Machine(machine)), big_endian }
@@ -38,16 +40,16 @@ pub struct Line<'a> {
 
 /// A function to put in a file.
 #[derive(Clone, Copy, Debug)]
-pub struct Function<'a> {
+pub struct ElfFunction<'a> {
     pub(crate) name: &'a [u8],
     pub(crate) code: &'a [u8],
     pub(crate) offset: u64,
     pub(crate) lines: &'a [Line<'a>],
-    pub(crate) inlines: Option<&'a Inlines<'a>>,
+    pub(crate) inlines: Option<&'a InlineTree<'a>>,
     pub(crate) rules: Option<&'a Rules>,
 }
 
-impl<'a> Function<'a> {
+impl<'a> ElfFunction<'a> {
     /// A function at the start of the file's code.
     pub fn new(name: &'a str, code: &'a [u8]) -> Self {
         Self { name: elf_string(name), code, offset: 0, lines: &[], inlines: None, rules: None }
@@ -65,9 +67,9 @@ impl<'a> Function<'a> {
         Self { lines, inlines: None, ..self }
     }
 
-    /// Adds source lines with inlined calls, in place of [`Function::lines`].
+    /// Adds source lines with inlined calls, in place of [`ElfFunction::lines`].
     #[must_use]
-    pub fn inlines(self, inlines: &'a Inlines<'a>) -> Self {
+    pub fn inlines(self, inlines: &'a InlineTree<'a>) -> Self {
         Self { lines: &inlines.lines, inlines: Some(inlines), ..self }
     }
 
@@ -78,7 +80,7 @@ impl<'a> Function<'a> {
     }
 }
 
-/// ELF and DWARF strings end at a NUL, and readers pass over empty ones.
+/// Cuts `text` at its first NUL, where ELF and DWARF strings end. Readers pass over an empty string, so it is replaced.
 pub(crate) fn elf_string(text: &str) -> &[u8] {
     text.split('\0').next().filter(|text| !text.is_empty()).unwrap_or("[unnamed]").as_bytes()
 }

@@ -6,6 +6,7 @@ use object::elf::{self, ProgramFlags, ProgramType};
 use object::write::elf::ProgramHeader;
 
 use crate::MAX_SPAN;
+use crate::tables::UnwindTables;
 
 const PAGE: u64 = 0x1000;
 /// The code is at the same offset in every file. Hotspot tells files apart by a mapping's start less its
@@ -14,7 +15,6 @@ pub(crate) const CODE_OFFSET: u64 = 0x200;
 
 /// How a file is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Layout {
     /// A compact shared object in which each address equals its file offset.
     Ordinary,
@@ -30,8 +30,8 @@ pub enum Layout {
 }
 
 /// The addresses and offsets of one file.
-pub(crate) struct Places {
-    pub(crate) detached: bool,
+pub(crate) struct FileLayout {
+    pub(crate) is_detached: bool,
     pub(crate) code_address: u64,
     pub(crate) code_size: u64,
     pub(crate) tables_offset: u64,
@@ -44,15 +44,21 @@ impl Layout {
         (CODE_OFFSET + code_size).next_multiple_of(16)
     }
 
-    pub(crate) fn places(self, code_size: u64) -> Option<Places> {
-        let tables_offset = Self::tables_offset(Some(code_size).filter(|&size| size <= MAX_SPAN)?);
+    /// `None` if the code or its tables would reach beyond [`MAX_SPAN`].
+    pub(crate) fn for_code(self, code_size: u64) -> Option<FileLayout> {
+        if code_size > MAX_SPAN {
+            return None;
+        }
+        let tables_offset = Self::tables_offset(code_size);
         let (code_address, tables_address) = match self {
             Self::Ordinary => (CODE_OFFSET, tables_offset),
-            Self::Detached { tables_distance: distance @ ..=MAX_SPAN } => (PAGE, PAGE + distance),
+            Self::Detached { tables_distance } if tables_distance <= MAX_SPAN => {
+                (PAGE, PAGE + tables_distance)
+            }
             Self::Detached { .. } => return None,
         };
-        Some(Places {
-            detached: self != Self::Ordinary,
+        Some(FileLayout {
+            is_detached: self != Self::Ordinary,
             code_address,
             code_size,
             tables_offset,
@@ -61,27 +67,33 @@ impl Layout {
     }
 }
 
-impl Places {
-    /// The program headers. `tables` is the size of `.eh_frame_hdr`, and of it with `.eh_frame`.
-    pub(crate) fn segments(&self, note: Range<u64>, tables: Option<(u64, u64)>) -> Vec<ProgramHeader> {
-        let align = if self.detached { 1 } else { PAGE };
+impl FileLayout {
+    /// The program headers. `note` is the place of the build id's note in the file.
+    pub(crate) fn segments(&self, note: Range<u64>, tables: Option<&UnwindTables>) -> Vec<ProgramHeader> {
+        let align = if self.is_detached { 1 } else { PAGE };
         let executable = elf::PF_R | elf::PF_X;
         let code = segment(elf::PT_LOAD, executable, CODE_OFFSET, self.code_address, self.code_size, align);
         let at_tables = |kind, size, align| {
             segment(kind, elf::PF_R, self.tables_offset, self.tables_address, size, align)
         };
-        let tables_load = tables.map(|(_, size)| at_tables(elf::PT_LOAD, size, align));
-        let loads = if self.detached {
-            // libdw ends a module where its last segment does, so that must be the code.
-            [Some(ProgramHeader { p_offset: 0, p_filesz: 0, ..code.clone() }), tables_load, Some(code)]
+        let load_tables = tables.map(|tables| at_tables(elf::PT_LOAD, tables.size(), align));
+
+        let mut segments = Vec::new();
+        if self.is_detached {
+            segments.push(ProgramHeader { p_offset: 0, p_filesz: 0, ..code.clone() });
+            segments.extend(load_tables);
+            // libdw ends a module where its last segment ends, so the code must come last.
+            segments.push(code);
         } else {
-            [Some(segment(elf::PT_LOAD, elf::PF_R, 0, 0, note.end, align)), Some(code), tables_load]
-        };
-        let others = [
-            Some(segment(elf::PT_NOTE, elf::PF_R, note.start, note.start, note.end - note.start, 4)),
-            tables.map(|(header_size, _)| at_tables(elf::PT_GNU_EH_FRAME, header_size, 4)),
-        ];
-        loads.into_iter().chain(others).flatten().collect()
+            segments.push(segment(elf::PT_LOAD, elf::PF_R, 0, 0, note.end, align));
+            segments.push(code);
+            segments.extend(load_tables);
+        }
+        segments.push(segment(elf::PT_NOTE, elf::PF_R, note.start, note.start, note.end - note.start, 4));
+        if let Some(tables) = tables {
+            segments.push(at_tables(elf::PT_GNU_EH_FRAME, tables.header.len() as u64, 4));
+        }
+        segments
     }
 }
 

@@ -4,14 +4,14 @@
 //!
 //! ```
 //! use jitperf_cfi::{Cpu, Rules, Unwind};
-//! use jitperf_genelf::{Function, Layout, Line, Target};
+//! use jitperf_genelf::{ElfFunction, Layout, Line, ElfTarget};
 //!
 //! let code = [0x31, 0xc0, 0xc3]; // xor eax, eax; ret
 //! let rules = Rules::new(Cpu::X86_64, &Unwind::Leaf, &code, 0)?;
 //! let lines = [Line { offset: 0, file: "zero.lox".into(), line: 1 }];
-//! let function = Function::new("zero", &code).rules(&rules).lines(&lines);
+//! let function = ElfFunction::new("zero", &code).rules(&rules).lines(&lines);
 //!
-//! let elf = jitperf_genelf::write(Target::new(62, false), &[function], Layout::Ordinary)?;
+//! let elf = jitperf_genelf::write(ElfTarget::new(62, false), &[function], Layout::Ordinary)?;
 //! assert_eq!(elf.bytes[elf.code_offset as usize..][..3], code);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -27,13 +27,12 @@ mod tables;
 use std::fmt;
 use std::ops::Range;
 
-pub use inlines::{Inlines, SourceFrame};
-pub use input::{Function, Line, Target};
+pub use inlines::{InlineFrame, InlineTree};
+pub use input::{ElfFunction, ElfTarget, Line};
 pub use layout::Layout;
 
 /// A finished file, and how to map it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Elf {
     /// The file.
     pub bytes: Vec<u8>,
@@ -47,7 +46,6 @@ pub struct Elf {
 
 /// Why a file cannot be written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Error {
     /// The functions overlap, or are not in ascending order.
     Overlap,
@@ -72,8 +70,8 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Writes one file for `functions`, which are in ascending order of their [offsets](Function::at).
-pub fn write(target: Target, functions: &[Function<'_>], layout: Layout) -> Result<Elf, Error> {
+/// Writes one file for `functions`, which are in ascending order of their [offsets](ElfFunction::at).
+pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: Layout) -> Result<Elf, Error> {
     let mut code_size = 0;
     for function in functions {
         if function.offset < code_size {
@@ -81,10 +79,10 @@ pub fn write(target: Target, functions: &[Function<'_>], layout: Layout) -> Resu
         }
         code_size = function.offset.saturating_add(function.code.len() as u64);
     }
-    let places = layout.places(code_size).ok_or(Error::TooLarge)?;
-    let tables = tables::build(target, functions, &places);
+    let layout = layout.for_code(code_size).ok_or(Error::TooLarge)?;
+    let tables = tables::build(target, functions, &layout);
     let debug =
-        dwarf::sections(target, functions, &places).map_err(|error| Error::Encoding(error.to_string()))?;
-    file::write(target, functions, &places, tables.as_ref(), &debug)
+        dwarf::sections(target, functions, &layout).map_err(|error| Error::Encoding(error.to_string()))?;
+    file::write(target, functions, &layout, tables.as_ref(), &debug)
         .map_err(|error| Error::Encoding(error.to_string()))
 }

@@ -7,13 +7,13 @@ use std::process::Command;
 
 use jitperf_cfi::eh_frame::Table;
 use jitperf_cfi::{Cpu, Rules, Step, Unwind};
-use jitperf_genelf::{Elf, Error, Function, Inlines, Layout, Line, SourceFrame, Target, write};
+use jitperf_genelf::{Elf, ElfFunction, ElfTarget, Error, InlineFrame, InlineTree, Layout, Line, write};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 const X86_64: Cpu = Cpu::X86_64;
 
-fn build(cpu: Cpu, function: Function<'_>) -> Elf {
-    write(Target::new(cpu.elf_machine(), false), &[function], Layout::Ordinary).unwrap()
+fn build(cpu: Cpu, function: ElfFunction<'_>) -> Elf {
+    write(ElfTarget::new(cpu.elf_machine(), false), &[function], Layout::Ordinary).unwrap()
 }
 
 fn run(directory: &Path, command: &str) -> String {
@@ -43,9 +43,9 @@ fn the_fde_covers_exactly_the_code() {
             let (code, lines) = (vec![0x90; size], three_lines());
             let rules =
                 Rules::new(cpu, &Unwind::Steps(&[(size as u32 / 2, Step::Alloc(16))]), &code, 0).unwrap();
-            let function = Function::new("f", &code).rules(&rules).lines(&lines[..size % 4]);
+            let function = ElfFunction::new("f", &code).rules(&rules).lines(&lines[..size % 4]);
             let elf =
-                write(Target::new(cpu.elf_machine(), big_endian), &[function], Layout::Ordinary).unwrap();
+                write(ElfTarget::new(cpu.elf_machine(), big_endian), &[function], Layout::Ordinary).unwrap();
             let name = format!("{}.so", expected.len());
             fs::write(directory.path().join(&name), &elf.bytes).unwrap();
             names += &format!(" {name}");
@@ -65,8 +65,9 @@ fn the_target_alone_decides_machine_class_and_byte_order() {
     for (machine, big_endian, described) in
         [(3, false, "ELF32 little Intel"), (22, true, "ELF64 big IBM"), (40, false, "ELF32 little ARM")]
     {
-        let elf = write(Target::new(machine, big_endian), &[Function::new("f", &[0; 8])], Layout::Ordinary)
-            .unwrap();
+        let elf =
+            write(ElfTarget::new(machine, big_endian), &[ElfFunction::new("f", &[0; 8])], Layout::Ordinary)
+                .unwrap();
         fs::write(directory.path().join("f.so"), elf.bytes).unwrap();
         let header = run(directory.path(), "eu-elflint --strict -q f.so && readelf -h f.so");
         assert!(described.split(' ').all(|word| header.contains(word)), "{header}");
@@ -101,7 +102,7 @@ fn each_of_a_compilers_five_functions_keeps_its_rules() {
     for symbol in functions {
         let code = text.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
         let rules = Rules::new(X86_64, &table, code, symbol.address()).unwrap();
-        let elf = build(X86_64, Function::new(symbol.name().unwrap(), code).rules(&rules));
+        let elf = build(X86_64, ElfFunction::new(symbol.name().unwrap(), code).rules(&rules));
         fs::write(directory.path().join("f.so"), elf.bytes).unwrap();
         let expected = rows("five.so", symbol.address());
         assert!(expected.len() > 2);
@@ -116,7 +117,7 @@ fn the_build_id_covers_names_rules_and_lines() {
         let rules = Rules::new(X86_64, &Unwind::Steps(&[(step, Step::Alloc(8))]), &code, 0).unwrap();
         let lines = [Line { offset: 0, file: "a".into(), line }];
         let [elf, again] =
-            [(); 2].map(|()| build(X86_64, Function::new(name, &code).rules(&rules).lines(&lines)));
+            [(); 2].map(|()| build(X86_64, ElfFunction::new(name, &code).rules(&rules).lines(&lines)));
         assert_eq!(elf.bytes, again.bytes);
         assert_eq!(object::File::parse(&*elf.bytes).unwrap().build_id().unwrap().unwrap(), elf.build_id);
         elf.build_id
@@ -130,8 +131,8 @@ fn the_build_id_covers_names_rules_and_lines() {
 fn every_addr2line_agrees_and_gdb_and_objdump_open_it() {
     let directory = tempfile::tempdir().unwrap();
     let (code, lines) = ([0x90; 12], three_lines());
-    let functions = [Function::new("first", &code), Function::new("fib", &code).lines(&lines).at(40)];
-    let elf = write(Target::new(X86_64.elf_machine(), false), &functions, Layout::Ordinary).unwrap();
+    let functions = [ElfFunction::new("first", &code), ElfFunction::new("fib", &code).lines(&lines).at(40)];
+    let elf = write(ElfTarget::new(X86_64.elf_machine(), false), &functions, Layout::Ordinary).unwrap();
     fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
     let addresses = [0, 6, 11].map(|offset| elf.code_offset + 40 + offset);
     let expected = ["./a.lox:3", "./lib/b.lox:900", "./a.lox:5"];
@@ -181,21 +182,21 @@ fn every_addr2line_agrees_on_three_levels_of_inlining() {
         (12, &[("middle", "/a.js", 13), ("middle", "/a.js", 14), ("outer", "/a.js", 6)]),
         (14, &[("outer", "/a.js", 8), ("outer", "/a.js", 7)]),
     ];
-    let mut inlines = Inlines::default();
-    inlines.push(16, [SourceFrame::new("beyond the code", "/a.js", 1), SourceFrame::new("", "/a.js", 1)]);
+    let mut inlines = InlineTree::default();
+    inlines.push(16, [InlineFrame::new("beyond the code", "/a.js", 1), InlineFrame::new("", "/a.js", 1)]);
     for (offset, stack) in ROWS.into_iter().rev() {
         let frame =
-            |&(name, file, line)| SourceFrame::new(name, file, line).column(3).first_line(line / 10 * 10);
+            |&(name, file, line)| InlineFrame::new(name, file, line).column(3).first_line(line / 10 * 10);
         inlines.push(offset, stack.iter().map(frame));
     }
     let frames = ROWS.iter().flat_map(|(_, stack)| stack.iter());
     let expected: String = frames.map(|(name, file, line)| format!("{name}\n{file}:{line}\n")).collect();
 
     let directory = tempfile::tempdir().unwrap();
-    let outer = Function::new("outer", &[0x90; 16]).inlines(&inlines);
+    let outer = ElfFunction::new("outer", &[0x90; 16]).inlines(&inlines);
     let detached = Layout::Detached { tables_distance: 0x10000 };
     for (cpu, layout) in [(X86_64, Layout::Ordinary), (Cpu::I686, Layout::Ordinary), (X86_64, detached)] {
-        let elf = write(Target::new(cpu.elf_machine(), false), &[outer, outer.at(40)], layout).unwrap();
+        let elf = write(ElfTarget::new(cpu.elf_machine(), false), &[outer, outer.at(40)], layout).unwrap();
         fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
         run(directory.path(), "llvm-dwarfdump --verify --quiet f.so");
         for symbol in object::File::parse(&*elf.bytes).unwrap().symbols() {
@@ -216,9 +217,10 @@ fn every_addr2line_agrees_on_three_levels_of_inlining() {
 
 #[test]
 fn impossible_input_is_refused() {
-    let function = Function::new("f", &[0; 8]);
-    let result =
-        |functions: &[Function<'_>]| write(Target::new(62, false), functions, Layout::Ordinary).map(drop);
+    let function = ElfFunction::new("f", &[0; 8]);
+    let result = |functions: &[ElfFunction<'_>]| {
+        write(ElfTarget::new(62, false), functions, Layout::Ordinary).map(drop)
+    };
     assert_eq!(result(&[function, function.at(7)]), Err(Error::Overlap));
     assert_eq!(result(&[function.at(u64::MAX)]), Err(Error::TooLarge));
 }

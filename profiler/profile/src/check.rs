@@ -4,14 +4,15 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
+use jitdump_format::InlineError;
 use jitperf_code::text::{counted, printable_path};
-use jitperf_code::{CodeLog, DumpReader, Effect, PerfMapReader, Tally};
+use jitperf_code::{CodeLog, DumpReader, Effect, Function, PerfMapReader, Tally};
 use jitperf_engine::Problem;
 use jitperf_perf_data::{MAGIC, Recording};
 use jitperf_target::contents::open_regular;
 
 use crate::error::{InFile, Result};
-use crate::{Error, Finding, ReadOptions, wording};
+use crate::{Finding, ReadOptions, wording};
 
 /// The result of [`check`]. It displays as each finding, then the figures.
 #[derive(Clone, Debug)]
@@ -32,104 +33,170 @@ impl Checked {
 impl fmt::Display for Checked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for finding in &self.findings {
-            writeln!(f, "{}: {finding}", if finding.is_fault { "fault" } else { "warning" })?;
+            let severity = if finding.is_fault { "fault" } else { "warning" };
+            writeln!(f, "{severity}: {finding}")?;
         }
-        let faults = self.findings.iter().filter(|finding| finding.is_fault).count();
-        write!(
-            f,
-            "{}\n{}",
-            self.figures,
-            if faults == 0 { "no faults".to_owned() } else { counted(faults as u64, "fault") }
-        )
+        writeln!(f, "{}", self.figures)?;
+        match self.findings.iter().filter(|finding| finding.is_fault).count() {
+            0 => f.write_str("no faults"),
+            faults => f.write_str(&counted(faults as u64, "fault")),
+        }
     }
 }
 
 /// Checks a dump, a perf map, or a recording with the dumps and binaries that it refers to.
 pub fn check(path: &Path, options: &ReadOptions) -> Result<Checked> {
-    let mut start = Vec::new();
-    if path.is_file() {
-        open_regular(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;
-    }
-    let has_extension =
-        |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
-    let is_dump =
-        start.starts_with(b"DTiJ") || start.starts_with(b"JiTD") || (has_extension("dump") && start != MAGIC);
-    let (findings, figures) = if is_dump && path.is_file() {
-        check_dump(path)
-    } else if has_extension("map") && start != MAGIC {
-        let bytes = open_regular(path).and_then(|file| PerfMapReader::contents(&file)).in_file(path)?;
-        let (mut map, functions) = PerfMapReader::whole(path, &bytes, 0);
-        let findings = map.take_findings().into_iter().map(wording::of_log).collect();
-        (findings, counted(functions.len() as u64, "function"))
-    } else {
-        let recording = Recording::open(path)?;
-        let replay = options.replay(&recording)?;
-        let census = replay.run(false, &mut (), options.reporter("unwinding"), |()| Ok::<_, Error>(()))?;
-        let summary = wording::summarise(census, &recording.path, &recording.schema);
-        let figures = summary.figures();
-        (summary.findings, figures)
+    let Checked { findings, figures } = match FileKind::of(path)? {
+        FileKind::Dump => check_dump(path),
+        FileKind::PerfMap => check_perf_map(path)?,
+        FileKind::Recording => check_recording(path, options)?,
     };
     Ok(Checked { findings, figures: format!("{}: {figures}", printable_path(path)) })
 }
 
-fn check_dump(path: &Path) -> (Vec<Finding>, String) {
+enum FileKind {
+    Dump,
+    PerfMap,
+    Recording,
+}
+
+impl FileKind {
+    /// The first bytes decide. A perf map and a damaged dump have no magic number, so their names do.
+    fn of(path: &Path) -> Result<Self> {
+        let is_file = path.is_file();
+        let mut start = Vec::new();
+        if is_file {
+            open_regular(path).and_then(|file| file.take(8).read_to_end(&mut start)).in_file(path)?;
+        }
+        let has_extension =
+            |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+        Ok(if start == MAGIC {
+            Self::Recording
+        } else if start.starts_with(b"DTiJ")
+            || start.starts_with(b"JiTD")
+            || (is_file && has_extension("dump"))
+        {
+            Self::Dump
+        } else if has_extension("map") {
+            Self::PerfMap
+        } else {
+            Self::Recording
+        })
+    }
+}
+
+fn check_recording(path: &Path, options: &ReadOptions) -> Result<Checked> {
+    let recording = Recording::open(path)?;
+    let census = options.unwind(options.replay(&recording)?, &mut ())?;
+    let summary = wording::summarise(census, &recording.path, &recording.schema);
+    Ok(Checked { figures: summary.figures(), findings: summary.findings })
+}
+
+fn check_perf_map(path: &Path) -> Result<Checked> {
+    let bytes = open_regular(path).and_then(|file| PerfMapReader::contents(&file)).in_file(path)?;
+    let (mut map, functions) = PerfMapReader::whole(path, &bytes, 0);
+    let findings = map.take_findings().into_iter().map(Finding::from).collect();
+    Ok(Checked { findings, figures: counted(functions.len() as u64, "function") })
+}
+
+fn check_dump(path: &Path) -> Checked {
     let (mut dump, changes) = match DumpReader::whole(path, 0) {
         Ok(dump) => dump,
         Err(finding) => {
             let remedy = "let the program exit normally, and check that this is its dump".into();
-            return (vec![Finding { remedy, ..wording::of_log(finding) }], "unreadable".into());
+            return Checked {
+                findings: vec![Finding { remedy, ..finding.into() }],
+                figures: "unreadable".into(),
+            };
         }
     };
-    let (mut functions, mut with_lines, mut with_rules) = (0, 0, 0);
-    let (mut zeros, mut unusable, mut wrong) = <(Tally, Tally, Tally)>::default();
-    let (mut with_inlines, mut bad_inlines) = (0, Tally::default());
-    let (mut first_unusable, mut first_wrong, mut first_bad_inlines) = (None, None, None);
-    for change in changes.into_iter().filter(|change| change.effect.is_function()) {
-        let Effect::Load { function, .. } = change.effect else { continue };
-        let Some((_, load, tables)) = function.place_in_dump() else { continue };
-        functions += 1;
-        with_lines += u64::from(!function.lines().is_empty());
-        with_inlines += u64::from(function.has_inlines());
-        if let Some((offset, error)) = function.inline_fault() {
-            bad_inlines.add(offset);
-            first_bad_inlines.get_or_insert_with(|| (function.name().into_owned(), error));
-        }
-        if function.size > 0 && function.code().iter().all(|&byte| byte == 0) {
-            zeros.add(load);
-        }
-        match function.producer_rules() {
-            Some(Ok(_)) => with_rules += 1,
-            Some(Err(problem)) => {
-                unusable.add(tables.unwrap_or(load));
-                first_unusable.get_or_insert(problem);
-                continue;
-            }
-            None => continue,
-        }
-        if let Some(code_offset) = function.contradiction() {
-            wrong.add(tables.unwrap_or(load));
-            first_wrong.get_or_insert_with(|| (function.name().into_owned(), code_offset));
+    let mut counts = FunctionCounts::default();
+    for change in changes {
+        if let Effect::Load { function, .. } = change.effect
+            && !function.is_bytecode()
+        {
+            counts.add(&function);
         }
     }
-    let more = [
-        zeros.finding(path, Problem::BlankCode),
-        first_unusable.and_then(|first| {
-            unusable.finding(path, |functions| Problem::UnusableRules { functions, first })
-        }),
-        first_wrong.and_then(|(name, code_offset)| {
-            wrong.finding(path, |functions| Problem::WrongRules { functions, name, code_offset })
-        }),
-        first_bad_inlines.and_then(|(name, error)| {
-            bad_inlines.finding(path, |functions| Problem::UnusableInlines { functions, name, error })
-        }),
-    ];
-    let of_log = dump.take_findings().into_iter().map(wording::of_log);
-    let findings = of_log.chain(more.into_iter().flatten().map(wording::of_engine)).collect();
-    let functions = counted(functions, "function");
-    let inlines =
-        if with_inlines > 0 { format!(", {with_inlines} with inlined calls") } else { String::new() };
-    (
-        findings,
-        format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules{inlines}"),
-    )
+    let figures = counts.figures();
+    let mut findings: Vec<_> = dump.take_findings().into_iter().map(Finding::from).collect();
+    findings.extend(counts.into_findings(path));
+    Checked { findings, figures }
+}
+
+/// What a dump's functions have, and what is wrong with them. A finding describes the first function of its kind.
+#[derive(Default)]
+struct FunctionCounts {
+    functions: u64,
+    with_lines: u64,
+    with_rules: u64,
+    with_inlines: u64,
+    blank_code: Tally,
+    unusable_rules: Tally,
+    first_rule_error: Option<jitperf_cfi::Error>,
+    wrong_rules: Tally,
+    /// The function's name, and the offset in its code.
+    first_wrong_rule: Option<(String, u32)>,
+    unusable_inlines: Tally,
+    /// The function's name, and the error.
+    first_inline_error: Option<(String, InlineError)>,
+}
+
+impl FunctionCounts {
+    fn add(&mut self, function: &Function) {
+        let Some((_, load_offset, tables_offset)) = function.place_in_dump() else { return };
+        self.functions += 1;
+        self.with_lines += u64::from(!function.lines().is_empty());
+        self.with_inlines += u64::from(function.has_inlines());
+        if let Some((offset, error)) = function.inline_fault() {
+            self.unusable_inlines.add(offset);
+            self.first_inline_error.get_or_insert_with(|| (function.name().into_owned(), error));
+        }
+        if function.size > 0 && function.code().iter().all(|&byte| byte == 0) {
+            self.blank_code.add(load_offset);
+        }
+        let rules_offset = tables_offset.unwrap_or(load_offset);
+        match function.producer_rules() {
+            Some(Ok(_)) => {
+                self.with_rules += 1;
+                if let Some(code_offset) = function.contradiction() {
+                    self.wrong_rules.add(rules_offset);
+                    self.first_wrong_rule.get_or_insert_with(|| (function.name().into_owned(), code_offset));
+                }
+            }
+            Some(Err(error)) => {
+                self.unusable_rules.add(rules_offset);
+                self.first_rule_error.get_or_insert(error);
+            }
+            None => {}
+        }
+    }
+
+    fn figures(&self) -> String {
+        let Self { with_lines, with_rules, with_inlines, .. } = *self;
+        let functions = counted(self.functions, "function");
+        let mut text = format!("{functions}, {with_lines} with source lines, {with_rules} with unwind rules");
+        if with_inlines > 0 {
+            text += &format!(", {with_inlines} with inlined calls");
+        }
+        text
+    }
+
+    fn into_findings(self, path: &Path) -> impl Iterator<Item = Finding> {
+        let mut findings = vec![self.blank_code.finding(path, Problem::BlankCode)];
+        if let Some(first) = self.first_rule_error {
+            findings.push(
+                self.unusable_rules.finding(path, |functions| Problem::UnusableRules { functions, first }),
+            );
+        }
+        if let Some((name, code_offset)) = self.first_wrong_rule {
+            let problem = |functions| Problem::WrongRules { functions, name, code_offset };
+            findings.push(self.wrong_rules.finding(path, problem));
+        }
+        if let Some((name, error)) = self.first_inline_error {
+            let problem = |functions| Problem::UnusableInlines { functions, name, error };
+            findings.push(self.unusable_inlines.finding(path, problem));
+        }
+        findings.into_iter().flatten().map(wording::of_engine)
+    }
 }

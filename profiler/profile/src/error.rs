@@ -1,3 +1,5 @@
+//! The error of reading or writing a file.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -41,7 +43,7 @@ impl From<jitperf_perf_data::Error> for Error {
 
 impl From<jitperf_code::Finding> for Error {
     fn from(finding: jitperf_code::Finding) -> Self {
-        let crate::Finding { file, offset, cause, .. } = crate::wording::of_log(finding);
+        let crate::Finding { file, offset, cause, .. } = finding.into();
         Self { offset, ..Self::new(&file, cause) }
     }
 }
@@ -55,9 +57,13 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Writes the start of a message, which says where the trouble is.
 pub(crate) fn write_place(f: &mut fmt::Formatter<'_>, file: &Path, offset: Option<u64>) -> fmt::Result {
     write!(f, "{}: ", printable_path(file))?;
-    offset.map_or(Ok(()), |offset| write!(f, "offset {offset} ({offset:#x}): "))
+    if let Some(offset) = offset {
+        write!(f, "offset {offset} ({offset:#x}): ")?;
+    }
+    Ok(())
 }
 
 /// Names the file in an I/O error.

@@ -26,14 +26,16 @@ pub fn perf_data(bytes: &[u8]) {
         return;
     };
     recording.features.clone().redescribe(&recording.schema.resolved());
-    let _ = options
-        .replay(&recording)
-        .and_then(|replay| replay.run(true, &mut Rewriter, drop, |_| Ok::<_, Error>(())));
+    if let Ok(replay) = options.replay(&recording) {
+        let locates_as_recorded = true;
+        let _ = replay.run(locates_as_recorded, &mut Rewriter, drop, |_| Ok::<_, Error>(()));
+    }
 }
 
 /// Reads a perf map and each of its names.
 pub fn perf_map(bytes: &[u8]) {
-    for change in PerfMapReader::whole(Path::new("perf-1.map"), &Bytes::copy_from_slice(bytes), 0).1 {
+    let (_, changes) = PerfMapReader::whole(Path::new("perf-1.map"), &Bytes::copy_from_slice(bytes), 0);
+    for change in changes {
         if let Effect::Name { function, .. } = change.effect {
             drop(function.name());
         }

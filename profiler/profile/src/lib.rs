@@ -14,7 +14,7 @@ mod wording;
 
 pub use check::{Checked, check};
 pub use error::{Error, InFile, Result};
-pub use listing::list_dump;
+pub use listing::{ListingFormat, list_dump};
 pub use options::ReadOptions;
 pub use read::read_stacks;
 pub use summary::{Finding, Summary, share};

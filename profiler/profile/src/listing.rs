@@ -9,34 +9,51 @@ use jitperf_code::{DumpReader, Problem};
 use serde_json::{Value, json};
 
 use crate::error::{InFile, Result};
-use crate::wording;
 use crate::{Error, Finding};
 
-/// Writes one line for the header and one for each record. Returns the damage that was passed over.
-pub fn list_dump(path: &Path, as_json: bool, out: &mut impl Write) -> Result<Vec<Finding>> {
-    let contents = DumpReader::contents(path)?;
-    let dump = Dump::parse(&contents).map_err(|error| Error::at(path, error.offset, error.kind))?;
-    let mut findings = Vec::new();
-    let mut list = || {
-        if as_json { write_json(out, &header_json(&dump)) } else { write_header(out, &dump) }?;
-        for entry in dump.records() {
-            match entry {
-                Ok(entry) if as_json => write_json(out, &entry_json(&entry))?,
-                Ok(entry) => write_entry(out, &entry)?,
-                Err(error) => findings.push(wording::of_log(jitperf_code::Finding::new(
-                    path,
-                    error.offset,
-                    Problem::Damage(error),
-                ))),
-            }
-        }
-        out.flush()
-    };
-    list().in_file(Path::new("standard output"))?;
-    Ok(findings)
+/// How [`list_dump`] writes a record.
+#[derive(Clone, Copy, Debug)]
+pub enum ListingFormat {
+    /// In columns, for people.
+    Text,
+    /// As a JSON object.
+    Json,
 }
 
-/// JSON allows DEL and the C1 controls in strings, but terminals act on them.
+/// Writes one line for the header and one for each record. Returns the damage that was passed over.
+pub fn list_dump(path: &Path, format: ListingFormat, out: &mut impl Write) -> Result<Vec<Finding>> {
+    let contents = DumpReader::contents(path)?;
+    let dump = Dump::parse(&contents).map_err(|error| Error::at(path, error.offset, error.kind))?;
+    let damage = write_listing(&dump, format, out).in_file(Path::new("standard output"))?;
+    let as_finding = |error: jitdump_format::Error| {
+        Finding::from(jitperf_code::Finding::new(path, error.offset, Problem::Damage(error)))
+    };
+    Ok(damage.into_iter().map(as_finding).collect())
+}
+
+/// Returns the damage that was passed over.
+fn write_listing(
+    dump: &Dump<'_>,
+    format: ListingFormat,
+    out: &mut impl Write,
+) -> io::Result<Vec<jitdump_format::Error>> {
+    match format {
+        ListingFormat::Text => write_header(out, dump)?,
+        ListingFormat::Json => write_json(out, &header_json(dump))?,
+    }
+    let mut damage = Vec::new();
+    for entry in dump.records() {
+        match (entry, format) {
+            (Ok(entry), ListingFormat::Text) => write_entry(out, &entry)?,
+            (Ok(entry), ListingFormat::Json) => write_json(out, &entry_json(&entry))?,
+            (Err(error), _) => damage.push(error),
+        }
+    }
+    out.flush()?;
+    Ok(damage)
+}
+
+/// Writes one line. JSON allows DEL and the C1 controls in strings, but terminals act on them, so they are escaped.
 fn write_json(out: &mut impl Write, value: &Value) -> io::Result<()> {
     let text = value.to_string();
     let mut rest = text.as_str();
@@ -80,7 +97,9 @@ fn entry_json(entry: &Entry<'_>) -> Value {
                 json!({ "code_addr": entry.code_addr, "line": entry.line, "discrim": entry.discrim, "file": file })
             });
             let mut value = json!({ "type": "debug_info", "code_addr": info.code_addr(), "entries": entries.collect::<Vec<_>>() });
-            info.inline_info().into_iter().for_each(|info| value["inlines"] = inlines_json(&info));
+            if let Some(inlines) = info.inline_info() {
+                value["inlines"] = inlines_json(&inlines);
+            }
             value
         }
         Record::InlineInfo(info) => {
@@ -99,8 +118,9 @@ fn entry_json(entry: &Entry<'_>) -> Value {
         Record::Unknown { id, .. } => json!({ "type": "unknown", "id": id }),
         _ => json!({ "type": "unknown" }),
     };
-    (value["offset"], value["size"], value["timestamp"]) =
-        (entry.offset.into(), entry.size.into(), entry.timestamp.into());
+    value["offset"] = entry.offset.into();
+    value["size"] = entry.size.into();
+    value["timestamp"] = entry.timestamp.into();
     value
 }
 
@@ -108,7 +128,7 @@ fn kind_of_move(entry: &Entry<'_>) -> &'static str {
     if matches!(entry.record, Record::Move(_)) { "move" } else { "relocated" }
 }
 
-/// Whether the offsets lie within the code is for `check` to say, which has the load.
+/// A record is listed without its load, so the size of its code is unknown. `check` finds offsets beyond the code.
 const ANY_SIZE: u64 = u64::MAX;
 
 fn inlines_json(info: &InlineInfo<'_>) -> Value {
@@ -131,17 +151,16 @@ fn write_inlines(out: &mut impl Write, info: &InlineInfo<'_>) -> io::Result<()> 
         Ok(inlines) => inlines,
         Err(error) => return writeln!(out, "{:INDENT$}{error}", ""),
     };
-    let frame = |it: SourceFrame<'_>| {
-        format!("{} ({}:{})", printable_bytes(it.name), printable_bytes(it.file), it.line)
+    let frame = |SourceFrame { name, file, line, .. }| {
+        format!("{} ({}:{line})", printable_bytes(name), printable_bytes(file))
     };
-    inlines.rows().filter(|(_, frames)| frames.clone().nth(1).is_some()).try_for_each(|(offset, frames)| {
-        writeln!(
-            out,
-            "{:INDENT$}+{offset:#x}: {}",
-            "",
-            frames.map(frame).collect::<Vec<_>>().join(" inlined in ")
-        )
-    })
+    for (offset, frames) in inlines.rows() {
+        let frames: Vec<_> = frames.map(frame).collect();
+        if frames.len() > 1 {
+            writeln!(out, "{:INDENT$}+{offset:#x}: {}", "", frames.join(" inlined in "))?;
+        }
+    }
+    Ok(())
 }
 
 fn write_header(out: &mut impl Write, dump: &Dump<'_>) -> io::Result<()> {
@@ -175,7 +194,9 @@ fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
             writeln!(out, "shadow          #{} at {:#x}", load.code_index, load.code_addr)
         }
         Record::Move(moved) | Record::Relocated(moved) => {
-            let (kind, old, new) = (kind_of_move(entry), moved.old_code_addr, moved.new_code_addr);
+            let kind = kind_of_move(entry);
+            let old = moved.old_code_addr;
+            let new = moved.new_code_addr;
             writeln!(
                 out,
                 "{kind:15} #{} from {old:#x} to {new:#x}, {} bytes",
@@ -184,12 +205,14 @@ fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
         }
         Record::DebugInfo(info) => {
             write!(out, "debug_info      for {:#x}, {} entries", info.code_addr(), info.nr_entry())?;
-            let first = info
-                .entries()
-                .next()
-                .map(|first| format!(" from {}:{}", printable_bytes(first.file), first.line));
-            writeln!(out, "{}", first.unwrap_or_default())?;
-            info.inline_info().map_or(Ok(()), |info| write_inlines(out, &info))
+            if let Some(first) = info.entries().next() {
+                write!(out, " from {}:{}", printable_bytes(first.file), first.line)?;
+            }
+            writeln!(out)?;
+            match info.inline_info() {
+                Some(inlines) => write_inlines(out, &inlines),
+                None => Ok(()),
+            }
         }
         Record::InlineInfo(info) => {
             writeln!(out, "inline_info     for {:#x}", info.code_addr())?;
@@ -201,7 +224,8 @@ fn write_entry(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
         }
         Record::Logging(change) => writeln!(out, "logging         {change:?}"),
         Record::UnwindingInfo(info) => {
-            let (table, header) = (info.eh_frame.len(), info.eh_frame_hdr.len());
+            let table = info.eh_frame.len();
+            let header = info.eh_frame_hdr.len();
             writeln!(
                 out,
                 "unwinding_info  {table} bytes of .eh_frame, {header} of header, {} mapped",

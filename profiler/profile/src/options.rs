@@ -1,6 +1,9 @@
+//! The options of every command that reads a recording.
+
 use std::path::PathBuf;
 
 use jitperf_engine::recorded::{Replay, Whereabouts};
+use jitperf_engine::{Census, Sink};
 use jitperf_perf_data::Recording;
 
 use crate::error::{InFile, Result};
@@ -19,14 +22,20 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// Where the engine is to look for files. Fails if `symfs` is not a directory that can be read.
     pub fn whereabouts(&self) -> Result<Whereabouts<'_>> {
-        self.symfs.iter().try_for_each(|symfs| symfs.read_dir().map(drop).in_file(symfs))?;
+        if let Some(symfs) = &self.symfs {
+            symfs.read_dir().in_file(symfs)?;
+        }
         Ok(Whereabouts { logs: &self.dumps, symfs: self.symfs.as_deref() })
     }
 
     /// A callback that reports the progress of `step`.
     pub fn reporter(&self, step: &'static str) -> impl Fn(f64) + use<> {
         let progress = self.progress;
-        move |done| progress.into_iter().for_each(|progress| progress(step, done))
+        move |done| {
+            if let Some(progress) = progress {
+                progress(step, done);
+            }
+        }
     }
 
     /// Makes the first pass over a recording.
@@ -37,5 +46,11 @@ impl ReadOptions {
             jitperf_runtimes::for_engine(),
             self.reporter("reading"),
         ))
+    }
+
+    /// Makes the second pass, which hands each sample to `sink` with its stack.
+    pub fn unwind(&self, replay: Replay<'_>, sink: &mut impl Sink) -> Result<Census> {
+        let locates_as_recorded = false;
+        replay.run(locates_as_recorded, sink, self.reporter("unwinding"), |_| Ok(()))
     }
 }

@@ -7,7 +7,7 @@ use jitperf_stacks::{Collector, Stacks, Wanted};
 
 use crate::error::Result;
 use crate::wording::summarise;
-use crate::{Error, ReadOptions, Summary};
+use crate::{ReadOptions, Summary};
 
 /// Reads a raw or a converted recording.
 pub fn read_stacks(input: &Path, options: &ReadOptions, wanted: Wanted) -> Result<(Stacks, Summary)> {
@@ -15,6 +15,6 @@ pub fn read_stacks(input: &Path, options: &ReadOptions, wanted: Wanted) -> Resul
     let replay = options.replay(&recording)?;
     let mut collector =
         Collector::new((&recording.schema, &recording.features), wanted, replay.kernel_symbols());
-    let census = replay.run(false, &mut collector, options.reporter("unwinding"), |_| Ok::<_, Error>(()))?;
+    let census = options.unwind(replay, &mut collector)?;
     Ok((collector.take(), summarise(census, &recording.path, &recording.schema)))
 }

@@ -23,7 +23,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A finding because of which names or stacks suffer.
+    /// A finding that costs names or stacks.
     pub fn fault(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             is_fault: true,
@@ -34,6 +34,7 @@ impl Finding {
         }
     }
 
+    /// A finding that jitperf makes up for.
     pub(crate) fn quirk(file: &Path, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { is_fault: false, ..Self::fault(file, cause, remedy) }
     }
@@ -81,7 +82,8 @@ impl Summary {
             text += &format!(", {} named", share(self.named, self.samples));
         }
         if self.with_stack > 0 {
-            let [whole, cut] = [self.whole, self.cut_short].map(|count| share(count, self.with_stack));
+            let whole = share(self.whole, self.with_stack);
+            let cut = share(self.cut_short, self.with_stack);
             text += &format!("; stacks: {whole} whole, {cut} cut short");
         }
         if self.by_frame_pointer > 0 {
@@ -101,10 +103,12 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 10;
         let mut faults = self.findings.iter().filter(|finding| finding.is_fault);
-        faults.by_ref().take(SHOWN).try_for_each(|fault| writeln!(f, "warning: {fault}"))?;
-        match faults.count() {
-            0 => {}
-            more => writeln!(f, "warning: {more} more; `jitperf check` lists them all")?,
+        for fault in faults.by_ref().take(SHOWN) {
+            writeln!(f, "warning: {fault}")?;
+        }
+        let more = faults.count();
+        if more > 0 {
+            writeln!(f, "warning: {more} more; `jitperf check` lists them all")?;
         }
         f.write_str(&self.figures())
     }

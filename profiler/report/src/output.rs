@@ -1,12 +1,12 @@
 //! Files that appear whole or not at all.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use jitperf_target::whole_file;
 
 use crate::{Error, Format, Report};
 
@@ -21,9 +21,7 @@ pub(crate) fn save_as(
 
 /// As [`Report::save`], but whatever has that name is replaced, and not opened.
 pub fn replace(report: &Report<'_>, format: Format, path: &Path) -> io::Result<()> {
-    replace_with(&std::path::absolute(path)?, |out| {
-        write_packed(format, path, out, |out| report.write(format, out))
-    })
+    replace_with(path, |out| write_packed(format, path, out, |out| report.write(format, out)))
 }
 
 fn write_packed(
@@ -42,7 +40,7 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Re
         Ok(metadata) if !metadata.is_file() => File::create(path).and_then(|mut file| write(&mut file)),
         Ok(_) if is_recording(path) => return Err(Error::OutputIsRecording(path.to_owned())),
         Ok(_) => fs::canonicalize(path).and_then(|target| replace_with(&target, write)),
-        Err(_) => std::path::absolute(path).and_then(|target| replace_with(&target, write)),
+        Err(_) => replace_with(path, write),
     };
     result.map_err(|error| Error::Write(path.to_owned(), error))
 }
@@ -54,13 +52,7 @@ fn is_recording(path: &Path) -> bool {
 }
 
 fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut file = tempfile::Builder::new()
-        .prefix(".jitperf-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))?;
-    write(file.as_file_mut())?;
-    file.persist(path)?;
-    Ok(())
+    whole_file::write(path, ".jitperf-*", 0o666, |file| write(file))
 }
 
 pub(crate) fn gzip(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

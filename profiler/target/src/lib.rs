@@ -10,7 +10,7 @@
 //!   changed the process anyway.
 //!
 //! [`contents`] reads files with bounds on their size, and survives a file that shrinks. [`procfs`] and [`memory`] read
-//! what the kernel knows of a process.
+//! what the kernel knows of a process. [`whole_file`] writes the files that are jitperf's own.
 
 pub mod contents;
 mod handle;
@@ -22,6 +22,7 @@ mod sys;
 mod target;
 mod user;
 mod view;
+pub mod whole_file;
 mod writing;
 
 pub use inode::Inode;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use jitdump_format::{DebugInfo, Dump, INTERPRETED, InlineInfo, Load, Record, UnwindingInfo};
-use jitperf_genelf::Target;
+use jitperf_genelf::ElfTarget;
 use jitperf_unwind::{Arch, Rule};
 use once_cell::race::OnceBox;
 
@@ -170,8 +170,8 @@ impl Function {
         }
     }
 
-    pub fn target(&self) -> Target {
-        Target::new(self.machine(), self.logged().is_some_and(|(dump, _)| dump.big_endian))
+    pub fn target(&self) -> ElfTarget {
+        ElfTarget::new(self.machine(), self.logged().is_some_and(|(dump, _)| dump.big_endian))
     }
 }
 

@@ -37,12 +37,12 @@ impl Function {
     }
 
     /// Its lines and inlined calls, for an ELF file.
-    pub fn inlines(&self) -> Option<jitperf_genelf::Inlines<'_>> {
-        let (read, mut tree) = (self.read_inlines()?.ok()?, jitperf_genelf::Inlines::default());
+    pub fn inlines(&self) -> Option<jitperf_genelf::InlineTree<'_>> {
+        let (read, mut tree) = (self.read_inlines()?.ok()?, jitperf_genelf::InlineTree::default());
         for (offset, frames) in read.rows() {
             let frames = frames.map(|SourceFrame { name, file, line, column, first_line, .. }| {
                 let file = if file.is_empty() { b"[unknown]" } else { file };
-                jitperf_genelf::SourceFrame::new(printable_bytes(name), printable_bytes(file), line)
+                jitperf_genelf::InlineFrame::new(printable_bytes(name), printable_bytes(file), line)
                     .column(column)
                     .first_line(first_line)
             });

@@ -59,14 +59,6 @@ impl Folder {
         }
         Ok(folder)
     }
-
-    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let partial = self.path.join(PARTIAL);
-        let _ = fs::remove_file(&partial);
-        let written = File::create_new(&partial)
-            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()));
-        written.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
-    }
 }
 
 impl Outlet for Folder {
@@ -78,7 +70,12 @@ impl Outlet for Folder {
     fn deliver(&mut self, period: &Period) -> Result<(), Failure> {
         self.claim().map_err(|error| Failure::Passing(error.root_cause().to_string()))?;
         let path = self.path.join(period_name(period.start));
-        self.write(&path, &period.pprof).map_err(|error| Failure::Passing(error.to_string()))?;
+        let write_and_sync = |file: &mut File| {
+            file.write_all(&period.pprof)?;
+            file.sync_all()
+        };
+        jitperf_target::whole_file::write(&path, PARTIAL, 0o666, write_and_sync)
+            .map_err(|error| Failure::Passing(error.to_string()))?;
         if let Some(most) = self.keep {
             self.kept.push_back(path);
             for old in self.kept.drain(..self.kept.len().saturating_sub(most)) {

@@ -1,5 +1,7 @@
 //! Findings about a recording, a dump or a perf map.
 
+use std::path::PathBuf;
+
 use jitdump_format::{ErrorKind, Logging};
 use jitperf_code::MAX_CODE_SIZE;
 use jitperf_code::text::counted;
@@ -8,37 +10,38 @@ use jitperf_perf_data::Damage;
 
 use crate::Finding;
 
-/// Whether names or stacks suffer, the cause and the remedy.
-type Words = (bool, String, String);
+/// A [`Finding`] without its place.
+struct Words {
+    is_fault: bool,
+    cause: String,
+    remedy: String,
+}
+
+impl Words {
+    fn at(self, file: PathBuf, offset: Option<u64>) -> Finding {
+        Finding { is_fault: self.is_fault, file, offset, cause: self.cause, remedy: self.remedy }
+    }
+}
 
 fn fault(cause: impl Into<String>, remedy: impl Into<String>) -> Words {
-    (true, cause.into(), remedy.into())
+    Words { is_fault: true, cause: cause.into(), remedy: remedy.into() }
 }
 
 fn quirk(cause: impl Into<String>, remedy: impl Into<String>) -> Words {
-    (false, cause.into(), remedy.into())
-}
-
-fn worded<P>(finding: jitperf_code::Finding<P>, words: fn(P) -> Words) -> Finding {
-    let (is_fault, cause, remedy) = words(finding.problem);
-    Finding { is_fault, file: finding.file, offset: finding.offset, cause, remedy }
+    Words { is_fault: false, cause: cause.into(), remedy: remedy.into() }
 }
 
 impl From<jitperf_code::Finding> for Finding {
     fn from(finding: jitperf_code::Finding) -> Self {
-        of_log(finding)
+        about_log(finding.problem).at(finding.file, finding.offset)
     }
 }
 
-pub(crate) fn of_log(finding: jitperf_code::Finding) -> Finding {
-    worded(finding, log)
-}
-
 pub(crate) fn of_engine(finding: jitperf_engine::Finding) -> Finding {
-    worded(finding, engine)
+    about_engine(finding.problem).at(finding.file, finding.offset)
 }
 
-fn log(problem: jitperf_code::Problem) -> Words {
+fn about_log(problem: jitperf_code::Problem) -> Words {
     use jitperf_code::Problem::*;
     const LET_IT_END: &str = "convert after the program has exited normally, or log through jitperf's agent";
     const STOCK_PERF_REFUSES: &str = "none is needed for jitperf; `perf inject --jit` would refuse this dump";
@@ -80,16 +83,16 @@ fn log(problem: jitperf_code::Problem) -> Words {
     }
 }
 
-fn engine(problem: Problem) -> Words {
+fn about_engine(problem: Problem) -> Words {
     use Problem::*;
     match problem {
-        Recording(damage) => recording(damage),
+        Recording(damage) => about_recording(damage),
         MalformedSamples(count) => fault(
             format!("{} too short for their fields, left as found", counted(count, "sample")),
             "record again",
         ),
-        Log(problem) => log(problem),
-        Given(problem) => fault(log(problem).1, "give --dump a jitdump or a perf-PID.map"),
+        Log(problem) => about_log(problem),
+        Given(problem) => fault(about_log(problem).cause, "give --dump a jitdump or a perf-PID.map"),
         MissingDump { pid } => fault(
             format!("the dump of process {pid} is missing"),
             "if it has moved, name it with --dump, or its container's root with --symfs",
@@ -104,7 +107,7 @@ fn engine(problem: Problem) -> Words {
             format!("no recorded process has its pid, {pid}, or memory at its addresses"),
             "give --dump a dump from the recorded run",
         ),
-        Clock(problem) => clock(&problem),
+        Clock(problem) => about_clock(&problem),
         StrayMoves(count) => fault(
             format!("{} of code that was never loaded, skipped", counted(count, "move")),
             "log the load first",
@@ -176,7 +179,7 @@ fn engine(problem: Problem) -> Words {
     }
 }
 
-fn recording(damage: Damage) -> Words {
+fn about_recording(damage: Damage) -> Words {
     let (cause, skipped) = match damage {
         Damage::Unfinished => {
             let cause = "the recording is unfinished or cut off; what is there was used";
@@ -191,7 +194,7 @@ fn recording(damage: Damage) -> Words {
     )
 }
 
-fn clock(problem: &ClockProblem) -> Words {
+fn about_clock(problem: &ClockProblem) -> Words {
     let wrong_flag = |has, clock| {
         fault(
             format!(

@@ -3,5 +3,5 @@
 mod files;
 mod samples;
 
-pub(crate) use files::{of_engine, of_log};
+pub(crate) use files::of_engine;
 pub use samples::summarise;

@@ -42,7 +42,7 @@ impl<'a> Recording<'a> {
         let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Bounded), kernel);
         Ok(Self {
             path,
-            converter: Converter::live(schema, features, staged, path)?,
+            converter: Converter::live(schema, features, staged)?,
             collector,
             last_flush: Instant::now(),
             has_failed: false,

@@ -85,10 +85,10 @@ pub(super) fn put(directory: &Path, contents: &[u8]) -> io::Result<PathBuf> {
     let library = directory.join(NAME);
     if !fs::read(&library).is_ok_and(|bytes| bytes == contents) {
         // Another recorder may be doing the same, while its program loads the library.
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(contents)?;
-        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        file.persist(&library)?;
+        jitperf_target::whole_file::write(&library, ".tmp*", 0o600, |file| {
+            file.write_all(contents)?;
+            file.set_permissions(Permissions::from_mode(0o644))
+        })?;
     }
     Ok(library)
 }

@@ -1,0 +1,165 @@
+//! Writes an image, which is an ELF file that holds JIT functions.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jitperf_cfi::Rules;
+use jitperf_code::Function;
+use jitperf_code::text::hex;
+use jitperf_genelf::{Elf, ElfFunction, InlineTree, Layout, Line};
+use jitperf_profile::{Error, Result};
+
+use crate::directory::ImageDirectory;
+use crate::keep_stacks;
+
+/// An image that has been written.
+pub(crate) struct Image {
+    pub(crate) path: PathBuf,
+    pub(crate) build_id: [u8; 20],
+    /// The file offset to give in a mapping that starts with the code.
+    pub(crate) code_offset: u64,
+    /// The bytes from the start of the first function to the end of the last.
+    pub(crate) code_size: u64,
+    /// Only with `--keep-stacks`.
+    pub(crate) tables: Option<MappedTables>,
+}
+
+/// Unwind tables that get a mapping of their own.
+pub(crate) struct MappedTables {
+    pub(crate) address: u64,
+    pub(crate) in_file: Range<u64>,
+}
+
+/// A function in an image.
+pub(crate) struct Member {
+    pub(crate) function: Arc<Function>,
+    /// The address that the function has in the converted recording.
+    pub(crate) address: u64,
+    /// Where the function starts in the image's code.
+    pub(crate) offset: u64,
+}
+
+impl Member {
+    /// Where the function ends in the image's code.
+    pub(crate) fn end_offset(&self) -> u64 {
+        self.offset + u64::from(self.function.size)
+    }
+}
+
+/// How an image will be mapped.
+#[derive(Clone, Copy)]
+pub(crate) enum ImageKind {
+    InPlace,
+    /// In place, and with the unwind tables at this address.
+    InPlaceWithTables(u64),
+    Synthetic,
+}
+
+/// Whether an image holds the functions' code and unwind rules. It always has their names and lines.
+#[derive(Clone, Copy)]
+pub(crate) enum MachineCode {
+    Included,
+    /// Zeros stand for the code, since they take no room on the disk.
+    Omitted,
+}
+
+/// An image that is still to be written.
+pub(crate) struct ImagePlan {
+    /// At least one, in ascending order of offset.
+    pub(crate) members: Vec<Member>,
+    pub(crate) kind: ImageKind,
+}
+
+impl ImagePlan {
+    pub(crate) fn code_size(&self) -> u64 {
+        self.members.last().map_or(0, Member::end_offset)
+    }
+
+    pub(crate) fn build(&self, machine_code: MachineCode) -> Result<Elf, jitperf_genelf::Error> {
+        let first = &self.members[0];
+        let layout = match self.kind {
+            ImageKind::InPlaceWithTables(tables) => {
+                Layout::Detached { tables_distance: tables - first.address }
+            }
+            ImageKind::InPlace | ImageKind::Synthetic => Layout::Ordinary,
+        };
+        let mut parts = Vec::with_capacity(self.members.len());
+        for member in &self.members {
+            parts.push(MemberParts::of(member, layout, machine_code));
+        }
+        let functions: Vec<_> = parts.iter().map(MemberParts::as_elf_function).collect();
+        jitperf_genelf::write(first.function.target(), &functions, layout)
+    }
+
+    pub(crate) fn write(&self, directory: &ImageDirectory) -> Result<Image> {
+        // On a disk that is nearly full, names count for more than code, which takes most of an image's room.
+        let machine_code =
+            if directory.is_nearly_full() { MachineCode::Omitted } else { MachineCode::Included };
+        let elf = self.build(machine_code).map_err(|error| Error::new(&directory.path, error))?;
+        let path = directory.path.join(self.file_name(&elf));
+        directory.write(&path, &elf.bytes)?;
+        let tables = match self.kind {
+            ImageKind::InPlaceWithTables(address) => Some(MappedTables { address, in_file: elf.tables }),
+            ImageKind::InPlace | ImageKind::Synthetic => None,
+        };
+        Ok(Image {
+            path,
+            build_id: elf.build_id,
+            code_offset: elf.code_offset,
+            code_size: self.code_size(),
+            tables,
+        })
+    }
+
+    fn file_name(&self, elf: &Elf) -> String {
+        let id = hex(&elf.build_id[..8]);
+        match (&self.members[..], self.kind) {
+            // samply treats a file with perf's kind of name as JIT code, but takes it to hold a single function.
+            ([_], ImageKind::InPlace) => format!("jitted-{id}.so"),
+            // libunwind finds a file's base from all its mappings, so this file can serve only one address.
+            ([member], ImageKind::InPlaceWithTables(_)) => format!("jit-{id}-{:x}.so", member.address),
+            _ => format!("jit-{id}.so"),
+        }
+    }
+}
+
+/// Owns what an [`ElfFunction`] borrows.
+struct MemberParts<'a> {
+    offset: u64,
+    name: Cow<'a, str>,
+    code: Cow<'a, [u8]>,
+    rules: Rules,
+    lines: Vec<Line<'a>>,
+    inlines: Option<InlineTree<'a>>,
+}
+
+impl<'a> MemberParts<'a> {
+    fn of(member: &'a Member, layout: Layout, machine_code: MachineCode) -> Self {
+        let function = &*member.function;
+        let (code, rules) = match (machine_code, layout) {
+            (MachineCode::Omitted, _) => (vec![0; function.size as usize].into(), Rules::default()),
+            (MachineCode::Included, Layout::Ordinary) => (function.code(), function.rules()),
+            (MachineCode::Included, Layout::Detached { .. }) => {
+                (function.code(), keep_stacks::rules_without_gaps(function))
+            }
+        };
+        Self {
+            offset: member.offset,
+            name: function.name(),
+            code,
+            rules,
+            lines: function.lines(),
+            inlines: function.inlines(),
+        }
+    }
+
+    fn as_elf_function(&self) -> ElfFunction<'_> {
+        let function = ElfFunction::new(&self.name, &self.code).at(self.offset).rules(&self.rules);
+        match &self.inlines {
+            Some(inlines) => function.inlines(inlines),
+            None => function.lines(&self.lines),
+        }
+    }
+}
