@@ -22,7 +22,9 @@ pub(crate) mod field {
 }
 use field::*;
 
+const TYPE_AT: usize = 0;
 const SIZE_AT: usize = 4;
+const CONFIG_AT: usize = 8;
 const SAMPLE_TYPE_AT: usize = 24;
 const FLAGS_AT: usize = 40;
 const REGS_USER_AT: usize = 80;
@@ -32,6 +34,14 @@ const FLAG_FREQ: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 const FLAG_EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
 const FLAG_USE_CLOCKID: u64 = 1 << 25;
+
+/// What the periods of an event's samples measure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Nanoseconds,
+    /// How often the event has occurred, such as a number of cycles or of page faults.
+    Count,
+}
 
 /// One event's `perf_event_attr`. The bytes are kept whole, since newer perfs add fields.
 #[derive(Clone)]
@@ -56,6 +66,17 @@ impl Attr {
 
     pub(crate) fn has(&self, fields: u64) -> bool {
         self.sample_type & fields == fields
+    }
+
+    /// The unit follows from the event's type and config. Its name says nothing, since users may choose any.
+    pub fn unit(&self) -> Unit {
+        const TYPE_SOFTWARE: u32 = 1;
+        const CPU_CLOCK: u64 = 0;
+        const TASK_CLOCK: u64 = 1;
+        match (self.word(TYPE_AT) as u32, self.word(CONFIG_AT)) {
+            (TYPE_SOFTWARE, CPU_CLOCK | TASK_CLOCK) => Unit::Nanoseconds,
+            _ => Unit::Count,
+        }
     }
 
     pub(crate) fn fixed_period(&self) -> u64 {
@@ -108,7 +129,7 @@ impl Attr {
         let size = bytes.len() as u32;
         let mut set = |offset: usize, value: &[u8]| bytes[offset..][..value.len()].copy_from_slice(value);
         set(SIZE_AT, &size.to_le_bytes());
-        set(SAMPLE_TYPE_AT, &(self.sample_type & !(REGS_USER | STACK_USER) | CALLCHAIN).to_le_bytes());
+        set(SAMPLE_TYPE_AT, &Self::resolved_sample_type(self.sample_type).to_le_bytes());
         set(FLAGS_AT, &(self.word(FLAGS_AT) & !FLAG_EXCLUDE_CALLCHAIN_USER).to_le_bytes());
         set(REGS_USER_AT, &[0; 8]);
         set(STACK_USER_AT, &[0; 4]);
@@ -116,8 +137,22 @@ impl Attr {
         Self::new(&bytes, self.ids.clone())
     }
 
+    pub(crate) fn resolved_sample_type(sample_type: u64) -> u64 {
+        sample_type & !(REGS_USER | STACK_USER) | CALLCHAIN
+    }
+
     /// The fields that end records other than samples.
     pub(crate) fn trailer_type(&self) -> u64 {
         if self.word(FLAGS_AT) & FLAG_SAMPLE_ID_ALL == 0 { 0 } else { self.sample_type }
     }
+}
+
+#[test]
+fn only_the_kernels_two_clocks_count_nanoseconds() {
+    let unit = |kind: u64, config: u64| {
+        Attr::new([kind, config].map(u64::to_le_bytes).as_flattened(), Vec::new()).unit()
+    };
+    let (cpu_clock, task_clock, page_faults, cycles) = (unit(1, 0), unit(1, 1), unit(1, 2), unit(0, 0));
+    assert_eq!([cpu_clock, task_clock], [Unit::Nanoseconds; 2]);
+    assert_eq!([page_faults, cycles], [Unit::Count; 2]);
 }

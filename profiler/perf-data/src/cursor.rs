@@ -33,6 +33,12 @@ impl<'a> Cursor<'a> {
         Some(u64::from_le_bytes(*self.take(8)?.first_chunk()?))
     }
 
+    /// The bytes that have been read since the cursor was at `earlier`.
+    #[inline]
+    pub(crate) fn read_since(self, earlier: Self) -> &'a [u8] {
+        &earlier.0[..earlier.0.len() - self.0.len()]
+    }
+
     /// What is left, up to the first NUL.
     #[inline]
     pub(crate) fn text(self) -> &'a [u8] {

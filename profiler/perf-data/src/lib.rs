@@ -15,11 +15,12 @@ mod open;
 mod order;
 mod record;
 mod sample;
+mod sample_builder;
 mod schema;
 mod stream;
 mod write;
 
-pub use attr::Attr;
+pub use attr::{Attr, Unit};
 pub use error::{Damage, Error, Fault};
 pub use event::{BuildId, DeferredChain, Event, FileIdentity, Mmap, Task, TimeConversion};
 pub use features::{Features, Host};
@@ -27,6 +28,7 @@ pub use open::Recording;
 pub use order::Order;
 pub use record::{Record, kind};
 pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Origin, Sample, State, UserState, Verdict};
+pub use sample_builder::SampleBuilder;
 pub use schema::Schema;
 pub use write::{Rounds, Writer};
 

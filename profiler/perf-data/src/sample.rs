@@ -1,7 +1,8 @@
-//! Reads a sample, and rewrites it with a call chain in place of its stack copy.
+//! Reads a sample.
 
 use crate::attr::field::*;
 use crate::cursor::Cursor;
+use crate::record::HEADER_SIZE;
 use crate::{Attr, Record, Schema};
 
 /// Values in a call chain that say whose addresses follow.
@@ -10,6 +11,11 @@ pub const CONTEXT_USER: u64 = -512i64 as u64;
 /// The user's part comes in a later record, with the cookie that follows this.
 const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
+
+/// The kinds of user registers in a sample.
+pub(crate) const ABI_NONE: u64 = 0;
+pub(crate) const ABI_32: u64 = 1;
+pub(crate) const ABI_64: u64 = 2;
 
 /// Whose code an address is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,8 +29,10 @@ pub enum Mode {
 #[derive(Clone, Copy)]
 pub struct UserState<'a> {
     pub is_32_bit: bool,
-    mask: u64,
-    registers: &'a [[u8; 8]],
+    /// Has a bit for each register that is known, by the kernel's numbers.
+    pub mask: u64,
+    /// The values of those registers, in the order of their numbers.
+    pub registers: &'a [[u8; 8]],
     pub stack: &'a [u8],
 }
 
@@ -53,7 +61,7 @@ pub struct Verdict {
 
 impl Verdict {
     const SHIFT: u16 = 8;
-    const MASK: u16 = 0b1111 << Self::SHIFT;
+    pub(crate) const MASK: u16 = 0b1111 << Self::SHIFT;
 
     fn of(misc: u16) -> Option<Self> {
         let bits = misc >> Self::SHIFT;
@@ -61,7 +69,7 @@ impl Verdict {
         (end != 0).then_some(Self { is_whole: end == 1, is_cut: end == 2, by_frame_pointer, is_inferred })
     }
 
-    fn bits(self) -> u16 {
+    pub(crate) fn bits(self) -> u16 {
         let end = if self.is_whole { 1 } else { 3 - u16::from(self.is_cut) };
         (end | u16::from(self.by_frame_pointer) << 2 | u16::from(self.is_inferred) << 3) << Self::SHIFT
     }
@@ -87,6 +95,7 @@ pub struct Origin {
 
 impl Origin {
     const SHIFT: u16 = 5;
+    pub(crate) const MASK: u16 = 0b111 << Self::SHIFT;
 
     fn of(misc: u16) -> Self {
         let bits = usize::from(misc >> Self::SHIFT);
@@ -96,7 +105,11 @@ impl Origin {
 
     /// Adds it to the header of a sample.
     pub fn mark(self, record: &mut [u8]) {
-        record[4] |= (self.state as u8 | u8::from(self.is_walked) << 2) << Self::SHIFT;
+        record[4] |= self.bits() as u8;
+    }
+
+    pub(crate) fn bits(self) -> u16 {
+        (self.state as u16 | u16::from(self.is_walked) << 2) << Self::SHIFT
     }
 }
 
@@ -111,64 +124,117 @@ pub struct Sample<'a> {
     /// What jitperf found when it made the call chain.
     pub verdict: Option<Verdict>,
     pub origin: Origin,
-    chain: &'a [[u8; 8]],
+    pub(crate) chain: &'a [[u8; 8]],
     /// Source, target and flags of each taken branch.
     branches: &'a [[u8; 8]],
-    /// The bytes before the call chain, between it and the registers, and after the stack.
-    kept: [&'a [u8]; 3],
-    ip_at: usize,
+    pub(crate) sample_type: u64,
+    pub(crate) misc: u16,
+    /// It differs from `time` in a recording in which not every record has a time.
+    pub(crate) recorded_time: u64,
+    pub(crate) opaque: OpaqueFields<'a>,
+}
+
+/// The fields of a sample that jitperf only copies. Each slice is empty if the event does not ask for its fields.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OpaqueFields<'a> {
+    pub(crate) identifier: u64,
+    /// `ADDR`, `ID`, `STREAM_ID` and `CPU`.
+    pub(crate) address_to_cpu: &'a [u8],
+    pub(crate) counters: &'a [u8],
+    pub(crate) raw_and_branches: &'a [u8],
+    /// Everything after the stack.
+    pub(crate) trailing: &'a [u8],
+}
+
+impl Attr {
+    /// Reads a sample of this event, header included, that is not part of a recording yet.
+    pub fn parse_sample<'a>(&self, record: &'a [u8]) -> Option<Sample<'a>> {
+        Sample::parse_fields(self, record)
+    }
 }
 
 impl<'a> Sample<'a> {
     pub(crate) fn parse(schema: &Schema, record: &'a Record) -> Option<Self> {
+        let event = schema.index_of(record);
+        let mut sample = Self::parse_fields(&schema.attrs()[event], &record.bytes)?;
+        sample.event = event;
+        sample.time = record.time;
+        Some(sample)
+    }
+
+    #[inline]
+    fn parse_fields(attr: &Attr, record: &'a [u8]) -> Option<Self> {
         const CPUMODE_MASK: u16 = 7;
         const CPUMODE_USER: u16 = 2;
-        const ABI_32: u64 = 1;
-        let event = schema.index_of(record);
-        let attr = &schema.attrs()[event];
-        let mut cursor = Cursor(record.body());
-        let mut word = |field| if attr.has(field) { cursor.u64().map(Some) } else { Some(None) };
-        let (_, ip, ids) = (word(IDENTIFIER)?, word(IP)?, word(TID)?.unwrap_or(u64::MAX));
-        [TIME, ADDR, ID, STREAM_ID, CPU].into_iter().try_for_each(|field| word(field).map(drop))?;
-        let period = word(PERIOD)?.unwrap_or_else(|| attr.fixed_period());
-        if attr.has(READ) {
-            skip_counters(attr, &mut cursor)?;
-        }
-        let head = &record.bytes[..record.bytes.len() - cursor.0.len()];
+        let misc = Cursor::at(record, 4).u16()?;
+        let mode = if misc & CPUMODE_MASK == CPUMODE_USER { Mode::User } else { Mode::Other };
+        let cursor = &mut Cursor::at(record, HEADER_SIZE);
+        let word_or = |cursor: &mut Cursor<'_>, field, absent| {
+            if attr.has(field) { cursor.u64() } else { Some(absent) }
+        };
 
-        let chain =
-            if attr.has(CALLCHAIN) { cursor.u64().and_then(|count| cursor.words(count))? } else { &[] };
-        let after_chain = cursor.0;
-        if attr.has(RAW) {
-            cursor.u32().and_then(|size| cursor.take(size.into()))?;
+        let identifier = word_or(cursor, IDENTIFIER, 0)?;
+        let ip = if attr.has(IP) { Some((mode, cursor.u64()?)) } else { None };
+        let ids = word_or(cursor, TID, u64::MAX)?;
+        let time = word_or(cursor, TIME, 0)?;
+        let words_to_cpu = (attr.sample_type & (ADDR | ID | STREAM_ID | CPU)).count_ones();
+        let address_to_cpu = cursor.words(words_to_cpu.into())?.as_flattened();
+        let period = if attr.has(PERIOD) { cursor.u64()? } else { attr.fixed_period() };
+
+        let before_counters = *cursor;
+        if attr.has(READ) {
+            skip_counters(attr, cursor)?;
         }
-        let branches = if attr.has(BRANCH_STACK) { branches(attr, &mut cursor)? } else { &[] };
-        let middle = &after_chain[..after_chain.len() - cursor.0.len()];
+        let counters = cursor.read_since(before_counters);
+
+        let chain_length = word_or(cursor, CALLCHAIN, 0)?;
+        let chain = cursor.words(chain_length)?;
+
+        let before_raw = *cursor;
+        if attr.has(RAW) {
+            let size = cursor.u32()?;
+            cursor.take(size.into())?;
+        }
+        let branches = if attr.has(BRANCH_STACK) { branches(attr, cursor)? } else { &[] };
+        let raw_and_branches = cursor.read_since(before_raw);
 
         let mut user = None;
         if attr.copies_stacks() {
             let (abi, mask) = (cursor.u64()?, attr.register_mask());
-            let registers = cursor.words(if abi == 0 { 0 } else { mask.count_ones().into() })?;
+            let registers = cursor.words(if abi == ABI_NONE { 0 } else { mask.count_ones().into() })?;
             let copy = cursor.u64().and_then(|size| cursor.take(size))?;
             let stack = if copy.is_empty() { copy } else { Cursor(copy).take(cursor.u64()?)? };
-            user = (abi != 0).then_some(UserState { is_32_bit: abi == ABI_32, mask, registers, stack });
+            user =
+                (abi != ABI_NONE).then_some(UserState { is_32_bit: abi == ABI_32, mask, registers, stack });
         }
-        let mode = if record.misc() & CPUMODE_MASK == CPUMODE_USER { Mode::User } else { Mode::Other };
         Some(Self {
-            event,
+            event: 0,
             pid: ids as u32,
             tid: (ids >> 32) as u32,
-            time: record.time,
-            verdict: Verdict::of(record.misc()).filter(|_| attr.is_resolved()),
-            origin: Origin::of(record.misc()),
+            time,
+            verdict: Verdict::of(misc).filter(|_| attr.is_resolved()),
+            origin: Origin::of(misc),
             period,
-            ip: ip.map(|ip| (mode, ip)),
+            ip,
             user,
             chain,
             branches,
-            kept: [head, middle, cursor.0],
-            ip_at: if attr.has(IDENTIFIER) { 16 } else { 8 },
+            sample_type: attr.sample_type,
+            misc,
+            recorded_time: time,
+            opaque: OpaqueFields {
+                identifier,
+                address_to_cpu,
+                counters,
+                raw_and_branches,
+                trailing: cursor.0,
+            },
         })
+    }
+
+    /// The fields that follow the stack, such as `PERF_SAMPLE_TRANSACTION`. jitperf does not look into them.
+    pub fn trailing_fields(&self) -> &'a [u8] {
+        self.opaque.trailing
     }
 
     /// The recorded call chain as it stands, up to its part in user space.
@@ -192,33 +258,6 @@ impl<'a> Sample<'a> {
     /// The sources and targets of the recorded branches.
     pub fn branch_addresses(&self) -> impl Iterator<Item = u64> {
         self.branches.chunks_exact(3).flat_map(|branch| &branch[..2]).map(|word| u64::from_le_bytes(*word))
-    }
-
-    /// Appends this sample to `out`, with `chain` and with no registers or stack. `leaf` replaces the
-    /// address of a sample in user space.
-    pub fn write_resolved(
-        &self,
-        chain: &[u64],
-        leaf: Option<u64>,
-        verdict: Option<Verdict>,
-        out: &mut Vec<u8>,
-    ) {
-        let ([head, middle, tail], start) = (self.kept, out.len());
-        let room = usize::from(u16::MAX).saturating_sub(head.len() + middle.len() + tail.len() + 8) / 8;
-        let chain = &chain[..chain.len().min(room)];
-        out.extend(head);
-        out.extend((chain.len() as u64).to_le_bytes());
-        chain.iter().for_each(|address| out.extend_from_slice(&address.to_le_bytes()));
-        out.extend(middle);
-        out.extend(tail);
-        let record = &mut out[start..];
-        let misc = u16::from_le_bytes([head[4], head[5]]) & !Verdict::MASK | verdict.map_or(0, Verdict::bits);
-        record[4..6].copy_from_slice(&misc.to_le_bytes());
-        let size = record.len() as u16;
-        record[6..8].copy_from_slice(&size.to_le_bytes());
-        if let (Some((Mode::User, _)), Some(leaf)) = (self.ip, leaf) {
-            record[self.ip_at..][..8].copy_from_slice(&leaf.to_le_bytes());
-        }
     }
 }
 

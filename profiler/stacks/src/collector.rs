@@ -144,11 +144,16 @@ impl Collector {
         kernel: impl FnOnce() -> KernelSymbols + 'static,
     ) -> Self {
         let mut names = features.event_names();
-        let name = |index| {
+        let mut name = |index| {
             names.next().map_or_else(|| format!("event {index}"), |name| printable_bytes(name).into())
         };
         let mut empty = Stacks::default();
-        empty.events = (0..schema.attrs().len()).map(name).map(Event::new).collect();
+        empty.events = schema
+            .attrs()
+            .iter()
+            .enumerate()
+            .map(|(index, attr)| Event::new(name(index), attr.unit()))
+            .collect();
         empty.epoch_offset = features.epoch_offset();
         let (kernel, period) = (LazyCell::new(Box::new(kernel) as _), Period::new(empty.clone()));
         Self { wanted, times: None, is_timed: schema.is_timed(), kernel, empty, period }

@@ -14,6 +14,7 @@ mod window;
 
 pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
+pub use jitperf_perf_data::Unit;
 pub use model::{
     Event, Frame, FrameKind, Routine, SampleKey, SampledThread, StackId, StackSample, Stacks, State,
 };

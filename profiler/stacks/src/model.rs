@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_engine::RuntimeId;
+use jitperf_perf_data::Unit;
 use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -75,18 +76,19 @@ impl StackId {
 pub struct Event {
     /// Such as `cpu-clock`.
     pub name: String,
+    pub unit: Unit,
     /// The least and the greatest period of its samples.
     pub periods: Option<(u64, u64)>,
 }
 
 impl Event {
-    pub fn new(name: String) -> Self {
-        Self { name, periods: None }
+    pub fn new(name: String, unit: Unit) -> Self {
+        Self { name, unit, periods: None }
     }
 
     /// Whether its periods are nanoseconds.
     pub fn counts_time(&self) -> bool {
-        self.name.starts_with("cpu-clock") || self.name.starts_with("task-clock")
+        self.unit == Unit::Nanoseconds
     }
 
     pub fn has_equal_periods(&self) -> bool {

@@ -9,7 +9,9 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use jitperf_code::{Change, CodeLog, PerfMapReader};
-use jitperf_perf_data::{Attr, CONTEXT_USER, FileIdentity, Mmap, Origin, Record, Schema, kind};
+use jitperf_perf_data::{
+    Attr, CONTEXT_USER, FileIdentity, Mmap, Origin, Record, SampleBuilder, Schema, Task, kind,
+};
 use jitperf_unwind::Machine;
 
 use crate::mapped_file::path_of;
@@ -188,12 +190,13 @@ impl World {
         const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
         let (time, chain) =
             (self.now, shape.cookie.map_or([CONTEXT_USER, CODE], |it| [CONTEXT_USER_DEFERRED, it]));
-        let body = [CODE, pair(pid, pid), time, 2, chain[0], chain[1]];
-        let mut bytes = record_bytes(kind::SAMPLE, MISC_USER, &body);
-        bytes.append(&mut vec![0; 8 * shape.extra_words]);
-        let size = u16::try_from(bytes.len()).unwrap();
-        bytes[6..8].copy_from_slice(&size.to_le_bytes());
-        Origin { is_walked: shape.is_walked, ..Origin::default() }.mark(&mut bytes);
+        let mut bytes = Vec::new();
+        SampleBuilder::new(&self.schema.attrs()[0], Task { pid, tid: pid }, time)
+            .ip(CODE)
+            .call_chain(&chain)
+            .origin(Origin { is_walked: shape.is_walked, ..Origin::default() })
+            .trailing_fields(&vec![0; 8 * shape.extra_words])
+            .write(&mut bytes);
         self.push(bytes);
         time
     }

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
 use jitperf_runtimes::RuntimeId;
 use jitperf_stacks::{
-    Event, Frame, FrameKind, SampleKey, SampledThread, StackId, StackSample, Stacks, State,
+    Event, Frame, FrameKind, SampleKey, SampledThread, StackId, StackSample, Stacks, State, Unit,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -127,7 +127,10 @@ impl Merger {
         check_stacks(file, &locations)?;
         let runtimes_by_location = self.add_runtimes(profile, &strings)?;
         let columns = ValueColumns::new(profile, &strings);
-        let event = self.add_event(strings.get(profile.sample_type[columns.weight].r#type)?);
+        let event = self.add_event(
+            strings.get(profile.sample_type[columns.weight].r#type)?,
+            strings.get(profile.sample_type[columns.weight].unit)?,
+        );
         let largest_tree = self.stacks.tree().size() + MOST_CALLS;
 
         let mut samples = Vec::new();
@@ -183,13 +186,14 @@ impl Merger {
     }
 
     /// Returns the index of the event that a type of value stands for.
-    fn add_event(&mut self, value_type: &str) -> u32 {
+    fn add_event(&mut self, value_type: &str, unit: &str) -> u32 {
         let name = if matches!(value_type, "cpu" | "wall") { "cpu-clock" } else { value_type };
         let events = &mut self.stacks.events;
         if let Some(index) = events.iter().position(|event| event.name == name) {
             return index as u32;
         }
-        events.push(Event::new(name.into()));
+        let unit = if unit == "nanoseconds" { Unit::Nanoseconds } else { Unit::Count };
+        events.push(Event::new(name.into(), unit));
         events.len() as u32 - 1
     }
 

@@ -5,7 +5,7 @@ mod idle;
 use std::collections::BTreeSet;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{Event, SampledThread, StackSample, Stacks, State};
+use jitperf_stacks::{Event, SampledThread, StackSample, Stacks, State, Unit};
 
 pub(crate) use self::idle::idle_threads;
 use crate::{Error, ReportOptions};
@@ -33,6 +33,11 @@ impl Selection {
         Ok(Self {
             event: Event {
                 name: name.to_owned(),
+                unit: stacks
+                    .events
+                    .iter()
+                    .find(|event| event.name == name)
+                    .map_or(Unit::Count, |event| event.unit),
                 periods: periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
             },
             has_waits: options.has_waits
