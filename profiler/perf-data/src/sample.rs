@@ -89,7 +89,7 @@ pub enum State {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     pub state: State,
-    /// Its thread's Python frames were to be read at the same moment.
+    /// Its thread's interpreted frames were to be read at the same moment.
     pub is_walked: bool,
 }
 
@@ -101,11 +101,6 @@ impl Origin {
         let bits = usize::from(misc >> Self::SHIFT);
         let state = [State::Running, State::Blocked, State::Preempted, State::Running][bits & 3];
         Self { state, is_walked: bits & 4 != 0 }
-    }
-
-    /// Adds it to the header of a sample.
-    pub fn mark(self, record: &mut [u8]) {
-        record[4] |= self.bits() as u8;
     }
 
     pub(crate) fn bits(self) -> u16 {

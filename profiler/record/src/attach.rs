@@ -28,6 +28,11 @@ pub(crate) fn threads(processes: &[u32]) -> Vec<u32> {
     processes.iter().flat_map(|&pid| procfs::threads(pid).unwrap_or_default()).collect()
 }
 
+/// The threads that the process has now.
+pub(crate) fn tasks(pid: u32) -> impl Iterator<Item = Task> {
+    procfs::threads(pid).unwrap_or_default().into_iter().map(move |tid| Task { pid, tid })
+}
+
 /// The names of a process's threads, and its executable mappings. Markers of dumps are among those.
 pub(crate) fn describe(pid: u32, schema: &Schema) -> Vec<Record> {
     let name = |tid| Some(schema.comm(Task { pid, tid }, procfs::stat(tid)?.comm.as_bytes(), 0));

@@ -22,8 +22,8 @@ mod options;
 mod outputs;
 mod run;
 mod runtimes;
-mod sampler;
 mod session;
+mod sources;
 mod sys;
 mod wrapper;
 

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jitperf_perf_data::Unit;
+
 /// What to record, and how.
 #[derive(Clone, Debug)]
 pub struct RecordOptions {
@@ -76,6 +78,13 @@ impl SamplingEvent {
         match self {
             Self::Cycles => "cycles",
             Self::CpuClock => "cpu-clock",
+        }
+    }
+
+    pub(crate) fn unit(self) -> Unit {
+        match self {
+            Self::Cycles => Unit::Count,
+            Self::CpuClock => Unit::Nanoseconds,
         }
     }
 }

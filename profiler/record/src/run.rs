@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
             session.start(command.as_mut(), &mut analysis, schema, messages)?;
             wrapper.start(command)?;
             (hooks.started)(messages);
-            let is_complete = session.run(wrapper, &mut analysis, schema, hooks.notices, messages);
+            let is_complete = session.run(wrapper, &mut analysis, hooks.notices, messages);
             let exit = wrapper.finish(messages);
             let outcome = analysis.finish(is_complete && exit.is_success).map(|finished| {
                 *survivors = finished.survivors;

@@ -8,7 +8,7 @@ use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, anyhow};
 use jitperf_engine::live::Holds;
-use jitperf_perf_data::{Attr, Features, Host, Schema};
+use jitperf_perf_data::{Features, Host, Schema};
 use jitperf_profile::Finding;
 use jitperf_stacks::{Stacks, State};
 use jitperf_target::procfs;
@@ -17,7 +17,7 @@ use rustix::process::Resource;
 use crate::analysis::{Analysis, LONGEST_ROUND};
 use crate::cpu_time::CpuTime;
 use crate::dormant::Wakings;
-use crate::sampler::Sampler;
+use crate::sources::Sampler;
 use crate::sys::RaisedLimit;
 use crate::wrapper::Wrapper;
 use crate::{Messages, RecordOptions, attach, clock, machine};
@@ -58,9 +58,8 @@ impl<'a> Session<'a> {
 
     /// How the records are laid out, and what the recording says of the machine.
     pub(crate) fn describe(&self) -> Result<(Schema, Features)> {
-        let Sampler { request, cpus, .. } = &self.sampler;
-        let schema =
-            Schema::new(vec![Attr::new(request.recorded().bytes(), Vec::new())]).context("no event")?;
+        let event = self.sampler.event();
+        let (schema, cpus) = (self.sampler.schema().clone(), &event.cpus);
         let system = rustix::system::uname();
         let host = Host {
             name: system.nodename().to_bytes(),
@@ -70,12 +69,12 @@ impl<'a> Session<'a> {
             command_line: std::env::args_os().map(OsStringExt::into_vec).collect(),
             clocks: [clock::date(), clock::now()],
         };
-        let features = Features::new(&host, &schema, &[request.name()]);
+        let features = Features::new(&host, &schema, std::slice::from_ref(&event.name));
         Ok((schema, features))
     }
 
     pub(crate) fn holds(&self) -> Holds {
-        self.sampler.holder.holds()
+        self.sampler.holds()
     }
 
     /// Starts to sample the attached processes, or makes the command one that is sampled.
@@ -86,21 +85,19 @@ impl<'a> Session<'a> {
         schema: &Schema,
         messages: &mut Messages,
     ) -> Result<()> {
-        let request = self.sampler.request;
-        analysis.add(request.kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
+        let event = self.sampler.event().clone();
+        analysis.add(event.includes_kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
         if !self.attached.is_empty() {
             self.wakings.replay(messages);
             // In this order, no mapping falls between what /proc shows and what the kernel reports.
-            self.sampler.start(&self.attached)?;
+            self.sampler.attach(&self.attached)?;
             analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
         }
         self.cpu_time = CpuTime::of(&self.attached);
         let until = if self.attached.is_empty() { " until the program ends" } else { "; Ctrl-C stops" };
-        messages.say(format_args!("sampling {} at {} Hz{until}", request.name(), request.frequency));
+        messages.say(format_args!("sampling {} at {} Hz{until}", event.name, event.frequency));
         if let Some(command) = command {
-            if self.options.setup && self.attached.is_empty() {
-                command.envs([self.sampler.pythons.variable()]);
-            }
+            self.sampler.prepare(command);
             self.descriptors.exempt(command);
         }
         Ok(())
@@ -108,11 +105,11 @@ impl<'a> Session<'a> {
 
     /// A fault, if the samples of running threads are too few for the CPU time.
     pub(crate) fn shortfall(&self, stacks: &Stacks) -> Option<Finding> {
-        let (request, running) =
-            (self.sampler.request, stacks.samples.iter().filter(|it| it.state == State::Running));
-        let sampled =
-            running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(request.frequency);
-        let (cause, remedy) = self.cpu_time.shortfall(sampled, request.kernel, self.options.user_only)?;
+        let (event, running) =
+            (self.sampler.event(), stacks.samples.iter().filter(|it| it.state == State::Running));
+        let sampled = running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(event.frequency);
+        let (cause, remedy) =
+            self.cpu_time.shortfall(sampled, event.includes_kernel, self.options.user_only)?;
         Some(Finding::fault(&self.options.output, cause, remedy))
     }
 
@@ -121,14 +118,13 @@ impl<'a> Session<'a> {
         &mut self,
         wrapper: &mut Wrapper,
         analysis: &mut Analysis<'_, T>,
-        schema: &Schema,
         notices: Option<&Receiver<String>>,
         messages: &mut Messages,
     ) -> bool {
         let sampled = catch_unwind(AssertUnwindSafe(|| {
             let sampled = self.sample_until_over(wrapper, analysis, notices, messages);
             self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
-            self.stop(analysis, schema).and(sampled)
+            self.stop(analysis).and(sampled)
         }));
         let Err(error) = sampled.unwrap_or_else(|_| Err(anyhow!("the sampler has failed"))) else {
             return true;
@@ -152,21 +148,19 @@ impl<'a> Session<'a> {
             let timeout = wrapper.timeout().min(LONGEST_ROUND);
             self.sampler.wait(wrapper.as_fd(), timeout).context("the wait for samples has failed")?;
             analysis.drain(&mut self.sampler, false);
-            self.sampler.pythons.warnings.show_new(messages);
+            self.sampler.show_new_warnings(messages);
             notices.into_iter().flat_map(Receiver::try_iter).for_each(|notice| messages.warn(notice));
             analysis.check()?;
-            if wrapper.is_over(messages) || (!wrapper.wraps() && self.sampler.is_idle()) {
+            if wrapper.is_over(messages) || (!wrapper.wraps() && self.sampler.have_all_threads_ended()) {
                 return Ok(());
             }
         }
     }
 
     /// Gives the engine the last records.
-    fn stop<T>(&mut self, analysis: &mut Analysis<'_, T>, schema: &Schema) -> Result<()> {
+    fn stop<T>(&mut self, analysis: &mut Analysis<'_, T>) -> Result<()> {
         self.sampler.stop().context("the kernel's events cannot be stopped")?;
         analysis.drain(&mut self.sampler, true);
-        let lost = Some(self.sampler.unreported_lost()).filter(|&lost| lost > 0);
-        analysis.add(lost.map(|lost| schema.lost(lost, clock::now())));
         Ok(())
     }
 }

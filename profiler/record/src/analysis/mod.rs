@@ -20,7 +20,7 @@ pub(crate) use self::destination::{Analysed, Watched};
 pub use self::destination::{Destination, Progress};
 pub(crate) use self::recording::{Recorded, Recording};
 use crate::clock;
-use crate::sampler::Sampler;
+use crate::sources::Sampler;
 
 /// Records are handed over at least this often.
 pub(crate) const LONGEST_ROUND: Duration = Duration::from_millis(100);

@@ -5,6 +5,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER3, PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
+/// In place of a thread's id, this stands for the calling thread.
+pub(crate) const OWN_THREAD: u32 = 0;
+
 /// What to ask of the kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Attributes(pub(crate) perf_event_attr);
@@ -31,13 +34,12 @@ fn checked(result: i32) -> io::Result<i32> {
 }
 
 impl PerfEvent {
-    /// Thread 0 is the caller.
     pub(crate) fn open(attributes: Attributes, thread: u32, cpu: u32) -> io::Result<Self> {
-        Self::open_beside(None, attributes, thread, cpu)
+        Self::open_in_group(None, attributes, thread, cpu)
     }
 
     /// An event that starts and stops together with `leader`.
-    pub(crate) fn open_beside(
+    pub(crate) fn open_in_group(
         leader: Option<&Self>,
         mut attributes: Attributes,
         thread: u32,

@@ -6,7 +6,7 @@ use jitperf_sampler::Lanes;
 use memmap2::{MmapMut, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
-/// The memory in which Python processes leave their frames. It has no file, so nothing is left to remove.
+/// The memory in which walkers leave interpreted frames. It has no file, so nothing is left to remove.
 pub(crate) struct Mailbox {
     file: File,
     map: MmapRaw,
@@ -16,7 +16,7 @@ pub(crate) struct Mailbox {
 
 impl Mailbox {
     pub(crate) fn new(lanes: usize) -> io::Result<Self> {
-        let name = format!("jitperf-python-{}", jitperf_sampler::now());
+        let name = format!("jitperf-frames-{}", crate::clock::now());
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         let map = match file.set_len(Lanes::size(lanes) as u64) {
             Ok(()) => MmapRaw::map_raw(&file)?,

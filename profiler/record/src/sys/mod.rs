@@ -10,12 +10,12 @@ mod ring;
 mod signals;
 mod witness;
 
-pub(crate) use event::{Attributes, PerfEvent};
+pub(crate) use event::{Attributes, OWN_THREAD, PerfEvent};
 pub(crate) use inheritance::pass_on_pid_variables;
 pub use inheritance::release_inherited_streams;
 pub(crate) use limit::RaisedLimit;
 pub(crate) use mailbox::Mailbox;
-pub(crate) use ring::{Record, Ring};
+pub(crate) use ring::Ring;
 pub(crate) use signals::{Caught, Signals, is_ignored};
 pub use signals::{unblock_signals, with_signals_blocked};
 pub(crate) use witness::Witness;

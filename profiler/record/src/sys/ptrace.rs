@@ -22,8 +22,10 @@ pub(crate) enum Stop {
     Suspended,
     /// Its process goes on again.
     Resumed,
-    /// With the id that it had before.
-    Executed(u32),
+    /// It has called `exec`, which gives a thread the id of its process.
+    Executed {
+        former_tid: u32,
+    },
     Ended,
 }
 
@@ -79,7 +81,7 @@ fn next_stop(options: i32) -> Option<(u32, Stop)> {
                 libc::waitpid(thread as i32, ptr::null_mut(), ours | libc::WNOHANG);
                 let mut former: libc::c_ulong = 0;
                 let _ = request(libc::PTRACE_GETEVENTMSG as _, thread, (&raw mut former).expose_provenance());
-                Stop::Executed(former as u32)
+                Stop::Executed { former_tid: former as u32 }
             }
         };
         Some((thread, stop))
@@ -96,7 +98,7 @@ pub(crate) fn release(thread: u32, stop: &Stop) {
         Stop::Resumed => request(libc::PTRACE_CONT as _, thread, 0),
         Stop::Signal(signal) => request(libc::PTRACE_CONT as _, thread, signal as usize),
         Stop::Suspended => request(libc::PTRACE_LISTEN as _, thread, 0),
-        Stop::Executed(_) => request(libc::PTRACE_DETACH as _, thread, 0),
+        Stop::Executed { .. } => request(libc::PTRACE_DETACH as _, thread, 0),
         Stop::Ended => Ok(()),
     };
 }

@@ -11,23 +11,23 @@ use crate::machine;
 pub(super) fn of_sampling(error: io::Error) -> Error {
     let paranoid = machine::kernel_setting("perf_event_paranoid");
     let is_filtered =
-        procfs::status(std::process::id()).and_then(|it| it.seccomp).is_some_and(|mode| mode != 0);
+        procfs::status(std::process::id()).and_then(|status| status.seccomp).is_some_and(|mode| mode != 0);
     let remedy = remedy(error.raw_os_error().unwrap_or(0), paranoid, is_filtered);
     anyhow!("the kernel refuses to sample (perf_event_open: {error})\n{remedy}")
 }
 
-fn remedy(errno: i32, paranoid: Option<i64>, filtered: bool) -> String {
+fn remedy(errno: i32, paranoid: Option<i64>, has_seccomp_filter: bool) -> String {
     const CONTAINER: &str = "A seccomp filter blocks the call, as in most containers. Start a Docker container with \
         `--cap-add PERFMON`, or with `--security-opt seccomp=unconfined`, which also serves for Podman. In \
         Kubernetes, add PERFMON to securityContext.capabilities. In a systemd unit, add \
         `SystemCallFilter=perf_event_open`.";
     match (errno, paranoid) {
-        (libc::EPERM | libc::ENOSYS, Some(_)) if filtered => CONTAINER.into(),
+        (libc::EPERM | libc::ENOSYS, Some(_)) if has_seccomp_filter => CONTAINER.into(),
         (libc::EACCES | libc::EPERM, Some(level @ 3..)) => format!(
             "kernel.perf_event_paranoid is {level}. Run `sudo sysctl kernel.perf_event_paranoid=2` (on the host, \
              if this is a container), which lets users sample their own programs."
         ),
-        (libc::EACCES, _) if filtered => CONTAINER.into(),
+        (libc::EACCES, _) if has_seccomp_filter => CONTAINER.into(),
         (libc::EACCES | libc::EPERM, _) => {
             "kernel.perf_event_paranoid allows it, so a security module such as \
             SELinux does not. Look for `perf_event` in the audit log, or run as root."

@@ -1,47 +1,35 @@
-//! Why a Python process gets no Python frames, and what to do.
+//! What the sources cannot read of a process, and what the user can do about that.
 
 use std::io::{self, ErrorKind::PermissionDenied};
-use std::path::Path;
 
-use jitperf_code::text::printable;
-use jitperf_runtimes::WalkRefusal;
 use jitperf_target::procfs;
 
 use crate::{Messages, machine};
 
-pub(super) const FRAMES: &str = "Python's frames";
-
-/// Each is shown once, however many processes it is true of.
+/// Each warning is shown once, however many processes it is true of.
 #[derive(Default)]
-pub(crate) struct Warnings {
+pub(super) struct Warnings {
     all: Vec<String>,
+    /// How many of them have been shown.
     shown: usize,
 }
 
 impl Warnings {
-    pub(crate) fn show_new(&mut self, messages: &mut Messages) {
-        self.all[std::mem::replace(&mut self.shown, self.all.len())..]
-            .iter()
-            .for_each(|text| messages.warn(text));
-    }
-
-    pub(super) fn unknown(&mut self, pid: u32, path: &Path, cause: WalkRefusal) {
-        match cause {
-            WalkRefusal::Unreadable if !procfs::is_running(pid) => {}
-            WalkRefusal::Unreadable => self.refused(FRAMES, pid, &PermissionDenied.into()),
-            WalkRefusal::Unknown(cause) => {
-                self.add(format!("{} gets no Python frames: {cause}", printable(&path.to_string_lossy())))
-            }
+    pub(super) fn show_new(&mut self, messages: &mut Messages) {
+        for text in &self.all[self.shown..] {
+            messages.warn(text);
         }
+        self.shown = self.all.len();
     }
 
-    pub(crate) fn refused(&mut self, what: &str, pid: u32, error: &io::Error) {
+    /// Warns that `what` of this process cannot be read, and adds the remedy for the error.
+    pub(super) fn cannot_read(&mut self, what: &str, pid: u32, error: &io::Error) {
         let is_traced = procfs::status(pid).is_some_and(|status| status.tracerpid != 0);
         let remedy = remedy(error.kind(), is_traced, machine::kernel_setting("yama/ptrace_scope"));
         self.add(format!("{what} cannot be read ({error}). {remedy}"));
     }
 
-    fn add(&mut self, text: String) {
+    pub(super) fn add(&mut self, text: String) {
         if !self.all.contains(&text) {
             self.all.push(text);
         }

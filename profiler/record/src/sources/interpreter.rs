@@ -1,0 +1,52 @@
+//! The interpreter of another process, whatever its language.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use jitperf_code::text::printable;
+use jitperf_perf_data::Task;
+use jitperf_runtimes::{OutsideWalker, WalkRefusal};
+use jitperf_sampler::{SampleMoment, SampledThread, SendMessage};
+use jitperf_target::procfs;
+
+use super::warnings::Warnings;
+
+/// An interpreter whose frames the recorder can read from outside.
+#[derive(Clone)]
+pub(super) struct ProcessInterpreter {
+    /// What warnings call the runtime.
+    pub(super) name: &'static str,
+    walker: Arc<dyn OutsideWalker>,
+}
+
+impl ProcessInterpreter {
+    /// Looks for an interpreter in the process. Warns of an interpreter whose frames cannot be read.
+    pub(super) fn find(pid: u32, warnings: &mut Warnings) -> Option<Self> {
+        for loaded in jitperf_runtimes::in_process(pid) {
+            let name = loaded.runtime.name();
+            match loaded.runtime.walker(&loaded) {
+                None => continue,
+                Some(Ok(walker)) => return Some(Self { name, walker }),
+                Some(Err(WalkRefusal::Unreadable)) if !procfs::is_running(pid) => {}
+                Some(Err(WalkRefusal::Unreadable)) => {
+                    warnings.cannot_read(
+                        &format!("{name}'s frames"),
+                        pid,
+                        &ErrorKind::PermissionDenied.into(),
+                    );
+                }
+                Some(Err(WalkRefusal::Unknown(cause))) => {
+                    let path = loaded.path.to_string_lossy();
+                    warnings.add(format!("{} gets no {name} frames: {cause}", printable(&path)));
+                }
+            }
+            break;
+        }
+        None
+    }
+
+    /// Reads the interpreted frames of a thread that is stopped or blocked.
+    pub(super) fn walk(&self, task: Task, moment: SampleMoment, send: &mut SendMessage<'_>) {
+        self.walker.walk(SampledThread::of_another_process(task.pid, task.tid), moment, send);
+    }
+}

@@ -1,0 +1,183 @@
+//! Runs all sources as one.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::process::Command;
+use std::time::Duration;
+use std::{io, mem};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use jitperf_engine::live::{Holder, Holds};
+use jitperf_perf_data::{Record, Schema};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::interpreter::ProcessInterpreter;
+use super::round::{Round, Wakeups};
+use super::{EventDescription, Opening, SOURCES, Shared, Source};
+use crate::{Messages, RecordOptions, clock};
+
+/// In Hz.
+const DEFAULT_FREQUENCY: u32 = 999;
+/// In Hz, when attaching to an interpreter. Each sample then takes a ptrace stop, which costs much more than a signal.
+const TRACED_FREQUENCY: u32 = 99;
+
+pub(crate) struct Sampler {
+    sources: Vec<Box<dyn Source>>,
+    event: EventDescription,
+    schema: Schema,
+    shared: Shared,
+    round: Round,
+    /// Records of tasks that are in the output already, and that the sources have yet to observe.
+    unobserved: Vec<Record>,
+    holder: Holder,
+}
+
+impl Sampler {
+    /// Opens the sources for the `attached` processes and all that they start. Without any such process, they are for
+    /// the next command that this process starts.
+    pub(crate) fn open(options: &RecordOptions, attached: &[u32], messages: &mut Messages) -> Result<Self> {
+        let mut shared = Shared::default();
+        let mut default_frequency = DEFAULT_FREQUENCY;
+        for &pid in attached {
+            if let Some(interpreter) = ProcessInterpreter::find(pid, &mut shared.warnings) {
+                shared.tasks.set_interpreted(pid, Some(interpreter));
+                default_frequency = TRACED_FREQUENCY;
+            }
+        }
+
+        let frequency = options.frequency.unwrap_or(default_frequency);
+        let mut opening = Opening { options, attached, frequency, event: None, perf_events: None };
+        let mut sources = Vec::new();
+        for open in SOURCES {
+            let Some(source) = open(&mut opening, messages)? else { continue };
+            let described = source.describe();
+            let unit = described.unit;
+            let event = opening.event.get_or_insert(described);
+            ensure!(unit == event.attr.unit(), "samples in {unit:?} cannot be recorded as {}", event.name);
+            sources.push(source);
+        }
+
+        let event = opening.event.context("there is no source of samples")?;
+        Ok(Self {
+            sources,
+            schema: Schema::new(vec![event.attr.clone()]).context("no event")?,
+            event,
+            shared,
+            round: Round::default(),
+            unobserved: Vec::new(),
+            holder: Holder::default(),
+        })
+    }
+
+    /// The recording's event.
+    pub(crate) fn event(&self) -> &EventDescription {
+        &self.event
+    }
+
+    /// The layout of the records that [`Sampler::drain`] gives.
+    pub(crate) fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The mapped files that were opened as soon as their records came.
+    pub(crate) fn holds(&self) -> Holds {
+        self.holder.holds()
+    }
+
+    /// Changes the command, just before it starts.
+    pub(crate) fn prepare(&self, command: &mut Command) {
+        for source in &self.sources {
+            source.prepare(command);
+        }
+    }
+
+    /// Starts to sample the processes for which the sampler was opened.
+    pub(crate) fn attach(&mut self, processes: &[u32]) -> io::Result<()> {
+        for source in &mut self.sources {
+            source.attach(processes, &mut self.shared)?;
+        }
+        Ok(())
+    }
+
+    /// Sleeps until a source needs a round, `other` can be read, or the timeout has passed.
+    pub(crate) fn wait(&mut self, other: BorrowedFd<'_>, timeout: Duration) -> io::Result<()> {
+        let mut wakeups = Wakeups { descriptors: vec![other], timeout };
+        for source in &self.sources {
+            source.request_wakeups(&self.shared.tasks, &mut wakeups);
+        }
+        let mut polled: Vec<_> =
+            wakeups.descriptors.iter().map(|&fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        match poll(&mut polled, wakeups.timeout.try_into().ok().as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let hung_up = polled.iter().filter(|fd| fd.revents().contains(PollFlags::HUP));
+        let hung_up: Vec<_> = hung_up.map(|fd| fd.as_fd().as_raw_fd()).collect();
+        for descriptor in hung_up {
+            for source in &mut self.sources {
+                source.descriptor_hung_up(descriptor);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs one round, and appends its records to `out`. Returns whether any is about a mapping or a process.
+    pub(crate) fn drain(&mut self, out: &mut Vec<u8>) -> bool {
+        self.round.begin(clock::now());
+        let mut has_task_records = false;
+        for index in 0..self.sources.len() {
+            self.sources[index].drain(&mut self.round, &mut self.shared, out);
+            if !self.round.task_records.is_empty() {
+                has_task_records = true;
+                self.write_task_records(out);
+            }
+            self.observe_task_records();
+        }
+        has_task_records
+    }
+
+    fn write_task_records(&mut self, out: &mut Vec<u8>) {
+        let bytes = Bytes::from(mem::take(&mut self.round.task_records));
+        let mut records: Vec<_> = self.schema.records(&bytes).collect();
+        // A process's `exec` and its mappings may come from two CPUs.
+        records.sort_by_key(|record| record.time);
+        for record in &records {
+            let event = self.schema.event(record);
+            if !self.sources.iter().any(|source| source.is_private(&event)) {
+                self.holder.observe(&event);
+                out.extend_from_slice(&record.bytes);
+            }
+        }
+        self.unobserved.append(&mut records);
+        self.unobserved.sort_by_key(|record| record.time);
+    }
+
+    /// A record from after the start of the round waits for the next round, since an earlier record may still lie in
+    /// the ring of another CPU.
+    fn observe_task_records(&mut self) {
+        let due = self.unobserved.partition_point(|record| record.time < self.round.now);
+        for record in self.unobserved.drain(..due) {
+            let event = self.shared.tasks.apply(self.schema.event(&record), record.time);
+            for source in &mut self.sources {
+                source.observe(&event, &mut self.shared);
+            }
+        }
+    }
+
+    pub(crate) fn show_new_warnings(&mut self, messages: &mut Messages) {
+        self.shared.warnings.show_new(messages);
+    }
+
+    pub(crate) fn have_all_threads_ended(&self) -> bool {
+        self.sources.iter().any(|source| source.have_all_threads_ended())
+    }
+
+    /// Stops the sources, the last one first. The next round gives the records that remain.
+    pub(crate) fn stop(&mut self) -> io::Result<()> {
+        self.round.is_last = true;
+        for source in self.sources.iter_mut().rev() {
+            source.stop()?;
+        }
+        Ok(())
+    }
+}

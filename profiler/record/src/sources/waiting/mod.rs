@@ -1,0 +1,189 @@
+//! Samples of the time that threads spend off the CPU, for `--wall`. They take no privilege, and disturb no thread.
+//!
+//! The kernel reports every context switch, so each thread's time is known exactly. At each tick, we read from outside
+//! where the blocked threads wait.
+
+mod snapshot;
+mod timeline;
+
+use std::io;
+use std::time::Duration;
+
+use anyhow::Result;
+use jitperf_engine::SECOND;
+use jitperf_perf_data::{Event, Origin, SampleBuilder, State, Task, Unit};
+use rustc_hash::FxHashMap;
+
+use self::snapshot::StackReader;
+use self::timeline::{Timeline, WaitStack, WaitWriter};
+use super::round::{Round, RunningSample, Wakeups};
+use super::tasks::{TaskEvent, Tasks};
+use super::{EventDescription, Opening, Shared, Source, stopped_thread};
+use crate::{Messages, attach, clock};
+
+/// In nanoseconds.
+const SHORTEST_TICK: u64 = 1_000_000;
+/// A longer wait is written in parts, since reports and periods go by a sample's time.
+const LONGEST_PART: u64 = SECOND / 2;
+
+struct WaitingSource {
+    event: EventDescription,
+    /// The nanoseconds from one look at the blocked threads to the next.
+    tick: u64,
+    last_tick: u64,
+    /// They have not been applied yet. Each CPU reports its own, so they are not in order.
+    changes: Vec<StateChange>,
+    /// By tid. This is not part of [`Tasks`], because a thread's exit must take its turn among the thread's switches,
+    /// and because a timeline goes on through an `exec`.
+    timelines: FxHashMap<u32, Timeline>,
+    stack_reader: StackReader,
+    /// Room for a sample that is being copied.
+    buffer: Vec<u8>,
+}
+
+struct StateChange {
+    task: Task,
+    time: u64,
+    /// `None` if the thread has exited.
+    new_state: Option<State>,
+}
+
+pub(super) fn open(opening: &mut Opening<'_>, _: &mut Messages) -> Result<Option<Box<dyn Source>>> {
+    let Some(event) = &opening.event else { return Ok(None) };
+    if !opening.options.wall {
+        return Ok(None);
+    }
+    Ok(Some(Box::new(WaitingSource {
+        event: event.clone(),
+        tick: (SECOND / u64::from(event.frequency)).max(SHORTEST_TICK),
+        last_tick: 0,
+        changes: Vec::new(),
+        timelines: FxHashMap::default(),
+        stack_reader: StackReader::new(event.attr.stack_size()),
+        buffer: Vec::new(),
+    })))
+}
+
+impl Source for WaitingSource {
+    /// A sample's period is the time that its thread has waited.
+    fn describe(&self) -> EventDescription {
+        EventDescription { unit: Unit::Nanoseconds, ..self.event.clone() }
+    }
+
+    /// A thread that is blocked already may never switch, so its wait starts now.
+    fn attach(&mut self, processes: &[u32], shared: &mut Shared) -> io::Result<()> {
+        for &pid in processes {
+            if let Some(error) = stopped_thread::refusal(pid) {
+                shared.warnings.cannot_read("the stacks of waiting threads", pid, &error);
+            }
+            for task in attach::tasks(pid) {
+                if let Some(moment) = stopped_thread::position(task.tid) {
+                    self.changes.push(StateChange {
+                        task,
+                        time: moment.time,
+                        new_state: Some(State::Blocked),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn request_wakeups(&self, _: &Tasks, wakeups: &mut Wakeups<'_>) {
+        let next_tick = self.last_tick + self.tick;
+        wakeups.no_later_than(Duration::from_nanos(next_tick.saturating_sub(clock::now())));
+    }
+
+    fn drain(&mut self, round: &mut Round, shared: &mut Shared, out: &mut Vec<u8>) {
+        for switch in &round.switches {
+            self.changes.push(StateChange {
+                task: switch.task,
+                time: switch.time,
+                new_state: Some(switch.new_state),
+            });
+        }
+        for sample in &round.running_samples {
+            // The switch to the CPU may have been among lost records.
+            self.changes.push(StateChange {
+                task: sample.task,
+                time: sample.time,
+                new_state: Some(State::Running),
+            });
+            self.write_preempted_time(sample, out);
+        }
+        self.apply_changes(round.now, out);
+        if round.now >= self.last_tick + self.tick {
+            self.last_tick = round.now;
+            self.look_at_threads(round.now, &shared.tasks, out);
+        }
+        if round.is_last {
+            self.end_all_waits(clock::now(), out);
+        }
+    }
+
+    fn observe(&mut self, event: &TaskEvent<'_>, _: &mut Shared) {
+        if let Event::Exit(task) = event.event {
+            self.changes.push(StateChange { task, time: event.time, new_state: None });
+        }
+    }
+}
+
+impl WaitingSource {
+    /// A thread is preempted where it runs, so a copy of a running sample stands for the time without a CPU.
+    fn write_preempted_time(&mut self, sample: &RunningSample, out: &mut Vec<u8>) {
+        let Some(timeline) = self.timelines.get_mut(&sample.task.tid) else { return };
+        let Some(duration) = timeline.take_preempted_time() else { return };
+        self.buffer.clear();
+        self.buffer.extend_from_slice(&out[sample.bytes.clone()]);
+        if let Some(original) = self.event.attr.parse_sample(&self.buffer) {
+            let origin = Origin { state: State::Preempted, is_walked: false };
+            SampleBuilder::copy_of(&original).period(duration).origin(origin).write(out);
+        }
+    }
+
+    /// Writes the waits that have ended before `now`, up to which time all switches have been reported.
+    fn apply_changes(&mut self, now: u64, out: &mut Vec<u8>) {
+        let writer = &mut WaitWriter { attr: &self.event.attr, out };
+        self.changes.sort_by_key(|change| change.time);
+        let due = self.changes.partition_point(|change| change.time < now);
+        for StateChange { task, time, new_state } in self.changes.drain(..due) {
+            let timeline =
+                self.timelines.entry(task.tid).or_insert_with(|| Timeline::new(task, time, self.tick));
+            timeline.advance_to(time, writer);
+            match new_state {
+                Some(state) => timeline.state = state,
+                None => {
+                    // The engine forgets the thread at the time of its exit, so these samples must come before.
+                    timeline.write_time_without_stack(time - 1, self.tick, writer);
+                    self.timelines.remove(&task.tid);
+                }
+            }
+        }
+    }
+
+    /// Writes the parts of long waits, and reads the stack of each thread that has blocked since the last tick.
+    fn look_at_threads(&mut self, now: u64, tasks: &Tasks, out: &mut Vec<u8>) {
+        let writer = &mut WaitWriter { attr: &self.event.attr, out };
+        for timeline in self.timelines.values_mut() {
+            if now.saturating_sub(timeline.since) >= LONGEST_PART {
+                timeline.advance_to(now, writer);
+            }
+            timeline.write_time_without_stack(now, LONGEST_PART, writer);
+            if timeline.state == State::Blocked && matches!(timeline.stack, WaitStack::Unread) {
+                let task = timeline.task;
+                timeline.stack = match self.stack_reader.read(task, tasks.interpreter(task.pid), writer.out) {
+                    Some(snapshot) => WaitStack::Read(snapshot),
+                    None => WaitStack::Unreadable,
+                };
+            }
+        }
+    }
+
+    fn end_all_waits(&mut self, now: u64, out: &mut Vec<u8>) {
+        let writer = &mut WaitWriter { attr: &self.event.attr, out };
+        for (_, mut timeline) in self.timelines.drain() {
+            timeline.advance_to(now, writer);
+            timeline.write_time_without_stack(now, self.tick, writer);
+        }
+    }
+}
