@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use jitperf_code::roots::{ARCHIVE_NOTE, ARCHIVE_ROOT, relative};
 use jitperf_code::{KALLSYMS, ModuleId, build_id_path};
-use jitperf_engine::{Code, MappedFile, Sink, Unwound};
+use jitperf_engine::{LocatedCode, MappedFile, Sink, Unwound};
 use jitperf_perf_data::Recording;
 use jitperf_profile::{InFile, ReadOptions, Result, Summary, summarise};
 
@@ -48,7 +48,7 @@ pub fn archive(input: &Path, output: &Path, options: &ReadOptions) -> Result<Sum
 
     let read_kernel_symbols = replay.kernel_symbols();
     let mut sampled = SampledFiles::default();
-    let census = options.unwind(replay, &mut sampled)?;
+    let census = options.unwind(replay, &mut sampled);
     for file in sampled.binaries.values() {
         add_binary(&mut members, file);
     }
@@ -91,7 +91,7 @@ struct SampledFiles {
 impl Sink for SampledFiles {
     fn sample(&mut self, Unwound { stack, .. }: &Unwound<'_>) {
         self.has_kernel |= !stack.kernel.is_empty();
-        let native = stack.frames.iter().filter(|location| matches!(location.code, Code::Native(..)));
+        let native = stack.frames.iter().filter(|location| matches!(location.code, LocatedCode::Native(..)));
         for mapping in native.filter_map(|location| location.mapping.as_ref()) {
             self.binaries.entry(mapping.file.id).or_insert_with(|| Rc::clone(&mapping.file));
         }

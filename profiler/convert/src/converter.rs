@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 use jitperf_code::text::counted;
 use jitperf_engine::recorded::Replay;
-use jitperf_engine::{Code, Location, Mapping, Process, ProcessId, Sink, Unwound};
+use jitperf_engine::{LocatedCode, Location, Mapping, Process, ProcessId, Sink, Unwound};
 use jitperf_perf_data::{
     Attr, BuildId, CONTEXT_KERNEL, CONTEXT_USER, Event, Features, Mmap, Record, Rounds, Schema, Writer,
 };
@@ -222,7 +222,7 @@ impl Batch {
         at: Insertion,
     ) -> u64 {
         match (&location.code, &location.mapping) {
-            (Code::Jit { placement, visible }, _) => {
+            (LocatedCode::Jit { placement, visible }, _) => {
                 if self.is_live
                     && let Some(start) =
                         self.synthetic.address_of_compiled(&placement.function, &self.directory)
@@ -234,15 +234,15 @@ impl Batch {
                     self.in_place.require_mapping(location, placement, visible, process, viewer, at);
                 }
             }
-            (Code::Interpreted { function, offset }, _) => {
+            (LocatedCode::Interpreted { function, offset }, _) => {
                 let start = self.synthetic.address_of_interpreted(function);
                 self.synthetic.require_mapping(start, viewer, process.pid, at);
                 return start + u64::from(*offset);
             }
-            (Code::Native(..), Some(mapping)) => {
+            (LocatedCode::Native(..), Some(mapping)) => {
                 self.show_binary(location.address, mapping, process, viewer, at)
             }
-            (Code::Unknown, Some(mapping)) => {
+            (LocatedCode::Unknown, Some(mapping)) => {
                 // Repeating the mapping underneath hides a function that is gone.
                 if let Some(range) = viewer.take_stale_function(location) {
                     let path = &mapping.file.recorded_path;

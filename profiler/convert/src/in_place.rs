@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jitperf_code::{Module, ModuleId};
-use jitperf_engine::{Location, Placement, Process, ProcessId, Thread};
+use jitperf_engine::{Location, NamedThread, Placement, Process, ProcessId};
 use jitperf_perf_data::{Mmap, Schema};
 use jitperf_profile::Result;
 use rayon::prelude::*;
@@ -43,7 +43,7 @@ struct NeededMapping {
     at: Insertion,
     process: ProcessId,
     /// The process's first thread.
-    leader: Rc<Thread>,
+    leader: Rc<NamedThread>,
     range: Range<u64>,
     placement: Placement,
     /// The serial number of the recorded mapping that the function lies in.

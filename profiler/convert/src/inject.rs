@@ -57,8 +57,7 @@ fn convert(
         if converter.batch_size() < BATCH_BYTES { Ok(()) } else { converter.flush() }
     };
     // A viewer also looks up the addresses that the kernel recorded, so those need mappings too.
-    let locates_as_recorded = true;
-    let census = replay.run(locates_as_recorded, converter, options.reporter("converting"), flush_if_full)?;
+    let census = replay.run_to_rewrite(converter, options.reporter("converting"), flush_if_full)?;
     converter.flush()?;
     output.commit()?;
     Ok(census)

@@ -38,15 +38,15 @@ struct Line {
 
 pub(crate) struct Backlog {
     /// How many nanoseconds a sample may wait for [`Awaited::Log`].
-    patience: u64,
+    log_timeout: u64,
     /// By pid. No line is empty.
     lines: BTreeMap<u32, Line>,
     bytes: usize,
 }
 
 impl Backlog {
-    pub(crate) fn new(patience: u64) -> Self {
-        Self { patience, lines: BTreeMap::new(), bytes: 0 }
+    pub(crate) fn new(log_timeout: u64) -> Self {
+        Self { log_timeout, lines: BTreeMap::new(), bytes: 0 }
     }
 
     /// Whether a sample that was taken at `time` may still wait at `now`.
@@ -54,7 +54,7 @@ impl Backlog {
         let limit = match awaited {
             Awaited::Frames => SECOND / 2,
             Awaited::Name => GRACE,
-            Awaited::Log => self.patience,
+            Awaited::Log => self.log_timeout,
             Awaited::CallChain => 60 * SECOND,
         };
         now.saturating_sub(time) < limit

@@ -8,7 +8,7 @@ use jitperf_code::{Function, Module, ModuleId, Tally};
 use rustc_hash::FxHashSet;
 
 use crate::location::Naming;
-use crate::{Backing, Code, Finding, Gap, KnownRuntimes, Problem, Stack, Unwound};
+use crate::{Backing, Finding, Gap, KnownRuntimes, LocatedCode, Problem, Stack, Unwound};
 
 /// Further findings are dropped, so that a recording of any length takes bounded memory.
 const MAX_FINDINGS: usize = 10_000;
@@ -65,17 +65,19 @@ impl Census {
         let mut missing = Vec::new();
         for (depth, location) in stack.frames.iter().enumerate() {
             match (&location.code, location.mapping.as_ref().filter(|mapping| mapping.executable)) {
-                (Code::Native(..) | Code::Interpreted { .. }, _) => {}
-                (Code::Jit { placement, .. }, _) => {
+                (LocatedCode::Native(..) | LocatedCode::Interpreted { .. }, _) => {}
+                (LocatedCode::Jit { placement, .. }, _) => {
                     early |= placement.time > sample.time;
                     if self.checked.insert(placement.function.id()) {
                         self.check_function(&placement.function, sample.user.is_some());
                     }
                 }
                 // The kernel's walk by frame pointers usually ends in a stray value, which is no frame.
-                (Code::Unknown, None) => named &= depth > 0,
-                (Code::Unknown, Some(_)) if location.is_unlogged() => (named, unlogged) = (false, true),
-                (Code::Unknown, Some(mapping)) => {
+                (LocatedCode::Unknown, None) => named &= depth > 0,
+                (LocatedCode::Unknown, Some(_)) if location.is_unlogged() => {
+                    (named, unlogged) = (false, true)
+                }
+                (LocatedCode::Unknown, Some(mapping)) => {
                     named = false;
                     if !missing.contains(&mapping.file.id) {
                         missing.push(mapping.file.id);
@@ -120,7 +122,7 @@ impl Census {
         let stripped = leaf
             .mapping
             .as_ref()
-            .filter(|_| matches!(leaf.code, Code::Native(..)) && leaf.naming() == Naming::Nameless);
+            .filter(|_| matches!(leaf.code, LocatedCode::Native(..)) && leaf.naming() == Naming::Nameless);
         if let Some(path) = stripped.map(|mapping| &mapping.file.path) {
             match self.without_symbols.get_mut(path) {
                 Some(count) => *count += 1,

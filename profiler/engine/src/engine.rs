@@ -12,23 +12,33 @@ use rustc_hash::FxHashMap;
 use crate::backlog::{Awaited, Backlog};
 use crate::feed::{Feed, GRACE};
 use crate::processes::{Processes, Round};
-use crate::queue::{Behind, Queued};
-use crate::stack::{Input, ProcessAt};
+use crate::queue::{Queued, QueuedMapping};
+use crate::stack::{ProcessAt, SampleInput};
 use crate::walks::{Join, Walks};
 use crate::{
-    Census, Code, Files, FrameRole, KnownRuntimes, Location, Mapped, Problem, Sink, Stack, Unwound,
-    thread_names,
+    Census, Files, FrameRole, KnownRuntimes, LocatedCode, Location, MappingFiles, Problem, Sink, Stack,
+    Unwound, thread_names,
 };
 
-pub struct Settings {
+pub struct EngineSettings {
     /// The recording, for findings about it.
     pub path: PathBuf,
     pub schema: Schema,
     pub machine: Machine,
     /// Whether to fill in [`Stack::as_recorded`].
     pub locates_as_recorded: bool,
-    /// How many nanoseconds a sample may wait for a writer that buffers its log.
-    pub patience: u64,
+    pub state: RecordingState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordingState {
+    /// The processes are running, and may still add to their logs.
+    Live {
+        /// How many nanoseconds a sample may wait for a writer that buffers its log.
+        log_timeout: u64,
+    },
+    /// The recording and all its logs are complete.
+    Finished,
 }
 
 /// Whether a sample that lacks something may wait for it.
@@ -38,9 +48,9 @@ enum Wait {
     Never,
 }
 
-pub struct Engine<F> {
-    settings: Settings,
-    files: F,
+pub struct Engine {
+    settings: EngineSettings,
+    files: Box<dyn Files>,
     runtimes: KnownRuntimes,
     /// The records that are not due yet.
     queue: BinaryHeap<Queued>,
@@ -57,10 +67,14 @@ pub struct Engine<F> {
     census: Census,
 }
 
-impl<F: Files> Engine<F> {
-    pub fn new(settings: Settings, files: F, runtimes: KnownRuntimes) -> Self {
+impl Engine {
+    pub fn new(settings: EngineSettings, files: Box<dyn Files>, runtimes: KnownRuntimes) -> Self {
+        let log_timeout = match settings.state {
+            RecordingState::Live { log_timeout } => log_timeout,
+            RecordingState::Finished => 0,
+        };
         Self {
-            backlog: Backlog::new(settings.patience),
+            backlog: Backlog::new(log_timeout),
             settings,
             files,
             runtimes,
@@ -76,6 +90,10 @@ impl<F: Files> Engine<F> {
         }
     }
 
+    fn is_live(&self) -> bool {
+        self.settings.state != RecordingState::Finished
+    }
+
     /// The log is for whichever process has this pid just after `time`.
     pub(crate) fn expect(&mut self, pid: u32, time: u64, feed: Feed) {
         self.processes.expect(pid, time, feed);
@@ -83,7 +101,7 @@ impl<F: Files> Engine<F> {
 
     /// Files are opened here, while they are likely to be still there.
     pub fn push(&mut self, record: Record) {
-        if F::ARE_RUNNING
+        if self.is_live()
             && let Some(name) = thread_names::translate(&record, &self.settings.schema)
         {
             // A late one might bring back a thread that has ended.
@@ -91,7 +109,7 @@ impl<F: Files> Engine<F> {
                 self.push(name);
             }
             return;
-        } else if F::ARE_RUNNING && record.kind() == jitperf_sampler::RECORD_KIND {
+        } else if self.is_live() && record.kind() == jitperf_sampler::RECORD_KIND {
             return self.walks.receive(
                 &record,
                 jitperf_sampler::now(),
@@ -104,18 +122,18 @@ impl<F: Files> Engine<F> {
         self.queue.push(Queued { serial: self.pushed, record, mapped });
     }
 
-    fn note_arrival(&mut self, record: &Record) -> Option<Box<Behind>> {
+    fn note_arrival(&mut self, record: &Record) -> Option<Box<QueuedMapping>> {
         let event = self.settings.schema.event(record);
         if let Some(pid) = pid_ended_by(&event) {
             self.endings.entry(pid).or_default().push(record.time);
         }
         match event {
             Event::Mmap(mmap) if mmap.pid != KERNEL_PID => {
-                let Mapped { file, log, target } = self.files.mapped(&mmap);
+                let MappingFiles { file, log, target } = self.files.mapped(&mmap);
                 if let Some(log) = log {
                     self.processes.expect(mmap.pid, record.time, Feed::growing(log));
                 }
-                return Some(Box::new(Behind { file, target }));
+                return Some(Box::new(QueuedMapping { file, target }));
             }
             Event::DeferredChain(chain) => {
                 drop(self.deferred.insert((chain.tid, chain.cookie), chain.addresses().collect()))
@@ -130,7 +148,7 @@ impl<F: Files> Engine<F> {
     /// Applies the records from before `horizon`. No earlier one is to come.
     ///
     /// A sample that lacks something which is likely to come goes into the backlog, with the rest of its process.
-    pub fn advance(&mut self, horizon: u64, sink: &mut impl Sink) {
+    pub fn advance(&mut self, horizon: u64, sink: &mut dyn Sink) {
         self.round = Round { number: self.round.number + 1, now: horizon };
         let wait = if horizon == u64::MAX { Wait::Never } else { Wait::IfThereIsTime };
         for pid in self.backlog.processes() {
@@ -145,10 +163,10 @@ impl<F: Files> Engine<F> {
                 self.apply_first_in_line(pid, Wait::Never, sink);
                 self.resume(pid, wait, sink);
             }
-            self.bury(sink);
+            self.release_ended(sink);
         }
         self.processes.forget_departed(horizon, &self.backlog);
-        self.bury(sink);
+        self.release_ended(sink);
         let settled = self.backlog.earliest().unwrap_or(horizon);
         self.walks.forget_before(settled);
         sink.settled(settled);
@@ -160,7 +178,7 @@ impl<F: Files> Engine<F> {
     }
 
     /// Applies a record that has become due, or puts it in line.
-    fn dispatch(&mut self, queued: Queued, wait: Wait, sink: &mut impl Sink) {
+    fn dispatch(&mut self, queued: Queued, wait: Wait, sink: &mut dyn Sink) {
         if !self.backlog.is_empty() {
             let event = self.settings.schema.event(&queued.record);
             if let Some(pid) = pid_of(&event).filter(|&pid| self.backlog.holds(pid)) {
@@ -177,12 +195,12 @@ impl<F: Files> Engine<F> {
     }
 
     /// Applies a process's line, up to the first sample that still waits.
-    fn resume(&mut self, pid: u32, wait: Wait, sink: &mut impl Sink) {
+    fn resume(&mut self, pid: u32, wait: Wait, sink: &mut dyn Sink) {
         while self.apply_first_in_line(pid, wait, sink) {}
     }
 
     /// False if there is no such record, or if it waits.
-    fn apply_first_in_line(&mut self, pid: u32, wait: Wait, sink: &mut impl Sink) -> bool {
+    fn apply_first_in_line(&mut self, pid: u32, wait: Wait, sink: &mut dyn Sink) -> bool {
         let Some(queued) = self.backlog.pop_front(pid) else { return false };
         let waits = self.apply(&queued, wait, sink).is_some();
         if waits {
@@ -192,10 +210,10 @@ impl<F: Files> Engine<F> {
     }
 
     /// Applies all that is left.
-    pub fn finish(mut self, sink: &mut impl Sink) -> Census {
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Census {
         self.advance(u64::MAX, sink);
         self.processes.end_all().for_each(|feed| self.close(feed, true));
-        self.bury(sink);
+        self.release_ended(sink);
         self.take_census()
     }
 
@@ -207,7 +225,7 @@ impl<F: Files> Engine<F> {
     }
 
     /// If the record is a sample that waits, it is not applied, and its pid is returned.
-    fn apply(&mut self, queued: &Queued, wait: Wait, sink: &mut impl Sink) -> Option<u32> {
+    fn apply(&mut self, queued: &Queued, wait: Wait, sink: &mut dyn Sink) -> Option<u32> {
         let record = &queued.record;
         let (event, time) = (self.settings.schema.event(record), record.time);
         match (&event, queued.mapping(&event)) {
@@ -237,7 +255,7 @@ impl<F: Files> Engine<F> {
             }
             (&Event::Comm { pid, tid, name, is_exec }, _) => {
                 self.processes.adopt(pid, time);
-                if !self.processes.rename(Task { pid, tid }, name, is_exec) && F::ARE_RUNNING {
+                if !self.processes.rename(Task { pid, tid }, name, is_exec) && self.is_live() {
                     return None;
                 }
             }
@@ -286,7 +304,7 @@ impl<F: Files> Engine<F> {
         record: &Record,
         sample: &Sample<'_>,
         wait: Wait,
-        sink: &mut impl Sink,
+        sink: &mut dyn Sink,
     ) -> bool {
         let (pid, time) = (sample.pid, sample.time);
         let deferred =
@@ -301,7 +319,7 @@ impl<F: Files> Engine<F> {
         }
         let deferred = deferred.flatten().unwrap_or_default();
         self.unwind(sample, &deferred);
-        if F::ARE_RUNNING {
+        if self.is_live() {
             if self.is_nameless() && self.find_further_logs(pid, time) {
                 self.unwind(sample, &deferred);
             }
@@ -324,11 +342,11 @@ impl<F: Files> Engine<F> {
 
     fn unwind(&mut self, sample: &Sample<'_>, deferred: &[u64]) {
         self.processes.catch_up(sample.pid, sample.time, self.round, &self.backlog);
-        let Settings { schema, machine, locates_as_recorded, .. } = &self.settings;
+        let EngineSettings { schema, machine, locates_as_recorded, .. } = &self.settings;
         let runtimes = &mut self.runtimes;
-        let input = Input { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
+        let input = SampleInput { sample, attr: &schema.attrs()[sample.event], machine: *machine, deferred };
         let process = self.processes.get(sample.pid);
-        if F::ARE_RUNNING {
+        if self.settings.state != RecordingState::Finished {
             let endings = self.endings.get(&sample.pid).into_iter().flatten();
             process.lasts_until = endings.fold(self.round.now, |earliest, &time| earliest.min(time));
         }
@@ -353,7 +371,7 @@ impl<F: Files> Engine<F> {
     }
 
     fn is_nameless(&self) -> bool {
-        self.stack.frames.iter().any(|location| matches!(location.code, Code::Unknown))
+        self.stack.frames.iter().any(|location| matches!(location.code, LocatedCode::Unknown))
     }
 
     /// Whether the process has gained a log.
@@ -387,7 +405,7 @@ impl<F: Files> Engine<F> {
         let is_unlogged = self.stack.frames.iter().any(|location| location.is_unlogged());
         let is_from = |feed: &Feed| {
             self.stack.frames.iter().any(|location| match &location.code {
-                Code::Jit { placement, .. } => {
+                LocatedCode::Jit { placement, .. } => {
                     placement.function.place_in_dump().map(|it| it.0) == Some(feed.log.path())
                 }
                 _ => false,
@@ -414,7 +432,7 @@ impl<F: Files> Engine<F> {
 
     /// Lets go of the processes that have ended.
     #[inline]
-    fn bury(&mut self, sink: &mut impl Sink) {
+    fn release_ended(&mut self, sink: &mut dyn Sink) {
         for feed in mem::take(&mut self.processes.retired).into_iter().filter_map(Rc::into_inner) {
             self.close(feed.into_inner(), true);
         }

@@ -2,9 +2,9 @@
 
 use jitperf_cfi::Cpu;
 
-use crate::location::Call;
+use crate::location::PrecedingCall;
 use crate::stack::ProcessAt;
-use crate::{Code, KnownRuntimes, Stack};
+use crate::{KnownRuntimes, LocatedCode, Stack};
 
 /// Functions of libc and Boost that lie at the bottom of a fiber's stack, and have no rule that says so.
 const ROOTS: [&str; 3] = ["__start_context", "__startcontext", "make_fcontext"];
@@ -22,17 +22,18 @@ pub(crate) fn end_at_root(
     for depth in 1..stack.frames.len() {
         let (callee, caller) = (&stack.frames[depth - 1], &stack.frames[depth]);
         let is_last = depth + 1 == stack.frames.len();
-        if !is_last && caller.call(cpu) != Call::Absent {
+        if !is_last && caller.call(cpu) != PrecedingCall::Absent {
             continue;
         }
         let returned_to = moment.locate(caller.address.wrapping_add(1));
         // A wrong rule could take any pointer to a function for a return address.
-        let is_planted = matches!((&callee.code, &returned_to.code), (Code::Native(..), Code::Native(..)))
-            && !stack.anchors[depth - 1].by_frame_pointer
-            && caller.call(cpu) == Call::Absent
-            && returned_to
-                .module()
-                .is_some_and(|(module, at)| module.code_around(at).is_some_and(|it| it.0 == at));
+        let is_planted =
+            matches!((&callee.code, &returned_to.code), (LocatedCode::Native(..), LocatedCode::Native(..)))
+                && !stack.anchors[depth - 1].by_frame_pointer
+                && caller.call(cpu) == PrecedingCall::Absent
+                && returned_to
+                    .module()
+                    .is_some_and(|(module, at)| module.code_around(at).is_some_and(|it| it.0 == at));
         let is_root = |name: &str| {
             ROOTS.contains(&name)
                 || runtimes.readers(moment.process.runtimes()).any(|reader| reader.is_stack_root(name))

@@ -7,7 +7,7 @@ use jitperf_target::Target;
 use crate::{Finding, MappedFile};
 
 /// What lies behind a mapping.
-pub struct Mapped {
+pub struct MappingFiles {
     pub file: Rc<MappedFile>,
     /// The dump that the mapping announces.
     pub log: Option<Box<dyn CodeLog>>,
@@ -15,7 +15,7 @@ pub struct Mapped {
     pub target: Option<Target>,
 }
 
-impl From<Rc<MappedFile>> for Mapped {
+impl From<Rc<MappedFile>> for MappingFiles {
     fn from(file: Rc<MappedFile>) -> Self {
         Self { file, log: None, target: None }
     }
@@ -23,11 +23,8 @@ impl From<Rc<MappedFile>> for Mapped {
 
 /// How the engine gets at the files of the sampled processes.
 pub trait Files {
-    /// Whether the processes may still add to their logs.
-    const ARE_RUNNING: bool;
-
     /// Looks into a mapping that has just arrived.
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped;
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles;
 
     /// Further logs of a process that has run code without a name at `time`.
     fn unannounced(&mut self, _pid: u32, _time: u64) -> Vec<Box<dyn CodeLog>> {

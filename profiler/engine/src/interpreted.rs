@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jitperf_code::Function;
 
-use crate::{Code, Location};
+use crate::{LocatedCode, Location};
 
 /// It has one [`Location`] for each of its lines, which all stacks share.
 pub struct InterpretedFunction {
@@ -36,7 +36,8 @@ impl InterpretedFunction {
     pub fn at_line(&self, line: u32) -> Rc<Location> {
         let index = self.lines.binary_search(&line).unwrap_or(0);
         let location = self.locations[index].get_or_init(|| {
-            let code = Code::Interpreted { function: Arc::clone(&self.function), offset: index as u32 };
+            let code =
+                LocatedCode::Interpreted { function: Arc::clone(&self.function), offset: index as u32 };
             Rc::new(Location::new(0, None, code))
         });
         Rc::clone(location)

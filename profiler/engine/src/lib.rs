@@ -35,13 +35,13 @@ mod vdso;
 mod walks;
 
 pub use census::Census;
-pub use engine::{Engine, Settings};
-pub use files::{Files, Mapped};
+pub use engine::{Engine, EngineSettings, RecordingState};
+pub use files::{Files, MappingFiles};
 pub use interpreted::InterpretedFunction;
-pub use location::{Code, Location, Mapping, Placement};
+pub use location::{LocatedCode, Location, Mapping, Placement};
 pub use mapped_file::{Backing, MappedFile};
 pub use problem::{ClockProblem, Finding, Problem};
-pub use process::{Process, ProcessId, Thread};
+pub use process::{NamedThread, Process, ProcessId};
 pub use range_map::RangeMap;
 pub use runtimes::{
     FrameReader, FrameRole, Gap, KnownRuntime, KnownRuntimes, RuntimeId, StackRoots, ThreadCopy,

@@ -54,7 +54,7 @@ impl Placement {
 }
 
 #[derive(Clone)]
-pub enum Code {
+pub enum LocatedCode {
     /// `visible` is the part of the function that no other hides.
     Jit {
         placement: Placement,
@@ -80,7 +80,7 @@ pub(crate) enum Naming {
 
 /// What comes before a return address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Call {
+pub(crate) enum PrecedingCall {
     /// Of this address in the process.
     Direct(u64),
     Indirect,
@@ -94,17 +94,17 @@ pub struct Location {
     pub address: u64,
     /// JIT code lies on top of it.
     pub mapping: Option<Rc<Mapping>>,
-    pub code: Code,
+    pub code: LocatedCode,
     rule: OnceCell<Option<Rule>>,
     frame_pointer_height: OnceCell<Option<i32>>,
     naming: OnceCell<Naming>,
-    call: OnceCell<Call>,
+    call: OnceCell<PrecedingCall>,
     /// The answer of the first runtime that has asked. Few processes have two.
     role: OnceCell<(RuntimeId, FrameRole)>,
 }
 
 impl Location {
-    pub(crate) fn new(address: u64, mapping: Option<Rc<Mapping>>, code: Code) -> Self {
+    pub(crate) fn new(address: u64, mapping: Option<Rc<Mapping>>, code: LocatedCode) -> Self {
         Self {
             address,
             mapping,
@@ -125,10 +125,12 @@ impl Location {
     /// The module, and the offset in it.
     pub fn module(&self) -> Option<(&dyn Module, u64)> {
         match &self.code {
-            Code::Jit { placement, .. } => Some((&*placement.function, self.address - placement.start)),
-            Code::Native(binary, address) => Some((&**binary, *address)),
-            Code::Interpreted { function, offset } => Some((&**function, (*offset).into())),
-            Code::Unknown => None,
+            LocatedCode::Jit { placement, .. } => {
+                Some((&*placement.function, self.address - placement.start))
+            }
+            LocatedCode::Native(binary, address) => Some((&**binary, *address)),
+            LocatedCode::Interpreted { function, offset } => Some((&**function, (*offset).into())),
+            LocatedCode::Unknown => None,
         }
     }
 
@@ -158,14 +160,14 @@ impl Location {
     }
 
     /// For a caller, the instruction that it is in.
-    pub(crate) fn call(&self, cpu: Cpu) -> Call {
+    pub(crate) fn call(&self, cpu: Cpu) -> PrecedingCall {
         *self.call.get_or_init(|| {
             let code = self.module().and_then(|(module, at)| module.code_before(at + 1));
             match code.map(|code| jitperf_infer::call_ending(cpu, code, self.address.wrapping_add(1))) {
-                Some(Some(CallSite::Direct(target))) => Call::Direct(target),
-                Some(Some(_)) => Call::Indirect,
-                Some(None) => Call::Absent,
-                None => Call::Unseen,
+                Some(Some(CallSite::Direct(target))) => PrecedingCall::Direct(target),
+                Some(Some(_)) => PrecedingCall::Indirect,
+                Some(None) => PrecedingCall::Absent,
+                None => PrecedingCall::Unseen,
             }
         })
     }
@@ -173,10 +175,10 @@ impl Location {
     /// Whether a JIT made it, as far as can be told.
     pub fn is_generated(&self) -> bool {
         match &self.code {
-            Code::Jit { .. } => true,
-            Code::Native(binary, _) => binary.is_generated,
-            Code::Interpreted { .. } => false,
-            Code::Unknown => self.is_unlogged(),
+            LocatedCode::Jit { .. } => true,
+            LocatedCode::Native(binary, _) => binary.is_generated,
+            LocatedCode::Interpreted { .. } => false,
+            LocatedCode::Unknown => self.is_unlogged(),
         }
     }
 
@@ -184,22 +186,22 @@ impl Location {
     pub fn is_unlogged(&self) -> bool {
         let is_generated =
             |mapping: &Rc<Mapping>| mapping.executable && mapping.file.backing == Backing::Memory;
-        matches!(self.code, Code::Unknown) && self.mapping.as_ref().is_some_and(is_generated)
+        matches!(self.code, LocatedCode::Unknown) && self.mapping.as_ref().is_some_and(is_generated)
     }
 }
 
 /// The unwinder's view of a location.
 #[allow(unreachable_pub, reason = "a public type has it in an implementation of a trait")]
-pub struct Located(pub(crate) Rc<Location>);
+pub struct UnwinderLocation(pub(crate) Rc<Location>);
 
-impl jitperf_unwind::CodeAtAddress for Located {
+impl jitperf_unwind::CodeAtAddress for UnwinderLocation {
     #[inline]
     fn origin(&self) -> CodeOrigin {
         match (&self.0.code, &self.0.mapping) {
-            (Code::Jit { .. } | Code::Interpreted { .. }, _) => CodeOrigin::Jit,
-            (Code::Native(..), _) => CodeOrigin::Binary,
-            (Code::Unknown, Some(mapping)) if mapping.executable => CodeOrigin::Unknown,
-            (Code::Unknown, _) => CodeOrigin::NotExecutable,
+            (LocatedCode::Jit { .. } | LocatedCode::Interpreted { .. }, _) => CodeOrigin::Jit,
+            (LocatedCode::Native(..), _) => CodeOrigin::Binary,
+            (LocatedCode::Unknown, Some(mapping)) if mapping.executable => CodeOrigin::Unknown,
+            (LocatedCode::Unknown, _) => CodeOrigin::NotExecutable,
         }
     }
 

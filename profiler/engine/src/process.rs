@@ -18,7 +18,7 @@ use crate::feed::Feed;
 use crate::range_map::intersect;
 use crate::search::Evidence;
 use crate::thread_names::Name;
-use crate::{Backing, Code, Location, Mapping, Placement, RangeMap, SECOND};
+use crate::{Backing, LocatedCode, Location, Mapping, Placement, RangeMap, SECOND};
 
 /// Bounds the memory that a process's cache takes, at about 250 bytes a location.
 const CACHED_LOCATIONS: usize = 100_000;
@@ -30,14 +30,14 @@ const REMEMBERED_DISPLACED: usize = 1024;
 pub struct ProcessId(pub(crate) u64);
 
 /// Its name may change for as long as it lives.
-pub struct Thread {
+pub struct NamedThread {
     pub pid: u32,
     pub tid: u32,
     pub(crate) name: RefCell<Name>,
-    leader: Option<Rc<Thread>>,
+    leader: Option<Rc<NamedThread>>,
 }
 
-impl Thread {
+impl NamedThread {
     pub fn name(&self) -> String {
         match (self.name.borrow().bytes(), &self.leader) {
             ([], Some(leader)) => leader.name(),
@@ -56,8 +56,8 @@ pub struct Process {
     pub pid: u32,
     /// Whether it is a fork that has not called `exec`.
     pub is_fork: bool,
-    pub leader: Rc<Thread>,
-    pub(crate) threads: FxHashMap<u32, Rc<Thread>>,
+    pub leader: Rc<NamedThread>,
+    pub(crate) threads: FxHashMap<u32, Rc<NamedThread>>,
     /// The threads that are known to have started, and not to have ended.
     pub(crate) running: FxHashSet<u32>,
     pub mappings: RangeMap<Rc<Mapping>>,
@@ -88,8 +88,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub(crate) fn new(id: ProcessId, pid: u32, leader: Option<Rc<Thread>>) -> Self {
-        let unnamed = || Rc::new(Thread { pid, tid: pid, name: RefCell::default(), leader: None });
+    pub(crate) fn new(id: ProcessId, pid: u32, leader: Option<Rc<NamedThread>>) -> Self {
+        let unnamed = || Rc::new(NamedThread { pid, tid: pid, name: RefCell::default(), leader: None });
         let (threads, mappings, code, names, displaced, feeds, cache) = Default::default();
         Self {
             id,
@@ -142,13 +142,13 @@ impl Process {
         !self.feeds.is_empty()
     }
 
-    pub(crate) fn thread(&mut self, tid: u32) -> &Rc<Thread> {
+    pub(crate) fn thread(&mut self, tid: u32) -> &Rc<NamedThread> {
         if tid == self.pid {
             return &self.leader;
         }
         self.threads.entry(tid).or_insert_with(|| {
             self.running.insert(tid);
-            Rc::new(Thread {
+            Rc::new(NamedThread {
                 pid: self.pid,
                 tid,
                 name: RefCell::default(),
@@ -294,7 +294,7 @@ impl Process {
     pub(crate) fn locate(&mut self, address: u64, time: u64) -> Rc<Location> {
         match self.cache.get(&address) {
             Some((generation, location))
-                if *generation == self.generation || matches!(location.code, Code::Native(..)) =>
+                if *generation == self.generation || matches!(location.code, LocatedCode::Native(..)) =>
             {
                 Rc::clone(location)
             }
@@ -308,23 +308,24 @@ impl Process {
             self.detection.note_reached(&mapping.file);
         }
         let native = mapping.and_then(|mapping| mapping.binary_at(address));
-        let jit = |visible, placement| Code::Jit { placement, visible };
+        let jit = |visible, placement| LocatedCode::Jit { placement, visible };
         let code = match (self.code.find(address), native) {
-            (Ok((_, placement)), None) if placement.function.is_bytecode() => Code::Unknown,
+            (Ok((_, placement)), None) if placement.function.is_bytecode() => LocatedCode::Unknown,
             (Ok((visible, placement)), _)
                 if native.is_none() || mapping.is_none_or(|it| it.file.backing != Backing::Image) =>
             {
                 jit(visible.clone(), placement.clone())
             }
-            (_, Some((binary, address))) => Code::Native(Rc::clone(binary), address),
-            (found, None) => (self
-                .presumed(address, time)
-                .filter(|it| !it.1.function.is_bytecode())
-                .zip(found.err()))
-            .map_or(Code::Unknown, |((visible, placement), gap)| jit(intersect(&visible, &gap), placement)),
+            (_, Some((binary, address))) => LocatedCode::Native(Rc::clone(binary), address),
+            (found, None) => {
+                (self.presumed(address, time).filter(|it| !it.1.function.is_bytecode()).zip(found.err()))
+                    .map_or(LocatedCode::Unknown, |((visible, placement), gap)| {
+                        jit(intersect(&visible, &gap), placement)
+                    })
+            }
         };
         let location = Rc::new(Location::new(address, mapping.cloned(), code));
-        if !matches!(location.code, Code::Unknown) {
+        if !matches!(location.code, LocatedCode::Unknown) {
             if self.cache.len() >= CACHED_LOCATIONS {
                 self.cache.clear();
             }

@@ -14,7 +14,7 @@ use crate::feed::Feed;
 use crate::{Mapping, Process, ProcessId, SECOND};
 
 /// A thread is still sampled for a moment after the record of its end, while the kernel takes it apart.
-const AFTERLIFE: u64 = SECOND / 10;
+const EXIT_GRACE: u64 = SECOND / 10;
 
 /// When a growing log is read.
 #[derive(Clone, Copy, Default)]
@@ -132,7 +132,7 @@ impl Processes {
     pub(crate) fn exit(&mut self, task: Task, time: u64) {
         if let Some(process) = self.by_pid.get_mut(&task.pid) {
             process.running.remove(&task.tid);
-            self.departed.push_back((time.saturating_add(AFTERLIFE), task, process.id));
+            self.departed.push_back((time.saturating_add(EXIT_GRACE), task, process.id));
         }
     }
 
@@ -140,7 +140,7 @@ impl Processes {
     pub(crate) fn forget_departed(&mut self, time: u64, backlog: &Backlog) {
         while let Some((_, Task { pid, tid }, id)) = self.departed.pop_front_if(|(due, ..)| *due <= time) {
             // Its last samples may be among those that wait.
-            if let Some(later) = time.checked_add(AFTERLIFE).filter(|_| backlog.holds(pid)) {
+            if let Some(later) = time.checked_add(EXIT_GRACE).filter(|_| backlog.holds(pid)) {
                 self.departed.push_back((later, Task { pid, tid }, id));
                 continue;
             }

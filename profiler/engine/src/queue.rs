@@ -13,11 +13,11 @@ pub(crate) struct Queued {
     pub(crate) serial: u64,
     pub(crate) record: Record,
     /// Only for the record of a mapping.
-    pub(crate) mapped: Option<Box<Behind>>,
+    pub(crate) mapped: Option<Box<QueuedMapping>>,
 }
 
 /// What was found behind a mapping when its record arrived.
-pub(crate) struct Behind {
+pub(crate) struct QueuedMapping {
     pub(crate) file: Rc<MappedFile>,
     pub(crate) target: Option<Target>,
 }

@@ -16,9 +16,9 @@ use jitperf_code::ModuleId;
 use jitperf_unwind::{End, Memory, Registers, Rule, StackCopy, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::location::Call;
+use crate::location::PrecedingCall;
 use crate::stack::ProcessAt;
-use crate::{Code, Location};
+use crate::{LocatedCode, Location};
 
 /// No frame of generated code is taken to be larger.
 const REACH: u64 = 4096;
@@ -51,7 +51,7 @@ impl Evidence {
     pub(crate) fn note(&mut self, frames: &[Rc<Location>]) {
         const INNERMOST: usize = 8;
         for pair in frames.windows(2).take(if self.hosts.is_empty() { 0 } else { INNERMOST }) {
-            if matches!(pair[0].code, Code::Native(..)) {
+            if matches!(pair[0].code, LocatedCode::Native(..)) {
                 let call = pair[1].address.wrapping_add(1);
                 self.native_calls.extend((self.native_calls.len() < MOST_REMEMBERED).then_some(call));
             }
@@ -76,21 +76,21 @@ enum Doubt {
     Rival,
 }
 
-pub(crate) struct Found {
+pub(crate) struct FoundCaller {
     /// The generated code, with a rule that leads to the host's caller.
     pub(crate) location: Rc<Location>,
     pub(crate) host: Option<Rc<Location>>,
 }
 
-pub(crate) struct Search<'a, 'b> {
+pub(crate) struct CallerSearch<'a, 'b> {
     pub(crate) location: &'a Location,
     pub(crate) registers: Registers,
     pub(crate) copy: &'a StackCopy<'a>,
     pub(crate) moment: &'a mut ProcessAt<'b>,
 }
 
-impl Search<'_, '_> {
-    pub(crate) fn run(mut self) -> Option<Found> {
+impl CallerSearch<'_, '_> {
+    pub(crate) fn run(mut self) -> Option<FoundCaller> {
         let (cpu, start) = (self.registers.arch.cpu, self.registers.stack_pointer());
         // Elsewhere the return address does not show where its frame ends.
         if !self.registers.arch.frame_record_is_topmost {
@@ -122,7 +122,7 @@ impl Search<'_, '_> {
     }
 
     /// What `word` would mean if it were the return address.
-    fn candidate(&mut self, cpu: Cpu, distance: u64, word: u64) -> Option<(Found, Doubt)> {
+    fn candidate(&mut self, cpu: Cpu, distance: u64, word: u64) -> Option<(FoundCaller, Doubt)> {
         self.moment.process.mappings.get(word).filter(|mapping| mapping.executable)?;
         let caller = self.moment.locate(word.wrapping_sub(1));
         let (word_size, size) = (i32::from(cpu.word_size()), distance as i32 + i32::from(cpu.word_size()));
@@ -130,11 +130,11 @@ impl Search<'_, '_> {
         let unknown =
             [Frame::entry(cpu).with(cpu.frame_pointer(), Saved::AtCfa(-2 * word_size)), Frame::entry(cpu)];
         let (host, frames) = match (&caller.code, caller.call(cpu)) {
-            (Code::Native(..), Call::Indirect) => (None, unknown.to_vec()),
-            (Code::Native(..), Call::Direct(target)) if self.is_plt_entry(cpu, target) => {
+            (LocatedCode::Native(..), PrecedingCall::Indirect) => (None, unknown.to_vec()),
+            (LocatedCode::Native(..), PrecedingCall::Direct(target)) if self.is_plt_entry(cpu, target) => {
                 (None, unknown.to_vec())
             }
-            (Code::Native(..), Call::Direct(target)) => {
+            (LocatedCode::Native(..), PrecedingCall::Direct(target)) => {
                 let callee = self.moment.locate(target);
                 let frame = self.frame_as_host(&callee).filter(|frame| size_of(cpu, frame) <= size)?;
                 // A function that ends in such a jump is gone from the stack.
@@ -151,7 +151,7 @@ impl Search<'_, '_> {
             let location = Rc::new(self.location.with_rule(Rule::call(cpu, &frame)));
             let doubt = self.check_chain(cpu, &location)?;
             Some((
-                Found { location, host: host.clone() },
+                FoundCaller { location, host: host.clone() },
                 if host.is_some() { Doubt::NoOtherHost } else { doubt },
             ))
         })
@@ -179,8 +179,11 @@ impl Search<'_, '_> {
         let callers = &chain[1..=native];
         let is_long_enough = end == End::Root
             || (end == End::Cut && native >= CONVINCING)
-            || chain.get(native + 1).is_some_and(|link| native >= 2 && link.0.call(cpu) != Call::Absent);
-        let is_sound = |link: &(Rc<Location>, u64, bool)| !link.2 && link.0.call(cpu) != Call::Absent;
+            || chain
+                .get(native + 1)
+                .is_some_and(|link| native >= 2 && link.0.call(cpu) != PrecedingCall::Absent);
+        let is_sound =
+            |link: &(Rc<Location>, u64, bool)| !link.2 && link.0.call(cpu) != PrecedingCall::Absent;
         if !is_long_enough || !callers.iter().all(is_sound) {
             return None;
         }

@@ -2,14 +2,14 @@ use std::rc::Rc;
 
 use jitperf_perf_data::{Event, Record, Sample};
 
-use crate::{Process, Stack, Thread};
+use crate::{NamedThread, Process, Stack};
 
 /// A sample with its stack, and its process as it was at that moment.
 pub struct Unwound<'a> {
     pub record: &'a Record,
     pub sample: &'a Sample<'a>,
     pub stack: &'a Stack,
-    pub thread: &'a Rc<Thread>,
+    pub thread: &'a Rc<NamedThread>,
     pub process: &'a Process,
 }
 

@@ -6,9 +6,9 @@ use jitperf_cfi::Cpu;
 use jitperf_perf_data::{Attr, Mode, Sample, UserState, Verdict};
 use jitperf_unwind::{CodeAddress, CodeAtAddress as _, End, Machine, Registers, Rules, StackCopy, walk};
 
-use crate::location::{Call, Located};
-use crate::search::{Found, Search};
-use crate::{Code, Gap, KnownRuntimes, Location, Placement, Process, ThreadCopy, WalkState, fibers};
+use crate::location::{PrecedingCall, UnwinderLocation};
+use crate::search::{CallerSearch, FoundCaller};
+use crate::{Gap, KnownRuntimes, LocatedCode, Location, Placement, Process, ThreadCopy, WalkState, fibers};
 
 /// The kernel shortens a stack copy by the rest of the sample, to fit a record.
 const STACK_COPY_SLACK: usize = 2048;
@@ -24,7 +24,7 @@ pub struct Stack {
     /// The code at the sample's other addresses, which viewers look up just as they were recorded.
     pub as_recorded: Vec<Rc<Location>>,
     /// For each frame that the unwinder found in a copy of the stack, where it lies.
-    pub(crate) anchors: Vec<Anchor>,
+    pub(crate) anchors: Vec<FramePosition>,
     /// Whether it has the frames of an interpreter's walker.
     pub walk: WalkState,
     /// Why a runtime has ended it before its root.
@@ -35,7 +35,7 @@ pub struct Stack {
 
 /// A frame lies from its stack pointer up to its caller's.
 #[derive(Clone)]
-pub(crate) struct Anchor {
+pub(crate) struct FramePosition {
     pub(crate) stack_pointer: u64,
     pub(crate) frame_pointer: Option<u64>,
     /// Whether its caller was found by the frame pointer, for want of a rule.
@@ -69,11 +69,11 @@ impl<'a> ProcessAt<'a> {
 }
 
 impl Rules for ProcessAt<'_> {
-    type Code = Located;
+    type Code = UnwinderLocation;
 
     #[inline]
-    fn code_at(&mut self, address: u64) -> Located {
-        Located(self.next.take().unwrap_or_else(|| self.locate(address)))
+    fn code_at(&mut self, address: u64) -> UnwinderLocation {
+        UnwinderLocation(self.next.take().unwrap_or_else(|| self.locate(address)))
     }
 
     fn address_mask(&self) -> u64 {
@@ -82,7 +82,7 @@ impl Rules for ProcessAt<'_> {
 }
 
 /// A sample, and how to read it.
-pub(crate) struct Input<'a> {
+pub(crate) struct SampleInput<'a> {
     pub(crate) sample: &'a Sample<'a>,
     pub(crate) attr: &'a Attr,
     pub(crate) machine: Machine,
@@ -90,7 +90,7 @@ pub(crate) struct Input<'a> {
     pub(crate) deferred: &'a [u64],
 }
 
-impl Input<'_> {
+impl SampleInput<'_> {
     /// The recorded addresses, leaf first.
     fn chain(&self) -> impl Iterator<Item = (Mode, u64)> {
         let leaf =
@@ -102,7 +102,7 @@ impl Input<'_> {
 impl Stack {
     pub(crate) fn unwind(
         &mut self,
-        input: &Input<'_>,
+        input: &SampleInput<'_>,
         moment: &mut ProcessAt<'_>,
         runtimes: &mut KnownRuntimes,
     ) {
@@ -155,8 +155,8 @@ impl Stack {
             let mut registers = start.1;
             moment.next = start.2.take();
             walk(start.1, copy, moment, depth - start.0 + 1, |frame| registers = *frame.registers);
-            let found = Search { location: &self.frames[depth], registers, copy, moment }.run();
-            let Some(Found { location, host }) = found else {
+            let found = CallerSearch { location: &self.frames[depth], registers, copy, moment }.run();
+            let Some(FoundCaller { location, host }) = found else {
                 self.truncate(self.believable(depth, cpu));
                 break;
             };
@@ -194,7 +194,7 @@ impl Stack {
         let room = usize::from(Attr::RESOLVED_DEPTH).saturating_sub(self.frames.len()).max(1);
         walk(registers, copy, moment, room, |frame| {
             self.frames.push(frame.code.0);
-            self.anchors.push(Anchor {
+            self.anchors.push(FramePosition {
                 stack_pointer: frame.registers.stack_pointer(),
                 frame_pointer: frame.registers.get(frame.registers.arch.cpu.frame_pointer()),
                 by_frame_pointer: frame.by_frame_pointer,
@@ -213,7 +213,8 @@ impl Stack {
     /// How many frames are left if the caller of the one at `depth` is held to having made a call.
     fn believable(&self, depth: usize, cpu: Cpu) -> usize {
         // A runtime may point a return address at its own code, to deoptimise the caller.
-        let is_false = |caller: &Rc<Location>| !caller.is_generated() && caller.call(cpu) == Call::Absent;
+        let is_false =
+            |caller: &Rc<Location>| !caller.is_generated() && caller.call(cpu) == PrecedingCall::Absent;
         if self.frames.get(depth + 1).is_some_and(is_false) { depth + 1 } else { self.frames.len() }
     }
 
@@ -244,7 +245,7 @@ impl Stack {
         self.anchors.truncate(frames);
     }
 
-    fn take_recorded(&mut self, input: &Input<'_>, moment: &mut ProcessAt<'_>) -> Option<Verdict> {
+    fn take_recorded(&mut self, input: &SampleInput<'_>, moment: &mut ProcessAt<'_>) -> Option<Verdict> {
         // In a chain of jitperf's, every address is inside its instruction already.
         let is_resolved = input.attr.is_resolved();
         input.chain().filter(|&(mode, _)| mode == Mode::User).for_each(|(_, address)| {
@@ -259,18 +260,19 @@ impl Stack {
         let outermost = self.frames.last().filter(|_| is_resolved)?;
         // Release 0.1.0 did not keep its verdict.
         input.sample.verdict.or_else(|| {
-            let arch = if let Code::Native(binary, _) = &outermost.code {
+            let arch = if let LocatedCode::Native(binary, _) = &outermost.code {
                 input.machine.arch_of(binary.machine)
             } else {
                 None
             };
-            let is_whole = arch
-                .is_some_and(|arch| Located(Rc::clone(outermost)).rule(arch).is_some_and(|it| it.is_root()));
+            let is_whole = arch.is_some_and(|arch| {
+                UnwinderLocation(Rc::clone(outermost)).rule(arch).is_some_and(|it| it.is_root())
+            });
             Some(Verdict { is_whole, ..Verdict::default() })
         })
     }
 
-    pub(crate) fn locate_as_recorded(&mut self, input: &Input<'_>, moment: &mut ProcessAt<'_>) {
+    pub(crate) fn locate_as_recorded(&mut self, input: &SampleInput<'_>, moment: &mut ProcessAt<'_>) {
         let chain = input.chain().filter(|_| self.verdict.is_none()).chain(input.sample.ip);
         let addresses = chain.filter(|&(mode, _)| mode == Mode::User).map(|(_, address)| address);
         self.as_recorded

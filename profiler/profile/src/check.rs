@@ -87,7 +87,7 @@ impl FileKind {
 
 fn check_recording(path: &Path, options: &ReadOptions) -> Result<Checked> {
     let recording = Recording::open(path)?;
-    let census = options.unwind(options.replay(&recording)?, &mut ())?;
+    let census = options.unwind(options.replay(&recording)?, &mut ());
     let summary = wording::summarise(census, &recording.path, &recording.schema);
     Ok(Checked { figures: summary.figures(), findings: summary.findings })
 }

@@ -27,8 +27,7 @@ pub fn perf_data(bytes: &[u8]) {
     };
     recording.features.clone().redescribe(&recording.schema.resolved());
     if let Ok(replay) = options.replay(&recording) {
-        let locates_as_recorded = true;
-        let _ = replay.run(locates_as_recorded, &mut Rewriter, drop, |_| Ok::<_, Error>(()));
+        let _ = replay.run_to_rewrite(&mut Rewriter, drop, |_| Ok::<_, Error>(()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use jitperf_engine::recorded::{Replay, Whereabouts};
+use jitperf_engine::recorded::{GivenPaths, Replay};
 use jitperf_engine::{Census, Sink};
 use jitperf_perf_data::Recording;
 
@@ -21,11 +21,11 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     /// Where the engine is to look for files. Fails if `symfs` is not a directory that can be read.
-    pub fn whereabouts(&self) -> Result<Whereabouts<'_>> {
+    pub fn given_paths(&self) -> Result<GivenPaths<'_>> {
         if let Some(symfs) = &self.symfs {
             symfs.read_dir().in_file(symfs)?;
         }
-        Ok(Whereabouts { logs: &self.dumps, symfs: self.symfs.as_deref() })
+        Ok(GivenPaths { logs: &self.dumps, symfs: self.symfs.as_deref() })
     }
 
     /// A callback that reports the progress of `step`.
@@ -42,15 +42,14 @@ impl ReadOptions {
     pub fn replay<'a>(&self, recording: &'a Recording) -> Result<Replay<'a>> {
         Ok(Replay::new(
             recording,
-            self.whereabouts()?,
+            self.given_paths()?,
             jitperf_runtimes::for_engine(),
             self.reporter("reading"),
         ))
     }
 
     /// Makes the second pass, which hands each sample to `sink` with its stack.
-    pub fn unwind(&self, replay: Replay<'_>, sink: &mut impl Sink) -> Result<Census> {
-        let locates_as_recorded = false;
-        replay.run(locates_as_recorded, sink, self.reporter("unwinding"), |_| Ok(()))
+    pub fn unwind(&self, replay: Replay<'_>, sink: &mut impl Sink) -> Census {
+        replay.run(sink, self.reporter("unwinding"))
     }
 }

@@ -15,6 +15,6 @@ pub fn read_stacks(input: &Path, options: &ReadOptions, wanted: Wanted) -> Resul
     let replay = options.replay(&recording)?;
     let mut collector =
         Collector::new((&recording.schema, &recording.features), wanted, replay.kernel_symbols());
-    let census = options.unwind(replay, &mut collector)?;
+    let census = options.unwind(replay, &mut collector);
     Ok((collector.take(), summarise(census, &recording.path, &recording.schema)))
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 
 use anyhow::Result;
 use jitperf_engine::live::LiveFiles;
-use jitperf_engine::{SECOND, Settings};
+use jitperf_engine::{EngineSettings, RecordingState, SECOND};
 use jitperf_perf_data::{Features, Schema};
 use jitperf_target::Target;
 use jitperf_unwind::Machine;
@@ -58,7 +58,7 @@ pub struct Ended<T> {
 impl<'a> Run<'a> {
     /// Asks the kernel for the events, and wakes the agents of the processes to attach to.
     pub fn open(options: &'a RecordOptions, messages: &mut Messages) -> Result<Self> {
-        options.conversion.whereabouts()?;
+        options.conversion.given_paths()?;
         let session = Session::open(options, messages)?;
         let (schema, features) = session.describe()?;
         Ok(Self { options, session, schema, features, setup: None, survivors: Vec::new() })
@@ -85,18 +85,18 @@ impl<'a> Run<'a> {
         let Self { options, session, schema, features, setup, survivors } = self;
         let machine = Machine::named(features.arch().unwrap_or_default());
         let path = options.output.clone();
-        let settings = Settings {
+        let settings = EngineSettings {
             path,
             schema: schema.clone(),
             machine,
             locates_as_recorded: false,
-            patience: hooks.patience,
+            state: RecordingState::Live { log_timeout: hooks.patience },
         };
-        let whereabouts = options.conversion.whereabouts()?;
+        let given_paths = options.conversion.given_paths()?;
         let (woken, holds) = (session.wakings.processes(), session.holds());
         let watchers = setup.as_ref().map(Setup::watchers).unwrap_or_default();
         let make = || {
-            let files = LiveFiles::new(&options.output, whereabouts, machine.elf_machine(), holds);
+            let files = LiveFiles::new(&options.output, given_paths, machine.elf_machine(), holds);
             Ok((settings, files.with_woken(woken), Watched::new(make(schema, features)?, watchers, schema)))
         };
         std::thread::scope(|scope| {

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, anyhow};
-use jitperf_engine::live::Holds;
+use jitperf_engine::live::EarlyFiles;
 use jitperf_perf_data::{Features, Host, Schema};
 use jitperf_profile::Finding;
 use jitperf_stacks::{Stacks, State};
@@ -73,7 +73,7 @@ impl<'a> Session<'a> {
         Ok((schema, features))
     }
 
-    pub(crate) fn holds(&self) -> Holds {
+    pub(crate) fn holds(&self) -> EarlyFiles {
         self.sampler.holds()
     }
 

@@ -71,7 +71,7 @@ struct Period {
     recent: Vec<Option<(StackId, Key, StackId)>>,
     routines: Routines,
     /// They are named at the end, since a thread often sets its name after it has started.
-    threads: IndexMap<*const jitperf_engine::Thread, Rc<jitperf_engine::Thread>, FxBuildHasher>,
+    threads: IndexMap<*const jitperf_engine::NamedThread, Rc<jitperf_engine::NamedThread>, FxBuildHasher>,
     totals: Totals,
     folder: CallFolder,
     /// The last sample's frames from the root on, each with the stack that ends in it. Most samples share many.
@@ -207,10 +207,10 @@ impl Collector {
 
 fn with_threads<'a>(
     mut stacks: Stacks,
-    threads: impl Iterator<Item = &'a Rc<jitperf_engine::Thread>>,
+    threads: impl Iterator<Item = &'a Rc<jitperf_engine::NamedThread>>,
 ) -> Stacks {
     let mut distinct = IndexSet::<_, FxBuildHasher>::default();
-    let number = |thread: &Rc<jitperf_engine::Thread>| {
+    let number = |thread: &Rc<jitperf_engine::NamedThread>| {
         let (name, process_name) = (thread.name(), thread.process_name());
         distinct.insert_full(SampledThread { pid: thread.pid, tid: thread.tid, name, process_name }).0 as u32
     };

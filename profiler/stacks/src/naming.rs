@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jitperf_code::text::printable_path;
 use jitperf_code::{Detail, KernelSymbols, Module, ModuleId, Symbol};
-use jitperf_engine::{Backing, Code, Location};
+use jitperf_engine::{Backing, LocatedCode, Location};
 
 use crate::{Frame, FrameKind};
 
@@ -29,7 +29,9 @@ pub(crate) fn frames_at(location: &Location, detail: Detail) -> Vec<Frame> {
     let file =
         location.mapping.as_ref().map(|mapping| &mapping.file).filter(|file| file.backing != Backing::Memory);
     let (module, nameless, kind) = match (&location.code, file) {
-        (Code::Jit { .. } | Code::Interpreted { .. }, _) => ("".into(), unknown().function, FrameKind::Jit),
+        (LocatedCode::Jit { .. } | LocatedCode::Interpreted { .. }, _) => {
+            ("".into(), unknown().function, FrameKind::Jit)
+        }
         (_, None) => return vec![unknown()],
         (_, Some(file)) => {
             let name = printable_path(Path::new(file.path.file_name().unwrap_or_default()));

@@ -2,13 +2,13 @@
 
 use jitperf_code::ModuleId;
 use jitperf_code::text::hex;
-use jitperf_engine::{Code, Location};
+use jitperf_engine::{LocatedCode, Location};
 use rustc_hash::FxHashMap;
 
 use crate::{Frame, FrameKind, Routine, Stacks};
 
 pub(crate) fn keep_build_id(stacks: &mut Stacks, location: &Location, frames: &[Frame]) {
-    if let (Code::Native(binary, _), [frame, ..]) = (&location.code, frames)
+    if let (LocatedCode::Native(binary, _), [frame, ..]) = (&location.code, frames)
         && let Some(id) = binary.build_id.as_ref().filter(|_| frame.kind == FrameKind::Native)
     {
         stacks.build_ids.entry(frame.module.clone()).or_insert_with(|| hex(id));
@@ -23,8 +23,8 @@ impl Routines {
     /// The value for [`Frame::instruction`].
     pub(crate) fn keep(&mut self, stacks: &mut Stacks, location: &Location) -> Option<(u32, u32)> {
         let machine = match &location.code {
-            Code::Jit { placement, .. } => placement.function.machine(),
-            Code::Native(binary, _) => binary.machine,
+            LocatedCode::Jit { placement, .. } => placement.function.machine(),
+            LocatedCode::Native(binary, _) => binary.machine,
             _ => return None,
         };
         let (module, at) = location.module()?;

@@ -21,7 +21,7 @@ const MOST_UNUSED: usize = 256;
 /// A build may overwrite its output in place, so such a file is read into memory if it is no larger than this.
 const LARGEST_COPIED: u64 = 16 << 20;
 
-pub(super) struct Binaries {
+pub(super) struct LiveBinaries {
     roots: Roots,
     known: FxHashMap<(PathBuf, FileIdentity), Known>,
     /// How many files were left by the last sweep.
@@ -36,7 +36,7 @@ struct Known {
     in_memory_of: Option<u32>,
 }
 
-impl Binaries {
+impl LiveBinaries {
     pub(super) fn new(roots: Roots) -> Self {
         Self { roots, known: FxHashMap::default(), swept: 0 }
     }

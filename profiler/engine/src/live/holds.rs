@@ -8,7 +8,7 @@ use jitperf_perf_data::{Event, FileIdentity, Mmap};
 use jitperf_target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::jit::Jit;
+use super::jit::JitProcess;
 use crate::Backing;
 use crate::mapped_file::{backing_of, inode_of, path_of};
 
@@ -19,11 +19,11 @@ const MOST_HELD: usize = 512;
 
 /// What was taken hold of for one mapping.
 #[derive(Default)]
-pub(super) struct Hold {
+pub(super) struct OpenedEarly {
     /// The process as it was then.
     pub(super) target: Option<Target>,
     pub(super) file: Option<File>,
-    pub(super) jit: Option<Jit>,
+    pub(super) jit: Option<JitProcess>,
 }
 
 /// The mapping's file, or else what the process has at its path now.
@@ -32,14 +32,14 @@ pub(super) fn open_mapped(target: &Target, mmap: &Mmap<'_>) -> Option<File> {
 }
 
 /// By the mapping's pid, start and path.
-type ByMapping = FxHashMap<(u32, u64, Vec<u8>), Hold>;
+type ByMapping = FxHashMap<(u32, u64, Vec<u8>), OpenedEarly>;
 
 /// The holds of the mappings that are on their way to the engine.
 #[derive(Clone, Default)]
-pub struct Holds(Arc<Mutex<ByMapping>>);
+pub struct EarlyFiles(Arc<Mutex<ByMapping>>);
 
-impl Holds {
-    fn put(&self, mmap: &Mmap<'_>, hold: Hold) {
+impl EarlyFiles {
+    fn put(&self, mmap: &Mmap<'_>, hold: OpenedEarly) {
         if let Ok(mut holds) = self.0.lock()
             && holds.len() < MOST_HELD
         {
@@ -47,7 +47,7 @@ impl Holds {
         }
     }
 
-    pub(super) fn take(&self, mmap: &Mmap<'_>) -> Hold {
+    pub(super) fn take(&self, mmap: &Mmap<'_>) -> OpenedEarly {
         let key = (mmap.pid, mmap.range.start, mmap.path.to_vec());
         self.0.lock().ok().and_then(|mut holds| holds.remove(&key)).unwrap_or_default()
     }
@@ -55,14 +55,14 @@ impl Holds {
 
 /// The side of the thread that drains the rings.
 #[derive(Default)]
-pub struct Holder {
-    holds: Holds,
+pub struct EarlyOpener {
+    holds: EarlyFiles,
     files: FxHashSet<(Vec<u8>, FileIdentity)>,
     jits: FxHashSet<u32>,
 }
 
-impl Holder {
-    pub fn holds(&self) -> Holds {
+impl EarlyOpener {
+    pub fn files(&self) -> EarlyFiles {
         self.holds.clone()
     }
 
@@ -77,7 +77,7 @@ impl Holder {
     }
 
     fn hold(&mut self, mmap: &Mmap<'_>) {
-        let is_new_jit = Jit::is_shown_by(mmap) && self.jits.insert(mmap.pid);
+        let is_new_jit = JitProcess::is_shown_by(mmap) && self.jits.insert(mmap.pid);
         let key = (mmap.path.to_vec(), mmap.identity.clone());
         let is_new_file = match backing_of(path_of(mmap.path)) {
             Backing::Memory | Backing::Vdso => false,
@@ -95,7 +95,7 @@ impl Holder {
         if file.is_some() {
             self.files.insert(key);
         }
-        let jit = is_new_jit.then(|| Jit::of(target.clone()));
-        self.holds.put(mmap, Hold { target: Some(target), file, jit });
+        let jit = is_new_jit.then(|| JitProcess::of(target.clone()));
+        self.holds.put(mmap, OpenedEarly { target: Some(target), file, jit });
     }
 }

@@ -15,7 +15,7 @@ use crate::mapped_file::{backing_of, path_of};
 use crate::{Backing, SECOND};
 
 /// A process that has executable memory of its own.
-pub(super) struct Jit {
+pub(super) struct JitProcess {
     pub(super) target: Target,
     /// The device and the inode of each log that is being read.
     opened: FxHashSet<(u64, u64)>,
@@ -27,7 +27,7 @@ pub(super) struct Jit {
     pub(super) refused: FxHashSet<PathBuf>,
 }
 
-impl Jit {
+impl JitProcess {
     /// Whether a mapping shows its process to be one. The kernel's own, such as `[vsyscall]`, do not.
     pub(super) fn is_shown_by(mmap: &Mmap<'_>) -> bool {
         matches!(backing_of(path_of(mmap.path)), Backing::Memory | Backing::Marker(_))

@@ -9,10 +9,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{io, mem};
 
-use binaries::Binaries;
+use binaries::LiveBinaries;
 use holds::open_mapped;
-pub use holds::{Holder, Holds};
-use jit::{Jit, since_1970};
+pub use holds::{EarlyFiles, EarlyOpener};
+use jit::{JitProcess, since_1970};
 use jitperf_code::roots::Roots;
 use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
 use jitperf_perf_data::{Mmap, Task};
@@ -24,19 +24,19 @@ use rustix::time::ClockId;
 use crate::mapped_file::{
     backing_of, is_inode, is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path,
 };
-use crate::recorded::Whereabouts;
-use crate::{Backing, Files, Finding, Mapped, Problem};
+use crate::recorded::GivenPaths;
+use crate::{Backing, Files, Finding, MappingFiles, Problem};
 
 pub struct LiveFiles {
-    holds: Holds,
-    binaries: Binaries,
+    holds: EarlyFiles,
+    binaries: LiveBinaries,
     roots: Roots,
     /// Dumps and perf maps that the user has named.
     given: Vec<PathBuf>,
     /// The processes in which the recorder has woken an agent.
     woken: Vec<u32>,
     machine: u16,
-    jits: FxHashMap<u32, Jit>,
+    jits: FxHashMap<u32, JitProcess>,
     /// When each process last called `exec`, on the monotonic clock.
     executed: FxHashMap<u32, u64>,
     /// The processes whose end the kernel has reported while they ran on, with their programs.
@@ -45,15 +45,15 @@ pub struct LiveFiles {
 }
 
 impl LiveFiles {
-    pub fn new(recording: &Path, whereabouts: Whereabouts<'_>, machine: u16, holds: Holds) -> Self {
-        let roots = Roots::new(recording, whereabouts.symfs);
+    pub fn new(recording: &Path, given_paths: GivenPaths<'_>, machine: u16, holds: EarlyFiles) -> Self {
+        let roots = Roots::new(recording, given_paths.symfs);
         let (woken, jits, executed, outlived, findings) = Default::default();
-        let binaries = Binaries::new(roots.clone());
+        let binaries = LiveBinaries::new(roots.clone());
         Self {
             holds,
             binaries,
             roots,
-            given: whereabouts.logs.to_vec(),
+            given: given_paths.logs.to_vec(),
             woken,
             machine,
             jits,
@@ -98,7 +98,7 @@ struct NamedLog {
 }
 
 impl LiveFiles {
-    fn named_logs(&self, jit: &Jit) -> Vec<NamedLog> {
+    fn named_logs(&self, jit: &JitProcess) -> Vec<NamedLog> {
         let target = &jit.target;
         let (map, dump) = (perf_map_path(target.own_pid), unmarked_dump_path(target.own_pid));
         let mut logs = Vec::new();
@@ -123,13 +123,11 @@ impl LiveFiles {
 }
 
 impl Files for LiveFiles {
-    const ARE_RUNNING: bool = true;
-
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped {
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let hold = self.holds.take(mmap);
         let mut target = None;
-        if Jit::is_shown_by(mmap) {
-            let new = || hold.jit.unwrap_or_else(|| Jit::of(Target::of_or_like_us(mmap.pid)));
+        if JitProcess::is_shown_by(mmap) {
+            let new = || hold.jit.unwrap_or_else(|| JitProcess::of(Target::of_or_like_us(mmap.pid)));
             let jit = self.jits.entry(mmap.pid).or_insert_with(new);
             if let Some(newer) = &hold.target {
                 jit.target = newer.clone();
@@ -138,9 +136,9 @@ impl Files for LiveFiles {
         }
         if matches!(backing_of(path_of(mmap.path)), Backing::Marker(_)) {
             let file = self.binaries.file(mmap, hold.target, None);
-            return Mapped { file, log: self.announced(mmap, hold.file), target };
+            return MappingFiles { file, log: self.announced(mmap, hold.file), target };
         }
-        Mapped { file: self.binaries.file(mmap, hold.target, hold.file), log: None, target }
+        MappingFiles { file: self.binaries.file(mmap, hold.target, hold.file), log: None, target }
     }
 
     fn unannounced(&mut self, pid: u32, time: u64) -> Vec<Box<dyn CodeLog>> {
@@ -148,7 +146,7 @@ impl Files for LiveFiles {
         if self.executed.get(&pid).is_some_and(|&executed| executed > time) {
             return Vec::new();
         }
-        let mut jit = self.jits.remove(&pid).unwrap_or_else(|| Jit::of(Target::of_or_like_us(pid)));
+        let mut jit = self.jits.remove(&pid).unwrap_or_else(|| JitProcess::of(Target::of_or_like_us(pid)));
         jit.target = jit.target.refreshed();
         jit.has_stale_map = false;
         let began = self.executed.get(&pid).map_or(jit.started, |&time| since_1970(ClockId::Monotonic, time));

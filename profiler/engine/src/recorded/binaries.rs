@@ -12,10 +12,10 @@ use jitperf_target::contents;
 use rustc_hash::FxHashMap;
 
 use crate::mapped_file::{backing_of, copy_key, is_inode, path_of, split_copy_path, within_images};
-use crate::{Backing, Files, Finding, Mapped, MappedFile, vdso};
+use crate::{Backing, Files, Finding, MappedFile, MappingFiles, vdso};
 
 /// The files of a finished recording. Each is opened when a sample first needs it.
-pub(super) struct Binaries {
+pub(super) struct RecordedBinaries {
     search: Rc<BinarySearch>,
     known: FxHashMap<(Vec<u8>, FileIdentity), Rc<MappedFile>>,
 }
@@ -29,7 +29,7 @@ struct BinarySearch {
     copies: FxHashMap<(String, PathBuf), PathBuf>,
 }
 
-impl Binaries {
+impl RecordedBinaries {
     pub(super) fn new(roots: Roots, same_kernel: bool, build_ids: FxHashMap<PathBuf, Vec<u8>>) -> Self {
         let copies =
             build_ids.keys().filter_map(|path| Some((split_copy_path(path)?, path.clone()))).collect();
@@ -50,10 +50,8 @@ impl Binaries {
     }
 }
 
-impl Files for Binaries {
-    const ARE_RUNNING: bool = false;
-
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped {
+impl Files for RecordedBinaries {
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         self.file(path_of(mmap.path), &mmap.identity).into()
     }
 

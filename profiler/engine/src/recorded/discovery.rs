@@ -14,7 +14,7 @@ use jitperf_target::contents::open_regular;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::survey::Life;
+use super::survey::AddressSpace;
 use super::{SeenMapping, Survey, clock};
 use crate::feed::Feed;
 use crate::mapped_file::{is_older, perf_map_path, pid_in_name, unmarked_dump_path};
@@ -24,24 +24,24 @@ type Dump = (DumpReader, Vec<Change>);
 
 /// A dump that a process has announced.
 struct Marker {
-    life: Life,
+    life: AddressSpace,
     path: PathBuf,
     /// The pid in its name. It is not the recording's if the process had a pid namespace.
     own_pid: u32,
     time: Option<u64>,
-    found: Option<Found>,
+    found: Option<LogLocation>,
     /// Whether a dump that the user named stands in for it.
     replaced: bool,
 }
 
 /// Where a process's file is now.
-enum Found {
+enum LogLocation {
     At(PathBuf),
     /// In the root of the process, which is still running in a container.
     InProcess(Target, PathBuf),
 }
 
-impl Found {
+impl LogLocation {
     fn first_of(mut paths: impl Iterator<Item = PathBuf>) -> Option<Self> {
         paths.find(|path| path.exists()).map(Self::At)
     }
@@ -66,7 +66,7 @@ impl Found {
 }
 
 /// What to look for, and where.
-pub(super) struct Search<'a> {
+pub(super) struct LogSearch<'a> {
     pub(super) survey: &'a Survey,
     pub(super) schema: &'a Schema,
     pub(super) roots: &'a Roots,
@@ -79,7 +79,7 @@ pub(super) struct Search<'a> {
 
 #[derive(Default)]
 pub(super) struct Logs {
-    pub(super) feeds: Vec<(Life, Feed)>,
+    pub(super) feeds: Vec<(AddressSpace, Feed)>,
     /// Each file, by where a reader of the recording would look for it.
     pub(super) files: Vec<(PathBuf, Bytes)>,
     /// A perf map beside a dump repeats it, and is not counted.
@@ -88,7 +88,7 @@ pub(super) struct Logs {
     with_dump: FxHashSet<u32>,
 }
 
-impl Search<'_> {
+impl LogSearch<'_> {
     /// `given` are files that the user named. With `only_given`, no others are looked for.
     pub(super) fn run(&self, given: &[PathBuf], only_given: bool) -> Logs {
         let (mut logs, mut markers) = (Logs::default(), self.markers());
@@ -124,22 +124,24 @@ impl Search<'_> {
     }
 
     /// Where a process's file is: in place, in its container, or moved beside the recording.
-    fn locate(&self, path: &Path, pid: u32) -> Option<Found> {
+    fn locate(&self, path: &Path, pid: u32) -> Option<LogLocation> {
         let in_container = || {
             let target = Target::of(pid).filter(|target| !target.shares_our_root())?;
             let is_there = target.open(path).is_ok();
-            is_there.then(|| Found::InProcess(target, path.to_owned()))
+            is_there.then(|| LogLocation::InProcess(target, path.to_owned()))
         };
         let name = Path::new(path.file_name()?);
         let moved = self.roots.copies_of(name).chain([self.roots.beside.join(name), name.to_owned()]);
-        Found::first_of(self.roots.everywhere(path)).or_else(in_container).or_else(|| Found::first_of(moved))
+        LogLocation::first_of(self.roots.everywhere(path))
+            .or_else(in_container)
+            .or_else(|| LogLocation::first_of(moved))
     }
 
     /// Opens a log that only its name ties to a process. Anybody can make a file of that name in `/tmp`, and a recording
     /// does not say whose the process was. So as in perf, it must be root's or ours; or the recording's owner's.
-    fn open_by_name(&self, found: &Found, pid: u32) -> io::Result<File> {
+    fn open_by_name(&self, found: &LogLocation, pid: u32) -> io::Result<File> {
         let file = found.open()?;
-        if !matches!(found, Found::At(path) if path.parent() == Some(Path::new("/tmp"))) {
+        if !matches!(found, LogLocation::At(path) if path.parent() == Some(Path::new("/tmp"))) {
             return Ok(file);
         }
         let trusted = [Some(0), Some(rustix::process::geteuid().as_raw()), self.owner];
@@ -154,7 +156,7 @@ impl Search<'_> {
     }
 
     /// The process that a dump with no marker belongs to: one that has memory where the dump has code.
-    fn owner_by_address(&self, (_, changes): &Dump, pid: Option<u32>) -> Option<Life> {
+    fn owner_by_address(&self, (_, changes): &Dump, pid: Option<u32>) -> Option<AddressSpace> {
         let address = changes.iter().find_map(|change| match change.effect {
             Effect::Load { start, .. } => Some(start),
             _ => None,
@@ -225,7 +227,7 @@ impl Search<'_> {
         for pid in self.survey.pids() {
             let dump = unmarked_dump_path(pid);
             let found = (!marked.contains(&pid) && is_new(&dump)).then(|| self.locate(&dump, pid)).flatten();
-            let read = |found: Found| {
+            let read = |found: LogLocation| {
                 DumpReader::whole_in(found.path(), &self.open_by_name(&found, pid).ok()?, self.machine).ok()
             };
             if let Some(found) = found.and_then(read)
@@ -240,7 +242,7 @@ impl Search<'_> {
             let found = if self.roots.stand_ins.is_empty() {
                 self.locate(&map, pid)
             } else {
-                self.roots.copies_of(&map).find(|copy| copy.exists()).map(Found::At)
+                self.roots.copies_of(&map).find(|copy| copy.exists()).map(LogLocation::At)
             };
             let Some(found) = found.filter(|_| is_new(&map)) else { continue };
             let path = found.path();
@@ -263,7 +265,7 @@ impl Search<'_> {
     }
 
     /// A map has no times, and each program that gets the pid writes it anew. So it is the last one's that had a JIT.
-    fn owner_of_map(&self, pid: u32) -> Option<Life> {
+    fn owner_of_map(&self, pid: u32) -> Option<AddressSpace> {
         let is_jit_memory = |it: &&SeenMapping| {
             it.pid == pid && it.executable && it.backing == Backing::Memory && !it.is_kernels
         };
@@ -275,7 +277,7 @@ impl Search<'_> {
         &self,
         logs: &mut Logs,
         dump: Dump,
-        life: Life,
+        life: AddressSpace,
         marker_time: Option<u64>,
         recorded_path: &Path,
     ) {

@@ -5,23 +5,24 @@ mod clock;
 mod discovery;
 mod survey;
 
+use std::convert::Infallible;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use binaries::Binaries;
+use binaries::RecordedBinaries;
 use bytes::Bytes;
-use discovery::{Logs, Search};
+use discovery::{LogSearch, Logs};
 use jitperf_code::KernelSymbols;
 use jitperf_code::roots::Roots;
 use jitperf_perf_data::Recording;
 use jitperf_unwind::Machine;
 pub use survey::{SeenMapping, Survey};
 
-use crate::{Census, Engine, Finding, KnownRuntimes, Problem, Settings, Sink};
+use crate::{Census, Engine, EngineSettings, Finding, KnownRuntimes, Problem, RecordingState, Sink};
 
 /// Where a recording's files are, if not where it says.
 #[derive(Clone, Copy, Default)]
-pub struct Whereabouts<'a> {
+pub struct GivenPaths<'a> {
     /// Dumps and perf maps that the user has named.
     pub logs: &'a [PathBuf],
     /// A directory that stands for `/`.
@@ -35,7 +36,7 @@ pub struct Replay<'a> {
     pub survey: Survey,
     roots: Roots,
     same_kernel: bool,
-    binaries: Binaries,
+    binaries: RecordedBinaries,
     logs: Logs,
     runtimes: KnownRuntimes,
 }
@@ -43,23 +44,23 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     pub fn new(
         recording: &'a Recording,
-        whereabouts: Whereabouts<'_>,
+        given_paths: GivenPaths<'_>,
         runtimes: KnownRuntimes,
         progress: impl Fn(f64),
     ) -> Self {
         let survey = Survey::of(recording, progress);
         let machine = Machine::named(recording.features.arch().unwrap_or(std::env::consts::ARCH));
-        let roots = Roots::new(&recording.path, whereabouts.symfs);
+        let roots = Roots::new(&recording.path, given_paths.symfs);
         let running = rustix::system::uname();
         let same_kernel = (recording.features.os_release())
             .map_or(roots.stand_ins.is_empty(), |release| release.as_bytes() == running.release().to_bytes());
-        let mut binaries = Binaries::new(roots.clone(), same_kernel, survey.build_ids.clone());
+        let mut binaries = RecordedBinaries::new(roots.clone(), same_kernel, survey.build_ids.clone());
 
         // Once converted, a recording has all that it needs in its images. The dumps may be gone, or worse,
         // have been replaced by those of a later process with the same pid.
         let only_given =
             survey.images.iter().any(|(path, identity)| binaries.file(path, identity).binary().is_some());
-        let search = Search {
+        let search = LogSearch {
             survey: &survey,
             schema: &recording.schema,
             roots: &roots,
@@ -67,7 +68,7 @@ impl<'a> Replay<'a> {
             owner: recording.path.metadata().ok().map(|file| file.uid()),
             epoch_offset: recording.features.epoch_offset(),
         };
-        let logs = search.run(whereabouts.logs, only_given);
+        let logs = search.run(given_paths.logs, only_given);
         Self { recording, machine, survey, roots, same_kernel, binaries, logs, runtimes }
     }
 
@@ -82,8 +83,24 @@ impl<'a> Replay<'a> {
         move || KernelSymbols::read(&roots, same_kernel, text)
     }
 
-    /// Hands every record to `sink`, and calls `after_round` every few hundred records.
-    pub fn run<S: Sink, E>(
+    /// Hands every record to `sink`.
+    pub fn run(self, sink: &mut impl Sink, progress: impl Fn(f64)) -> Census {
+        let Ok(census) = self.feed_engine(false, sink, progress, |_| Ok::<(), Infallible>(()));
+        census
+    }
+
+    /// As [`Self::run`], for a sink that writes the recording anew. Its stacks have [`crate::Stack::as_recorded`], and
+    /// `after_round` is called every few hundred records.
+    pub fn run_to_rewrite<S: Sink, E>(
+        self,
+        sink: &mut S,
+        progress: impl Fn(f64),
+        after_round: impl FnMut(&mut S) -> Result<(), E>,
+    ) -> Result<Census, E> {
+        self.feed_engine(true, sink, progress, after_round)
+    }
+
+    fn feed_engine<S: Sink, E>(
         self,
         locates_as_recorded: bool,
         sink: &mut S,
@@ -93,8 +110,8 @@ impl<'a> Replay<'a> {
         let Self { recording, machine, survey, binaries, logs, runtimes, .. } = self;
         let (path, schema) = (recording.path.clone(), recording.schema.clone());
         let mut engine = Engine::new(
-            Settings { path, schema, machine, locates_as_recorded, patience: 0 },
-            binaries,
+            EngineSettings { path, schema, machine, locates_as_recorded, state: RecordingState::Finished },
+            Box::new(binaries),
             runtimes,
         );
         logs.feeds.into_iter().for_each(|((pid, birth), feed)| engine.expect(pid, birth, feed));

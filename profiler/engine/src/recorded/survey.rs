@@ -22,7 +22,7 @@ pub struct SeenMapping {
 }
 
 /// One address space: a pid, and the time from which it has been this one.
-pub(super) type Life = (u32, u64);
+pub(super) type AddressSpace = (u32, u64);
 
 #[derive(Default)]
 pub struct Survey {
@@ -107,11 +107,11 @@ impl Survey {
     }
 
     /// Every address space that had this pid, oldest first.
-    pub(super) fn lives(&self, pid: u32) -> impl DoubleEndedIterator<Item = Life> {
+    pub(super) fn lives(&self, pid: u32) -> impl DoubleEndedIterator<Item = AddressSpace> {
         self.births.get(&pid).into_iter().flatten().map(move |&birth| (pid, birth))
     }
 
-    pub(super) fn life_of(&self, mapping: &SeenMapping) -> Life {
+    pub(super) fn life_of(&self, mapping: &SeenMapping) -> AddressSpace {
         self.lives(mapping.pid).rfind(|&(_, birth)| birth <= mapping.time).unwrap_or((mapping.pid, 0))
     }
 }

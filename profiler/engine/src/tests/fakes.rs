@@ -15,7 +15,10 @@ use jitperf_perf_data::{
 use jitperf_unwind::Machine;
 
 use crate::mapped_file::path_of;
-use crate::{Census, Code, Engine, Files, Finding, Mapped, MappedFile, SECOND, Settings, Sink, Unwound};
+use crate::{
+    Census, Engine, EngineSettings, Files, Finding, LocatedCode, MappedFile, MappingFiles, SECOND, Sink,
+    Unwound,
+};
 
 pub(super) const MILLISECOND: u64 = SECOND / 1000;
 pub(super) const PATIENCE: u64 = 20 * SECOND;
@@ -69,12 +72,10 @@ impl CodeLog for FakeLog {
 struct FakeFiles(Rc<RefCell<BTreeMap<u32, FakeLog>>>);
 
 impl Files for FakeFiles {
-    const ARE_RUNNING: bool = true;
-
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> Mapped {
+    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let file = MappedFile::new(path_of(mmap.path), mmap.identity.clone(), || None);
         let log = self.0.borrow_mut().remove(&mmap.pid).map(|log| Box::new(log) as _);
-        Mapped { file, log, target: None }
+        MappingFiles { file, log, target: None }
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
@@ -99,7 +100,7 @@ impl Sink for Output {
     fn sample(&mut self, Unwound { sample, stack, .. }: &Unwound<'_>) {
         assert!(sample.time >= self.settled, "a sample has come after its time was settled");
         let name = stack.frames.first().and_then(|leaf| match &leaf.code {
-            Code::Jit { placement, .. } => Some(placement.function.name().into_owned()),
+            LocatedCode::Jit { placement, .. } => Some(placement.function.name().into_owned()),
             _ => None,
         });
         self.samples.push(Delivered { pid: sample.pid, time: sample.time, name });
@@ -131,7 +132,7 @@ impl AsRef<[u8]> for Buffer {
 }
 
 pub(super) struct World {
-    engine: Engine<FakeFiles>,
+    engine: Engine,
     schema: Schema,
     files: FakeFiles,
     buffers: Vec<Weak<Vec<u8>>>,
@@ -164,14 +165,14 @@ fn record_bytes(kind: u32, misc: u64, body: &[u64]) -> Vec<u8> {
 impl World {
     pub(super) fn new() -> Self {
         let (schema, files) = (schema(), FakeFiles::default());
-        let settings = Settings {
+        let settings = EngineSettings {
             path: "fake.data".into(),
             schema: schema.clone(),
             machine: machine(),
             locates_as_recorded: false,
-            patience: PATIENCE,
+            state: crate::RecordingState::Live { log_timeout: PATIENCE },
         };
-        let engine = Engine::new(settings, files.clone(), crate::KnownRuntimes::none());
+        let engine = Engine::new(settings, Box::new(files.clone()), crate::KnownRuntimes::none());
         Self { engine, schema, files, buffers: Vec::new(), now: SECOND, output: Output::default() }
     }
 

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::Result;
-use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Record, Schema};
 use jitperf_profile::Summary;
@@ -30,7 +29,7 @@ pub trait Destination: Sink {
 
 /// What a [`Destination`] may ask of the engine between two rounds.
 pub struct Progress<'a> {
-    engine: &'a mut Engine<LiveFiles>,
+    engine: &'a mut Engine,
     watchers: &'a Watchers,
     schema: &'a Schema,
 }
@@ -72,7 +71,7 @@ impl<D: Destination> Watched<D> {
         Self { destination, watchers, schema: schema.clone() }
     }
 
-    pub(super) fn after_round(&mut self, engine: &mut Engine<LiveFiles>) -> Result<()> {
+    pub(super) fn after_round(&mut self, engine: &mut Engine) -> Result<()> {
         self.destination.after_round(&mut Progress { engine, watchers: &self.watchers, schema: &self.schema })
     }
 

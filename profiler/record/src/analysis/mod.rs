@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use jitperf_engine::live::LiveFiles;
-use jitperf_engine::{Engine, Settings};
+use jitperf_engine::{Engine, EngineSettings};
 use jitperf_perf_data::{Record, Schema};
 
 use self::buffers::{BATCH, Buffers};
@@ -48,7 +48,7 @@ impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
     /// The engine's parts cannot cross threads, so `make` makes them on the new one.
     pub(crate) fn start<D: Destination<Outcome = T>>(
         scope: &'scope Scope<'scope, '_>,
-        make: impl FnOnce() -> Result<(Settings, LiveFiles, Watched<D>)> + Send + 'scope,
+        make: impl FnOnce() -> Result<(EngineSettings, LiveFiles, Watched<D>)> + Send + 'scope,
     ) -> Result<Self> {
         let ((rounds, incoming), (fail, failures)) = (mpsc::channel(), mpsc::channel());
         let (ready, readiness) = mpsc::channel();
@@ -57,7 +57,7 @@ impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
             drop(ready);
             Some(run(
                 settings.schema.clone(),
-                Engine::new(settings, files, jitperf_runtimes::for_engine()),
+                Engine::new(settings, Box::new(files), jitperf_runtimes::for_engine()),
                 destination,
                 &incoming,
                 &fail,
@@ -109,7 +109,7 @@ impl<T> Analysis<'_, T> {
 
 fn run<D: Destination>(
     schema: Schema,
-    mut engine: Engine<LiveFiles>,
+    mut engine: Engine,
     mut destination: Watched<D>,
     rounds: &Receiver<Message>,
     fail: &Sender<anyhow::Error>,
@@ -170,9 +170,14 @@ mod tests {
             let schema = Schema::new(vec![Attr::new(&[0; 64], Vec::new())]).unwrap();
             let destination = Watched::new(Faulty, Default::default(), &schema);
             let machine = Machine::named("x86_64");
-            let settings =
-                Settings { path: "none".into(), schema, machine, locates_as_recorded: false, patience: 0 };
-            let files = LiveFiles::new(Path::new("none"), options.whereabouts()?, 0, Default::default());
+            let settings = EngineSettings {
+                path: "none".into(),
+                schema,
+                machine,
+                locates_as_recorded: false,
+                state: jitperf_engine::RecordingState::Live { log_timeout: 0 },
+            };
+            let files = LiveFiles::new(Path::new("none"), options.given_paths()?, 0, Default::default());
             Ok((settings, files, destination))
         };
         thread::scope(|scope| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jitperf_engine::{Backing, Code, Process, ProcessId, Sink, Unwound};
+use jitperf_engine::{Backing, LocatedCode, Process, ProcessId, Sink, Unwound};
 use jitperf_profile::Finding;
 
 use super::shim;
@@ -51,8 +51,8 @@ impl Sink for Unswitched {
         }
         for frame in &stack.frames {
             match &frame.code {
-                Code::Jit { placement, .. } if placement.function.is_named() => seen.has_names = true,
-                Code::Jit { .. } => seen.has_nameless_code = true,
+                LocatedCode::Jit { placement, .. } if placement.function.is_named() => seen.has_names = true,
+                LocatedCode::Jit { .. } => seen.has_nameless_code = true,
                 _ => seen.has_nameless_code |= frame.is_unlogged(),
             }
         }

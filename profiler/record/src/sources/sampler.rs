@@ -7,7 +7,7 @@ use std::{io, mem};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use jitperf_engine::live::{Holder, Holds};
+use jitperf_engine::live::{EarlyFiles, EarlyOpener};
 use jitperf_perf_data::{Record, Schema};
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -29,7 +29,7 @@ pub(crate) struct Sampler {
     round: Round,
     /// Records of tasks that are in the output already, and that the sources have yet to observe.
     unobserved: Vec<Record>,
-    holder: Holder,
+    holder: EarlyOpener,
 }
 
 impl Sampler {
@@ -65,7 +65,7 @@ impl Sampler {
             shared,
             round: Round::default(),
             unobserved: Vec::new(),
-            holder: Holder::default(),
+            holder: EarlyOpener::default(),
         })
     }
 
@@ -80,8 +80,8 @@ impl Sampler {
     }
 
     /// The mapped files that were opened as soon as their records came.
-    pub(crate) fn holds(&self) -> Holds {
-        self.holder.holds()
+    pub(crate) fn holds(&self) -> EarlyFiles {
+        self.holder.files()
     }
 
     /// Changes the command, just before it starts.

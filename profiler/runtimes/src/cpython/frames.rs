@@ -2,7 +2,9 @@
 
 use jitperf_code::{Detail, Module};
 use jitperf_cpython::Lines;
-use jitperf_engine::{Bytecode, Code, FrameReader, FrameRole, Gap, LineRun, Location, Stack, WalkState};
+use jitperf_engine::{
+    Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode, Location, Stack, WalkState,
+};
 use jitperf_sampler::CodeDescription;
 
 use super::{ID, names};
@@ -57,7 +59,7 @@ impl FrameReader for CpythonFrames {
 
 fn role_of(location: &Location) -> FrameRole {
     location.role_in(ID, || match &location.code {
-        Code::Native(binary, address) if location.runtime_of_binary() == Some(ID) => {
+        LocatedCode::Native(binary, address) if location.runtime_of_binary() == Some(ID) => {
             let symbol = binary.frames_at(*address, Detail::Frugal).pop().and_then(|symbol| symbol.function);
             if symbol.is_some_and(|name| evaluates_bytecode(&name)) {
                 FrameRole::DispatchLoop
@@ -66,7 +68,7 @@ fn role_of(location: &Location) -> FrameRole {
             }
         }
         // A frame hook, CPython's or our package's, puts one of these on the stack for each function.
-        Code::Jit { placement, .. } if placement.function.name().starts_with(names::TAG) => {
+        LocatedCode::Jit { placement, .. } if placement.function.name().starts_with(names::TAG) => {
             FrameRole::Trampoline
         }
         _ => FrameRole::Ordinary,

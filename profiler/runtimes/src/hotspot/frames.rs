@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jitperf_cfi::{Cfa, Frame, Saved};
 use jitperf_code::{Function, Module, ModuleId};
 use jitperf_engine::{
-    Code, FrameReader, FrameRole, Gap, InterpretedFunction, Location, ProcessAt, Stack, ThreadCopy,
+    FrameReader, FrameRole, Gap, InterpretedFunction, LocatedCode, Location, ProcessAt, Stack, ThreadCopy,
 };
 use jitperf_unwind::{Memory, Rule};
 use rustc_hash::FxHashMap;
@@ -170,8 +170,8 @@ fn end_at_frozen_frames(stack: &mut Stack) {
     for depth in 1..stack.frames.len() {
         let (callee, caller) = (&stack.frames[depth - 1], &stack.frames[depth]);
         let is_barrier =
-            matches!(caller.code, Code::Jit { .. }) && role_of(caller) == FrameRole::ReturnBarrier;
-        if is_barrier && !matches!(callee.code, Code::Native(..)) {
+            matches!(caller.code, LocatedCode::Jit { .. }) && role_of(caller) == FrameRole::ReturnBarrier;
+        if is_barrier && !matches!(callee.code, LocatedCode::Native(..)) {
             stack.end_early(depth, &FROZEN_FRAMES);
             return;
         }
@@ -179,7 +179,7 @@ fn end_at_frozen_frames(stack: &mut Stack) {
 }
 
 fn is_interpreter(location: &Location) -> bool {
-    matches!(location.code, Code::Jit { .. }) && role_of(location) == FrameRole::DispatchLoop
+    matches!(location.code, LocatedCode::Jit { .. }) && role_of(location) == FrameRole::DispatchLoop
 }
 
 fn role_of(location: &Location) -> FrameRole {

@@ -1,6 +1,6 @@
 //! V8's stacks need no change, since each of its functions has a physical frame or is inlined into one.
 
-use jitperf_engine::{Code, FrameReader, Gap, Stack};
+use jitperf_engine::{FrameReader, Gap, LocatedCode, Stack};
 
 /// How the names of Maglev's code start.
 const MAGLEV: &str = "JS:+";
@@ -16,7 +16,7 @@ pub(super) struct V8Frames;
 
 impl FrameReader for V8Frames {
     fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
-        let Code::Jit { placement, .. } = &stack.frames.first()?.code else { return None };
+        let LocatedCode::Jit { placement, .. } = &stack.frames.first()?.code else { return None };
         let function = &placement.function;
         (function.name().starts_with(MAGLEV) && function.lines().is_empty())
             .then_some(&MAGLEV_WITHOUT_POSITIONS)
