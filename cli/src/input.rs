@@ -7,7 +7,7 @@ use jitperf_profile::ReadOptions;
 
 /// Where a recording's files are, if not where it says.
 #[derive(clap::Args)]
-pub(crate) struct Sources {
+pub(crate) struct FileArgs {
     /// A jitdump or perf-PID.map that has moved or has no marker (may be repeated)
     #[arg(long = "dump", value_name = "FILE")]
     dumps: Vec<PathBuf>,
@@ -16,7 +16,7 @@ pub(crate) struct Sources {
     symfs: Option<PathBuf>,
 }
 
-impl Sources {
+impl FileArgs {
     pub(crate) fn into_options(self) -> ReadOptions {
         ReadOptions { dumps: self.dumps, symfs: self.symfs, progress: Some(crate::progress::show) }
     }

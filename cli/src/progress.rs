@@ -8,21 +8,31 @@ const QUIET_START: Duration = Duration::from_millis(500);
 const BETWEEN_UPDATES: Duration = Duration::from_millis(100);
 const ERASE_LINE: &str = "\r\x1b[K";
 
-/// When the next update is due, and whether a line is on the screen.
-static STATE: Mutex<(Option<Instant>, bool)> = Mutex::new((None, false));
+struct ProgressLine {
+    /// `None` until the work has started.
+    next_update: Option<Instant>,
+    is_on_screen: bool,
+}
 
+static LINE: Mutex<ProgressLine> = Mutex::new(ProgressLine { next_update: None, is_on_screen: false });
+
+/// `done` goes from 0 to 1.
 pub(crate) fn show(step: &str, done: f64) {
-    let (due, shown) = &mut *STATE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
     let now = Instant::now();
-    if now >= *due.get_or_insert(now + QUIET_START) && io::stderr().is_terminal() {
-        (*due, *shown) = (Some(now + BETWEEN_UPDATES), true);
+    let next_update = *line.next_update.get_or_insert(now + QUIET_START);
+    if now >= next_update && io::stderr().is_terminal() {
+        line.next_update = Some(now + BETWEEN_UPDATES);
+        line.is_on_screen = true;
         let _ = write!(io::stderr(), "{ERASE_LINE}{step}: {:.0}%", 100.0 * done);
     }
 }
 
-/// Call this before printing anything else.
+/// Erases the line. Call this before printing anything else.
 pub(crate) fn clear() {
-    if std::mem::take(&mut STATE.lock().unwrap_or_else(PoisonError::into_inner).1) {
+    let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    if line.is_on_screen {
+        line.is_on_screen = false;
         let _ = write!(io::stderr(), "{ERASE_LINE}");
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jitperf_record::{RecordOptions, SamplingEvent};
 
-use crate::input::Sources;
+use crate::input::FileArgs;
 use crate::time::duration;
 
 /// What to sample, and how.
 #[derive(clap::Args)]
-pub(crate) struct Sampling {
+pub(crate) struct SamplingArgs {
     /// Samples a second, in each running thread [default: 999; 99 in top or when attaching to Python; 19 with --every]
     #[arg(short = 'F', long = "freq", value_name = "HZ")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -45,13 +45,13 @@ pub(crate) struct Sampling {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
     /// The program to run. With --pid it is not sampled, and only sets how long to record
     #[arg(trailing_var_arg = true, required_unless_present = "pid")]
     command: Vec<OsString>,
 }
 
-impl Sampling {
+impl SamplingArgs {
     pub(crate) fn into_options(self) -> RecordOptions {
         RecordOptions {
             command: self.command,
@@ -65,16 +65,16 @@ impl Sampling {
             setup: !self.no_setup,
             verbose: self.verbose,
             keep_inlining: !self.no_inlining,
-            conversion: self.sources.into_options(),
+            conversion: self.files.into_options(),
             ..RecordOptions::default()
         }
     }
 }
 
 /// Standard error, without a line of progress in the way.
-pub(crate) struct Messages;
+pub(crate) struct StandardError;
 
-impl Write for Messages {
+impl Write for StandardError {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         crate::progress::clear();
         io::stderr().write(bytes)

@@ -18,17 +18,20 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a positive number of seconds, such as 10 or 0.5")
 }
 
-pub(crate) fn moment(text: &str) -> Result<TimeBound, &'static str> {
-    let nanoseconds = |length: Duration| length.as_nanos().try_into().ok();
-    let date = || match text.strip_suffix("ago") {
-        Some(text) => SystemTime::now().checked_sub(length(text.trim_end())?),
-        None => humantime::parse_rfc3339_weak(&text.to_uppercase()).ok(),
+pub(crate) fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
+    parse_time_bound(text).ok_or(
+        "give a time from the start such as 1.5 or 2m, or '10m ago', or one in UTC such as 2026-01-31T12:00:00Z",
+    )
+}
+
+fn parse_time_bound(text: &str) -> Option<TimeBound> {
+    if let Some(since_start) = length(text) {
+        return Some(TimeBound::SinceStart(since_start.as_nanos().try_into().ok()?));
+    }
+    let date = match text.strip_suffix("ago") {
+        Some(age) => SystemTime::now().checked_sub(length(age.trim_end())?)?,
+        None => humantime::parse_rfc3339_weak(&text.to_uppercase()).ok()?,
     };
-    let moment = match length(text) {
-        Some(length) => nanoseconds(length).map(TimeBound::SinceStart),
-        None => date()
-            .and_then(|date| nanoseconds(date.duration_since(SystemTime::UNIX_EPOCH).ok()?))
-            .map(TimeBound::Since1970),
-    };
-    moment.ok_or("give a time from the start such as 1.5 or 2m, or '10m ago', or one in UTC such as 2026-01-31T12:00:00Z")
+    let since_1970 = date.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    Some(TimeBound::Since1970(since_1970.as_nanos().try_into().ok()?))
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use jitperf_report::{Input, Report, ReportOptions};
 use jitperf_stacks::{Stacks, State, TimeBound, Wanted, Window};
 
-use crate::input::Sources;
-use crate::time::moment;
+use crate::input::FileArgs;
+use crate::time::time_bound;
 
 /// Which samples to show, and how.
 #[derive(clap::Args)]
-pub(crate) struct View {
+pub(crate) struct ViewArgs {
     /// Show every frame, under the name that it was logged with
     #[arg(long)]
     all_frames: bool,
@@ -22,7 +22,7 @@ pub(crate) struct View {
     ignore: Vec<String>,
     /// Which time to count, if waiting was recorded
     #[arg(long, default_value = "both")]
-    state: States,
+    state: StateChoice,
     /// Count the waiting of threads that do nothing else
     #[arg(long)]
     idle: bool,
@@ -35,7 +35,7 @@ pub(crate) struct View {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum States {
+enum StateChoice {
     Both,
     Running,
     Waiting,
@@ -43,14 +43,14 @@ enum States {
     Preempted,
 }
 
-impl View {
+impl ViewArgs {
     pub(crate) fn into_options(self) -> ReportOptions {
         let states = match self.state {
-            States::Both => vec![],
-            States::Running => vec![State::Running],
-            States::Waiting => vec![State::Blocked, State::Preempted],
-            States::Blocked => vec![State::Blocked],
-            States::Preempted => vec![State::Preempted],
+            StateChoice::Both => vec![],
+            StateChoice::Running => vec![State::Running],
+            StateChoice::Waiting => vec![State::Blocked, State::Preempted],
+            StateChoice::Blocked => vec![State::Blocked],
+            StateChoice::Preempted => vec![State::Preempted],
         };
         ReportOptions {
             states,
@@ -67,9 +67,9 @@ impl View {
 
 /// A view of something that was recorded earlier.
 #[derive(clap::Args)]
-pub(crate) struct RecordedView {
+pub(crate) struct RecordedViewArgs {
     #[command(flatten)]
-    view: View,
+    view: ViewArgs,
     /// Only processes with this id or name; may be repeated
     #[arg(short, long, visible_alias = "pid", value_name = "PID|NAME")]
     process: Vec<String>,
@@ -80,35 +80,37 @@ pub(crate) struct RecordedView {
     #[arg(short, long)]
     event: Option<String>,
     /// Only samples from this time on: 1.5 or 2m from the start, '10m ago', or 2026-01-31T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = time_bound)]
     from: Option<TimeBound>,
     /// Only samples before this time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = time_bound)]
     to: Option<TimeBound>,
     /// Where else to look for source files and source maps; may be repeated
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
 }
 
-pub(crate) struct Reader {
+/// Reads the stacks of a recording or of pprof files, and prints their summary.
+pub(crate) struct InputReader {
     files: jitperf_profile::ReadOptions,
     pub(crate) window: Window,
 }
 
-impl RecordedView {
-    pub(crate) fn into_parts(self) -> (Reader, ReportOptions) {
-        let (mut options, files) = (self.view.into_options(), self.sources.into_options());
+impl RecordedViewArgs {
+    pub(crate) fn into_parts(self) -> (InputReader, ReportOptions) {
+        let files = self.files.into_options();
+        let mut options = self.view.into_options();
         options.processes = self.process;
         options.threads = self.thread;
         options.event = self.event;
         options.source_directories = self.source_dir.into_iter().chain(files.symfs.clone()).collect();
-        (Reader { files, window: Window { from: self.from, to: self.to } }, options)
+        (InputReader { files, window: Window { from: self.from, to: self.to } }, options)
     }
 }
 
-impl Reader {
+impl InputReader {
     pub(crate) fn read(&self, path: &Path, wanted: Wanted) -> anyhow::Result<Stacks> {
         let input = Input::read(path, &self.files, Wanted { window: self.window, ..wanted })?;
         crate::progress::clear();
@@ -117,9 +119,12 @@ impl Reader {
     }
 }
 
+/// Prints the warnings of the reports, each only once.
 pub(crate) fn warn(reports: &[&Report]) {
     let mut warnings: Vec<_> = reports.iter().flat_map(|report| report.warnings()).collect();
     warnings.sort();
     warnings.dedup();
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    for warning in warnings {
+        eprintln!("warning: {warning}");
+    }
 }

@@ -7,7 +7,7 @@ use jitperf_code::text::printable;
 use jitperf_report::{Annotation, Report, annotate};
 use jitperf_stacks::{Detail, Keep, Wanted};
 
-use crate::view::{RecordedView, warn};
+use crate::view::{RecordedViewArgs, warn};
 
 /// Show a function's source with each line's share, and its machine code
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     #[arg(long)]
     asm: bool,
     #[command(flatten)]
-    view: RecordedView,
+    view: RecordedViewArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::input::{Sources, quoted};
+use crate::input::{FileArgs, quoted};
 
 /// Pack a recording with all that another machine needs to read it
 ///
@@ -19,11 +19,11 @@ pub(crate) struct Args {
     #[arg(short, long)]
     output: PathBuf,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let summary = jitperf_convert::archive(&args.input, &args.output, &args.sources.into_options())?;
+    let summary = jitperf_convert::archive(&args.input, &args.output, &args.files.into_options())?;
     crate::progress::clear();
     eprintln!(
         "{summary}\nnext, on any machine: tar xf {} && jitperf report -i perf.data",

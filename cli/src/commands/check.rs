@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::input::Sources;
+use crate::input::FileArgs;
 
 /// Say what is wrong with a recording, a dump or a perf map, and how to mend it
 ///
@@ -16,11 +16,11 @@ pub(crate) struct Args {
     /// The file to check
     file: PathBuf,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let checked = jitperf_profile::check(&args.file, &args.sources.into_options())?;
+    let checked = jitperf_profile::check(&args.file, &args.files.into_options())?;
     crate::progress::clear();
     writeln!(io::stdout(), "{checked}")?;
     Ok(if checked.has_faults() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

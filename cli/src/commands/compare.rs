@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::input::Sources;
+use crate::input::FileArgs;
 
 /// Compare jitperf's unwinder with perf's, sample by sample
 ///
@@ -23,18 +23,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     show: usize,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let comparison = jitperf_convert::compare(&args.input, &args.perfs, &args.sources.into_options())?;
+    let comparison = jitperf_convert::compare(&args.input, &args.perfs, &args.files.into_options())?;
     crate::progress::clear();
     let mut out = io::stdout().lock();
-    comparison
-        .disagreements
-        .iter()
-        .take(args.show)
-        .try_for_each(|disagreement| writeln!(out, "{disagreement}"))?;
+    for disagreement in comparison.disagreements.iter().take(args.show) {
+        writeln!(out, "{disagreement}")?;
+    }
     writeln!(out, "{comparison}")?;
     Ok(ExitCode::SUCCESS)
 }

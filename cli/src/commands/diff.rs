@@ -7,8 +7,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jitperf_report::{Diff, Format, Report};
 use jitperf_stacks::{Detail, Keep, TimeBound, Wanted};
 
-use crate::time::moment;
-use crate::view::{RecordedView, warn};
+use crate::time::time_bound;
+use crate::view::{RecordedViewArgs, warn};
 
 /// Show which functions became slower or faster from one recording to another
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub(crate) struct Args {
     #[arg(required_unless_present = "split")]
     after: Option<PathBuf>,
     /// Compare the samples before this time with those from then on
-    #[arg(long, value_name = "TIME", value_parser = moment, conflicts_with = "after")]
+    #[arg(long, value_name = "TIME", value_parser = time_bound, conflicts_with = "after")]
     split: Option<TimeBound>,
     /// [default: by the ending of --output, or else top]
     #[arg(long, value_parser = PossibleValuesParser::new(format_names()).try_map(|name| name.parse::<Format>()))]
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FUNCTION")]
     callees: Option<String>,
     #[command(flatten)]
-    view: RecordedView,
+    view: RecordedViewArgs,
 }
 
 fn format_names() -> impl Iterator<Item = &'static str> {
@@ -56,11 +56,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.callers = args.callers;
     options.callees = args.callees;
 
-    let (window, wanted) = (reader.window, Wanted::new(Detail::Names, Keep::Totals));
+    let wanted = Wanted::new(Detail::Names, Keep::Totals);
+    // With `--split`, the first window ends there and the second starts there.
+    let window = reader.window;
     reader.window.to = args.split.or(window.to);
     let before = reader.read(&args.before, wanted)?;
     let before = Report::new(&before, &options)?;
-    (reader.window.from, reader.window.to) = (args.split.or(window.from), window.to);
+    reader.window = window;
+    reader.window.from = args.split.or(window.from);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
     let after = Report::new(&after, &options)?;
     let diff = Diff::new(&before, &after).map_err(Error::msg)?;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use jitperf_convert::StackCopies;
 
-use crate::input::{Sources, quoted};
+use crate::input::{FileArgs, quoted};
 
 /// perf shows no more frames than this unless it is told to.
 const PERF_MAX_STACK: usize = 127;
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long)]
     keep_stacks: bool,
     #[command(flatten)]
-    sources: Sources,
+    files: FileArgs,
     /// No effect; accepted as by `perf inject`
     #[arg(short, long)]
     jit: bool,
@@ -38,19 +38,20 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let options = args.sources.into_options();
+    let options = args.files.into_options();
     let stack_copies = if args.keep_stacks { StackCopies::Keep } else { StackCopies::Unwind };
     let summary = jitperf_convert::inject(&args.input, &args.output, &options, stack_copies)?;
     crate::progress::clear();
     let output = quoted(&args.output);
-    let max_stack = if summary.deepest > PERF_MAX_STACK {
-        format!(" --max-stack {}", summary.deepest)
+    let mut next = format!("jitperf report -i {output}");
+    if let Some(symfs) = &options.symfs {
+        next += &format!(" --symfs {}", quoted(symfs));
     } else {
-        String::new()
-    };
-    let symfs = options.symfs.map_or_else(String::new, |symfs| format!(" --symfs {}", quoted(&symfs)));
-    let perf =
-        if symfs.is_empty() { format!("    or: perf report -i {output}{max_stack}") } else { String::new() };
-    eprintln!("{summary}\nnext: jitperf report -i {output}{symfs}{perf}");
+        next += &format!("    or: perf report -i {output}");
+        if summary.deepest > PERF_MAX_STACK {
+            next += &format!(" --max-stack {}", summary.deepest);
+        }
+    }
+    eprintln!("{summary}\nnext: {next}");
     Ok(ExitCode::SUCCESS)
 }

@@ -54,5 +54,7 @@ impl Command {
 }
 
 fn warn_of_faults(findings: &[Finding]) {
-    findings.iter().filter(|finding| finding.is_fault).for_each(|fault| eprintln!("warning: {fault}"));
+    for fault in findings.iter().filter(|finding| finding.is_fault) {
+        eprintln!("warning: {fault}");
+    }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ArgGroup;
-use jitperf_live::{Log, Periods, Push, record_periods};
+use jitperf_live::{BackgroundLog, PeriodOptions, PushOptions, record_periods};
 use jitperf_record::Exit;
 
 use crate::input::quoted;
-use crate::sampling::{Messages, Sampling};
+use crate::sampling::{SamplingArgs, StandardError};
 use crate::time::duration;
 
 const USUAL_PERIOD: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", conflicts_with = "periods")]
     flamegraph: Option<PathBuf>,
     #[command(flatten)]
-    sampling: Sampling,
+    sampling: SamplingArgs,
     /// Leave a pprof file for each period of this length, in place of a recording
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Always on")]
     every: Option<Duration>,
@@ -61,8 +61,8 @@ fn recording(args: Args) -> anyhow::Result<Exit> {
     let mut options = args.sampling.into_options();
     options.output = args.output.unwrap_or(options.output);
     options.flamegraph = args.flamegraph;
-    let finished = jitperf_record::record(&options, &mut Messages)?;
-    suggest_report(&finished.recording, &mut Messages);
+    let finished = jitperf_record::record(&options, &mut StandardError)?;
+    suggest_report(&finished.recording, &mut StandardError);
     Ok(finished.exit)
 }
 
@@ -72,13 +72,13 @@ fn periods(args: Args) -> anyhow::Result<Exit> {
         "--every needs a folder with -o, or a server with --push"
     );
     let options = args.sampling.into_options();
-    let periods = Periods {
+    let periods = PeriodOptions {
         every: args.every.unwrap_or(USUAL_PERIOD),
         folder: args.output,
         keep: args.keep.map(usize::from),
-        push: args.push.map(|url| Push { url, service: args.service, labels: args.label }),
+        push: args.push.map(|url| PushOptions { url, service: args.service, labels: args.label }),
     };
-    let mut log = Log::start();
+    let mut log = BackgroundLog::start();
     let exit = record_periods(&options, &periods, &mut log)?;
     if let Some(folder) = periods.folder.filter(|folder| folder.is_dir()) {
         suggest_report(&folder, &mut log);

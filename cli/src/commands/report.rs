@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jitperf_report::{Format, Report};
 
-use crate::view::{RecordedView, warn};
+use crate::view::{RecordedViewArgs, warn};
 
 /// Show a recording as a table or a flame graph, or write it for another viewer
 #[derive(clap::Args)]
@@ -45,14 +45,14 @@ pub(crate) struct Args {
     #[arg(long)]
     title: Option<String>,
     #[command(flatten)]
-    view: RecordedView,
+    view: RecordedViewArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = args.output.filter(|path| path != "-");
     let format = args.format.or_else(|| Format::of_file(output.as_ref()?)).unwrap_or(Format::Top);
-    let garbles = format.is_gzip() && output.is_none() && io::stdout().is_terminal();
-    ensure!(!garbles, "{} is binary; name a file with -o", format.name());
+    let would_garble_terminal = format.is_gzip() && output.is_none() && io::stdout().is_terminal();
+    ensure!(!would_garble_terminal, "{} is binary; name a file with -o", format.name());
 
     let (reader, mut options) = args.view.into_parts();
     options.fold_interpreter = args.fold_interpreter;

@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use jitperf_live::{Top, top};
+use jitperf_live::{TopOptions, top};
 
-use crate::sampling::{Messages, Sampling};
+use crate::sampling::{SamplingArgs, StandardError};
 use crate::time::duration;
-use crate::view::View;
+use crate::view::ViewArgs;
 
 /// Watch a program's hottest functions while it runs
 #[derive(clap::Args)]
@@ -21,12 +21,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     interval: Option<Duration>,
     #[command(flatten)]
-    view: View,
+    view: ViewArgs,
     #[command(flatten)]
-    sampling: Sampling,
+    sampling: SamplingArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let display = Top { interval: args.interval, view: args.view.into_options() };
-    Ok(top(&args.sampling.into_options(), &display, &mut Messages)?.imitate())
+    let display = TopOptions { interval: args.interval, view: args.view.into_options() };
+    Ok(top(&args.sampling.into_options(), &display, &mut StandardError)?.imitate())
 }

@@ -21,7 +21,9 @@ pub(super) fn abandoned(places: &[PathBuf]) -> BTreeSet<PathBuf> {
     // A forked child still needs its parent's dump, and a process in a container has another id there.
     let mapped = mapped_dumps();
     found.retain(|path| {
-        files(path).iter().all(|(path, file)| !mapped.contains(&(dump_owner(path), file.ino())))
+        let mut dumps =
+            files(path).into_iter().filter_map(|(path, file)| DumpIdentity::of(&path, file.ino()));
+        !dumps.any(|dump| mapped.contains(&dump))
     });
     let in_use = recorder_directories_in_use();
     found.retain(|path| !path.file_name().is_some_and(|name| in_use.contains(name)));
@@ -38,16 +40,18 @@ fn is_abandoned(path: &Path) -> bool {
     if !name.starts_with("jitted-") {
         return false;
     }
-    // Anything but dumps, and perf's ELF files for them, makes it somebody's own folder.
     let mut entries = entries(path);
-    // A kill can come in the moment in which an agent's dump has this second name.
-    entries.retain(|entry| !entry.ends_with("records") || entry.metadata().is_ok_and(|it| it.nlink() < 2));
-    let settled =
-        || directory.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > SETTLING_TIME));
+    // While an agent makes its dump, the dump has the second name `records`. A kill can come at that moment.
+    entries
+        .retain(|entry| !entry.ends_with("records") || entry.metadata().is_ok_and(|file| file.nlink() < 2));
+    if entries.is_empty() {
+        return directory.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > SETTLING_TIME));
+    }
+    // Anything but dumps, and perf's ELF files for them, makes it somebody's own folder.
     entries.iter().all(|entry| has_ended(dump_owner(entry).or_else(|| image_owner(entry))))
-        && (!entries.is_empty() || settled())
 }
 
+/// The pid in the name `jit-PID.dump`.
 fn dump_owner(path: &Path) -> Option<u32> {
     path.file_name()?.to_str()?.strip_prefix("jit-")?.strip_suffix(".dump")?.parse().ok()
 }
@@ -57,11 +61,23 @@ fn image_owner(path: &Path) -> Option<u32> {
     path.file_name()?.to_str()?.strip_prefix("jitted-")?.strip_suffix(".so")?.split_once('-')?.0.parse().ok()
 }
 
-/// The process id in the name of each dump that some process has mapped, with the file's inode.
-fn mapped_dumps() -> BTreeSet<(Option<u32>, u64)> {
+/// The dumps that some process has mapped.
+fn mapped_dumps() -> BTreeSet<DumpIdentity> {
     let mappings = procfs::processes().into_iter().flat_map(|pid| procfs::mappings(pid).unwrap_or_default());
-    let dumps = mappings.map(|map| (procfs::path_of(&map).and_then(dump_owner), map.inode));
-    dumps.filter(|(owner, _)| owner.is_some()).collect()
+    mappings.filter_map(|map| DumpIdentity::of(procfs::path_of(&map)?, map.inode)).collect()
+}
+
+/// Identifies a dump whose path differs from one mount namespace to another.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DumpIdentity {
+    owner: u32,
+    inode: u64,
+}
+
+impl DumpIdentity {
+    fn of(path: &Path, inode: u64) -> Option<Self> {
+        Some(Self { owner: dump_owner(path)?, inode })
+    }
 }
 
 /// The names of the directories that running processes have from a recorder.

@@ -7,36 +7,45 @@ use std::path::{Path, PathBuf};
 use jitperf_engine::mapped_file::{COPIES, IMAGE_DIRECTORY_SUFFIX, path_of, within_images};
 use jitperf_perf_data::{Event, Recording, kind};
 
-use crate::{entries, own_directory};
+use crate::{Leftover, entries, own_directory};
 
 /// Copies of a recording are looked for this many folders down.
 const DEPTH: usize = 2;
 
-/// Each directory of images in `place` that has something to remove, with those paths.
-pub(super) fn unused(place: &Path) -> Vec<(PathBuf, Vec<PathBuf>)> {
-    let is_of_images =
-        |path: &PathBuf| path.as_os_str().as_bytes().ends_with(IMAGE_DIRECTORY_SUFFIX.as_bytes());
-    let mut directories: Vec<_> = entries(place).into_iter().filter(is_of_images).collect();
-    directories.retain(|directory| own_directory(directory).is_some() && !is_being_written(directory));
+/// Each directory of images in `place` that has something to remove.
+pub(super) fn unused(place: &Path) -> Vec<Leftover> {
+    let mut directories = entries(place);
+    directories.retain(|path| {
+        path.as_os_str().as_bytes().ends_with(IMAGE_DIRECTORY_SUFFIX.as_bytes())
+            && own_directory(path).is_some()
+            && !is_being_written(path)
+    });
     if directories.is_empty() {
         return Vec::new();
     }
     let mut needed = BTreeSet::new();
-    note_needs(place, DEPTH, &mut needed);
-    let unused = directories.into_iter().map(|directory| {
-        let (all, copies) = (entries(&directory), entries(&directory.join(COPIES)));
-        let images = all.iter().filter(|path| is_image(path)).chain(&copies);
-        let mut unused: Vec<_> = images
-            .filter(|path| within_images(path).is_some_and(|it| !needed.contains(&it)))
-            .cloned()
-            .collect();
-        let others = all.iter().filter(|path| path.ends_with(COPIES) || path.ends_with(".build-id")).count();
-        if unused.len() + others == all.len() + copies.len() {
-            unused = vec![directory.clone()];
+    note_needs_below(place, DEPTH, &mut needed);
+    directories.into_iter().filter_map(|directory| unused_in(directory, &needed)).collect()
+}
+
+fn unused_in(directory: PathBuf, needed: &BTreeSet<PathBuf>) -> Option<Leftover> {
+    let all = entries(&directory);
+    let copies = entries(&directory.join(COPIES));
+    let mut unused = Vec::new();
+    for image in all.iter().filter(|path| is_image(path)).chain(&copies) {
+        if within_images(image).is_some_and(|name| !needed.contains(&name)) {
+            unused.push(image.clone());
         }
-        (directory, unused)
-    });
-    unused.filter(|(_, unused)| !unused.is_empty()).collect()
+    }
+    // These two folders are of no use without images.
+    let folders = all.iter().filter(|path| path.ends_with(COPIES) || path.ends_with(".build-id")).count();
+    if unused.len() + folders == all.len() + copies.len() {
+        Some(Leftover::whole(directory))
+    } else if unused.is_empty() {
+        None
+    } else {
+        Some(Leftover { directory, paths: unused })
+    }
 }
 
 fn is_image(path: &Path) -> bool {
@@ -44,32 +53,41 @@ fn is_image(path: &Path) -> bool {
         .is_some_and(|name| name.as_bytes().starts_with(b"jit") && name.as_bytes().ends_with(b".so"))
 }
 
-/// Whoever writes a recording holds a lock on it. It may still be called `NAME.partial`.
+/// Whoever writes a recording holds a lock on it. The recording may still be called `NAME.partial`.
 fn is_being_written(directory: &Path) -> bool {
     let names = [directory.with_extension(""), directory.with_extension("partial")];
     names.iter().any(|name| jitperf_convert::is_being_written(name))
 }
 
-/// Notes each path that a recording in `directory` has in a directory of images, and the folders above it.
-fn note_needs(directory: &Path, depth: usize, needed: &mut BTreeSet<PathBuf>) {
+/// Notes the needs of each recording in `directory`, and in folders down to `depth` below it.
+fn note_needs_below(directory: &Path, depth: usize, needed: &mut BTreeSet<PathBuf>) {
     for path in entries(directory) {
         if depth > 0 && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            note_needs(&path, depth - 1, needed);
-        } else if let Some(Ok(recording)) = path.is_file().then(|| Recording::open(&path)) {
-            let mut note = |path: &[u8]| {
-                needed.extend(
-                    within_images(path_of(path)).iter().flat_map(|it| it.ancestors().map(Path::to_owned)),
-                )
-            };
-            recording.features.build_ids().for_each(|entry| note(entry.path));
-            // A recorder that was killed may have left no table of build ids.
-            recording.scan(drop, |record| {
-                if let Some(Event::Mmap(mmap)) =
-                    (record.kind() != kind::SAMPLE).then(|| recording.schema.event(record))
-                {
-                    note(mmap.path);
-                }
-            });
+            note_needs_below(&path, depth - 1, needed);
+        } else if path.is_file()
+            && let Ok(recording) = Recording::open(&path)
+        {
+            note_needs_of(&recording, needed);
         }
     }
+}
+
+/// Notes each path that the recording has in a directory of images, and the folders above that path.
+fn note_needs_of(recording: &Recording, needed: &mut BTreeSet<PathBuf>) {
+    let mut note = |path: &[u8]| {
+        if let Some(image) = within_images(path_of(path)) {
+            needed.extend(image.ancestors().map(Path::to_owned));
+        }
+    };
+    for entry in recording.features.build_ids() {
+        note(entry.path);
+    }
+    // A recorder that was killed may have left no table of build ids.
+    recording.scan(drop, |record| {
+        if record.kind() != kind::SAMPLE
+            && let Event::Mmap(mmap) = recording.schema.event(record)
+        {
+            note(mmap.path);
+        }
+    });
 }

@@ -4,7 +4,7 @@ mod dumps;
 mod images;
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -21,30 +21,70 @@ pub fn clean(places: &[PathBuf], dry_run: bool, out: &mut dyn Write, messages: &
     for place in places {
         ensure!(place.is_dir(), "{} is not a directory", place.display());
     }
-    let or = |default| if places.is_empty() { default } else { places.to_vec() };
-    let dumps = dumps::abandoned(&or(dump_places())).into_iter().map(|path| (path.clone(), vec![path]));
-    let found: Vec<_> =
-        dumps.chain(or(vec![".".into()]).iter().flat_map(|place| images::unused(place))).collect();
-
+    let leftovers = find(places);
     let mut messages = Messages(messages);
-    let (mut count, mut total) = (0, 0);
-    for (directory, paths) in &found {
-        let size = paths.iter().flat_map(|path| files(path)).map(|(_, file)| file.blocks() * 512).sum();
-        let name = directory.to_string_lossy();
-        let remove = |path: &PathBuf| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-        if !dry_run && let Err(error) = paths.iter().try_for_each(remove) {
+    let mut count = 0;
+    let mut total_size = 0;
+    for leftover in &leftovers {
+        let size = leftover.size();
+        let name = leftover.directory.to_string_lossy();
+        if !dry_run && let Err(error) = leftover.remove() {
             messages.warn(format_args!("cannot remove {}: {error}", printable(&name)));
             continue;
         }
-        let part = if paths[0] == *directory { String::new() } else { format!(" ({} unused)", paths.len()) };
+        let part =
+            if leftover.is_whole() { String::new() } else { format!(" ({} unused)", leftover.paths.len()) };
         writeln!(out, "{:>9}  {}{part}", Size(size).to_string(), printable(&name))?;
-        (count, total) = (count + 1, total + size);
+        count += 1;
+        total_size += size;
     }
     let verb = if dry_run { "would remove" } else { "removed" };
     let noun = if count == 1 { "directory" } else { "directories" };
-    messages.say(format_args!("{verb} {} from {count} {noun}", Size(total)));
-    ensure!(count == found.len(), "{} could not be removed", found.len() - count);
+    messages.say(format_args!("{verb} {} from {count} {noun}", Size(total_size)));
+    ensure!(count == leftovers.len(), "{} could not be removed", leftovers.len() - count);
     Ok(())
+}
+
+fn find(places: &[PathBuf]) -> Vec<Leftover> {
+    let (dump_places, image_places) = if places.is_empty() {
+        (dump_places(), vec![".".into()])
+    } else {
+        (places.to_vec(), places.to_vec())
+    };
+    let mut leftovers: Vec<_> = dumps::abandoned(&dump_places).into_iter().map(Leftover::whole).collect();
+    for place in &image_places {
+        leftovers.extend(images::unused(place));
+    }
+    leftovers
+}
+
+/// A directory that is to be removed, wholly or in part.
+struct Leftover {
+    directory: PathBuf,
+    /// What is to be removed: either the directory itself, or some of its entries.
+    paths: Vec<PathBuf>,
+}
+
+impl Leftover {
+    fn whole(directory: PathBuf) -> Self {
+        Self { paths: vec![directory.clone()], directory }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.paths.contains(&self.directory)
+    }
+
+    /// The bytes that the paths take on the disk.
+    fn size(&self) -> u64 {
+        self.paths.iter().flat_map(|path| files(path)).map(|(_, file)| file.blocks() * 512).sum()
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        for path in &self.paths {
+            fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))?;
+        }
+        Ok(())
+    }
 }
 
 /// What a directory holds, or nothing if it cannot be read.
@@ -56,11 +96,12 @@ fn entries(directory: &Path) -> Vec<PathBuf> {
 fn files(path: &Path) -> Vec<(PathBuf, fs::Metadata)> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => entries(path).iter().flat_map(|entry| files(entry)).collect(),
-        found => found.into_iter().map(|file| (path.to_owned(), file)).collect(),
+        Ok(file) => vec![(path.to_owned(), file)],
+        Err(_) => Vec::new(),
     }
 }
 
-/// Whether it is a directory of this user's, and no link.
+/// The metadata at `path`, if that is a directory of this user's and no link.
 fn own_directory(path: &Path) -> Option<fs::Metadata> {
     path.symlink_metadata()
         .ok()

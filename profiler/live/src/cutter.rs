@@ -1,7 +1,6 @@
 //! The destination that cuts the stream of samples into periods.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
@@ -15,67 +14,70 @@ use jitperf_profile::Summary;
 use jitperf_record::{Destination, Progress, clock};
 use jitperf_stacks::{Collector, Detail, Frame, Keep, Stacks, Wanted};
 
-/// Faults are judged by their share of the samples, which says little of a few.
+/// Faults are judged by their share of the samples, so we look for faults only once there are this many samples.
 const SAMPLES_FOR_WARNINGS: u64 = 500;
-/// Each kind is told once, and a log that is kept for weeks gets no more than these.
+/// Each kind of fault gives one warning, and a log that is kept for weeks gets no more than this many.
 const MOST_WARNINGS: usize = 50;
 
-pub(super) struct Cutting<'a> {
+pub(super) struct CutterOptions<'a> {
     pub(super) length: Duration,
-    /// With this, each period includes those before it, back to the last time that it was set.
+    /// With this flag, each period includes the periods before it, back to the last time that the flag was set.
     pub(super) reset: Option<&'a AtomicBool>,
-    /// It must not wait for anything.
+    /// Takes each period. It runs on the engine's thread, so it must not wait for anything.
     pub(super) deliver: &'a (dyn Fn(Stacks) + Sync),
 }
 
-pub(super) struct Cutter<'a> {
-    cutting: Cutting<'a>,
+pub(super) struct PeriodCutter<'a> {
+    options: CutterOptions<'a>,
     collector: Collector,
-    /// Of the current period, on the samples' clock.
+    /// The start of the current period, on the samples' clock.
     start: u64,
-    /// Since the last look for faults.
+    /// The number of samples since the last look for faults.
     samples: u64,
     warnings: Sender<String>,
     /// Whether the user has been told of folded calls.
-    has_folded: bool,
-    /// Each file and remedy that has been told.
-    told: BTreeSet<(PathBuf, String)>,
+    has_warned_of_folding: bool,
+    /// The file and the remedy of each fault that the user has been warned of.
+    reported_faults: BTreeSet<(PathBuf, String)>,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> PeriodCutter<'a> {
     pub(super) fn new(
         schema: &Schema,
         features: &Features,
-        cutting: Cutting<'a>,
+        options: CutterOptions<'a>,
         warnings: Sender<String>,
     ) -> Self {
         let kernel = || KernelSymbols::read(&Default::default(), true, None);
         let collector =
             Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
         Self {
-            cutting,
+            options,
             collector,
             start: clock::now(),
             samples: 0,
             warnings,
-            has_folded: false,
-            told: BTreeSet::new(),
+            has_warned_of_folding: false,
+            reported_faults: BTreeSet::new(),
         }
     }
 
     /// Ends the period if `time` lies beyond it. Periods that passed while the recorder was stopped are left out.
-    fn reach(&mut self, time: u64) {
-        let (length, passed) = (self.cutting.length.as_nanos() as u64, time.saturating_sub(self.start));
+    fn advance_to(&mut self, time: u64) {
+        let length = self.options.length.as_nanos() as u64;
+        let passed = time.saturating_sub(self.start);
         if passed >= length {
             self.cut(self.start + length);
             self.start += passed - passed % length;
         }
     }
 
+    /// Delivers the current period, as one that ends at `end`.
     fn cut(&mut self, end: u64) {
         let collector = &mut self.collector;
-        let mut stacks = if self.cutting.reset.is_some() { collector.peek() } else { collector.take() };
-        if stacks.has_folded_calls && !mem::replace(&mut self.has_folded, true) {
+        let mut stacks = if self.options.reset.is_some() { collector.peek() } else { collector.take() };
+        if stacks.has_folded_calls && !self.has_warned_of_folding {
+            self.has_warned_of_folding = true;
             let _ = self.warnings.send(format!(
                 "there are too many distinct stacks, so the rarest calls become {}",
                 Frame::RARE_CALLS
@@ -84,12 +86,13 @@ impl<'a> Cutter<'a> {
         stacks.span = Some(self.start..=end.max(self.start));
         // The machine's date may be set at any time.
         stacks.epoch_offset = Some(clock::date().wrapping_sub(clock::now()));
-        (self.cutting.deliver)(stacks);
+        (self.options.deliver)(stacks);
     }
 
     fn warn_of(&mut self, summary: &Summary) {
         for fault in summary.findings.iter().filter(|finding| finding.is_fault) {
-            if self.told.len() < MOST_WARNINGS && self.told.insert((fault.file.clone(), fault.remedy.clone()))
+            if self.reported_faults.len() < MOST_WARNINGS
+                && self.reported_faults.insert((fault.file.clone(), fault.remedy.clone()))
             {
                 let _ = self.warnings.send(fault.to_string());
             }
@@ -97,15 +100,15 @@ impl<'a> Cutter<'a> {
     }
 }
 
-impl Sink for Cutter<'_> {
+impl Sink for PeriodCutter<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
-        self.reach(unwound.sample.time);
+        self.advance_to(unwound.sample.time);
         self.collector.sample(unwound);
         self.samples += 1;
     }
 }
 
-impl Destination for Cutter<'_> {
+impl Destination for PeriodCutter<'_> {
     type Outcome = ();
 
     fn name(&self) -> &Path {
@@ -113,11 +116,11 @@ impl Destination for Cutter<'_> {
     }
 
     fn after_round(&mut self, progress: &mut Progress<'_>) -> Result<()> {
-        if self.cutting.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
+        if self.options.reset.is_some_and(|reset| reset.swap(false, Relaxed)) {
             self.collector.take();
         }
         // A sample that is still waiting counts in the period in which it comes, so that it holds up no others.
-        self.reach(progress.horizon());
+        self.advance_to(progress.horizon());
         if self.samples >= SAMPLES_FOR_WARNINGS {
             self.samples = 0;
             self.warn_of(&progress.take_summary(self.name()));
@@ -126,8 +129,8 @@ impl Destination for Cutter<'_> {
     }
 
     fn finish(mut self, summary: Summary, _: bool) {
-        let longest = self.start + self.cutting.length.as_nanos() as u64;
-        self.cut(clock::now().min(longest));
+        let latest_end = self.start + self.options.length.as_nanos() as u64;
+        self.cut(clock::now().min(latest_end));
         self.warn_of(&summary);
     }
 }

@@ -1,4 +1,7 @@
 //! Sampling that leaves no recording, and may go on for weeks: `record --every` and `top`.
+//!
+//! Both run the sampling of [`jitperf_record`] into a destination that cuts the samples into periods. `top` shows each
+//! period as a table, and `record --every` writes or sends each as a pprof.
 
 mod cutter;
 mod log;
@@ -11,25 +14,31 @@ use anyhow::Result;
 use jitperf_engine::SECOND;
 use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, Wrapper};
 
-use self::cutter::{Cutter, Cutting};
-pub use self::log::Log;
-pub use self::periods::{Periods, Push, record_periods};
-pub use self::top::{Top, top};
+use self::cutter::{CutterOptions, PeriodCutter};
+pub use self::log::BackgroundLog;
+pub use self::periods::{PeriodOptions, PushOptions, record_periods};
+pub use self::top::{TopOptions, top};
 
-/// A sample that waits for a name comes in a later period than its own, so this is shorter than for a recording.
-const PATIENCE: u64 = 5 * SECOND;
+/// How long a sample may wait for a name. It then comes in a later period than its own, so this is shorter than for a
+/// recording.
+const LOG_TIMEOUT: u64 = 5 * SECOND;
 
-/// Warnings from other threads.
-struct Notices(Sender<String>, Receiver<String>);
+/// Carries warnings from other threads to the thread that shows messages.
+struct WarningChannel {
+    sender: Sender<String>,
+    receiver: Receiver<String>,
+}
 
-impl Notices {
+impl WarningChannel {
     fn new() -> Self {
         let (sender, receiver) = mpsc::channel();
-        Self(sender, receiver)
+        Self { sender, receiver }
     }
 
     fn show(&self, messages: &mut Messages) {
-        self.1.try_iter().for_each(|notice| messages.warn(notice));
+        for warning in self.receiver.try_iter() {
+            messages.warn(warning);
+        }
     }
 }
 
@@ -43,16 +52,16 @@ fn for_live(options: &RecordOptions, default_frequency: u32) -> RecordOptions {
 fn sample(
     run: &mut Run,
     wrapper: &mut Wrapper,
-    cutting: Cutting,
-    notices: &Notices,
+    cutter_options: CutterOptions,
+    warnings: &WarningChannel,
     hooks: Hooks,
     messages: &mut Messages,
 ) -> Result<Exit> {
-    let warnings = notices.0.clone();
-    let hooks = Hooks { patience: PATIENCE, notices: Some(&notices.1), ..hooks };
-    let make = |schema: &_, features: &_| Ok(Cutter::new(schema, features, cutting, warnings));
+    let sender = warnings.sender.clone();
+    let hooks = Hooks { log_timeout: LOG_TIMEOUT, warnings: Some(&warnings.receiver), ..hooks };
+    let make = |schema: &_, features: &_| Ok(PeriodCutter::new(schema, features, cutter_options, sender));
     let ended = run.sample(wrapper, make, &hooks, messages)?;
-    notices.show(messages);
+    warnings.show(messages);
     match ended.outcome {
         Ok(()) => run.clean_up(messages),
         Err(error) if wrapper.wraps() => {

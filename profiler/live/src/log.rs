@@ -8,26 +8,27 @@ use std::time::Duration;
 
 use jitperf_record::with_signals_blocked;
 
-/// Further messages are dropped until these have been written.
+/// While this many messages wait, further messages are dropped.
 const MOST_WAITING: usize = 1000;
-/// At the end, those that still wait get this long.
-const LAST_CHANCE: Duration = Duration::from_secs(1);
+/// At the end, the messages that still wait get this long to be written.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// Writes to standard error from a thread of its own, or directly if there is no room for a thread.
-pub struct Log {
+pub struct BackgroundLog {
     messages: Option<SyncSender<Vec<u8>>>,
-    /// It is disconnected when the thread has written all.
+    /// This channel is disconnected when the thread has written all messages.
     done: Receiver<()>,
 }
 
-impl Log {
+impl BackgroundLog {
     /// Starts the thread.
     pub fn start() -> Self {
         let (messages, waiting) = mpsc::sync_channel::<Vec<u8>>(MOST_WAITING);
         let (alive, done) = mpsc::channel();
         let write_all = move || {
             for message in waiting {
-                let _nobody_can_be_told = io::stderr().write_all(&message);
+                // There is nowhere to report a failure.
+                let _ = io::stderr().write_all(&message);
             }
             drop(alive);
         };
@@ -36,7 +37,7 @@ impl Log {
     }
 }
 
-impl Write for Log {
+impl Write for BackgroundLog {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let Some(messages) = &self.messages else { return io::stderr().write(bytes) };
         messages.try_send(bytes.to_vec()).map_err(|_| io::ErrorKind::WouldBlock)?;
@@ -48,9 +49,9 @@ impl Write for Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for BackgroundLog {
     fn drop(&mut self) {
         self.messages = None;
-        let _ = self.done.recv_timeout(LAST_CHANCE);
+        let _ = self.done.recv_timeout(LAST_WAIT);
     }
 }

@@ -10,20 +10,27 @@ use crate::Messages;
 
 /// The processes to sample: those asked for, and the descendants that they have now.
 pub(crate) fn processes(wanted: &[u32], messages: &mut Messages) -> Result<Vec<u32>> {
-    let process = |&id: &u32| {
-        procfs::status(id).map(|it| it.tgid as u32).with_context(|| format!("there is no process {id}"))
-    };
-    let wanted = wanted.iter().map(process).collect::<Result<Vec<_>>>()?;
-    let is_barred =
-        |pid| procfs::mappings(pid).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-    let (barred, open): (Vec<u32>, _) =
-        procfs::family(&wanted).into_iter().partition(|&pid| !wanted.contains(&pid) && is_barred(pid));
-    if !barred.is_empty() && !wanted.iter().any(|&pid| is_barred(pid)) {
-        messages.warn(format_args!("the child processes {barred:?} are left out; sampling them takes sudo"));
+    // An id may be that of any thread of a process.
+    let mut roots = Vec::new();
+    for &id in wanted {
+        let status = procfs::status(id).with_context(|| format!("there is no process {id}"))?;
+        roots.push(status.tgid as u32);
     }
-    Ok(open)
+    let (left_out, sampled): (Vec<u32>, Vec<u32>) =
+        procfs::family(&roots).into_iter().partition(|&pid| !roots.contains(&pid) && is_forbidden(pid));
+    // If a process that was asked for is forbidden too, the kernel's refusal says all that the user needs.
+    if !left_out.is_empty() && !roots.iter().any(|&pid| is_forbidden(pid)) {
+        messages
+            .warn(format_args!("the child processes {left_out:?} are left out; sampling them takes sudo"));
+    }
+    Ok(sampled)
 }
 
+fn is_forbidden(pid: u32) -> bool {
+    procfs::mappings(pid).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// The ids of the threads that the processes have now.
 pub(crate) fn threads(processes: &[u32]) -> Vec<u32> {
     processes.iter().flat_map(|&pid| procfs::threads(pid).unwrap_or_default()).collect()
 }
@@ -33,23 +40,33 @@ pub(crate) fn tasks(pid: u32) -> impl Iterator<Item = Task> {
     procfs::threads(pid).unwrap_or_default().into_iter().map(move |tid| Task { pid, tid })
 }
 
-/// The names of a process's threads, and its executable mappings. Markers of dumps are among those.
+/// Records of the names of a process's threads, and of its executable mappings. Those include the markers of dumps.
 pub(crate) fn describe(pid: u32, schema: &Schema) -> Vec<Record> {
-    let name = |tid| Some(schema.comm(Task { pid, tid }, procfs::stat(tid)?.comm.as_bytes(), 0));
-    let mapping = |map: MemoryMap| {
-        let path = match &map.pathname {
-            MMapPath::Path(path) => path.as_os_str().as_bytes(),
-            MMapPath::Vdso => b"[vdso]",
-            MMapPath::Vsyscall => b"[vsyscall]",
-            MMapPath::Heap => b"[heap]",
-            _ => b"//anon",
-        };
-        let identity =
-            FileIdentity::Inode { major: map.dev.0 as u32, minor: map.dev.1 as u32, inode: map.inode };
-        let range = map.address.0..map.address.1;
-        schema.mmap(&Mmap { pid, range, file_offset: map.offset, executable: true, path, identity }, 0)
+    let mut records = Vec::new();
+    for task in tasks(pid) {
+        if let Some(stat) = procfs::stat(task.tid) {
+            records.push(schema.comm(task, stat.comm.as_bytes(), 0));
+        }
+    }
+    for map in procfs::mappings(pid).unwrap_or_default() {
+        if map.perms.contains(MMPermissions::EXECUTE) {
+            records.push(schema.mmap(&as_mmap(pid, &map), 0));
+        }
+    }
+    records
+}
+
+/// The mapping as the kernel would have reported it.
+fn as_mmap(pid: u32, map: &MemoryMap) -> Mmap<'_> {
+    let path = match &map.pathname {
+        MMapPath::Path(path) => path.as_os_str().as_bytes(),
+        MMapPath::Vdso => b"[vdso]",
+        MMapPath::Vsyscall => b"[vsyscall]",
+        MMapPath::Heap => b"[heap]",
+        _ => b"//anon",
     };
-    let mappings = procfs::mappings(pid).unwrap_or_default().into_iter();
-    let executable = mappings.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-    threads(&[pid]).into_iter().filter_map(name).chain(executable.map(mapping)).collect()
+    let (major, minor) = map.dev;
+    let (start, end) = map.address;
+    let identity = FileIdentity::Inode { major: major as u32, minor: minor as u32, inode: map.inode };
+    Mmap { pid, range: start..end, file_offset: map.offset, executable: true, path, identity }
 }

@@ -41,7 +41,7 @@ pub(crate) fn caches() -> impl Iterator<Item = PathBuf> {
 
 /// Makes a directory that all can read, whatever the umask, and that only this user can change.
 pub(crate) fn create_public(directory: &Path) -> io::Result<()> {
-    let is_mine = |path: &Path| path.metadata().is_ok_and(|it| it.uid() == geteuid().as_raw());
+    let is_mine = |path: &Path| path.metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
     // Under `sudo`, HOME may be another user's.
     if !directory.ancestors().find(|path| path.exists()).is_some_and(is_mine) {
         return Err(io::ErrorKind::PermissionDenied.into());

@@ -14,7 +14,9 @@ use crate::{Messages, Size};
 /// The number of functions in the summary.
 const HOTTEST: usize = 5;
 
-/// Gives the recording's path. The program has run, so only the loss of that counts for more than its exit status.
+/// Shows the summary, draws the flame graph, and returns the recording's path.
+///
+/// An error replaces the program's exit status, so a flame graph that cannot be written gives only a warning.
 pub(crate) fn report(recorded: &Recorded, outputs: &Outputs, messages: &mut Messages) -> Result<PathBuf> {
     if let Some(error) = &recorded.failure {
         messages.warn(format_args!("the last samples could not be written: {error:#}"));

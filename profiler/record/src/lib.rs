@@ -32,7 +32,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use self::analysis::Recording;
+use self::analysis::RecordingWriter;
 pub use self::analysis::{Destination, Progress};
 pub use self::directories::{RECORDER_PREFIX, bases as dump_places};
 pub use self::messages::{Messages, Size};
@@ -46,27 +46,29 @@ pub use self::wrapper::{Exit, Wrapper};
 pub struct Finished {
     /// How the program has ended.
     pub exit: Exit,
-    /// It differs from the name that was asked for if another file has taken that meanwhile.
+    /// Where the recording is. This is not the path that was asked for if another file has taken that path meanwhile.
     pub recording: PathBuf,
 }
 
 /// Records to the end. Progress goes to `messages`.
 ///
-/// It takes over the process's signals while it runs, so call it before starting any thread.
+/// This takes over the process's signals while it runs, so call it before starting any thread.
 pub fn record(options: &RecordOptions, messages: &mut dyn Write) -> Result<Finished> {
     let messages = &mut Messages(messages);
     let mut wrapper = Wrapper::new(options)?;
     let outputs = Outputs::claim(options)?;
     let mut run = Run::open(options, messages)?;
-    let make = |schema: &_, features: &_| Recording::new(&outputs.staged, &options.output, schema, features);
+    let make =
+        |schema: &_, features: &_| RecordingWriter::new(&outputs.staged, &options.output, schema, features);
     let hooks = Hooks { started: &|messages| outputs.publish(messages), ..Hooks::default() };
     let ended = run.sample(&mut wrapper, make, &hooks, messages)?;
     let mut recorded = ended
         .outcome
         .with_context(|| format!("{} has only the earlier samples", options.output.display()))?;
-    // Lost records have a warning of their own.
-    let shortfall = run.session.shortfall(&recorded.stacks).filter(|_| recorded.summary.lost == 0);
-    recorded.summary.findings.extend(shortfall);
+    // Lost records explain a shortfall, and have a warning of their own.
+    if recorded.summary.lost == 0 {
+        recorded.summary.findings.extend(run.session.shortfall(&recorded.stacks));
+    }
     let recording = finish::report(&recorded, &outputs, messages);
     run.clean_up(messages);
     Ok(Finished { exit: ended.exit, recording: recording? })

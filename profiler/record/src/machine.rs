@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
+use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+/// The value of the sysctl `kernel.NAME`.
 pub(crate) fn kernel_setting(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
@@ -19,11 +21,13 @@ pub(crate) fn kernel_start() -> Option<u64> {
 
 /// The CPUs on which these threads may run now. Thread 0 is the caller.
 pub(crate) fn allowed_cpus(threads: &[u32]) -> BTreeSet<u32> {
-    let sets =
-        threads.iter().filter_map(|&tid| sched_getaffinity(rustix::process::Pid::from_raw(tid as i32)).ok());
-    sets.flat_map(|set| (0..CpuSet::MAX_CPU).filter(move |&cpu| set.is_set(cpu)))
-        .map(|cpu| cpu as u32)
-        .collect()
+    let mut cpus = BTreeSet::new();
+    for &tid in threads {
+        if let Ok(set) = sched_getaffinity(Pid::from_raw(tid.cast_signed())) {
+            cpus.extend((0..CpuSet::MAX_CPU as u32).filter(|&cpu| set.is_set(cpu as usize)));
+        }
+    }
+    cpus
 }
 
 /// The CPUs that are said to be online. In a container lxcfs may give other numbers than the true ones.

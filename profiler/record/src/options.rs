@@ -34,7 +34,7 @@ pub struct RecordOptions {
     pub setup: bool,
     /// Says what `setup` has changed.
     pub verbose: bool,
-    /// Lets runtimes inline as they would without a profiler. Without it, Node and Java run slower.
+    /// Lets runtimes inline as they would without a profiler. Turning this off makes some of them slower.
     pub keep_inlining: bool,
     /// Where the conversion finds files, and how it shows its progress.
     pub conversion: jitperf_profile::ReadOptions,

@@ -15,20 +15,20 @@ use jitperf_target::contents;
 
 use crate::{Messages, RecordOptions};
 
-/// The earlier recording.
+/// The suffix of the earlier recording.
 const OLD: &str = ".old";
-/// The earlier recording, if its run failed and the one before it did not.
+/// The suffix of the earlier recording, if its run failed and the run before that did not.
 const FAILED: &str = ".failed";
 
-/// How to know a kind of file.
-struct Kind {
+/// A kind of file, which is recognised by its first bytes.
+struct FileKind {
     name: &'static str,
     starts: &'static [&'static [u8]],
 }
 
-const RECORDING: Kind = Kind { name: "a recording", starts: &[b"PERFILE2", b"2ELIFREP"] };
-const PICTURE: Kind = Kind { name: "a flame graph", starts: &[b"<?xml", b"<svg"] };
-const PACKED_PICTURE: Kind = Kind { name: "a flame graph", starts: &[b"\x1f\x8b"] };
+const RECORDING: FileKind = FileKind { name: "a recording", starts: &[b"PERFILE2", b"2ELIFREP"] };
+const PICTURE: FileKind = FileKind { name: "a flame graph", starts: &[b"<?xml", b"<svg"] };
+const PACKED_PICTURE: FileKind = FileKind { name: "a flame graph", starts: &[b"\x1f\x8b"] };
 
 pub(crate) struct Outputs<'a> {
     recording: &'a Path,
@@ -37,19 +37,20 @@ pub(crate) struct Outputs<'a> {
 }
 
 pub(crate) struct Flamegraph {
-    /// As the user knows it.
+    /// The path as the user has given it.
     pub(crate) name: PathBuf,
-    place: Place,
+    place: FlamegraphPlace,
 }
 
-enum Place {
-    /// A link that the user has named is resolved.
+enum FlamegraphPlace {
+    /// A regular file. If the user has named a link, this is its target.
     File(PathBuf),
     /// A pipe or a device that the user has named.
     Stream(File),
 }
 
 impl<'a> Outputs<'a> {
+    /// Checks that the files can be written, and creates the recording under a temporary name.
     pub(crate) fn claim(options: &'a RecordOptions) -> Result<Self> {
         let recording = &*options.output;
         let is_file_name = recording != "-" && recording.file_name().is_some();
@@ -59,7 +60,7 @@ impl<'a> Outputs<'a> {
             require_replaceable(path, &RECORDING, "-o")?;
         }
         let flamegraph = Flamegraph::claim(options)?;
-        if let Place::File(place) = &flamegraph.place {
+        if let FlamegraphPlace::File(place) = &flamegraph.place {
             let place = in_real_folder(place)?;
             let is_taken = recordings.iter().any(|path| in_real_folder(path).is_ok_and(|path| path == place));
             ensure!(!is_taken, "the flame graph and the recording need different names");
@@ -67,18 +68,15 @@ impl<'a> Outputs<'a> {
         Ok(Self { recording, staged: StagedFile::create(recording, None)?, flamegraph })
     }
 
-    /// Gives the new recording its name. Until then, a command that cannot start leaves an earlier one where it is.
+    /// Gives the new recording its name. Until then, a command that cannot start leaves an earlier recording in place.
     pub(crate) fn publish(&self, messages: &mut Messages) {
         if let Err(error) = self.keep_previous(messages).and_then(|()| Ok(self.staged.commit()?)) {
             messages.warn(format_args!("the recording will get another name: {error:#}"));
         }
     }
 
+    /// Renames the earlier recording. A failed run never replaces the last good recording.
     fn keep_previous(&self, messages: &mut Messages) -> Result<()> {
-        let is_of_a_good_run = |path: &Path| {
-            let recording = path.is_file().then(|| Recording::open(path).ok()).flatten();
-            recording.is_some_and(|recording| !recording.features.is_of_a_failed_run())
-        };
         if !self.recording.metadata().is_ok_and(|found| found.len() > 0) {
             return Ok(());
         }
@@ -96,7 +94,7 @@ impl<'a> Outputs<'a> {
         Ok(())
     }
 
-    /// Where the recording is in the end. The program may have moved or removed it, as `make clean` does.
+    /// Makes sure that the recording has a name, and returns its path. The program may have moved or removed it, as `make clean` does.
     pub(crate) fn secure(&self, messages: &mut Messages) -> Result<PathBuf> {
         let moved = self.staged.recover()?;
         let place = moved.as_deref().unwrap_or(self.recording);
@@ -120,26 +118,31 @@ impl Flamegraph {
         let cannot_write = || format!("cannot write {}", name.display());
         // A link or a pipe under the default name is not the user's choice.
         let found = options.flamegraph.as_ref().and_then(|path| path.metadata().ok());
-        if found.as_ref().is_some_and(|it| it.file_type().is_fifo() || it.file_type().is_char_device()) {
+        if found.as_ref().is_some_and(|file| file.file_type().is_fifo() || file.file_type().is_char_device())
+        {
             let stream = open_stream(&name).with_context(cannot_write)?;
-            return Ok(Self { name, place: Place::Stream(stream) });
+            return Ok(Self { name, place: FlamegraphPlace::Stream(stream) });
         }
         in_real_folder(&name).with_context(|| format!("{}: no such folder", cannot_write()))?;
         // Any other path stays relative, like the recording's, in case the working directory is moved.
         let path = if found.is_some() && name.is_symlink() { name.canonicalize()? } else { name.clone() };
         let is_packed = path.extension().is_some_and(|ending| ending == "gz");
         require_replaceable(&path, if is_packed { &PACKED_PICTURE } else { &PICTURE }, "--flamegraph")?;
-        Ok(Self { name, place: Place::File(path) })
+        Ok(Self { name, place: FlamegraphPlace::File(path) })
     }
 
     pub(crate) fn draw(&self, report: &Report<'_>) -> Result<()> {
         let drawn = match &self.place {
-            Place::File(path) => fs::create_dir_all(directory_of(path))
+            FlamegraphPlace::File(path) => fs::create_dir_all(directory_of(path))
                 .and_then(|()| jitperf_report::replace(report, Format::Svg, path)),
-            Place::Stream(stream) => report.write(Format::Svg, stream),
+            FlamegraphPlace::Stream(stream) => report.write(Format::Svg, stream),
         };
         drawn.with_context(|| format!("cannot write {}", self.name.display()))
     }
+}
+
+fn is_of_a_good_run(path: &Path) -> bool {
+    path.is_file() && Recording::open(path).is_ok_and(|recording| !recording.features.is_of_a_failed_run())
 }
 
 /// Opens a pipe or a device without waiting for a reader.
@@ -159,7 +162,7 @@ fn in_real_folder(path: &Path) -> std::io::Result<PathBuf> {
 }
 
 /// Fails if there is something at `path` that is neither empty nor of this kind. `option` chooses another name.
-fn require_replaceable(path: &Path, kind: &Kind, option: &str) -> Result<()> {
+fn require_replaceable(path: &Path, kind: &FileKind, option: &str) -> Result<()> {
     let Ok(found) = path.symlink_metadata() else { return Ok(()) };
     let name = path.display();
     if found.is_symlink() {

@@ -10,7 +10,7 @@ use jitperf_perf_data::{Features, Schema};
 use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
-use crate::analysis::{Analysis, Destination, Watched};
+use crate::analysis::{Destination, EngineParts, EngineThread, Watched};
 use crate::runtimes::Setup;
 use crate::session::Session;
 use crate::wrapper::{Exit, Wrapper};
@@ -20,10 +20,6 @@ use crate::{Messages, RecordOptions};
 pub struct Run<'a> {
     options: &'a RecordOptions,
     pub(crate) session: Session<'a>,
-    /// How the records are laid out.
-    schema: Schema,
-    /// What a recording says of the machine.
-    features: Features,
     setup: Option<Setup>,
     /// The processes that had not ended when the sampling did.
     survivors: Vec<Target>,
@@ -31,19 +27,19 @@ pub struct Run<'a> {
 
 /// What a caller may change about [`Run::sample`].
 pub struct Hooks<'a> {
-    /// How long a sample may wait for a runtime that keeps its dump in a buffer.
-    pub patience: u64,
+    /// How many nanoseconds a sample may wait for a runtime that keeps its dump in a buffer.
+    pub log_timeout: u64,
     /// Changes the command just before it starts.
     pub adapt: &'a dyn Fn(&mut Command),
-    /// Called once the command has started.
+    /// Runs once the command has started.
     pub started: &'a dyn Fn(&mut Messages),
     /// Warnings from other threads, which are shown as they come.
-    pub notices: Option<&'a Receiver<String>>,
+    pub warnings: Option<&'a Receiver<String>>,
 }
 
 impl Default for Hooks<'_> {
     fn default() -> Self {
-        Self { patience: 60 * SECOND, adapt: &|_| {}, started: &|_| {}, notices: None }
+        Self { log_timeout: 60 * SECOND, adapt: &|_| {}, started: &|_| {}, warnings: None }
     }
 }
 
@@ -58,60 +54,72 @@ pub struct Ended<T> {
 impl<'a> Run<'a> {
     /// Asks the kernel for the events, and wakes the agents of the processes to attach to.
     pub fn open(options: &'a RecordOptions, messages: &mut Messages) -> Result<Self> {
+        // A wrong `--dump` or `--symfs` is refused before anything is opened.
         options.conversion.given_paths()?;
         let session = Session::open(options, messages)?;
-        let (schema, features) = session.describe()?;
-        Ok(Self { options, session, schema, features, setup: None, survivors: Vec::new() })
+        Ok(Self { options, session, setup: None, survivors: Vec::new() })
     }
 
-    /// Samples to the end. `make` runs on the engine's thread. After an error, no command is running.
+    /// Starts the command, if there is one, and samples to the end. After an error, no command is running.
+    ///
+    /// `make_destination` runs on the engine's thread. It gets the layout of the records, and what a recording says
+    /// of the machine.
     pub fn sample<D: Destination>(
         &mut self,
         wrapper: &mut Wrapper,
-        make: impl FnOnce(&Schema, &Features) -> Result<D> + Send,
+        make_destination: impl FnOnce(&Schema, &Features) -> Result<D> + Send,
         hooks: &Hooks,
         messages: &mut Messages,
     ) -> Result<Ended<D::Outcome>> {
-        let mut command = wrapper.plain_command();
-        if self.options.setup && wrapper.wraps() {
-            let (setup, switched_on) = Setup::new(self.options, messages)?;
-            self.setup = Some(setup);
-            command = Some(switched_on);
-        }
+        let mut command = self.make_command(wrapper, messages)?;
         if let Some(command) = &mut command {
             (hooks.adapt)(command);
         }
 
-        let Self { options, session, schema, features, setup, survivors } = self;
+        let output = &self.options.output;
+        let features = self.session.features();
         let machine = Machine::named(features.arch().unwrap_or_default());
-        let path = options.output.clone();
         let settings = EngineSettings {
-            path,
-            schema: schema.clone(),
+            path: output.clone(),
+            schema: self.session.schema().clone(),
             machine,
             locates_as_recorded: false,
-            state: RecordingState::Live { log_timeout: hooks.patience },
+            state: RecordingState::Live { log_timeout: hooks.log_timeout },
         };
-        let given_paths = options.conversion.given_paths()?;
-        let (woken, holds) = (session.wakings.processes(), session.holds());
-        let watchers = setup.as_ref().map(Setup::watchers).unwrap_or_default();
-        let make = || {
-            let files = LiveFiles::new(&options.output, given_paths, machine.elf_machine(), holds);
-            Ok((settings, files.with_woken(woken), Watched::new(make(schema, features)?, watchers, schema)))
+        let given_paths = self.options.conversion.given_paths()?;
+        let woken = self.session.wakings.processes();
+        let holds = self.session.holds();
+        let watchers = self.setup.as_ref().map(Setup::watchers).unwrap_or_default();
+        let make_parts = move || {
+            let files = LiveFiles::new(output, given_paths, machine.elf_machine(), holds).with_woken(woken);
+            let destination = make_destination(&settings.schema, &features)?;
+            let destination = Watched::new(destination, watchers, &settings.schema);
+            Ok(EngineParts { settings, files, destination })
         };
+
         std::thread::scope(|scope| {
-            let mut analysis = Analysis::start(scope, make)?;
-            session.start(command.as_mut(), &mut analysis, schema, messages)?;
+            let mut engine = EngineThread::start(scope, make_parts)?;
+            self.session.start(command.as_mut(), &mut engine, messages)?;
             wrapper.start(command)?;
             (hooks.started)(messages);
-            let is_complete = session.run(wrapper, &mut analysis, hooks.notices, messages);
+            let is_complete = self.session.run(wrapper, &mut engine, hooks.warnings, messages);
             let exit = wrapper.finish(messages);
-            let outcome = analysis.finish(is_complete && exit.is_success).map(|finished| {
-                *survivors = finished.survivors;
-                finished.outcome
+            let outcome = engine.finish(is_complete && exit.is_success).map(|analysed| {
+                self.survivors = analysed.survivors;
+                analysed.outcome
             });
             Ok(Ended { exit, outcome })
         })
+    }
+
+    /// The user's command, with the runtimes switched on if it is to be sampled.
+    fn make_command(&mut self, wrapper: &Wrapper, messages: &mut Messages) -> Result<Option<Command>> {
+        if !self.options.setup || !wrapper.wraps() {
+            return Ok(wrapper.plain_command());
+        }
+        let (setup, command) = Setup::new(self.options, messages)?;
+        self.setup = Some(setup);
+        Ok(Some(command))
     }
 
     /// Removes the run's temporary files, unless a process that is still running may need them.

@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::sync::mpsc::Receiver;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use jitperf_engine::live::EarlyFiles;
@@ -14,8 +16,8 @@ use jitperf_stacks::{Stacks, State};
 use jitperf_target::procfs;
 use rustix::process::Resource;
 
-use crate::analysis::{Analysis, LONGEST_ROUND};
-use crate::cpu_time::CpuTime;
+use crate::analysis::{EngineThread, LONGEST_ROUND};
+use crate::cpu_time::{CpuTime, KernelTime};
 use crate::dormant::Wakings;
 use crate::sources::Sampler;
 use crate::sys::RaisedLimit;
@@ -28,7 +30,7 @@ pub(crate) struct Session<'a> {
     /// The processes to attach to.
     attached: Vec<u32>,
     pub(crate) wakings: Wakings,
-    /// What the processes used while they were sampled.
+    /// What the processes had used at the start. After the end, what they have used while they were sampled.
     cpu_time: CpuTime,
     /// Each thread takes descriptors, and so does each mapped file.
     descriptors: RaisedLimit,
@@ -56,10 +58,15 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// How the records are laid out, and what the recording says of the machine.
-    pub(crate) fn describe(&self) -> Result<(Schema, Features)> {
+    /// How the records are laid out.
+    pub(crate) fn schema(&self) -> &Schema {
+        self.sampler.schema()
+    }
+
+    /// What a recording says of the machine and of its event.
+    pub(crate) fn features(&self) -> Features {
         let event = self.sampler.event();
-        let (schema, cpus) = (self.sampler.schema().clone(), &event.cpus);
+        let cpus = &event.cpus;
         let system = rustix::system::uname();
         let host = Host {
             name: system.nodename().to_bytes(),
@@ -69,31 +76,35 @@ impl<'a> Session<'a> {
             command_line: std::env::args_os().map(OsStringExt::into_vec).collect(),
             clocks: [clock::date(), clock::now()],
         };
-        let features = Features::new(&host, &schema, std::slice::from_ref(&event.name));
-        Ok((schema, features))
+        Features::new(&host, self.schema(), std::slice::from_ref(&event.name))
     }
 
     pub(crate) fn holds(&self) -> EarlyFiles {
         self.sampler.holds()
     }
 
-    /// Starts to sample the attached processes, or makes the command one that is sampled.
+    /// Starts to sample the attached processes, or prepares the command for being sampled.
     pub(crate) fn start<T>(
         &mut self,
         command: Option<&mut Command>,
-        analysis: &mut Analysis<'_, T>,
-        schema: &Schema,
+        engine: &mut EngineThread<'_, T>,
         messages: &mut Messages,
     ) -> Result<()> {
-        let event = self.sampler.event().clone();
-        analysis.add(event.includes_kernel.then(|| schema.kernel_mmap(machine::kernel_start().unwrap_or(0))));
+        if self.sampler.event().includes_kernel {
+            engine.add(&self.schema().kernel_mmap(machine::kernel_start().unwrap_or(0)));
+        }
         if !self.attached.is_empty() {
             self.wakings.replay(messages);
             // In this order, no mapping falls between what /proc shows and what the kernel reports.
             self.sampler.attach(&self.attached)?;
-            analysis.add(self.attached.iter().flat_map(|&pid| attach::describe(pid, schema)));
+            for &pid in &self.attached {
+                for record in attach::describe(pid, self.schema()) {
+                    engine.add(&record);
+                }
+            }
         }
         self.cpu_time = CpuTime::of(&self.attached);
+        let event = self.sampler.event();
         let until = if self.attached.is_empty() { " until the program ends" } else { "; Ctrl-C stops" };
         messages.say(format_args!("sampling {} at {} Hz{until}", event.name, event.frequency));
         if let Some(command) = command {
@@ -105,34 +116,45 @@ impl<'a> Session<'a> {
 
     /// A fault, if the samples of running threads are too few for the CPU time.
     pub(crate) fn shortfall(&self, stacks: &Stacks) -> Option<Finding> {
-        let (event, running) =
-            (self.sampler.event(), stacks.samples.iter().filter(|it| it.state == State::Running));
-        let sampled = running.map(|sample| f64::from(sample.count)).sum::<f64>() / f64::from(event.frequency);
-        let (cause, remedy) =
-            self.cpu_time.shortfall(sampled, event.includes_kernel, self.options.user_only)?;
-        Some(Finding::fault(&self.options.output, cause, remedy))
+        let event = self.sampler.event();
+        let running = stacks.samples.iter().filter(|sample| sample.state == State::Running);
+        let count: f64 = running.map(|sample| f64::from(sample.count)).sum();
+        let kernel_time = if self.options.user_only {
+            KernelTime::Unwanted
+        } else if event.includes_kernel {
+            KernelTime::Sampled
+        } else {
+            KernelTime::Forbidden
+        };
+        self.cpu_time.shortfall(count / f64::from(event.frequency), kernel_time, &self.options.output)
     }
 
-    /// Samples until the run is over. False if the sampling has failed before that: the program runs on regardless.
+    /// Samples until the run is over. Returns false if the sampling has failed, in which case the program has run to
+    /// its end without it.
     pub(crate) fn run<T>(
         &mut self,
         wrapper: &mut Wrapper,
-        analysis: &mut Analysis<'_, T>,
-        notices: Option<&Receiver<String>>,
+        engine: &mut EngineThread<'_, T>,
+        warnings: Option<&Receiver<String>>,
         messages: &mut Messages,
     ) -> bool {
-        let sampled = catch_unwind(AssertUnwindSafe(|| {
-            let sampled = self.sample_until_over(wrapper, analysis, notices, messages);
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            let sampled = self.sample_until_over(wrapper, engine, warnings, messages);
             self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
-            self.stop(analysis).and(sampled)
+            self.sampler.stop().context("the kernel's events cannot be stopped")?;
+            engine.drain(&mut self.sampler);
+            sampled
         }));
-        let Err(error) = sampled.unwrap_or_else(|_| Err(anyhow!("the sampler has failed"))) else {
-            return true;
+        let error = match result {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => error,
+            Err(_panic) => anyhow!("the sampler has failed"),
         };
         messages.warn(format_args!("sampling stops early, since {error:#}"));
-        // The user has been told why samples are missing.
+        // The user has been told why samples are missing, and needs no finding of a shortfall.
         self.cpu_time = CpuTime::default();
-        let _it_may_have_stopped = self.sampler.stop();
+        // After a panic the sources may still be running.
+        let _ = self.sampler.stop();
         wrapper.wait(messages);
         false
     }
@@ -140,27 +162,29 @@ impl<'a> Session<'a> {
     fn sample_until_over<T>(
         &mut self,
         wrapper: &mut Wrapper,
-        analysis: &mut Analysis<'_, T>,
-        notices: Option<&Receiver<String>>,
+        engine: &mut EngineThread<'_, T>,
+        warnings: Option<&Receiver<String>>,
         messages: &mut Messages,
     ) -> Result<()> {
         loop {
             let timeout = wrapper.timeout().min(LONGEST_ROUND);
             self.sampler.wait(wrapper.as_fd(), timeout).context("the wait for samples has failed")?;
-            analysis.drain(&mut self.sampler, false);
+            if engine.is_far_behind() {
+                // The rings are left to fill, and the kernel counts what is lost.
+                thread::sleep(Duration::from_millis(1));
+            } else {
+                engine.drain(&mut self.sampler);
+            }
             self.sampler.show_new_warnings(messages);
-            notices.into_iter().flat_map(Receiver::try_iter).for_each(|notice| messages.warn(notice));
-            analysis.check()?;
+            if let Some(warnings) = warnings {
+                for warning in warnings.try_iter() {
+                    messages.warn(warning);
+                }
+            }
+            engine.check()?;
             if wrapper.is_over(messages) || (!wrapper.wraps() && self.sampler.have_all_threads_ended()) {
                 return Ok(());
             }
         }
-    }
-
-    /// Gives the engine the last records.
-    fn stop<T>(&mut self, analysis: &mut Analysis<'_, T>) -> Result<()> {
-        self.sampler.stop().context("the kernel's events cannot be stopped")?;
-        analysis.drain(&mut self.sampler, true);
-        Ok(())
     }
 }

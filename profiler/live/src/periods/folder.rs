@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use jitperf_report::{period_files, period_name};
 
-use super::Period;
-use super::outbox::{Failure, Outlet};
+use super::EncodedPeriod;
+use super::outbox::{DeliveryFailure, Outlet};
 
-/// Always the same, so that a recorder that is killed leaves nothing that piles up.
+/// The name of the period that is being written. It is always the same, so that a recorder that is killed leaves nothing that piles up.
 const PARTIAL: &str = ".jitperf-partial";
 
-pub(super) struct Folder {
+pub(super) struct PeriodFolder {
     path: PathBuf,
     /// The most periods to keep.
     keep: Option<usize>,
@@ -25,19 +25,14 @@ pub(super) struct Folder {
     locked: Option<File>,
 }
 
-impl Folder {
+impl PeriodFolder {
     pub(super) fn new(path: &Path, keep: Option<usize>) -> Self {
         Self { path: path.to_owned(), keep, kept: VecDeque::new(), locked: None }
     }
 
     /// Makes the folder and locks it, unless that has been done and it has not been removed or replaced since.
     pub(super) fn claim(&mut self) -> Result<()> {
-        let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
-        if self
-            .locked
-            .as_ref()
-            .is_some_and(|ours| identity(ours.metadata()) == identity(self.path.metadata()))
-        {
+        if self.is_still_locked() {
             return Ok(());
         }
         self.locked = None;
@@ -46,6 +41,13 @@ impl Folder {
             .with_context(|| format!("cannot write periods to the folder {}", self.path.display()))?;
         self.locked = Some(folder);
         Ok(())
+    }
+
+    fn is_still_locked(&self) -> bool {
+        let Some(locked) = &self.locked else { return false };
+        let identity =
+            |metadata: io::Result<fs::Metadata>| metadata.ok().map(|folder| (folder.dev(), folder.ino()));
+        identity(locked.metadata()) == identity(self.path.metadata())
     }
 
     fn lock(&mut self) -> Result<File> {
@@ -61,25 +63,26 @@ impl Folder {
     }
 }
 
-impl Outlet for Folder {
+impl Outlet for PeriodFolder {
     fn name(&self) -> String {
         self.path.display().to_string()
     }
 
-    /// An old period goes only once a new one is safe.
-    fn deliver(&mut self, period: &Period) -> Result<(), Failure> {
-        self.claim().map_err(|error| Failure::Passing(error.root_cause().to_string()))?;
+    /// An old period is removed only once a new period is on the disk.
+    fn deliver(&mut self, period: &EncodedPeriod) -> Result<(), DeliveryFailure> {
+        self.claim().map_err(|error| DeliveryFailure::Temporary(error.root_cause().to_string()))?;
         let path = self.path.join(period_name(period.start));
         let write_and_sync = |file: &mut File| {
             file.write_all(&period.pprof)?;
             file.sync_all()
         };
         jitperf_target::whole_file::write(&path, PARTIAL, 0o666, write_and_sync)
-            .map_err(|error| Failure::Passing(error.to_string()))?;
+            .map_err(|error| DeliveryFailure::Temporary(error.to_string()))?;
         if let Some(most) = self.keep {
             self.kept.push_back(path);
             for old in self.kept.drain(..self.kept.len().saturating_sub(most)) {
-                let _it_has_gone_already = fs::remove_file(old);
+                // Somebody else may have removed the file.
+                let _ = fs::remove_file(old);
             }
         }
         Ok(())

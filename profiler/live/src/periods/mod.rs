@@ -15,45 +15,47 @@ use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, SamplingEvent, W
 use jitperf_report::{Format, Input, Report};
 use jitperf_stacks::Stacks;
 
-use self::folder::Folder;
+use self::folder::PeriodFolder;
 use self::outbox::Outbox;
-pub use self::push::Push;
+pub use self::push::PushOptions;
 use self::push::Server;
-use super::{Cutting, Notices};
+use super::{CutterOptions, WarningChannel};
 
 /// A prime number, which shares no rhythm with a program's timers.
 const DEFAULT_FREQUENCY: u32 = 19;
-const SHORTEST: Duration = Duration::from_millis(100);
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 /// At the end, periods that are still waiting get this long.
-const LAST_CHANCE: Duration = Duration::from_secs(5);
+const LAST_WAIT: Duration = Duration::from_secs(5);
 
 /// How long periods are, and where they go.
-pub struct Periods {
-    /// The length of each.
+pub struct PeriodOptions {
+    /// The length of each period.
     pub every: Duration,
-    /// It is made if it is not there.
+    /// The folder for the periods, which is made if it is not there.
     pub folder: Option<PathBuf>,
     /// The most periods in the folder.
     pub keep: Option<usize>,
     /// A Pyroscope server.
-    pub push: Option<Push>,
+    pub push: Option<PushOptions>,
 }
 
-struct Period {
+/// A period that is ready to be delivered.
+struct EncodedPeriod {
     start: SystemTime,
     end: SystemTime,
     is_empty: bool,
     pprof: Vec<u8>,
 }
 
-impl Period {
-    fn of(stacks: Stacks, wall: bool) -> Result<Self> {
-        let (span, offset) = (stacks.span.clone().unwrap_or(0..=0), stacks.epoch_offset.unwrap_or(0));
-        let [start, end] = [span.start(), span.end()]
-            .map(|&it| SystemTime::UNIX_EPOCH + Duration::from_nanos(offset.wrapping_add(it)));
+impl EncodedPeriod {
+    fn of(stacks: &Stacks, options: &RecordOptions) -> Result<Self> {
+        let span = stacks.span.clone().unwrap_or(0..=0);
+        let epoch_offset = stacks.epoch_offset.unwrap_or(0);
+        let date = |time: u64| SystemTime::UNIX_EPOCH + Duration::from_nanos(epoch_offset.wrapping_add(time));
+        let (start, end) = (date(*span.start()), date(*span.end()));
         let mut period = Self { start, end, is_empty: stacks.samples.is_empty(), pprof: Vec::new() };
-        let options = jitperf_report::ReportOptions { has_waits: wall, ..Default::default() };
-        Report::new(&stacks, &options)?.write(Format::Pprof, &mut period.pprof)?;
+        let view = jitperf_report::ReportOptions { has_waits: options.wall, ..Default::default() };
+        Report::new(stacks, &view)?.write(Format::Pprof, &mut period.pprof)?;
         Ok(period)
     }
 }
@@ -61,9 +63,13 @@ impl Period {
 /// As [`jitperf_record::record`], but it leaves periods in place of a recording.
 ///
 /// The command is a service, so it runs whatever becomes of the profiling.
-pub fn record_periods(options: &RecordOptions, periods: &Periods, messages: &mut dyn Write) -> Result<Exit> {
+pub fn record_periods(
+    options: &RecordOptions,
+    periods: &PeriodOptions,
+    messages: &mut dyn Write,
+) -> Result<Exit> {
     ensure!(
-        (SHORTEST..=Input::LONGEST_PERIOD).contains(&periods.every),
+        (SHORTEST_PERIOD..=Input::LONGEST_PERIOD).contains(&periods.every),
         "a period must last from 100ms to 1h"
     );
     let messages = &mut Messages(messages);
@@ -82,37 +88,40 @@ pub fn record_periods(options: &RecordOptions, periods: &Periods, messages: &mut
 
 fn run_unprofiled(wrapper: &mut Wrapper, messages: &mut Messages) -> Result<Exit> {
     let mut command = wrapper.plain_command();
-    command.iter_mut().for_each(hide_credentials);
+    if let Some(command) = &mut command {
+        hide_credentials(command);
+    }
     wrapper.start(command)?;
     leave_streams_to_service(messages);
     wrapper.wait(messages);
     Ok(wrapper.finish(messages))
 }
 
-/// The program has no business with the server's credentials.
+/// The program must not see the server's credentials.
 fn hide_credentials(command: &mut Command) {
     for name in push::VARIABLES {
         command.env_remove(name);
     }
 }
 
+/// Closes our copies of the pipes and sockets that the service has inherited.
 fn leave_streams_to_service(messages: &mut Messages) {
     if let Err(error) = jitperf_record::release_inherited_streams() {
         messages.warn(format_args!("the program's pipes and sockets stay open here too: {error}"));
     }
 }
 
-/// With `is_service`, a place that does not work yet leaves the other one working.
+/// Opens the folder and the server. While we run a service, a fault in one of them is only a warning if possible.
 fn open_outboxes(
     options: &RecordOptions,
-    periods: &Periods,
-    is_service: bool,
-    notices: &Notices,
+    periods: &PeriodOptions,
+    warnings: &WarningChannel,
     messages: &mut Messages,
 ) -> Result<Vec<Outbox>> {
+    let is_service = options.attach.is_empty();
     let mut outboxes = Vec::new();
     if let Some(path) = &periods.folder {
-        let mut folder = Folder::new(path, periods.keep);
+        let mut folder = PeriodFolder::new(path, periods.keep);
         match folder.claim() {
             Ok(()) => {}
             Err(error) if is_service => {
@@ -120,11 +129,11 @@ fn open_outboxes(
             }
             Err(error) => return Err(error),
         }
-        outboxes.push(Outbox::start(folder, &notices.0)?);
+        outboxes.push(Outbox::start(folder, &warnings.sender)?);
     }
     if let Some(push) = &periods.push {
         match Server::new(push, options, messages) {
-            Ok(server) => outboxes.push(Outbox::start(server, &notices.0)?),
+            Ok(server) => outboxes.push(Outbox::start(server, &warnings.sender)?),
             Err(error) if is_service && !outboxes.is_empty() => {
                 messages.warn(format_args!("nothing is pushed: {error:#}"))
             }
@@ -136,26 +145,39 @@ fn open_outboxes(
 
 fn profile(
     options: &RecordOptions,
-    periods: &Periods,
+    periods: &PeriodOptions,
     wrapper: &mut Wrapper,
     messages: &mut Messages,
 ) -> Result<Exit> {
-    let notices = Notices::new();
+    let warnings = WarningChannel::new();
     let mut run = Run::open(options, messages)?;
-    let outboxes = open_outboxes(options, periods, wrapper.wraps(), &notices, messages)?;
+    let outboxes = open_outboxes(options, periods, &warnings, messages)?;
 
-    let warnings = notices.0.clone();
-    let deliver = |stacks| match Period::of(stacks, options.wall).map(Arc::new) {
-        Ok(period) => outboxes.iter().for_each(|outbox| outbox.add(Arc::clone(&period))),
-        Err(error) => drop(warnings.send(format!("a period is lost: {error:#}"))),
+    let sender = warnings.sender.clone();
+    let deliver = |stacks| match EncodedPeriod::of(&stacks, options) {
+        Ok(period) => {
+            let period = Arc::new(period);
+            for outbox in &outboxes {
+                outbox.add(Arc::clone(&period));
+            }
+        }
+        Err(error) => {
+            let _ = sender.send(format!("a period is lost: {error:#}"));
+        }
     };
-    let cutting = Cutting { length: periods.every, reset: None, deliver: &deliver };
+    let cutter_options = CutterOptions { length: periods.every, reset: None, deliver: &deliver };
     let hooks = Hooks { adapt: &hide_credentials, started: &leave_streams_to_service, ..Hooks::default() };
-    let status = super::sample(&mut run, wrapper, cutting, &notices, hooks, messages);
+    let exit = super::sample(&mut run, wrapper, cutter_options, &warnings, hooks, messages);
 
-    outboxes.iter().for_each(Outbox::close);
-    let deadline = Instant::now() + LAST_CHANCE;
-    let accounts: Vec<_> = outboxes.into_iter().map(|outbox| outbox.finish(deadline)).collect();
-    notices.show(messages);
-    status.inspect(|_| accounts.iter().for_each(|account| messages.say(account)))
+    for outbox in &outboxes {
+        outbox.close();
+    }
+    let deadline = Instant::now() + LAST_WAIT;
+    let totals: Vec<String> = outboxes.into_iter().map(|outbox| outbox.finish(deadline)).collect();
+    warnings.show(messages);
+    let exit = exit?;
+    for line in totals {
+        messages.say(line);
+    }
+    Ok(exit)
 }

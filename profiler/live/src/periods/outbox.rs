@@ -9,41 +9,42 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jitperf_code::text::counted;
 
-use super::Period;
+use super::EncodedPeriod;
 
-/// Beyond either, the oldest period is dropped.
+/// Beyond either limit, the oldest period that is not being delivered is dropped.
 const MOST_BYTES: usize = 16 << 20;
 const MOST_PERIODS: usize = 1000;
 /// The pause after a failure doubles from the first to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
+/// A place to which periods are delivered.
 pub(super) trait Outlet: Send + 'static {
-    /// For messages.
+    /// What messages call the outlet.
     fn name(&self) -> String;
 
-    fn deliver(&mut self, period: &Period) -> Result<(), Failure>;
+    fn deliver(&mut self, period: &EncodedPeriod) -> Result<(), DeliveryFailure>;
 }
 
-pub(super) enum Failure {
-    /// It may work later.
-    Passing(String),
+pub(super) enum DeliveryFailure {
+    /// A later try may work. The text gives the cause.
+    Temporary(String),
     /// This period will never be taken.
-    Lasting(String),
+    Permanent(String),
 }
 
 #[derive(Default)]
-struct Queue {
-    /// The first stays here while it is being delivered.
-    periods: VecDeque<Arc<Period>>,
+struct PeriodQueue {
+    /// The first period stays here while it is being delivered.
+    periods: VecDeque<Arc<EncodedPeriod>>,
     bytes: usize,
     delivered: u64,
     dropped: u64,
     is_closed: bool,
 }
 
-impl Queue {
-    fn push(&mut self, period: Arc<Period>) {
+impl PeriodQueue {
+    fn push(&mut self, period: Arc<EncodedPeriod>) {
         self.bytes += period.pprof.len();
         self.periods.push_back(period);
         while self.periods.len() > 2 && (self.bytes > MOST_BYTES || self.periods.len() > MOST_PERIODS) {
@@ -57,53 +58,61 @@ impl Queue {
     }
 }
 
-struct Shared {
+struct OutboxState {
     name: String,
-    queue: Mutex<Queue>,
+    queue: Mutex<PeriodQueue>,
     changed: Condvar,
     warnings: Sender<String>,
 }
 
-pub(super) struct Outbox(Arc<Shared>);
+pub(super) struct Outbox {
+    state: Arc<OutboxState>,
+}
 
 impl Outbox {
     pub(super) fn start(outlet: impl Outlet, warnings: &Sender<String>) -> Result<Self> {
-        let (queue, changed) = Default::default();
-        let shared = Arc::new(Shared { name: outlet.name(), queue, changed, warnings: warnings.clone() });
-        let outbox = Self(Arc::clone(&shared));
-        thread::Builder::new().name("outbox".into()).spawn(move || shared.serve(outlet))?;
+        let state = Arc::new(OutboxState {
+            name: outlet.name(),
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+            warnings: warnings.clone(),
+        });
+        let outbox = Self { state: Arc::clone(&state) };
+        thread::Builder::new().name("outbox".into()).spawn(move || state.serve(outlet))?;
         Ok(outbox)
     }
 
-    pub(super) fn add(&self, period: Arc<Period>) {
-        let mut queue = self.0.lock();
+    pub(super) fn add(&self, period: Arc<EncodedPeriod>) {
+        let mut queue = self.state.lock();
         let before = queue.dropped;
         queue.push(period);
+        // The warning comes at 1, 10, 100 and so on.
         if queue.dropped.checked_ilog10() != before.checked_ilog10() {
-            self.0.warn(format!("the queue is full; {} dropped so far", counted(queue.dropped, "period")));
+            self.state
+                .warn(format!("the queue is full; {} dropped so far", counted(queue.dropped, "period")));
         }
-        self.0.changed.notify_all();
+        self.state.changed.notify_all();
     }
 
-    /// No more will be added, so a pause is cut short.
+    /// Says that no more periods will be added. This cuts short a pause after a failure.
     pub(super) fn close(&self) {
-        self.0.lock().is_closed = true;
-        self.0.changed.notify_all();
+        self.state.lock().is_closed = true;
+        self.state.changed.notify_all();
     }
 
-    /// Says what has become of the periods. A thread that is stuck is left behind.
+    /// Waits for the queue to empty, and returns a line on what has become of the periods. A thread that is stuck is left behind.
     pub(super) fn finish(self, deadline: Instant) -> String {
         let rest = deadline.saturating_duration_since(Instant::now());
         let waited =
-            self.0.changed.wait_timeout_while(self.0.lock(), rest, |queue| !queue.periods.is_empty());
-        let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+            self.state.changed.wait_timeout_while(self.state.lock(), rest, |queue| !queue.periods.is_empty());
+        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
         let dropped = queue.dropped + queue.periods.drain(..).len() as u64;
-        format!("{}: {} delivered, {dropped} dropped", self.0.name, counted(queue.delivered, "period"))
+        format!("{}: {} delivered, {dropped} dropped", self.state.name, counted(queue.delivered, "period"))
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
+impl OutboxState {
+    fn lock(&self) -> MutexGuard<'_, PeriodQueue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -111,53 +120,75 @@ impl Shared {
         let _ = self.warnings.send(format!("{}: {text}", self.name));
     }
 
-    fn next(&self) -> Option<Arc<Period>> {
+    /// Waits for a period. `None` once the queue is closed and empty.
+    fn next(&self) -> Option<Arc<EncodedPeriod>> {
         let waited =
             self.changed.wait_while(self.lock(), |queue| queue.periods.is_empty() && !queue.is_closed);
         waited.unwrap_or_else(PoisonError::into_inner).periods.front().cloned()
     }
 
-    /// A fault is told when it starts or changes, and when it is over.
+    /// Delivers periods until the queue is closed and empty.
     fn serve(&self, mut outlet: impl Outlet) {
-        let (mut pause, mut last_fault) = (FIRST_PAUSE, None);
+        let mut pause = FIRST_PAUSE;
+        let mut last_fault = None;
         while let Some(period) = self.next() {
             let result = outlet.deliver(&period);
             let mut queue = self.lock();
-            let fault = match &result {
-                Ok(()) => None,
-                Err(Failure::Passing(cause)) => {
-                    Some(format!("{cause}; periods are kept, and it is tried again"))
-                }
-                Err(Failure::Lasting(cause)) => Some(format!("{cause}; such periods are dropped")),
-            };
+
+            // The user hears of a fault when it starts, when it changes, and when it is over.
+            let fault = result.as_ref().err().map(DeliveryFailure::warning);
             if fault != last_fault {
-                self.warn(fault.clone().unwrap_or_else(|| {
-                    format!("it works again; {} dropped so far", counted(queue.dropped, "period"))
-                }));
+                self.warn(match &fault {
+                    Some(warning) => warning.clone(),
+                    None => format!("it works again; {} dropped so far", counted(queue.dropped, "period")),
+                });
                 last_fault = fault;
             }
-            if let Err(Failure::Passing(_)) = result {
-                let was_closed = queue.is_closed;
-                // Chance keeps a fleet from coming back all at once.
-                let wait = if was_closed { FIRST_PAUSE } else { pause.mul_f64(0.5 + fastrand::f64() / 2.0) };
-                drop(self.changed.wait_timeout_while(queue, wait, |queue| queue.is_closed == was_closed));
-                pause = LONGEST_PAUSE.min(2 * pause);
-            } else {
-                *if result.is_ok() { &mut queue.delivered } else { &mut queue.dropped } += 1;
-                queue.remove(0);
-                pause = FIRST_PAUSE;
-                self.changed.notify_all();
+
+            match result {
+                Ok(()) => queue.delivered += 1,
+                Err(DeliveryFailure::Permanent(_)) => queue.dropped += 1,
+                Err(DeliveryFailure::Temporary(_)) => {
+                    self.wait_for_retry(queue, pause);
+                    pause = LONGEST_PAUSE.min(2 * pause);
+                    continue;
+                }
             }
+            queue.remove(0);
+            pause = FIRST_PAUSE;
+            self.changed.notify_all();
+        }
+    }
+
+    /// Waits for about `pause`, or until the queue is closed.
+    fn wait_for_retry(&self, queue: MutexGuard<'_, PeriodQueue>, pause: Duration) {
+        let was_closed = queue.is_closed;
+        // The jitter keeps a fleet of machines from coming back all at once.
+        let timeout = if was_closed { FIRST_PAUSE } else { pause.mul_f64(0.5 + fastrand::f64() / 2.0) };
+        drop(self.changed.wait_timeout_while(queue, timeout, |queue| queue.is_closed == was_closed));
+    }
+}
+
+impl DeliveryFailure {
+    fn warning(&self) -> String {
+        match self {
+            Self::Temporary(cause) => format!("{cause}; periods are kept, and it is tried again"),
+            Self::Permanent(cause) => format!("{cause}; such periods are dropped"),
         }
     }
 }
 
 #[test]
 fn a_full_queue_drops_and_counts_the_oldest_that_is_not_under_way() {
-    let (mut queue, epoch) = (Queue::default(), std::time::SystemTime::UNIX_EPOCH);
+    let (mut queue, epoch) = (PeriodQueue::default(), std::time::SystemTime::UNIX_EPOCH);
     for second in 0..20 {
         let start = epoch + Duration::from_secs(second);
-        queue.push(Arc::new(Period { start, end: start, is_empty: false, pprof: vec![0; MOST_BYTES / 4] }));
+        queue.push(Arc::new(EncodedPeriod {
+            start,
+            end: start,
+            is_empty: false,
+            pprof: vec![0; MOST_BYTES / 4],
+        }));
     }
     let starts = queue.periods.iter().map(|period| period.start.duration_since(epoch).unwrap().as_secs());
     assert_eq!((Vec::from_iter(starts), queue.dropped, queue.bytes), (vec![0, 17, 18, 19], 16, MOST_BYTES));

@@ -15,22 +15,26 @@ use ureq::Agent;
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::Period;
-use super::outbox::{Failure, Outlet};
+use super::EncodedPeriod;
+use super::outbox::{DeliveryFailure, Outlet};
 
-pub(super) const VARIABLES: [&str; 4] =
-    ["JITPERF_PUSH_TOKEN", "JITPERF_PUSH_USER", "JITPERF_PUSH_PASSWORD", "JITPERF_PUSH_TENANT"];
+const TOKEN: &str = "JITPERF_PUSH_TOKEN";
+const USER: &str = "JITPERF_PUSH_USER";
+const PASSWORD: &str = "JITPERF_PUSH_PASSWORD";
+const TENANT: &str = "JITPERF_PUSH_TENANT";
+pub(super) const VARIABLES: [&str; 4] = [TOKEN, USER, PASSWORD, TENANT];
+
 const LONGEST_REQUEST: Duration = Duration::from_secs(15);
-/// Statuses that speak of the period itself. Any other fault may be mended while it waits.
+/// These statuses reject the period itself. Any other fault may be mended while the period waits.
 const BAD_PERIOD: [u16; 4] = [400, 413, 415, 422];
 
 /// Where to send periods, and under which name.
-pub struct Push {
-    /// The server's, with or without `/ingest`.
+pub struct PushOptions {
+    /// The server's URL, with or without `/ingest`.
     pub url: String,
-    /// By default, the program's name.
+    /// The name under which the server shows the periods. By default, the program's name.
     pub service: Option<String>,
-    /// Each is `KEY=VALUE`.
+    /// Each label is `KEY=VALUE`.
     pub labels: Vec<String>,
 }
 
@@ -39,25 +43,24 @@ pub(super) struct Server {
     url: String,
     /// `SERVICE{KEY=VALUE,…}`
     series: String,
-    headers: Vec<(&'static str, HeaderValue)>,
+    authorization: Option<HeaderValue>,
+    tenant: Option<HeaderValue>,
 }
 
 impl Server {
-    pub(super) fn new(push: &Push, options: &RecordOptions, messages: &mut Messages) -> Result<Self> {
+    pub(super) fn new(push: &PushOptions, options: &RecordOptions, messages: &mut Messages) -> Result<Self> {
         ensure!(
             !push.url.contains(['@', '?', '#']),
-            "the URL of --push may have no user, password or query; set {} instead",
-            VARIABLES[..3].join(", ")
+            "the URL of --push may have no user, password or query; set {TOKEN}, {USER}, {PASSWORD} instead"
         );
         let uri =
             push.url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.context("--push needs a URL that starts with http:// or https://")?;
-        let (host, headers) = (uri.host().unwrap_or_default().trim_matches(['[', ']']), headers()?);
+        let authorization = authorization()?;
+        let tenant = variable(TENANT)?.map(|tenant| header_value(tenant, TENANT)).transpose()?;
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        if uri.scheme_str() == Some("http")
-            && !is_local
-            && headers.iter().any(|header| header.0 == "authorization")
-        {
+        if uri.scheme_str() == Some("http") && !is_local && authorization.is_some() {
             messages.warn("the credentials are sent unencrypted; use an https:// URL");
         }
         let config = Agent::config_builder()
@@ -67,63 +70,55 @@ impl Server {
             .max_redirects(0)
             .user_agent(concat!("jitperf/", env!("CARGO_PKG_VERSION")));
         let url = format!("{}/ingest", push.url.trim_end_matches('/').trim_end_matches("/ingest"));
-        Ok(Self { agent: config.build().into(), url, series: series(push, options)?, headers })
+        Ok(Self { agent: config.build().into(), url, series: series(push, options)?, authorization, tenant })
     }
 }
 
-fn headers() -> Result<Vec<(&'static str, HeaderValue)>> {
-    let [token, user, password, tenant] = VARIABLES.map(|name| match env::var(name) {
+/// The value of a variable, without the line ending that a file of secrets may leave. An empty value counts as none.
+fn variable(name: &str) -> Result<Option<String>> {
+    match env::var(name) {
         Ok(value) => {
-            Ok(Some(value.trim_end_matches(['\r', '\n']).to_owned()).filter(|value| !value.is_empty()))
+            let value = value.trim_end_matches(['\r', '\n']);
+            Ok(if value.is_empty() { None } else { Some(value.to_owned()) })
         }
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => bail!("{name} is not UTF-8"),
-    });
-    let authorization = match (token?, user?, password?) {
-        (None, None, None) => None,
-        (Some(token), None, None) => Some(format!("Bearer {token}")),
-        (None, Some(user), Some(password)) => {
-            Some(format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{password}"))))
-        }
-        _ => bail!("set either {}, or both {} and {}", VARIABLES[0], VARIABLES[1], VARIABLES[2]),
-    };
-    let headers = [("authorization", authorization, VARIABLES[0]), ("x-scope-orgid", tenant?, VARIABLES[3])];
-    let headers = headers.into_iter().filter_map(|(name, value, variable)| {
-        let value =
-            HeaderValue::try_from(value?).ok().with_context(|| format!("{variable} has a control character"));
-        Some(value.map(|value| (name, value)))
-    });
-    headers.collect()
+    }
 }
 
-/// Pyroscope has no way to quote, so what it would misread is refused.
-fn series(push: &Push, options: &RecordOptions) -> Result<String> {
-    let is_in_key = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-    let is_in_name = |letter: char| is_in_key(letter) || letter == '-' || letter == '.';
-    let program = match options.attach.first() {
-        Some(&pid) => procfs::stat(pid).map(|stat| stat.comm),
-        None => {
-            options.command.first().and_then(|it| Some(Path::new(it).file_name()?.to_string_lossy().into()))
+fn authorization() -> Result<Option<HeaderValue>> {
+    let value = match (variable(TOKEN)?, variable(USER)?, variable(PASSWORD)?) {
+        (None, None, None) => return Ok(None),
+        (Some(token), None, None) => format!("Bearer {token}"),
+        (None, Some(user), Some(password)) => {
+            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{password}")))
         }
+        _ => bail!("set either {TOKEN}, or both {USER} and {PASSWORD}"),
     };
-    let service = push
-        .service
-        .clone()
-        .unwrap_or_else(|| program.unwrap_or("unknown".into()).replace(|it| !is_in_name(it), "_"));
+    // Only a token can be at fault, since the user and the password are encoded.
+    Ok(Some(header_value(value, TOKEN)?))
+}
+
+fn header_value(value: String, variable: &str) -> Result<HeaderValue> {
+    HeaderValue::try_from(value).ok().with_context(|| format!("{variable} has a control character"))
+}
+
+/// Pyroscope has no way to quote, so a service or a label that it would misread is refused.
+fn series(push: &PushOptions, options: &RecordOptions) -> Result<String> {
+    let service = match &push.service {
+        Some(service) => service.clone(),
+        None => program_name(options)
+            .unwrap_or("unknown".into())
+            .replace(|letter| !is_service_letter(letter), "_"),
+    };
     ensure!(
-        !service.is_empty() && service.chars().all(is_in_name),
+        !service.is_empty() && service.chars().all(is_service_letter),
         "the service `{}` may have only letters, digits and any of _ - .",
         printable(&service)
     );
     for label in &push.labels {
-        let is_valid = label.split_once('=').is_some_and(|(key, value)| {
-            let is_key = key.starts_with(|it: char| it.is_ascii_alphabetic()) && key.chars().all(is_in_key);
-            is_key
-                && !value.trim().is_empty()
-                && !value.contains(|it: char| it.is_control() || "{}=,\"".contains(it))
-        });
         ensure!(
-            is_valid,
+            is_valid_label(label),
             "the label `{}` is not KEY=VALUE, with letters, digits and _ in KEY, and a VALUE that is not empty and has none of {{ }} = , \"",
             printable(label)
         );
@@ -131,17 +126,42 @@ fn series(push: &Push, options: &RecordOptions) -> Result<String> {
     Ok(format!("{service}{{{}}}", push.labels.join(",")))
 }
 
+fn program_name(options: &RecordOptions) -> Option<String> {
+    match options.attach.first() {
+        Some(&pid) => Some(procfs::stat(pid)?.comm),
+        None => Some(Path::new(options.command.first()?).file_name()?.to_string_lossy().into()),
+    }
+}
+
+fn is_key_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+fn is_service_letter(letter: char) -> bool {
+    is_key_letter(letter) || letter == '-' || letter == '.'
+}
+
+fn is_valid_label(label: &str) -> bool {
+    let Some((key, value)) = label.split_once('=') else { return false };
+    key.starts_with(|letter: char| letter.is_ascii_alphabetic())
+        && key.chars().all(is_key_letter)
+        && !value.trim().is_empty()
+        && !value.contains(|letter: char| letter.is_control() || "{}=,\"".contains(letter))
+}
+
 impl Outlet for Server {
     fn name(&self) -> String {
         self.url.clone()
     }
 
-    fn deliver(&mut self, period: &Period) -> Result<(), Failure> {
+    fn deliver(&mut self, period: &EncodedPeriod) -> Result<(), DeliveryFailure> {
         if period.is_empty {
             return Ok(());
         }
-        let [from, until] = [period.start, period.end]
-            .map(|it| it.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs().to_string());
+        let seconds =
+            |date: SystemTime| date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+        let from = seconds(period.start).to_string();
+        let until = seconds(period.end).to_string();
         let query = [
             ("name", &*self.series),
             ("from", &from),
@@ -149,17 +169,26 @@ impl Outlet for Server {
             ("format", "pprof"),
             ("spyName", "jitperf"),
         ];
-        let request = self.agent.post(&self.url).query_pairs(query).content_type("application/octet-stream");
-        let request =
-            self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let status = request
-            .send(&period.pprof[..])
-            .map_err(|error| Failure::Passing(printable(&error.to_string()).into()))?
-            .status();
-        match format!("the server answers {status}") {
-            _ if status.is_success() => Ok(()),
-            cause if BAD_PERIOD.contains(&status.as_u16()) => Err(Failure::Lasting(cause)),
-            cause => Err(Failure::Passing(cause)),
+        let mut request =
+            self.agent.post(&self.url).query_pairs(query).content_type("application/octet-stream");
+        if let Some(authorization) = &self.authorization {
+            request = request.header("authorization", authorization);
+        }
+        if let Some(tenant) = &self.tenant {
+            request = request.header("x-scope-orgid", tenant);
+        }
+        let status = match request.send(&period.pprof[..]) {
+            Ok(response) => response.status(),
+            Err(error) => return Err(DeliveryFailure::Temporary(printable(&error.to_string()).into())),
+        };
+        if status.is_success() {
+            return Ok(());
+        }
+        let cause = format!("the server answers {status}");
+        if BAD_PERIOD.contains(&status.as_u16()) {
+            Err(DeliveryFailure::Permanent(cause))
+        } else {
+            Err(DeliveryFailure::Temporary(cause))
         }
     }
 }

@@ -6,7 +6,7 @@ use jitperf_report::ReportOptions;
 use jitperf_report::Table;
 use jitperf_stacks::Stacks;
 
-use super::Feed;
+use super::LatestStacks;
 
 pub(super) const KEYS: &str =
     "↑↓ choose  Enter callers  ← back  p pause  r reset  s sort  a all frames  q quit";
@@ -18,10 +18,11 @@ pub(super) struct Browser {
     stacks: Stacks,
     /// The newest samples, while the display is paused.
     unseen: Option<Stacks>,
-    /// The functions whose callers have been opened, the last one last.
+    /// The functions whose callers have been opened, in the order of their opening.
     opened: Vec<String>,
     pub(super) is_paused: bool,
     pub(super) table: Table,
+    /// The index of the highlighted row.
     pub(super) chosen: usize,
     /// Once the user has moved, the choice follows its function as the rows change places.
     followed: Option<String>,
@@ -30,9 +31,18 @@ pub(super) struct Browser {
 impl Browser {
     pub(super) fn new(mut view: ReportOptions) -> Result<Self> {
         view.rows = MOST_ROWS;
-        let (stacks, unseen, opened, followed) = Default::default();
+        let stacks = Stacks::default();
         let table = super::table(&stacks, &view)?;
-        Ok(Self { view, stacks, unseen, opened, is_paused: false, table, chosen: 0, followed })
+        Ok(Self {
+            view,
+            stacks,
+            unseen: None,
+            opened: Vec::new(),
+            is_paused: false,
+            table,
+            chosen: 0,
+            followed: None,
+        })
     }
 
     pub(super) fn receive(&mut self, stacks: Stacks) -> Result<()> {
@@ -44,38 +54,51 @@ impl Browser {
         self.unseen.unwrap_or(self.stacks)
     }
 
-    pub(super) fn press(&mut self, key: KeyCode, feed: &Feed) -> Result<()> {
+    pub(super) fn press(&mut self, key: KeyCode, latest: &LatestStacks) -> Result<()> {
+        let row = match key {
+            KeyCode::Up | KeyCode::Char('k') => self.chosen.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => self.chosen + 1,
+            KeyCode::PageUp => self.chosen.saturating_sub(PAGE),
+            KeyCode::PageDown => self.chosen + PAGE,
+            _ => return self.change_view(key, latest),
+        };
+        self.choose(row);
+        Ok(())
+    }
+
+    fn change_view(&mut self, key: KeyCode, latest: &LatestStacks) -> Result<()> {
         match key {
-            KeyCode::Up | KeyCode::Char('k') => return self.choose(self.chosen.saturating_sub(1)),
-            KeyCode::Down | KeyCode::Char('j') => return self.choose(self.chosen + 1),
-            KeyCode::PageUp => return self.choose(self.chosen.saturating_sub(PAGE)),
-            KeyCode::PageDown => return self.choose(self.chosen + PAGE),
             KeyCode::Enter | KeyCode::Right | KeyCode::Char('c') => {
-                let function = self.table.rows.get(self.chosen).map(|row| row.function.clone());
-                self.opened.extend(function.filter(|function| !function.is_empty()));
+                if let Some(row) = self.table.rows.get(self.chosen)
+                    && !row.function.is_empty()
+                {
+                    self.opened.push(row.function.clone());
+                }
                 self.followed = None;
             }
             KeyCode::Left | KeyCode::Esc | KeyCode::Backspace => self.followed = self.opened.pop(),
-            KeyCode::Char('p' | ' ') => self.is_paused ^= true,
-            KeyCode::Char('s') => self.view.sort_by_total ^= true,
-            KeyCode::Char('a') => self.view.all_frames ^= true,
+            KeyCode::Char('p' | ' ') => self.is_paused = !self.is_paused,
+            KeyCode::Char('s') => self.view.sort_by_total = !self.view.sort_by_total,
+            KeyCode::Char('a') => self.view.all_frames = !self.view.all_frames,
             KeyCode::Char('r') => {
-                feed.reset();
-                (self.stacks.samples, self.unseen) = Default::default();
+                latest.reset();
+                self.stacks.samples = Default::default();
+                self.unseen = None;
             }
             _ => return Ok(()),
         }
         self.refresh()
     }
 
-    fn choose(&mut self, row: usize) -> Result<()> {
+    fn choose(&mut self, row: usize) {
         self.chosen = row.min(self.table.rows.len().saturating_sub(1));
         self.followed = self.table.rows.get(self.chosen).map(|row| row.function.clone());
-        Ok(())
     }
 
     fn refresh(&mut self) -> Result<()> {
-        if let Some(stacks) = self.unseen.take_if(|_| !self.is_paused) {
+        if !self.is_paused
+            && let Some(stacks) = self.unseen.take()
+        {
             self.stacks = stacks;
         }
         self.view.callers = self.opened.last().cloned();

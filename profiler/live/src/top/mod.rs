@@ -1,12 +1,14 @@
 //! `jitperf top`: the table of `report`, while the program runs.
 
 mod browser;
+mod latest;
 mod screen;
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Seek, Write};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -16,106 +18,89 @@ use jitperf_report::Report;
 use jitperf_report::Table;
 use jitperf_stacks::Stacks;
 
-use super::{Cutting, Notices};
+use self::latest::LatestStacks;
+use super::{CutterOptions, WarningChannel};
 
 const DEFAULT_FREQUENCY: u32 = 99;
-const ON_A_TERMINAL: Duration = Duration::from_secs(1);
-const ELSEWHERE: Duration = Duration::from_secs(3);
-const SHORTEST: Duration = Duration::from_millis(100);
+const TERMINAL_INTERVAL: Duration = Duration::from_secs(1);
+const PRINTING_INTERVAL: Duration = Duration::from_secs(3);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What to show, and how often.
-pub struct Top {
+pub struct TopOptions {
     /// The time from one table to the next.
     pub interval: Option<Duration>,
-    /// As for a report.
+    /// Which samples and frames to show, as for a report.
     pub view: jitperf_report::ReportOptions,
 }
 
-/// Between the engine and the display. One that is slow misses tables, and holds nothing up.
-#[derive(Default)]
-struct Feed {
-    /// The newest samples that have not been taken, and whether the sampling has ended.
-    state: Mutex<(Option<Stacks>, bool)>,
-    changed: Condvar,
-    reset: AtomicBool,
-}
-
-impl Feed {
-    fn update(&self, change: impl FnOnce(&mut (Option<Stacks>, bool))) {
-        change(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner));
-        self.changed.notify_all();
-    }
-
-    fn take(&self, patience: Duration) -> (Option<Stacks>, bool) {
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.changed.wait_timeout_while(state, patience, |state| state.0.is_none() && !state.1);
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
-        (state.0.take(), state.1)
-    }
-
-    /// The engine does it within a round.
-    fn reset(&self) {
-        self.reset.store(true, Relaxed);
-        self.update(|state| state.0 = None);
-    }
-}
-
 /// Samples as [`jitperf_record::record`] does, and shows the samples on standard output.
-pub fn top(options: &RecordOptions, top: &Top, messages: &mut dyn Write) -> Result<Exit> {
+pub fn top(options: &RecordOptions, top: &TopOptions, messages: &mut dyn Write) -> Result<Exit> {
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let length = top.interval.unwrap_or(if is_interactive { ON_A_TERMINAL } else { ELSEWHERE });
+    let length = top.interval.unwrap_or(if is_interactive { TERMINAL_INTERVAL } else { PRINTING_INTERVAL });
     ensure!(
-        (SHORTEST..=Duration::from_secs(3600)).contains(&length),
+        (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&length),
         "the interval must be from 100ms to 1h"
     );
-    let (options, feed, notices) =
-        (super::for_live(options, DEFAULT_FREQUENCY), Feed::default(), Notices::new());
+    let options = super::for_live(options, DEFAULT_FREQUENCY);
     let mut wrapper = Wrapper::new(&options)?;
-    let stop = Arc::clone(&wrapper.stop);
     let mut run = Run::open(&options, &mut Messages(messages))?;
 
-    // The screen is the table's, so what the program and we have to say waits until it is given back.
-    let output = is_interactive
-        .then(tempfile::tempfile)
-        .transpose()
-        .context("cannot make a file for the program's output")?;
+    // The table takes the whole screen, so the program's output and our messages are held back until the end.
+    let mut held_messages = Vec::new();
+    let mut held_output = None;
+    if is_interactive {
+        held_output = Some(tempfile::tempfile().context("cannot make a file for the program's output")?);
+    }
     let adapt = |command: &mut Command| {
-        if let Some(output) = &output {
-            let stream = || output.try_clone().map_or(Stdio::null(), Stdio::from);
-            command.stdin(Stdio::null()).stdout(stream());
-            command.stderr(if io::stderr().is_terminal() { stream() } else { Stdio::inherit() });
+        if let Some(file) = &held_output {
+            redirect(command, file);
         }
     };
-    let deliver = |stacks| feed.update(|state| state.0 = Some(stacks));
-    let cutting = Cutting { length, reset: is_interactive.then_some(&feed.reset), deliver: &deliver };
-    let mut held = Vec::new();
-    let (status, last) = thread::scope(|scope| {
+
+    let latest = LatestStacks::default();
+    let deliver = |stacks| latest.put(stacks);
+    let reset = if is_interactive { Some(&latest.wants_reset) } else { None };
+    let stop = Arc::clone(&wrapper.stop);
+    let (exit, last_stacks) = thread::scope(|scope| {
         let display = scope.spawn(|| {
             let shown = if is_interactive {
-                screen::show(&feed, top.view.clone(), &stop)
+                screen::show(&latest, top.view.clone(), &stop)
             } else {
-                print_each(&feed, &top.view)
+                print_each(&latest, &top.view)
             };
             shown.inspect_err(|_| stop.store(true, Relaxed))
         });
-        let status = super::sample(
+        let exit = super::sample(
             &mut run,
             &mut wrapper,
-            cutting,
-            &notices,
+            CutterOptions { length, reset, deliver: &deliver },
+            &WarningChannel::new(),
             Hooks { adapt: &adapt, ..Hooks::default() },
-            &mut Messages(if is_interactive { &mut held } else { &mut *messages }),
+            &mut Messages(if is_interactive { &mut held_messages } else { &mut *messages }),
         );
-        feed.update(|state| state.1 = true);
-        (status, display.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        latest.end_sampling();
+        (exit, display.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    if let Some(mut output) = output {
-        output.rewind().and_then(|()| io::copy(&mut output, &mut io::stdout()))?;
+
+    if let Some(mut file) = held_output {
+        file.rewind()?;
+        io::copy(&mut file, &mut io::stdout())?;
     }
-    let _ = messages.write_all(&held);
-    let status = status?;
-    last?.into_iter().try_for_each(|stacks| print(&stacks, &top.view))?;
-    Ok(status)
+    let _ = messages.write_all(&held_messages);
+    let exit = exit?;
+    if let Some(stacks) = last_stacks? {
+        print(&stacks, &top.view)?;
+    }
+    Ok(exit)
+}
+
+/// Keeps the command off the terminal: it gets no input, and what it would show goes to `file`.
+fn redirect(command: &mut Command, file: &File) {
+    let stream = || file.try_clone().map_or(Stdio::null(), Stdio::from);
+    command.stdin(Stdio::null()).stdout(stream());
+    command.stderr(if io::stderr().is_terminal() { stream() } else { Stdio::inherit() });
 }
 
 fn table(stacks: &Stacks, view: &jitperf_report::ReportOptions) -> Result<Table> {
@@ -123,19 +108,24 @@ fn table(stacks: &Stacks, view: &jitperf_report::ReportOptions) -> Result<Table>
 }
 
 fn print(stacks: &Stacks, view: &jitperf_report::ReportOptions) -> Result<()> {
-    let (table, mut text) = (table(stacks, view)?, Vec::new());
-    writeln!(text, "{}", table.caption)
-        .and_then(|()| table.write(&mut text))
-        .and_then(|()| writeln!(text))?;
+    let table = table(stacks, view)?;
+    let mut text = Vec::new();
+    writeln!(text, "{}", table.caption)?;
+    table.write(&mut text)?;
+    writeln!(text)?;
     // In one write, since the program may share the stream.
     Ok(io::stdout().write_all(&text)?)
 }
 
-fn print_each(feed: &Feed, view: &jitperf_report::ReportOptions) -> Result<Option<Stacks>> {
+/// Prints a table for each period until the sampling has ended, and returns the last samples.
+fn print_each(latest: &LatestStacks, view: &jitperf_report::ReportOptions) -> Result<Option<Stacks>> {
     loop {
-        match feed.take(ELSEWHERE) {
-            (last, true) => return Ok(last),
-            (stacks, false) => stacks.iter().try_for_each(|stacks| print(stacks, view))?,
+        let update = latest.take(PRINTING_INTERVAL);
+        if update.has_sampling_ended {
+            return Ok(update.stacks);
+        }
+        if let Some(stacks) = &update.stacks {
+            print(stacks, view)?;
         }
     }
 }

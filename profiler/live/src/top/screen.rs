@@ -13,7 +13,7 @@ use jitperf_stacks::Stacks;
 use rustix::event::{PollFd, PollFlags, poll};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::Feed;
+use super::LatestStacks;
 use super::browser::{Browser, KEYS};
 
 /// How often the wait for a key is broken off, to look for samples.
@@ -21,36 +21,26 @@ const TICK: Duration = Duration::from_millis(100);
 /// The caption, the heading and the keys.
 const FIXED_ROWS: usize = 3;
 
-/// It is given back as it was when this is dropped.
+/// The terminal in raw mode, on its alternate screen. Dropping this restores the terminal.
 struct Screen;
 
 impl Screen {
     fn take() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
         let screen = Self;
-        execute!(io::stdout(), EnterAlternateScreen, cursor::Hide).map(|()| screen)
+        execute!(io::stdout(), EnterAlternateScreen, cursor::Hide)?;
+        Ok(screen)
     }
 
-    fn draw(&self, Browser { table, chosen, is_paused, .. }: &Browser) -> io::Result<()> {
+    fn draw(&self, browser: &Browser) -> io::Result<()> {
         // A terminal that nobody has given a size has 0 by 0.
         let (width, height) =
-            terminal::size().ok().filter(|size| size.0 > 0 && size.1 > 0).unwrap_or((80, 24));
-        let room = usize::from(height).saturating_sub(FIXED_ROWS);
-        let caption = format!("{}{}", if *is_paused { "PAUSED  " } else { "" }, table.caption);
-        let style = |index| if index == *chosen { Attribute::Reverse } else { Attribute::Reset };
-        let rows = table.rows.iter().enumerate().map(|(index, row)| (&*row.text, style(index)));
-        let rows = rows
-            .skip((chosen + 1).saturating_sub(room))
-            .chain(std::iter::repeat(("", Attribute::Reset)))
-            .take(room);
-        let lines = [(&*caption, Attribute::Bold), (table.heading, Attribute::Bold)]
-            .into_iter()
-            .chain(rows)
-            .chain([(KEYS, Attribute::Dim)]);
+            terminal::size().ok().filter(|&(width, height)| width > 0 && height > 0).unwrap_or((80, 24));
+        let lines = lines(browser, usize::from(height).saturating_sub(FIXED_ROWS));
         let mut out = Vec::new();
-        for (y, (text, style)) in (0..height).zip(lines) {
+        for (y, ScreenLine { text, style }) in (0..height).zip(lines) {
             // Each line is written over the old one. Clearing it first would make it flicker.
-            let text = clipped(text, width.into());
+            let text = clipped(&text, width.into());
             queue!(out, cursor::MoveTo(0, y), SetAttribute(style), Print(text))?;
             queue!(out, SetAttribute(Attribute::Reset))?;
             // After a full line the cursor is still on the last letter, which would be erased.
@@ -69,19 +59,54 @@ impl Drop for Screen {
     }
 }
 
-fn clipped(text: &str, mut columns: usize) -> &str {
-    let is_beyond =
-        |letter: char| columns.checked_sub(letter.width().unwrap_or(0)).map(|rest| columns = rest).is_none();
-    &text[..text.find(is_beyond).unwrap_or(text.len())]
+struct ScreenLine {
+    text: String,
+    style: Attribute,
 }
 
-/// Waits for a key or a new size. crossterm would read a terminal that has hung up for ever, so it is asked only
-/// about one that has not.
+/// The lines of a screen that has room for this many rows of the table.
+fn lines(browser: &Browser, room: usize) -> Vec<ScreenLine> {
+    let table = &browser.table;
+    let paused = if browser.is_paused { "PAUSED  " } else { "" };
+    let mut lines = vec![
+        ScreenLine { text: format!("{paused}{}", table.caption), style: Attribute::Bold },
+        ScreenLine { text: table.heading.to_owned(), style: Attribute::Bold },
+    ];
+    // The table scrolls just so far that the chosen row is on the screen.
+    let first = (browser.chosen + 1).saturating_sub(room);
+    for index in first..first + room {
+        lines.push(match table.rows.get(index) {
+            Some(row) if index == browser.chosen => {
+                ScreenLine { text: row.text.clone(), style: Attribute::Reverse }
+            }
+            Some(row) => ScreenLine { text: row.text.clone(), style: Attribute::Reset },
+            None => ScreenLine { text: String::new(), style: Attribute::Reset },
+        });
+    }
+    lines.push(ScreenLine { text: KEYS.to_owned(), style: Attribute::Dim });
+    lines
+}
+
+/// The start of the text that fits into this many columns.
+fn clipped(text: &str, columns: usize) -> &str {
+    let mut width = 0;
+    for (index, letter) in text.char_indices() {
+        width += letter.width().unwrap_or(0);
+        if width > columns {
+            return &text[..index];
+        }
+    }
+    text
+}
+
+/// Waits for a key or a new size. crossterm would read a terminal that has hung up for ever, so we first check
+/// for that ourselves.
 fn has_event() -> Result<bool> {
     let input = io::stdin();
-    for patience in [Duration::ZERO, TICK] {
+    for timeout in [Duration::ZERO, TICK] {
         let mut terminal = [PollFd::new(&input, PollFlags::IN)];
-        let _unless_resized = poll(&mut terminal, patience.try_into().ok().as_ref());
+        // A new size interrupts the wait, which is no error.
+        let _ = poll(&mut terminal, timeout.try_into().ok().as_ref());
         ensure!(!terminal[0].revents().intersects(PollFlags::HUP | PollFlags::ERR), "the terminal has gone");
         if event::poll(Duration::ZERO)? {
             return Ok(true);
@@ -92,30 +117,34 @@ fn has_event() -> Result<bool> {
 
 /// Runs until the sampling has ended, and gives its last samples. The keys that quit set `stop`.
 pub(super) fn show(
-    feed: &Feed,
+    latest: &LatestStacks,
     view: jitperf_report::ReportOptions,
     stop: &AtomicBool,
 ) -> Result<Option<Stacks>> {
     // The terminal is ours and not the program's, and so are its signals.
     jitperf_record::unblock_signals(&[libc::SIGWINCH, libc::SIGTTIN, libc::SIGTTOU]);
-    let (screen, mut browser) = (Screen::take()?, Browser::new(view)?);
+    let screen = Screen::take()?;
+    let mut browser = Browser::new(view)?;
     let mut has_changed = true;
     loop {
-        let (stacks, has_ended) = feed.take(Duration::ZERO);
-        if let Some(stacks) = stacks {
+        let update = latest.take(Duration::ZERO);
+        if let Some(stacks) = update.stacks {
             browser.receive(stacks)?;
             has_changed |= !browser.is_paused;
         }
-        if has_ended {
+        if update.has_sampling_ended {
             return Ok(Some(browser.into_stacks()));
-        } else if has_changed {
+        }
+        if has_changed {
             screen.draw(&browser)?;
         }
         has_changed = has_event()?;
         if has_changed && let Event::Key(key) = event::read()? {
-            match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-                (KeyCode::Char('q'), _) | (KeyCode::Char('c'), true) => stop.store(true, Relaxed),
-                (code, _) => browser.press(code, feed)?,
+            let is_ctrl_c = key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL);
+            if is_ctrl_c || key.code == KeyCode::Char('q') {
+                stop.store(true, Relaxed);
+            } else {
+                browser.press(key.code, latest)?;
             }
         }
     }

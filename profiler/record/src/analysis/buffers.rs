@@ -7,22 +7,26 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use bytes::Bytes;
 
-/// So much is handed over at a time, unless it is urgent.
+/// So many bytes are handed over at a time, unless a record is urgent.
 pub(super) const BATCH: usize = 1 << 20;
-/// Beyond this the rings are left to fill, so that the kernel counts what is lost.
+/// While the engine holds this many bytes, the rings are left to fill, so that the kernel counts what is lost.
 const MOST_IN_USE: usize = 96 << 20;
+/// The most empty buffers that are kept for reuse.
 const MOST_SPARE: usize = 4;
 /// A buffer that has once grown in a burst must not keep that memory while it holds a usual batch.
 const USUAL_CAPACITY: usize = BATCH + BATCH / 4;
 
 pub(super) struct Buffers {
+    /// The buffer that is being filled.
     pub(super) current: Vec<u8>,
+    /// The bytes of all lent buffers.
     in_use: Arc<AtomicUsize>,
     spare: Receiver<Vec<u8>>,
     give_back: SyncSender<Vec<u8>>,
 }
 
-struct Lent {
+/// A buffer whose records the engine still holds.
+struct LentBuffer {
     bytes: Vec<u8>,
     in_use: Arc<AtomicUsize>,
     give_back: Option<SyncSender<Vec<u8>>>,
@@ -41,14 +45,15 @@ impl Buffers {
     /// Empties `current`. A few bytes are copied, so that they do not hold a whole buffer while they wait.
     pub(super) fn take(&mut self) -> Bytes {
         let is_large = self.current.len() > BATCH / 4;
-        let mut bytes = match is_large {
-            true => mem::replace(&mut self.current, self.spare.try_recv().unwrap_or_default()),
-            false => self.current.clone(),
+        let mut bytes = if is_large {
+            mem::replace(&mut self.current, self.spare.try_recv().unwrap_or_default())
+        } else {
+            self.current.clone()
         };
         self.current.clear();
         bytes.shrink_to(USUAL_CAPACITY);
         self.in_use.fetch_add(bytes.capacity(), Relaxed);
-        Bytes::from_owner(Lent {
+        Bytes::from_owner(LentBuffer {
             bytes,
             in_use: Arc::clone(&self.in_use),
             give_back: is_large.then(|| self.give_back.clone()),
@@ -56,19 +61,20 @@ impl Buffers {
     }
 }
 
-impl AsRef<[u8]> for Lent {
+impl AsRef<[u8]> for LentBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Drop for Lent {
+impl Drop for LentBuffer {
     fn drop(&mut self) {
         self.in_use.fetch_sub(self.bytes.capacity(), Relaxed);
         if let Some(pool) = &self.give_back {
             self.bytes.clear();
             self.bytes.shrink_to(USUAL_CAPACITY);
-            let _it_has_enough = pool.try_send(mem::take(&mut self.bytes));
+            // If there are enough spare buffers, this one is freed.
+            let _ = pool.try_send(mem::take(&mut self.bytes));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The thread that runs the engine. The rings are drained on another, so that reading a large symbol table or
+//! The thread that runs the engine. The rings are drained on another thread, so that reading a large symbol table or
 //! waiting for a disk loses no samples.
 
 mod buffers;
@@ -13,12 +13,12 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{Engine, EngineSettings};
-use jitperf_perf_data::{Record, Schema};
+use jitperf_perf_data::Record;
 
 use self::buffers::{BATCH, Buffers};
 pub(crate) use self::destination::{Analysed, Watched};
 pub use self::destination::{Destination, Progress};
-pub(crate) use self::recording::{Recorded, Recording};
+pub(crate) use self::recording::{Recorded, RecordingWriter};
 use crate::clock;
 use crate::sources::Sampler;
 
@@ -28,63 +28,77 @@ pub(crate) const LONGEST_ROUND: Duration = Duration::from_millis(100);
 const ENGINE_DIED: &str = "the engine has died, which is a fault in jitperf";
 
 /// What the engine's thread is told.
-enum Message {
+enum EngineMessage {
     /// No record from before `horizon` is to come.
     Records { bytes: Bytes, horizon: u64 },
-    /// The run has come to a good end.
+    /// The program and its sampling have both ended well.
     Success,
 }
 
-pub(crate) struct Analysis<'scope, T> {
-    rounds: Sender<Message>,
-    /// The engine's thread has the only sender, so this also tells of its death.
+/// The sampling thread's handle on the engine's thread. `T` is the outcome of the destination.
+pub(crate) struct EngineThread<'scope, T> {
+    messages: Sender<EngineMessage>,
+    /// The engine's thread has the only sender, so this channel also shows that the thread has died.
     failures: Receiver<anyhow::Error>,
     thread: ScopedJoinHandle<'scope, Option<Analysed<T>>>,
     buffers: Buffers,
-    last_round: Instant,
+    last_batch: Instant,
 }
 
-impl<'scope, T: Send + 'scope> Analysis<'scope, T> {
-    /// The engine's parts cannot cross threads, so `make` makes them on the new one.
+/// What the engine's thread works with.
+pub(crate) struct EngineParts<D> {
+    pub(crate) settings: EngineSettings,
+    pub(crate) files: LiveFiles,
+    pub(crate) destination: Watched<D>,
+}
+
+impl<'scope, T: Send + 'scope> EngineThread<'scope, T> {
+    /// The engine's parts cannot move between threads, so `make_parts` runs on the new thread. This waits for it.
     pub(crate) fn start<D: Destination<Outcome = T>>(
         scope: &'scope Scope<'scope, '_>,
-        make: impl FnOnce() -> Result<(EngineSettings, LiveFiles, Watched<D>)> + Send + 'scope,
+        make_parts: impl FnOnce() -> Result<EngineParts<D>> + Send + 'scope,
     ) -> Result<Self> {
-        let ((rounds, incoming), (fail, failures)) = (mpsc::channel(), mpsc::channel());
-        let (ready, readiness) = mpsc::channel();
-        let thread = thread::Builder::new().name("engine".into()).spawn_scoped(scope, move || {
-            let (settings, files, destination) = make().map_err(|error| ready.send(error)).ok()?;
-            drop(ready);
-            Some(run(
-                settings.schema.clone(),
-                Engine::new(settings, Box::new(files), jitperf_runtimes::for_engine()),
-                destination,
-                &incoming,
-                &fail,
-            ))
-        })?;
-        let analysis =
-            Analysis { rounds, failures, thread, buffers: Buffers::new(), last_round: Instant::now() };
-        readiness.recv().map_or(Ok(analysis), Err)
+        let (messages, incoming_messages) = mpsc::channel();
+        let (outgoing_failures, failures) = mpsc::channel();
+        let (outgoing_start_error, start_error) = mpsc::channel();
+        let thread =
+            thread::Builder::new().name("engine".into()).spawn_scoped(scope, move || match make_parts() {
+                Ok(parts) => {
+                    drop(outgoing_start_error);
+                    Some(run_engine(parts, &incoming_messages, &outgoing_failures))
+                }
+                Err(error) => {
+                    let _ = outgoing_start_error.send(error);
+                    None
+                }
+            })?;
+        if let Ok(error) = start_error.recv() {
+            return Err(error);
+        }
+        Ok(Self { messages, failures, thread, buffers: Buffers::new(), last_batch: Instant::now() })
     }
 }
 
-impl<T> Analysis<'_, T> {
-    pub(crate) fn add(&mut self, records: impl IntoIterator<Item = Record>) {
-        records.into_iter().for_each(|record| self.buffers.current.extend_from_slice(&record.bytes));
+impl<T> EngineThread<'_, T> {
+    /// Adds a record that the recorder has made itself.
+    pub(crate) fn add(&mut self, record: &Record) {
+        self.buffers.current.extend_from_slice(&record.bytes);
     }
 
-    /// Takes what the rings have. If the engine has fallen far behind, that waits, unless it `is_last`.
-    pub(crate) fn drain(&mut self, sampler: &mut Sampler, is_last: bool) {
-        if !self.buffers.has_room() && !is_last {
-            return thread::sleep(Duration::from_millis(1));
-        }
+    /// Whether the engine has fallen so far behind that no more records should be taken for now.
+    pub(crate) fn is_far_behind(&self) -> bool {
+        !self.buffers.has_room()
+    }
+
+    /// Takes the sampler's new records, and hands them over if a batch is due.
+    pub(crate) fn drain(&mut self, sampler: &mut Sampler) {
         // A mapping's record is written before its code can run, so all that a sample needs is there by now.
         let horizon = clock::now();
         let is_urgent = sampler.drain(&mut self.buffers.current);
-        if is_urgent || self.buffers.current.len() >= BATCH || self.last_round.elapsed() >= LONGEST_ROUND {
-            self.last_round = Instant::now();
-            let _ = self.rounds.send(Message::Records { bytes: self.buffers.take(), horizon });
+        if is_urgent || self.buffers.current.len() >= BATCH || self.last_batch.elapsed() >= LONGEST_ROUND {
+            self.last_batch = Instant::now();
+            // `check` notices if the engine has died.
+            let _ = self.messages.send(EngineMessage::Records { bytes: self.buffers.take(), horizon });
         }
     }
 
@@ -97,38 +111,43 @@ impl<T> Analysis<'_, T> {
         }
     }
 
+    /// Hands over the last records, and waits for the engine. `is_success` goes to [`Destination::finish`].
     pub(crate) fn finish(mut self, is_success: bool) -> Result<Analysed<T>> {
-        let _ = self.rounds.send(Message::Records { bytes: self.buffers.take(), horizon: 0 });
+        let _ = self.messages.send(EngineMessage::Records { bytes: self.buffers.take(), horizon: 0 });
         if is_success {
-            let _ = self.rounds.send(Message::Success);
+            let _ = self.messages.send(EngineMessage::Success);
         }
-        drop(self.rounds);
+        drop(self.messages);
         self.thread.join().ok().flatten().context(ENGINE_DIED)
     }
 }
 
-fn run<D: Destination>(
-    schema: Schema,
-    mut engine: Engine,
-    mut destination: Watched<D>,
-    rounds: &Receiver<Message>,
-    fail: &Sender<anyhow::Error>,
+fn run_engine<D: Destination>(
+    parts: EngineParts<D>,
+    messages: &Receiver<EngineMessage>,
+    failures: &Sender<anyhow::Error>,
 ) -> Analysed<D::Outcome> {
-    let (mut horizon, mut is_success) = (0, false);
-    for first in rounds {
-        // Pushing opens the mapped files, which is more urgent than unwinding.
-        for message in [first].into_iter().chain(rounds.try_iter()) {
+    let EngineParts { settings, files, mut destination } = parts;
+    let schema = settings.schema.clone();
+    let mut engine = Engine::new(settings, Box::new(files), jitperf_runtimes::for_engine());
+    let mut latest_horizon = 0;
+    let mut is_success = false;
+    for first in messages {
+        // Pushing opens the mapped files, which is more urgent than unwinding. So all waiting batches are pushed first.
+        for message in [first].into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Records { bytes, horizon: time } => {
-                    schema.records(&bytes).for_each(|record| engine.push(record));
-                    horizon = time.max(horizon);
+                EngineMessage::Records { bytes, horizon } => {
+                    for record in schema.records(&bytes) {
+                        engine.push(record);
+                    }
+                    latest_horizon = latest_horizon.max(horizon);
                 }
-                Message::Success => is_success = true,
+                EngineMessage::Success => is_success = true,
             }
         }
-        engine.advance(horizon, &mut destination);
+        engine.advance(latest_horizon, &mut destination);
         if let Err(error) = destination.after_round(&mut engine) {
-            let _ = fail.send(error);
+            let _ = failures.send(error);
         }
     }
     let census = engine.finish(&mut destination);
@@ -140,7 +159,7 @@ mod tests {
     use std::path::Path;
 
     use jitperf_engine::Sink;
-    use jitperf_perf_data::Attr;
+    use jitperf_perf_data::{Attr, Schema};
     use jitperf_unwind::Machine;
 
     use super::*;
@@ -178,12 +197,12 @@ mod tests {
                 state: jitperf_engine::RecordingState::Live { log_timeout: 0 },
             };
             let files = LiveFiles::new(Path::new("none"), options.given_paths()?, 0, Default::default());
-            Ok((settings, files, destination))
+            Ok(EngineParts { settings, files, destination })
         };
         thread::scope(|scope| {
-            let analysis = Analysis::start(scope, make).unwrap();
+            let analysis = EngineThread::start(scope, make).unwrap();
             analysis.check().unwrap();
-            analysis.rounds.send(Message::Records { bytes: Bytes::new(), horizon: 1 }).unwrap();
+            analysis.messages.send(EngineMessage::Records { bytes: Bytes::new(), horizon: 1 }).unwrap();
             while !analysis.thread.is_finished() {
                 thread::yield_now();
             }

@@ -13,10 +13,10 @@ use jitperf_stacks::{Collector, Detail, Keep, Stacks, Wanted};
 
 use super::{Destination, Progress};
 
-/// A recorder that is killed loses about this much.
+/// A recorder that is killed loses the samples of about this long.
 const BETWEEN_FLUSHES: Duration = Duration::from_millis(250);
 
-pub(crate) struct Recording<'a> {
+pub(crate) struct RecordingWriter<'a> {
     path: &'a Path,
     converter: Converter,
     collector: Collector,
@@ -31,7 +31,7 @@ pub(crate) struct Recorded {
     pub(crate) failure: Option<anyhow::Error>,
 }
 
-impl<'a> Recording<'a> {
+impl<'a> RecordingWriter<'a> {
     pub(crate) fn new(
         staged: &StagedFile,
         path: &'a Path,
@@ -49,6 +49,7 @@ impl<'a> Recording<'a> {
         })
     }
 
+    /// Only the first failure is an error. Nothing is written after it.
     fn flush(&mut self) -> Result<()> {
         self.last_flush = Instant::now();
         if self.has_failed {
@@ -58,7 +59,7 @@ impl<'a> Recording<'a> {
     }
 }
 
-impl Sink for Recording<'_> {
+impl Sink for RecordingWriter<'_> {
     fn sample(&mut self, unwound: &Unwound<'_>) {
         self.converter.sample(unwound);
         self.collector.sample(unwound);
@@ -77,7 +78,7 @@ impl Sink for Recording<'_> {
     }
 }
 
-impl Destination for Recording<'_> {
+impl Destination for RecordingWriter<'_> {
     type Outcome = Recorded;
 
     fn name(&self) -> &Path {

@@ -48,7 +48,7 @@ trait Source {
     fn prepare(&self, _command: &mut Command) {}
 
     /// Starts to sample processes that are running already. A command's sampling starts by itself, at its `exec`.
-    fn attach(&mut self, _processes: &[u32], _shared: &mut Shared) -> io::Result<()> {
+    fn attach(&mut self, _processes: &[u32], _shared: &mut SharedState) -> io::Result<()> {
         Ok(())
     }
 
@@ -59,7 +59,7 @@ trait Source {
     fn descriptor_hung_up(&mut self, _descriptor: RawFd) {}
 
     /// Appends the source's new records to `out`.
-    fn drain(&mut self, round: &mut Round, shared: &mut Shared, out: &mut Vec<u8>);
+    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>);
 
     /// Whether this is a message to the source, which must stay out of the recording.
     fn is_private(&self, _event: &Event<'_>) -> bool {
@@ -67,7 +67,7 @@ trait Source {
     }
 
     /// Called for each mapping, fork, `exec` and exit in order of time, after [`Tasks`] has applied the event.
-    fn observe(&mut self, _event: &TaskEvent<'_>, _shared: &mut Shared) {}
+    fn observe(&mut self, _event: &TaskEvent<'_>, _shared: &mut SharedState) {}
 
     /// Whether the source knows that every sampled thread has ended.
     fn have_all_threads_ended(&self) -> bool {
@@ -112,7 +112,7 @@ struct Opening<'a> {
 
 /// What all sources may read and change for the whole run.
 #[derive(Default)]
-struct Shared {
+struct SharedState {
     tasks: Tasks,
     warnings: Warnings,
 }

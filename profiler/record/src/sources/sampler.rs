@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::interpreter::ProcessInterpreter;
 use super::round::{Round, Wakeups};
-use super::{EventDescription, Opening, SOURCES, Shared, Source};
+use super::{EventDescription, Opening, SOURCES, SharedState, Source};
 use crate::{Messages, RecordOptions, clock};
 
 /// In Hz.
@@ -25,7 +25,7 @@ pub(crate) struct Sampler {
     sources: Vec<Box<dyn Source>>,
     event: EventDescription,
     schema: Schema,
-    shared: Shared,
+    shared: SharedState,
     round: Round,
     /// Records of tasks that are in the output already, and that the sources have yet to observe.
     unobserved: Vec<Record>,
@@ -36,7 +36,7 @@ impl Sampler {
     /// Opens the sources for the `attached` processes and all that they start. Without any such process, they are for
     /// the next command that this process starts.
     pub(crate) fn open(options: &RecordOptions, attached: &[u32], messages: &mut Messages) -> Result<Self> {
-        let mut shared = Shared::default();
+        let mut shared = SharedState::default();
         let mut default_frequency = DEFAULT_FREQUENCY;
         for &pid in attached {
             if let Some(interpreter) = ProcessInterpreter::find(pid, &mut shared.warnings) {

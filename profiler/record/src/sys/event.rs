@@ -8,7 +8,7 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 /// In place of a thread's id, this stands for the calling thread.
 pub(crate) const OWN_THREAD: u32 = 0;
 
-/// What to ask of the kernel.
+/// The attributes with which an event is opened.
 #[derive(Clone, Copy)]
 pub(crate) struct Attributes(pub(crate) perf_event_attr);
 
@@ -88,7 +88,8 @@ impl PerfEvent {
     pub(crate) fn lost(&self) -> Option<u64> {
         let mut count_and_lost = [[0; 8]; 2];
         let size = (&self.0).read(count_and_lost.as_flattened_mut()).ok()?;
-        (size == 16).then(|| u64::from_ne_bytes(count_and_lost[1]))
+        let [_count, lost] = count_and_lost;
+        if size == 16 { Some(u64::from_ne_bytes(lost)) } else { None }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Gives a command what its supervisor has meant for it, and has given to us.
+//! A supervisor such as systemd takes us for the service. This passes on to the command what was meant for it.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char};
@@ -15,10 +15,10 @@ use std::{env, ptr};
 const PID_VARIABLES: [&str; 3] = ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"];
 /// A second name for the process, which is not checked where it is absent.
 const PIDFD_VARIABLE: &str = "LISTEN_PIDFDID";
-/// For the digits of a pid, and a zero.
+/// Room for the digits of a pid, and a zero.
 const PID_ROOM: usize = 11;
 
-/// Makes the variables that have our pid have the command's. Nothing may change `command` after this.
+/// Puts the command's pid into the variables that hold our pid. Nothing may change `command` after this.
 ///
 /// That pid is known only after the fork, when `Command` has fixed the environment. So this does the `exec` itself.
 pub(crate) fn pass_on_pid_variables(command: &mut Command) -> io::Result<()> {
@@ -75,8 +75,8 @@ pub fn release_inherited_streams() -> io::Result<()> {
         let Some(descriptor) = entry.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()) else {
             continue;
         };
-        let is_stream =
-            fs::metadata(entry.path()).is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_socket());
+        let is_stream = fs::metadata(entry.path())
+            .is_ok_and(|file| file.file_type().is_fifo() || file.file_type().is_socket());
         // SAFETY: all that this process has opened itself is closed at an `exec`, so nothing here owns the others.
         unsafe {
             if is_stream && descriptor != libc::STDERR_FILENO && libc::fcntl(descriptor, libc::F_GETFD) == 0 {

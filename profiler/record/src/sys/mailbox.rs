@@ -10,11 +10,12 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 pub(crate) struct Mailbox {
     file: File,
     map: MmapRaw,
-    /// As the kernel spells it in a mapping.
+    /// The path that the kernel reports for a mapping of the mailbox.
     pub(crate) name: String,
 }
 
 impl Mailbox {
+    /// A lane takes the messages of one walker at a time.
     pub(crate) fn new(lanes: usize) -> io::Result<Self> {
         let name = format!("jitperf-frames-{}", crate::clock::now());
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
@@ -27,7 +28,7 @@ impl Mailbox {
         Ok(Self { map, file, name: format!("/memfd:{name}") })
     }
 
-    /// What leads a process to it.
+    /// The value of the variable by which a process finds the mailbox.
     pub(crate) fn address(&self) -> String {
         format!("{} /proc/{}/fd/{}", self.name, std::process::id(), self.file.as_raw_fd())
     }

@@ -7,8 +7,8 @@ mod limit;
 mod mailbox;
 pub(crate) mod ptrace;
 mod ring;
+mod signal_probe;
 mod signals;
-mod witness;
 
 pub(crate) use event::{Attributes, OWN_THREAD, PerfEvent};
 pub(crate) use inheritance::pass_on_pid_variables;
@@ -16,6 +16,6 @@ pub use inheritance::release_inherited_streams;
 pub(crate) use limit::RaisedLimit;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use ring::Ring;
-pub(crate) use signals::{Caught, Signals, is_ignored};
+pub(crate) use signal_probe::SignalProbe;
+pub(crate) use signals::{CaughtSignal, Signals, is_ignored};
 pub use signals::{unblock_signals, with_signals_blocked};
-pub(crate) use witness::Witness;

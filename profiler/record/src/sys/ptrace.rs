@@ -1,4 +1,4 @@
-//! Stops threads at their signals. All of this is for one thread of ours, whose end lets go of them.
+//! Stops threads at their signals. Only one thread of ours may trace, and its end detaches from all tracees.
 
 use std::os::unix::thread::JoinHandleExt;
 use std::thread::JoinHandle;
@@ -12,7 +12,7 @@ pub(crate) const SIGNAL: i32 = libc::SIGWINCH;
 /// What we send to our own tracing thread.
 const INTERRUPTION: i32 = libc::SIGURG;
 
-/// What a traced thread has come to.
+/// Why a traced thread has stopped.
 pub(crate) enum Stop {
     /// A perf event has sent it our signal.
     Sample,
@@ -35,7 +35,7 @@ fn request(request: libc::c_long, thread: u32, data: usize) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// The thread runs on, and notices nothing.
+/// Starts to trace the thread, which runs on and notices nothing.
 pub(crate) fn seize(thread: u32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE as _, thread, libc::PTRACE_O_TRACEEXEC as usize)
 }
@@ -45,7 +45,7 @@ pub(crate) fn wait() -> Option<(u32, Stop)> {
     next_stop(0)
 }
 
-/// A stop that a thread is in already.
+/// Returns a stop that a thread is in already, without waiting.
 pub(crate) fn poll() -> Option<(u32, Stop)> {
     next_stop(libc::WNOHANG)
 }
@@ -68,6 +68,7 @@ fn next_stop(options: i32) -> Option<(u32, Stop)> {
             libc::waitpid(thread as i32, ptr::null_mut(), ours | libc::WNOHANG);
             return Some((thread, Stop::Ended));
         }
+        // The upper bits hold the ptrace event, if there is one, and the lower byte holds the signal.
         let stop = match (status >> 8, status & 0xff) {
             (0, SIGNAL) => {
                 let _ = request(libc::PTRACE_GETSIGINFO as _, thread, (&raw mut info).expose_provenance());
@@ -76,6 +77,7 @@ fn next_stop(options: i32) -> Option<(u32, Stop)> {
             (0, signal) => Stop::Signal(signal),
             (EVENT_STOP, libc::SIGTRAP) => Stop::Resumed,
             (EVENT_STOP, _) => Stop::Suspended,
+            // The only other event that we ask for is an `exec`.
             _ => {
                 // After a change of id, no request is taken until the stop is collected.
                 libc::waitpid(thread as i32, ptr::null_mut(), ours | libc::WNOHANG);
@@ -90,7 +92,8 @@ fn next_stop(options: i32) -> Option<(u32, Stop)> {
 
 /// Lets the thread do what it would have done untraced.
 pub(crate) fn release(thread: u32, stop: &Stop) {
-    let _it_has_been_killed = match *stop {
+    // A request fails only if the thread has been killed meanwhile.
+    let _ = match *stop {
         Stop::Sample => {
             restart_interrupted_call(thread);
             request(libc::PTRACE_CONT as _, thread, 0)
@@ -117,16 +120,15 @@ fn restart_interrupted_call(thread: u32) {
         [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&registers.orig_rax.cast_signed());
     if is_read && is_in_wait && registers.rax.cast_signed() == -i64::from(libc::EINTR) {
         registers.rax = (-ERESTARTNOHAND).cast_unsigned();
-        let _it_has_been_killed =
-            request(libc::PTRACE_SETREGS as _, thread, (&raw mut registers).expose_provenance());
+        let _ = request(libc::PTRACE_SETREGS as _, thread, (&raw mut registers).expose_provenance());
     }
 }
 
-/// Elsewhere the result has overwritten the call's first argument.
+/// On other CPUs the call cannot be restarted, since its result has overwritten its first argument.
 #[cfg(not(target_arch = "x86_64"))]
 fn restart_interrupted_call(_: u32) {}
 
-/// Makes [`interrupt`] work. It also makes us deaf to Ctrl-Z, which would stop the traced threads with us.
+/// Makes [`interrupt`] work. It also makes us ignore Ctrl-Z, which would stop the traced threads with us.
 pub(crate) fn prepare() {
     extern "C" fn do_nothing(_: i32) {}
     for signal in [INTERRUPTION, libc::SIGTSTP, libc::SIGTTOU] {

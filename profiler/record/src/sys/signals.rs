@@ -23,17 +23,17 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 /// A signal that has come.
 #[derive(Clone, Copy)]
-pub(crate) struct Caught {
+pub(crate) struct CaughtSignal {
     pub(crate) number: c_int,
     /// The process that has sent it, if one has and it is in our pid namespace.
     pub(crate) sender: Option<u32>,
     /// Whether the kernel has sent it by itself, as for a key on the terminal.
     pub(crate) is_from_kernel: bool,
-    /// What came with it from `sigqueue`.
+    /// The value that came with it from `sigqueue`.
     value: Option<usize>,
 }
 
-impl Caught {
+impl CaughtSignal {
     pub(crate) fn send_to(self, pid: u32) -> io::Result<()> {
         // SAFETY: neither call takes a pointer that is followed.
         let result = unsafe {
@@ -100,12 +100,12 @@ impl Signals {
     }
 
     /// The next signal, if one has come.
-    pub(crate) fn take(&self) -> Option<Caught> {
+    pub(crate) fn take(&self) -> Option<CaughtSignal> {
         let mut bytes = [0u8; size_of::<libc::signalfd_siginfo>()];
         (&self.queue).read_exact(&mut bytes).ok()?;
         // SAFETY: the struct is made of integers.
         let info: libc::signalfd_siginfo = unsafe { mem::transmute(bytes) };
-        Some(Caught {
+        Some(CaughtSignal {
             number: info.ssi_signo.cast_signed(),
             sender: Some(info.ssi_pid).filter(|&pid| pid != 0 && info.ssi_code <= libc::SI_USER),
             is_from_kernel: info.ssi_code == libc::SI_KERNEL,
@@ -150,7 +150,7 @@ pub(crate) fn is_ignored(number: c_int) -> bool {
     }
 }
 
-/// It is async-signal-safe.
+/// The set of these signals. This function is async-signal-safe.
 pub(super) fn set_of(numbers: &[c_int]) -> libc::sigset_t {
     // SAFETY: zeros are the empty set, and the pointer is to a live one.
     unsafe {
@@ -162,7 +162,7 @@ pub(super) fn set_of(numbers: &[c_int]) -> libc::sigset_t {
     }
 }
 
-/// Gives the earlier mask.
+/// Changes the calling thread's mask, and returns the earlier mask.
 fn change_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     let mut earlier = set_of(&[]);
     // SAFETY: the pointers are to live sets.

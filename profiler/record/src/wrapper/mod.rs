@@ -4,6 +4,7 @@
 mod program;
 mod relay;
 
+use std::ffi::c_int;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Command, ExitCode};
@@ -18,21 +19,21 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 
 pub(crate) use self::program::wait_for_end;
 use self::program::{Program, SIGNALLED};
-use self::relay::{REQUESTS_TO_END, Relay};
+use self::relay::{REQUESTS_TO_END, SignalRelay};
 use crate::sys::{self, Signals};
 use crate::{Messages, RecordOptions};
 
-/// The longest wait for the program when its time is up.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How long its descendants then have to follow it.
-const LINGERING: Duration = Duration::from_secs(1);
+/// How long the program has to end after our SIGTERM.
+const TIME_TO_END: Duration = Duration::from_secs(5);
+/// How much longer its descendants have.
+const TIME_FOR_DESCENDANTS: Duration = Duration::from_secs(1);
 /// A request to stop from another thread is noticed within this time.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// How a run has ended.
 #[derive(Clone, Copy)]
 pub struct Exit {
-    /// The program's, as a shell gives it.
+    /// The program's exit status, as a shell gives it.
     status: u8,
     /// Whether the program has succeeded, or has been ended on purpose.
     pub(crate) is_success: bool,
@@ -44,7 +45,9 @@ impl Exit {
         Self { status, is_success: true, has_died_of_ctrl_c: false }
     }
 
-    /// Ends as the program has. A shell leaves a script or a loop only if its own child has died of Ctrl-C.
+    /// Gives the exit code that the program had, or dies of SIGINT if the program has.
+    ///
+    /// A shell leaves a script or a loop only if its own child has died of Ctrl-C.
     pub fn imitate(self) -> ExitCode {
         if self.has_died_of_ctrl_c {
             let _ = kill_process(getpid(), Signal::INT);
@@ -58,8 +61,8 @@ pub struct Wrapper<'a> {
     options: &'a RecordOptions,
     signals: Signals,
     program: Option<Program>,
-    /// Only for a program that is sampled. With `-p`, signals are for us.
-    relay: Option<Relay>,
+    /// Only a program that is sampled has one. With `-p`, signals are for us.
+    relay: Option<SignalRelay>,
     /// Whether the command has yet to start, and might.
     may_start: bool,
     deadline: Option<Instant>,
@@ -74,17 +77,9 @@ impl<'a> Wrapper<'a> {
             !options.command.is_empty() || !options.attach.is_empty(),
             "name a command or a process to record"
         );
-        let mut numbers = Signals::all();
-        if !options.attach.is_empty() {
-            // With SIGXFSZ caught, a limit on file size is an error like a full disk.
-            numbers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGCHLD, libc::SIGXFSZ];
-            if !sys::is_ignored(libc::SIGHUP) {
-                numbers.push(libc::SIGHUP);
-            }
-        }
         Ok(Self {
             options,
-            signals: Signals::catch(&numbers)?,
+            signals: Signals::catch(&signals_to_catch(options))?,
             program: None,
             relay: None,
             may_start: true,
@@ -101,7 +96,7 @@ impl<'a> Wrapper<'a> {
         Some(command)
     }
 
-    /// Whether the command is what is sampled, and does not only set the length.
+    /// Whether the command is what is sampled, and does not only set how long to record.
     pub fn wraps(&self) -> bool {
         self.options.attach.is_empty()
     }
@@ -116,15 +111,19 @@ impl<'a> Wrapper<'a> {
         if let Some(mut command) = command {
             self.signals.exempt(&mut command);
             sys::pass_on_pid_variables(&mut command)?;
-            let started = Program::start(&mut command);
-            // Any other failure may be for want of what the sampling has taken, such as descriptors.
-            let is_final = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::PermissionDenied);
-            self.may_start = started.as_ref().is_err_and(|error| !is_final(error.kind()));
-            let started =
-                started.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-            let program = self.program.insert(started);
+            let program = match Program::start(&mut command) {
+                Ok(program) => self.program.insert(program),
+                Err(error) => {
+                    // Any other failure may be for want of what the sampling has taken, such as descriptors.
+                    self.may_start =
+                        !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied);
+                    return Err(error)
+                        .with_context(|| format!("cannot run {}", command.get_program().display()));
+                }
+            };
+            self.may_start = false;
             if self.options.attach.is_empty() {
-                self.relay = Some(Relay::new(program.pid, &self.options.command));
+                self.relay = Some(SignalRelay::new(program.pid, &self.options.command));
             }
         }
         self.deadline = self.options.duration.and_then(|duration| Instant::now().checked_add(duration));
@@ -133,19 +132,20 @@ impl<'a> Wrapper<'a> {
 
     /// How long the caller may sleep before [`Wrapper::is_over`], unless our descriptor can be read.
     pub(crate) fn timeout(&self) -> Duration {
-        let due = self.relay.as_ref().and_then(Relay::due).into_iter().chain(self.deadline).min();
+        let due = self.relay.as_ref().and_then(SignalRelay::due).into_iter().chain(self.deadline).min();
         due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()).min(LONGEST_SLEEP))
     }
 
     /// Acts on the signals that have come, and says whether the run is to end.
     pub(crate) fn is_over(&mut self, messages: &mut Messages) -> bool {
-        self.attend(messages);
+        self.handle_signals(messages);
         self.status().is_some()
             || self.stop.load(Relaxed)
-            || self.deadline.is_some_and(|it| it <= Instant::now())
+            || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    fn attend(&mut self, messages: &mut Messages) {
+    /// Takes the signals that have come, passes on those that are due, and notices the end of the program.
+    fn handle_signals(&mut self, messages: &mut Messages) {
         // The first process of a container inherits its orphans.
         let reaps_orphans = self.wraps() && std::process::id() == 1;
         self.take_signals();
@@ -162,10 +162,13 @@ impl<'a> Wrapper<'a> {
 
     fn take_signals(&mut self) {
         if let Some(relay) = &mut self.relay {
-            return relay.receive(&self.signals);
+            relay.receive(&self.signals);
+            return;
         }
         while let Some(signal) = self.signals.take() {
-            self.stop.fetch_or(REQUESTS_TO_END.contains(&signal.number), Relaxed);
+            if REQUESTS_TO_END.contains(&signal.number) {
+                self.stop.store(true, Relaxed);
+            }
         }
     }
 
@@ -173,7 +176,7 @@ impl<'a> Wrapper<'a> {
         self.program.as_ref()?.status
     }
 
-    /// For when nothing is sampled: lets the command, if there is one, run for as long as it would have.
+    /// Waits until the run is over, if there is a command. This is for a run in which nothing is sampled.
     pub fn wait(&mut self, messages: &mut Messages) {
         while self.program.is_some() && !self.is_over(messages) {
             let _interrupted =
@@ -181,14 +184,15 @@ impl<'a> Wrapper<'a> {
         }
     }
 
-    /// Ends the command, if it is still running.
+    /// Ends the command if it is still running, and says how the run has ended.
     pub fn finish(&mut self, messages: &mut Messages) -> Exit {
-        self.attend(messages);
+        self.handle_signals(messages);
         let Some(&Program { pid, status, fatal_signal }) = self.program.as_ref() else {
             return Exit::on_purpose(0);
         };
         let Some(status) = status else { return Exit::on_purpose(self.terminate(pid, messages)) };
-        let was_asked_to_end = self.relay.as_ref().map_or(self.stop.load(Relaxed), |it| it.was_asked_to_end);
+        let was_asked_to_end =
+            self.relay.as_ref().map_or(self.stop.load(Relaxed), |relay| relay.was_asked_to_end);
         let has_seen_ctrl_c = self.relay.as_ref().is_some_and(|relay| relay.has_seen_ctrl_c);
         Exit {
             status,
@@ -197,16 +201,20 @@ impl<'a> Wrapper<'a> {
         }
     }
 
-    /// Ends the program and its descendants. To die of our own SIGTERM counts as success.
+    /// Ends the program and its descendants, and returns the program's status. Death by our SIGTERM gives 0.
     fn terminate(&mut self, pid: u32, messages: &mut Messages) -> u8 {
         let mut family = Vec::from_iter(procfs::family(&[pid]));
         for member in family.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed())) {
-            let _it_has_ended = kill_process(member, Signal::TERM);
+            // The process may have ended by itself.
+            let _ = kill_process(member, Signal::TERM);
         }
         self.stop.store(false, Relaxed);
-        self.deadline = Some(Instant::now() + PATIENCE);
+        self.deadline = Some(Instant::now() + TIME_TO_END);
         self.wait(messages);
-        wait_for_end(&mut family, if self.status().is_some() { LINGERING } else { Duration::ZERO });
+        wait_for_end(
+            &mut family,
+            if self.status().is_some() { TIME_FOR_DESCENDANTS } else { Duration::ZERO },
+        );
         if let Some(pid) = family.first() {
             messages.warn(format_args!("process {pid} is still running after SIGTERM"));
         }
@@ -214,6 +222,20 @@ impl<'a> Wrapper<'a> {
     }
 }
 
+/// A sampled command gets all our signals. With `-p`, we catch only those that end the recording or must not kill us.
+fn signals_to_catch(options: &RecordOptions) -> Vec<c_int> {
+    if options.attach.is_empty() {
+        return Signals::all();
+    }
+    // With SIGXFSZ caught, a limit on file size is an error like a full disk.
+    let mut numbers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGCHLD, libc::SIGXFSZ];
+    if !sys::is_ignored(libc::SIGHUP) {
+        numbers.push(libc::SIGHUP);
+    }
+    numbers
+}
+
+/// The descriptor can be read when a signal has come.
 impl AsFd for Wrapper<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()

@@ -12,7 +12,7 @@ pub(super) const SIGNALLED: u8 = 128;
 
 pub(super) struct Program {
     pub(super) pid: u32,
-    /// As a shell gives it, once the program has ended.
+    /// The exit status as a shell gives it, once the program has ended.
     pub(super) status: Option<u8>,
     /// The signal that has killed it, if one has.
     pub(super) fatal_signal: Option<i32>,
@@ -23,7 +23,7 @@ impl Program {
         Ok(Self { pid: command.spawn()?.id(), status: None, fatal_signal: None })
     }
 
-    /// Collects its status if it has ended. With `reaps_orphans`, every other child that has ended goes too.
+    /// Collects its status if it has ended. With `reaps_orphans`, every other child that has ended is collected too.
     pub(super) fn reap(&mut self, reaps_orphans: bool) {
         while self.status.is_none() {
             let ended = if reaps_orphans {

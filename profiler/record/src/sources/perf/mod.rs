@@ -27,7 +27,7 @@ use self::rings::Rings;
 pub(super) use self::sample_events::{SampleEvents, ThreadEvents};
 use super::round::{ContextSwitch, Round, RunningSample, Wakeups};
 use super::tasks::Tasks;
-use super::{EventDescription, Opening, Shared, Source};
+use super::{EventDescription, Opening, SharedState, Source};
 use crate::sys::OWN_THREAD;
 use crate::{Messages, SamplingEvent, attach, clock, machine};
 
@@ -115,7 +115,7 @@ impl Source for PerfSource {
         }
     }
 
-    fn attach(&mut self, processes: &[u32], shared: &mut Shared) -> io::Result<()> {
+    fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
         for event in self.rings.events() {
             event.enable()?;
         }
@@ -151,7 +151,7 @@ impl Source for PerfSource {
         }
     }
 
-    fn drain(&mut self, round: &mut Round, shared: &mut Shared, out: &mut Vec<u8>) {
+    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
         for ring in &mut self.rings.samples {
             ring.drain(|record| match u32_at(record, 0) {
                 kind::SAMPLE => round.running_samples.extend(self.samples.copy(record, &shared.tasks, out)),

@@ -26,7 +26,7 @@ use super::interpreter::ProcessInterpreter;
 use super::perf::{SampleEvents, ThreadEvents};
 use super::round::Round;
 use super::tasks::{TaskEvent, Tasks};
-use super::{EventDescription, Opening, Shared, Source};
+use super::{EventDescription, Opening, SharedState, Source};
 use crate::sys::{Mailbox, ptrace};
 use crate::{Messages, attach, clock, machine};
 
@@ -87,7 +87,7 @@ impl Source for SignalledSource {
         }
     }
 
-    fn attach(&mut self, processes: &[u32], shared: &mut Shared) -> io::Result<()> {
+    fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
         for &pid in processes {
             if shared.tasks.is_interpreted(pid) {
                 self.new_threads.extend(attach::tasks(pid));
@@ -97,7 +97,7 @@ impl Source for SignalledSource {
         Ok(())
     }
 
-    fn drain(&mut self, round: &mut Round, shared: &mut Shared, out: &mut Vec<u8>) {
+    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
         if !round.is_last {
             self.run_due_searches(shared);
             self.signal_new_threads(shared);
@@ -116,7 +116,7 @@ impl Source for SignalledSource {
         matches!(event, Event::Mmap(mmap) if mmap.path.starts_with(self.mailbox.name.as_bytes()))
     }
 
-    fn observe(&mut self, event: &TaskEvent<'_>, shared: &mut Shared) {
+    fn observe(&mut self, event: &TaskEvent<'_>, shared: &mut SharedState) {
         for tid in &event.ended_threads {
             self.thread_events.remove(tid);
         }
@@ -139,7 +139,7 @@ impl Source for SignalledSource {
 }
 
 impl SignalledSource {
-    fn receive_announcement(&mut self, mmap: &Mmap<'_>, shared: &mut Shared) {
+    fn receive_announcement(&mut self, mmap: &Mmap<'_>, shared: &mut SharedState) {
         if mmap.file_offset != READY_OFFSET {
             // The process cannot read its own frames. Our search finds the same cause, and warns of it.
             ProcessInterpreter::find(mmap.pid, &mut shared.warnings);
@@ -161,7 +161,7 @@ impl SignalledSource {
         }
     }
 
-    fn run_due_searches(&mut self, shared: &mut Shared) {
+    fn run_due_searches(&mut self, shared: &mut SharedState) {
         let now = clock::now();
         let due: Vec<u32> = self.due_searches.extract_if(|_, due| *due <= now).map(|(pid, _)| pid).collect();
         for pid in due {
@@ -177,7 +177,7 @@ impl SignalledSource {
         self.new_threads.extend(attach::tasks(pid));
     }
 
-    fn signal_new_threads(&mut self, shared: &mut Shared) {
+    fn signal_new_threads(&mut self, shared: &mut SharedState) {
         for task in mem::take(&mut self.new_threads) {
             // The process may have ended or called `exec` since the thread was queued.
             if !shared.tasks.is_interpreted(task.pid) || self.thread_events.contains_key(&task.tid) {

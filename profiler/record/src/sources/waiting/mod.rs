@@ -18,7 +18,7 @@ use self::snapshot::StackReader;
 use self::timeline::{Timeline, WaitStack, WaitWriter};
 use super::round::{Round, RunningSample, Wakeups};
 use super::tasks::{TaskEvent, Tasks};
-use super::{EventDescription, Opening, Shared, Source, stopped_thread};
+use super::{EventDescription, Opening, SharedState, Source, stopped_thread};
 use crate::{Messages, attach, clock};
 
 /// In nanoseconds.
@@ -71,7 +71,7 @@ impl Source for WaitingSource {
     }
 
     /// A thread that is blocked already may never switch, so its wait starts now.
-    fn attach(&mut self, processes: &[u32], shared: &mut Shared) -> io::Result<()> {
+    fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
         for &pid in processes {
             if let Some(error) = stopped_thread::refusal(pid) {
                 shared.warnings.cannot_read("the stacks of waiting threads", pid, &error);
@@ -94,7 +94,7 @@ impl Source for WaitingSource {
         wakeups.no_later_than(Duration::from_nanos(next_tick.saturating_sub(clock::now())));
     }
 
-    fn drain(&mut self, round: &mut Round, shared: &mut Shared, out: &mut Vec<u8>) {
+    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
         for switch in &round.switches {
             self.changes.push(StateChange {
                 task: switch.task,
@@ -121,7 +121,7 @@ impl Source for WaitingSource {
         }
     }
 
-    fn observe(&mut self, event: &TaskEvent<'_>, _: &mut Shared) {
+    fn observe(&mut self, event: &TaskEvent<'_>, _: &mut SharedState) {
         if let Event::Exit(task) = event.event {
             self.changes.push(StateChange { task, time: event.time, new_state: None });
         }

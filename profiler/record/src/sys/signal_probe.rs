@@ -13,19 +13,20 @@ use std::{mem, ptr};
 
 use super::signals::set_of;
 
-/// `pkill jitperf` is not meant for it.
+/// The child's name. It lacks "jitperf", so that `pkill jitperf` signals the recorder alone.
 const NAME: &CStr = c"signal-witness";
-/// It answers at once, unless somebody has stopped it.
+/// The child answers at once, unless somebody has stopped it.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Witness {
+/// A child process that blocks every signal, and answers which of them it has got.
+pub(crate) struct SignalProbe {
     pub(crate) pid: u32,
     socket: UnixStream,
 }
 
-impl Witness {
-    /// `own_words` are the addresses of our command line, up to the program's part. The witness shows its name there.
-    /// So `pkill -f` finds it if it finds the program, and only then.
+impl SignalProbe {
+    /// `own_words` are the addresses of our command line, up to the program's part. The child writes its name there.
+    /// So `pkill -f` finds the child if it finds the program, and only then.
     pub(crate) fn start(own_words: Range<usize>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(LONGEST_WAIT))?;
@@ -38,7 +39,7 @@ impl Witness {
         }
     }
 
-    /// Whether it has got this signal since it was last asked. After an error it is of no more use.
+    /// Whether the child has got this signal since it was last asked. After an error the probe is of no more use.
     pub(crate) fn has_seen(&mut self, signal: c_int) -> io::Result<bool> {
         let mut answer = [0];
         self.socket.write_all(&[signal as u8])?;
@@ -78,7 +79,7 @@ unsafe fn serve(socket: RawFd, own_words: Range<usize>) -> ! {
     }
 }
 
-impl Drop for Witness {
+impl Drop for SignalProbe {
     fn drop(&mut self) {
         let pid = self.pid.cast_signed();
         // SAFETY: as long as the first call finds it running, the id is that of our own child.
