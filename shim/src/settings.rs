@@ -14,7 +14,8 @@ pub(crate) enum Hook {
     Gdb = 8,
     Jvmti = 16,
     RuntimeLog = 32,
-    Python = 64,
+    /// Reads interpreted frames at each sample.
+    Sampler = 64,
 }
 
 /// Bits beside those of the hooks that are off.
@@ -26,7 +27,7 @@ static SETTINGS: AtomicU16 = AtomicU16::new(0);
 
 impl Hook {
     const ALL: [Self; 7] =
-        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog, Self::Python];
+        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog, Self::Sampler];
 
     fn name(self) -> &'static str {
         match self {
@@ -36,7 +37,7 @@ impl Hook {
             Self::Gdb => "gdb",
             Self::Jvmti => "jvmti",
             Self::RuntimeLog => "runtime-log",
-            Self::Python => "python",
+            Self::Sampler => "python",
         }
     }
 

@@ -176,9 +176,13 @@ impl Library {
         Loaded::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))
     }
 
-    /// Whether it is the program, or its file's name starts so.
-    pub(crate) fn is_program_or(&self, start: &[u8]) -> bool {
-        self.name.is_empty() || self.path().file_name().is_some_and(|name| name.as_bytes().starts_with(start))
+    pub(crate) fn is_program(&self) -> bool {
+        self.name.is_empty()
+    }
+
+    /// Whether the name of the library's file starts with `prefix`.
+    pub(crate) fn is_named(&self, prefix: &[u8]) -> bool {
+        self.path().file_name().is_some_and(|name| name.as_bytes().starts_with(prefix))
     }
 
     /// Loads libgcc for good, if it is not there yet.

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use libc::FILE;
 
 #[repr(C)]
-pub(crate) struct Functions<T> {
+pub(crate) struct CookieFunctions<T> {
     pub(crate) read: Option<unsafe extern "C-unwind" fn(*mut T, *mut c_void, usize) -> isize>,
     pub(crate) write: unsafe extern "C-unwind" fn(*mut T, *const u8, usize) -> isize,
     pub(crate) seek: Option<unsafe extern "C" fn(*mut T, *mut i64, c_int) -> c_int>,
@@ -16,14 +16,22 @@ pub(crate) struct Functions<T> {
 pub(crate) unsafe fn fopencookie<T>(
     cookie: *mut T,
     mode: *const c_char,
-    functions: Functions<T>,
+    functions: CookieFunctions<T>,
 ) -> *mut FILE {
     unsafe extern "C" {
-        fn fopencookie(cookie: *mut c_void, mode: *const c_char, functions: Functions<c_void>) -> *mut FILE;
+        fn fopencookie(
+            cookie: *mut c_void,
+            mode: *const c_char,
+            functions: CookieFunctions<c_void>,
+        ) -> *mut FILE;
     }
     // SAFETY: the caller's promise, and the type behind a pointer changes no layout.
     unsafe {
-        fopencookie(cookie.cast(), mode, std::mem::transmute::<Functions<T>, Functions<c_void>>(functions))
+        fopencookie(
+            cookie.cast(),
+            mode,
+            std::mem::transmute::<CookieFunctions<T>, CookieFunctions<c_void>>(functions),
+        )
     }
 }
 

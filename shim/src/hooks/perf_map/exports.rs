@@ -10,7 +10,7 @@ use libc::{FILE, iovec};
 
 use super::{descriptors, map, stream};
 use crate::guard::as_guest;
-use crate::hooks::runtimes::{self, dart_log};
+use crate::runtimes;
 use crate::sys::{self, hooks};
 
 hooks! {
@@ -19,13 +19,13 @@ hooks! {
     [openat openat64] (at: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int =
         |next| opened(path, flags, next(at, path, flags, mode));
     [fopen fopen64] (path: *const c_char, mode: *const c_char) -> *mut FILE =
-        |next| runtimes::open_log(path).unwrap_or_else(|| stream::opened(path, mode, next(path, mode)));
+        |next| runtimes::replace_stream(path).unwrap_or_else(|| stream::opened(path, mode, next(path, mode)));
     [fdopen] (fd: c_int, mode: *const c_char) -> *mut FILE =
         |next| stream::adopted(fd, mode, next(fd, mode));
     [setvbuf] (file: *mut FILE, buffer: *mut c_char, mode: c_int, size: usize) -> c_int =
         |next| next(file, buffer, stream::buffering(file, mode), size);
     [write] (fd: c_int, bytes: *const c_void, size: usize) -> isize =
-        |next| if descriptors::may_be_map(fd) || dart_log::is(fd) { write_suspect(fd, bytes, size) } else { next(fd, bytes, size) };
+        |next| if descriptors::may_be_map(fd) || runtimes::is_log(fd) { write_suspect(fd, bytes, size) } else { next(fd, bytes, size) };
     [writev] (fd: c_int, parts: *const iovec, count: c_int) -> isize =
         |next| if descriptors::may_be_map(fd) { writev_suspect(fd, parts, count) } else { next(fd, parts, count) };
 }
@@ -36,7 +36,7 @@ unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
     if fd >= 0 && flags & libc::O_ACCMODE != libc::O_RDONLY {
         // SAFETY: the caller's promise.
         let path = unsafe { CStr::from_ptr(path) }.to_bytes();
-        dart_log::opened(path, fd);
+        runtimes::file_opened(path, fd);
         map::opened(path, fd);
     }
     fd
@@ -44,9 +44,7 @@ unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
 
 #[cold]
 unsafe fn write_suspect(fd: c_int, bytes: *const c_void, size: usize) -> isize {
-    if dart_log::is(fd) {
-        dart_log::writing(bytes.addr(), size);
-    }
+    runtimes::log_written(fd, bytes.addr(), size);
     // SAFETY: the arguments are the host's.
     watched(fd, || [(bytes.addr(), size)], || unsafe { write::next()(fd, bytes, size) })
 }

@@ -11,7 +11,7 @@ use crate::guard::as_guest;
 use crate::hooks::nameless::{self, Fde};
 use crate::settings::Hook;
 use crate::sighting::{self, Sighting};
-use crate::sys;
+use crate::{runtimes, sys};
 
 static SPLITTER: Shared<Splitter> = Shared::new();
 
@@ -58,7 +58,7 @@ fn log(line: &[u8]) {
     let Some(((address, size), name)) = function else {
         return Hook::PerfMap.debug(format_args!("skipped \"{}\": not START SIZE NAME", line.escape_ascii()));
     };
-    crate::hooks::runtimes::dart_log::named(name, address, size);
+    runtimes::perf_map_line(name, address, size);
     let fdes = nameless::take(slice::from_ref(&(address..usize::saturating_add(address, 1))));
     let rules = fdes.first().map(Fde::table);
     Sighting { name, address, size, rules, ..Sighting::default() }.log(Hook::PerfMap);

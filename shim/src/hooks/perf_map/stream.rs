@@ -11,7 +11,7 @@ use libc::FILE;
 
 use super::{descriptors, map};
 use crate::guard::as_guest;
-use crate::sys::stdio::{Functions, descriptor, fopencookie};
+use crate::sys::stdio::{CookieFunctions, descriptor, fopencookie};
 
 unsafe extern "C-unwind" {
     fn read(fd: c_int, bytes: *mut c_void, size: usize) -> isize;
@@ -58,8 +58,12 @@ unsafe fn writes(mode: *const c_char) -> bool {
 unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
     // SAFETY: the caller gives an open stream and its mode, and the new stream takes it over.
     let wrapped = as_guest(|| unsafe {
-        let functions =
-            Functions { read: Some(read_some), write: write_all, seek: Some(seek), close: libc::fclose };
+        let functions = CookieFunctions {
+            read: Some(read_some),
+            write: write_all,
+            seek: Some(seek),
+            close: libc::fclose,
+        };
         let outer = fopencookie(inner, mode, functions);
         if outer.is_null() {
             return inner;

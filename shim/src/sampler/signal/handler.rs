@@ -5,7 +5,8 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::{mem, panic};
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
 
 use jitperf_guest::{self as guest, SignalSet, Slot, keeping_errno};
 use jitperf_sampler::SIGNAL;
@@ -28,12 +29,18 @@ pub(crate) struct Interrupted {
     pub(crate) descriptor: u64,
 }
 
-struct Sampler {
-    take_sample: fn(Interrupted),
+/// The work to be done at each sample.
+pub(crate) trait TakeSample: Sync {
+    /// Runs in the signal handler, so it must neither allocate nor wait for a lock.
+    fn take_sample(&self, interrupted: Interrupted);
+}
+
+struct Installed {
+    sampler: &'static dyn TakeSample,
     stacks: WorkStacks,
 }
 
-static SAMPLER: Slot<Sampler> = Slot::new();
+static INSTALLED: Slot<Installed> = Slot::new();
 
 /// The start of a `siginfo_t`, as `kill` and `tgkill` fill it in.
 #[repr(C)]
@@ -46,10 +53,10 @@ struct Sent {
     uid: u32,
 }
 
-pub(super) fn prepare(take_sample: fn(Interrupted)) -> Option<()> {
+pub(super) fn prepare(sampler: &'static dyn TakeSample) -> Option<()> {
     // This binds `syscall` and `errno`. Doing that in the handler would take kilobytes of stack.
     keeping_errno(guest::thread_id);
-    SAMPLER.replace(None, Sampler { take_sample, stacks: WorkStacks::new()? }).ok().map(drop)
+    INSTALLED.replace(None, Installed { sampler, stacks: WorkStacks::new()? }).ok().map(drop)
 }
 
 pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
@@ -89,13 +96,13 @@ fn receive(info: &mut Sent, context: &mut ucontext_t) -> Option<Handler> {
 }
 
 fn sample(context: &ucontext_t) {
-    let Some(sampler) = SAMPLER.get() else { return };
-    sampler.stacks.run(&mut || {
+    let Some(Installed { sampler, stacks }) = INSTALLED.get() else { return };
+    stacks.run(&mut || {
         let [instruction_pointer, stack_pointer] = cpu::interrupted_at(context);
         // SAFETY: the call takes no argument.
         let descriptor = unsafe { libc::pthread_self() } as u64;
         let interrupted = Interrupted { instruction_pointer, stack_pointer, descriptor };
-        let _no_sample = panic::catch_unwind(|| (sampler.take_sample)(interrupted));
+        let _no_sample = panic::catch_unwind(AssertUnwindSafe(|| sampler.take_sample(interrupted)));
     });
 }
 

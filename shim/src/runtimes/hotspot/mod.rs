@@ -5,7 +5,7 @@ mod compiled;
 mod events;
 mod exports;
 mod ffi;
-mod hotspot;
+mod internals;
 mod interpreter;
 mod methods;
 mod names;
@@ -13,8 +13,14 @@ mod thread_name;
 
 use jitperf_agent::Table;
 
+use super::Runtime;
 use crate::settings::Hook;
 use crate::sighting::Sighting;
+
+pub(super) struct Hotspot;
+
+/// A JVM needs no switch. It starts the agent by calling one of the functions in `exports`.
+impl Runtime for Hotspot {}
 
 fn generated(name: &[u8], address: usize, size: usize) {
     let table = (name == b"Interpreter").then(|| interpreter::unwind_table(address, size));

@@ -13,7 +13,7 @@ use jitperf_guest::{Shared, keeping_errno};
 
 use super::events::{self, LAYOUT};
 use super::ffi::{self, Interface, Jvmti};
-use super::hotspot::{self, Layout};
+use super::internals::{self, Layout};
 use crate::guard::as_guest;
 use crate::settings::{self, Hook};
 use crate::sys::Library;
@@ -105,7 +105,7 @@ unsafe extern "C-unwind" fn JVM_FindLoadedClass(jni: Interface, loader: usize, n
             && as_guest(settings::switching).flatten().is_some()
             && let Some((vm, jvm)) = ffi::vm_of(jni).zip(Library::at(NEXT.load(Relaxed)))
         {
-            keeping_errno(|| hotspot::sparing_virtual_threads(&jvm, || start_late(vm, true)));
+            keeping_errno(|| internals::sparing_virtual_threads(&jvm, || start_late(vm, true)));
         }
         let next = ptr::with_exposed_provenance::<c_void>(NEXT.load(Relaxed));
         mem::transmute::<*const c_void, unsafe extern "C-unwind" fn(Interface, usize, usize) -> usize>(next)(

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use super::compiled::{self, Stretch};
 use super::ffi::{Callbacks, Class, InlineRecord, Interface, Jvmti, Location, Method, Record, array};
-use super::hotspot::Layout;
+use super::internals::Layout;
 use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sighting;

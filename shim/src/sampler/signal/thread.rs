@@ -63,7 +63,7 @@ pub(super) fn start(
     argument: *mut c_void,
     create: impl FnOnce(Routine, *mut c_void) -> c_int,
 ) -> c_int {
-    let is_wanted = KEY.get().is_some() && Hook::Python.is_on();
+    let is_wanted = KEY.get().is_some() && Hook::Sampler.is_on();
     let thread = if is_wanted {
         keeping_errno(|| Thread::new(stack_size(attributes), Some((routine, argument))))
     } else {
@@ -159,7 +159,7 @@ impl Thread {
         unsafe { sys::unmap(self.stack().ss_sp.cast::<u8>().sub(page_size()), page_size() + self.size) }
     }
 
-    /// A thread has none if it was there before CPython was loaded, or if libc has started it by itself.
+    /// A thread has none if it was there before the interpreter was loaded, or if libc has started it by itself.
     #[inline]
     pub(super) fn current() -> Option<&'static Self> {
         // SAFETY: the key's value is null, or a `Thread` that lasts as long as this thread uses it.

@@ -5,7 +5,7 @@ use jitdump_format::INTERPRETED;
 use jitperf_agent::{Agent, Function};
 
 use super::ffi::{Class, Jvmti};
-use super::hotspot::Layout;
+use super::internals::Layout;
 use super::methods::{Description, Owner};
 
 pub(super) fn prepared(jvmti: Jvmti, layout: &Layout, class: Class) -> Option<()> {

@@ -19,7 +19,7 @@ mod thread;
 mod work_stacks;
 
 pub(crate) use exports::find_libc;
-pub(crate) use handler::Interrupted;
+pub(super) use handler::{Interrupted, TakeSample};
 use jitperf_guest::SignalSet;
 use jitperf_sampler::SIGNAL;
 pub(crate) use mask::adopt as adopt_mask;
@@ -27,9 +27,9 @@ pub(crate) use thread::prepare_threads;
 
 const OURS: SignalSet = SignalSet::of(&[SIGNAL]);
 
-/// Has `take_sample` called at each sample, from now on and in every fork.
-pub(crate) fn handle(take_sample: fn(Interrupted)) -> Option<()> {
+/// Installs the handler, which calls `sampler` at each sample, from now on and in every fork.
+pub(super) fn handle(sampler: &'static dyn TakeSample) -> Option<()> {
     prepare_threads()?;
-    handler::prepare(take_sample)?;
+    handler::prepare(sampler)?;
     action::take_over()
 }

@@ -1,0 +1,67 @@
+//! V8's flags for its log are not allowed in `NODE_OPTIONS`, but Node exports the function that sets them.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem;
+
+use super::{Runtime, v8};
+use crate::settings::{self, Hook, Switching};
+use crate::sys;
+
+/// With these flags, Node is left as it is. It refuses a snapshot that was made with other flags for V8, and has no code
+/// to name without a JIT.
+const LEAVE_ALONE: [&str; 4] =
+    ["--snapshot-blob", "--build-snapshot", "--jitless", "--experimental-sea-config"];
+
+/// `v8::V8::SetFlagsFromCommandLine`, and its type.
+const SET_FLAGS: &CStr = c"_ZN2v82V823SetFlagsFromCommandLineEPiPPcb";
+type SetFlags = unsafe extern "C" fn(count: &mut c_int, words: *mut *const c_char, remove_flags: bool);
+
+pub(super) struct Node;
+
+impl Runtime for Node {
+    #[inline]
+    fn is_program(name: &[u8]) -> bool {
+        matches!(name, [b'n', b'o', b'd', b'e', ..])
+    }
+
+    fn switch_on(switching: Switching, arguments: &[&CStr]) {
+        let Some(set_flags) = sys::global_symbol(SET_FLAGS) else { return };
+        // SAFETY: the function's mangled name says that it has this type.
+        let set_flags = unsafe { mem::transmute::<*mut c_void, SetFlags>(set_flags.as_ptr()) };
+        let given = names_of_given_flags(arguments);
+        if let Some(flag) = given.iter().find(|flag| LEAVE_ALONE.contains(&flag.as_str())) {
+            Hook::RuntimeLog.debug(format_args!("left Node as it is, because of {flag}"));
+            return;
+        }
+
+        let mut flags = Vec::from(v8::STACK_FLAGS);
+        let user_wants_the_log = given.iter().any(|flag| v8::writes_the_log(flag));
+        if user_wants_the_log || given.iter().any(|flag| v8::may_pause_the_log(flag)) {
+            flags.push(v8::PERF_MAP_FLAG);
+        }
+        if !user_wants_the_log && v8::log::prepare() {
+            flags.extend(v8::log::FLAGS);
+        }
+        if !switching.keeps_inlining {
+            flags.extend(v8::NO_INLINING_FLAGS);
+        }
+        give_to_v8(&flags, set_flags);
+    }
+}
+
+fn names_of_given_flags(arguments: &[&CStr]) -> Vec<String> {
+    let node_options = settings::variable("NODE_OPTIONS");
+    let arguments = arguments.iter().filter_map(|argument| argument.to_str().ok());
+    arguments.chain(node_options.split_whitespace()).map(v8::flag_name).collect()
+}
+
+fn give_to_v8(flags: &[&str], set_flags: SetFlags) {
+    let flags: Vec<_> = flags.iter().filter_map(|&flag| CString::new(flag).ok()).collect();
+    let mut words = vec![c"node".as_ptr()];
+    words.extend(flags.iter().map(|flag| flag.as_ptr()));
+    let mut count = words.len() as c_int;
+    // When V8 is asked to remove the flags that it knows from a command line, it passes over the others in silence.
+    let remove_flags = true;
+    // SAFETY: the words are strings, and V8 has not started yet. It copies the flags' values.
+    unsafe { set_flags(&mut count, words.as_mut_ptr(), remove_flags) };
+}

@@ -1,0 +1,41 @@
+//! PHP's JIT writes a perf map if a setting says so. The setting does not switch the JIT on.
+
+use std::env;
+use std::ffi::CStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::Runtime;
+use super::support::start;
+use crate::settings::Switching;
+use crate::sys;
+
+pub(super) struct Php;
+
+impl Runtime for Php {
+    #[inline]
+    fn is_program(name: &[u8]) -> bool {
+        matches!(name, [b'p', b'h', b'p', ..])
+    }
+
+    fn switch_on(_: Switching, arguments: &[&CStr]) {
+        let Ok(program) = env::current_exe() else { return };
+        if takes_settings(&program)
+            && !user_has_chosen(arguments)
+            && sys::global_symbol(c"zend_execute").is_some()
+        {
+            start::again_with(&[c"-d", c"opcache.jit_debug=16"], &program, arguments);
+        }
+    }
+}
+
+/// Whether the program is `php` or `php-fpm`, with or without a version. These take a setting after `-d`.
+fn takes_settings(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().as_bytes();
+    let Some(version) = name.strip_prefix(b"php-fpm").or(name.strip_prefix(b"php")) else { return false };
+    version.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.')
+}
+
+fn user_has_chosen(arguments: &[&CStr]) -> bool {
+    arguments.iter().any(|argument| memchr::memmem::find(argument.to_bytes(), b"opcache.jit_debug").is_some())
+}

@@ -1,0 +1,55 @@
+//! V8, the engine of Node and Deno: its flags and its log. Those two runtimes differ in how the flags reach V8.
+
+pub(super) mod log;
+
+use std::ffi::c_char;
+
+use libc::FILE;
+
+use super::Runtime;
+
+/// These give each interpreted function a native frame of its own, and keep code from moving.
+pub(super) const STACK_FLAGS: [&str; 2] = ["--interpreted-frames-native-stack", "--no-compact-code-space"];
+pub(super) const PERF_MAP_FLAG: &str = "--perf-basic-prof";
+pub(super) const NO_INLINING_FLAGS: [&str; 2] = ["--no-turbo-inlining", "--no-maglev-inlining"];
+
+pub(super) struct V8;
+
+impl Runtime for V8 {
+    #[inline]
+    unsafe fn replace_stream(path: *const c_char) -> Option<*mut FILE> {
+        // SAFETY: the caller gives null or a string.
+        unsafe { log::open_if_named(path) }
+    }
+}
+
+/// A flag without its value, and with `-` for each `_`. V8 accepts both spellings.
+pub(super) fn flag_name(flag: &str) -> String {
+    flag.split('=').next().unwrap_or(flag).replace('_', "-")
+}
+
+/// Whether the flag makes V8 write its log. A prefix is not enough to tell, since a program may have flags such as
+/// `--log-level` of its own.
+pub(super) fn writes_the_log(flag: &str) -> bool {
+    const KINDS: [&str; 12] = [
+        "all",
+        "code",
+        "code-disassemble",
+        "deopt",
+        "feedback-vector",
+        "function-events",
+        "ic",
+        "internal-timer-events",
+        "maps",
+        "source-code",
+        "source-position",
+        "timer-events",
+    ];
+    ["--prof", "--prof-cpp", "--log", "--logfile"].contains(&flag)
+        || flag.strip_prefix("--log-").is_some_and(|kind| KINDS.contains(&kind))
+}
+
+/// Whether the flag may start V8's own CPU profiler. While that runs, V8 writes its perf map but not its log.
+pub(super) fn may_pause_the_log(flag: &str) -> bool {
+    flag.starts_with("--cpu-prof") || flag.starts_with("--inspect")
+}
