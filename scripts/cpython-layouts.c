@@ -35,12 +35,12 @@ static void print_instance(void) {
     first_value = offsetof(PyDictValues, values);
     managed_dict = (FREE_THREADED ? 1 : 3) * sizeof(PyObject *);
 #endif
-    printf("        instance: Instance {\n            flags: %zu, dict: %zu, shared_keys: %zu, managed_dict: %zu,\n"
+    printf("        instance: InstanceOffsets {\n            flags: %zu, dict: %zu, shared_keys: %zu, managed_dict: %zu,\n"
            "            keys: %zu, values: %zu, first_value: %zu,\n        },\n",
            offsetof(PyTypeObject, tp_flags), offsetof(PyTypeObject, tp_dictoffset),
            offsetof(PyHeapTypeObject, ht_cached_keys), managed_dict, offsetof(PyDictObject, ma_keys),
            offsetof(PyDictObject, ma_values), first_value);
-    printf("        keys: Keys { index_size: %zu, kind: %zu, count: %zu, indices: %zu },\n", index_size, kind, count, indices);
+    printf("        keys: DictKeysOffsets { index_size: %zu, kind: %zu, count: %zu, indices: %zu },\n", index_size, kind, count, indices);
 }
 
 int main(void) {
@@ -95,30 +95,30 @@ int main(void) {
     memcpy(&state, &text.state, sizeof state);
 
     printf("    Layout {\n        minor: %d,\n        is_free_threaded: %s,\n", MINOR, FREE_THREADED ? "true" : "false");
-    printf("        lists: Lists { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
+    printf("        lists: ListOffsets { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
            offsetof(_PyRuntimeState, interpreters.head), offsetof(PyInterpreterState, next), threads,
            offsetof(PyThreadState, next));
-    printf("        thread: ThreadState { frame: %zu, id: %zu, native_id: %zu },\n", thread_frame,
+    printf("        thread: ThreadStateOffsets { frame: %zu, id: %zu, native_id: %zu },\n", thread_frame,
            offsetof(PyThreadState, thread_id), native_id);
-    printf("        c_frame: CFrame { current: %zu, previous: %zu },\n", current, outer);
-    printf("        frame: Frame { previous: %zu, code: %zu, instruction: %zu, owner: %zu, copy: %zu, "
+    printf("        c_frame: CFrameOffsets { current: %zu, previous: %zu },\n", current, outer);
+    printf("        frame: FrameOffsets { previous: %zu, code: %zu, instruction: %zu, owner: %zu, copy: %zu, "
            "locals: %zu, size: %zu },\n", previous, code, instruction, owner, copy, locals, frame_size);
-    printf("        code: Code {\n            name: %zu, file: %zu, lines: %zu, first_line: %zu, version: %zu, "
+    printf("        code: CodeOffsets {\n            name: %zu, file: %zu, lines: %zu, first_line: %zu, version: %zu, "
            "first_traceable: %zu,\n            copies: %zu, size: %zu,\n        },\n",
            name, offsetof(PyCodeObject, co_filename), lines, offsetof(PyCodeObject, co_firstlineno), version,
            first_traceable, copies, bytecode ? bytecode : sizeof(PyCodeObject));
-    printf("        object: Object { class: %zu, length: %zu, basic_size: %zu, bytes: %zu },\n",
+    printf("        object: ObjectOffsets { class: %zu, length: %zu, basic_size: %zu, bytes: %zu },\n",
            offsetof(PyObject, ob_type), offsetof(PyVarObject, ob_size), offsetof(PyTypeObject, tp_basicsize),
            offsetof(PyBytesObject, ob_sval));
-    printf("        text: Text { state: %zu, kind_bit: %d, ascii: %zu, compact: %zu },\n", offsetof(PyASCIIObject, state),
+    printf("        text: StrOffsets { state: %zu, kind_bit: %d, ascii: %zu, compact: %zu },\n", offsetof(PyASCIIObject, state),
            __builtin_ctz(state), sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject));
     print_instance();
 #if MINOR >= 13
-    printf("        published: Some(Published {\n");
-    printf("            lists: Lists { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
+    printf("        published: Some(PublishedOffsets {\n");
+    printf("            lists: ListOffsets { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
            PUBLISHED(runtime_state.interpreters_head), PUBLISHED(interpreter_state.next),
            PUBLISHED(interpreter_state.threads_head), PUBLISHED(thread_state.next));
-    printf("            thread: ThreadState { frame: %zu, id: %zu, native_id: %zu },\n",
+    printf("            thread: ThreadStateOffsets { frame: %zu, id: %zu, native_id: %zu },\n",
            PUBLISHED(thread_state.current_frame), PUBLISHED(thread_state.thread_id),
            PUBLISHED(thread_state.native_thread_id));
     printf("            frame: [%zu, %zu, %zu, %zu],\n", PUBLISHED(interpreter_frame.previous),

@@ -1,48 +1,105 @@
-//! Checks code objects, gives each an id, and describes it at first sight.
+//! Checks code objects, gives each an id, and describes it to the engine at first sight.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 
+use jitperf_sampler::{
+    EPOCH, Fields, MOST_PIECES, MemoryReader, MessageBuilder, PAGE_SIZE, SendMessage, WalkEntry,
+};
 use rustc_hash::FxBuildHasher;
-
-use jitperf_sampler::{Fields, MOST_PIECES, MemoryReader, MessageBuilder, PAGE_SIZE, SendMessage, WalkEntry};
 
 use crate::Cpython;
 use crate::chain::Link;
 use crate::layout::Layout;
-use crate::text::Text;
+use crate::text::PyStr;
 
+/// No version's `PyCodeObject` is larger than this.
 const LARGEST_HEADER: usize = 256;
-/// A `str`'s header and its first characters.
+/// So many bytes hold the header of a `str` and its first characters.
 const NAME_START: usize = 128;
-const REMEMBERED: usize = 1 << 14;
+const REMEMBERED_IDS: usize = 1 << 14;
 
-pub(crate) struct Codes {
-    /// Ids differ with this, and so are described again.
-    pub(crate) salt: u64,
-    /// The ids that have been sent. One may displace another.
+/// Names frames by their code objects.
+pub(crate) struct CodeObjects {
+    /// A part of every id. When it changes, all code objects get new ids and are described again.
+    salt: u64,
+    /// The ids whose descriptions have been sent, in a hash table in which one id may displace another.
     described: Vec<u64>,
+    /// Copies of the code objects of the current batch.
     headers: Vec<[u8; LARGEST_HEADER]>,
+    /// Copies of the starts of their names. These are read only where code objects have no `co_version`.
     names: Vec<[u8; NAME_START]>,
+    /// The walker makes its other messages in this buffer too.
     pub(crate) message: MessageBuilder,
+}
+
+/// A run of links whose code objects are few enough to be read in one system call.
+struct Batch {
+    link_count: usize,
+    addresses: [u64; MOST_PIECES],
+    address_count: usize,
+}
+
+impl Batch {
+    /// The longest batch at the start of `links`.
+    fn first_of(links: &[Link]) -> Self {
+        let mut batch = Self { link_count: 0, addresses: [0; _], address_count: 0 };
+        for link in links {
+            if link.is_frame() && !batch.addresses().contains(&link.code) {
+                if batch.address_count == MOST_PIECES {
+                    break;
+                }
+                batch.addresses[batch.address_count] = link.code;
+                batch.address_count += 1;
+            }
+            batch.link_count += 1;
+        }
+        batch
+    }
+
+    /// The address of each code object, once.
+    fn addresses(&self) -> &[u64] {
+        &self.addresses[..self.address_count]
+    }
 }
 
 /// A code object that has passed its checks.
 #[derive(Clone, Copy, Default)]
-struct Known {
-    /// `None` for one that tracebacks do not show.
+struct CheckedCode {
+    /// `None` for code that tracebacks do not show.
     id: Option<u64>,
-    size: u64,
-    copies: u64,
+    /// From 3.11 on, the size of the bytecode in bytes.
+    bytecode_size: u64,
+    /// The address of the array of the threads' copies of the bytecode, in a free-threaded build.
+    bytecode_copies: u64,
 }
 
-impl Codes {
+/// What a code object's description is made from. The first three are addresses of objects.
+#[derive(Clone, Copy, Hash)]
+struct CodeParts {
+    name: u64,
+    file: u64,
+    line_table: u64,
+    first_line: i32,
+}
+
+impl CodeObjects {
     pub(crate) fn new() -> Self {
-        let (headers, names) = (vec![[0; _]; MOST_PIECES], vec![[0; _]; MOST_PIECES]);
-        Self { salt: 0, described: vec![0; REMEMBERED], headers, names, message: MessageBuilder::default() }
+        Self {
+            salt: 0,
+            described: vec![0; REMEMBERED_IDS],
+            headers: vec![[0; _]; MOST_PIECES],
+            names: vec![[0; _]; MOST_PIECES],
+            message: MessageBuilder::default(),
+        }
     }
 
-    /// Gives each frame its entry.
-    pub(crate) fn name(
+    /// Makes the ids that follow particular to this process, to its program, and to the [`EPOCH`] of `time`.
+    pub(crate) fn begin_walk(&mut self, python: &Cpython, pid: u32, time: u64) {
+        self.salt = FxBuildHasher.hash_one((pid, python.found_at, time / EPOCH));
+    }
+
+    /// Sets the entry of each frame among `links`, and sends a description of each code object that is new.
+    pub(crate) fn name_frames(
         &mut self,
         python: &Cpython,
         memory: &mut MemoryReader,
@@ -50,102 +107,130 @@ impl Codes {
         send: &mut SendMessage<'_>,
     ) -> Option<()> {
         while !links.is_empty() {
-            let (mut addresses, mut count) = ([0; MOST_PIECES], 0);
-            let fits = |link: &&Link| {
-                link.code == 0 || addresses[..count].contains(&link.code) || {
-                    let place = addresses.get_mut(count).map(|place| *place = link.code);
-                    count += usize::from(place.is_some());
-                    place.is_some()
-                }
-            };
-            let length = links.iter().take_while(fits).count();
-            let (batch, addresses) = (links.split_off_mut(..length)?, &addresses[..count]);
-            self.read(&python.layout, memory, addresses)?;
-            let mut known = [Known::default(); MOST_PIECES];
+            let batch = Batch::first_of(links);
+            let addresses = batch.addresses();
+            self.read_batch(&python.layout, memory, addresses)?;
+            let mut checked = [CheckedCode::default(); MOST_PIECES];
             for (index, &address) in addresses.iter().enumerate() {
-                known[index] = self.check(python, memory, (index, address), send)?;
+                checked[index] = self.check(python, memory, index, address, send)?;
             }
-            for link in batch.iter_mut().filter(|link| link.code != 0) {
-                let known = known[addresses.iter().position(|&address| address == link.code)?];
-                let Some(code) = known.id else { continue };
-                link.entry =
-                    Some(WalkEntry::Frame { code, offset: offset(&python.layout, memory, link, known)? });
+            for link in links.split_off_mut(..batch.link_count)?.iter_mut().filter(|link| link.is_frame()) {
+                let code = checked[addresses.iter().position(|&address| address == link.code)?];
+                if let Some(id) = code.id {
+                    let offset = instruction_offset(&python.layout, memory, link, code)?;
+                    link.entry = Some(WalkEntry::Frame { code: id, offset });
+                }
             }
         }
         Some(())
     }
 
-    fn read(&mut self, layout: &Layout, memory: &MemoryReader, addresses: &[u64]) -> Option<()> {
+    /// Fills `headers`, and `names` if they are needed.
+    fn read_batch(&mut self, layout: &Layout, memory: &MemoryReader, addresses: &[u64]) -> Option<()> {
         let headers = self.headers.iter_mut().map(|header| &mut header[..layout.code.size]);
         memory.read_many(addresses.iter().copied().zip(headers))?;
-        if layout.code.version != 0 {
+        if has_versions(layout) {
             return Some(());
         }
         let names = self.headers[..addresses.len()].iter().zip(&mut self.names).map(|(header, name)| {
             let address = Fields(header).word(layout.code.name);
+            // A short name may end just before a page that is not mapped.
+            let rest_of_page = PAGE_SIZE - address as usize % PAGE_SIZE;
             name.fill(0);
-            (address, &mut name[..NAME_START.min(PAGE_SIZE - address as usize % PAGE_SIZE)])
+            (address, &mut name[..NAME_START.min(rest_of_page)])
         });
         memory.read_many(names)
     }
 
+    /// Checks the code object that has this `index` in the batch and lies at `address`. Describes it if it is new.
     fn check(
         &mut self,
         python: &Cpython,
         memory: &mut MemoryReader,
-        (index, address): (usize, u64),
+        index: usize,
+        address: u64,
         send: &mut SendMessage<'_>,
-    ) -> Option<Known> {
-        let (layout, header) = (&python.layout, Fields(&self.headers[index]));
-        let (code, length) = (layout.code, header.word(layout.object.length));
+    ) -> Option<CheckedCode> {
+        let layout = &python.layout;
+        let header = Fields(&self.headers[index]);
         if header.word(layout.object.class) != python.code_type {
             return None;
         }
-        // The frame that checks the result of `__init__`.
-        if layout.minor >= 13 && header.int(code.first_traceable) as u64 >= length {
-            return Some(Known::default());
+        let instruction_count = header.word(layout.object.length);
+        // Tracebacks omit code without a traceable instruction, such as the code that checks the result of `__init__`.
+        if layout.minor >= 13 && header.int(layout.code.first_traceable) as u64 >= instruction_count {
+            return Some(CheckedCode::default());
         }
-        // A new object often takes a dead one's address, and so do its parts.
-        let parts = [code.name, code.file, code.lines].map(|offset| header.word(offset));
-        let first_line = header.int(code.first_line);
-        let distinction = if code.version == 0 {
-            let (name, text) = (&self.names[index], layout.text.ascii as usize);
-            let length = Fields(name).word(layout.object.length).min((NAME_START - text) as u64);
-            hash(&name[text..][..length as usize])
-        } else {
-            header.int(code.version) as u64
+        let bytecode_copies = header.word(layout.code.copies);
+        let parts = CodeParts {
+            name: header.word(layout.code.name),
+            file: header.word(layout.code.file),
+            line_table: header.word(layout.code.lines),
+            first_line: header.int(layout.code.first_line),
         };
-        let id = hash((self.salt, address, parts, first_line, distinction));
-        if self.described[id as usize % REMEMBERED] != id {
-            self.message.start_code(id, layout.minor, first_line);
-            let [name, file, lines] = parts;
-            for text in [name, file] {
-                Text::at(layout, memory, text)?.add_to(&mut self.message, memory)?;
-            }
-            let size = memory.word(lines, layout.object.length)?;
-            memory.read(lines.checked_add(layout.object.bytes)?, self.message.add_array(1, size))?;
-            send(self.message.finish())?;
-            self.described[id as usize % REMEMBERED] = id;
+        let id = FxBuildHasher.hash_one((self.salt, address, parts, self.fingerprint(layout, index)));
+        let slot = id as usize % REMEMBERED_IDS;
+        if self.described[slot] != id {
+            send(self.describe(layout, memory, id, parts)?)?;
+            self.described[slot] = id;
         }
-        Some(Known { id: Some(id), size: length.wrapping_mul(2), copies: header.word(code.copies) })
+        Some(CheckedCode { id: Some(id), bytecode_size: instruction_count.wrapping_mul(2), bytecode_copies })
+    }
+
+    /// Tells a code object of the batch from a dead one. Addresses alone do not: a new object often takes a dead
+    /// object's address, and so do its parts.
+    fn fingerprint(&self, layout: &Layout, index: usize) -> u64 {
+        if has_versions(layout) {
+            return Fields(&self.headers[index]).int(layout.code.version) as u64;
+        }
+        let name = &self.names[index];
+        let characters = &name[layout.text.ascii as usize..];
+        let length = Fields(name).word(layout.object.length).min(characters.len() as u64);
+        FxBuildHasher.hash_one(&characters[..length as usize])
+    }
+
+    /// Makes the message that describes a code object.
+    fn describe(
+        &mut self,
+        layout: &Layout,
+        memory: &mut MemoryReader,
+        id: u64,
+        parts: CodeParts,
+    ) -> Option<&[u8]> {
+        // The minor version is what `Lines` needs to know of the line table's format.
+        self.message.start_code(id, layout.minor, parts.first_line);
+        for text in [parts.name, parts.file] {
+            PyStr::at(layout, memory, text)?.add_to(&mut self.message, memory)?;
+        }
+        let table_size = memory.word(parts.line_table, layout.object.length)?;
+        let table_bytes = parts.line_table.checked_add(layout.object.bytes)?;
+        memory.read(table_bytes, self.message.add_array(1, table_size))?;
+        Some(self.message.finish())
     }
 }
 
-fn hash(value: impl Hash) -> u64 {
-    FxBuildHasher.hash_one(value)
+/// Whether code objects have `co_version`, which is never the same for two of them.
+fn has_versions(layout: &Layout) -> bool {
+    layout.code.version != 0
 }
 
-/// Where a frame is in its bytecode, in bytes.
-fn offset(layout: &Layout, memory: &mut MemoryReader, link: &Link, code: Known) -> Option<u32> {
+/// Where a frame is in its bytecode, in bytes. Returns `None` if it is outside.
+fn instruction_offset(
+    layout: &Layout,
+    memory: &mut MemoryReader,
+    link: &Link,
+    code: CheckedCode,
+) -> Option<u32> {
     if layout.minor < 11 {
         return link.instruction.try_into().ok();
     }
-    let start = match u64::try_from(link.copy).ok()? {
+    let bytecode_start = match u64::try_from(link.bytecode_copy).ok()? {
         0 => link.code.wrapping_add(layout.code.size as u64),
-        // The array starts with its length.
-        copy => memory.fields(code.copies.checked_add(8 + 8 * copy)?, 8)?.word(0),
+        // The array of copies starts with its length.
+        copy => memory.fields(code.bytecode_copies.checked_add(8 + 8 * copy)?, 8)?.word(0),
     };
-    // A frame that has not begun points just before its code.
-    let offset = link.instruction.wrapping_sub(start) as i64;
-    (-2..=code.size as i64).contains(&offset).then(|| offset.max(0) as u32)
+    let offset = link.instruction.wrapping_sub(bytecode_start) as i64;
+    // A frame that has not begun points to the instruction before its first.
+    let is_inside = (-2..=code.bytecode_size as i64).contains(&offset);
+    is_inside.then_some(offset.max(0) as u32)
 }

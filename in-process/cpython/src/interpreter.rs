@@ -1,28 +1,32 @@
-//! Tells which CPython a process runs, and refuses one that is not as we know it.
+//! Tells which CPython a process runs, and refuses a build whose layout is not known.
 
 use std::ffi::CStr;
 use std::fmt;
 
 use jitperf_sampler::read_word;
 
-use crate::layout::{LAYOUTS, Layout, Lists, ThreadState};
+use crate::layout::{LAYOUTS, Layout, ListOffsets, ThreadStateOffsets};
 
 /// CPython in one address space.
 #[derive(Clone, Copy)]
 pub struct Cpython {
     pub(crate) layout: Layout,
+    /// The address of `_PyRuntime`.
     pub(crate) runtime: u64,
+    /// The address of `PyCode_Type`.
     pub(crate) code_type: u64,
-    /// Tells it from an earlier program in its process.
+    /// The time of `identify`, which tells this program from an earlier one in the same process.
     pub(crate) found_at: u64,
 }
 
 /// A CPython whose frames cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnknownCpython {
-    /// With its minor version, if it is 3.9 or later.
+    /// The version is not supported. This has the minor version, unless that is older than 3.9.
     Version(Option<u8>),
+    /// The version is supported, but the structures of this build differ.
     Build,
+    /// The kernel does not let us read the memory of the process.
     Unreadable,
 }
 
@@ -40,77 +44,80 @@ impl fmt::Display for UnknownCpython {
 }
 
 impl Cpython {
-    /// `symbol` gives the addresses of one file's dynamic symbols in the process of `thread`. `None` if that
-    /// file is not CPython.
-    pub fn identify(
-        thread: u32,
-        symbol: impl Fn(&CStr) -> Option<u64>,
-    ) -> Option<Result<Self, UnknownCpython>> {
+    /// Examines one loaded file in the process of the thread `tid`. `symbol` gives the addresses of that file's dynamic
+    /// symbols. Returns `None` if the file is not CPython.
+    pub fn identify(tid: u32, symbol: impl Fn(&CStr) -> Option<u64>) -> Option<Result<Self, UnknownCpython>> {
         let code_type = symbol(c"PyCode_Type")?;
-        let read = |structure, offset| read_word(thread, structure, offset).ok_or(UnknownCpython::Unreadable);
+        Some(Self::examine(tid, code_type, symbol))
+    }
+
+    fn examine(
+        tid: u32,
+        code_type: u64,
+        symbol: impl Fn(&CStr) -> Option<u64>,
+    ) -> Result<Self, UnknownCpython> {
         // The two versions before `Py_Version` are known by functions that they added.
         let minor = match symbol(c"Py_Version") {
-            Some(version) => read(version, 0).map(|version| (version >> 16) as u8),
-            None if symbol(c"PyGC_Enable").is_some() => Ok(10),
-            None if symbol(c"PyFrame_GetBack").is_some() => Ok(9),
-            None => Err(UnknownCpython::Version(None)),
+            Some(version) => (read(tid, version, 0)? >> 16) as u8,
+            None if symbol(c"PyGC_Enable").is_some() => 10,
+            None if symbol(c"PyFrame_GetBack").is_some() => 9,
+            None => return Err(UnknownCpython::Version(None)),
         };
-        Some(minor.and_then(|minor| {
-            let runtime = symbol(c"_PyRuntime").ok_or(UnknownCpython::Build)?;
-            let layout = layout_of(minor, runtime, read)?;
-            if read(code_type, layout.object.basic_size)? != layout.code.size as u64 {
-                return Err(UnknownCpython::Build);
-            }
-            Ok(Self { layout, runtime, code_type, found_at: jitperf_sampler::now() })
-        }))
+        let runtime = symbol(c"_PyRuntime").ok_or(UnknownCpython::Build)?;
+        let layout = layout_of(tid, minor, runtime)?;
+        if read(tid, code_type, layout.object.basic_size)? != layout.code.size as u64 {
+            return Err(UnknownCpython::Build);
+        }
+        Ok(Self { layout, runtime, code_type, found_at: jitperf_sampler::now() })
     }
 }
 
-fn layout_of(
-    minor: u8,
-    runtime: u64,
-    read: impl Fn(u64, u64) -> Result<u64, UnknownCpython>,
-) -> Result<Layout, UnknownCpython> {
-    /// In `_Py_DebugOffsets`, which starts the runtime from 3.13 on.
+fn read(tid: u32, structure: u64, offset: u64) -> Result<u64, UnknownCpython> {
+    read_word(tid, structure, offset).ok_or(UnknownCpython::Unreadable)
+}
+
+/// The layout of this version, checked against the offsets that it publishes, and completed by them.
+fn layout_of(tid: u32, minor: u8, runtime: u64) -> Result<Layout, UnknownCpython> {
+    /// The offset of `free_threaded` in `_Py_DebugOffsets`.
     const FREE_THREADED_AT: u64 = 16;
-    let is_free_threaded = minor >= 13 && read(runtime, FREE_THREADED_AT)? == 1;
-    let known = LAYOUTS.iter().find(|it| it.minor == minor && it.is_free_threaded == is_free_threaded);
+    // From 3.13 on, `_PyRuntime` starts with `_Py_DebugOffsets`.
+    let read_published = |offset| read(tid, runtime, offset);
+    let is_free_threaded = minor >= 13 && read_published(FREE_THREADED_AT)? == 1;
+    let known =
+        LAYOUTS.iter().find(|layout| layout.minor == minor && layout.is_free_threaded == is_free_threaded);
     let layout = *known.ok_or(UnknownCpython::Version(Some(minor)))?;
     let Some(published) = layout.published else { return Ok(layout) };
 
     let Layout { frame, code, .. } = layout;
-    let ours = [
-        [frame.previous, frame.code, frame.instruction, frame.owner],
-        [code.name, code.file, code.lines, code.first_line],
-    ];
-    for (&at, &offset) in [published.frame, published.code].as_flattened().iter().zip(ours.as_flattened()) {
-        if read(runtime, at)? != offset {
+    let frame_offsets =
+        published.frame.into_iter().zip([frame.previous, frame.code, frame.instruction, frame.owner]);
+    let code_offsets = published.code.into_iter().zip([code.name, code.file, code.lines, code.first_line]);
+    for (published_at, expected) in frame_offsets.chain(code_offsets) {
+        if read_published(published_at)? != expected {
             return Err(UnknownCpython::Build);
         }
     }
-    // These move between the patch releases of a version.
-    let (lists, thread, offset) = (published.lists, published.thread, |at| read(runtime, at));
-    Ok(Layout {
-        lists: Lists {
-            interpreters: offset(lists.interpreters)?,
-            next_interpreter: offset(lists.next_interpreter)?,
-            threads: offset(lists.threads)?,
-            next_thread: offset(lists.next_thread)?,
-        },
-        thread: ThreadState {
-            frame: offset(thread.frame)?,
-            id: offset(thread.id)?,
-            native_id: offset(thread.native_id)?,
-        },
-        ..layout
-    })
+    // These fields move between the patch releases of a version.
+    let lists = ListOffsets {
+        interpreters: read_published(published.lists.interpreters)?,
+        next_interpreter: read_published(published.lists.next_interpreter)?,
+        threads: read_published(published.lists.threads)?,
+        next_thread: read_published(published.lists.next_thread)?,
+    };
+    let thread = ThreadStateOffsets {
+        frame: read_published(published.thread.frame)?,
+        id: read_published(published.thread.id)?,
+        native_id: read_published(published.thread.native_id)?,
+    };
+    Ok(Layout { lists, thread, ..layout })
 }
 
 #[test]
 fn an_interpreter_that_differs_is_refused() {
-    let layout = LAYOUTS.iter().find(|it| it.minor == 12).unwrap();
+    let layout = LAYOUTS.iter().find(|layout| layout.minor == 12).unwrap();
     let identify = |version: u64, size: usize| {
-        let (version, class) = ([version], [size as u64; 64]);
+        let version = [version];
+        let class = [size as u64; 64];
         let symbol =
             |name: &CStr| Some(if name == c"Py_Version" { version.as_ptr() } else { class.as_ptr() } as u64);
         Cpython::identify(std::process::id(), symbol).unwrap().err()

@@ -1,76 +1,90 @@
-//! Where each build of CPython keeps what we read, in bytes. A field that a version lacks is 0.
+//! Where each build of CPython keeps the fields that we read, as offsets in bytes. A field that a version lacks is 0.
 
 pub(crate) static LAYOUTS: &[Layout] = &include!("layouts.txt");
 
+/// The offsets of one build.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
+    /// The 12 of CPython 3.12.
     pub(crate) minor: u8,
     pub(crate) is_free_threaded: bool,
-    pub(crate) lists: Lists,
-    pub(crate) thread: ThreadState,
-    pub(crate) c_frame: CFrame,
-    pub(crate) frame: Frame,
-    pub(crate) code: Code,
-    pub(crate) object: Object,
-    pub(crate) text: Text,
-    pub(crate) instance: Instance,
-    pub(crate) keys: Keys,
-    pub(crate) published: Option<Published>,
+    pub(crate) lists: ListOffsets,
+    pub(crate) thread: ThreadStateOffsets,
+    pub(crate) c_frame: CFrameOffsets,
+    pub(crate) frame: FrameOffsets,
+    pub(crate) code: CodeOffsets,
+    pub(crate) object: ObjectOffsets,
+    pub(crate) text: StrOffsets,
+    pub(crate) instance: InstanceOffsets,
+    pub(crate) keys: DictKeysOffsets,
+    pub(crate) published: Option<PublishedOffsets>,
 }
 
-/// From `_PyRuntime` through each interpreter to each thread state.
+/// The linked lists that lead from `_PyRuntime` through each interpreter to each thread state.
 #[derive(Clone, Copy)]
-pub(crate) struct Lists {
+pub(crate) struct ListOffsets {
     pub(crate) interpreters: u64,
     pub(crate) next_interpreter: u64,
     pub(crate) threads: u64,
     pub(crate) next_thread: u64,
 }
 
+/// `PyThreadState`.
 #[derive(Clone, Copy)]
-pub(crate) struct ThreadState {
-    /// In 3.11 and 3.12 it leads to a [`CFrame`].
+pub(crate) struct ThreadStateOffsets {
+    /// Points to the innermost frame, or in 3.11 and 3.12 to the innermost `_PyCFrame`.
     pub(crate) frame: u64,
+    /// Holds the thread's `pthread_self`.
     pub(crate) id: u64,
+    /// Holds the kernel's id of the thread.
     pub(crate) native_id: u64,
 }
 
-/// What each call of the evaluation loop has on the C stack in 3.11 and 3.12.
+/// `_PyCFrame`, which each call of the evaluation loop has on the C stack in 3.11 and 3.12.
 #[derive(Clone, Copy)]
-pub(crate) struct CFrame {
+pub(crate) struct CFrameOffsets {
     pub(crate) current: u64,
     pub(crate) previous: u64,
 }
 
+/// `_PyInterpreterFrame`, or `PyFrameObject` before 3.11.
 #[derive(Clone, Copy)]
-pub(crate) struct Frame {
+pub(crate) struct FrameOffsets {
     pub(crate) previous: u64,
     pub(crate) code: u64,
     pub(crate) instruction: u64,
     pub(crate) owner: u64,
-    /// Which thread's copy of the bytecode it runs.
+    /// `tlbc_index`: which thread's copy of the bytecode the frame runs, in a free-threaded build.
     pub(crate) copy: u64,
     pub(crate) locals: u64,
+    /// How many bytes hold all of the above but the locals.
     pub(crate) size: usize,
 }
 
+/// `PyCodeObject`.
 #[derive(Clone, Copy)]
-pub(crate) struct Code {
+pub(crate) struct CodeOffsets {
+    /// From 3.11 on, this is the qualified name.
     pub(crate) name: u64,
     pub(crate) file: u64,
     pub(crate) lines: u64,
     pub(crate) first_line: u64,
     pub(crate) version: u64,
     pub(crate) first_traceable: u64,
+    /// `co_tlbc`: the threads' copies of the bytecode, in a free-threaded build.
     pub(crate) copies: u64,
-    /// From 3.11 on, the bytecode follows.
+    /// The size of the structure. From 3.11 on, the bytecode follows it.
     pub(crate) size: usize,
 }
 
+/// Fields of several basic types.
 #[derive(Clone, Copy)]
-pub(crate) struct Object {
+pub(crate) struct ObjectOffsets {
+    /// `ob_type` of any object.
     pub(crate) class: u64,
+    /// `ob_size` of an object whose size varies.
     pub(crate) length: u64,
+    /// `tp_basicsize` of a class.
     pub(crate) basic_size: u64,
     /// The contents of a `bytes`.
     pub(crate) bytes: u64,
@@ -78,45 +92,48 @@ pub(crate) struct Object {
 
 /// A `str`.
 #[derive(Clone, Copy)]
-pub(crate) struct Text {
+pub(crate) struct StrOffsets {
+    /// A set of bit fields, of which `kind` starts at `kind_bit`.
     pub(crate) state: u64,
     pub(crate) kind_bit: u32,
+    /// The sizes of `PyASCIIObject` and of `PyCompactUnicodeObject`. The characters follow one of the two.
     pub(crate) ascii: u64,
     pub(crate) compact: u64,
 }
 
 /// The way to an object's attributes.
 #[derive(Clone, Copy)]
-pub(crate) struct Instance {
-    /// These three are in its class.
+pub(crate) struct InstanceOffsets {
+    /// `tp_flags`, `tp_dictoffset` and `ht_cached_keys` of the object's class.
     pub(crate) flags: u64,
     pub(crate) dict: u64,
     pub(crate) shared_keys: u64,
-    /// From 3.11 on, its dict is this far before it.
+    /// From 3.11 on, the pointer to an object's dict lies this far before the object.
     pub(crate) managed_dict: u64,
-    /// These two are in the dict.
+    /// `ma_keys` and `ma_values` of a dict.
     pub(crate) keys: u64,
     pub(crate) values: u64,
+    /// The array within `PyDictValues`.
     pub(crate) first_value: u64,
 }
 
-/// The keys of a dict. Their entries follow the indices.
+/// `PyDictKeysObject`. Its entries follow its indices.
 #[derive(Clone, Copy)]
-pub(crate) struct Keys {
-    /// From 3.11 on, the logarithm of the bytes that the indices take. Before, their number.
+pub(crate) struct DictKeysOffsets {
+    /// From 3.11 on, this holds the logarithm of the indices' size in bytes. Before, it holds their number.
     pub(crate) index_size: u64,
     pub(crate) kind: u64,
     pub(crate) count: u64,
     pub(crate) indices: u64,
 }
 
-/// Where `_Py_DebugOffsets` has the offsets of these fields.
+/// From 3.13 on, CPython publishes its own offsets in `_Py_DebugOffsets`. These say where in that each offset lies.
 #[derive(Clone, Copy)]
-pub(crate) struct Published {
-    pub(crate) lists: Lists,
-    pub(crate) thread: ThreadState,
-    /// `previous`, `code`, `instruction` and `owner`.
+pub(crate) struct PublishedOffsets {
+    pub(crate) lists: ListOffsets,
+    pub(crate) thread: ThreadStateOffsets,
+    /// For `previous`, `code`, `instruction` and `owner`.
     pub(crate) frame: [u64; 4],
-    /// `name`, `file`, `lines` and `first_line`.
+    /// For `name`, `file`, `lines` and `first_line`.
     pub(crate) code: [u64; 4],
 }

@@ -4,34 +4,46 @@ use jitperf_sampler::{LONGEST_TEXT, MemoryReader, MessageBuilder};
 
 use crate::layout::Layout;
 
-pub(crate) struct Text {
-    /// The bytes of each character.
+/// The bit fields in the `state` of a `str`, from `kind` on.
+const KIND: i32 = 0b00111;
+const IS_COMPACT: i32 = 0b01000;
+const IS_ASCII: i32 = 0b10000;
+
+/// Where the characters of a `str` lie.
+pub(crate) struct PyStr {
+    /// The size of each character, in bytes.
     width: u8,
+    /// In characters.
     length: u64,
     characters: u64,
 }
 
-impl Text {
+impl PyStr {
     pub(crate) fn at(layout: &Layout, memory: &mut MemoryReader, address: u64) -> Option<Self> {
-        const COMPACT: i32 = 0b01;
-        const ASCII: i32 = 0b10;
         let fields = memory.fields(address, layout.text.ascii as usize)?;
-        let (length, state) =
-            (fields.word(layout.object.length), fields.int(layout.text.state) >> layout.text.kind_bit);
-        let width = Some(state as u8 & 7).filter(|width| [1, 2, 4].contains(width))?;
-        let characters = match state >> 3 {
-            form if form & COMPACT == 0 => memory.word(address, layout.text.compact)?,
-            form if form & ASCII == 0 => address + layout.text.compact,
-            _ => address + layout.text.ascii,
+        let length = fields.word(layout.object.length);
+        let state = fields.int(layout.text.state) >> layout.text.kind_bit;
+        let width = (state & KIND) as u8;
+        if !matches!(width, 1 | 2 | 4) {
+            return None;
+        }
+        let characters = if state & IS_COMPACT == 0 {
+            memory.word(address, layout.text.compact)?
+        } else if state & IS_ASCII == 0 {
+            address + layout.text.compact
+        } else {
+            address + layout.text.ascii
         };
         Some(Self { width, length, characters })
     }
 
-    pub(crate) fn is(&self, ascii: &str, memory: &mut MemoryReader) -> bool {
-        (self.width, self.length) == (1, ascii.len() as u64)
+    pub(crate) fn equals(&self, ascii: &str, memory: &mut MemoryReader) -> bool {
+        self.width == 1
+            && self.length == ascii.len() as u64
             && memory.fields(self.characters, ascii.len()).is_some_and(|own| own.0 == ascii.as_bytes())
     }
 
+    /// Copies the characters into a message, as its next array.
     pub(crate) fn add_to(&self, message: &mut MessageBuilder, memory: &MemoryReader) -> Option<()> {
         memory.read(self.characters, message.add_array(self.width, self.length.min(LONGEST_TEXT)))
     }

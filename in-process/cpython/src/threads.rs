@@ -1,66 +1,78 @@
-//! Finds a thread's states. It has one in each interpreter that it has entered.
+//! Finds a thread's `PyThreadState`s. A thread has one in each interpreter that it has entered.
 
 use jitperf_sampler::{MemoryReader, SampledThread};
 
 use crate::Cpython;
 
-/// Lists change under us, and may then seem endless.
-const MOST_STATES: usize = 10_000;
-/// libc's description of a thread is smaller than this.
+/// Other threads change the lists while we read them, and a list may then seem endless.
+const MOST_STEPS: usize = 10_000;
+/// libc's descriptor of a thread is smaller than this.
 const DESCRIPTOR_SIZE: u64 = 2048;
 
-pub(crate) struct State {
+/// A `PyThreadState`.
+pub(crate) struct PyThreadState {
     pub(crate) address: u64,
-    /// What leads to its innermost frame, if it is the thread's.
-    pub(crate) frame: Option<u64>,
+    /// Whether the state belongs to the thread that is being walked.
+    pub(crate) is_own: bool,
+    /// What leads to the state's innermost frame.
+    pub(crate) frame: u64,
     next: u64,
 }
 
-impl State {
+impl PyThreadState {
     pub(crate) fn read(
         python: &Cpython,
         memory: &mut MemoryReader,
         address: u64,
         thread: SampledThread,
     ) -> Option<Self> {
-        let (layout, next) = (python.layout.thread, python.layout.lists.next_thread);
-        let size = layout.frame.max(layout.id).max(layout.native_id).max(next).checked_add(8)?;
-        let fields = memory.fields(address, u16::try_from(size).ok()?.into())?;
-        let is_own = match thread.descriptor {
-            0 => layout.native_id != 0 && fields.word(layout.native_id) == thread.tid.into(),
-            descriptor => descriptor.wrapping_sub(fields.word(layout.id)) < DESCRIPTOR_SIZE,
+        let offsets = python.layout.thread;
+        let next_offset = python.layout.lists.next_thread;
+        let last_offset = offsets.frame.max(offsets.id).max(offsets.native_id).max(next_offset);
+        // From 3.13 on the offsets come from the process, so they may be anything.
+        let size = u16::try_from(last_offset.checked_add(8)?).ok()?;
+        let fields = memory.fields(address, size.into())?;
+        let is_own = if thread.descriptor != 0 {
+            thread.descriptor.wrapping_sub(fields.word(offsets.id)) < DESCRIPTOR_SIZE
+        } else {
+            offsets.native_id != 0 && fields.word(offsets.native_id) == thread.tid.into()
         };
-        Some(Self { address, frame: is_own.then(|| fields.word(layout.frame)), next: fields.word(next) })
+        Some(Self { address, is_own, frame: fields.word(offsets.frame), next: fields.word(next_offset) })
     }
 }
 
 pub(crate) fn has_subinterpreters(python: &Cpython, memory: &mut MemoryReader) -> Option<bool> {
-    // The main interpreter follows the newest.
-    let mut both = [[0; 8]; 2];
+    // In `_PyRuntime`, the pointer to the main interpreter follows the pointer to the newest.
+    let mut pointers = [[0; 8]; 2];
     let address = python.runtime.checked_add(python.layout.lists.interpreters)?;
-    memory.read(address, both.as_flattened_mut())?;
-    Some(both[0] != both[1])
+    memory.read(address, pointers.as_flattened_mut())?;
+    let [newest, main] = pointers;
+    Some(newest != main)
 }
 
-/// Visits the thread's states, from the newest interpreter to the main one.
-pub(crate) fn search(
+/// Calls `visit` for each of the thread's states, from the newest interpreter to the main one. Returns `None` if a
+/// list cannot be read to its end, or as soon as `visit` does.
+pub(crate) fn visit_own_states(
     python: &Cpython,
     memory: &mut MemoryReader,
     thread: SampledThread,
-    mut visit: impl FnMut(&mut MemoryReader, u64, u64) -> Option<()>,
+    mut visit: impl FnMut(&mut MemoryReader, &PyThreadState) -> Option<()>,
 ) -> Option<()> {
-    let (lists, mut steps) = (python.layout.lists, 0..MOST_STATES);
+    let lists = python.layout.lists;
+    let mut steps_left = MOST_STEPS;
     let mut interpreter = memory.word(python.runtime, lists.interpreters)?;
     while interpreter != 0 {
-        let mut next = memory.word(interpreter, lists.threads)?;
-        while next != 0 {
-            let state = State::read(python, memory, next, thread)?;
-            if let Some(frame) = state.frame {
-                visit(memory, state.address, frame)?;
+        let mut address = memory.word(interpreter, lists.threads)?;
+        while address != 0 {
+            let state = PyThreadState::read(python, memory, address, thread)?;
+            if state.is_own {
+                visit(memory, &state)?;
             }
-            next = steps.next().map(|_| state.next)?;
+            steps_left = steps_left.checked_sub(1)?;
+            address = state.next;
         }
-        interpreter = steps.next().and_then(|_| memory.word(interpreter, lists.next_interpreter))?;
+        steps_left = steps_left.checked_sub(1)?;
+        interpreter = memory.word(interpreter, lists.next_interpreter)?;
     }
     Some(())
 }

@@ -1,45 +1,69 @@
-use std::hash::BuildHasher;
-use std::ops::Range;
+//! One walk: finds the thread's state, follows its frames, and sends the messages.
 
-use rustc_hash::FxBuildHasher;
-
-use jitperf_sampler::{EPOCH, MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker};
+use jitperf_sampler::{MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker};
 
 use crate::chain::Chain;
-use crate::code::Codes;
-use crate::threads::{self, State};
+use crate::code::CodeObjects;
+use crate::threads::{self, PyThreadState};
 use crate::{Cpython, thread_name};
 
 const REMEMBERED_THREADS: usize = 256;
-/// In nanoseconds: the most that the kernel takes from one signal to the next.
-const AT_ONCE: u64 = 30_000;
-/// In nanoseconds. A thread often names itself when it starts, so at first it is asked more often.
-const NAME_LASTS: Range<u64> = 2_000_000..1_000_000_000;
+/// The longest that the kernel takes from one signal's return to the next signal, in nanoseconds.
+const SIGNAL_LATENCY: u64 = 30_000;
+/// The bounds of the time between two readings of a thread's name, in nanoseconds. A thread often names itself when
+/// it starts, so the interval starts short and doubles.
+const SHORTEST_NAME_INTERVAL: u64 = 2_000_000;
+const LONGEST_NAME_INTERVAL: u64 = 1_000_000_000;
 
-/// All the memory that a walk needs. It serves any thread of any process, one at a time.
+/// The [`Walker`] for CPython.
 pub struct CpythonWalker {
     memory: MemoryReader,
     chain: Chain,
-    codes: Codes,
-    recent: Vec<Recent>,
+    codes: CodeObjects,
+    /// A hash table by thread id, in which one thread may displace another.
+    last_walks: Vec<LastWalk>,
 }
 
 /// What a thread's last walk found.
 #[derive(Clone, Copy, Default)]
-struct Recent {
+struct LastWalk {
     thread: SampledThread,
-    /// The state that had its frames.
+    /// The address of the thread state that had the frames, or 0.
     state: u64,
     /// Where the thread stood, with the time at which the walk ended.
     end: SampleMoment,
-    /// From when until when its name is not read again.
-    name_lasts: (u64, u64),
+    /// When the thread's name was last read, and how long after that it is read again.
+    name_read_at: u64,
+    name_interval: u64,
+}
+
+impl LastWalk {
+    /// Whether the thread has not run since this walk. A sample that is taken during a walk brings its signal right
+    /// after the walk.
+    fn has_just_ended_at(&self, moment: SampleMoment) -> bool {
+        moment.instruction_pointer == self.end.instruction_pointer
+            && moment.stack_pointer == self.end.stack_pointer
+            && moment.time < self.end.time + SIGNAL_LATENCY
+    }
+
+    fn is_name_due(&self, time: u64) -> bool {
+        self.name_read_at + self.name_interval <= time
+    }
+
+    fn note_name_read(&mut self, time: u64) {
+        self.name_read_at = time;
+        self.name_interval = (2 * self.name_interval).clamp(SHORTEST_NAME_INTERVAL, LONGEST_NAME_INTERVAL);
+    }
 }
 
 impl Default for CpythonWalker {
     fn default() -> Self {
-        let recent = vec![Recent::default(); REMEMBERED_THREADS];
-        Self { memory: MemoryReader::default(), chain: Chain::new(), codes: Codes::new(), recent }
+        Self {
+            memory: MemoryReader::default(),
+            chain: Chain::new(),
+            codes: CodeObjects::new(),
+            last_walks: vec![LastWalk::default(); REMEMBERED_THREADS],
+        }
     }
 }
 
@@ -54,81 +78,92 @@ impl Walker for CpythonWalker {
         send: &mut SendMessage<'_>,
     ) {
         let slot = thread.tid as usize % REMEMBERED_THREADS;
-        let mut recent = Some(self.recent[slot]).filter(|it| it.thread == thread).unwrap_or_default();
-        // A sample within a walk brings a signal right after it. The thread must still get to run.
-        if (SampleMoment { time: recent.end.time, ..moment }) == recent.end
-            && moment.time < recent.end.time + AT_ONCE
-        {
+        let mut last = self.last_walks[slot];
+        if last.thread != thread {
+            last = LastWalk { thread, ..LastWalk::default() };
+        }
+        // If each walk led to another, the thread would never get to run.
+        if last.has_just_ended_at(moment) {
             return;
         }
+
         self.memory.reset(thread.tid);
-        self.codes.salt = FxBuildHasher.hash_one((thread.pid, python.found_at, moment.time / EPOCH));
-        let outcome = match self.follow(python, thread, &mut recent.state, send) {
+        self.codes.begin_walk(python, thread.pid, moment.time);
+        let outcome = match self.read_chain(python, &mut last, send) {
             Some(()) if self.chain.is_cut => WalkOutcome::Cut,
             Some(()) => WalkOutcome::Whole,
             None => WalkOutcome::Dropped,
         };
-        if outcome == WalkOutcome::Whole && !self.chain.links.is_empty() && thread.tid != thread.pid {
-            self.tell_name(python, &mut recent, (thread, moment.time), send);
+
+        let has_outermost_frame = outcome == WalkOutcome::Whole && !self.chain.links.is_empty();
+        let is_main_thread = thread.tid == thread.pid;
+        if has_outermost_frame && !is_main_thread && last.is_name_due(moment.time) {
+            last.note_name_read(moment.time);
+            self.send_thread_name(python, thread, moment.time, send);
         }
-        let end = jitperf_sampler::now();
-        self.recent[slot] = Recent { thread, end: SampleMoment { time: end, ..moment }, ..recent };
-        let entries =
-            self.chain.links.iter().filter(|_| outcome != WalkOutcome::Dropped).filter_map(|link| link.entry);
-        self.codes.message.start_walk(thread.tid, moment, end, outcome);
-        for entry in entries {
-            self.codes.message.add_entry(entry);
+
+        last.end = SampleMoment { time: jitperf_sampler::now(), ..moment };
+        self.last_walks[slot] = last;
+        let message = &mut self.codes.message;
+        message.start_walk(thread.tid, moment, last.end.time, outcome);
+        if outcome != WalkOutcome::Dropped {
+            for entry in self.chain.links.iter().filter_map(|link| link.entry) {
+                message.add_entry(entry);
+            }
         }
-        send(self.codes.message.finish());
+        send(message.finish());
     }
 }
 
 impl CpythonWalker {
-    fn tell_name(
+    /// Fills the chain with the frames of `last.thread`, and notes in `last` which thread state had them.
+    fn read_chain(
         &mut self,
         python: &Cpython,
-        recent: &mut Recent,
-        (thread, time): (SampledThread, u64),
-        send: &mut SendMessage<'_>,
-    ) -> Option<()> {
-        let (from, until) = Some(recent.name_lasts).filter(|&(_, until)| until <= time)?;
-        recent.name_lasts = (time, time + (2 * (until - from)).clamp(NAME_LASTS.start, NAME_LASTS.end));
-        let name = thread_name::find(&python.layout, &mut self.memory, self.chain.outermost)?;
-        self.codes.message.start_thread_name(thread, time);
-        name.add_to(&mut self.codes.message, &self.memory)?;
-        send(self.codes.message.finish())
-    }
-
-    fn follow(
-        &mut self,
-        python: &Cpython,
-        thread: SampledThread,
-        last_state: &mut u64,
+        last: &mut LastWalk,
         send: &mut SendMessage<'_>,
     ) -> Option<()> {
         let Self { memory, chain, codes, .. } = self;
+        let thread = last.thread;
+
+        // Most threads keep one state for life, which spares the search.
         chain.truncate(0);
-        if *last_state != 0
+        if last.state != 0
             && !threads::has_subinterpreters(python, memory)?
-            && let Some(frame) =
-                State::read(python, memory, *last_state, thread).and_then(|state| state.frame)
-            && chain.follow(python, memory, frame, codes, send).is_some()
+            && let Some(state) = PyThreadState::read(python, memory, last.state, thread)
+            && state.is_own
+            && chain.follow(python, memory, state.frame, codes, send).is_some()
             && !chain.links.is_empty()
         {
             return Some(());
         }
+
         // A thread that C has started gets a new state each time that it calls Python.
         chain.truncate(0);
-        *last_state = 0;
-        threads::search(python, memory, thread, |memory, state, frame| {
-            let known = chain.links.len();
+        last.state = 0;
+        threads::visit_own_states(python, memory, thread, |memory, state| {
+            let length_before = chain.links.len();
             if !chain.is_cut {
-                chain.follow(python, memory, frame, codes, send)?;
+                chain.follow(python, memory, state.frame, codes, send)?;
             }
-            if chain.links.len() > known {
-                *last_state = state;
+            if chain.links.len() > length_before {
+                last.state = state.address;
             }
             Some(())
         })
+    }
+
+    fn send_thread_name(
+        &mut self,
+        python: &Cpython,
+        thread: SampledThread,
+        time: u64,
+        send: &mut SendMessage<'_>,
+    ) -> Option<()> {
+        let name = thread_name::find(&python.layout, &mut self.memory, self.chain.outermost)?;
+        let message = &mut self.codes.message;
+        message.start_thread_name(thread, time);
+        name.add_to(message, &self.memory)?;
+        send(message.finish())
     }
 }
