@@ -39,7 +39,7 @@ pub(crate) fn prepare_threads() {
 ///
 /// Call this after [`ProcessSampler::start`], and outside `as_guest`, which blocks all signals and restores the mask.
 pub(crate) fn unblock_signal() {
-    signal::adopt_mask();
+    signal::unblock_in_kernel();
 }
 
 /// Samples the interpreter of this process with walkers of type `W`.

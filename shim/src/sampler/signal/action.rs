@@ -1,4 +1,6 @@
-//! The action that the program has set for the signal, and what its other handlers need of ours.
+//! Keeps the action that the program has set for our signal, while the kernel has our handler.
+//!
+//! It also keeps samples off the program's signal stack while one of the program's other handlers runs there.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -10,19 +12,21 @@ use jitperf_guest::{self as guest, SignalSet};
 use jitperf_sampler::SIGNAL;
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESETHAND, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, sigaction};
 
-use super::{OURS, exports, handler, senders};
+use super::{SAMPLE_SIGNAL_SET, exports, handler, senders};
 
+/// Whether the kernel has our handler.
 static IS_TAKEN_OVER: AtomicBool = AtomicBool::new(false);
+/// The three fields of the program's action for our signal.
 static HANDLER: AtomicUsize = AtomicUsize::new(SIG_DFL);
 static FLAGS: AtomicI32 = AtomicI32::new(0);
 static MASK: AtomicU64 = AtomicU64::new(0);
-/// The other signals to whose masks [`shield`] has added ours.
-static SHIELDED: AtomicU64 = AtomicU64::new(0);
+/// The other signals to whose actions [`block_samples_if_needed`] has added our signal.
+static CHANGED_ACTIONS: AtomicU64 = AtomicU64::new(0);
 
-/// The program's handler.
-pub(super) struct Handler {
+/// The program's handler for our signal.
+pub(super) struct ProgramHandler {
     pub(super) address: usize,
-    /// What is to be blocked while it runs.
+    /// The signals to block while the handler runs.
     pub(super) mask: SignalSet,
 }
 
@@ -32,12 +36,16 @@ pub(super) fn is_taken_over() -> bool {
     IS_TAKEN_OVER.load(SeqCst) && !guest::is_vfork_child()
 }
 
+/// Installs our handler, and adapts the actions that the program has set so far.
 pub(super) fn take_over() -> Option<()> {
-    exchange_ours(Some(in_kernel(SIGNAL, None)?))?;
+    let programs_action = in_kernel(SIGNAL, None)?;
+    exchange_ours(Some(programs_action))?;
     IS_TAKEN_OVER.store(true, SeqCst);
-    for number in (1..=64).filter(|&number| SignalSet::BLOCKABLE.includes(SignalSet::of(&[number]))) {
-        if let Some(action) =
-            in_kernel(number, None).filter(|action| number != SIGNAL && needs_shield(action))
+    for number in 1..=64 {
+        if SignalSet::BLOCKABLE.includes(SignalSet::of(&[number]))
+            && let Some(action) = in_kernel(number, None)
+            && number != SIGNAL
+            && must_block_samples(&action)
         {
             exchange_other(number, Some(action));
         }
@@ -50,31 +58,34 @@ pub(super) fn exchange(number: c_int, new: Option<sigaction>) -> Option<sigactio
     if number == SIGNAL { exchange_ours(new) } else { exchange_other(number, new) }
 }
 
-/// The handler for a signal of the program's that has arrived, unless the program ignores it.
-pub(super) fn handler_to_call() -> Option<Handler> {
+/// The handler to call now that the program's own signal has arrived, unless the program ignores the signal.
+pub(super) fn handler_to_call() -> Option<ProgramHandler> {
     let flags = FLAGS.load(SeqCst);
     let address =
         if flags & SA_RESETHAND != 0 { HANDLER.swap(SIG_DFL, SeqCst) } else { HANDLER.load(SeqCst) };
     let mut mask = SignalSet(MASK.load(SeqCst));
     if flags & SA_NODEFER == 0 {
-        mask = mask.with(OURS);
+        mask = mask.with(SAMPLE_SIGNAL_SET);
     }
-    is_function(address).then_some(Handler { address, mask })
+    is_function(address).then_some(ProgramHandler { address, mask })
 }
 
+/// Whether `handler` is an address, and not one of the two special values.
 fn is_function(handler: usize) -> bool {
     handler != SIG_DFL && handler != SIG_IGN
 }
 
+/// Calls libc's `sigaction`, and returns the old action.
 fn in_kernel(number: c_int, new: Option<&sigaction>) -> Option<sigaction> {
     // SAFETY: zeros are a valid action, and the pointers are null or valid for the call.
     unsafe {
         let mut old = mem::zeroed();
-        (exports::libcs_sigaction(number, new.map_or(ptr::null(), ptr::from_ref), &mut old) == 0)
-            .then_some(old)
+        let result = exports::real_sigaction(number, new.map_or(ptr::null(), ptr::from_ref), &mut old);
+        (result == 0).then_some(old)
     }
 }
 
+/// Stores the program's action for our signal, and gives the kernel our handler in its place.
 fn exchange_ours(new: Option<sigaction>) -> Option<sigaction> {
     let mut old = in_kernel(SIGNAL, None)?;
     old.sa_sigaction = HANDLER.load(SeqCst);
@@ -101,33 +112,34 @@ fn exchange_ours(new: Option<sigaction>) -> Option<sigaction> {
     Some(old)
 }
 
+/// Sets the action for another signal, and hides from the old action what we have added to it.
 fn exchange_other(number: c_int, mut new: Option<sigaction>) -> Option<sigaction> {
-    let is_shielded = new.as_mut().map(shield);
+    let blocks_samples = new.as_mut().map(block_samples_if_needed);
     let mut old = in_kernel(number, new.as_ref())?;
     let bit = SignalSet::of(&[number]).0;
-    let shielded_before = match is_shielded {
-        Some(true) => SHIELDED.fetch_or(bit, SeqCst),
-        Some(false) => SHIELDED.fetch_and(!bit, SeqCst),
-        None => SHIELDED.load(SeqCst),
+    let changed_before = match blocks_samples {
+        Some(true) => CHANGED_ACTIONS.fetch_or(bit, SeqCst),
+        Some(false) => CHANGED_ACTIONS.fetch_and(!bit, SeqCst),
+        None => CHANGED_ACTIONS.load(SeqCst),
     };
-    if shielded_before & bit != 0 && old.sa_flags & SA_ONSTACK != 0 {
-        SignalSet::read(&old.sa_mask).without(OURS).write(&mut old.sa_mask);
+    if changed_before & bit != 0 && old.sa_flags & SA_ONSTACK != 0 {
+        SignalSet::read(&old.sa_mask).without(SAMPLE_SIGNAL_SET).write(&mut old.sa_mask);
     }
     Some(old)
 }
 
 /// A program's signal stack has room for its own handler, and need not have room for a sample on top of that.
-fn needs_shield(action: &sigaction) -> bool {
+fn must_block_samples(action: &sigaction) -> bool {
     is_function(action.sa_sigaction)
         && action.sa_flags & SA_ONSTACK != 0
-        && !SignalSet::read(&action.sa_mask).includes(OURS)
+        && !SignalSet::read(&action.sa_mask).includes(SAMPLE_SIGNAL_SET)
 }
 
-/// Blocks our signal while the handler runs, if that is needed. Returns whether it is.
-fn shield(action: &mut sigaction) -> bool {
-    let is_needed = needs_shield(action);
+/// Changes `action` to block our signal while its handler runs, if it must. Returns whether `action` has changed.
+fn block_samples_if_needed(action: &mut sigaction) -> bool {
+    let is_needed = must_block_samples(action);
     if is_needed {
-        SignalSet::read(&action.sa_mask).with(OURS).write(&mut action.sa_mask);
+        SignalSet::read(&action.sa_mask).with(SAMPLE_SIGNAL_SET).write(&mut action.sa_mask);
     }
     is_needed
 }

@@ -1,4 +1,6 @@
-//! The functions of libc by which a program could notice our signal. Until that is handled, each only passes its call on.
+//! The functions of libc by which a program could notice our signal.
+//!
+//! Until our handler is installed, each hook only passes its call on.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -8,12 +10,13 @@ use jitperf_guest as guest;
 use jitperf_sampler::SIGNAL;
 use libc::{pid_t, pthread_t, sighandler_t, sigset_t, stack_t};
 
-use super::mask::{wait_for_signal, wait_with_mask};
-use super::thread::{self, Routine, Thread};
+use super::mask::{WaitMask, wait_for_signal, wait_with_mask};
+use super::thread::{self, StartRoutine, ThreadSignalState};
 use super::{action, mask, senders};
 use crate::sys::hooks;
 
-type Any = *mut c_void;
+/// A pointer that the hook passes on without reading it.
+type Opaque = *mut c_void;
 type Set = *const sigset_t;
 
 hooks! {
@@ -34,12 +37,13 @@ hooks! {
         set_handler(number, handler, libc::SA_RESETHAND | libc::SA_NODEFER).unwrap_or_else(|| next(number, handler))
     };
 
-    [pthread_create] (id: *mut pthread_t, attributes: Any, routine: Routine, argument: Any) -> c_int = |next| {
+    [pthread_create] (id: *mut pthread_t, attributes: Opaque, routine: StartRoutine, argument: Opaque) -> c_int = |next| {
         let create = |routine, argument| next(id, attributes, routine, argument);
         thread::start(attributes.cast::<libc::pthread_attr_t>().as_ref(), routine, argument, create)
     };
     [sigaltstack] (new: *const stack_t, old: *mut stack_t) -> c_int = |next| {
-        let Some(thread) = Thread::current().filter(|_| !guest::is_vfork_child()) else { return next(new, old) };
+        let thread = ThreadSignalState::current().filter(|_| !guest::is_vfork_child());
+        let Some(thread) = thread else { return next(new, old) };
         match thread.exchange_stack(new.as_ref().copied()) {
             Ok(previous) => {
                 if let Some(old) = old.as_mut() {
@@ -56,21 +60,21 @@ hooks! {
 
     [sigprocmask pthread_sigmask] (how: c_int, set: Set, old: *mut sigset_t) -> c_int =
         |next| mask::exchange(how, set, old, |set| next(how, set, old));
-    [sigsuspend] (set: Set) -> c_int = |next| wait_with_mask(true, || next(set));
-    [pselect] (count: c_int, read: Any, write: Any, except: Any, timeout: Any, set: Set) -> c_int =
-        |next| wait_with_mask(!set.is_null(), || next(count, read, write, except, timeout, set));
-    [ppoll] (files: Any, count: usize, timeout: Any, set: Set) -> c_int =
-        |next| wait_with_mask(!set.is_null(), || next(files, count, timeout, set));
-    [__ppoll_chk] (files: Any, count: usize, timeout: Any, set: Set, size: usize) -> c_int =
-        |next| wait_with_mask(!set.is_null(), || next(files, count, timeout, set, size));
-    // The timeout is a number for the one and a pointer for the other. Both arrive in a word.
-    [epoll_pwait epoll_pwait2] (epoll: c_int, events: Any, count: c_int, timeout: usize, set: Set) -> c_int =
-        |next| wait_with_mask(!set.is_null(), || next(epoll, events, count, timeout, set));
+    [sigsuspend] (set: Set) -> c_int = |next| wait_with_mask(WaitMask::Given, || next(set));
+    [pselect] (count: c_int, read: Opaque, write: Opaque, except: Opaque, timeout: Opaque, set: Set) -> c_int =
+        |next| wait_with_mask(WaitMask::of(set), || next(count, read, write, except, timeout, set));
+    [ppoll] (files: Opaque, count: usize, timeout: Opaque, set: Set) -> c_int =
+        |next| wait_with_mask(WaitMask::of(set), || next(files, count, timeout, set));
+    [__ppoll_chk] (files: Opaque, count: usize, timeout: Opaque, set: Set, size: usize) -> c_int =
+        |next| wait_with_mask(WaitMask::of(set), || next(files, count, timeout, set, size));
+    // The timeout is a number for `epoll_pwait` and a pointer for `epoll_pwait2`. Either arrives in a word.
+    [epoll_pwait epoll_pwait2] (epoll: c_int, events: Opaque, count: c_int, timeout: usize, set: Set) -> c_int =
+        |next| wait_with_mask(WaitMask::of(set), || next(epoll, events, count, timeout, set));
     [sigwait] (set: Set, taken: *mut c_int) -> c_int =
         |next| wait_for_signal(set, || next(set, taken), |error| error == 0 && *taken == SIGNAL);
-    [sigwaitinfo] (set: Set, info: Any) -> c_int =
+    [sigwaitinfo] (set: Set, info: Opaque) -> c_int =
         |next| wait_for_signal(set, || next(set, info), |taken| taken == SIGNAL);
-    [sigtimedwait] (set: Set, info: Any, timeout: Any) -> c_int =
+    [sigtimedwait] (set: Set, info: Opaque, timeout: Opaque) -> c_int =
         |next| wait_for_signal(set, || next(set, info, timeout), |taken| taken == SIGNAL);
 
     [raise] (number: c_int) -> c_int = |next| {
@@ -87,7 +91,8 @@ hooks! {
     };
 }
 
-pub(super) unsafe fn libcs_sigaction(
+/// Calls libc's `sigaction`, past our hook.
+pub(super) unsafe fn real_sigaction(
     number: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
@@ -96,12 +101,13 @@ pub(super) unsafe fn libcs_sigaction(
     unsafe { sigaction::next()(number, new, old) }
 }
 
-pub(super) unsafe fn libcs_sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+/// Calls libc's `sigaltstack`, past our hook.
+pub(super) unsafe fn real_sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: the caller's promise, which is that of `sigaltstack`.
     unsafe { sigaltstack::next()(new, old) }
 }
 
-/// The earlier handler, if this call of `signal` is ours to answer.
+/// Answers a call of `signal` with the earlier handler. Returns `None` if the call is for libc to answer.
 fn set_handler(number: c_int, handler: sighandler_t, flags: c_int) -> Option<sighandler_t> {
     if number != SIGNAL || handler == libc::SIG_ERR || !action::is_taken_over() {
         return None;
@@ -111,6 +117,7 @@ fn set_handler(number: c_int, handler: sighandler_t, flags: c_int) -> Option<sig
     Some(action::exchange(number, Some(new)).map_or(libc::SIG_ERR, |previous| previous.sa_sigaction))
 }
 
+/// Notes that the program is about to send a signal to the thread that `receiver` gives, if it is our signal.
 #[inline]
 fn announce(number: c_int, receiver: impl FnOnce() -> Option<u32>) {
     if number == SIGNAL

@@ -1,7 +1,7 @@
 //! What runs when the signal arrives.
 //!
-//! It may start on a signal stack of the program's, with a kilobyte to spare. So the sample is taken on another stack,
-//! and the rest uses little, and calls only functions that the loader has bound already.
+//! The handler may start on a signal stack of the program's, with only a kilobyte to spare. So the sample is taken on
+//! another stack. The rest of the handler uses little stack, and calls only functions that the loader has bound already.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -12,12 +12,12 @@ use jitperf_guest::{self as guest, SignalSet, Slot, keeping_errno};
 use jitperf_sampler::SIGNAL;
 use libc::{siginfo_t, ucontext_t};
 
-use super::action::{self, Handler};
+use super::action::{self, ProgramHandler};
 use super::work_stacks::WorkStacks;
-use super::{OURS, mask, senders};
+use super::{SAMPLE_SIGNAL_SET, mask, senders};
 use crate::sys::cpu;
 
-/// The code of a signal from a perf event. A socket's urgent data and `kill` have others.
+/// The `si_code` of a signal from a perf event. A socket's urgent data and `kill` have other codes.
 const POLL_IN: c_int = 1;
 
 /// The place at which a sample has stopped a thread.
@@ -44,7 +44,7 @@ static INSTALLED: Slot<Installed> = Slot::new();
 
 /// The start of a `siginfo_t`, as `kill` and `tgkill` fill it in.
 #[repr(C)]
-struct Sent {
+struct SignalInfo {
     number: c_int,
     errno: c_int,
     code: c_int,
@@ -53,34 +53,40 @@ struct Sent {
     uid: u32,
 }
 
+/// Allocates what the handler needs. It fails if a sampler is installed already.
 pub(super) fn prepare(sampler: &'static dyn TakeSample) -> Option<()> {
     // This binds `syscall` and `errno`. Doing that in the handler would take kilobytes of stack.
     keeping_errno(guest::thread_id);
     INSTALLED.replace(None, Installed { sampler, stacks: WorkStacks::new()? }).ok().map(drop)
 }
 
+type HandlerFunction = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
+
+/// The handler that the kernel calls.
 pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel gives both pointers. Each of our CPUs lets a handler ignore further arguments.
     unsafe {
-        if let Some(handler) = keeping_errno(|| receive(&mut *info.cast(), &mut *context.cast())) {
-            let interrupted_mask = SignalSet::read(&(*context.cast::<ucontext_t>()).uc_sigmask);
-            interrupted_mask.with(handler.mask).make_the_mask();
-            type Function = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
-            mem::transmute::<usize, Function>(handler.address)(number, info, context);
-        }
+        let Some(handler) = keeping_errno(|| receive(&mut *info.cast(), &mut *context.cast())) else {
+            return;
+        };
+        let interrupted_mask = SignalSet::read(&(*context.cast::<ucontext_t>()).uc_sigmask);
+        interrupted_mask.with(handler.mask).make_the_mask();
+        mem::transmute::<usize, HandlerFunction>(handler.address)(number, info, context);
     }
 }
 
-/// Does our part, and gives the program's handler if that is to run too.
-fn receive(info: &mut Sent, context: &mut ucontext_t) -> Option<Handler> {
+/// Takes the sample, if the signal is a sample's. Returns the program's handler if that is to run too.
+fn receive(info: &mut SignalInfo, context: &mut ucontext_t) -> Option<ProgramHandler> {
     let is_blocked = mask::is_blocked_for_program(context);
     if info.code == POLL_IN {
         sample(context);
+        // The kernel may have merged a signal of the program's with this one. See `senders`.
         let stands_for_another =
             senders::sample_stands_for_a_signal() || (senders::are_unseen() && !is_blocked);
         if !stands_for_another {
             return None;
         }
+        // The program gets the signal as if it had sent it to this thread.
         info.code = libc::SI_TKILL;
         info.pid = own_pid();
         // SAFETY: the call takes no argument.
@@ -106,10 +112,12 @@ fn sample(context: &ucontext_t) {
     });
 }
 
-/// The program has blocked the signal. So from the handler's return on it truly is blocked, and is pending again.
-fn defer(info: &Sent, context: &mut ucontext_t) {
-    SignalSet::read(&context.uc_sigmask).with(OURS).write(&mut context.uc_sigmask);
-    let (thread, info_address) = (guest::thread_id(), std::ptr::from_ref(info));
+/// Holds back a signal that the program has blocked. This makes the signal pending again, and has the kernel block it
+/// from the handler's return on.
+fn defer(info: &SignalInfo, context: &mut ucontext_t) {
+    SignalSet::read(&context.uc_sigmask).with(SAMPLE_SIGNAL_SET).write(&mut context.uc_sigmask);
+    let thread = guest::thread_id();
+    let info_address = std::ptr::from_ref(info);
     // SAFETY: `info` is the start of a whole `siginfo_t`.
     unsafe {
         if info.code == libc::SI_TKILL {
@@ -122,6 +130,7 @@ fn defer(info: &Sent, context: &mut ucontext_t) {
     }
 }
 
+/// Unlike `getpid`, `syscall` is sure to be bound already.
 fn own_pid() -> u32 {
     // SAFETY: the call takes no argument.
     unsafe { libc::syscall(libc::SYS_getpid) as u32 }

@@ -1,8 +1,8 @@
-//! Keeps the signal unblocked in a thread that believes it to be blocked.
+//! Keeps the signal unblocked in the kernel, even in a thread that has asked to block it.
 //!
 //! A blocked sample would stay pending. It would end the next wait that unblocks signals with EINTR, and `sigwait` and
-//! a `signalfd` would take it for the program's. So the kernel blocks the signal only once one of the program's own has
-//! come and has to wait.
+//! a `signalfd` would take it for the program's. So the kernel blocks the signal only once a signal of the program's own
+//! has come and has to wait.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -12,20 +12,20 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use jitperf_guest::SignalSet;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t, ucontext_t};
 
-use super::thread::Thread;
-use super::{OURS, action, senders};
+use super::thread::ThreadSignalState;
+use super::{SAMPLE_SIGNAL_SET, action, senders};
 use crate::sys::cpu;
 
-/// What the program believes of a thread's mask.
+/// A thread's signal mask as the program sees it.
 #[derive(Default)]
-pub(super) struct Belief {
-    /// The mask that it has set last.
+pub(super) struct ProgramMask {
+    /// The mask that the program has set last.
     mask: AtomicU64,
-    /// Whether it is in a wait with a mask of its own, which lets the signal in.
+    /// Whether the thread is in a wait with a mask of its own, such as `ppoll`. That mask may let the signal in.
     is_waiting: AtomicBool,
 }
 
-impl Belief {
+impl ProgramMask {
     pub(super) fn inherit(&self, parent: &Self) {
         self.mask.store(parent.mask.load(Relaxed), Relaxed);
     }
@@ -34,48 +34,54 @@ impl Belief {
         self.mask.store(mask.0 & SignalSet::BLOCKABLE.0, Relaxed);
     }
 
-    /// `siglongjmp`, the return from a handler and Go's runtime change the mask past our hooks. That shows in the other
-    /// signals that were blocked together with ours.
+    /// Whether the program has our signal blocked, while the kernel's mask is `in_kernel`.
+    ///
+    /// `siglongjmp`, the return from a handler and Go's runtime change the mask past our hooks. So the stored mask counts
+    /// only while the kernel still blocks all its other signals.
     fn blocks_ours(&self, in_kernel: SignalSet) -> bool {
-        let believed = SignalSet(self.mask.load(Relaxed));
-        believed.includes(OURS) && in_kernel.with(OURS).includes(believed)
+        let programs = SignalSet(self.mask.load(Relaxed));
+        programs.includes(SAMPLE_SIGNAL_SET) && in_kernel.with(SAMPLE_SIGNAL_SET).includes(programs)
     }
 }
 
-/// The belief of this thread, if our handler is there to keep it up.
+/// This thread's mask as the program sees it, if our handler is installed.
 #[inline]
-fn belief() -> Option<&'static Belief> {
-    Thread::current().filter(|_| action::is_taken_over()).map(|thread| &thread.mask)
+fn program_mask() -> Option<&'static ProgramMask> {
+    ThreadSignalState::current().filter(|_| action::is_taken_over()).map(|thread| &thread.mask)
 }
 
-/// If the kernel blocks the signal in this thread, makes that a mere belief.
-pub(crate) fn adopt() {
-    let Some(belief) = belief() else { return };
+/// If the kernel blocks our signal in this thread, unblocks it. The program still sees it as blocked.
+pub(crate) fn unblock_in_kernel() {
+    let Some(program_mask) = program_mask() else { return };
     let in_kernel = SignalSet::blocked();
-    if in_kernel.includes(OURS) {
-        belief.set(in_kernel);
-        OURS.unblock();
+    if in_kernel.includes(SAMPLE_SIGNAL_SET) {
+        program_mask.set(in_kernel);
+        SAMPLE_SIGNAL_SET.unblock();
     }
 }
 
-/// Blocks the signal in a thread that is about to end, if that is what the program believes.
-pub(super) fn give_back(thread: &Thread) {
+/// Blocks the signal in a thread that is about to end, if the program has it blocked.
+pub(super) fn restore_in_kernel(thread: &ThreadSignalState) {
     if thread.mask.blocks_ours(SignalSet::blocked()) {
-        OURS.block();
+        SAMPLE_SIGNAL_SET.block();
     }
 }
 
 /// Whether a signal that has arrived in this context would have stayed pending without us.
 pub(super) fn is_blocked_for_program(context: &ucontext_t) -> bool {
-    let Some(Thread { mask: belief, .. }) = Thread::current() else { return false };
+    let Some(ThreadSignalState { mask: program_mask, .. }) = ThreadSignalState::current() else {
+        return false;
+    };
     let in_kernel = SignalSet::read(&context.uc_sigmask);
-    // After a wait the context has the mask from before it. A signal that this blocks has come by the wait's own mask.
-    let has_ended_a_wait = in_kernel.includes(OURS)
-        || (belief.is_waiting.load(Relaxed) && cpu::system_call_result(context) == -(libc::EINTR as isize));
-    belief.blocks_ours(in_kernel) && !has_ended_a_wait
+    // After a wait the context has the mask from before it. If that mask blocks our signal, the wait's own mask
+    // has let the signal in.
+    let has_ended_a_wait = in_kernel.includes(SAMPLE_SIGNAL_SET)
+        || (program_mask.is_waiting.load(Relaxed)
+            && cpu::system_call_result(context) == -(libc::EINTR as isize));
+    program_mask.blocks_ours(in_kernel) && !has_ended_a_wait
 }
 
-/// Does what `sigprocmask` or `pthread_sigmask` would seem to do without us. `change` is that function, for a set.
+/// Does what `sigprocmask` or `pthread_sigmask` would seem to do without us. `change` calls that function with a set.
 ///
 /// The pointers must be null or valid. They may be the same.
 #[inline]
@@ -85,21 +91,23 @@ pub(super) unsafe fn exchange(
     old: *mut sigset_t,
     change: impl FnOnce(*const sigset_t) -> c_int,
 ) -> c_int {
-    let Some(belief) = belief() else { return change(set) };
+    let Some(program_mask) = program_mask() else { return change(set) };
     let in_kernel = SignalSet::blocked();
-    let before = if belief.blocks_ours(in_kernel) { in_kernel.with(OURS) } else { in_kernel };
+    let before =
+        if program_mask.blocks_ours(in_kernel) { in_kernel.with(SAMPLE_SIGNAL_SET) } else { in_kernel };
     // SAFETY: the caller's promise.
     let mut set = unsafe { set.as_ref() }.copied();
     if let Some(set) = &mut set {
         let given = SignalSet::read(set);
         match how {
-            SIG_BLOCK => belief.set(before.with(given)),
-            SIG_UNBLOCK => belief.set(before.without(given)),
-            SIG_SETMASK => belief.set(given),
+            SIG_BLOCK => program_mask.set(before.with(given)),
+            SIG_UNBLOCK => program_mask.set(before.without(given)),
+            SIG_SETMASK => program_mask.set(given),
             _ => {}
         }
-        if how != SIG_UNBLOCK && !in_kernel.includes(OURS) {
-            given.without(OURS).write(set);
+        // The kernel is not asked to block our signal, unless it does so already for a signal that has to wait.
+        if how != SIG_UNBLOCK && !in_kernel.includes(SAMPLE_SIGNAL_SET) {
+            given.without(SAMPLE_SIGNAL_SET).write(set);
         }
     }
     let result = change(set.as_ref().map_or(std::ptr::null(), std::ptr::from_ref));
@@ -112,18 +120,36 @@ pub(super) unsafe fn exchange(
     result
 }
 
-/// Runs a wait, such as `ppoll`, that has a mask of its own if `has_mask`.
+/// Whether a wait has a signal mask of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WaitMask {
+    Given,
+    Absent,
+}
+
+impl WaitMask {
+    #[inline]
+    pub(super) fn of(set: *const sigset_t) -> Self {
+        if set.is_null() { Self::Absent } else { Self::Given }
+    }
+}
+
+/// Runs a wait that can have a mask of its own, such as `ppoll`.
 #[inline]
-pub(super) fn wait_with_mask(has_mask: bool, wait: impl FnOnce() -> c_int) -> c_int {
-    let Some(belief) = has_mask.then(belief).flatten() else { return wait() };
-    adopt();
-    let was_waiting = belief.is_waiting.swap(true, Relaxed);
+pub(super) fn wait_with_mask(mask: WaitMask, wait: impl FnOnce() -> c_int) -> c_int {
+    if mask == WaitMask::Absent {
+        return wait();
+    }
+    let Some(program_mask) = program_mask() else { return wait() };
+    unblock_in_kernel();
+    let was_waiting = program_mask.is_waiting.swap(true, Relaxed);
     let result = wait();
-    belief.is_waiting.store(was_waiting, Relaxed);
+    program_mask.is_waiting.store(was_waiting, Relaxed);
     result
 }
 
-/// Runs a wait for one of the signals in `set`, which must be null or valid. `took_ours` judges its result.
+/// Runs a wait for one of the signals in `set`, which must be null or valid. `took_ours` says whether the
+/// wait's result means that it has taken our signal.
 #[inline]
 pub(super) unsafe fn wait_for_signal(
     set: *const sigset_t,
@@ -131,10 +157,12 @@ pub(super) unsafe fn wait_for_signal(
     took_ours: impl FnOnce(c_int) -> bool,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    if belief().is_none() || !unsafe { set.as_ref() }.is_some_and(|set| SignalSet::read(set).includes(OURS)) {
+    let waits_for_ours =
+        || unsafe { set.as_ref() }.is_some_and(|set| SignalSet::read(set).includes(SAMPLE_SIGNAL_SET));
+    if program_mask().is_none() || !waits_for_ours() {
         return wait();
     }
-    adopt();
+    unblock_in_kernel();
     let result = wait();
     if took_ours(result) {
         senders::forget_announced();

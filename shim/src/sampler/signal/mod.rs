@@ -1,7 +1,7 @@
 //! Shares the sampler's signal with a program that does not know of it.
 //!
 //! The kernel always calls our `handler`, which takes the sample on a stack of ours, and passes on what is the
-//! program's. The other modules keep up what the program believes, where the kernel has something else:
+//! program's. The other modules show the program the state that it has set, where the kernel has another:
 //!
 //! | Module | The kernel has | The program sees |
 //! | --- | --- | --- |
@@ -22,10 +22,11 @@ pub(crate) use exports::find_libc;
 pub(super) use handler::{Interrupted, TakeSample};
 use jitperf_guest::SignalSet;
 use jitperf_sampler::SIGNAL;
-pub(crate) use mask::adopt as adopt_mask;
-pub(crate) use thread::prepare_threads;
+pub(super) use mask::unblock_in_kernel;
+pub(super) use thread::prepare_threads;
 
-const OURS: SignalSet = SignalSet::of(&[SIGNAL]);
+/// The set that holds only our signal.
+const SAMPLE_SIGNAL_SET: SignalSet = SignalSet::of(&[SIGNAL]);
 
 /// Installs the handler, which calls `sampler` at each sample, from now on and in every fork.
 pub(super) fn handle(sampler: &'static dyn TakeSample) -> Option<()> {

@@ -9,7 +9,7 @@ use crate::sys::{self, cpu};
 
 /// Only so many threads can take a sample at once.
 const COUNT: usize = 64;
-/// A sample needs a tenth of this, and a panic in one about half.
+/// A sample needs a tenth of this, and a panic during a sample needs about half.
 const SIZE: usize = 64 << 10;
 
 pub(super) struct WorkStacks {
@@ -27,12 +27,13 @@ impl WorkStacks {
     /// Runs `work`, which must not unwind, on one of the stacks. It does nothing if all are in use.
     pub(super) fn run(&self, mut work: &mut dyn FnMut()) {
         unsafe extern "C" fn call(work: *mut c_void) {
-            // SAFETY: it is the argument of `run`, which waits.
+            // SAFETY: the pointer is to the argument of `run`, which waits for this call.
             unsafe { (*work.cast::<&mut dyn FnMut()>())() }
         }
         let Some(index) = self.in_use.iter().position(|in_use| !in_use.swap(true, Acquire)) else { return };
+        let top = self.start + (index + 1) * SIZE;
         // SAFETY: the stack is mapped and aligned, and nobody else uses it.
-        unsafe { cpu::call_on_stack((&raw mut work).cast(), call, self.start + (index + 1) * SIZE) };
+        unsafe { cpu::call_on_stack((&raw mut work).cast(), call, top) };
         self.in_use[index].store(false, Release);
     }
 }
