@@ -4,24 +4,30 @@
 use jitdump_format::INTERPRETED;
 use jitperf_agent::{Agent, Function};
 
-use super::ffi::{Class, Jvmti};
-use super::internals::Layout;
-use super::methods::{Description, Owner};
+use super::ffi::{ClassRef, Jvmti};
+use super::internals::MethodLayout;
+use super::methods::{ClassDescription, MethodDescription};
 
-pub(super) fn prepared(jvmti: Jvmti, layout: &Layout, class: Class) -> Option<()> {
-    let (agent, methods, owner) = (Agent::global().ok()?, jvmti.methods(class)?, Owner::new(jvmti, class)?);
+/// Logs the methods of a class. It stops at the first failure.
+pub(super) fn log_class(jvmti: Jvmti, layout: &MethodLayout, class: ClassRef) -> Option<()> {
+    let agent = Agent::global().ok()?;
+    let methods = jvmti.methods(class)?;
+    let class = ClassDescription::new(jvmti, class)?;
     for method in methods {
-        let size = jvmti.bytecode_size(method);
-        let Some((handle, bytecode)) = layout.addresses(method, size) else { continue };
-        let Description { name, file, lines } = Description::new(jvmti, &owner, method)?;
-        let (name, zeros) = ([INTERPRETED, name.as_bytes()].concat(), vec![0; size.max(1)]);
-        let log = |address: usize, size, lines: &[(u32, u32)]| {
-            let function = Function::new(&name, &zeros[..size]).at(address as u64).lines(&file, lines);
+        let bytecode_size = jvmti.bytecode_size(method);
+        let Some(addresses) = layout.addresses(method, bytecode_size) else { continue };
+        let description = MethodDescription::new(jvmti, &class, method)?;
+        let name = [INTERPRETED, description.name.as_bytes()].concat();
+        // Only the addresses matter, so zeros are logged in place of the bytes.
+        let zeros = vec![0; bytecode_size.max(1)];
+        let log = |address: usize, size: usize, lines: &[(u32, u32)]| {
+            let function =
+                Function::new(&name, &zeros[..size]).at(address as u64).lines(&description.file, lines);
             agent.log_with_report(function).ok()
         };
-        log(handle, 1, &[(0, lines.first().map_or(0, |first| first.1))])?;
-        if size > 0 {
-            log(bytecode, size, &lines)?;
+        log(addresses.method, 1, &[(0, description.first_line())])?;
+        if bytecode_size > 0 {
+            log(addresses.bytecode, bytecode_size, &description.lines)?;
         }
     }
     Some(())

@@ -1,4 +1,4 @@
-//! The three ways in which the agent starts.
+//! The three ways in which the agent starts: from the JVM's command line, by an attach, and under `jitperf record`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
@@ -11,14 +11,14 @@ use std::{mem, ptr};
 use jitperf_agent::{Agent, Settings};
 use jitperf_guest::{Shared, keeping_errno};
 
-use super::events::{self, LAYOUT};
+use super::events::{self, METHOD_LAYOUT};
 use super::ffi::{self, Interface, Jvmti};
-use super::internals::{self, Layout};
+use super::internals::{self, MethodLayout};
 use crate::guard::as_guest;
 use crate::settings::{self, Hook};
 use crate::sys::Library;
 
-/// A JVM does not start if an agent fails, so every call at its start succeeds.
+/// A JVM does not start if an agent fails, so `Agent_OnLoad` always returns this.
 const OK: i32 = 0;
 /// `JNI_EDETACHED`, which is what a JVM gives in place of an environment between its start and its live phase.
 const STILL_STARTING: i32 = -2;
@@ -26,13 +26,28 @@ const STILL_STARTING: i32 = -2;
 /// The environment that gets the events.
 static SUBSCRIBED: Shared<Option<Jvmti>> = Shared::new();
 
-type Start = unsafe extern "C" fn(Interface, *const c_char, *const c_void) -> i32;
+type AgentEntryPoint = unsafe extern "C" fn(Interface, *const c_char, *const c_void) -> i32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum JvmPhase {
+    /// The JVM is loading the agents of its command line.
+    OnLoad,
+    Later,
+}
+
+/// How much the agent logs when it starts in a running JVM.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    MachineCode,
+    /// Also interpreted methods and the whole names of threads, which only `jitperf record` can use.
+    ForRecord,
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnLoad(vm: Interface, options: *const c_char, reserved: *const c_void) -> i32 {
     // SAFETY: the arguments are the JVM's.
     unsafe {
-        if let Some(other) = meant(vm, c"Agent_OnLoad", true) {
+        if let Some(other) = intended_entry_point(vm, c"Agent_OnLoad", JvmPhase::OnLoad) {
             return other(vm, options, reserved);
         }
         subscribe(vm);
@@ -48,23 +63,28 @@ unsafe extern "C" fn Agent_OnAttach(vm: Interface, options: *const c_char, reser
         if !wait_for_start(vm) {
             return STILL_STARTING;
         }
-        if let Some(other) = meant(vm, c"Agent_OnAttach", false) {
+        if let Some(other) = intended_entry_point(vm, c"Agent_OnAttach", JvmPhase::Later) {
             return other(vm, options, reserved);
         }
         let option = options.as_ref().map_or(&[][..], |options| CStr::from_ptr(options).to_bytes());
-        match option.strip_prefix(b"dormant") {
-            Some(rest) => _ = as_guest(|| make_dormant(rest.strip_prefix(b"="))),
-            None => start_late(vm, option == b"replay"),
+        if let Some(rest) = option.strip_prefix(b"dormant") {
+            as_guest(|| make_dormant(rest.strip_prefix(b"=")));
+        } else if option == b"replay" {
+            start_late(vm, Detail::ForRecord);
+        } else {
+            start_late(vm, Detail::MachineCode);
         }
     }
     OK
 }
 
-/// A JVM listens for tools before it can serve an agent. Only its listening thread waits here. To fail and be loaded
-/// again would make it print its warning about agents each time. `vm` must be a JVM.
+/// Waits until the JVM can serve an agent, and returns whether it can. `vm` must be a JVM.
+///
+/// A JVM listens for tools before that, and only its listening thread waits here. If the agent failed and were loaded
+/// again, the JVM would print its warning about agents each time.
 unsafe fn wait_for_start(vm: Interface) -> bool {
     const PAUSE: Duration = Duration::from_millis(10);
-    // Together they are shorter than the recorder's wait for an answer.
+    // Together the pauses are shorter than the recorder's wait for an answer.
     const PAUSES: usize = 800;
     for _ in 0..PAUSES {
         // SAFETY: the caller's promise. The environment is not used again.
@@ -78,93 +98,112 @@ unsafe fn wait_for_start(vm: Interface) -> bool {
 
 fn make_dormant(directory: Option<&[u8]>) {
     let mut settings = Settings::from_env().unwrap_or_default();
-    (settings.enabled, settings.dormant) = (true, true);
+    settings.enabled = true;
+    settings.dormant = true;
     // The program has not asked for a dump. The recorder reads a failure from the dump itself.
     settings.quiet = true;
     if let Some(directory) = directory {
         settings.directory = Some(OsStr::from_bytes(directory).into());
     }
-    let _has_one_already = Agent::configure(settings);
+    let _may_be_configured_already = Agent::configure(settings);
 }
 
 /// The JVM's own library calls this as soon as it loads a class for the program. That is the earliest that an
-/// agent can start without being named in the options, which the JVM would announce, and some features refuse.
+/// agent can start without being named in the options. The JVM would announce such an option, and some of its features
+/// refuse to work with one.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn JVM_FindLoadedClass(jni: Interface, loader: usize, name: usize) -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    static HAS_BEGUN: OnceLock<()> = OnceLock::new();
-    if NEXT.load(Relaxed) == 0 {
-        let find = || Library::all().iter().find_map(|library| library.symbol(c"JVM_FindLoadedClass"));
-        let Some(next) = keeping_errno(find) else { return 0 };
-        NEXT.store(next.as_ptr().expose_provenance(), Relaxed);
-    }
+    type FindLoadedClass = unsafe extern "C-unwind" fn(Interface, usize, usize) -> usize;
+    static HAS_BEEN_CALLED: OnceLock<()> = OnceLock::new();
+    let Some(address) = real_find_loaded_class() else { return 0 };
+    let is_first_call = HAS_BEEN_CALLED.get().is_none() && HAS_BEEN_CALLED.set(()).is_ok();
     // SAFETY: the arguments are the JVM's, and the function is the one that they were meant for.
     unsafe {
-        if HAS_BEGUN.get().is_none()
-            && HAS_BEGUN.set(()).is_ok()
+        if is_first_call
             && as_guest(settings::switching).flatten().is_some()
-            && let Some((vm, jvm)) = ffi::vm_of(jni).zip(Library::at(NEXT.load(Relaxed)))
+            && let Some(vm) = ffi::vm_of(jni)
+            && let Some(jvm) = Library::at(address)
         {
-            keeping_errno(|| internals::sparing_virtual_threads(&jvm, || start_late(vm, true)));
+            keeping_errno(|| internals::sparing_virtual_threads(&jvm, || start_late(vm, Detail::ForRecord)));
         }
-        let next = ptr::with_exposed_provenance::<c_void>(NEXT.load(Relaxed));
-        mem::transmute::<*const c_void, unsafe extern "C-unwind" fn(Interface, usize, usize) -> usize>(next)(
-            jni, loader, name,
-        )
+        let real = mem::transmute::<*const c_void, FindLoadedClass>(ptr::with_exposed_provenance(address));
+        real(jni, loader, name)
     }
 }
 
-/// The function of another agent, if the call was meant for that.
-///
-/// Many agents call one of their entry points from the other, and the loader sends that call to a preloaded
-/// library. It is known by coming in the wrong phase, and it comes from the agent that was loaded last.
-unsafe fn meant(vm: Interface, entry: &CStr, is_for_startup: bool) -> Option<Start> {
-    // SAFETY: the caller gives a JVM, and the environment is not used again.
-    let is_starting = unsafe {
-        let jvmti = Jvmti::new(vm).ok()?;
-        (jvmti.is_starting(), jvmti.dispose()).0
-    };
-    let find = || Library::all().iter().rev().find_map(|library| library.symbol(entry));
-    let other = (is_starting != is_for_startup).then(find)??;
-    // SAFETY: JVMTI gives both entry points this type.
-    Some(unsafe { mem::transmute::<*mut c_void, Start>(other.as_ptr()) })
+/// The address of the JVM's own `JVM_FindLoadedClass`.
+fn real_find_loaded_class() -> Option<usize> {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    if ADDRESS.load(Relaxed) == 0 {
+        let find = || Library::all().iter().find_map(|library| library.symbol(c"JVM_FindLoadedClass"));
+        ADDRESS.store(keeping_errno(find)?.as_ptr().expose_provenance(), Relaxed);
+    }
+    Some(ADDRESS.load(Relaxed))
 }
 
-/// Asks for the events, once. `vm` must be a JVM.
+/// The entry point `name` of another agent, if the call was meant for that agent. `vm` must be a JVM.
+///
+/// Many agents call one of their entry points from the other, and the loader sends that call to a preloaded
+/// library. Such a call does not come in the `expected` phase, and its caller is the agent that was loaded last.
+unsafe fn intended_entry_point(vm: Interface, name: &CStr, expected: JvmPhase) -> Option<AgentEntryPoint> {
+    // SAFETY: the caller's promise.
+    let jvmti = unsafe { Jvmti::new(vm) }.ok()?;
+    let phase = if jvmti.is_starting() { JvmPhase::OnLoad } else { JvmPhase::Later };
+    // SAFETY: the environment is not used again.
+    unsafe { jvmti.dispose() };
+    if phase == expected {
+        return None;
+    }
+    let other = Library::all().iter().rev().find_map(|library| library.symbol(name))?;
+    // SAFETY: JVMTI gives both entry points this type.
+    Some(unsafe { mem::transmute::<*mut c_void, AgentEntryPoint>(other.as_ptr()) })
+}
+
+/// Asks for the events about machine code, unless an earlier call has. `vm` must be a JVM.
 unsafe fn subscribe(vm: Interface) -> Option<Jvmti> {
     let earlier = SUBSCRIBED.with(|subscribed| *subscribed);
     if earlier.is_some() || !Hook::Jvmti.is_on() {
         return earlier;
     }
     // SAFETY: the caller's promise.
-    let jvmti = unsafe { Jvmti::new(vm) }.map_err(refused).ok()?;
-    jvmti.subscribe(&events::callbacks()).map_err(refused).ok()?;
+    let jvmti = unsafe { Jvmti::new(vm) }.map_err(warn_of_refusal).ok()?;
+    jvmti.subscribe(&events::callbacks()).map_err(warn_of_refusal).ok()?;
     SUBSCRIBED.with(|subscribed| *subscribed = Some(jvmti));
     Some(jvmti)
 }
 
-/// Logs what a running JVM has, and all that is to come. `vm` must be a JVM that runs this thread.
-unsafe fn start_late(vm: Interface, is_for_record: bool) {
+/// Logs the code that a running JVM has, and all that is to come. `vm` must be a JVM that runs this thread.
+unsafe fn start_late(vm: Interface, detail: Detail) {
     // SAFETY: the caller's promise.
     let Some(jvmti) = (unsafe { subscribe(vm) }) else { return };
     let log_all = || {
         // The profiler learns here that the code of the past is coming.
         as_guest(|| Agent::global().map(Agent::wants_replay));
-        // SAFETY: a JVM's table of functions lies in its library.
-        let layout = || Layout::new(&Library::at(unsafe { *vm }.addr())?);
-        if is_for_record && LAYOUT.get_or_init(layout).is_some() {
-            jvmti.follow_classes().into_iter().flatten().for_each(|class| events::log_class(jvmti, class));
-        }
-        if is_for_record {
+        if detail == Detail::ForRecord {
+            // SAFETY: `vm` leads to the JVM's table of functions, which lies in its library.
+            let function_table = unsafe { *vm }.addr();
+            log_interpreted_methods(jvmti, function_table);
             let _short_names_will_do = jvmti.follow_threads();
         }
-        // Last, since the first samples wait only until the interpreter has its name.
-        jvmti.replay().unwrap_or_else(refused);
+        // This comes last, since the first samples wait only until the interpreter has its name.
+        if let Err(error) = jvmti.replay() {
+            warn_of_refusal(error);
+        }
     };
     // SAFETY: the caller's promise.
     unsafe { ffi::in_local_frame(vm, log_all) };
 }
 
-fn refused(error: i32) {
+/// Logs the methods of all classes, present and to come. `address_in_jvm` is any address in the JVM's library.
+fn log_interpreted_methods(jvmti: Jvmti, address_in_jvm: usize) {
+    let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&Library::at(address_in_jvm)?));
+    if layout.is_some() {
+        for class in jvmti.follow_classes().unwrap_or_default() {
+            events::log_class(jvmti, class);
+        }
+    }
+}
+
+fn warn_of_refusal(error: i32) {
     jitperf_guest::warn(&format!("jitperf: this JVM does not tell of its code (JVMTI error {error})\n"));
 }

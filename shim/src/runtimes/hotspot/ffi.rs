@@ -6,18 +6,18 @@ use std::{ptr, slice};
 
 use super::names;
 
-/// A `JavaVM *` or a `jvmtiEnv *`: it leads to a table of functions.
+/// A `JavaVM *`, a `JNIEnv *` or a `jvmtiEnv *`. It leads to a table of functions.
 pub(super) type Interface = *const *const *const c_void;
 
 /// A `jmethodID`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
-pub(super) struct Method(pub(super) usize);
+pub(super) struct MethodId(pub(super) usize);
 
 /// A `jclass`, which lasts until the end of the event or of the local frame.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Class(usize);
+pub(super) struct ClassRef(usize);
 
 /// A `jvmtiEnv *` that the JVM has given out.
 #[derive(Clone, Copy)]
@@ -27,7 +27,8 @@ pub(super) struct Jvmti(Interface);
 // SAFETY: an environment is valid in every thread of its JVM.
 unsafe impl Send for Jvmti {}
 
-/// Calls the function in a slot of the table, counted from 1. The error is the JVM's code.
+/// Calls the function in a slot of an [`Interface`]'s table, counted from 1. Each argument is written as
+/// `value => its type`. The error is the JVM's code.
 macro_rules! call {
     ($interface:expr, $slot:expr $(, $argument:expr => $type:ty)*) => {{
         let function = (*$interface).add($slot - 1).cast::<unsafe extern "C" fn(Interface $(, $type)*) -> i32>();
@@ -38,12 +39,15 @@ macro_rules! call {
     }};
 }
 
+// The slots of a `JavaVM`.
 const GET_ENV: usize = 7;
 
+// The slots of a `JNIEnv`.
 const PUSH_LOCAL_FRAME: usize = 20;
 const POP_LOCAL_FRAME: usize = 21;
 const GET_JAVA_VM: usize = 220;
 
+// The slots of a `jvmtiEnv`.
 const SET_EVENT_NOTIFICATION_MODE: usize = 2;
 const GET_THREAD_INFO: usize = 9;
 const DEALLOCATE: usize = 47;
@@ -61,48 +65,51 @@ const DISPOSE_ENVIRONMENT: usize = 127;
 const GET_PHASE: usize = 133;
 const ADD_CAPABILITIES: usize = 142;
 
+// The numbers of events.
+const FIRST_EVENT: i32 = 50;
 const THREAD_START: i32 = 52;
 const CLASS_PREPARE: i32 = 56;
 const COMPILED_METHOD_LOAD: i32 = 68;
 const COMPILED_METHOD_UNLOAD: i32 = 69;
 const DYNAMIC_CODE_GENERATED: i32 = 70;
 
-/// `jvmtiEventCallbacks`, which has a slot for each event from 50 on.
+/// `jvmtiEventCallbacks`, which has a slot for each event from the first on.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Callbacks {
-    pub(super) before: [usize; THREAD_START as usize - 50],
-    pub(super) started: Option<unsafe extern "C" fn(Jvmti, Interface, usize)>,
-    pub(super) after_start: [usize; (CLASS_PREPARE - THREAD_START - 1) as usize],
-    pub(super) prepared: Option<unsafe extern "C" fn(Jvmti, Interface, usize, Class)>,
-    pub(super) between: [usize; (COMPILED_METHOD_LOAD - CLASS_PREPARE - 1) as usize],
-    pub(super) compiled: Option<Compiled>,
-    pub(super) unloaded: Option<unsafe extern "C" fn(Jvmti, Method, usize)>,
-    pub(super) generated: Option<unsafe extern "C" fn(Jvmti, *const c_char, usize, i32)>,
+    pub(super) unused_first: [usize; (THREAD_START - FIRST_EVENT) as usize],
+    pub(super) thread_start: Option<unsafe extern "C" fn(Jvmti, Interface, usize)>,
+    pub(super) unused_second: [usize; (CLASS_PREPARE - THREAD_START - 1) as usize],
+    pub(super) class_prepare: Option<unsafe extern "C" fn(Jvmti, Interface, usize, ClassRef)>,
+    pub(super) unused_third: [usize; (COMPILED_METHOD_LOAD - CLASS_PREPARE - 1) as usize],
+    pub(super) compiled_method_load: Option<CompiledMethodLoad>,
+    pub(super) compiled_method_unload: Option<unsafe extern "C" fn(Jvmti, MethodId, usize)>,
+    pub(super) dynamic_code_generated: Option<unsafe extern "C" fn(Jvmti, *const c_char, usize, i32)>,
 }
 
-type Compiled = unsafe extern "C" fn(Jvmti, Method, i32, usize, i32, *const Location, *const Record);
+type CompiledMethodLoad =
+    unsafe extern "C" fn(Jvmti, MethodId, i32, usize, i32, *const AddressLocation, *const CompileRecord);
 
 /// `jvmtiAddrLocationMap`.
 #[repr(C)]
-pub(super) struct Location {
+pub(super) struct AddressLocation {
     pub(super) address: usize,
     pub(super) bytecode: i64,
 }
 
 /// `jvmtiCompiledMethodLoadRecordHeader`, HotSpot's form of an event's `compile_info`.
 #[repr(C)]
-pub(super) struct Record {
+pub(super) struct CompileRecord {
     pub(super) kind: i32,
     pub(super) major_version: i32,
     minor_version: i32,
-    pub(super) next: *const Record,
+    pub(super) next: *const CompileRecord,
 }
 
 /// `jvmtiCompiledMethodLoadInlineRecord`.
 #[repr(C)]
 pub(super) struct InlineRecord {
-    header: Record,
+    header: CompileRecord,
     pub(super) count: i32,
     pub(super) stacks: *const InlineStack,
 }
@@ -112,30 +119,41 @@ pub(super) struct InlineRecord {
 pub(super) struct InlineStack {
     pub(super) address: usize,
     pub(super) depth: i32,
-    pub(super) methods: *const Method,
+    pub(super) methods: *const MethodId,
     pub(super) bytecodes: *const i32,
 }
 
 /// `jvmtiLineNumberEntry`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct LineNumber(i64, u32);
+struct LineNumber {
+    first_bytecode: i64,
+    line: u32,
+}
 
-/// `jvmtiThreadInfo`. Its last fields are references, which last until the end of the event.
+/// `jvmtiThreadInfo`.
+#[derive(Default)]
 #[repr(C)]
-struct ThreadInfo(Text, i32, u8, [usize; 2]);
+struct ThreadInfo {
+    name: JvmString,
+    priority: i32,
+    is_daemon: u8,
+    /// These two are references, which the JVM drops at the end of the event.
+    thread_group: usize,
+    context_class_loader: usize,
+}
 
-/// The JVM of a thread's `JNIEnv *`.
+/// The JVM of `jni`, which must be this thread's `JNIEnv *`.
 pub(super) unsafe fn vm_of(jni: Interface) -> Option<Interface> {
     let mut vm = ptr::null();
     // SAFETY: the caller's promise.
     unsafe { call!(jni, GET_JAVA_VM, &mut vm => &mut Interface) }.ok().map(|()| vm)
 }
 
-/// Runs `work`, and drops the references that it has got. `vm` must be a JVM that runs this thread.
+/// Runs `work`, and drops the JNI references that `work` has got. `vm` must be a JVM that runs this thread.
 pub(super) unsafe fn in_local_frame(vm: Interface, work: impl FnOnce()) {
     const VERSION_1_6: i32 = 0x1_0006;
-    /// Only `-Xcheck:jni` looks at it.
+    /// Only `-Xcheck:jni` looks at the capacity.
     const CAPACITY: i32 = 65_000;
     let mut jni: Interface = ptr::null();
     // SAFETY: the caller's promise, and the arguments are as specified.
@@ -149,16 +167,17 @@ pub(super) unsafe fn in_local_frame(vm: Interface, work: impl FnOnce()) {
     }
 }
 
-/// An array from the JVM, which may be null if it is empty.
+/// `first` must be null, or point to `count` elements that last for `'a`.
 pub(super) unsafe fn array<'a, T>(first: *const T, count: i32) -> &'a [T] {
     // SAFETY: the caller's promise.
     if first.is_null() { &[] } else { unsafe { slice::from_raw_parts(first, count.max(0) as usize) } }
 }
 
-type Text = *mut c_char;
+/// A string that the JVM has allocated, in its own form of UTF-8.
+type JvmString = *mut c_char;
 
 impl Jvmti {
-    /// A new environment in the JVM that `vm` is.
+    /// Makes a new environment. `vm` must be a JVM.
     pub(super) unsafe fn new(vm: Interface) -> Result<Self, i32> {
         const VERSION_1_0: i32 = 0x3001_0000;
         let mut jvmti = ptr::null();
@@ -166,7 +185,7 @@ impl Jvmti {
         unsafe { call!(vm, GET_ENV, &mut jvmti => &mut Interface, VERSION_1_0 => i32) }.map(|()| Self(jvmti))
     }
 
-    /// Neither this nor a copy may be used again.
+    /// Ends the environment. Neither `self` nor a copy may be used again.
     pub(super) unsafe fn dispose(self) {
         // SAFETY: the caller's promise.
         let _ = unsafe { call!(self.0, DISPOSE_ENVIRONMENT) };
@@ -191,9 +210,9 @@ impl Jvmti {
             let _names_are_enough = add(CAN_GET_SOURCE_FILES_AND_LINES);
             call!(self.0, SET_EVENT_CALLBACKS, callbacks => &Callbacks, size_of::<Callbacks>() as i32 => i32)?;
         }
-        [DYNAMIC_CODE_GENERATED, COMPILED_METHOD_LOAD, COMPILED_METHOD_UNLOAD]
-            .into_iter()
-            .try_for_each(|event| self.enable(event))
+        self.enable(DYNAMIC_CODE_GENERATED)?;
+        self.enable(COMPILED_METHOD_LOAD)?;
+        self.enable(COMPILED_METHOD_UNLOAD)
     }
 
     fn enable(self, event: i32) -> Result<(), i32> {
@@ -202,102 +221,139 @@ impl Jvmti {
         unsafe { call!(self.0, SET_EVENT_NOTIFICATION_MODE, ENABLE => i32, event => i32, 0 => usize) }
     }
 
-    /// Has a running JVM tell of the machine code that it has, in this thread.
+    /// Has a running JVM send the events for the machine code that it has already. They arrive in this thread.
     pub(super) fn replay(self) -> Result<(), i32> {
         // SAFETY: the arguments are as specified.
         let generate = |event| unsafe { call!(self.0, GENERATE_EVENTS, event => i32) };
-        generate(DYNAMIC_CODE_GENERATED).and_then(|()| generate(COMPILED_METHOD_LOAD))
+        generate(DYNAMIC_CODE_GENERATED)?;
+        generate(COMPILED_METHOD_LOAD)
     }
 
+    /// Asks to hear of new threads.
     pub(super) fn follow_threads(self) -> Result<(), i32> {
         self.enable(THREAD_START)
     }
 
     pub(super) fn current_threads_name(self) -> Option<String> {
-        let mut info = ThreadInfo(ptr::null_mut(), 0, 0, [0; 2]);
+        let mut info = ThreadInfo::default();
         // SAFETY: the arguments are as specified, and the string is ours to free.
         unsafe {
             call!(self.0, GET_THREAD_INFO, 0 => usize, &mut info => &mut ThreadInfo).ok()?;
-            (!info.0.is_null()).then(|| self.take(info.0))
+            if info.name.is_null() { None } else { Some(self.take_string(info.name)) }
         }
     }
 
-    /// Asks to hear of new classes, and gives those that are there.
-    pub(super) fn follow_classes(self) -> Option<Vec<Class>> {
-        let (mut count, mut first) = (0, ptr::null_mut());
+    /// Asks to hear of new classes, and returns the classes that are loaded already.
+    pub(super) fn follow_classes(self) -> Option<Vec<ClassRef>> {
+        let mut count = 0;
+        let mut first = ptr::null_mut();
         self.enable(CLASS_PREPARE).ok()?;
         // SAFETY: the arguments are as specified, and the array is ours to free.
         unsafe {
-            call!(self.0, GET_LOADED_CLASSES, &mut count => &mut i32, &mut first => &mut *mut Class).ok()?;
+            call!(self.0, GET_LOADED_CLASSES, &mut count => &mut i32, &mut first => &mut *mut ClassRef)
+                .ok()?;
             Some(self.take_array(first, count))
         }
     }
 
-    pub(super) fn methods(self, class: Class) -> Option<Vec<Method>> {
-        let (mut count, mut first) = (0, ptr::null_mut());
+    /// Returns `None` if the class has no methods.
+    pub(super) fn methods(self, class: ClassRef) -> Option<Vec<MethodId>> {
+        let mut count = 0;
+        let mut first = ptr::null_mut();
         // SAFETY: the arguments are as specified, and the array is ours to free.
         unsafe {
-            call!(self.0, GET_CLASS_METHODS, class => Class, &mut count => &mut i32, &mut first => &mut *mut Method).ok()?;
+            call!(
+                self.0,
+                GET_CLASS_METHODS,
+                class => ClassRef,
+                &mut count => &mut i32,
+                &mut first => &mut *mut MethodId
+            )
+            .ok()?;
             Some(self.take_array(first, count)).filter(|methods| !methods.is_empty())
         }
     }
 
-    pub(super) fn class_of(self, method: Method) -> Option<Class> {
-        let mut class = Class(0);
+    pub(super) fn class_of(self, method: MethodId) -> Option<ClassRef> {
+        let mut class = ClassRef(0);
         // SAFETY: the arguments are as specified.
-        unsafe { call!(self.0, GET_METHOD_DECLARING_CLASS, method => Method, &mut class => &mut Class) }
+        unsafe { call!(self.0, GET_METHOD_DECLARING_CLASS, method => MethodId, &mut class => &mut ClassRef) }
             .ok()?;
         Some(class)
     }
 
-    pub(super) fn descriptor(self, class: Class) -> Option<String> {
+    pub(super) fn descriptor(self, class: ClassRef) -> Option<String> {
         let mut descriptor = ptr::null_mut();
         // SAFETY: the arguments are as specified, and the string is ours to free.
         unsafe {
-            call!(self.0, GET_CLASS_SIGNATURE, class => Class, &mut descriptor => &mut Text, 0 => usize)
+            call!(self.0, GET_CLASS_SIGNATURE, class => ClassRef, &mut descriptor => &mut JvmString, 0 => usize)
                 .ok()?;
-            Some(self.take(descriptor))
+            Some(self.take_string(descriptor))
         }
     }
 
-    pub(super) fn source_file(self, class: Class) -> Option<String> {
+    pub(super) fn source_file(self, class: ClassRef) -> Option<String> {
         let mut file = ptr::null_mut();
         // SAFETY: the arguments are as specified, and the string is ours to free.
         unsafe {
-            call!(self.0, GET_SOURCE_FILE_NAME, class => Class, &mut file => &mut Text).ok()?;
-            Some(self.take(file))
+            call!(self.0, GET_SOURCE_FILE_NAME, class => ClassRef, &mut file => &mut JvmString).ok()?;
+            Some(self.take_string(file))
         }
     }
 
-    pub(super) fn name_and_signature(self, method: Method) -> Option<(String, String)> {
-        let (mut name, mut signature) = (ptr::null_mut(), ptr::null_mut());
+    pub(super) fn name_and_signature(self, method: MethodId) -> Option<(String, String)> {
+        let mut name = ptr::null_mut();
+        let mut signature = ptr::null_mut();
         // SAFETY: the arguments are as specified, and the strings are ours to free.
         unsafe {
-            call!(self.0, GET_METHOD_NAME, method => Method, &mut name => &mut Text, &mut signature => &mut Text, 0 => usize).ok()?;
-            Some((self.take(name), self.take(signature)))
+            call!(
+                self.0,
+                GET_METHOD_NAME,
+                method => MethodId,
+                &mut name => &mut JvmString,
+                &mut signature => &mut JvmString,
+                0 => usize
+            )
+            .ok()?;
+            Some((self.take_string(name), self.take_string(signature)))
         }
     }
 
-    /// 0 for a native or an abstract method.
-    pub(super) fn bytecode_size(self, method: Method) -> usize {
-        let (mut first, mut last) = (0, -1);
+    /// Returns 0 for a native or an abstract method.
+    pub(super) fn bytecode_size(self, method: MethodId) -> usize {
+        let mut first = 0;
+        let mut last = -1;
         // SAFETY: the arguments are as specified.
-        let _none = unsafe {
-            call!(self.0, GET_METHOD_LOCATION, method => Method, &mut first => &mut i64, &mut last => &mut i64)
+        let _has_no_bytecode = unsafe {
+            call!(self.0, GET_METHOD_LOCATION, method => MethodId, &mut first => &mut i64, &mut last => &mut i64)
         };
         (last + 1).clamp(0, u16::MAX.into()) as usize
     }
 
     /// Each line's first bytecode and its number.
-    pub(super) fn lines(self, method: Method) -> Option<Vec<(u32, u32)>> {
-        let (mut count, mut first) = (0, ptr::null_mut());
+    pub(super) fn lines(self, method: MethodId) -> Option<Vec<(u32, u32)>> {
+        let mut count = 0;
+        let mut first = ptr::null_mut();
         // SAFETY: the arguments are as specified, and the array is ours to free.
         unsafe {
-            call!(self.0, GET_LINE_NUMBER_TABLE, method => Method, &mut count => &mut i32, &mut first => &mut *mut LineNumber).ok()?;
-            Some(self.take_array(first, count).iter().map(|line| (line.0 as u32, line.1)).collect())
+            call!(
+                self.0,
+                GET_LINE_NUMBER_TABLE,
+                method => MethodId,
+                &mut count => &mut i32,
+                &mut first => &mut *mut LineNumber
+            )
+            .ok()?;
+            Some(
+                self.take_array(first, count)
+                    .iter()
+                    .map(|entry| (entry.first_bytecode as u32, entry.line))
+                    .collect(),
+            )
         }
     }
 
+    /// Copies and frees an array that the JVM has allocated.
     unsafe fn take_array<T: Copy>(self, first: *mut T, count: i32) -> Vec<T> {
         // SAFETY: the caller gives up an array that the JVM has allocated.
         unsafe {
@@ -307,7 +363,8 @@ impl Jvmti {
         }
     }
 
-    unsafe fn take(self, text: Text) -> String {
+    /// Copies and frees a string that the JVM has allocated.
+    unsafe fn take_string(self, text: JvmString) -> String {
         // SAFETY: the caller gives up a string that the JVM has allocated.
         unsafe {
             let copy = names::decode(CStr::from_ptr(text).to_bytes());

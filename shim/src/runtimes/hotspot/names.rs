@@ -1,29 +1,31 @@
 //! Turns the JVM's descriptors into what a Java programmer would write.
 
-/// Such as `java.lang.String.indexOf(String, int)`. The parameters tell overloads apart.
+/// A method's name, such as `java.lang.String.indexOf(String, int)`. The parameters tell overloads apart.
 pub(super) fn method(class: &str, name: &str, signature: &str) -> String {
     let mut rest = signature.trim_start_matches('(');
-    let parameters: Vec<_> = std::iter::from_fn(|| parameter(&mut rest)).collect();
+    let parameters: Vec<_> = std::iter::from_fn(|| take_parameter(&mut rest)).collect();
     format!("{}.{name}({})", class_path(class).replace('/', "."), parameters.join(", "))
 }
 
-/// Such as `java/lang/String.java`.
+/// The path of a class's source file, such as `java/lang/String.java`.
 pub(super) fn source_path(class: &str, file: &str) -> String {
-    class_path(class)
-        .rsplit_once('/')
-        .map_or_else(|| file.to_owned(), |(package, _)| format!("{package}/{file}"))
+    match class_path(class).rsplit_once('/') {
+        Some((package, _class)) => format!("{package}/{file}"),
+        None => file.to_owned(),
+    }
 }
 
+/// Turns `Ljava/lang/String;` into `java/lang/String`.
 fn class_path(descriptor: &str) -> &str {
     descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor)
 }
 
 /// Takes one type off the front of `rest`.
-fn parameter(rest: &mut &str) -> Option<String> {
+fn take_parameter(rest: &mut &str) -> Option<String> {
     let element = rest.trim_start_matches('[');
     let brackets = "[]".repeat(rest.len() - element.len());
-    let letter;
-    (letter, *rest) = element.split_at_checked(1)?;
+    let (letter, after_letter) = element.split_at_checked(1)?;
+    *rest = after_letter;
     let name = match letter {
         "B" => "byte",
         "C" => "char",
@@ -34,8 +36,8 @@ fn parameter(rest: &mut &str) -> Option<String> {
         "S" => "short",
         "Z" => "boolean",
         "L" => {
-            let path;
-            (path, *rest) = rest.split_once(';')?;
+            let (path, after_path) = rest.split_once(';')?;
+            *rest = after_path;
             path.rsplit('/').next()?
         }
         _ => return None,
@@ -45,17 +47,23 @@ fn parameter(rest: &mut &str) -> Option<String> {
 
 /// Decodes the JVM's own form of UTF-8, which encodes the halves of a UTF-16 pair one by one.
 pub(super) fn decode(mut bytes: &[u8]) -> String {
-    let units = std::iter::from_fn(|| {
-        let (first, length) = match *bytes.first()? {
-            byte @ 0xe0.. => (byte & 0x0f, 3),
-            byte @ 0xc0.. => (byte & 0x1f, 2),
-            byte => (byte, 1),
-        };
-        let unit;
-        (unit, bytes) = bytes.split_at_checked(length)?;
-        Some(unit[1..].iter().fold(u16::from(first), |value, byte| value << 6 | u16::from(byte & 0x3f)))
+    let units = std::iter::from_fn(|| take_utf16_unit(&mut bytes));
+    let characters = char::decode_utf16(units).map(|decoded| match decoded {
+        Ok('\0') | Err(_) => char::REPLACEMENT_CHARACTER,
+        Ok(character) => character,
     });
-    char::decode_utf16(units).map(|unit| unit.ok().filter(|&c| c != '\0').unwrap_or('\u{fffd}')).collect()
+    characters.collect()
+}
+
+/// Takes the one to three bytes of a unit off the front of `rest`.
+fn take_utf16_unit(rest: &mut &[u8]) -> Option<u16> {
+    let (high_bits, length) = match *rest.first()? {
+        byte @ 0xe0.. => (byte & 0x0f, 3),
+        byte @ 0xc0.. => (byte & 0x1f, 2),
+        byte => (byte, 1),
+    };
+    let continuation = &rest.split_off(..length)?[1..];
+    Some(continuation.iter().fold(u16::from(high_bits), |unit, byte| unit << 6 | u16::from(byte & 0x3f)))
 }
 
 #[cfg(test)]

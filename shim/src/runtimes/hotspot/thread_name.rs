@@ -7,17 +7,26 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use jitdump_format::THREAD_NAME;
 use memmap2::MmapOptions;
 
+/// The kernel keeps so many bytes of a thread's name.
 const KERNELS_LIMIT: usize = 15;
-/// A memfd's name has at most 249 bytes.
-const LONGEST: usize = 200;
+/// The name goes into that of a memfd, which has at most 249 bytes.
+const LONGEST_NAME: usize = 200;
 
-/// The kernel's record of the mapping has the thread's id as the recorder knows it, in any pid namespace.
-pub(super) fn tell(name: &str) -> Option<()> {
-    let name = name.as_bytes().get(..name.len().min(LONGEST)).filter(|name| name.len() > KERNELS_LIMIT)?;
-    let name = CString::new([THREAD_NAME.as_bytes(), name].concat()).ok()?;
+/// Maps a memfd that has the current thread's name in its own, unless the kernel keeps all of the name anyway.
+///
+/// The kernel reports the mapping to the recorder, with the thread's id as the recorder knows it in any pid namespace.
+pub(super) fn announce(name: &str) {
+    if name.len() <= KERNELS_LIMIT {
+        return;
+    }
+    let name = &name.as_bytes()[..name.len().min(LONGEST_NAME)];
+    let Ok(file_name) = CString::new([THREAD_NAME.as_bytes(), name].concat()) else { return };
     // SAFETY: the name is a string, the descriptor is new, and the mapping is never read.
     unsafe {
-        let fd = Some(libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC)).filter(|&fd| fd >= 0)?;
-        MmapOptions::new().len(1).map_exec(&OwnedFd::from_raw_fd(fd)).ok().map(drop)
+        let fd = libc::memfd_create(file_name.as_ptr(), libc::MFD_CLOEXEC);
+        if fd >= 0 {
+            let file = OwnedFd::from_raw_fd(fd);
+            drop(MmapOptions::new().len(1).map_exec(&file));
+        }
     }
 }
