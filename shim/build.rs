@@ -1,7 +1,7 @@
-//! Sets how `libjitperf_preload.so` is linked. Most of it is to make loading cheap, as every process pays that.
+//! Sets how `libjitperf_preload.so` is linked. Most options make loading cheap, since every process pays for that.
 
-/// Functions of libc that the loader should look up at their first call, and not in every process. One that is
-/// missing here costs a little time. One that the standard library refers to weakly must not be here.
+/// Functions of libc that the loader should look up at their first call, and not in every process. A function that
+/// is missing here costs a little time. A function that the standard library refers to weakly must not be here.
 const LAZY: &str = "
     __xpg_strerror_r abort access getrlimit setenv bcmp chmod clock_gettime clock_nanosleep close dl_iterate_phdr
     dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd

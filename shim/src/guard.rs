@@ -10,10 +10,10 @@ thread_local! {
 }
 
 /// Runs a hook's work so that the host cannot tell: `errno` is kept, signals and cancellation wait, and a
-/// panic goes no further. Gives nothing if this thread is at such work already.
+/// panic goes no further. Returns `None` after a panic, or if this thread is inside `as_guest` already.
 ///
-/// A [`Shared`](jitperf_guest::Shared) is used only in here, and under its lock nothing waits for the agent's
-/// lock or the loader's.
+/// A [`Shared`](jitperf_guest::Shared) must be used only in here. Code that holds its lock must not wait for the
+/// agent's lock or the loader's.
 pub(crate) fn as_guest<T>(work: impl FnOnce() -> T) -> Option<T> {
     undisturbed(|| {
         if INSIDE.replace(true) {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use jitperf_guest as guest;
 
-/// A way to hear of code. Each value is a bit of a set.
+/// A part of the library that the user can switch off. Each value is one bit of a set.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hook {
     CApi = 1,
@@ -18,17 +18,19 @@ pub(crate) enum Hook {
     Sampler = 64,
 }
 
-/// Bits beside those of the hooks that are off.
+/// The bits of `SETTINGS` above those of the hooks.
 const DEBUG: u16 = 1 << 8;
 const DEBUG_FUNCTIONS: u16 = 1 << 9;
-const READ: u16 = 1 << 10;
+const IS_READ: u16 = 1 << 10;
 
+/// The set of hooks that are off, and the bits above. It is 0 until the environment has been read.
 static SETTINGS: AtomicU16 = AtomicU16::new(0);
 
 impl Hook {
     const ALL: [Self; 7] =
         [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog, Self::Sampler];
 
+    /// The name in `JITPERF_DISABLE_HOOKS` and in debugging lines.
     fn name(self) -> &'static str {
         match self {
             Self::CApi => "c-api",
@@ -51,8 +53,11 @@ impl Hook {
     pub(crate) fn fired(self, function: fmt::Arguments<'_>) {
         static FIRED: AtomicU8 = AtomicU8::new(0);
         let settings = settings();
-        if settings & DEBUG != 0 && FIRED.fetch_or(self as u8, Relaxed) & self as u8 == 0 {
-            self.debug(format_args!("fired"));
+        if settings & DEBUG != 0 {
+            let is_first_time = FIRED.fetch_or(self as u8, Relaxed) & self as u8 == 0;
+            if is_first_time {
+                self.debug(format_args!("fired"));
+            }
         }
         if settings & DEBUG_FUNCTIONS != 0 {
             self.debug(format_args!("logged {function}"));
@@ -72,14 +77,18 @@ impl Hook {
 #[inline]
 fn settings() -> u16 {
     if SETTINGS.load(Relaxed) == 0 {
-        SETTINGS.store(READ | disabled_hooks() | debug_level(), Relaxed);
+        SETTINGS.store(IS_READ | disabled_hooks() | debug_level(), Relaxed);
     }
     SETTINGS.load(Relaxed)
 }
 
 /// Switches all hooks off for good. They then say nothing either.
 pub(crate) fn switch_hooks_off() {
-    SETTINGS.store(Hook::ALL.iter().fold(READ, |off, &hook| off | hook as u16), Relaxed);
+    SETTINGS.store(IS_READ | all_hooks(), Relaxed);
+}
+
+fn all_hooks() -> u16 {
+    Hook::ALL.iter().fold(0, |set, &hook| set | hook as u16)
 }
 
 /// How `jitperf record` wants runtimes switched on.
@@ -88,16 +97,22 @@ pub(crate) struct Switching {
     pub(crate) keeps_inlining: bool,
 }
 
-/// Gives nothing unless the library is to switch runtimes on by itself.
+/// Returns `None` unless the library is to switch runtimes on by itself.
 pub(crate) fn switching() -> Option<Switching> {
     let words = variable("JITPERF_RUNTIMES");
-    let has = |word| words.split(',').any(|it| it == word);
+    let has = |wanted| words.split(',').any(|word| word == wanted);
+    if !has("on") {
+        return None;
+    }
     // The recording may be over, or out of this process's reach.
-    let can_log = |directory: &str| directory.is_empty() || crate::sys::can_write_in(directory);
-    (has("on") && can_log(&variable("JITPERF_DIR")))
-        .then(|| Switching { keeps_inlining: !has("no-inlining") })
+    let directory = variable("JITPERF_DIR");
+    if !directory.is_empty() && !crate::sys::can_write_in(&directory) {
+        return None;
+    }
+    Some(Switching { keeps_inlining: !has("no-inlining") })
 }
 
+/// The value of an environment variable. It is empty if the variable is not set.
 pub(crate) fn variable(name: &str) -> String {
     guest::variable(name).unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -105,15 +120,18 @@ pub(crate) fn variable(name: &str) -> String {
 #[cold]
 fn disabled_hooks() -> u16 {
     let names = variable("JITPERF_DISABLE_HOOKS");
-    names.split([',', ' ']).filter(|name| !name.is_empty()).fold(0, |disabled, name| {
-        let hooks = Hook::ALL.iter().filter(|hook| name == "all" || name == hook.name());
-        let named = hooks.fold(0, |set, &hook| set | hook as u16);
-        if named == 0 {
+    let mut disabled = 0;
+    for name in names.split([',', ' ']).filter(|name| !name.is_empty()) {
+        if name == "all" {
+            disabled |= all_hooks();
+        } else if let Some(&hook) = Hook::ALL.iter().find(|hook| hook.name() == name) {
+            disabled |= hook as u16;
+        } else {
             let known = Hook::ALL.map(Hook::name).join(", ");
             guest::warn(&format!("jitperf: JITPERF_DISABLE_HOOKS: {name:?} is none of {known}, all\n"));
         }
-        disabled | named
-    })
+    }
+    disabled
 }
 
 #[cold]

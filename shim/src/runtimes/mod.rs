@@ -21,6 +21,7 @@ use libc::FILE;
 
 use crate::guard::as_guest;
 use crate::settings::{self, Hook, Switching};
+use crate::sys;
 
 /// Runs `$body` once for each runtime, in this order, with `$R` as the runtime's type.
 ///
@@ -98,7 +99,7 @@ pub(crate) unsafe fn at_load(count: c_int, arguments: *const *const c_char) {
     }
     // SAFETY: the caller's promise.
     let argument = |index| unsafe { CStr::from_ptr(*arguments.add(index)) };
-    let name = argument(0).to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let name = sys::file_name(argument(0).to_bytes());
     if let Some(start) = find_start(name) {
         let arguments: Vec<_> = (0..count as usize).map(argument).collect();
         start(&arguments);

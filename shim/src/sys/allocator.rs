@@ -16,26 +16,40 @@ const SMALLEST: usize = 16;
 const LARGEST: usize = 1 << 16;
 const SIZES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
 
+/// A free list for each size of block.
 struct Allocator([FreeList; SIZES]);
 
-/// The first free block, whose first word leads to the next. The bits that no address uses count changes, so
-/// that a thread that has slept through some does not take the list for the same.
+/// A stack of free blocks. This word has the address of the first, and each block's first word has that of the next.
+///
+/// The bits that no address uses count the changes. That solves the ABA problem: a thread that has slept while the first
+/// block was taken and given back sees that the list has changed.
 struct FreeList(AtomicU64);
 
 /// Linux maps nothing beyond 48 bits unless asked to, and blocks are aligned.
 const ADDRESS_BITS: u64 = (1 << 48) - SMALLEST as u64;
 
 impl FreeList {
+    /// Atomically replaces the first block with what `new_first` makes of it, and returns the old first block. An empty
+    /// list has 0 as its first block. If `new_first` returns `None`, so does this, and nothing changes.
     fn change(&self, mut new_first: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
-        let first = |word| (word & ADDRESS_BITS) as usize;
-        let counted = |word: u64| (word | ADDRESS_BITS).wrapping_add(1) & !ADDRESS_BITS;
-        let changed = |word| Some(new_first(first(word))? as u64 | counted(word));
-        self.0.fetch_update(AcqRel, Acquire, changed).ok().map(first)
+        let update = |word: u64| {
+            let first = new_first((word & ADDRESS_BITS) as usize)?;
+            // With all address bits set, a carry passes from the count's low bits to its high bits.
+            let next_count = (word | ADDRESS_BITS).wrapping_add(1) & !ADDRESS_BITS;
+            Some(first as u64 | next_count)
+        };
+        let old_word = self.0.fetch_update(AcqRel, Acquire, update).ok()?;
+        Some((old_word & ADDRESS_BITS) as usize)
     }
 
     fn pop(&self) -> Option<usize> {
-        // SAFETY: blocks stay mapped. If another thread has just taken this one, the value is not used.
-        self.change(|first| (first != 0).then(|| unsafe { link(first) }.load(Relaxed)))
+        self.change(|first| {
+            if first == 0 {
+                return None;
+            }
+            // SAFETY: blocks stay mapped. If another thread has just taken this block, the value is not used.
+            Some(unsafe { link(first) }.load(Relaxed))
+        })
     }
 
     /// The block must be the caller's to give.
@@ -62,12 +76,14 @@ impl FreeList {
     }
 }
 
+/// The word of a free block that holds the address of the next.
 unsafe fn link(block: usize) -> &'static AtomicUsize {
     // SAFETY: the caller gives a block, which is aligned and stays mapped.
     unsafe { AtomicUsize::from_ptr(ptr::with_exposed_provenance_mut(block)) }
 }
 
 impl Allocator {
+    /// The free list for a layout, and the size of its blocks. Returns `None` if the layout is too large for a block.
     fn list(&self, layout: Layout) -> Option<(&FreeList, usize)> {
         let size = layout.size().max(layout.align()).max(SMALLEST).next_power_of_two();
         Some((self.0.get((size / SMALLEST).ilog2() as usize)?, size))
@@ -77,12 +93,13 @@ impl Allocator {
 // SAFETY: a block has one owner at a time, and is aligned to its size or to a page.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        match self.list(layout) {
-            _ if layout.align() > PAGE => ptr::null_mut(),
-            Some((list, size)) => {
-                list.pop().map_or_else(|| list.refill(size), ptr::with_exposed_provenance_mut)
-            }
-            None => map(layout.size()),
+        if layout.align() > PAGE {
+            return ptr::null_mut();
+        }
+        let Some((list, size)) = self.list(layout) else { return map(layout.size()) };
+        match list.pop() {
+            Some(block) => ptr::with_exposed_provenance_mut(block),
+            None => list.refill(size),
         }
     }
 

@@ -1,12 +1,15 @@
 //! Puts functions in front of those of libc.
 
-/// Exports hooks. In each body, `$next` is the function that the hook hides.
+/// Exports hooks. A row has the form `[names] (arguments) -> result = |next| body;`.
+///
+/// Each of the names gets a hook with that body, which runs in an `unsafe` block. In the body, `next` is the function
+/// that the hook hides. Elsewhere in the module, `NAME::next()` gives that function.
 macro_rules! hooks {
     ($([$($name:ident)+] $arguments:tt -> $result:ty = |$next:ident| $body:expr;)*) => {
         $($(hooks!(@one $name $arguments $result, $next, $body);)+)*
 
-        /// Looks up what the hooks hide. Later, that would be unsafe in a signal handler and would clear the
-        /// host's `dlerror`. Only a constructor that runs before this library's has to do it on the spot.
+        /// Looks up what the hooks hide. A later look-up would be unsafe in a signal handler, and would clear the
+        /// host's `dlerror`. A hook looks up on demand only if it is called before this library's constructor.
         pub(crate) fn find_libc() {
             $($($name::next();)+)*
         }

@@ -13,15 +13,15 @@ use jitperf_object::Header;
 use object::read::elf::{FileHeader, Sym};
 use object::{NativeEndian, elf};
 
-type Symbol = NonNull<c_void>;
+type SymbolAddress = NonNull<c_void>;
 
-fn symbol(handle: *mut c_void, name: &CStr) -> Option<Symbol> {
+fn symbol(handle: *mut c_void, name: &CStr) -> Option<SymbolAddress> {
     // SAFETY: each caller gives a valid handle.
-    keeping_errno(|| found(unsafe { libc::dlsym(handle, name.as_ptr()) }))
+    keeping_errno(|| non_null(unsafe { libc::dlsym(handle, name.as_ptr()) }))
 }
 
-/// The host must not take the loader's complaint for one of its own.
-fn found(pointer: *mut c_void) -> Option<Symbol> {
+/// Checks a result of the loader. After a failure it clears `dlerror`, which the host would take for its own error.
+fn non_null(pointer: *mut c_void) -> Option<SymbolAddress> {
     if pointer.is_null() {
         // SAFETY: the call takes no argument.
         unsafe { libc::dlerror() };
@@ -30,19 +30,19 @@ fn found(pointer: *mut c_void) -> Option<Symbol> {
 }
 
 /// The first definition in the global scope.
-pub(crate) fn global_symbol(name: &CStr) -> Option<Symbol> {
+pub(crate) fn global_symbol(name: &CStr) -> Option<SymbolAddress> {
     symbol(libc::RTLD_DEFAULT, name)
 }
 
 /// The first definition in the global scope after this library.
-pub(crate) fn next_symbol(name: &CStr) -> Option<Symbol> {
+pub(crate) fn next_symbol(name: &CStr) -> Option<SymbolAddress> {
     symbol(libc::RTLD_NEXT, name)
 }
 
 /// The function of libc, or of a library that was preloaded later, that a hook hides.
 pub(crate) struct Next<F> {
     function: AtomicPtr<c_void>,
-    /// A copy, so that the constructor touches no page of strings.
+    /// The name is copied here, so that the constructor touches no page of strings.
     name: [u8; 24],
     signature: PhantomData<F>,
 }
@@ -52,7 +52,8 @@ impl<F: Copy> Next<F> {
     pub(crate) const unsafe fn new(name: &str) -> Self {
         let mut copy = [0; 24];
         assert!(name.len() < copy.len());
-        copy.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
+        let (start, _zeros) = copy.split_at_mut(name.len());
+        start.copy_from_slice(name.as_bytes());
         Self { function: AtomicPtr::new(ptr::null_mut()), name: copy, signature: PhantomData }
     }
 
@@ -64,8 +65,9 @@ impl<F: Copy> Next<F> {
     /// The function, if it has been looked up.
     #[inline]
     pub(crate) fn if_found(&self) -> Option<F> {
+        let function = NonNull::new(self.function.load(Relaxed))?;
         // SAFETY: the promise made to `new`.
-        NonNull::new(self.function.load(Relaxed)).map(|function| unsafe { mem::transmute_copy(&function) })
+        Some(unsafe { mem::transmute_copy(&function) })
     }
 
     #[cold]
@@ -76,9 +78,9 @@ impl<F: Copy> Next<F> {
             unsafe { *libc::__errno_location() = libc::ENOSYS };
             -1
         }
-        // Nothing comes next either if the user has preloaded libc itself, and first. Then no hook is ever called.
+        // The look-up also fails if the user has preloaded libc ahead of this library. Then no hook is ever called.
         // SAFETY: the name ends in a NUL.
-        let function = found(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) });
+        let function = non_null(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) });
         let function = function.map_or(missing as *mut c_void, NonNull::as_ptr);
         self.function.store(function, Relaxed);
         // SAFETY: the promise made to `new`.
@@ -87,7 +89,7 @@ impl<F: Copy> Next<F> {
 }
 
 /// The loader's description of a file that is loaded.
-struct Loaded<'a>(&'a libc::dl_phdr_info);
+struct LoadedFile<'a>(&'a libc::dl_phdr_info);
 
 struct Segment {
     start: usize,
@@ -96,14 +98,14 @@ struct Segment {
     is_writable: bool,
 }
 
-impl Loaded<'_> {
+impl LoadedFile<'_> {
     /// Calls `visit` for each file from the program on, until it gives an answer. It does not wait for a `dlopen` that
     /// is running constructors.
-    fn find_map<T>(mut visit: impl FnMut(&Loaded<'_>) -> Option<T>) -> Option<T> {
-        type Visit<'a> = &'a mut dyn FnMut(&Loaded<'_>) -> bool;
+    fn find_map<T>(mut visit: impl FnMut(&LoadedFile<'_>) -> Option<T>) -> Option<T> {
+        type Visit<'a> = &'a mut dyn FnMut(&LoadedFile<'_>) -> bool;
         unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
             // SAFETY: the loader gives a valid description, and the pointer that it was given.
-            unsafe { (*visit.cast::<Visit<'_>>())(&Loaded(&*info)).into() }
+            unsafe { (*visit.cast::<Visit<'_>>())(&LoadedFile(&*info)).into() }
         }
         let mut answer = None;
         let mut visit: Visit<'_> = &mut |loaded| {
@@ -139,16 +141,16 @@ impl Loaded<'_> {
 
 /// Whether the file that holds `address` has Go's runtime.
 pub(crate) fn lies_in_go_code(address: usize) -> bool {
-    /// It starts `.go.buildinfo`, which Go's linker writes into every file, and which stripping leaves.
+    /// These bytes start `.go.buildinfo`, which Go's linker writes into every file, and which stripping leaves.
     const MAGIC: &[u8] = b"\xff Go buildinf:";
-    let has_magic = |loaded: &Loaded<'_>| {
+    let has_magic = |loaded: &LoadedFile<'_>| {
         let mut data = loaded.segments().filter(|segment| segment.is_writable);
         data.any(|segment| {
             let bytes = super::read_bytes(segment.start, segment.size_in_file).unwrap_or_default();
             memchr::memmem::find(&bytes, MAGIC).is_some()
         })
     };
-    Loaded::find_map(|loaded| loaded.holds(address).then(|| has_magic(loaded))) == Some(true)
+    LoadedFile::find_map(|loaded| loaded.holds(address).then(|| has_magic(loaded))) == Some(true)
 }
 
 /// A library that is loaded, or the program.
@@ -161,19 +163,19 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// In the order in which they were loaded, from the program on.
+    /// All libraries in the order in which they were loaded. The program comes first.
     pub(crate) fn all() -> Vec<Self> {
         let mut all = Vec::new();
-        Loaded::find_map(|loaded| {
+        LoadedFile::find_map(|loaded| {
             all.push(loaded.library());
             None::<()>
         });
         all
     }
 
-    /// The one that holds `address`.
+    /// The library that holds `address`.
     pub(crate) fn at(address: usize) -> Option<Self> {
-        Loaded::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))
+        LoadedFile::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))
     }
 
     pub(crate) fn is_program(&self) -> bool {
@@ -189,7 +191,7 @@ impl Library {
     pub(crate) fn libgcc() -> Option<Self> {
         const NAME: &CStr = c"libgcc_s.so.1";
         // SAFETY: the name is a string.
-        found(unsafe { libc::dlopen(NAME.as_ptr(), libc::RTLD_LAZY) })?;
+        non_null(unsafe { libc::dlopen(NAME.as_ptr(), libc::RTLD_LAZY) })?;
         Some(Self { bias: 0, name: NAME.into() })
     }
 
@@ -214,13 +216,15 @@ impl Library {
         Some((symbol.st_value(NativeEndian) as usize).wrapping_add(self.bias))
     }
 
-    /// The first definition in the library or in those that it needs, unless that is this library's.
-    pub(crate) fn symbol(&self, name: &CStr) -> Option<Symbol> {
+    /// The first definition in the library or in those that it needs, unless that definition is our own hook.
+    pub(crate) fn symbol(&self, name: &CStr) -> Option<SymbolAddress> {
         // SAFETY: the name is a string, and no library is loaded or run.
-        let handle = found(unsafe { libc::dlopen(self.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
+        let handle =
+            non_null(unsafe { libc::dlopen(self.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
         let symbol = symbol(handle.as_ptr(), name);
         // SAFETY: the handle is not used again.
         unsafe { libc::dlclose(handle.as_ptr()) };
-        symbol.filter(|symbol| Self::at(symbol.addr().get()) != Self::at((found as *const ()).addr()))
+        let address_in_shim = (non_null as *const ()).addr();
+        symbol.filter(|symbol| Self::at(symbol.addr().get()) != Self::at(address_in_shim))
     }
 }

@@ -15,9 +15,10 @@ use object::Pod;
 /// The smallest size of a page.
 pub(super) const PAGE: usize = 4096;
 
-/// Fresh zeros, or null.
+/// Maps `size` bytes of zeros. Returns null if that fails.
 pub(crate) fn map(size: usize) -> *mut u8 {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: nothing is replaced.
     let start = keeping_errno(|| unsafe { libc::mmap(ptr::null_mut(), size, access, flags, -1, 0) });
     if start == libc::MAP_FAILED { ptr::null_mut() } else { start.cast() }
@@ -49,14 +50,14 @@ impl<const N: usize> Zeroed<N> {
     pub(crate) fn get(&self) -> Option<&[AtomicU64; N]> {
         if self.0.load(Acquire).is_null() {
             let new = map(N * 8);
-            if self.0.compare_exchange(ptr::null_mut(), new.cast(), AcqRel, Acquire).is_err()
-                && !new.is_null()
-            {
-                // SAFETY: nobody else has seen it.
+            let another_thread_won =
+                self.0.compare_exchange(ptr::null_mut(), new.cast(), AcqRel, Acquire).is_err();
+            if another_thread_won && !new.is_null() {
+                // SAFETY: no other thread has seen this mapping.
                 unsafe { unmap(new, N * 8) };
             }
         }
-        // SAFETY: it is null, or zeros that stay mapped.
+        // SAFETY: the pointer is null, or to atomics that stay mapped.
         unsafe { self.0.load(Acquire).as_ref() }
     }
 }
@@ -76,7 +77,8 @@ pub(crate) fn map_file(path: &Path) -> Option<Mmap> {
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
 }
 
-/// A checked copy. It grows in steps, so that a size that is far too large fails before it has cost much.
+/// Copies memory that may not be readable. The copy grows in steps,
+/// so that a size that is far too large fails before it has cost much.
 pub(crate) fn read_bytes(address: usize, size: usize) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     while bytes.len() < size {
@@ -89,15 +91,17 @@ pub(crate) fn read_bytes(address: usize, size: usize) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// A checked copy of one value.
+/// Copies one value that may not be readable.
 pub(crate) fn read_value<T: Pod>(address: usize) -> Option<T> {
     // SAFETY: any bytes are a valid `Pod`.
     let mut value = unsafe { std::mem::zeroed() };
-    read_memory(address, object::bytes_of_mut(&mut value)).ok().map(|()| value)
+    read_memory(address, object::bytes_of_mut(&mut value)).ok()?;
+    Some(value)
 }
 
-/// A checked copy of pointers and sizes.
+/// Copies pointers or sizes that may not be readable.
 pub(crate) fn read_words<const N: usize>(address: usize) -> Option<[usize; N]> {
     let mut words = [[0; size_of::<usize>()]; N];
-    read_memory(address, words.as_flattened_mut()).ok().map(|()| words.map(usize::from_ne_bytes))
+    read_memory(address, words.as_flattened_mut()).ok()?;
+    Some(words.map(usize::from_ne_bytes))
 }

@@ -25,12 +25,27 @@ pub(crate) use memory::{
 
 pub(crate) const CPU: Cpu = Cpu::HOST.expect("the agent supports this CPU");
 
-/// The device and the inode of an open file.
-pub(crate) fn file_identity(fd: i32) -> Option<(u64, u64)> {
+/// The part of a path after its last `/`.
+#[inline]
+pub(crate) fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// Tells a file from every other, whatever its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileIdentity {
+    device: u64,
+    inode: u64,
+}
+
+pub(crate) fn file_identity(fd: i32) -> Option<FileIdentity> {
     // SAFETY: zeros are a valid status, and the pointer is valid for the call.
     unsafe {
         let mut status: libc::stat64 = std::mem::zeroed();
-        (libc::fstat64(fd, &mut status) == 0).then_some((status.st_dev, status.st_ino))
+        if libc::fstat64(fd, &mut status) != 0 {
+            return None;
+        }
+        Some(FileIdentity { device: status.st_dev, inode: status.st_ino })
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use libc::FILE;
 
+/// `cookie_io_functions_t`, for a cookie of type `T`.
 #[repr(C)]
 pub(crate) struct CookieFunctions<T> {
     pub(crate) read: Option<unsafe extern "C-unwind" fn(*mut T, *mut c_void, usize) -> isize>,
@@ -12,7 +13,8 @@ pub(crate) struct CookieFunctions<T> {
     pub(crate) close: unsafe extern "C" fn(*mut T) -> c_int,
 }
 
-/// `mode` must be a string, and the functions must be able to take `cookie` until `close` has.
+/// Opens a stream that calls `functions` with `cookie`. `mode` must be a string, and `cookie` must stay valid until
+/// `close` is called.
 pub(crate) unsafe fn fopencookie<T>(
     cookie: *mut T,
     mode: *const c_char,
@@ -37,5 +39,6 @@ pub(crate) unsafe fn fopencookie<T>(
 
 /// The field that `fileno` reads. glibc's public header fixes its place.
 pub(crate) fn descriptor(file: *mut FILE) -> *mut c_int {
-    file.cast::<usize>().wrapping_add(14).cast()
+    const WORDS_BEFORE_FILENO: usize = 14;
+    file.cast::<usize>().wrapping_add(WORDS_BEFORE_FILENO).cast()
 }

@@ -1,8 +1,8 @@
 //! Loads libgcc only when a panic needs it.
 //!
 //! Rust's standard library would have every process load `libgcc_s.so.1`, which costs more than all the rest
-//! of this library. A static copy would clash with the hook on `__register_frame`. So the functions that it
-//! calls are defined here, hidden, and forward to the real ones.
+//! of this library. A static copy would clash with the hook on `__register_frame`. So the functions of libgcc
+//! that the standard library calls are defined here as hidden symbols, and forward to the real functions.
 
 use std::arch::global_asm;
 use std::ffi::CStr;
@@ -14,6 +14,7 @@ use super::loader::Library;
 /// None of the functions takes more than three words.
 type Forwarded = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;
 
+/// `name` ends in a NUL. The process aborts if the function cannot be found.
 fn in_libgcc(name: &[u8]) -> Forwarded {
     let name = CStr::from_bytes_with_nul(name).unwrap_or_default();
     let Some(function) = Library::libgcc().and_then(|libgcc| libgcc.symbol(name)) else { process::abort() };

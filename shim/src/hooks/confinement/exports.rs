@@ -1,7 +1,7 @@
 //! The functions of libc that start a program, and the one that leads into a sandbox.
 //!
-//! `execl` and its like are missing, since Rust cannot pass on any number of arguments. Those of `prctl` arrive as
-//! fixed ones would.
+//! `execl` and its like are missing, since Rust cannot pass on any number of arguments. `prctl` is variadic too,
+//! but its arguments arrive as fixed arguments would.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_ulong, c_void};
@@ -28,11 +28,21 @@ hooks! {
     [system] (command: Text) -> c_int = |next| { prepare(environ); next(command) };
     [popen] (command: Text, mode: Text) -> *mut libc::FILE = |next| { prepare(environ); next(command, mode) };
     [prctl] (option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int = |next| {
-        // Without privilege, every kind of sandbox starts with the first. A null filter only probes for support.
-        let installs_filter = option == libc::PR_SET_SECCOMP && (a as u32 == libc::SECCOMP_MODE_STRICT || b != 0);
-        if option == libc::PR_SET_NO_NEW_PRIVS || installs_filter {
+        if enters_a_sandbox(option, a, b) {
             before_sandbox();
         }
         next(option, a, b, c, d)
     };
+}
+
+/// Judges a call of `prctl`. `mode` and `filter` are its next two arguments, as `PR_SET_SECCOMP` reads them.
+#[inline]
+fn enters_a_sandbox(option: c_int, mode: c_ulong, filter: c_ulong) -> bool {
+    match option {
+        // Without privilege, every kind of sandbox starts with this call.
+        libc::PR_SET_NO_NEW_PRIVS => true,
+        // A null filter only probes for support.
+        libc::PR_SET_SECCOMP => mode as u32 == libc::SECCOMP_MODE_STRICT || filter != 0,
+        _ => false,
+    }
 }

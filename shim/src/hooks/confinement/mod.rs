@@ -10,8 +10,8 @@ pub(crate) use self::exports::{environ, find_libc};
 use crate::guard::as_guest;
 use crate::settings;
 
-/// A sandbox may kill for any system call of ours, and there is no way to ask it which. The host has not said that
-/// it allows them, so it runs on unprofiled.
+/// A sandbox may kill the process for any system call of ours, and there is no way to ask which calls it allows. So the
+/// host runs on unprofiled, unless it has prepared the agent itself.
 #[cold]
 fn before_sandbox() {
     as_guest(|| {

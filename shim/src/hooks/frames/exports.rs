@@ -11,6 +11,8 @@ use crate::guard::as_guest;
 use crate::hooks::nameless;
 use crate::sys::{self, Library, cpu};
 
+type TableFunction = unsafe extern "C" fn(*const c_void);
+
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __register_frame(table: *const c_void) {
@@ -36,7 +38,7 @@ unsafe extern "C" fn deregister(table: *const c_void, caller: usize) {
 }
 
 /// Calls the function that the caller would have got without this library. A JIT that is a plug-in, as under
-/// Python, has its unwinder outside the global scope, and that need not be libgcc.
+/// Python, has its unwinder outside the global scope, and that unwinder need not be libgcc.
 unsafe fn forward(name: &CStr, table: *const c_void, caller: usize) {
     let function = keeping_errno(|| {
         sys::next_symbol(name)
@@ -45,8 +47,6 @@ unsafe fn forward(name: &CStr, table: *const c_void, caller: usize) {
     });
     if let Some(function) = function {
         // SAFETY: every unwinder's function has this type, and the caller vouches for the argument.
-        unsafe {
-            mem::transmute::<*mut c_void, unsafe extern "C" fn(*const c_void)>(function.as_ptr())(table)
-        };
+        unsafe { mem::transmute::<*mut c_void, TableFunction>(function.as_ptr())(table) };
     }
 }

@@ -7,6 +7,7 @@ use crate::settings::Hook;
 use crate::sighting;
 use crate::sys::Library;
 
+/// Logs the functions of the table at the address `table`, which the code at `caller` has registered.
 fn registered(table: usize, caller: usize) {
     if table == 0 || !sighting::is_wanted(Hook::Frames) {
         return;
@@ -15,5 +16,7 @@ fn registered(table: usize, caller: usize) {
     if Hook::Gdb.is_on() && !starts.is_empty() {
         gdb::table_registered(Library::at(caller));
     }
-    nameless::among(&starts).iter().for_each(nameless::log);
+    for fde in nameless::among(&starts) {
+        nameless::log(&fde);
+    }
 }

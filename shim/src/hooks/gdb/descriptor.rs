@@ -12,38 +12,48 @@ use crate::sys::{self, Library};
 const NAME: &CStr = c"__jit_debug_descriptor";
 const VERSION: u32 = 1;
 
-/// What each library's symbol table has said.
-static SEARCHED: Shared<Vec<(Library, Option<usize>)>> = Shared::new();
+/// The libraries whose symbol tables have been searched.
+static SEARCHED: Shared<Vec<SearchedLibrary>> = Shared::new();
 
-/// The descriptors that `jit` may use. A process can have several, and most are hidden from the loader.
-pub(super) fn find(jit: Option<Library>) -> Vec<usize> {
-    let exported = [sys::global_symbol(NAME), jit.as_ref().and_then(|jit| jit.symbol(NAME))];
-    let hidden = [jit, Library::all().into_iter().next()].map(|library| hidden_in(library?));
-    let mut found: Vec<_> =
-        exported.map(|symbol| Some(symbol?.addr().get())).into_iter().chain(hidden).flatten().collect();
-    found.retain(|&descriptor| sys::read_value(descriptor) == Some(VERSION));
-    found
+struct SearchedLibrary {
+    library: Library,
+    descriptor: Option<usize>,
 }
 
+/// The addresses of the descriptors that `jit` may use. A process can have several, and most are hidden from the loader.
+pub(super) fn find(jit: Option<Library>) -> Vec<usize> {
+    let global = sys::global_symbol(NAME).map(|symbol| symbol.addr().get());
+    let exported_by_jit = jit.as_ref().and_then(|jit| jit.symbol(NAME)).map(|symbol| symbol.addr().get());
+    let program = Library::all().into_iter().next();
+    let candidates = [global, exported_by_jit, jit.and_then(hidden_in), program.and_then(hidden_in)];
+    candidates.into_iter().flatten().filter(|&address| sys::read_value(address) == Some(VERSION)).collect()
+}
+
+/// The descriptor in a library's own symbol table. Each library is searched once.
 fn hidden_in(library: Library) -> Option<usize> {
-    let earlier =
-        SEARCHED.with(|all| all.iter().find(|(other, _)| *other == library).map(|&(_, found)| found));
-    earlier.unwrap_or_else(|| {
-        let found = library.hidden_variable(NAME);
-        if found.is_some() {
-            Hook::Gdb.debug(format_args!("found a descriptor in the symbol table of {:?}", library.path()));
-        }
-        SEARCHED.with(|all| all.push((library, found)));
-        found
-    })
+    let earlier_result = SEARCHED.with(|searched| {
+        searched.iter().find(|earlier| earlier.library == library).map(|earlier| earlier.descriptor)
+    });
+    if let Some(descriptor) = earlier_result {
+        return descriptor;
+    }
+    let descriptor = library.hidden_variable(NAME);
+    if descriptor.is_some() {
+        Hook::Gdb.debug(format_args!("found a descriptor in the symbol table of {:?}", library.path()));
+    }
+    SEARCHED.with(|searched| searched.push(SearchedLibrary { library, descriptor }));
+    descriptor
 }
 
 /// Where each object lies, newest first.
 pub(super) fn objects(descriptor: usize) -> impl Iterator<Item = Range<usize>> {
     // After the version and the action come the entry that has changed and the first entry.
-    let mut entry = sys::read_words(descriptor + 8).map_or(0, |[_, first]| first);
+    let mut entry = sys::read_words(descriptor + 8).map_or(0, |[_changed, first]| first);
     iter::from_fn(move || {
-        let [next, _previous, start, size] = (entry != 0).then(|| sys::read_words(entry))??;
+        if entry == 0 {
+            return None;
+        }
+        let [next, _previous, start, size] = sys::read_words(entry)?;
         entry = next;
         Some(start..start.checked_add(size)?)
     })

@@ -14,10 +14,13 @@ use super::lists;
 use crate::guard::as_guest;
 use crate::sys::Next;
 
-/// Ample for both of LLVM's linkers. Each look costs a few system calls.
+/// At so many unlocks a thread looks at the lists again. That is ample for both of LLVM's linkers. Each look
+/// costs a few system calls.
 const LOOKS: u32 = 64;
 
-/// Not thread-local, since the first use of such a variable may call a `malloc` that is unlocking.
+/// A thread that waits for its object to be listed.
+///
+/// This is not a thread-local variable, since the first use of one may call a `malloc` that is unlocking.
 struct Waiter {
     thread: AtomicUsize,
     looks_left: AtomicU32,
@@ -40,7 +43,8 @@ pub(crate) fn find_libc() {
     NEXT.get();
 }
 
-/// With too many waiters, one loses its place. Its object is then found when the next table comes.
+/// Makes this thread a waiter. If there are too many, one loses its place, and its object is found when the next table
+/// is registered.
 pub(super) fn look_again_soon() {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let index = own_index().unwrap_or_else(|| TURN.fetch_add(1, Relaxed) % WAITERS.len());
@@ -63,24 +67,33 @@ unsafe extern "C" fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int 
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn unlock_and_look(mutex: *mut pthread_mutex_t) -> c_int {
-    // SAFETY: the argument is the host's, and glibc's two kinds of mutex are one.
+    // SAFETY: the argument is the host's, and glibc's `mtx_t` is the same as its `pthread_mutex_t`.
     let result = unsafe {
         match NEXT.if_found() {
             Some(next) => next(mutex),
-            // Before this library's constructor. `dlsym` might call the `malloc` whose mutex this is.
+            // This library's constructor has not run yet. `dlsym` cannot be used, since it might call the `malloc`
+            // whose mutex this is.
             None if mtx_unlock(mutex) == 0 => 0,
             None => libc::EPERM,
         }
     };
-    if let Some(index) = own_index().filter(|index| WAITING.load(Relaxed) & 1 << index != 0)
-        && let Some(has_found) = as_guest(lists::log_new_objects)
-        && (has_found || WAITERS[index].looks_left.fetch_sub(1, Relaxed) <= 1)
-    {
-        WAITING.fetch_and(!(1 << index), Relaxed);
-    }
+    look_if_waiting();
     result
 }
 
+fn look_if_waiting() {
+    let Some(index) = own_index() else { return };
+    let bit = 1 << index;
+    if WAITING.load(Relaxed) & bit == 0 {
+        return;
+    }
+    let Some(has_found) = as_guest(lists::log_new_objects) else { return };
+    if has_found || WAITERS[index].looks_left.fetch_sub(1, Relaxed) <= 1 {
+        WAITING.fetch_and(!bit, Relaxed);
+    }
+}
+
+/// The index of this thread in `WAITERS`.
 fn own_index() -> Option<usize> {
     let thread = this_thread();
     WAITERS.iter().position(|waiter| waiter.thread.load(Relaxed) == thread)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
+use std::ops::Range;
 
 use jitperf_guest::Shared;
 use jitperf_object::{Elf, FunctionSource, Image, Source};
@@ -12,22 +13,37 @@ use crate::hooks::nameless::{self, Fde};
 use crate::settings::Hook;
 use crate::sighting::Sighting;
 
-/// Ends a walk through a list that is being changed, and bounds what is remembered.
+/// This bound ends a walk through a list that is being changed, and limits what is remembered.
 const MAX_OBJECTS: usize = 1 << 16;
 const MAX_UNREGISTERED: usize = 1 << 10;
 
 #[derive(Default)]
-struct Lists {
+struct WatchedLists {
     descriptors: Vec<usize>,
-    /// The objects that have been met, by where they and their code lie.
-    known: BTreeSet<(usize, usize)>,
-    /// Those whose unwind tables are still to come. Until then, their code may not be final.
+    /// The objects that have been met.
+    known: BTreeSet<ObjectKey>,
+    /// The objects whose unwind tables are still to come. Until then, their code may not be final.
     unregistered: VecDeque<Outline>,
 }
 
-static LISTS: Shared<Lists> = Shared::new();
+/// A JIT may reuse an object's memory, so the address of its code counts too.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ObjectKey {
+    object_address: usize,
+    code_address: usize,
+}
 
-/// Adds to the lists that are read.
+/// Which of an object's functions are logged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Selection {
+    All,
+    /// The object has been logged before, and some of its functions have got unwind rules since.
+    ThoseWithRules,
+}
+
+static LISTS: Shared<WatchedLists> = Shared::new();
+
+/// Adds the lists of these descriptors to those that are read.
 pub(super) fn watch(descriptors: &[usize]) {
     LISTS.with(|lists| {
         for descriptor in descriptors {
@@ -38,46 +54,61 @@ pub(super) fn watch(descriptors: &[usize]) {
     });
 }
 
-/// Whether any of them had a table waiting. Objects without a table are logged too: no call comes for them.
+/// Logs the objects that are new in the lists, and returns whether a registered table has found its object.
+///
+/// An object that has no unwind table is logged too, since no call of a hook will come for it.
 pub(super) fn log_new_objects() -> bool {
     let (descriptors, mut unregistered) =
         LISTS.with(|lists| (lists.descriptors.clone(), mem::take(&mut lists.unregistered)));
     let mut has_found = false;
     unregistered.retain(|outline| {
         let fdes = nameless::take(&outline.code);
-        has_found |= !fdes.is_empty();
-        fdes.is_empty() || !log(outline, &fdes, true)
+        if fdes.is_empty() {
+            return true;
+        }
+        has_found = true;
+        !log_object(outline, &fdes, Selection::All)
     });
     for descriptor in descriptors {
         for outline in descriptor::objects(descriptor).take(MAX_OBJECTS).filter_map(Outline::read) {
-            let (is_new, fdes) = (is_new(&outline), nameless::take(&outline.code));
+            let is_new = remember(&outline);
+            let fdes = nameless::take(&outline.code);
+            // The newest objects come first, so the rest of the list is known too.
             if !is_new && fdes.is_empty() {
                 break;
             }
             has_found |= !fdes.is_empty();
-            if !log(&outline, &fdes, is_new) {
+            let selection = if is_new { Selection::All } else { Selection::ThoseWithRules };
+            if !log_object(&outline, &fdes, selection) {
                 unregistered.push_back(outline);
             }
         }
     }
     LISTS.with(|lists| {
         lists.unregistered.append(&mut unregistered);
-        lists.unregistered.drain(..lists.unregistered.len().saturating_sub(MAX_UNREGISTERED));
+        let excess = lists.unregistered.len().saturating_sub(MAX_UNREGISTERED);
+        lists.unregistered.drain(..excess);
     });
     has_found
 }
 
-fn is_new(outline: &Outline) -> bool {
+/// Notes an object as known, and returns whether it was new.
+fn remember(outline: &Outline) -> bool {
+    let key = ObjectKey {
+        object_address: outline.place.start,
+        code_address: outline.code.first().map_or(0, |code| code.start),
+    };
     LISTS.with(|lists| {
         if lists.known.len() == MAX_OBJECTS {
             lists.known.clear();
         }
-        lists.known.insert((outline.place.start, outline.code.first().map_or(0, |code| code.start)))
+        lists.known.insert(key)
     })
 }
 
-/// Gives false if it is too early. Of an object that is not new, only the code of `fdes` is logged.
-fn log(outline: &Outline, fdes: &[Fde], is_new: bool) -> bool {
+/// Logs an object's functions with the rules in `fdes`, which are in order of address. Returns false, and logs nothing,
+/// if the object's unwind table is still to be registered.
+fn log_object(outline: &Outline, fdes: &[Fde], selection: Selection) -> bool {
     let bytes = outline.copy();
     let image = bytes.as_deref().and_then(|bytes| Elf::parse(bytes).ok()).map(Image::with_addresses);
     let functions = image.as_ref().map(Image::functions).unwrap_or_default();
@@ -89,22 +120,34 @@ fn log(outline: &Outline, fdes: &[Fde], is_new: bool) -> bool {
             if !source.is_whole() {
                 Hook::Gdb.debug(format_args!("skipped some lines or inlines: the DWARF is malformed"));
             }
-            for &(ref code, name) in &functions {
-                let fde =
-                    fdes.binary_search_by_key(&code.start, |fde| fde.code.start).ok().map(|at| &fdes[at]);
-                let size = if code.is_empty() { fde.map_or(0, |fde| fde.code.len()) } else { code.len() };
-                if is_new || fde.is_some() {
-                    let (address, rules) = (code.start, fde.map(Fde::table));
-                    let FunctionSource { lines, inlines, first_line } =
-                        source.within(address..address.saturating_add(size));
-                    Sighting { name, address, size, lines: &lines, inlines: &inlines, first_line, rules }
-                        .log(Hook::Gdb);
+            for (code, name) in &functions {
+                let fde = fdes
+                    .binary_search_by_key(&code.start, |fde| fde.code.start)
+                    .ok()
+                    .map(|index| &fdes[index]);
+                if selection == Selection::All || fde.is_some() {
+                    log_function(name, code, fde, &source);
                 }
             }
         }
     }
-    let is_named =
-        |fde: &&Fde| functions.binary_search_by_key(&fde.code.start, |(code, _)| code.start).is_ok();
-    fdes.iter().filter(|fde| !is_named(fde)).for_each(nameless::log);
+    for fde in fdes {
+        let has_name = functions.binary_search_by_key(&fde.code.start, |(code, _)| code.start).is_ok();
+        if !has_name {
+            nameless::log(fde);
+        }
+    }
     true
+}
+
+fn log_function(name: &[u8], code: &Range<usize>, fde: Option<&Fde>, source: &Source) {
+    let address = code.start;
+    // A symbol may lack its size, which the function's unwind rules have too.
+    let size = match fde {
+        Some(fde) if code.is_empty() => fde.code.len(),
+        _ => code.len(),
+    };
+    let FunctionSource { lines, inlines, first_line } = source.within(address..address.saturating_add(size));
+    let rules = fde.map(Fde::table);
+    Sighting { name, address, size, lines: &lines, inlines: &inlines, first_line, rules }.log(Hook::Gdb);
 }

@@ -14,29 +14,36 @@ const MAX_SIZE: usize = 1 << 30;
 
 /// As much of an object as can be known without a copy of it.
 pub(super) struct Outline {
+    /// Where the object itself lies.
     pub(super) place: Range<usize>,
+    /// Where its sections of code run.
     pub(super) code: Vec<Range<usize>>,
 }
 
 impl Outline {
     pub(super) fn read(place: Range<usize>) -> Option<Self> {
         let header = sys::read_value::<Header>(place.start).filter(FileHeader::is_supported)?;
-        let table = place.start.checked_add(header.e_shoff(NativeEndian) as usize)?;
-        let table = sys::read_bytes(table, usize::from(header.e_shnum(NativeEndian)) * size_of::<Section>())?;
-        let sections = table.chunks_exact(size_of::<Section>());
-        let sections = sections.filter_map(|bytes| Some(object::from_bytes::<Section>(bytes).ok()?.0));
-        let code = sections
-            .filter(|section| section.sh_flags(NativeEndian).contains(elf::SHF_EXECINSTR))
-            .map(|section| {
-                let start = section.sh_addr(NativeEndian) as usize;
-                start..start.saturating_add(section.sh_size(NativeEndian) as usize)
-            });
-        Some(Self { place, code: code.filter(|code| !code.is_empty()).collect() })
+        let table_address = place.start.checked_add(header.e_shoff(NativeEndian) as usize)?;
+        let table_size = usize::from(header.e_shnum(NativeEndian)) * size_of::<Section>();
+        let table = sys::read_bytes(table_address, table_size)?;
+        let mut code = Vec::new();
+        for bytes in table.chunks_exact(size_of::<Section>()) {
+            let Ok((section, _rest)) = object::from_bytes::<Section>(bytes) else { continue };
+            let start = section.sh_addr(NativeEndian) as usize;
+            let end = start.saturating_add(section.sh_size(NativeEndian) as usize);
+            if section.sh_flags(NativeEndian).contains(elf::SHF_EXECINSTR) && start < end {
+                code.push(start..end);
+            }
+        }
+        Some(Self { place, code })
     }
 
+    /// The object's bytes, unless the JIT has replaced the object since it was outlined.
     pub(super) fn copy(&self) -> Option<Vec<u8>> {
         let is_still_there = Self::read(self.place.clone()).is_some_and(|now| now.code == self.code);
-        (is_still_there && self.place.len() <= MAX_SIZE)
-            .then(|| sys::read_bytes(self.place.start, self.place.len()))?
+        if !is_still_there || self.place.len() > MAX_SIZE {
+            return None;
+        }
+        sys::read_bytes(self.place.start, self.place.len())
     }
 }

@@ -1,4 +1,6 @@
-//! The rules of code without a name, for as long as they are registered. Another hook may yet name the code.
+//! Keeps the unwind rules of code without a name, for as long as they are registered.
+//!
+//! Another hook may yet name the code.
 
 mod table;
 
@@ -13,7 +15,9 @@ use crate::sighting::Sighting;
 
 #[derive(Default)]
 struct Nameless {
+    /// Each function's rules, by the address of its code.
     by_code: BTreeMap<usize, Fde>,
+    /// The addresses of each table's functions, by the address of the table.
     code_by_table: BTreeMap<usize, Vec<usize>>,
 }
 
@@ -38,12 +42,13 @@ pub(super) fn remove_table(table: usize) {
     });
 }
 
-/// The rules of those of the functions that still have no name.
+/// The rules of each function that starts at one of `starts` and still has no name.
 pub(super) fn among(starts: &[usize]) -> Vec<Fde> {
     NAMELESS.with(|nameless| starts.iter().filter_map(|start| nameless.by_code.get(start)).cloned().collect())
 }
 
-/// Hands over the rules of the code that starts in one of `ranges`, by address. It is about to get names.
+/// Removes and returns the rules of the functions that start in one of `ranges`, in order of address. The caller is
+/// about to name those functions.
 pub(super) fn take(ranges: &[Range<usize>]) -> Vec<Fde> {
     let mut fdes = Vec::new();
     NAMELESS.with(|nameless| {
@@ -55,7 +60,9 @@ pub(super) fn take(ranges: &[Range<usize>]) -> Vec<Fde> {
     fdes
 }
 
+/// Logs a function that has rules and no name.
 pub(super) fn log(fde: &Fde) {
-    let (address, size) = (fde.code.start, fde.code.len());
+    let address = fde.code.start;
+    let size = fde.code.len();
     Sighting { address, size, rules: Some(fde.table()), ..Sighting::default() }.log(Hook::Frames);
 }

@@ -1,61 +1,70 @@
-//! Which descriptors are the map.
+//! Tells which descriptors are the perf map.
 //!
-//! There are too many ways to close a descriptor to hook them all. So its number only marks a suspect, and
-//! the file's identity decides.
+//! There are too many ways to close a descriptor to hook them all. So a descriptor's number only makes it a candidate,
+//! and the file's identity decides.
 
 use std::process;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use jitperf_guest::Shared;
 
-use crate::sys;
+use crate::sys::{self, FileIdentity};
 
-const NONE: i32 = -1;
-static SUSPECTS: [AtomicI32; 8] = [const { AtomicI32::new(NONE) }; 8];
-/// Most processes never have a map, and need not look through the suspects.
+/// The descriptors that were the map when they were opened.
+static CANDIDATES: [AtomicI32; 8] = [const { AtomicI32::new(EMPTY) }; 8];
+const EMPTY: i32 = -1;
+/// Most processes never have a map, and need not look through the candidates.
 static HAS_WATCHED: AtomicBool = AtomicBool::new(false);
-static MAP: Shared<Map> = Shared::new();
+static MAP: Shared<MapFile> = Shared::new();
 
 #[derive(Default)]
-struct Map {
-    identity: Option<(u64, u64)>,
+struct MapFile {
+    identity: Option<FileIdentity>,
+    /// The process that opened the file.
     opener: u32,
 }
 
-impl Map {
+impl MapFile {
     fn is_open_as(&self, fd: i32) -> bool {
         sys::file_identity(fd).is_some_and(|identity| Some(identity) == self.identity)
     }
 }
 
-/// Whether there was room to watch it.
+/// Notes that `fd` is the map. Returns false if there is no room for another candidate.
 pub(super) fn watch(fd: i32) -> bool {
     HAS_WATCHED.store(true, Relaxed);
     MAP.with(|map| {
-        *map = Map { identity: sys::file_identity(fd), opener: process::id() };
-        let is_free = |slot: &&AtomicI32| slot.load(Relaxed) == NONE || !map.is_open_as(slot.load(Relaxed));
-        suspect(fd).or_else(|| SUSPECTS.iter().find(is_free)).map(|slot| slot.store(fd, Relaxed)).is_some()
+        *map = MapFile { identity: sys::file_identity(fd), opener: process::id() };
+        let is_free = |slot: &&AtomicI32| slot.load(Relaxed) == EMPTY || !map.is_open_as(slot.load(Relaxed));
+        let Some(slot) = slot_of(fd).or_else(|| CANDIDATES.iter().find(is_free)) else { return false };
+        slot.store(fd, Relaxed);
+        true
     })
 }
 
-/// All that a write to another file pays.
+/// Whether `fd` is a candidate. This check is all that a write to another file pays.
 #[inline]
 pub(super) fn may_be_map(fd: i32) -> bool {
-    HAS_WATCHED.load(Relaxed) && suspect(fd).is_some() && fd != NONE
+    HAS_WATCHED.load(Relaxed) && slot_of(fd).is_some() && fd != EMPTY
 }
 
+/// Asks the kernel whether `fd` is still the map. If it is not, it stops being a candidate.
 pub(super) fn is_map(fd: i32) -> bool {
     MAP.with(|map| {
-        let is_map = map.is_open_as(fd);
-        // A child of `vfork` has descriptors of its own, but shares the list with its parent.
-        if let Some(slot) = suspect(fd).filter(|_| !is_map && map.opener == process::id()) {
-            slot.store(NONE, Relaxed);
+        if map.is_open_as(fd) {
+            return true;
         }
-        is_map
+        // A child of `vfork` has descriptors of its own, but shares the candidates with its parent.
+        if let Some(slot) = slot_of(fd)
+            && map.opener == process::id()
+        {
+            slot.store(EMPTY, Relaxed);
+        }
+        false
     })
 }
 
 #[inline]
-fn suspect(fd: i32) -> Option<&'static AtomicI32> {
-    SUSPECTS.iter().find(|slot| slot.load(Relaxed) == fd)
+fn slot_of(fd: i32) -> Option<&'static AtomicI32> {
+    CANDIDATES.iter().find(|slot| slot.load(Relaxed) == fd)
 }

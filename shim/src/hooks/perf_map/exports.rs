@@ -1,4 +1,4 @@
-//! The functions of libc through which a map is opened and written.
+//! The functions of libc through which a perf map, or a runtime's log, is opened and written.
 //!
 //! A cancelled thread unwinds through these, so they hold nothing that needs dropping while libc runs. The
 //! mode of `open` is variadic, but on these CPUs it arrives as a fixed argument would.
@@ -25,12 +25,15 @@ hooks! {
     [setvbuf] (file: *mut FILE, buffer: *mut c_char, mode: c_int, size: usize) -> c_int =
         |next| next(file, buffer, stream::buffering(file, mode), size);
     [write] (fd: c_int, bytes: *const c_void, size: usize) -> isize =
-        |next| if descriptors::may_be_map(fd) || runtimes::is_log(fd) { write_suspect(fd, bytes, size) } else { next(fd, bytes, size) };
+        |next| {
+            let may_matter = descriptors::may_be_map(fd) || runtimes::is_log(fd);
+            if may_matter { log_and_write(fd, bytes, size) } else { next(fd, bytes, size) }
+        };
     [writev] (fd: c_int, parts: *const iovec, count: c_int) -> isize =
-        |next| if descriptors::may_be_map(fd) { writev_suspect(fd, parts, count) } else { next(fd, parts, count) };
+        |next| if descriptors::may_be_map(fd) { log_and_writev(fd, parts, count) } else { next(fd, parts, count) };
 }
 
-/// If `fd` is valid, `path` must be a string.
+/// Notes a file that libc has opened, and returns `fd`. If `fd` is valid, `path` must be a string.
 #[inline]
 unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
     if fd >= 0 && flags & libc::O_ACCMODE != libc::O_RDONLY {
@@ -42,47 +45,71 @@ unsafe fn opened(path: *const c_char, flags: c_int, fd: c_int) -> c_int {
     fd
 }
 
+/// Some of the host's memory that it is about to write to a file.
+#[derive(Clone, Copy)]
+struct HostBuffer {
+    address: usize,
+    size: usize,
+}
+
+/// The arguments must be valid for `write`.
 #[cold]
-unsafe fn write_suspect(fd: c_int, bytes: *const c_void, size: usize) -> isize {
+unsafe fn log_and_write(fd: c_int, bytes: *const c_void, size: usize) -> isize {
     runtimes::log_written(fd, bytes.addr(), size);
-    // SAFETY: the arguments are the host's.
-    watched(fd, || [(bytes.addr(), size)], || unsafe { write::next()(fd, bytes, size) })
+    let buffers = || [HostBuffer { address: bytes.addr(), size }];
+    // SAFETY: the caller's promise.
+    log_around_write(fd, buffers, || unsafe { write::next()(fd, bytes, size) })
 }
 
+/// The arguments must be valid for `writev`.
 #[cold]
-unsafe fn writev_suspect(fd: c_int, parts: *const iovec, count: c_int) -> isize {
-    let part = |index| sys::read_words(parts.wrapping_add(index).addr()).map(<(_, _)>::from);
-    let accepted = if (0..=libc::UIO_MAXIOV).contains(&count) { count as usize } else { 0 };
-    // SAFETY: the arguments are the host's.
-    watched(fd, || (0..accepted).map_while(part), || unsafe { writev::next()(fd, parts, count) })
+unsafe fn log_and_writev(fd: c_int, parts: *const iovec, count: c_int) -> isize {
+    // The kernel writes nothing if the count is out of range.
+    let accepted_count = if (0..=libc::UIO_MAXIOV).contains(&count) { count as usize } else { 0 };
+    let read_buffer = |index| {
+        let [address, size] = sys::read_words(parts.wrapping_add(index).addr())?;
+        Some(HostBuffer { address, size })
+    };
+    let buffers = || (0..accepted_count).map_while(read_buffer);
+    // SAFETY: the caller's promise.
+    log_around_write(fd, buffers, || unsafe { writev::next()(fd, parts, count) })
 }
 
-/// Logs the `parts`, each an address and a size, if `fd` is the map. Then writes them.
-fn watched<P>(fd: c_int, parts: impl Fn() -> P + Copy, write: impl Fn() -> isize + Copy) -> isize
-where
-    P: IntoIterator<Item = (usize, usize)>,
-{
-    let mut total = 0_usize;
+/// Logs the lines in `buffers` if `fd` is the map, and then calls `write`.
+///
+/// Both closures are `Copy`, and so there is nothing to drop if the thread is cancelled.
+fn log_around_write<Buffers: IntoIterator<Item = HostBuffer>>(
+    fd: c_int,
+    buffers: impl Fn() -> Buffers + Copy,
+    write: impl Fn() -> isize + Copy,
+) -> isize {
+    let mut logged_size = 0_usize;
     as_guest(|| {
-        for (address, size) in descriptors::is_map(fd).then(parts).into_iter().flatten() {
-            map::writing(address, size);
-            total = total.saturating_add(size);
+        if descriptors::is_map(fd) {
+            for buffer in buffers() {
+                map::writing(buffer.address, buffer.size);
+                logged_size = logged_size.saturating_add(buffer.size);
+            }
         }
     });
     let result = write();
-    let written = result.max(0) as usize;
-    if written < total {
-        as_guest(|| map::fell_short(written.checked_sub(1).and_then(|last| byte_at(parts(), last))));
+    let written_size = result.max(0) as usize;
+    if written_size < logged_size {
+        as_guest(|| {
+            let last_written = written_size.checked_sub(1).and_then(|offset| byte_at(buffers(), offset));
+            map::fell_short(last_written);
+        });
     }
     result
 }
 
-fn byte_at(parts: impl IntoIterator<Item = (usize, usize)>, mut offset: usize) -> Option<u8> {
-    for (address, size) in parts {
-        if offset < size {
-            return sys::read_value(address + offset);
+/// The byte at `offset` in all the buffers together.
+fn byte_at(buffers: impl IntoIterator<Item = HostBuffer>, mut offset: usize) -> Option<u8> {
+    for buffer in buffers {
+        if offset < buffer.size {
+            return sys::read_value(buffer.address + offset);
         }
-        offset -= size;
+        offset -= buffer.size;
     }
     None
 }

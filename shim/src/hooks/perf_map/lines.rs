@@ -1,4 +1,4 @@
-//! Puts lines together that come in pieces.
+//! Puts together the lines that the host writes in pieces.
 
 use std::mem;
 
@@ -6,8 +6,10 @@ use crate::sighting::MAX_NAME;
 
 #[derive(Default)]
 pub(super) struct Splitter {
+    /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
-    /// The line's start is gone, and its tail could pass for a line with another address.
+    /// Whether the rest of the current line is skipped. Its start is lost, and the rest could pass for a line with
+    /// another address.
     skipping: bool,
     last_piece_began_mid_line: bool,
 }
@@ -18,21 +20,26 @@ impl Splitter {
         self.last_piece_began_mid_line = self.skipping || !self.unfinished.is_empty();
         if self.skipping {
             let Some(end) = memchr::memchr(b'\n', piece) else { return Vec::new() };
-            (self.skipping, piece) = (false, &piece[end + 1..]);
+            self.skipping = false;
+            piece = &piece[end + 1..];
         }
-        let (ends, start) = piece.split_at(memchr::memrchr(b'\n', piece).map_or(0, |end| end + 1));
-        let mut lines = if ends.is_empty() { Vec::new() } else { mem::take(&mut self.unfinished) };
-        lines.extend_from_slice(ends);
+        let after_last_newline = memchr::memrchr(b'\n', piece).map_or(0, |newline| newline + 1);
+        let (complete, rest) = piece.split_at(after_last_newline);
+        let mut lines = if complete.is_empty() { Vec::new() } else { mem::take(&mut self.unfinished) };
+        lines.extend_from_slice(complete);
         if self.unfinished.len() < MAX_NAME {
-            self.unfinished.extend_from_slice(start);
+            self.unfinished.extend_from_slice(rest);
         }
         lines
     }
 
-    /// Goes back to the last byte that the file took of the last piece, if it took any.
+    /// Notes that the file took only a part of the last piece, which ends in `last_written`, or none of it.
     pub(super) fn fell_short(&mut self, last_written: Option<u8>) {
         self.unfinished.clear();
-        self.skipping = last_written.map_or(self.last_piece_began_mid_line, |byte| byte != b'\n');
+        self.skipping = match last_written {
+            Some(byte) => byte != b'\n',
+            None => self.last_piece_began_mid_line,
+        };
     }
 }
 

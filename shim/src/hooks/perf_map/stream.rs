@@ -15,7 +15,7 @@ use crate::sys::stdio::{CookieFunctions, descriptor, fopencookie};
 
 unsafe extern "C-unwind" {
     fn read(fd: c_int, bytes: *mut c_void, size: usize) -> isize;
-    /// The hook, since the library binds its own symbols.
+    /// This is our hook and not libc's function, since the library binds its own symbols.
     fn write(fd: c_int, bytes: *const u8, size: usize) -> isize;
 }
 
@@ -35,25 +35,31 @@ pub(super) unsafe fn opened(path: *const c_char, mode: *const c_char, file: *mut
 #[inline]
 pub(super) unsafe fn adopted(fd: c_int, mode: *const c_char, file: *mut FILE) -> *mut FILE {
     // SAFETY: libc has accepted the string.
-    unsafe { if !file.is_null() && is_map(fd) && writes(mode) { wrap(file, mode) } else { file } }
+    unsafe {
+        let must_wrap = !file.is_null() && is_map(fd) && writes(mode);
+        if must_wrap { wrap(file, mode) } else { file }
+    }
 }
 
-/// A line that waits in a full buffer might outlast its code.
+/// The mode that `setvbuf` sets. The map stays line-buffered, since a line that waits in a buffer might outlast its code.
 #[inline]
 pub(super) unsafe fn buffering(file: *mut FILE, wanted: c_int) -> c_int {
     // SAFETY: libc would read the stream too.
-    if wanted == libc::_IOFBF && is_map(unsafe { *descriptor(file) }) { libc::_IOLBF } else { wanted }
+    let would_hold_lines_back = wanted == libc::_IOFBF && is_map(unsafe { *descriptor(file) });
+    if would_hold_lines_back { libc::_IOLBF } else { wanted }
 }
 
 fn is_map(fd: c_int) -> bool {
     descriptors::may_be_map(fd) && as_guest(|| descriptors::is_map(fd)) == Some(true)
 }
 
+/// Whether a `mode` of `fopen` allows writing.
 unsafe fn writes(mode: *const c_char) -> bool {
     // SAFETY: the caller gives a string.
     unsafe { CStr::from_ptr(mode) }.to_bytes().iter().any(|letter| b"wa+".contains(letter))
 }
 
+/// A line-buffered stream that uses the descriptor of `inner`, or `inner` itself if none can be made.
 #[cold]
 unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
     // SAFETY: the caller gives an open stream and its mode, and the new stream takes it over.
@@ -68,7 +74,7 @@ unsafe fn wrap(inner: *mut FILE, mode: *const c_char) -> *mut FILE {
         if outer.is_null() {
             return inner;
         }
-        // C++ streams write to `fileno`, and others lock or sync it.
+        // C++ streams write to `fileno`, and other programs lock or sync that descriptor.
         *descriptor(outer) = *descriptor(inner);
         libc::setvbuf(outer, ptr::null_mut(), libc::_IOLBF, 0);
         outer

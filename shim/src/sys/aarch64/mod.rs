@@ -3,14 +3,14 @@
 use std::arch::naked_asm;
 use std::ffi::c_void;
 
-/// Goes on in a function, with the arguments and the return address as they are.
+/// Jumps to a function, and leaves the arguments and the return address as they are.
 macro_rules! jump {
     () => {
         "b {}"
     };
 }
 
-/// Goes on in a function, with the return address as its second argument.
+/// Continues in a function, with the return address as its second argument.
 macro_rules! jump_with_caller {
     () => {
         ".cfi_startproc; mov x1, x30; b {}; .cfi_endproc"

@@ -3,14 +3,14 @@
 use std::arch::naked_asm;
 use std::ffi::c_void;
 
-/// Goes on in a function, with the arguments and the return address as they are.
+/// Jumps to a function, and leaves the arguments and the return address as they are.
 macro_rules! jump {
     () => {
         "jmp {}"
     };
 }
 
-/// Goes on in a function, with the return address as its second argument. The caller has left no room for one,
+/// Continues in a function, with the return address as its second argument. The caller has left no room for one,
 /// so this makes a frame, of the size that keeps the stack aligned.
 macro_rules! jump_with_caller {
     () => {
