@@ -23,13 +23,19 @@ pub(crate) mod field {
 use field::*;
 
 const TYPE_AT: usize = 0;
+// Offsets in `perf_event_attr`.
 const SIZE_AT: usize = 4;
+const PERIOD_AT: usize = 16;
 const CONFIG_AT: usize = 8;
 const SAMPLE_TYPE_AT: usize = 24;
+const READ_FORMAT_AT: usize = 32;
 const FLAGS_AT: usize = 40;
+const BRANCH_SAMPLE_TYPE_AT: usize = 72;
 const REGS_USER_AT: usize = 80;
 const STACK_USER_AT: usize = 88;
+const CLOCK_AT: usize = 92;
 const MAX_STACK_AT: usize = 108;
+
 const FLAG_FREQ: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 const FLAG_EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
@@ -47,12 +53,13 @@ pub enum Unit {
 #[derive(Clone)]
 pub struct Attr {
     pub(crate) bytes: Vec<u8>,
+    /// The ids by which records name this event. The kernel gives one for each CPU or thread.
     pub(crate) ids: Vec<u64>,
     pub(crate) sample_type: u64,
 }
 
 impl Attr {
-    /// The `sample_max_stack` of an event whose call chains jitperf has made, and thus their longest length.
+    /// The `sample_max_stack` of an event whose call chains jitperf has made. No such chain is longer.
     pub const RESOLVED_DEPTH: u16 = 8000;
     pub(crate) const SMALLEST_SIZE: usize = 64;
 
@@ -64,6 +71,11 @@ impl Attr {
         Cursor::at(&self.bytes, offset).u64().unwrap_or(0)
     }
 
+    fn has_flag(&self, flag: u64) -> bool {
+        self.word(FLAGS_AT) & flag != 0
+    }
+
+    /// Whether samples have all of these fields.
     pub(crate) fn has(&self, fields: u64) -> bool {
         self.sample_type & fields == fields
     }
@@ -79,16 +91,17 @@ impl Attr {
         }
     }
 
+    /// The period of a sample that does not say its own.
     pub(crate) fn fixed_period(&self) -> u64 {
-        if self.word(FLAGS_AT) & FLAG_FREQ == 0 { self.word(16) } else { 1 }
+        if self.has_flag(FLAG_FREQ) { 1 } else { self.word(PERIOD_AT) }
     }
 
     pub(crate) fn read_format(&self) -> u64 {
-        self.word(32)
+        self.word(READ_FORMAT_AT)
     }
 
     pub(crate) fn branch_sample_type(&self) -> u64 {
-        self.word(72)
+        self.word(BRANCH_SAMPLE_TYPE_AT)
     }
 
     pub(crate) fn register_mask(&self) -> u64 {
@@ -100,9 +113,9 @@ impl Attr {
         self.word(STACK_USER_AT) as u32
     }
 
-    /// The POSIX clock of the times, unless it is perf's own.
+    /// The POSIX clock of the times, or `None` for perf's own clock.
     pub fn clock(&self) -> Option<u32> {
-        (self.word(FLAGS_AT) & FLAG_USE_CLOCKID != 0).then(|| (self.word(STACK_USER_AT) >> 32) as u32)
+        self.has_flag(FLAG_USE_CLOCKID).then(|| Cursor::at(&self.bytes, CLOCK_AT).u32().unwrap_or(0))
     }
 
     /// Whether samples hold registers and a stack to unwind.
@@ -115,8 +128,8 @@ impl Attr {
         Cursor::at(&self.bytes, MAX_STACK_AT).u16() == Some(Self::RESOLVED_DEPTH)
     }
 
-    /// Release 0.1.0's `record` wrote attributes that end before the mark. No perf ever gave these fields
-    /// and this size together with the clock data that such a recording also has.
+    /// Release 0.1.0's `record` wrote attributes that are too short for `sample_max_stack`. Such a recording has
+    /// this size, these fields and clock data, which no version of perf has written together.
     pub(crate) fn may_be_from_first_recorder(&self) -> bool {
         self.bytes.len() == 96 && self.sample_type == IP | TID | TIME | CALLCHAIN | PERIOD
     }
@@ -143,7 +156,7 @@ impl Attr {
 
     /// The fields that end records other than samples.
     pub(crate) fn trailer_type(&self) -> u64 {
-        if self.word(FLAGS_AT) & FLAG_SAMPLE_ID_ALL == 0 { 0 } else { self.sample_type }
+        if self.has_flag(FLAG_SAMPLE_ID_ALL) { self.sample_type } else { 0 }
     }
 }
 

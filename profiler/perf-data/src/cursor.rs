@@ -1,4 +1,6 @@
-/// Reads little-endian fields off the front of a slice.
+//! Reads fields without ever going out of bounds.
+
+/// Reads little-endian fields off the front of a slice. A field that is not all there gives `None`.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a>(pub(super) &'a [u8]);
 
@@ -13,6 +15,7 @@ impl<'a> Cursor<'a> {
         self.0.split_off(..usize::try_from(size).ok()?)
     }
 
+    /// Takes `count` words of 8 bytes.
     #[inline]
     pub(crate) fn words(&mut self, count: u64) -> Option<&'a [[u8; 8]]> {
         Some(self.take(count.checked_mul(8)?)?.as_chunks().0)
@@ -45,7 +48,7 @@ impl<'a> Cursor<'a> {
         &self.0[..memchr::memchr(0, self.0).unwrap_or(self.0.len())]
     }
 
-    /// A string of the header's kind: a size, then that many bytes with padding.
+    /// A string as the features have them: a size, then that many bytes with padding.
     #[inline]
     pub(crate) fn sized_text(&mut self) -> Option<&'a [u8]> {
         let size = self.u32()?;

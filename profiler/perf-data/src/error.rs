@@ -1,3 +1,5 @@
+//! What can be wrong with a recording.
+
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -11,7 +13,7 @@ pub struct Error {
 #[derive(Debug)]
 pub enum Fault {
     Io(io::Error),
-    /// The offset, and what is wrong there.
+    /// An offset in the file, and what is wrong there.
     Header(u64, &'static str),
 }
 
@@ -34,16 +36,13 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Something that ends a recording early. What comes before it is used.
+/// Something that ends a recording early. The records before the damage are used, and `skipped` bytes are not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
     /// The header promises more than the file has.
     Unfinished,
     /// A record is cut off, or has an impossible size.
-    Record {
-        skipped: u64,
-    },
-    Compressed {
-        skipped: u64,
-    },
+    Record { skipped: u64 },
+    /// A compressed record cannot be unpacked.
+    Compressed { skipped: u64 },
 }

@@ -3,26 +3,35 @@
 use std::ops::Range;
 
 use crate::cursor::Cursor;
+use crate::record::{HEADER_SIZE, MISC_AT};
 use crate::sample::addresses;
 use crate::{Mode, Record, Sample, Schema, kind};
 
-const MISC_CPUMODE_MASK: u16 = 7;
+// The bits of a record's `misc`.
+pub(crate) const MISC_CPUMODE_MASK: u16 = 7;
 pub(crate) const MISC_KERNEL: u16 = 1;
 pub(crate) const MISC_USER: u16 = 2;
-/// A data mapping in MMAP, an `exec` in COMM, and in FORK a process that was there before the recording.
+/// This bit marks a data mapping in MMAP, an `exec` in COMM, and in FORK a process that is older than the recording.
 pub(crate) const MISC_VARIANT: u16 = 1 << 13;
 pub(crate) const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 pub(crate) const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
+
 pub(crate) const PROT_READ: u32 = 1;
 pub(crate) const PROT_EXEC: u32 = 4;
-pub(crate) const BUILD_ID_FIELD: usize = 20;
 
+/// The room that a record has for a build id.
+pub(crate) const BUILD_ID_FIELD: usize = 20;
+/// The room that MMAP2 has for a [`FileIdentity`].
+pub(crate) const IDENTITY_FIELD: usize = 24;
+
+/// A parsed record.
 pub enum Event<'a> {
     Sample(Sample<'a>),
     /// A sample that is too short for its fields.
     MalformedSample,
     DeferredChain(DeferredChain<'a>),
     Mmap(Mmap<'a>),
+    /// A thread has a new name.
     Comm {
         pid: u32,
         tid: u32,
@@ -36,6 +45,7 @@ pub enum Event<'a> {
         inherits: bool,
     },
     Exit(Task),
+    /// The kernel had no room for this many records.
     Lost(u64),
     /// The kernel has paused an event that interrupted too often.
     Throttle,
@@ -50,7 +60,7 @@ pub struct Task {
     pub tid: u32,
 }
 
-/// The part in user space of a thread's earlier samples.
+/// The user-space part of the call chain of a thread's earlier samples. Those have the same cookie.
 pub struct DeferredChain<'a> {
     pub pid: u32,
     pub tid: u32,
@@ -83,6 +93,7 @@ pub enum FileIdentity {
     BuildId(Vec<u8>),
 }
 
+/// The build id of the file at a path.
 pub struct BuildId<'a> {
     pub path: &'a [u8],
     pub id: &'a [u8],
@@ -108,33 +119,42 @@ impl Schema {
         if record.kind() == kind::SAMPLE {
             Sample::parse(self, record).map_or(Event::MalformedSample, Event::Sample)
         } else {
-            self.side_band(record).unwrap_or(Event::Other)
+            self.parse_other_than_sample(record).unwrap_or(Event::Other)
         }
     }
 
-    fn side_band<'a>(&self, record: &'a Record) -> Option<Event<'a>> {
+    fn parse_other_than_sample<'a>(&self, record: &'a Record) -> Option<Event<'a>> {
         let mut body = Cursor(record.body());
-        let variant = record.misc() & MISC_VARIANT != 0;
+        let is_variant = record.misc() & MISC_VARIANT != 0;
         Some(match record.kind() {
             kind::MMAP | kind::MMAP2 => Event::Mmap(Mmap::parse(record)?),
             kind::COMM => {
-                let is_exec = variant && record.misc() & MISC_CPUMODE_MASK != MISC_USER;
+                // See `Schema::false_exec`.
+                let is_false_exec = record.misc() & MISC_CPUMODE_MASK == MISC_USER;
+                let is_exec = is_variant && !is_false_exec;
                 Event::Comm { pid: body.u32()?, tid: body.u32()?, name: body.text(), is_exec }
             }
             kind::FORK | kind::EXIT => {
-                let (pid, parent_pid, tid, parent_tid) = (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
-                let (child, parent) = (Task { pid, tid }, Task { pid: parent_pid, tid: parent_tid });
-                match record.kind() {
-                    kind::FORK => Event::Fork { child, parent, inherits: !variant },
-                    _ => Event::Exit(child),
+                let pid = body.u32()?;
+                let parent_pid = body.u32()?;
+                let child = Task { pid, tid: body.u32()? };
+                let parent = Task { pid: parent_pid, tid: body.u32()? };
+                if record.kind() == kind::FORK {
+                    Event::Fork { child, parent, inherits: !is_variant }
+                } else {
+                    Event::Exit(child)
                 }
             }
-            kind::LOST => Event::Lost(Cursor::at(body.0, 8).u64()?),
+            kind::LOST => {
+                let _event_id = body.u64()?;
+                Event::Lost(body.u64()?)
+            }
             kind::THROTTLE => Event::Throttle,
             kind::CALLCHAIN_DEFERRED => {
-                let (cookie, count) = (body.u64()?, body.u64()?);
-                let (pid, tid) = self.ids_of(record).unwrap_or((u32::MAX, u32::MAX));
-                Event::DeferredChain(DeferredChain { pid, tid, cookie, chain: body.words(count)? })
+                let cookie = body.u64()?;
+                let length = body.u64()?;
+                let Task { pid, tid } = self.task_of(record).unwrap_or(Task { pid: u32::MAX, tid: u32::MAX });
+                Event::DeferredChain(DeferredChain { pid, tid, cookie, chain: body.words(length)? })
             }
             kind::HEADER_BUILD_ID => Event::BuildId(BuildId::parse(&record.bytes)?),
             kind::TIME_CONV => {
@@ -148,7 +168,7 @@ impl Schema {
 }
 
 impl Record {
-    /// For a mapping, the thread that made it.
+    /// The thread that has made the mapping, if this is a mapping's record.
     pub fn mapping_task(&self) -> Option<Task> {
         let mut body = Cursor(self.body());
         Some(Task { pid: body.u32()?, tid: body.u32()? })
@@ -158,14 +178,21 @@ impl Record {
 impl<'a> Mmap<'a> {
     fn parse(record: &'a Record) -> Option<Self> {
         let mut body = Cursor(record.body());
-        let (pid, _tid, start, size, file_offset) =
-            (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
-        let (mut identity, mut executable) = (FileIdentity::Unknown, record.misc() & MISC_VARIANT == 0);
+        let pid = body.u32()?;
+        let _tid = body.u32()?;
+        let start = body.u64()?;
+        let size = body.u64()?;
+        let file_offset = body.u64()?;
+        let mut identity = FileIdentity::Unknown;
+        let mut executable = record.misc() & MISC_VARIANT == 0;
         if record.kind() == kind::MMAP2 {
-            identity = FileIdentity::parse(body.take(24)?, record.misc())?;
+            identity = FileIdentity::parse(body.take(IDENTITY_FIELD as u64)?, record.misc())?;
+            let protection = body.u32()?;
+            let _flags = body.u32()?;
             // `perf inject --jit` leaves the protection at 0.
-            let (protection, _flags) = (body.u32()?, body.u32()?);
-            executable = protection & PROT_EXEC != 0 || (protection == 0 && executable);
+            if protection != 0 {
+                executable = protection & PROT_EXEC != 0;
+            }
         }
         let range = start..start.saturating_add(size);
         Some(Self { pid, range, file_offset, executable, path: body.text(), identity })
@@ -175,22 +202,30 @@ impl<'a> Mmap<'a> {
 impl FileIdentity {
     fn parse(bytes: &[u8], misc: u16) -> Option<Self> {
         let mut fields = Cursor(bytes);
-        Some(if misc & MISC_MMAP_BUILD_ID == 0 {
-            let (major, minor, inode) = (fields.u32()?, fields.u32()?, fields.u64()?);
-            if inode == 0 { Self::Unknown } else { Self::Inode { major, minor, inode } }
+        if misc & MISC_MMAP_BUILD_ID == 0 {
+            let major = fields.u32()?;
+            let minor = fields.u32()?;
+            let inode = fields.u64()?;
+            Some(if inode == 0 { Self::Unknown } else { Self::Inode { major, minor, inode } })
         } else {
-            let id = bytes[4..].get(..bytes[0].into())?;
-            if id.is_empty() { Self::Unknown } else { Self::BuildId(id.to_vec()) }
-        })
+            // The size is one byte, and three reserved bytes follow.
+            let size = fields.take(4)?[0];
+            let id = fields.take(size.into())?;
+            Some(if id.is_empty() { Self::Unknown } else { Self::BuildId(id.to_vec()) })
+        }
     }
 }
 
 impl<'a> BuildId<'a> {
+    /// Reads a record, or an entry of the feature for build ids, which is laid out like a record.
     pub(crate) fn parse(record: &'a [u8]) -> Option<Self> {
-        let misc = Cursor::at(record, 4).u16()?;
-        let mut body = Cursor::at(record, 12);
-        let field = body.take(24)?;
-        let size = if misc & MISC_BUILD_ID_SIZE == 0 { BUILD_ID_FIELD } else { field[BUILD_ID_FIELD].into() };
-        Some(Self { id: field.get(..size)?, path: body.text() })
+        let misc = Cursor::at(record, MISC_AT).u16()?;
+        let mut body = Cursor::at(record, HEADER_SIZE);
+        let _pid = body.u32()?;
+        let id = body.take(BUILD_ID_FIELD as u64)?;
+        // The size is one byte, and three reserved bytes follow. Older perfs leave the size out.
+        let stated_size = body.take(4)?[0];
+        let size = if misc & MISC_BUILD_ID_SIZE == 0 { BUILD_ID_FIELD } else { stated_size.into() };
+        Some(Self { id: id.get(..size)?, path: body.text() })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cursor::Cursor;
-use crate::{Attr, BuildId, Schema, make};
+use crate::{Attr, BuildId, Schema, make, record};
 
 pub(crate) const TRACING_DATA: u8 = 1;
 const BUILD_ID: u8 = 2;
@@ -31,13 +31,16 @@ pub struct Host<'a> {
     pub name: &'a [u8],
     pub os_release: &'a [u8],
     pub arch: &'a [u8],
-    /// How many CPUs there can be, and how many are online.
-    pub cpus: [u32; 2],
+    pub possible_cpus: u32,
+    pub online_cpus: u32,
     pub command_line: Vec<Vec<u8>>,
-    /// One moment, in nanoseconds since 1970 and on `CLOCK_MONOTONIC`.
-    pub clocks: [u64; 2],
+    /// Some moment, in nanoseconds since 1970.
+    pub wall_time: u64,
+    /// The same moment on `CLOCK_MONOTONIC`.
+    pub monotonic_time: u64,
 }
 
+/// A size, then the text with a NUL and padding.
 fn sized_text(text: &[u8]) -> Vec<u8> {
     let size = (text.len() + 1).next_multiple_of(8);
     let mut bytes = [&(size as u32).to_le_bytes(), text].concat();
@@ -47,20 +50,24 @@ fn sized_text(text: &[u8]) -> Vec<u8> {
 
 impl Features {
     pub fn new(host: &Host<'_>, schema: &Schema, event_names: &[String]) -> Self {
-        const VERSION_AND_CLOCK: [u32; 2] = [1, 1];
-        let count = (host.command_line.len() as u32).to_le_bytes();
-        let words = host.command_line.iter().flat_map(|word| sized_text(word));
-        let clocks =
-            [VERSION_AND_CLOCK.map(u32::to_le_bytes).concat(), host.clocks.map(u64::to_le_bytes).concat()];
+        const CLOCK_DATA_VERSION: u32 = 1;
+        const CLOCK_MONOTONIC: u32 = 1;
+        let mut command_line = (host.command_line.len() as u32).to_le_bytes().to_vec();
+        for word in &host.command_line {
+            command_line.extend(sized_text(word));
+        }
+        let mut clock_data = [CLOCK_DATA_VERSION, CLOCK_MONOTONIC].map(u32::to_le_bytes).concat();
+        clock_data.extend(host.wall_time.to_le_bytes());
+        clock_data.extend(host.monotonic_time.to_le_bytes());
         Self(BTreeMap::from([
             (HOSTNAME, sized_text(host.name)),
             (OSRELEASE, sized_text(host.os_release)),
             (VERSION, sized_text(FAILED_RUN.as_bytes())),
             (ARCH, sized_text(host.arch)),
-            (NRCPUS, host.cpus.map(u32::to_le_bytes).concat()),
-            (CMDLINE, count.into_iter().chain(words).collect()),
+            (NRCPUS, [host.possible_cpus, host.online_cpus].map(u32::to_le_bytes).concat()),
+            (CMDLINE, command_line),
             (EVENT_DESC, describe(schema.attrs(), event_names.iter().map(String::as_bytes))),
-            (CLOCK_DATA, clocks.concat()),
+            (CLOCK_DATA, clock_data),
         ]))
     }
 
@@ -68,7 +75,7 @@ impl Features {
         str::from_utf8(Cursor(self.0.get(&feature)?).sized_text()?).ok()
     }
 
-    /// Whether a recording of jitperf's lacks [`Features::note_success`].
+    /// Whether jitperf made this recording, and never came to call [`Features::note_success`].
     pub fn is_of_a_failed_run(&self) -> bool {
         self.text(VERSION) == Some(FAILED_RUN)
     }
@@ -89,21 +96,28 @@ impl Features {
 
     /// What to add to the recording's times to get nanoseconds since 1970.
     pub fn epoch_offset(&self) -> Option<u64> {
-        let mut clocks = Cursor::at(self.0.get(&CLOCK_DATA)?, 8);
-        Some(clocks.u64()?.wrapping_sub(clocks.u64()?))
+        let mut clock_data = Cursor(self.0.get(&CLOCK_DATA)?);
+        let _version_and_clock = clock_data.u64()?;
+        let wall_time = clock_data.u64()?;
+        let recording_time = clock_data.u64()?;
+        Some(wall_time.wrapping_sub(recording_time))
     }
 
     pub fn event_names(&self) -> impl Iterator<Item = &[u8]> {
         let mut cursor = Cursor(self.0.get(&EVENT_DESC).map_or(&[], Vec::as_slice));
-        let (count, attr_size) = (cursor.u32().unwrap_or(0), cursor.u32().unwrap_or(0));
+        let count = cursor.u32().unwrap_or(0);
+        let attr_size = cursor.u32().unwrap_or(0);
         (0..count).map_while(move |_| {
             cursor.take(attr_size.into())?;
-            let (ids, name) = (cursor.u32()?, cursor.sized_text()?);
-            cursor.words(ids.into()).map(|_| name)
+            let id_count = cursor.u32()?;
+            let name = cursor.sized_text()?;
+            cursor.words(id_count.into())?;
+            Some(name)
         })
     }
 
-    /// samply reads the attributes from here, and imports nothing if they disagree with the samples.
+    /// Puts new attributes into the descriptions of the events. samply reads the attributes from there, and imports
+    /// nothing if they disagree with the samples.
     pub fn redescribe(&mut self, schema: &Schema) {
         if self.event_names().count() == schema.attrs().len() {
             let described = describe(schema.attrs(), self.event_names());
@@ -113,7 +127,10 @@ impl Features {
 
     pub fn build_ids(&self) -> impl Iterator<Item = BuildId<'_>> {
         let mut rest = self.0.get(&BUILD_ID).map_or(&[][..], Vec::as_slice);
-        std::iter::from_fn(move || BuildId::parse(rest.split_off(..Cursor::at(rest, 6).u16()?.into())?))
+        std::iter::from_fn(move || {
+            let size = Cursor::at(rest, record::SIZE_AT).u16()?;
+            BuildId::parse(rest.split_off(..size.into())?)
+        })
     }
 
     pub fn add_build_id(&mut self, entry: &BuildId<'_>) {
@@ -125,13 +142,13 @@ impl Features {
         self.0.remove(&COMPRESSED);
         self.0.remove(&DIR_FORMAT);
         let Some(index) = self.0.get_mut(&AUXTRACE) else { return };
+        // The index is a count, and then an offset and a size for each trace record.
         let entries = index.get_mut(8..).unwrap_or_default().as_chunks_mut::<16>().0;
         if entries.len() == trace_offsets.len() {
             entries.sort_by_key(|entry| Cursor(entry).u64());
-            entries
-                .iter_mut()
-                .zip(trace_offsets)
-                .for_each(|(entry, at)| entry[..8].copy_from_slice(&at.to_le_bytes()));
+            for (entry, offset) in entries.iter_mut().zip(trace_offsets) {
+                entry[..8].copy_from_slice(&offset.to_le_bytes());
+            }
         } else {
             // Without the index perf finds the trace records by reading through the data.
             self.0.remove(&AUXTRACE);
@@ -139,6 +156,7 @@ impl Features {
     }
 }
 
+/// The feature with each event's attributes, name and ids.
 fn describe<'a>(attrs: &[Attr], names: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let attr_size = attrs.iter().map(|attr| attr.bytes.len()).max().unwrap_or(0);
     let mut bytes = [attrs.len() as u32, attr_size as u32].map(u32::to_le_bytes).concat();

@@ -5,11 +5,13 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod annotations;
 mod attr;
 mod cursor;
 mod error;
 mod event;
 mod features;
+mod header;
 mod make;
 mod open;
 mod order;
@@ -18,16 +20,19 @@ mod sample;
 mod sample_builder;
 mod schema;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod write;
 
+pub use annotations::{Origin, State, Verdict};
 pub use attr::{Attr, Unit};
 pub use error::{Damage, Error, Fault};
 pub use event::{BuildId, DeferredChain, Event, FileIdentity, Mmap, Task, TimeConversion};
 pub use features::{Features, Host};
 pub use open::Recording;
-pub use order::Order;
+pub use order::{DamagedFile, Order};
 pub use record::{Record, kind};
-pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Origin, Sample, State, UserState, Verdict};
+pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Sample, UserState};
 pub use sample_builder::SampleBuilder;
 pub use schema::Schema;
 pub use write::{Rounds, Writer};
@@ -38,4 +43,3 @@ pub const MAGIC: &[u8] = b"PERFILE2";
 pub const KERNEL_PID: u32 = u32::MAX;
 /// The name of the kernel's mapping, whose offset is the address of `_text`.
 pub const KERNEL_TEXT: &[u8] = b"[kernel.kallsyms]_text";
-const FILE_HEADER_SIZE: usize = 104;

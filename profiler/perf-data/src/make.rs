@@ -1,26 +1,29 @@
 //! The records that the kernel does not write: JIT code's mappings, and what was there before sampling began.
 
 use crate::event::*;
+use crate::record::{HEADER_SIZE, SIZE_AT};
 use crate::{KERNEL_PID, KERNEL_TEXT, Record, Schema, kind};
 
 const MAP_PRIVATE: u32 = 2;
-/// Of a thread. The kernel stops at 15 bytes, but readers go by the size of the record.
+/// The most bytes of a thread's name that are written. The kernel stops at 15, but readers go by the record's size.
 const LONGEST_NAME: usize = 200;
 
+/// The bytes of a record with no trailer.
 pub(crate) fn record(kind: u32, misc: u16, write_body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &[0; 2]].concat();
     write_body(&mut out);
     let size = out.len() as u16;
-    out[6..8].copy_from_slice(&size.to_le_bytes());
+    out[SIZE_AT..HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
     out
 }
 
+/// Writes text with a NUL, and pads the record to a multiple of 8 bytes.
 fn write_text(out: &mut Vec<u8>, text: &[u8]) {
     out.extend(text);
     out.resize((out.len() + 1).next_multiple_of(8), 0);
 }
 
-/// Ids are cut or filled to a fixed size. Returns the size that counts.
+/// Writes a build id, cut or padded to the size of its field. Returns its size without the padding.
 fn write_build_id(out: &mut Vec<u8>, id: &[u8]) -> u8 {
     let id = &id[..id.len().min(BUILD_ID_FIELD)];
     out.extend(id);
@@ -38,79 +41,102 @@ pub(crate) fn build_id_entry(entry: &BuildId<'_>) -> Vec<u8> {
     })
 }
 
+fn write_task(out: &mut Vec<u8>, task: Task) {
+    out.extend(task.pid.to_le_bytes());
+    out.extend(task.tid.to_le_bytes());
+}
+
+fn write_words(out: &mut Vec<u8>, words: &[u64]) {
+    out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+}
+
+fn write_identity(out: &mut Vec<u8>, identity: &FileIdentity) {
+    let start = out.len();
+    match identity {
+        FileIdentity::Unknown => {}
+        FileIdentity::Inode { major, minor, inode } => {
+            out.extend(major.to_le_bytes());
+            out.extend(minor.to_le_bytes());
+            out.extend(inode.to_le_bytes());
+        }
+        FileIdentity::BuildId(id) => {
+            // The size is one byte, and three reserved bytes follow.
+            out.extend([0; 4]);
+            let size = write_build_id(out, id);
+            out[start] = size;
+        }
+    }
+    out.resize(start + IDENTITY_FIELD, 0);
+}
+
 impl Schema {
+    /// A record with the trailer that this recording's records have.
     fn make(
         &self,
-        (kind, misc): (u32, u16),
-        ids: [u32; 2],
+        kind: u32,
+        misc: u16,
+        task: Task,
         time: u64,
-        body: impl FnOnce(&mut Vec<u8>),
+        write_body: impl FnOnce(&mut Vec<u8>),
     ) -> Record {
         let bytes = record(kind, misc, |out| {
-            body(out);
-            self.write_trailer(out, ids, time);
+            write_body(out);
+            self.write_trailer(out, task, time);
         });
         Record { bytes: bytes.into(), time, offset: 0 }
     }
 
     pub fn mmap(&self, mmap: &Mmap<'_>, time: u64) -> Record {
-        let (mut misc, protection) = if mmap.executable {
-            (MISC_USER, PROT_READ | PROT_EXEC)
-        } else {
-            (MISC_USER | MISC_VARIANT, PROT_READ)
-        };
-        let mut identity = Vec::new();
-        match &mmap.identity {
-            FileIdentity::Unknown => {}
-            FileIdentity::Inode { major, minor, inode } => {
-                identity = [&major.to_le_bytes()[..], &minor.to_le_bytes(), &inode.to_le_bytes()].concat();
-            }
-            FileIdentity::BuildId(id) => {
-                misc |= MISC_MMAP_BUILD_ID;
-                identity.resize(4, 0);
-                identity[0] = write_build_id(&mut identity, id);
-            }
+        let mut misc = MISC_USER;
+        if !mmap.executable {
+            misc |= MISC_VARIANT;
         }
-        identity.resize(24, 0);
-        self.make((kind::MMAP2, misc), [mmap.pid; 2], time, |out| {
-            out.extend([mmap.pid; 2].map(u32::to_le_bytes).as_flattened());
-            let words = [mmap.range.start, mmap.range.end - mmap.range.start, mmap.file_offset];
-            out.extend(words.map(u64::to_le_bytes).as_flattened());
-            out.extend(identity);
-            out.extend([protection, MAP_PRIVATE].map(u32::to_le_bytes).as_flattened());
+        if matches!(mmap.identity, FileIdentity::BuildId(_)) {
+            misc |= MISC_MMAP_BUILD_ID;
+        }
+        let protection = if mmap.executable { PROT_READ | PROT_EXEC } else { PROT_READ };
+        let main_thread = Task { pid: mmap.pid, tid: mmap.pid };
+        self.make(kind::MMAP2, misc, main_thread, time, |out| {
+            write_task(out, main_thread);
+            write_words(out, &[mmap.range.start, mmap.range.end - mmap.range.start, mmap.file_offset]);
+            write_identity(out, &mmap.identity);
+            out.extend(protection.to_le_bytes());
+            out.extend(MAP_PRIVATE.to_le_bytes());
             write_text(out, mmap.path);
         })
     }
 
-    /// The kernel's mapping. perf finds modules within it by itself.
+    /// The kernel's mapping. perf finds modules within the mapping by itself.
     pub fn kernel_mmap(&self, start: u64) -> Record {
-        self.make((kind::MMAP, MISC_KERNEL), [KERNEL_PID, 0], 0, |out| {
-            out.extend([KERNEL_PID, 0].map(u32::to_le_bytes).as_flattened());
-            out.extend([start, u64::MAX - start, start].map(u64::to_le_bytes).as_flattened());
+        let kernel = Task { pid: KERNEL_PID, tid: 0 };
+        self.make(kind::MMAP, MISC_KERNEL, kernel, 0, |out| {
+            write_task(out, kernel);
+            write_words(out, &[start, u64::MAX - start, start]);
             write_text(out, KERNEL_TEXT);
         })
     }
 
-    pub fn comm(&self, Task { pid, tid }: Task, name: &[u8], time: u64) -> Record {
-        self.comm_with(0, [pid, tid], name, time)
+    /// The record that names a thread.
+    pub fn comm(&self, task: Task, name: &[u8], time: u64) -> Record {
+        self.comm_with(0, task, name, time)
     }
 
-    /// A COMM record that perf takes for an `exec`, but keeps the mappings through. It claims user mode, which
-    /// the kernel's never do, so that jitperf knows it for its own.
+    /// A COMM record that perf takes for an `exec`, although perf keeps the process's mappings. The record claims
+    /// user mode, which the kernel's never do, so that jitperf can tell it from a true `exec`.
     pub fn false_exec(&self, pid: u32, name: &[u8], time: u64) -> Record {
-        self.comm_with(MISC_USER | MISC_VARIANT, [pid; 2], name, time)
+        self.comm_with(MISC_USER | MISC_VARIANT, Task { pid, tid: pid }, name, time)
     }
 
-    fn comm_with(&self, misc: u16, ids: [u32; 2], name: &[u8], time: u64) -> Record {
-        self.make((kind::COMM, misc), ids, time, |out| {
-            out.extend(ids.map(u32::to_le_bytes).as_flattened());
+    fn comm_with(&self, misc: u16, task: Task, name: &[u8], time: u64) -> Record {
+        self.make(kind::COMM, misc, task, time, |out| {
+            write_task(out, task);
             write_text(out, &name[..name.len().min(LONGEST_NAME)]);
         })
     }
 
+    /// The record that says how many records were lost.
     pub fn lost(&self, count: u64, time: u64) -> Record {
-        self.make((kind::LOST, 0), [0; 2], time, |out| {
-            out.extend([0, count].map(u64::to_le_bytes).as_flattened())
-        })
+        const NO_EVENT_ID: u64 = 0;
+        self.make(kind::LOST, 0, Task { pid: 0, tid: 0 }, time, |out| write_words(out, &[NO_EVENT_ID, count]))
     }
 }

@@ -1,6 +1,7 @@
-//! Reads a recording in rounds, after each of which no earlier record is to come.
+//! Reads a recording in rounds, and says with each round how early a later record can be.
 //!
-//! perf's own marks of rounds are missing from some recordings and wrong in others. A first pass gives exact ones.
+//! perf's own marks of rounds are missing from some recordings and wrong in others. So a first pass over the
+//! records works out exact times.
 
 use std::path::PathBuf;
 
@@ -13,101 +14,125 @@ const RECORDS_PER_ROUND: usize = 256;
 #[derive(Default)]
 pub struct Order {
     streams: Vec<StreamOrder>,
-    /// What ended a file early, and where.
-    pub damage: Vec<(PathBuf, u64, Damage)>,
+    pub damage: Vec<DamagedFile>,
+}
+
+/// What has ended a file early, and where.
+pub struct DamagedFile {
+    pub path: PathBuf,
+    pub offset: u64,
+    pub damage: Damage,
 }
 
 struct StreamOrder {
-    first_ordinal: u64,
-    /// For each round, the earliest time in it and in all later ones.
+    /// How many records the streams before this one have.
+    records_before: u64,
+    /// For each round, the earliest time in that round and in all later rounds.
     earliest: Vec<u64>,
 }
 
 /// A stream's records with their times.
-struct Timed<'a> {
+struct TimedRecords<'a> {
     recording: &'a Recording,
     records: Records<'a>,
     /// The latest time so far. In a recording without times, the number of records so far.
     clock: u64,
 }
 
-impl Iterator for Timed<'_> {
+impl Iterator for TimedRecords<'_> {
     type Item = Record;
 
     fn next(&mut self) -> Option<Record> {
         let Recording { schema, is_pipe, .. } = self.recording;
         let mut record = self.records.find(|record| match record.kind() {
+            // A pipe's records of these kinds were read as its header.
             kind::HEADER_ATTR | kind::HEADER_FEATURE | kind::HEADER_TRACING_DATA => !is_pipe,
-            other => other != kind::FINISHED_ROUND,
+            kind::FINISHED_ROUND => false,
+            _ => true,
         })?;
-        record.time = schema.time_of(&record).unwrap_or(self.clock + u64::from(!schema.is_timed()));
+        record.time =
+            if schema.is_timed() { schema.time_of(&record).unwrap_or(self.clock) } else { self.clock + 1 };
         self.clock = self.clock.max(record.time);
         Some(record)
     }
 }
 
+/// A stream in the second pass.
+struct PendingStream<'a> {
+    timed: TimedRecords<'a>,
+    /// The part of [`StreamOrder::earliest`] for the rounds that are still to be read.
+    earliest: &'a [u64],
+}
+
+/// The index of the stream that has the earliest record still to be read.
+fn furthest_behind(streams: &[PendingStream<'_>]) -> Option<usize> {
+    let unfinished = (0..streams.len()).filter(|&index| !streams[index].earliest.is_empty());
+    unfinished.min_by_key(|&index| streams[index].earliest[0])
+}
+
 impl Recording {
-    fn timed<'a>(&'a self, stream: &'a Stream, first_ordinal: u64) -> Timed<'a> {
-        let clock = if self.schema.is_timed() { 0 } else { first_ordinal };
-        Timed { recording: self, records: stream.records(), clock }
+    fn timed_records<'a>(&'a self, stream: &'a Stream, records_before: u64) -> TimedRecords<'a> {
+        let clock = if self.schema.is_timed() { 0 } else { records_before };
+        TimedRecords { recording: self, records: stream.records(), clock }
     }
 
     fn share_read(&self, bytes: usize) -> f64 {
         bytes as f64 / self.streams.iter().map(|stream| stream.data.end).sum::<usize>() as f64
     }
 
-    /// The first pass. It visits every record in the order of the files.
+    /// The first pass, which visits every record in the order of the files.
     pub fn scan(&self, progress: impl Fn(f64), mut visit: impl FnMut(&Record)) -> Order {
-        let (mut order, mut ordinal, mut done) = (Order::default(), 0, 0);
-        order
-            .damage
-            .extend(self.unfinished_at.map(|at| (self.streams[0].path.clone(), at, Damage::Unfinished)));
+        let mut order = Order::default();
+        if let Some(offset) = self.unfinished_at {
+            order.damage.push(DamagedFile {
+                path: self.streams[0].path.clone(),
+                offset,
+                damage: Damage::Unfinished,
+            });
+        }
+        let mut record_count = 0;
+        let mut bytes_before = 0;
         for stream in &self.streams {
-            let (mut records, mut earliest) = (self.timed(stream, ordinal), Vec::<u64>::new());
-            let first_ordinal = ordinal;
-            for (index, record) in records.by_ref().enumerate() {
+            let records_before = record_count;
+            let mut timed = self.timed_records(stream, records_before);
+            let mut earliest = Vec::new();
+            for (index, record) in timed.by_ref().enumerate() {
                 if index % RECORDS_PER_ROUND == 0 {
                     earliest.push(u64::MAX);
-                    progress(self.share_read(done + record.offset as usize));
+                    progress(self.share_read(bytes_before + record.offset as usize));
                 }
-                let round = &mut earliest[index / RECORDS_PER_ROUND];
-                *round = record.time.min(*round);
-                ordinal += 1;
+                let round = index / RECORDS_PER_ROUND;
+                earliest[round] = record.time.min(earliest[round]);
+                record_count += 1;
                 visit(&record);
             }
-            (1..earliest.len())
-                .rev()
-                .for_each(|round| earliest[round - 1] = earliest[round - 1].min(earliest[round]));
-            order.streams.push(StreamOrder { first_ordinal, earliest });
-            order.damage.extend(records.records.damage.map(|(at, damage)| (stream.path.clone(), at, damage)));
-            done += stream.data.end;
+            for round in (1..earliest.len()).rev() {
+                earliest[round - 1] = earliest[round - 1].min(earliest[round]);
+            }
+            order.streams.push(StreamOrder { records_before, earliest });
+            order.damage.extend(timed.records.damage.take());
+            bytes_before += stream.data.end;
         }
         order
     }
 
-    /// The second pass. With each round's records comes the earliest time of any record still to come.
+    /// The second pass. With each round's records, `visit` gets the earliest time of any record still to come.
     pub fn rounds<E>(
         &self,
         order: &Order,
         progress: impl Fn(f64),
         mut visit: impl FnMut(&mut dyn Iterator<Item = Record>, u64) -> Result<(), E>,
     ) -> Result<(), E> {
-        let streams = self.streams.iter().zip(&order.streams);
-        let mut streams: Vec<_> = streams
-            .map(|(stream, order)| (self.timed(stream, order.first_ordinal), &order.earliest[..]))
-            .collect();
-        let behind = |streams: &[(Timed<'_>, &[u64])]| {
-            streams
-                .iter()
-                .enumerate()
-                .filter_map(|(index, (_, rounds))| Some((*rounds.first()?, index)))
-                .min()
-        };
-        while let Some((_, index)) = behind(&streams) {
-            streams[index].1 = &streams[index].1[1..];
-            let horizon = behind(&streams).map_or(u64::MAX, |(time, _)| time);
-            visit(&mut streams[index].0.by_ref().take(RECORDS_PER_ROUND), horizon)?;
-            progress(self.share_read(streams.iter().map(|(timed, _)| timed.records.offset).sum()));
+        let mut streams = Vec::new();
+        for (stream, order) in self.streams.iter().zip(&order.streams) {
+            let timed = self.timed_records(stream, order.records_before);
+            streams.push(PendingStream { timed, earliest: &order.earliest });
+        }
+        while let Some(index) = furthest_behind(&streams) {
+            streams[index].earliest = &streams[index].earliest[1..];
+            let horizon = furthest_behind(&streams).map_or(u64::MAX, |next| streams[next].earliest[0]);
+            visit(&mut streams[index].timed.by_ref().take(RECORDS_PER_ROUND), horizon)?;
+            progress(self.share_read(streams.iter().map(|stream| stream.timed.records.offset).sum()));
         }
         Ok(())
     }

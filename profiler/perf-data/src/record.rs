@@ -1,8 +1,13 @@
+//! A record as bytes, whatever its kind.
+
 use bytes::Bytes;
 
 use crate::cursor::Cursor;
 
+/// A record's header has its kind in 4 bytes, the flags called `misc` in 2, and its size in 2.
 pub(crate) const HEADER_SIZE: usize = 8;
+pub(crate) const MISC_AT: usize = 4;
+pub(crate) const SIZE_AT: usize = 6;
 
 /// The kinds of record that jitperf looks into.
 pub mod kind {
@@ -32,9 +37,9 @@ pub mod kind {
 pub struct Record {
     /// The header, the body, and any trace data that belongs to it.
     pub bytes: Bytes,
-    /// Its own time, or for a record without one, a time that keeps it in its place.
+    /// A record without a time of its own gets a time that keeps the record in its place.
     pub time: u64,
-    /// Where it, or the compressed record that held it, lies in its file.
+    /// The offset in the file of this record, or of the compressed record that held it.
     pub offset: u64,
 }
 
@@ -46,7 +51,7 @@ impl Record {
 
     #[inline]
     pub(crate) fn misc(&self) -> u16 {
-        Cursor::at(&self.bytes, 4).u16().unwrap_or(0)
+        Cursor::at(&self.bytes, MISC_AT).u16().unwrap_or(0)
     }
 
     #[inline]
@@ -59,14 +64,20 @@ impl Record {
 #[inline]
 pub(crate) fn size_of_first(bytes: &[u8]) -> Option<usize> {
     let mut header = Cursor(bytes);
-    let (kind, _misc, size) = (header.u32()?, header.u16()?, header.u16()?);
+    let kind = header.u32()?;
+    let _misc = header.u16()?;
+    let size = header.u16()?;
+    if usize::from(size) < HEADER_SIZE {
+        return None;
+    }
+    // Two kinds are followed by trace data, which the size in their header leaves out.
     let trace_size = match kind {
-        _ if usize::from(size) < HEADER_SIZE => return None,
         kind::AUXTRACE => header.u64()?,
         kind::HEADER_TRACING_DATA => header.u32()?.into(),
         _ => 0,
     };
-    Some(Cursor(bytes).take(trace_size.checked_add(size.into())?)?.len())
+    let whole_size = usize::try_from(trace_size.checked_add(size.into())?).ok()?;
+    (whole_size <= bytes.len()).then_some(whole_size)
 }
 
 /// The whole records at the start of `bytes`.

@@ -2,14 +2,16 @@
 
 use crate::attr::field::*;
 use crate::cursor::Cursor;
-use crate::record::HEADER_SIZE;
-use crate::{Attr, Record, Schema};
+use crate::event::{MISC_CPUMODE_MASK, MISC_USER};
+use crate::record::{HEADER_SIZE, MISC_AT};
+use crate::{Attr, Origin, Record, Schema, Verdict};
 
 /// Values in a call chain that say whose addresses follow.
 pub const CONTEXT_KERNEL: u64 = -128i64 as u64;
 pub const CONTEXT_USER: u64 = -512i64 as u64;
-/// The user's part comes in a later record, with the cookie that follows this.
+/// The user-space part comes in a later record. The next value in the chain is that record's cookie.
 const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
+/// Every value from here on is a context, and not an address.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 
 /// The kinds of user registers in a sample.
@@ -39,76 +41,18 @@ pub struct UserState<'a> {
 impl UserState<'_> {
     /// A register, by the kernel's number for it.
     pub fn register(&self, number: u8) -> Option<u64> {
-        let index = (self.mask & ((1 << number) - 1)).count_ones() as usize;
-        self.registers
-            .get(index)
-            .filter(|_| self.mask >> number & 1 == 1)
-            .map(|value| u64::from_le_bytes(*value))
+        let bit = 1 << number;
+        if self.mask & bit == 0 {
+            return None;
+        }
+        let lower_registers = (self.mask & (bit - 1)).count_ones();
+        self.registers.get(lower_registers as usize).copied().map(u64::from_le_bytes)
     }
 }
 
-/// How a stack came out, which its call chain does not show. It is kept in bits 8 to 11 of the header's `misc`,
-/// which the kernel does not use and viewers ignore.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
-    pub is_whole: bool,
-    /// The stack was deeper than its copy.
-    pub is_cut: bool,
-    pub by_frame_pointer: bool,
-    /// Some caller was found by a search of the stack.
-    pub is_inferred: bool,
-}
-
-impl Verdict {
-    const SHIFT: u16 = 8;
-    pub(crate) const MASK: u16 = 0b1111 << Self::SHIFT;
-
-    fn of(misc: u16) -> Option<Self> {
-        let bits = misc >> Self::SHIFT;
-        let (end, by_frame_pointer, is_inferred) = (bits & 3, bits & 4 != 0, bits & 8 != 0);
-        (end != 0).then_some(Self { is_whole: end == 1, is_cut: end == 2, by_frame_pointer, is_inferred })
-    }
-
-    pub(crate) fn bits(self) -> u16 {
-        let end = if self.is_whole { 1 } else { 3 - u16::from(self.is_cut) };
-        (end | u16::from(self.by_frame_pointer) << 2 | u16::from(self.is_inferred) << 3) << Self::SHIFT
-    }
-}
-
-/// What a thread was doing. The period of a sample that is not running is the time that it waited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum State {
-    #[default]
-    Running,
-    /// Of its registers, only the instruction pointer and the stack pointer are known. The others are 0.
-    Blocked,
-    Preempted,
-}
-
-/// How `jitperf record` took a sample. It is kept in bits 5 to 7 of the header's `misc`, as a [`Verdict`] is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Origin {
-    pub state: State,
-    /// Its thread's interpreted frames were to be read at the same moment.
-    pub is_walked: bool,
-}
-
-impl Origin {
-    const SHIFT: u16 = 5;
-    pub(crate) const MASK: u16 = 0b111 << Self::SHIFT;
-
-    fn of(misc: u16) -> Self {
-        let bits = usize::from(misc >> Self::SHIFT);
-        let state = [State::Running, State::Blocked, State::Preempted, State::Running][bits & 3];
-        Self { state, is_walked: bits & 4 != 0 }
-    }
-
-    pub(crate) fn bits(self) -> u16 {
-        (self.state as u16 | u16::from(self.is_walked) << 2) << Self::SHIFT
-    }
-}
-
+/// A parsed sample, which borrows its record's bytes.
 pub struct Sample<'a> {
+    /// An index into [`Schema::attrs`].
     pub event: usize,
     pub pid: u32,
     pub tid: u32,
@@ -124,7 +68,7 @@ pub struct Sample<'a> {
     branches: &'a [[u8; 8]],
     pub(crate) sample_type: u64,
     pub(crate) misc: u16,
-    /// It differs from `time` in a recording in which not every record has a time.
+    /// This differs from `time` in a recording in which not every record has a time.
     pub(crate) recorded_time: u64,
     pub(crate) opaque: OpaqueFields<'a>,
 }
@@ -159,10 +103,8 @@ impl<'a> Sample<'a> {
 
     #[inline]
     fn parse_fields(attr: &Attr, record: &'a [u8]) -> Option<Self> {
-        const CPUMODE_MASK: u16 = 7;
-        const CPUMODE_USER: u16 = 2;
-        let misc = Cursor::at(record, 4).u16()?;
-        let mode = if misc & CPUMODE_MASK == CPUMODE_USER { Mode::User } else { Mode::Other };
+        let misc = Cursor::at(record, MISC_AT).u16()?;
+        let mode = if misc & MISC_CPUMODE_MASK == MISC_USER { Mode::User } else { Mode::Other };
         let cursor = &mut Cursor::at(record, HEADER_SIZE);
         let word_or = |cursor: &mut Cursor<'_>, field, absent| {
             if attr.has(field) { cursor.u64() } else { Some(absent) }
@@ -195,8 +137,10 @@ impl<'a> Sample<'a> {
 
         let mut user = None;
         if attr.copies_stacks() {
-            let (abi, mask) = (cursor.u64()?, attr.register_mask());
+            let abi = cursor.u64()?;
+            let mask = attr.register_mask();
             let registers = cursor.words(if abi == ABI_NONE { 0 } else { mask.count_ones().into() })?;
+            // The kernel reserves the size that was asked for, and then says how much of that it has filled.
             let copy = cursor.u64().and_then(|size| cursor.take(size))?;
             let stack = if copy.is_empty() { copy } else { Cursor(copy).take(cursor.u64()?)? };
             user =
@@ -240,11 +184,12 @@ impl<'a> Sample<'a> {
 
     /// The addresses of the recorded call chain, leaf first.
     pub fn chain(&self) -> impl Iterator<Item = (Mode, u64)> {
-        let length = self.chain.len() - if self.deferred_cookie().is_some() { 2 } else { 0 };
+        // A cookie and the context before it are no addresses.
+        let length = if self.deferred_cookie().is_some() { self.chain.len() - 2 } else { self.chain.len() };
         addresses(&self.chain[..length], self.ip.map_or(Mode::User, |(mode, _)| mode))
     }
 
-    /// By this the record is known that brings the rest of the call chain.
+    /// The cookie of the later record that brings the rest of the call chain.
     pub fn deferred_cookie(&self) -> Option<u64> {
         let [context, cookie] = self.chain.last_chunk()?.map(u64::from_le_bytes);
         (context == CONTEXT_USER_DEFERRED).then_some(cookie)
@@ -267,22 +212,33 @@ pub(crate) fn addresses(chain: &[[u8; 8]], mut mode: Mode) -> impl Iterator<Item
     })
 }
 
+/// Passes over the field `PERF_SAMPLE_READ`.
 fn skip_counters(attr: &Attr, cursor: &mut Cursor<'_>) -> Option<()> {
+    // The bits of `read_format`. Each but `GROUP` asks for one word.
     const TIMES: u64 = 0b11;
     const ID_AND_LOST: u64 = 0b1_0100;
     const GROUP: u64 = 0b1000;
     let format = attr.read_format();
     let counters = if format & GROUP == 0 { 1 } else { cursor.u64()? };
-    cursor.words((format & TIMES).count_ones().into())?;
-    cursor.words(counters.checked_mul(1 + u64::from((format & ID_AND_LOST).count_ones()))?).map(drop)
+    let words_of_times = u64::from((format & TIMES).count_ones());
+    let words_of_each_counter = 1 + u64::from((format & ID_AND_LOST).count_ones());
+    cursor.words(words_of_times)?;
+    cursor.words(counters.checked_mul(words_of_each_counter)?)?;
+    Some(())
 }
 
+/// Reads the field `PERF_SAMPLE_BRANCH_STACK`, and gives three words for each branch.
 fn branches<'a>(attr: &Attr, cursor: &mut Cursor<'a>) -> Option<&'a [[u8; 8]]> {
-    const HW_INDEX_BIT: u64 = 17;
-    const COUNTERS_BIT: u64 = 19;
+    // The bits of `branch_sample_type` that add words.
+    const HW_INDEX: u64 = 1 << 17;
+    const COUNTERS: u64 = 1 << 19;
     let count = cursor.u64()?;
-    cursor.words(attr.branch_sample_type() >> HW_INDEX_BIT & 1)?;
+    if attr.branch_sample_type() & HW_INDEX != 0 {
+        let _index = cursor.u64()?;
+    }
     let branches = cursor.words(count.checked_mul(3)?)?;
-    cursor.words(count * (attr.branch_sample_type() >> COUNTERS_BIT & 1))?;
+    if attr.branch_sample_type() & COUNTERS != 0 {
+        let _counters = cursor.words(count)?;
+    }
     Some(branches)
 }

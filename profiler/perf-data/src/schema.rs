@@ -5,19 +5,21 @@ use rustc_hash::FxHashMap;
 
 use crate::attr::field::*;
 use crate::cursor::Cursor;
-use crate::{Attr, Record, kind, record};
+use crate::{Attr, Record, Task, kind, record};
 
 /// The fields that end every kernel record other than a sample, in their order.
 const TRAILER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
-/// There is at least one event.
+/// The events of a recording, of which there is at least one.
 #[derive(Clone)]
 pub struct Schema {
     attrs: Vec<Attr>,
+    /// By each of an event's ids, the event's index in `attrs`.
     by_id: FxHashMap<u64, usize>,
     timed: bool,
 }
 
+/// How many bytes those of `fields` take that `sample_type` has.
 fn size_of_fields(sample_type: u64, fields: u64) -> usize {
     8 * (sample_type & fields).count_ones() as usize
 }
@@ -25,9 +27,11 @@ fn size_of_fields(sample_type: u64, fields: u64) -> usize {
 impl Schema {
     pub fn new(attrs: Vec<Attr>) -> Option<Self> {
         let timed = attrs.first()?.trailer_type() & TIME != 0 && attrs.iter().all(|attr| attr.has(TIME));
-        let ids =
-            attrs.iter().enumerate().flat_map(|(index, attr)| attr.ids.iter().map(move |&id| (id, index)));
-        Some(Self { by_id: ids.collect(), attrs, timed })
+        let mut by_id = FxHashMap::default();
+        for (index, attr) in attrs.iter().enumerate() {
+            by_id.extend(attr.ids.iter().map(|&id| (id, index)));
+        }
+        Some(Self { attrs, by_id, timed })
     }
 
     pub fn attrs(&self) -> &[Attr] {
@@ -49,25 +53,35 @@ impl Schema {
     /// The records that follow one another in `bytes`, as the kernel wrote them.
     pub fn records<'a>(&'a self, bytes: &'a Bytes) -> impl Iterator<Item = Record> + 'a {
         record::split(bytes).map(|record| {
-            let record = Record { bytes: bytes.slice_ref(record), time: 0, offset: 0 };
-            Record { time: self.time_of(&record).unwrap_or(0), ..record }
+            let mut record = Record { bytes: bytes.slice_ref(record), time: 0, offset: 0 };
+            record.time = self.time_of(&record).unwrap_or(0);
+            record
         })
     }
 
     /// The index of a kernel record's event. Records that perf made up have no id, and go with the first.
     #[inline]
     pub(crate) fn index_of(&self, record: &Record) -> usize {
-        let sample_type = self.attrs[0].sample_type;
-        let id_at = match (record.kind(), self.attrs[0].has(IDENTIFIER)) {
-            _ if self.attrs.len() == 1 => return 0,
-            (kind::SAMPLE, true) => 0,
-            (kind::SAMPLE, false) if sample_type & ID != 0 => {
-                size_of_fields(sample_type, IP | TID | TIME | ADDR)
-            }
-            (_, true) => record.body().len().wrapping_sub(8),
-            (_, false) => return 0,
+        if self.attrs.len() == 1 {
+            return 0;
+        }
+        self.id_of(record).and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0)
+    }
+
+    /// perf lays out all events so that their ids are in the same place. So the first event says where.
+    #[inline]
+    fn id_of(&self, record: &Record) -> Option<u64> {
+        let first = &self.attrs[0];
+        let is_sample = record.kind() == kind::SAMPLE;
+        let offset = if first.has(IDENTIFIER) {
+            // This field comes first in a sample, and last in any other record.
+            if is_sample { 0 } else { record.body().len().checked_sub(8)? }
+        } else if is_sample && first.has(ID) {
+            size_of_fields(first.sample_type, IP | TID | TIME | ADDR)
+        } else {
+            return None;
         };
-        Cursor::at(record.body(), id_at).u64().and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0)
+        Cursor::at(record.body(), offset).u64()
     }
 
     /// When a kernel record was made.
@@ -79,25 +93,29 @@ impl Schema {
         let offset = if record.kind() == kind::SAMPLE {
             size_of_fields(sample_type, IDENTIFIER | IP | TID)
         } else {
-            record.body().len().checked_sub(size_of_fields(sample_type, TRAILER[1..].iter().sum()))?
+            let from_time_on = size_of_fields(sample_type, TIME | ID | STREAM_ID | CPU | IDENTIFIER);
+            record.body().len().checked_sub(from_time_on)?
         };
         Cursor::at(record.body(), offset).u64()
     }
 
-    /// The process and the thread that end a kernel record other than a sample.
-    pub(crate) fn ids_of(&self, record: &Record) -> Option<(u32, u32)> {
-        let trailer = Some(self.attrs[self.index_of(record)].trailer_type()).filter(|it| it & TID != 0)?;
-        let offset = record.body().len().checked_sub(size_of_fields(trailer, TRAILER.iter().sum()))?;
-        let mut ids = Cursor::at(record.body(), offset);
-        Some((ids.u32()?, ids.u32()?))
+    /// The thread that is named in the trailer of a kernel record other than a sample.
+    pub(crate) fn task_of(&self, record: &Record) -> Option<Task> {
+        let trailer_type = self.attrs[self.index_of(record)].trailer_type();
+        if trailer_type & TID == 0 {
+            return None;
+        }
+        let trailer_size = size_of_fields(trailer_type, TRAILER.iter().sum());
+        let mut trailer = Cursor::at(record.body(), record.body().len().checked_sub(trailer_size)?);
+        Some(Task { pid: trailer.u32()?, tid: trailer.u32()? })
     }
 
     /// Appends every field that must end a record of our own.
-    pub(crate) fn write_trailer(&self, out: &mut Vec<u8>, [pid, tid]: [u32; 2], time: u64) {
+    pub(crate) fn write_trailer(&self, out: &mut Vec<u8>, task: Task, time: u64) {
         let attr = &self.attrs[0];
         for field in TRAILER.into_iter().filter(|field| attr.trailer_type() & field != 0) {
             let value = match field {
-                TID => u64::from(tid) << 32 | u64::from(pid),
+                TID => u64::from(task.tid) << 32 | u64::from(task.pid),
                 TIME if self.timed => time,
                 TIME | CPU => 0,
                 _ => attr.ids.first().copied().unwrap_or(0),

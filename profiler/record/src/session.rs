@@ -72,9 +72,11 @@ impl<'a> Session<'a> {
             name: system.nodename().to_bytes(),
             os_release: system.release().to_bytes(),
             arch: system.machine().to_bytes(),
-            cpus: [cpus.last().map_or(0, |last| last + 1), cpus.len() as u32],
+            possible_cpus: cpus.last().map_or(0, |last| last + 1),
+            online_cpus: cpus.len() as u32,
             command_line: std::env::args_os().map(OsStringExt::into_vec).collect(),
-            clocks: [clock::date(), clock::now()],
+            wall_time: clock::date(),
+            monotonic_time: clock::now(),
         };
         Features::new(&host, self.schema(), std::slice::from_ref(&event.name))
     }

@@ -125,7 +125,7 @@ impl<'a> Replay<'a> {
             .order
             .damage
             .iter()
-            .map(|(file, at, damage)| Finding::new(file, *at, Problem::Recording(*damage)));
+            .map(|file| Finding::new(&file.path, file.offset, Problem::Recording(file.damage)));
         census.findings.splice(0..0, damage.chain(logs.findings));
         census.functions += logs.functions;
         Ok(census)

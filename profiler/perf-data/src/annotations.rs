@@ -1,0 +1,112 @@
+//! What jitperf notes about a sample in the `misc` of its header, in bits that the kernel does not use and that
+//! viewers ignore. Recordings keep these bits, so their meanings never change.
+
+/// How the unwinding of a stack went, which its call chain does not show. The verdict takes bits 8 to 11.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    /// The stack reaches its root.
+    pub is_whole: bool,
+    /// The stack was deeper than its copy.
+    pub is_cut: bool,
+    /// Some caller was found by the frame pointer, for want of a rule.
+    pub by_frame_pointer: bool,
+    /// Some caller was found by a search of the stack.
+    pub is_inferred: bool,
+}
+
+impl Verdict {
+    /// These two bits say how the stack ends. They are 0 in a sample without a verdict.
+    const END: u16 = 0b11 << 8;
+    const END_WHOLE: u16 = 1 << 8;
+    const END_CUT: u16 = 2 << 8;
+    const END_LOST: u16 = 3 << 8;
+    const BY_FRAME_POINTER: u16 = 1 << 10;
+    const INFERRED: u16 = 1 << 11;
+    pub(crate) const MASK: u16 = Self::END | Self::BY_FRAME_POINTER | Self::INFERRED;
+
+    #[inline]
+    pub(crate) fn of(misc: u16) -> Option<Self> {
+        let end = misc & Self::END;
+        if end == 0 {
+            return None;
+        }
+        Some(Self {
+            is_whole: end == Self::END_WHOLE,
+            is_cut: end == Self::END_CUT,
+            by_frame_pointer: misc & Self::BY_FRAME_POINTER != 0,
+            is_inferred: misc & Self::INFERRED != 0,
+        })
+    }
+
+    pub(crate) fn bits(self) -> u16 {
+        let mut bits = if self.is_whole {
+            Self::END_WHOLE
+        } else if self.is_cut {
+            Self::END_CUT
+        } else {
+            Self::END_LOST
+        };
+        if self.by_frame_pointer {
+            bits |= Self::BY_FRAME_POINTER;
+        }
+        if self.is_inferred {
+            bits |= Self::INFERRED;
+        }
+        bits
+    }
+}
+
+/// What a thread was doing. The period of a sample that is not running is the time that the thread waited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Running,
+    /// Of the thread's registers, only the instruction pointer and the stack pointer are known. The others are 0.
+    Blocked,
+    Preempted,
+}
+
+/// How `jitperf record` took a sample. The origin takes bits 5 to 7.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub state: State,
+    /// The thread's interpreted frames were to be read at the same moment.
+    pub is_walked: bool,
+}
+
+impl Origin {
+    const STATE: u16 = 0b11 << 5;
+    const STATE_BLOCKED: u16 = 1 << 5;
+    const STATE_PREEMPTED: u16 = 2 << 5;
+    const WALKED: u16 = 1 << 7;
+    pub(crate) const MASK: u16 = Self::STATE | Self::WALKED;
+
+    #[inline]
+    pub(crate) fn of(misc: u16) -> Self {
+        let state = match misc & Self::STATE {
+            Self::STATE_BLOCKED => State::Blocked,
+            Self::STATE_PREEMPTED => State::Preempted,
+            _ => State::Running,
+        };
+        Self { state, is_walked: misc & Self::WALKED != 0 }
+    }
+
+    pub(crate) fn bits(self) -> u16 {
+        let state = match self.state {
+            State::Running => 0,
+            State::Blocked => Self::STATE_BLOCKED,
+            State::Preempted => Self::STATE_PREEMPTED,
+        };
+        if self.is_walked { state | Self::WALKED } else { state }
+    }
+}
+
+#[test]
+fn the_bits_are_those_that_released_recordings_have() {
+    let whole = Verdict { is_whole: true, ..Verdict::default() };
+    let cut = Verdict { is_cut: true, by_frame_pointer: true, ..Verdict::default() };
+    let lost = Verdict { is_inferred: true, ..Verdict::default() };
+    assert_eq!([whole, cut, lost].map(Verdict::bits), [0x100, 0x600, 0xb00]);
+    assert_eq!(Origin::of(0x22), Origin { state: State::Blocked, is_walked: false });
+    assert_eq!(Origin::of(0xc2), Origin { state: State::Preempted, is_walked: true });
+}
