@@ -1,3 +1,5 @@
+//! The builds of perf that the tests record and read with.
+
 use std::fs;
 use std::process::Command;
 
@@ -10,15 +12,15 @@ use crate::{Run, Scratch, ShownSample, tool};
 pub struct Perf(pub &'static str);
 
 impl Perf {
-    /// Debian's own. Every other build reads what it records.
+    /// Debian 12's perf. Every other build can read its recordings.
     pub const DEBIAN: Self = Self("6.1-libunwind");
-    /// The newest with libunwind.
+    /// The newest build with libunwind.
     pub const LIBUNWIND: Self = Self("6.12-libunwind");
     /// The same version with libdw.
     pub const LIBDW: Self = Self("6.12-libdw");
-    /// That of Debian unstable, which is 7.2 or later, with today's elfutils.
+    /// The perf of Debian unstable, which is 7.2 or later, with today's elfutils.
     pub const NEWEST: Self = Self("newest-libdw");
-    /// All seven.
+    /// All seven builds.
     pub const ALL: [Self; 7] = [
         Self::DEBIAN,
         Self("6.1-libdw"),
@@ -46,7 +48,7 @@ impl Perf {
 
     /// The samples of `perf.data` after this perf's own `inject --jit`, which leaves `stock.data`.
     pub fn samples_after_stock_inject(self, scratch: &Scratch) -> Vec<ShownSample> {
-        // Each build makes its own kind of ELF file, and the cache would serve the last one's.
+        // Each build makes its own kind of ELF file, and the cache would serve the last build's files.
         let _ = fs::remove_dir_all(scratch.path(".debug"));
         let _ = fs::remove_file(scratch.path("stock.data"));
         self.command(scratch).args("inject --jit -i perf.data -o stock.data".split(' ')).succeed();
@@ -60,7 +62,7 @@ impl Perf {
 
     /// The samples of a recording, with the stacks that this perf shows.
     pub fn samples(self, scratch: &Scratch, recording: &str) -> Vec<ShownSample> {
-        let options = "script --ns --no-inline --max-stack 4096 -F pid,time,ip,sym -i";
+        let options = format!("script --ns --no-inline --max-stack 4096 -F {} -i", ShownSample::FIELDS);
         ShownSample::parse(&self.command(scratch).args(options.split(' ')).arg(recording).succeed())
     }
 

@@ -1,3 +1,5 @@
+//! A directory for each test, and the commands that run there.
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -48,7 +50,7 @@ impl Scratch {
     /// The `jitperf` command with no capabilities, even if the tests run as root.
     pub fn unprivileged_jitperf(&self, arguments: &[&str]) -> Command {
         let mut command = self.command("setpriv");
-        if self.command("id").arg("-u").succeed() == "0\n" {
+        if crate::tools::is_root() {
             command.args(["--bounding-set=-all", "--inh-caps=-all"]);
         }
         command.arg(built("jitperf")).args(arguments);
@@ -85,10 +87,10 @@ impl Scratch {
 
 /// Runs a command to its end.
 pub trait Run {
-    /// Its output, whatever its status. A program that cannot start fails the test.
+    /// The command's output, whatever its status. A program that cannot start fails the test.
     fn finish(&mut self) -> Output;
 
-    /// Its standard output. Any status but 0 fails the test.
+    /// The command's standard output. Any status but 0 fails the test.
     fn succeed(&mut self) -> String;
 }
 
@@ -105,7 +107,8 @@ impl Run for Command {
     #[track_caller]
     fn succeed(&mut self) -> String {
         let output = self.finish();
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{self:?}: {}\n{stdout:.2000}\n{stderr:.4000}", output.status);
         stdout.into_owned()
     }

@@ -1,50 +1,86 @@
-/// A sample as a viewer shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+//! Samples as perf, Hotspot and `jitperf report` show them.
+
+/// The name that every viewer gives to a frame which it cannot name.
+pub(crate) const UNKNOWN: &str = "[unknown]";
+
+/// A sample as a viewer shows it. A number that the viewer does not show is 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ShownSample {
     /// The process.
     pub pid: u32,
+    /// The thread.
+    pub tid: u32,
     /// The time in nanoseconds.
     pub time: u64,
     /// The address of the leaf, as the viewer gives it.
     pub address: u64,
+    /// The file in which the viewer has found the leaf, if the viewer says so.
+    pub leaf_file: Option<String>,
     /// The functions' names, leaf first.
     pub frames: Vec<String>,
 }
 
 impl ShownSample {
-    /// Reads the output of `perf script --ns -F pid,time,ip,sym`.
+    /// The argument of `perf script --ns -F` for output that [`ShownSample::parse`] can read.
+    pub const FIELDS: &str = "pid,tid,time,ip,sym,dso";
+
+    /// Reads the output of `perf script`. A sample's frames follow its heading, either on the same line or on
+    /// lines that start with a tab.
     pub fn parse(script: &str) -> Vec<Self> {
         let mut samples: Vec<Self> = Vec::new();
         for mut line in script.lines() {
-            if let Some((sample, rest)) = Self::heading(line) {
+            if let Some((sample, rest)) = Self::parse_heading(line) {
                 samples.push(sample);
                 line = rest;
             }
-            if let (Some((address, name)), Some(sample)) = (line.trim().split_once(' '), samples.last_mut()) {
-                if sample.frames.is_empty() {
-                    sample.address = u64::from_str_radix(address, 16).unwrap_or(0);
-                }
-                sample.frames.push(name.trim().to_owned());
+            if let Some(sample) = samples.last_mut() {
+                sample.add_frame(line.trim());
             }
         }
         samples
     }
 
-    fn heading(line: &str) -> Option<(Self, &str)> {
-        let (heading, rest) = line.split_once(':').filter(|_| !line.starts_with('\t'))?;
-        let (pid, time) = heading.trim().split_once(' ')?;
-        let time = time.trim().replace('.', "").parse().ok()?;
-        Some((Self { pid: pid.parse().unwrap_or(0), time, address: 0, frames: Vec::new() }, rest))
+    /// Reads `PID/TID SECONDS:`, and also returns the rest of the line.
+    fn parse_heading(line: &str) -> Option<(Self, &str)> {
+        if line.starts_with('\t') {
+            return None;
+        }
+        let (heading, rest) = line.split_once(':')?;
+        let (ids, seconds) = heading.trim().split_once(' ')?;
+        let (pid, tid) = ids.split_once('/')?;
+        let sample = Self {
+            // perf prints -1 for an id that the recording lacks.
+            pid: pid.parse().unwrap_or(0),
+            tid: tid.parse().unwrap_or(0),
+            time: seconds.trim().replace('.', "").parse().ok()?,
+            ..Self::default()
+        };
+        Some((sample, rest))
+    }
+
+    /// Reads `ADDRESS NAME (FILE)`. Both the name and the file may have parentheses of their own.
+    fn add_frame(&mut self, line: &str) {
+        let Some((address, rest)) = line.split_once(' ') else { return };
+        let file_start = [" (/", " ([", " (inlined)"].iter().filter_map(|start| rest.rfind(start)).max();
+        let file_start = file_start.or_else(|| rest.rfind(" (")).unwrap_or(rest.len());
+        let (name, file) = rest.split_at(file_start);
+        if self.frames.is_empty() {
+            self.address = u64::from_str_radix(address, 16).unwrap_or(0);
+            self.leaf_file =
+                file.strip_prefix(" (").and_then(|file| file.strip_suffix(')')).map(str::to_owned);
+        }
+        self.frames.push(name.trim().to_owned());
     }
 
     /// Reads `root;…;leaf COUNT` lines.
     pub fn from_folded(folded: &str) -> Vec<Self> {
-        let samples = folded.lines().flat_map(|line| {
+        let mut samples = Vec::new();
+        for line in folded.lines() {
             let (stack, count) = line.rsplit_once(' ').expect("a count");
-            let frames = stack.rsplit(';').map(str::to_owned).collect();
-            std::iter::repeat_n(Self { pid: 0, time: 0, address: 0, frames }, count.parse().expect("a count"))
-        });
-        samples.collect()
+            let sample = Self { frames: stack.rsplit(';').map(str::to_owned).collect(), ..Self::default() };
+            samples.extend(std::iter::repeat_n(sample, count.parse().expect("a count")));
+        }
+        samples
     }
 
     /// Whether some frame's name contains `name`.
@@ -52,58 +88,34 @@ impl ShownSample {
         self.frames.iter().any(|frame| frame.contains(name))
     }
 
+    /// Whether the leaf has no name and lies in no file, as JIT code does that has lost its name. Nameless code
+    /// in a stripped binary or in the kernel does not count.
+    pub fn has_nameless_jit_leaf(&self) -> bool {
+        const KERNEL_START: u64 = 1 << 63;
+        let is_in_binary = self.leaf_file.as_deref().is_some_and(|file| !stands_for_jit_code(file));
+        self.frames.first().is_some_and(|leaf| leaf == UNKNOWN)
+            && !is_in_binary
+            && self.address < KERNEL_START
+    }
+
     /// Whether the stack ends where the kernel starts a process or a thread.
     pub fn reaches_root(&self) -> bool {
         const ROOTS: [&str; 7] =
             ["_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone", "__GI___clone3"];
+        let Some(outermost_named) = self.frames.iter().rposition(|frame| !frame.starts_with('[')) else {
+            return false;
+        };
+        let name = self.frames[outermost_named].as_str();
+        let nameless_beyond = self.frames.len() - 1 - outermost_named;
         // libunwind adds a frame with no address, and the linker may have stripped `_start` of its name.
-        let named = self
-            .frames
-            .iter()
-            .rposition(|frame| !frame.starts_with('['))
-            .map(|at| (&*self.frames[at], self.frames.len() - at));
-        named.is_some_and(|(name, from_end)| {
-            (ROOTS.contains(&name) && from_end <= 2)
-                || (name.starts_with("__libc_start_main") && from_end == 2)
-        })
+        (ROOTS.contains(&name) && nameless_beyond <= 1)
+            || (name.starts_with("__libc_start_main") && nameless_beyond == 1)
     }
 }
 
-/// How many samples passed a check.
-#[derive(Debug, Default)]
-pub struct Score {
-    passed: usize,
-    total: usize,
-    first_failure: Option<ShownSample>,
-}
-
-impl Score {
-    /// Checks each sample.
-    pub fn of<'a>(
-        samples: impl IntoIterator<Item = &'a ShownSample>,
-        check: impl Fn(&ShownSample) -> bool,
-    ) -> Self {
-        let mut score = Self::default();
-        for sample in samples {
-            score.total += 1;
-            if check(sample) {
-                score.passed += 1;
-            } else {
-                score.first_failure.get_or_insert_with(|| sample.clone());
-            }
-        }
-        score
-    }
-
-    /// The share that passed, from 0 to 100.
-    pub fn percent(&self) -> f64 {
-        100.0 * self.passed as f64 / self.total as f64
-    }
-
-    /// Fails the test unless there were enough samples, and at least `percent` of them passed.
-    #[track_caller]
-    pub fn require(&self, percent: f64, case: impl std::fmt::Debug) {
-        println!("{case:?}: {} of {} samples", self.passed, self.total);
-        assert!(self.total >= 20 && self.percent() >= percent, "{case:?}: wanted {percent}%, got {self:#?}");
-    }
+/// Whether a viewer gives this path for generated code: a stand-in for no file, a perf map, or a converter's ELF file.
+fn stands_for_jit_code(path: &str) -> bool {
+    const NAME_STARTS: [&str; 6] = [UNKNOWN, "anon", "[heap]", "perf-", "jit-", "jitted-"];
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.is_empty() || NAME_STARTS.iter().any(|start| name.starts_with(start))
 }

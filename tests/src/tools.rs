@@ -1,6 +1,9 @@
-use std::env;
+//! Finds what the tests run, and says what is missing.
+
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 fn existing(path: PathBuf, remedy: &str) -> PathBuf {
     assert!(path.exists(), "{} is missing: {remedy}", path.display());
@@ -23,7 +26,9 @@ pub fn built(name: &str) -> PathBuf {
 pub fn tool(path: &str) -> PathBuf {
     let default = || env::home_dir().expect("HOME is set").join(".cache/jitperf-tools");
     let tools = env::var_os("JITPERF_TOOLS").map_or_else(default, PathBuf::from);
-    lacks_if(is_bare(), path.split('/').find(|name| !name.is_empty()).unwrap_or("runtimes"));
+    if is_bare() {
+        fail_for_lack_of(path.split('/').find(|name| !name.is_empty()).unwrap_or("runtimes"));
+    }
     existing(tools.join(path), "run scripts/install-tools")
 }
 
@@ -34,38 +39,48 @@ fn is_bare() -> bool {
 
 /// `scripts/test` knows this message, and counts the test as left out.
 #[track_caller]
-fn lacks_if(is_missing: bool, what: &str) {
-    assert!(!is_missing, "{what} is missing: run scripts/install-tools");
+fn fail_for_lack_of(what: &str) -> ! {
+    panic!("{what} is missing: run scripts/install-tools");
+}
+
+pub(crate) fn is_root() -> bool {
+    fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)
 }
 
 /// Ends a test that cannot work for an ordinary user.
 #[track_caller]
 pub fn needs_root() {
-    let is_root =
-        std::fs::metadata("/proc/self").is_ok_and(|own| std::os::unix::fs::MetadataExt::uid(&own) == 0);
-    lacks_if(is_bare() || !is_root, "root");
+    if is_bare() || !is_root() {
+        fail_for_lack_of("root");
+    }
 }
 
 /// On a bare machine, ends a test whose command names a program that is not there, even deep in a script.
 #[track_caller]
 pub fn require_programs_of(command: &Command) {
-    /// `unshare` stands for user namespaces, which many systems forbid.
-    const OTHERS: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lli \
-        musl-gcc node openssl perf pgrep php pkg-config pkill python3 strace tmux unshare zstd";
     if !is_bare() {
         return;
     }
+    let can_sample = env::var_os("JITPERF_CANNOT_SAMPLE").is_none();
     let texts =
         [command.get_program()].into_iter().chain(command.get_args()).filter_map(|text| text.to_str());
     for word in texts.flat_map(|text| text.split([' ', '\n', ';', '(', '/'])) {
-        let is_other = OTHERS.split_whitespace().any(|other| other == word)
-            || ["llvm-", "eu-", "aarch64-", "qemu-", "hotspot"].iter().any(|start| word.starts_with(start));
-        lacks_if(is_other, word);
-        lacks_if(
-            ["record", "top"].contains(&word) && env::var_os("JITPERF_CANNOT_SAMPLE").is_some(),
-            "perf_event_open",
-        );
+        if is_absent_on_a_bare_machine(word) {
+            fail_for_lack_of(word);
+        }
+        if !can_sample && ["record", "top"].contains(&word) {
+            fail_for_lack_of("perf_event_open");
+        }
     }
+}
+
+fn is_absent_on_a_bare_machine(program: &str) -> bool {
+    /// `unshare` stands for user namespaces, which many systems forbid.
+    const NAMES: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lli \
+        musl-gcc node openssl perf pgrep php pkg-config pkill python3 strace tmux unshare zstd";
+    const PREFIXES: [&str; 5] = ["llvm-", "eu-", "aarch64-", "qemu-", "hotspot"];
+    NAMES.split_whitespace().any(|name| name == program)
+        || PREFIXES.iter().any(|prefix| program.starts_with(prefix))
 }
 
 /// A path in the corpus of other projects' files. Tests that need it are `#[ignore]`d and have `corpus` in

@@ -1,12 +1,21 @@
+//! A JIT in C whose stacks are known exactly.
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use crate::stacks::UNKNOWN;
 use crate::{Perf, Run, Score, Scratch, ShownSample};
+
+/// The functions that the program generates, leaf first. Each name ends in the number of its generation.
+const JIT_FUNCTIONS: [&str; 4] = ["leaf", "inner", "middle", "outer"];
+
+/// The percentage of all samples that generated code has at least, the program's extra functions included.
+const LEAST_SHARE: f64 = 50.0;
 
 /// `tests/programs/toy_jit.c`, compiled in a scratch directory.
 pub struct Toy {
-    /// Where it runs.
+    /// The directory in which the program runs.
     pub scratch: Scratch,
     /// The executable.
     pub program: PathBuf,
@@ -68,28 +77,58 @@ impl Toy {
     /// kernel takes no page fault for a copy, and the page may be untouched or on its way to other memory.
     pub fn times_without_stack(&self) -> Vec<u64> {
         let listing = Perf::DEBIAN.command(&self.scratch).args(["report", "-D", "-i", "perf.data"]).succeed();
-        let records = listing.split("\n\n").filter(|record| record.contains("ustack: size 0,"));
-        let heading =
-            |record: &'_ str| record.lines().find(|line| line.contains("RECORD_SAMPLE")).map(str::to_owned);
-        records.filter_map(|record| heading(record)?.split(' ').next()?.parse().ok()).collect()
+        let time_of = |record: &str| {
+            let heading = record.lines().find(|line| line.contains("RECORD_SAMPLE"))?;
+            heading.split(' ').next()?.parse().ok()
+        };
+        listing
+            .split("\n\n")
+            .filter(|record| record.contains("ustack: size 0,"))
+            .filter_map(time_of)
+            .collect()
     }
 
-    /// Scores the samples that are in JIT code, or in code with no name.
+    /// Scores the samples that are in JIT code, or in code with no name. Too many other samples are a fault.
     pub fn score(samples: &[ShownSample]) -> Score {
-        const ROLES: [&str; 6] = ["leaf", "inner", "middle", "outer", "run", "main"];
-        let role = |sample: &ShownSample| {
-            let (role, generation) = sample.frames.first()?.rsplit_once('_')?;
-            Some((ROLES[..4].iter().position(|&known| known == role)?, generation.to_owned()))
-        };
+        let is_in_jit_code = |sample: &ShownSample| ToyLeaf::of(sample).is_some();
         // A library's nameless code has named callers; a JIT frame without its name has few or none.
         let is_lost = |sample: &ShownSample| {
-            sample.frames.iter().take(4).all(|frame| frame == "[unknown]") && sample.has("run_")
+            sample.has_nameless_jit_leaf()
+                || (sample.frames.iter().take(JIT_FUNCTIONS.len()).all(|frame| frame == UNKNOWN)
+                    && sample.has("run_"))
         };
-        Score::of(samples.iter().filter(|sample| role(sample).is_some() || is_lost(sample)), |sample| {
-            let Some((depth, generation)) = role(sample) else { return false };
-            let name =
-                |&role: &&str| if role == "main" { role.to_owned() } else { format!("{role}_{generation}") };
-            sample.frames.starts_with(&ROLES[depth..].iter().map(name).collect::<Vec<_>>())
-        })
+        let judged = samples.iter().filter(|sample| is_in_jit_code(sample) || is_lost(sample));
+        let mut score = Score::of(judged, |sample| {
+            ToyLeaf::of(sample).is_some_and(|leaf| sample.frames.starts_with(&leaf.stack()))
+        });
+        let is_in_any_jit_code = |sample: &ShownSample| is_in_jit_code(sample) || sample.has("extra_");
+        score.also_require(
+            &Score::of(samples, is_in_any_jit_code),
+            LEAST_SHARE,
+            "of all samples in JIT code",
+        );
+        score
+    }
+}
+
+/// The JIT function in which a sample was taken, such as `inner_2`.
+struct ToyLeaf<'a> {
+    /// An index into [`JIT_FUNCTIONS`].
+    place: usize,
+    generation: &'a str,
+}
+
+impl<'a> ToyLeaf<'a> {
+    fn of(sample: &'a ShownSample) -> Option<Self> {
+        let (function, generation) = sample.frames.first()?.rsplit_once('_')?;
+        Some(Self { place: JIT_FUNCTIONS.iter().position(|&known| known == function)?, generation })
+    }
+
+    /// The only right stack, from this function to `main`.
+    fn stack(&self) -> Vec<String> {
+        let functions = JIT_FUNCTIONS[self.place..].iter().chain(&["run"]);
+        let mut stack: Vec<_> = functions.map(|function| format!("{function}_{}", self.generation)).collect();
+        stack.push("main".to_owned());
+        stack
     }
 }

@@ -33,7 +33,7 @@ fn wait_for_more(scratch: &Scratch, folder: &str, more: usize) {
 }
 
 fn stop(recorder: Background) -> String {
-    recorder.signal("TERM", false);
+    recorder.signal("TERM");
     let output = recorder.finish();
     assert_eq!(output.status.code(), Some(143), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
@@ -84,11 +84,11 @@ fn periods_outlast_a_full_disk_and_a_killed_recorder() {
 
     // The program runs on, and a new recorder finds its names.
     let program = recorder.child().to_string();
-    recorder.signal("KILL", false);
+    recorder.signal("KILL");
     scratch
         .jitperf(&["record", "--every", "200ms", "-F", "199", "-d", "1", "-o", "again", "-p", &program])
         .succeed();
-    recorder.signal("KILL", true);
+    recorder.signal_group("KILL");
     let messages = String::from_utf8(recorder.finish().stderr).unwrap();
     assert!(
         messages.contains("periods are kept") && messages.contains("it works again; 0 periods dropped"),

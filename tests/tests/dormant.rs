@@ -187,7 +187,7 @@ fn record_wakes_it_and_a_late_replay_names_the_whole_recording() {
         (0..20).for_each(|_| let_run(pid));
         assert!(vm.is_logging());
         let_run(pid);
-        recorder.signal("INT", false);
+        recorder.signal("INT");
         let messages = String::from_utf8(recorder.finish().stderr).unwrap();
         assert!(!messages.contains("warning"), "{messages}");
         assert!(!vm.is_logging() && vm.dumps().is_empty());

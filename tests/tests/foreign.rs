@@ -63,6 +63,11 @@ fn the_corpus_recordings_give_their_chains() {
         let [recording, root] = ["perf.data", "root"].map(|file| corpus(&format!("cross/{name}/{file}")));
         let samples =
             report(&Scratch::new(), &["-i", recording.to_str().unwrap(), "--symfs", root.to_str().unwrap()]);
-        Chain::workload().called_by(&CHAIN[4..frames]).without_root().score(&samples).require(percent, name);
+        Chain::workload()
+            .called_by(&CHAIN[4..frames])
+            .without_root()
+            .in_at_least(50)
+            .score(&samples)
+            .require(percent, name);
     }
 }

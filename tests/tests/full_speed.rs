@@ -32,7 +32,7 @@ fn record(scratch: &Scratch, options: &[&str]) -> Command {
 }
 
 fn tiny_calls() -> Chain {
-    Chain::new(&["link_3", "link_2", "link_1", "link_0", "round"]).in_at_least(20)
+    Chain::new(&["link_3", "link_2", "link_1", "link_0", "round"]).in_at_least(25)
 }
 
 /// Requires possible stacks, the innermost callee, and that perf shows less: that the calls were inlined.

@@ -190,9 +190,13 @@ fn a_program_may_take_its_time_after_a_signal() {
                       trap 'touch quit' QUIT; touch ready; while :; do sleep 0.05; done";
         let recorder = Background::start(&mut scratch.jitperf(&["record", "--", "bash", "-c", script]));
         wait_for(|| scratch.path("ready").exists().then_some(()));
-        recorder.signal("QUIT", true);
+        recorder.signal_group("QUIT");
         wait_for(|| scratch.path("quit").exists().then_some(()));
-        recorder.signal(signal, whole_group);
+        if whole_group {
+            recorder.signal_group(signal)
+        } else {
+            recorder.signal(signal)
+        }
         let output = recorder.finish();
         let signals = fs::read_to_string(scratch.path("signals")).unwrap();
         assert_eq!((output.status.code(), signals.trim()), (Some(9), expected), "{output:?}");

@@ -18,13 +18,18 @@ fn recorded() -> Scratch {
 }
 
 fn chain() -> Chain {
-    Chain::new(&NAMES).called_by(&["main"]).without_root().in_at_least(10)
+    Chain::new(&NAMES).called_by(&["main"]).without_root()
+}
+
+/// The program has a JIT phase and a native phase, whose lengths depend on the CPU. Each is judged without the other.
+fn without_phase(samples: &[ShownSample], function: &str) -> Vec<ShownSample> {
+    samples.iter().filter(|sample| !sample.frames.iter().any(|frame| frame == function)).cloned().collect()
 }
 
 /// The stacks must have every level, and not only the outer ones.
 #[track_caller]
 fn require_all_levels(samples: &[ShownSample], viewer: &str) {
-    chain().score(samples).require(100.0, viewer);
+    chain().score(&without_phase(samples, "native_outer")).require(100.0, viewer);
     let innermost = samples.iter().filter(|sample| sample.frames.starts_with(&NAMES.map(String::from)));
     assert!(innermost.count() >= 20, "{viewer}: {:?}", samples.get(samples.len() / 4));
 }
@@ -58,7 +63,7 @@ fn our_reports_hotspot_and_pprof_agree() {
         let samples = scratch.stacks(recording);
         require_all_levels(&samples, recording);
         let native = Chain::new(&["native_third", "native_second", "native_first", "native_outer"]);
-        native.called_by(&["main"]).in_at_least(10).score(&samples).require(100.0, "native");
+        native.called_by(&["main"]).score(&without_phase(&samples, "outer")).require(100.0, "native");
         assert!(samples.iter().any(|sample| sample.has("native_third")));
     }
     require_all_levels(&hotspot_inlined_samples(&scratch, "out.data"), "Hotspot");
@@ -83,8 +88,8 @@ fn perf_expands_them_in_stacks_that_it_unwinds_itself() {
     for perf in Perf::ALL {
         let script = perf
             .command(&scratch)
-            .args("script --inline --ns -F pid,time,ip,sym -i out.data".split(' '))
+            .args("script --inline --ns -F pid,tid,time,ip,sym,dso -i out.data".split(' '))
             .succeed();
-        require_all_levels(&ShownSample::parse(&script.replace(" (inlined)", "")), perf.0);
+        require_all_levels(&ShownSample::parse(&script), perf.0);
     }
 }

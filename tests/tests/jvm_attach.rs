@@ -60,7 +60,7 @@ impl Jvm {
     /// Ends it, and requires that it has printed nothing. Unlike a kill, this has the JVM remove its socket.
     #[track_caller]
     fn finish(self) {
-        self.process.signal("TERM", false);
+        self.process.signal("TERM");
         self.process.finish();
         assert_eq!(fs::read_to_string(self.scratch.path("printed")).unwrap(), "");
     }

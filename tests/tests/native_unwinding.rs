@@ -32,7 +32,8 @@ fn require_whole(scratch: &Scratch, case: &str) {
     Score::of(&samples, is_whole).require(97.0, case);
     Score::of(samples.iter().filter(|sample| sample.has("repeat")), is_whole).require(100.0, case);
     let raised = Chain::new(&["in_handler"]).called_by(&["raise", "main"]).through(SIGNALLING);
-    raised.in_at_least(10).score(&samples).require(100.0, case);
+    // The handler is one of five equal phases.
+    raised.in_at_least(15).score(&samples).require(100.0, case);
 }
 
 /// Runs `jitperf compare`, and requires agreement in 99.9% of the samples on which the perfs agree.

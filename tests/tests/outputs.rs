@@ -98,7 +98,7 @@ fn a_second_writer_of_one_name_is_refused() {
         1,
         "another jitperf",
     );
-    recorder.signal("TERM", false);
+    recorder.signal("TERM");
     assert_eq!(announced(&recorder.finish()), "perf.data");
     assert!(samples_in(&scratch, "perf.data", "first") > 50 && !scratch.path("ran").exists());
 }
@@ -182,7 +182,7 @@ fn a_folder_of_periods_that_is_removed_is_made_and_locked_again() {
     wait_for(|| (count() >= 3).then_some(()));
     let rival = scratch.jitperf(&periods).args(["-p", &recorder.child().to_string()]).finish();
     require(&rival, 1, "another recorder");
-    recorder.signal("TERM", false);
+    recorder.signal("TERM");
     require(&recorder.finish(), 143, " 0 dropped");
     assert_eq!(count(), 3);
 }
@@ -199,7 +199,7 @@ fn a_killed_recorder_keeps_one_processs_samples_while_another_holds_its_map_in_a
     for _ in 0..20 {
         let_run(recorder.child());
     }
-    recorder.signal("KILL", true);
+    recorder.signal_group("KILL");
     recorder.finish();
     fs::remove_file(fs::read_to_string(scratch.path("ran")).unwrap()).unwrap();
     assert!(samples_in(&scratch, "perf.data", "first") > 500);

@@ -94,7 +94,11 @@ fn ctrl_c_and_other_signals_finish_cleanly() {
         let recorder = Background::start(record_vm(&scratch, &[]).args(ENDLESS));
         let vm = recorder.child();
         let_run(vm);
-        recorder.signal(signal, whole_group);
+        if whole_group {
+            recorder.signal_group(signal)
+        } else {
+            recorder.signal(signal)
+        }
         require(&recorder.finish(), status, "perf.data.svg");
         assert!(process_status(vm).is_none() && files(&scratch).len() == 3, "{:?}", files(&scratch));
         require_chains(&scratch, "perf.data");
@@ -140,9 +144,9 @@ fn reports_lost_samples_even_at_the_very_end() {
     let recorder = Background::start(record_vm(&scratch, &[]).args(["--rounds", "700"]));
     let vm = recorder.child();
     let_run(vm);
-    recorder.signal("STOP", false);
+    recorder.signal("STOP");
     wait_for(|| (process_status(vm)?[0] == "Z").then_some(()));
-    recorder.signal("CONT", false);
+    recorder.signal("CONT");
     require(&recorder.finish(), 0, "lower frequency");
     require_chains(&scratch, "perf.data");
 }

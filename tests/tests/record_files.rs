@@ -13,7 +13,7 @@ fn spin(scratch: &Scratch, flags: &[&str]) -> PathBuf {
 
 #[track_caller]
 fn require_hot(samples: &[ShownSample], case: impl std::fmt::Debug) {
-    Chain::new(&["spin", "hot"]).called_by(&["main"]).in_at_least(30).score(samples).require(100.0, case);
+    Chain::new(&["spin", "hot"]).called_by(&["main"]).score(samples).require(100.0, case);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn python() {
         let command = [python_at(version), workload("chain.py"), "0.4".into()];
         record_chains(
             &command.each_ref().map(|word| word.as_os_str()),
-            &Chain::workload().through_cpython(),
+            &Chain::workload().through_cpython().in_at_least(50),
             99.0,
         );
     }
@@ -92,7 +92,12 @@ fn python_40_calls_deep_in_a_child_that_is_killed() {
         let chain = Chain::new(
             &[&["wl_leaf", "wl_inner"][..], &["descend"; 41], &["wl_middle", "wl_outer"]].concat(),
         );
-        require_chains(&scratch, &chain.called_by(&["<module>"]).through_cpython(), 99.0, version);
+        require_chains(
+            &scratch,
+            &chain.called_by(&["<module>"]).through_cpython().in_at_least(50),
+            99.0,
+            version,
+        );
     }
 }
 
@@ -100,7 +105,7 @@ fn python_40_calls_deep_in_a_child_that_is_killed() {
 fn node_started_by_a_script() {
     let chain = workload("chain.js");
     let command = ["sh".as_ref(), "-c".as_ref(), r#"node "$0" 0.5; :"#.as_ref(), chain.as_os_str()];
-    record_chains(&command, &Chain::workload(), 99.0);
+    record_chains(&command, &Chain::workload().in_at_least(50), 99.0);
 }
 
 #[test]
@@ -115,7 +120,7 @@ fn java() {
     classes.command("javac").args(["-d", "."]).arg(workload("Chain.java")).succeed();
     let command =
         ["java".as_ref(), "-cp".as_ref(), classes.root().as_os_str(), "Chain".as_ref(), "2".as_ref()];
-    record_chains(&command, &Chain::workload(), 95.0);
+    record_chains(&command, &Chain::workload().in_at_least(50), 95.0);
 }
 
 #[test]

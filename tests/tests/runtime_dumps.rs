@@ -35,7 +35,7 @@ fn cpython_also_after_a_fork() {
         record.arg(tool(&format!("python-{version}/bin/python"))).args(["-X", "perf_jit"]);
         record.arg(project("tests/workloads/chain.py")).args(arguments).succeed();
         scratch.inject(&[]);
-        require_chain_everywhere(&scratch, &Chain::workload().through_cpython(), version);
+        require_chain_everywhere(&scratch, &Chain::workload().through_cpython().in_at_least(50), version);
     }
 }
 
@@ -48,7 +48,12 @@ fn cpython_with_only_a_perf_map() {
     scratch.inject(&[]);
     let samples = Perf::DEBIAN.samples(&scratch, "out.data");
     fs::remove_file(format!("/tmp/perf-{}.map", samples[0].pid)).unwrap();
-    Chain::workload().called_by(&["<module>"]).through_cpython().score(&samples).require(99.0, "perf map");
+    Chain::workload()
+        .called_by(&["<module>"])
+        .through_cpython()
+        .in_at_least(50)
+        .score(&samples)
+        .require(99.0, "perf map");
 }
 
 #[test]
@@ -61,7 +66,7 @@ fn node_with_its_true_source_line() {
         .arg("0.6")
         .succeed();
     scratch.inject(&[]);
-    require_chain_everywhere(&scratch, &Chain::workload(), "Node");
+    require_chain_everywhere(&scratch, &Chain::workload().in_at_least(50), "Node");
     let checked = scratch.command("sh").args(["-c", "$0 check jit-*.dump"]).arg(built("jitperf")).succeed();
     assert!(!checked.contains("cannot be used") && !checked.contains(" 0 with unwind rules"), "{checked}");
 

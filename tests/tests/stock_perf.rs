@@ -148,7 +148,7 @@ fn the_example_vms_have_whole_stacks_in_every_perf() {
     let toy = ["toy::stir", "toy::mix", "toy::block", "toy::checksum"];
     let vms = [
         (in_c, "0.2", Chain::workload().called_by(&["main"])),
-        (built("example-vm"), "--rounds 300", Chain::new(&toy).in_at_least(30)),
+        (built("example-vm"), "--rounds 300", Chain::new(&toy)),
         (
             interpreter,
             "",

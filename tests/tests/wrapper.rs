@@ -37,7 +37,7 @@ impl Service {
         let marker = libc::SIGRTMAX().to_string();
         let count = || self.log("service").iter().filter(|line| **line == marker).count();
         let before = count();
-        self.recorder.signal(&marker, false);
+        self.recorder.signal(&marker);
         wait_for(|| (count() > before).then_some(()));
     }
 
@@ -64,7 +64,7 @@ fn a_signal_to_the_recorder_goes_to_the_program_once_and_only_to_it() {
     for mode in MODES {
         let service = Service::start(mode, &[]);
         for signal in &signals {
-            service.recorder.signal(signal, false);
+            service.recorder.signal(signal);
             service.settle();
         }
         let queue = ["--queue", "77", "-s", "40", &service.recorder.pid().to_string()];
@@ -78,17 +78,17 @@ fn a_signal_to_the_whole_group_is_not_sent_again() {
     let signals = texts(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGINT]);
     let service = Service::start(MODES[0], &[]);
     for signal in &signals {
-        service.recorder.signal(signal, true);
+        service.recorder.signal_group(signal);
         service.settle();
     }
-    service.recorder.signal("TERM", false);
+    service.recorder.signal("TERM");
     assert_eq!(service.finish(), [[&signals[..], &texts(&[SIGTERM])].concat(), signals]);
 }
 
 #[test]
 fn a_program_that_has_left_the_group_still_gets_its_signals() {
     let service = Service::start(MODES[0], &["alone"]);
-    service.recorder.signal("INT", true);
+    service.recorder.signal_group("INT");
     assert_eq!(service.finish(), [texts(&[SIGINT]), Vec::new()]);
 }
 
@@ -108,10 +108,10 @@ fn job_control_stops_and_continues_both() {
     let service = Service::start(MODES[0], &[]);
     let are_stopped =
         || [service.recorder.pid(), service.pid].map(|pid| process_status(pid).unwrap()[0] == "T");
-    for whole_group in [true, false] {
-        service.recorder.signal("TSTP", whole_group);
+    for send in [Background::signal_group, Background::signal] {
+        send(&service.recorder, "TSTP");
         wait_for(|| (are_stopped() == [true; 2]).then_some(()));
-        service.recorder.signal("CONT", whole_group);
+        send(&service.recorder, "CONT");
         service.settle();
         assert_eq!(are_stopped(), [false; 2]);
     }

@@ -30,7 +30,7 @@ fn a_python_that_runs_already_gives_the_same_stacks() {
         let target = start(&scratch, version);
         let recorder = attach(&scratch, &target, &["-F", "999"]);
         (0..3).for_each(|_| let_run(target.pid()));
-        recorder.signal("INT", false);
+        recorder.signal("INT");
         recorder.finish();
         check_calls(&scratch, 3, version);
         assert!(!is_traced(target.pid()));
@@ -42,11 +42,11 @@ fn it_can_be_stopped_and_ended_meanwhile_and_the_rate_is_lower() {
     let scratch = Scratch::new();
     let target = start(&scratch, "3.13");
     let recorder = attach(&scratch, &target, &[]);
-    target.signal("STOP", false);
+    target.signal("STOP");
     wait_for(|| ["t", "T"].contains(&&*process_status(target.pid())?[0]).then_some(()));
-    target.signal("CONT", false);
+    target.signal("CONT");
     let_run(target.pid());
-    target.signal("TERM", false);
+    target.signal("TERM");
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&target.finish().status), Some(libc::SIGTERM));
     assert!(String::from_utf8(recorder.finish().stderr).unwrap().contains("at 99 Hz"));
 }

@@ -65,7 +65,7 @@ fn the_dart_example_logs_its_own_code() {
     Chain::new(&["generated::countdown"])
         .called_by(&["spin", "main"])
         .through(&["CallNative", "*::_main_#ffi", "::_main_#ffi"])
-        .in_at_least(10)
+        .in_at_least(20)
         .score(&samples)
         .require(99.0, "Dart");
 }
@@ -98,7 +98,7 @@ fn node() {
     let workload = project("tests/workloads/chain.js");
     let samples =
         profile(&Scratch::new(), &[&"node", &map, &frames, &"--no-turbo-inlining", &workload, &"0.7"]);
-    Chain::workload().score(&samples).require(99.0, "Node");
+    Chain::workload().in_at_least(50).score(&samples).require(99.0, "Node");
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn cpython_3_12() {
     let python = tool("python-3.12/bin/python");
     let samples =
         profile(&Scratch::new(), &[&python, &"-Xperf", &project("tests/workloads/chain.py"), &"0.5"]);
-    Chain::workload().through_cpython().score(&samples).require(99.0, "CPython");
+    Chain::workload().through_cpython().in_at_least(50).score(&samples).require(99.0, "CPython");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn numba_whose_descriptor_is_hidden() {
     let (python, workload) = (tool("python-dev/bin/python"), project("tests/programs/shim/chain_numba.py"));
     Chain::workload()
         .through(&["cfunc."])
-        .in_at_least(10)
+        .in_at_least(20)
         .score(&profile(&Scratch::new(), &[&python, &workload]))
         .require(99.0, "Numba");
 }
@@ -138,7 +138,7 @@ fn wasmtime_with_its_perf_map_or_its_debug_info() {
         let (scratch, script) = (Scratch::new(), workload.replace("profiler = \"jitdump\"", setting));
         assert_ne!(script, workload);
         let samples = profile(&scratch, &[&tool("wasmtime/bin/python"), &"-c", &script, &"0.3"]);
-        Chain::workload().score(&samples).require(99.0, setting);
+        Chain::workload().in_at_least(50).score(&samples).require(99.0, setting);
     }
 }
 
@@ -154,7 +154,7 @@ fn java_without_frame_pointers() {
     // The interpreter's frames have no names of methods, so the chain is compiled early.
     let early = "-XX:CompileCommand=CompileThresholdScaling,Chain::wl_*,0.01";
     let samples = profile(&scratch, &[&agent, &"java", &"-XX:-Inline", &"-Xbatch", &early, &"Chain", &"1.5"]);
-    Chain::workload().score(&samples).require(95.0, "Java");
+    Chain::workload().in_at_least(50).score(&samples).require(95.0, "Java");
     assert!(lines_of(&scratch, "Chain.wl_leaf(int)").contains(&"Chain.java:7".into()));
 }
 
