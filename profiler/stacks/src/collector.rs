@@ -18,7 +18,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::folding::{CallFolder, LARGEST};
 use crate::model::Totals;
 use crate::routines::{Routines, keep_build_id};
-use crate::{Event, Frame, SampledThread, StackId, StackSample, Stacks, State, Window, naming};
+use crate::{Frame, SampledEvent, SampledThread, StackId, StackSample, Stacks, State, Window, naming};
 
 /// So many fit a CPU's cache.
 const RECENT_STEPS: usize = 1 << 14;
@@ -152,7 +152,7 @@ impl Collector {
             .attrs()
             .iter()
             .enumerate()
-            .map(|(index, attr)| Event::new(name(index), attr.unit()))
+            .map(|(index, attr)| SampledEvent::new(name(index), attr.unit()))
             .collect();
         empty.epoch_offset = features.epoch_offset();
         let (kernel, period) = (LazyCell::new(Box::new(kernel) as _), Period::new(empty.clone()));

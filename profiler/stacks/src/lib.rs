@@ -16,7 +16,7 @@ pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
 pub use jitperf_perf_data::Unit;
 pub use model::{
-    Event, Frame, FrameKind, Routine, SampleKey, SampledThread, StackId, StackSample, Stacks, State,
+    Frame, FrameKind, Routine, SampleKey, SampledEvent, SampledThread, StackId, StackSample, Stacks, State,
 };
 pub use tree::{Edge, Node, ROOT, Tree, Visit};
 pub use window::{TimeBound, Window};

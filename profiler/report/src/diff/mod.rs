@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::Event;
+use jitperf_stacks::SampledEvent;
 
 use self::noise::Measure;
 pub(crate) use self::noise::NoiseModel;
@@ -141,7 +141,7 @@ impl<'a> Diff<'a> {
 }
 
 /// Events can be compared if both count time, or if they differ only in modifiers such as `:u`.
-fn require_comparable(before: &Event, after: &Event) -> Result<(), String> {
+fn require_comparable(before: &SampledEvent, after: &SampledEvent) -> Result<(), String> {
     let is_same_event = before.name.split(':').next() == after.name.split(':').next();
     if is_same_event || (before.counts_time() && after.counts_time()) {
         return Ok(());

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable;
 use jitperf_runtimes::RuntimeId;
 use jitperf_stacks::{
-    Event, Frame, FrameKind, SampleKey, SampledThread, StackId, StackSample, Stacks, State, Unit,
+    Frame, FrameKind, SampleKey, SampledEvent, SampledThread, StackId, StackSample, Stacks, State, Unit,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -127,10 +127,8 @@ impl Merger {
         check_stacks(file, &locations)?;
         let runtimes_by_location = self.add_runtimes(profile, &strings)?;
         let columns = ValueColumns::new(profile, &strings);
-        let event = self.add_event(
-            strings.get(profile.sample_type[columns.weight].r#type)?,
-            strings.get(profile.sample_type[columns.weight].unit)?,
-        );
+        let weight_type = profile.sample_type[columns.weight];
+        let event = self.add_event(strings.get(weight_type.r#type)?, strings.get(weight_type.unit)?);
         let largest_tree = self.stacks.tree().size() + MOST_CALLS;
 
         let mut samples = Vec::new();
@@ -193,7 +191,7 @@ impl Merger {
             return index as u32;
         }
         let unit = if unit == "nanoseconds" { Unit::Nanoseconds } else { Unit::Count };
-        events.push(Event::new(name.into(), unit));
+        events.push(SampledEvent::new(name.into(), unit));
         events.len() as u32 - 1
     }
 

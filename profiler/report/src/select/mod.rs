@@ -5,7 +5,7 @@ mod idle;
 use std::collections::BTreeSet;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{Event, SampledThread, StackSample, Stacks, State, Unit};
+use jitperf_stacks::{SampledEvent, SampledThread, StackSample, Stacks, State, Unit};
 
 pub(crate) use self::idle::idle_threads;
 use crate::{Error, ReportOptions};
@@ -13,7 +13,7 @@ use crate::{Error, ReportOptions};
 #[derive(Debug)]
 pub(crate) struct Selection {
     /// The chosen event. If the recording has several of that name, this stands for them all.
-    pub(crate) event: Event,
+    pub(crate) event: SampledEvent,
     /// Whether the recording has time off the CPU.
     pub(crate) has_waits: bool,
     /// For each event, whether it is chosen.
@@ -28,18 +28,8 @@ impl Selection {
         narrow(&mut threads, stacks, Scope::Process, &options.processes)?;
         narrow(&mut threads, stacks, Scope::Thread, &options.threads)?;
         let name = choose_event(stacks, options.event.as_deref())?;
-        let periods =
-            stacks.events.iter().filter(|other| other.name == name).filter_map(|event| event.periods);
         Ok(Self {
-            event: Event {
-                name: name.to_owned(),
-                unit: stacks
-                    .events
-                    .iter()
-                    .find(|event| event.name == name)
-                    .map_or(Unit::Count, |event| event.unit),
-                periods: periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
-            },
+            event: merge_events_named(stacks, name),
             has_waits: options.has_waits
                 || stacks.samples.iter().any(|sample| sample.state != State::Running),
             events: stacks.events.iter().map(|other| other.name == name).collect(),
@@ -132,6 +122,18 @@ fn choose_event<'a>(stacks: &'a Stacks, wanted: Option<&str>) -> Result<&'a str,
         wanted: wanted.to_owned(),
         present: sampled.iter().map(|&name| name.to_owned()).collect(),
     })
+}
+
+/// One event with the unit of the first that has this name, and the periods of all that have.
+fn merge_events_named(stacks: &Stacks, name: &str) -> SampledEvent {
+    let namesakes = stacks.events.iter().filter(|event| event.name == name);
+    let unit = namesakes.clone().next().map_or(Unit::Count, |event| event.unit);
+    let mut merged = SampledEvent::new(name.to_owned(), unit);
+    for periods in namesakes.filter_map(|event| event.periods.as_ref()) {
+        merged.observe_period(*periods.start());
+        merged.observe_period(*periods.end());
+    }
+    merged
 }
 
 /// A warning, if other events than the one that is shown have samples.

@@ -3,6 +3,9 @@
 //! A folded stack keeps its common callers and its innermost frames, so each function keeps its own time for as long
 //! as there is room.
 
+#[cfg(test)]
+mod tests;
+
 use std::num::Saturating;
 use std::slice;
 
@@ -193,77 +196,5 @@ fn tail_length(stacks: &Stacks, innermost: &[u32], tail: Tail) -> usize {
         }
         Tail::Leaf => 1,
         Tail::None => 0,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-    use crate::State;
-
-    const LIMIT: usize = 8192;
-
-    fn names(stacks: &Stacks, stack: StackId) -> Vec<&str> {
-        stacks.frames_of(stack).map(|frame| &*stacks.frames[frame as usize].function).collect()
-    }
-
-    /// Adds the stacks, root first, as a collector does. Names that start with `js` are of JIT code.
-    fn collect(all: impl Iterator<Item = Vec<String>>) -> Stacks {
-        let mut stacks = Stacks::default();
-        let mut folder = CallFolder::new(LIMIT);
-        for functions in all {
-            let mut stack = StackId::EMPTY;
-            for name in functions {
-                let kind = if name.starts_with("js") { FrameKind::Jit } else { FrameKind::Native };
-                let frame = stacks.add_frame(Frame { function: name.into(), kind, ..Frame::default() });
-                stack = stacks.push(stack, frame);
-            }
-            let state = State::Running;
-            stacks.samples.push(StackSample {
-                time: 0,
-                weight: 3,
-                count: 1,
-                event: 0,
-                thread: 0,
-                stack,
-                state,
-            });
-            stacks = folder.fold_if_due(&stacks).unwrap_or(stacks);
-            assert!(size(&stacks) <= LIMIT && stacks.frames.len() <= LIMIT);
-        }
-        stacks
-    }
-
-    #[test]
-    fn common_stacks_stay_whole_and_rare_ones_keep_what_they_are_charged_to() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let stacks = collect((0..10_000).map(|number| {
-            let middle =
-                (0..30).map(|_| if number % 4 == 0 { "hot".into() } else { format!("js{}", random.u8(..2)) });
-            let tail = [format!("js_leaf{}", number % 5), "helper".into(), "memcpy".into()];
-            ["main".into()].into_iter().chain(middle).chain(tail).collect()
-        }));
-        assert!(stacks.has_folded_calls);
-        let mut by_leaf = BTreeMap::<_, u64>::new();
-        let mut hot = 0;
-        for sample in &stacks.samples {
-            let names = names(&stacks, sample.stack);
-            assert_eq!((&names[..2], names.last()), (&["memcpy", "helper"][..], Some(&"main")));
-            assert!(names.len() == 34 || names.contains(&Frame::RARE_CALLS), "{names:?}");
-            assert_eq!(sample.weight, 3 * u64::from(sample.count));
-            *by_leaf.entry(names[2]).or_default() += u64::from(sample.count);
-            if names.iter().filter(|&&name| name == "hot").count() == 30 {
-                hot += sample.count;
-            }
-        }
-        assert_eq!((Vec::from_iter(by_leaf.into_values()), hot), (vec![2000; 5], 2500));
-    }
-
-    #[test]
-    fn endless_new_functions_are_bounded_too() {
-        let stacks = collect((0..30_000).map(|number| vec!["main".into(), format!("js{number}")]));
-        assert_eq!(stacks.samples.iter().map(|sample| sample.count).sum::<u32>(), 30_000);
     }
 }

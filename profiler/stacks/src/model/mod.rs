@@ -1,3 +1,8 @@
+//! The profile that every report is made from.
+
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
@@ -14,7 +19,7 @@ use crate::{Node, ROOT, Tree};
 /// The samples of a recording, or of one period of it.
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
-    pub events: Vec<Event>,
+    pub events: Vec<SampledEvent>,
     /// The threads that have samples.
     pub threads: Vec<SampledThread>,
     /// Each pid with each runtime that has been found in it.
@@ -28,12 +33,12 @@ pub struct Stacks {
     pub span: Option<RangeInclusive<u64>>,
     /// What to add to a time to get nanoseconds since 1970.
     pub epoch_offset: Option<u64>,
-    /// In hexadecimal, by [`Frame::module`].
+    /// The build id of each [`Frame::module`] that has one, in hexadecimal.
     pub build_ids: FxHashMap<Arc<str>, String>,
-    /// Only if machine code was asked for.
+    /// The machine code that has samples. It is empty unless [`Wanted::machine_code`](crate::Wanted) is set.
     pub routines: Vec<Routine>,
-    /// By [`Frame::function`], a process that has run it and has another root or user than ours. The files that its
-    /// name leads to are that process's to read.
+    /// For a [`Frame::function`] that has run in a process with another root or user than ours, that process. A
+    /// source file that the function names must be opened through the process.
     pub foreign: FxHashMap<Arc<str>, Target>,
     /// Whether some stacks have [`Frame::RARE_CALLS`] in place of frames.
     pub has_folded_calls: bool,
@@ -73,15 +78,15 @@ impl StackId {
 }
 
 #[derive(Clone, Debug)]
-pub struct Event {
+pub struct SampledEvent {
     /// Such as `cpu-clock`.
     pub name: String,
     pub unit: Unit,
     /// The least and the greatest period of its samples.
-    pub periods: Option<(u64, u64)>,
+    pub periods: Option<RangeInclusive<u64>>,
 }
 
-impl Event {
+impl SampledEvent {
     pub fn new(name: String, unit: Unit) -> Self {
         Self { name, unit, periods: None }
     }
@@ -92,7 +97,12 @@ impl Event {
     }
 
     pub fn has_equal_periods(&self) -> bool {
-        self.periods.is_none_or(|(least, greatest)| least == greatest)
+        self.periods.as_ref().is_none_or(|periods| periods.start() == periods.end())
+    }
+
+    /// Widens the range of periods to include this one.
+    pub fn observe_period(&mut self, period: u64) {
+        widen(&mut self.periods, period);
     }
 }
 
@@ -152,12 +162,13 @@ pub struct SampledThread {
 /// A function, and a line in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
-    /// Demangled. Without a name, `[MODULE]` or `[unknown]`.
+    /// The demangled name. A function without a name is `[MODULE]` or `[unknown]`.
     pub function: Arc<str>,
     /// The path of the binary. Empty for JIT code.
     pub module: Arc<str>,
+    /// The file and the line.
     pub source: Option<(Arc<str>, u32)>,
-    /// From 1, or 0 if it is not known.
+    /// Columns count from 1, and 0 means that the column is not known.
     pub column: u32,
     /// An index into [`Stacks::routines`], and the offset there.
     pub instruction: Option<(u32, u32)>,
@@ -195,11 +206,12 @@ impl FrameKind {
 }
 
 impl Stacks {
+    /// Returns the index of the frame, which is added if it is new.
     pub fn add_frame(&mut self, frame: Frame) -> u32 {
         self.frames.insert_full(frame).0 as u32
     }
 
-    /// Takes note of the process in which these frames have been found.
+    /// Enters these frames in [`Self::foreign`], if their process has another root or user than ours.
     pub(crate) fn note_origin(&mut self, frames: &[Frame], target: Option<&Target>) {
         let Some(target) = target.filter(|target| !target.is_like_us()) else { return };
         for frame in frames {
@@ -239,7 +251,7 @@ impl Stacks {
         self.tree.nodes().skip(1).map(StackId)
     }
 
-    /// All that it says beside its frames and samples.
+    /// A copy without frames, stacks and samples.
     pub(crate) fn without_samples(&self) -> Self {
         Self {
             events: self.events.clone(),
@@ -271,10 +283,15 @@ impl Stacks {
 
     /// Takes note of a single sample's time and period.
     pub fn observe(&mut self, sample: &StackSample) {
-        let (least, greatest) =
-            self.events[sample.event as usize].periods.get_or_insert((sample.weight, sample.weight));
-        (*least, *greatest) = (sample.weight.min(*least), sample.weight.max(*greatest));
-        let (first, last) = self.span.take().map_or((sample.time, sample.time), RangeInclusive::into_inner);
-        self.span = Some(first.min(sample.time)..=last.max(sample.time));
+        self.events[sample.event as usize].observe_period(sample.weight);
+        widen(&mut self.span, sample.time);
     }
+}
+
+/// Makes a range include a value. `None` is the empty range.
+fn widen(range: &mut Option<RangeInclusive<u64>>, value: u64) {
+    *range = match range {
+        Some(range) => Some(value.min(*range.start())..=value.max(*range.end())),
+        None => Some(value..=value),
+    };
 }
