@@ -1,6 +1,6 @@
 //! The samples that wait for something, and the one rule that says for how long.
 //!
-//! A sample can only be unwound in its process as it was at that moment. So while it waits, the later records of that
+//! A sample can only be unwound in its process as it was at that time. So while it waits, the later records of that
 //! process wait behind it, in a line. Other processes go on.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use crate::SECOND;
-use crate::feed::GRACE;
+use crate::feed::LATE_LOAD_LIMIT;
 use crate::queue::Queued;
 
-/// The most that all lines together hold. Beyond it, the longest one stops waiting.
+/// The most that all lines together hold. Beyond it, the longest line stops waiting.
 pub(crate) const MOST_BYTES: usize = 96 << 20;
 /// What a record takes beside its bytes.
 const OVERHEAD: usize = 2 * size_of::<Queued>();
@@ -29,9 +29,10 @@ pub(crate) enum Awaited {
     CallChain,
 }
 
+/// The records of one process that wait.
 #[derive(Default)]
-struct Line {
-    /// The first is the sample that waits.
+struct WaitingLine {
+    /// The first record is the sample that waits.
     records: VecDeque<Queued>,
     bytes: usize,
 }
@@ -40,7 +41,7 @@ pub(crate) struct Backlog {
     /// How many nanoseconds a sample may wait for [`Awaited::Log`].
     log_timeout: u64,
     /// By pid. No line is empty.
-    lines: BTreeMap<u32, Line>,
+    lines: BTreeMap<u32, WaitingLine>,
     bytes: usize,
 }
 
@@ -49,19 +50,18 @@ impl Backlog {
         Self { log_timeout, lines: BTreeMap::new(), bytes: 0 }
     }
 
-    /// Whether a sample that was taken at `time` may still wait at `now`.
-    pub(crate) fn has_time(&self, awaited: Awaited, time: u64, now: u64) -> bool {
-        let limit = match awaited {
+    /// How many nanoseconds after its own time a sample stops waiting.
+    pub(crate) fn timeout(&self, awaited: Awaited) -> u64 {
+        match awaited {
             Awaited::Frames => SECOND / 2,
-            Awaited::Name => GRACE,
+            Awaited::Name => LATE_LOAD_LIMIT,
             Awaited::Log => self.log_timeout,
             Awaited::CallChain => 60 * SECOND,
-        };
-        now.saturating_sub(time) < limit
+        }
     }
 
-    /// The process that has to stop waiting, if there is no room.
-    pub(crate) fn over_the_limit(&self) -> Option<u32> {
+    /// The process with the longest line, if the lines hold too many bytes.
+    pub(crate) fn pid_to_give_up_on(&self) -> Option<u32> {
         if self.bytes <= MOST_BYTES {
             return None;
         }
@@ -72,32 +72,32 @@ impl Backlog {
         self.lines.is_empty()
     }
 
-    pub(crate) fn holds(&self, pid: u32) -> bool {
+    pub(crate) fn is_waiting(&self, pid: u32) -> bool {
         self.lines.contains_key(&pid)
     }
 
-    pub(crate) fn processes(&self) -> Vec<u32> {
+    pub(crate) fn waiting_pids(&self) -> Vec<u32> {
         self.lines.keys().copied().collect()
     }
 
     /// The time of the sample that has waited longest.
-    pub(crate) fn earliest(&self) -> Option<u64> {
+    pub(crate) fn earliest_time(&self) -> Option<u64> {
         self.lines.values().filter_map(|line| Some(line.records.front()?.record.time)).min()
     }
 
-    pub(crate) fn line(&self, pid: u32) -> impl Iterator<Item = &Queued> {
+    pub(crate) fn records_of(&self, pid: u32) -> impl Iterator<Item = &Queued> {
         self.lines.get(&pid).into_iter().flat_map(|line| &line.records)
     }
 
     pub(crate) fn push_back(&mut self, pid: u32, mut queued: Queued) {
         // The record is a part of a large buffer, which the sampler needs back in order to go on.
         queued.record.bytes = Bytes::copy_from_slice(&queued.record.bytes);
-        self.make_room(pid, &queued).push_back(queued);
+        self.line_with_room_for(pid, &queued).push_back(queued);
     }
 
     /// Puts back what [`Backlog::pop_front`] has given.
     pub(crate) fn push_front(&mut self, pid: u32, queued: Queued) {
-        self.make_room(pid, &queued).push_front(queued);
+        self.line_with_room_for(pid, &queued).push_front(queued);
     }
 
     pub(crate) fn pop_front(&mut self, pid: u32) -> Option<Queued> {
@@ -111,7 +111,7 @@ impl Backlog {
         Some(queued)
     }
 
-    fn make_room(&mut self, pid: u32, queued: &Queued) -> &mut VecDeque<Queued> {
+    fn line_with_room_for(&mut self, pid: u32, queued: &Queued) -> &mut VecDeque<Queued> {
         let line = self.lines.entry(pid).or_default();
         line.bytes += size(queued);
         self.bytes += size(queued);

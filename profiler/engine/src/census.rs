@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 
 use jitperf_code::{Function, Module, ModuleId, Tally};
+use jitperf_perf_data::Verdict;
 use rustc_hash::FxHashSet;
 
 use crate::location::Naming;
@@ -13,149 +14,190 @@ use crate::{Backing, Finding, Gap, KnownRuntimes, LocatedCode, Problem, Stack, U
 /// Further findings are dropped, so that a recording of any length takes bounded memory.
 const MAX_FINDINGS: usize = 10_000;
 
-/// Unless a field says otherwise, it is a number of samples.
+/// Unless a field says otherwise, it is the number of samples of which its comment is true.
 #[derive(Default)]
 pub struct Census {
     pub samples: u64,
     /// The innermost user frame has the name of a function, and so has all generated code. No file is missing.
     pub named: u64,
+    /// The stack has a verdict. The next four fields count what the verdicts say.
     pub with_stack: u64,
     pub whole: u64,
     pub cut_short: u64,
     pub by_frame_pointer: u64,
     pub inferred: u64,
-    /// With a frame in JIT memory that nothing describes.
+    /// A frame is in JIT memory that nothing describes.
     pub unlogged: u64,
-    /// With a frame in JIT code that was logged without a name.
+    /// A frame is in JIT code that was logged without a name.
     pub placeholders: u64,
-    /// By the file, whose innermost user frame has no symbol.
+    /// The innermost user frame has no symbol. These samples are counted by file.
     pub without_symbols: BTreeMap<PathBuf, u64>,
-    /// By what a runtime has found lacking in their stacks.
+    /// A runtime has found something lacking in the stack. These samples are counted by what they lack.
     pub gaps: BTreeMap<&'static Gap, u64>,
-    /// Whose stacks a runtime has ended before their root. `gaps` has the causes.
+    /// A runtime has ended the stack before its root. `gaps` has the causes.
     pub ended_by_runtime: u64,
-    /// In code that was logged only afterwards.
+    /// A frame is in code that was logged only afterwards.
     pub early: u64,
-    /// With registers of a CPU that cannot be unwound.
+    /// The registers are of a CPU that cannot be unwound.
     pub foreign: u64,
-    /// By the file, with a frame in one that cannot be read.
+    /// A frame is in a file that cannot be read. These samples are counted by file.
     pub in_missing_files: BTreeMap<(PathBuf, Backing), u64>,
-    /// The frames of the deepest stack.
+    /// How many frames the deepest stack has.
     pub deepest: usize,
     /// How many bytes the deepest cut stack had, as far as the mappings tell.
     pub deepest_cut: u64,
-    /// Records that the kernel dropped.
+    /// How many records the kernel dropped.
     pub lost: u64,
     /// How often the kernel paused sampling.
     pub throttled: u64,
-    /// Functions in the dumps and perf maps.
+    /// How many functions the dumps and perf maps have.
     pub functions: u64,
     pub findings: Vec<Finding>,
     pub(crate) malformed: Tally,
-    checked: FxHashSet<ModuleId>,
+    /// The functions whose descriptions have been checked.
+    checked_functions: FxHashSet<ModuleId>,
 }
 
 impl Census {
-    pub(crate) fn count(
-        &mut self,
-        Unwound { sample, stack, process, .. }: &Unwound<'_>,
-        runtimes: &KnownRuntimes,
-    ) {
-        let (mut named, mut unlogged, mut early) = (true, false, false);
-        let mut missing = Vec::new();
-        for (depth, location) in stack.frames.iter().enumerate() {
-            match (&location.code, location.mapping.as_ref().filter(|mapping| mapping.executable)) {
-                (LocatedCode::Native(..) | LocatedCode::Interpreted { .. }, _) => {}
-                (LocatedCode::Jit { placement, .. }, _) => {
-                    early |= placement.time > sample.time;
-                    if self.checked.insert(placement.function.id()) {
-                        self.check_function(&placement.function, sample.user.is_some());
-                    }
-                }
-                // The kernel's walk by frame pointers usually ends in a stray value, which is no frame.
-                (LocatedCode::Unknown, None) => named &= depth > 0,
-                (LocatedCode::Unknown, Some(_)) if location.is_unlogged() => {
-                    (named, unlogged) = (false, true)
-                }
-                (LocatedCode::Unknown, Some(mapping)) => {
-                    named = false;
-                    if !missing.contains(&mapping.file.id) {
-                        missing.push(mapping.file.id);
-                        *self
-                            .in_missing_files
-                            .entry((mapping.file.path.clone(), mapping.file.backing))
-                            .or_default() += 1;
-                    }
-                }
-            }
-        }
+    pub(crate) fn count(&mut self, unwound: &Unwound<'_>, runtimes: &KnownRuntimes) {
+        let Unwound { sample, stack, process, .. } = *unwound;
         self.samples += 1;
-        self.named += u64::from(self.count_names(stack) && named);
+        self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
+
+        let is_all_known = self.count_code(unwound);
+        let has_placeholder = self.count_placeholder(stack);
+        let lacks_symbol = self.count_missing_symbol(stack);
+        if is_all_known && !has_placeholder && !lacks_symbol {
+            self.named += 1;
+        }
+
         let gaps = runtimes.readers(process.runtimes()).filter_map(|reader| reader.gap_in(stack));
         for gap in gaps.chain(stack.cause_of_early_end) {
             *self.gaps.entry(gap).or_default() += 1;
         }
-        self.unlogged += u64::from(unlogged);
-        self.early += u64::from(early);
-        self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
-        let Some(verdict) = stack.verdict else { return self.foreign += u64::from(sample.user.is_some()) };
+        if let Some(verdict) = stack.verdict {
+            self.count_verdict(verdict, unwound);
+        } else if sample.user.is_some() {
+            self.foreign += 1;
+        }
+    }
+
+    /// Counts what kinds of code the frames are in. Returns whether a binary or a log describes all of that code.
+    fn count_code(&mut self, Unwound { sample, stack, .. }: &Unwound<'_>) -> bool {
+        let mut is_leaf_unmapped = false;
+        let mut has_unlogged_code = false;
+        let mut has_early_code = false;
+        let mut missing_files = Vec::new();
+        for (depth, location) in stack.frames.iter().enumerate() {
+            match &location.code {
+                LocatedCode::Native(..) | LocatedCode::Interpreted { .. } => {}
+                LocatedCode::Jit { placement, .. } => {
+                    has_early_code |= placement.time > sample.time;
+                    if self.checked_functions.insert(placement.function.id()) {
+                        // Only a sample with registers has been unwound by the function's rules.
+                        if sample.user.is_some() {
+                            self.check_rules(&placement.function);
+                        }
+                        self.check_inlines(&placement.function);
+                    }
+                }
+                LocatedCode::Unknown if location.is_unlogged() => has_unlogged_code = true,
+                LocatedCode::Unknown => match &location.mapping {
+                    Some(mapping) if mapping.executable => {
+                        let file = &mapping.file;
+                        if !missing_files.contains(&file.id) {
+                            missing_files.push(file.id);
+                            *self.in_missing_files.entry((file.path.clone(), file.backing)).or_default() += 1;
+                        }
+                    }
+                    // The kernel's walk by frame pointers usually ends in a stray value, which is no frame.
+                    _ => is_leaf_unmapped |= depth == 0,
+                },
+            }
+        }
+        self.unlogged += u64::from(has_unlogged_code);
+        self.early += u64::from(has_early_code);
+        !is_leaf_unmapped && !has_unlogged_code && missing_files.is_empty()
+    }
+
+    /// Returns whether some generated code has only a placeholder for a name.
+    fn count_placeholder(&mut self, stack: &Stack) -> bool {
+        let has_placeholder =
+            stack.frames.iter().any(|frame| frame.is_generated() && frame.naming() == Naming::Placeholder);
+        self.placeholders += u64::from(has_placeholder);
+        has_placeholder
+    }
+
+    /// Returns whether the innermost user frame is in a binary that has no symbol for it.
+    fn count_missing_symbol(&mut self, stack: &Stack) -> bool {
+        let Some(leaf) = stack.frames.first() else { return false };
+        let Some(mapping) = &leaf.mapping else { return false };
+        if !leaf.is_native() || leaf.naming() != Naming::Nameless {
+            return false;
+        }
+        // An entry would need a copy of the path for each sample.
+        if let Some(count) = self.without_symbols.get_mut(&mapping.file.path) {
+            *count += 1;
+        } else {
+            self.without_symbols.insert(mapping.file.path.clone(), 1);
+        }
+        true
+    }
+
+    fn count_verdict(&mut self, verdict: Verdict, Unwound { sample, stack, process, .. }: &Unwound<'_>) {
         self.with_stack += 1;
         self.whole += u64::from(verdict.is_whole);
         self.by_frame_pointer += u64::from(verdict.by_frame_pointer);
         self.inferred += u64::from(verdict.is_inferred);
-        self.ended_by_runtime +=
-            u64::from(stack.cause_of_early_end.is_some() && !verdict.is_whole && !verdict.is_cut);
         if verdict.is_cut {
             self.cut_short += 1;
-            let mapping = process.mappings.get(stack.stack_pointer).filter(|_| sample.user.is_some());
-            self.deepest_cut =
-                self.deepest_cut.max(mapping.map_or(u64::MAX, |it| it.range.end - stack.stack_pointer));
-        }
-    }
-
-    /// Whether the code that is known has names where they matter.
-    fn count_names(&mut self, stack: &Stack) -> bool {
-        let has_placeholder =
-            stack.frames.iter().any(|frame| frame.is_generated() && frame.naming() == Naming::Placeholder);
-        self.placeholders += u64::from(has_placeholder);
-        let Some(leaf) = stack.frames.first() else { return true };
-        let stripped = leaf
-            .mapping
-            .as_ref()
-            .filter(|_| matches!(leaf.code, LocatedCode::Native(..)) && leaf.naming() == Naming::Nameless);
-        if let Some(path) = stripped.map(|mapping| &mapping.file.path) {
-            match self.without_symbols.get_mut(path) {
-                Some(count) => *count += 1,
-                None => drop(self.without_symbols.insert(path.clone(), 1)),
-            }
-        }
-        stripped.is_none() && !has_placeholder
-    }
-
-    /// Reports what is wrong with a function's description, once for each dump.
-    fn check_function(&mut self, function: &Function, is_unwound: bool) {
-        let Some((dump, _, tables)) = function.place_in_dump() else { return };
-        let name = || function.name().into_owned();
-        let rules = is_unwound.then(|| function.contradiction()).flatten().map(|code_offset| {
-            Finding::new(dump, tables, Problem::WrongRules { functions: 1, name: name(), code_offset })
-        });
-        let inlines = function.inline_fault().map(|(offset, error)| {
-            Finding::new(dump, offset, Problem::UnusableInlines { functions: 1, name: name(), error })
-        });
-        for new in rules.into_iter().chain(inlines) {
-            let is_alike = |old: &&mut Finding| {
-                old.file == new.file && discriminant(&old.problem) == discriminant(&new.problem)
+            let size = match process.mappings.get(stack.stack_pointer) {
+                Some(mapping) if sample.user.is_some() => mapping.range.end - stack.stack_pointer,
+                _ => u64::MAX,
             };
-            match self.findings.iter_mut().find(is_alike).map(|finding| &mut finding.problem) {
-                Some(Problem::WrongRules { functions, .. } | Problem::UnusableInlines { functions, .. }) => {
-                    *functions += 1;
-                }
-                _ => self.add([new]),
-            }
+            self.deepest_cut = self.deepest_cut.max(size);
+        } else if stack.cause_of_early_end.is_some() && !verdict.is_whole {
+            self.ended_by_runtime += 1;
         }
     }
 
-    pub(crate) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        self.findings.extend(findings.into_iter().take(MAX_FINDINGS.saturating_sub(self.findings.len())));
+    fn check_rules(&mut self, function: &Function) {
+        if let Some((dump, _, tables)) = function.place_in_dump()
+            && let Some(code_offset) = function.contradiction()
+        {
+            let problem =
+                Problem::WrongRules { functions: 1, name: function.name().into_owned(), code_offset };
+            self.add_once_for_each_dump(Finding::new(dump, tables, problem));
+        }
+    }
+
+    fn check_inlines(&mut self, function: &Function) {
+        if let Some((dump, ..)) = function.place_in_dump()
+            && let Some((offset, error)) = function.inline_fault()
+        {
+            let problem =
+                Problem::UnusableInlines { functions: 1, name: function.name().into_owned(), error };
+            self.add_once_for_each_dump(Finding::new(dump, offset, problem));
+        }
+    }
+
+    /// Adds a finding about a function. If its dump has such a finding already, the function is only counted there.
+    fn add_once_for_each_dump(&mut self, new: Finding) {
+        for old in &mut self.findings {
+            if old.file == new.file
+                && discriminant(&old.problem) == discriminant(&new.problem)
+                && let Problem::WrongRules { functions, .. } | Problem::UnusableInlines { functions, .. } =
+                    &mut old.problem
+            {
+                *functions += 1;
+                return;
+            }
+        }
+        self.add_findings([new]);
+    }
+
+    pub(crate) fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        let room = MAX_FINDINGS.saturating_sub(self.findings.len());
+        self.findings.extend(findings.into_iter().take(room));
     }
 }

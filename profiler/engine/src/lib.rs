@@ -11,15 +11,16 @@ mod census;
 mod detection;
 mod engine;
 mod feed;
-mod fibers;
 mod files;
 mod huge_pages;
 mod interpreted;
+mod lifecycle;
 pub mod live;
 mod location;
 pub mod mapped_file;
 mod problem;
 mod process;
+mod process_at;
 mod processes;
 mod queue;
 mod range_map;
@@ -38,16 +39,19 @@ pub use census::Census;
 pub use engine::{Engine, EngineSettings, RecordingState};
 pub use files::{Files, MappingFiles};
 pub use interpreted::InterpretedFunction;
+pub use lifecycle::ProcessEvent;
 pub use location::{LocatedCode, Location, Mapping, Placement};
 pub use mapped_file::{Backing, MappedFile};
 pub use problem::{ClockProblem, Finding, Problem};
 pub use process::{NamedThread, Process, ProcessId};
+pub use process_at::ProcessAt;
 pub use range_map::RangeMap;
 pub use runtimes::{
     FrameReader, FrameRole, Gap, KnownRuntime, KnownRuntimes, RuntimeId, StackRoots, ThreadCopy,
 };
 pub use sink::{Sink, Unwound};
-pub use stack::{ProcessAt, Stack};
+pub use stack::Stack;
 pub use walks::{Bytecode, LineRun, WalkState};
 
+/// All times are in nanoseconds.
 pub const SECOND: u64 = 1_000_000_000;

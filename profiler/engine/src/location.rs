@@ -1,9 +1,10 @@
-//! What code is at an address in a process, at one moment.
+//! What code is at an address in a process, at one time.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,13 +12,13 @@ use jitperf_cfi::{Cfa, Cpu};
 use jitperf_code::{Binary, Function, Module, is_placeholder};
 use jitperf_infer::CallSite;
 use jitperf_perf_data::Mmap;
-use jitperf_unwind::{Arch, CodeOrigin, Rule};
+use jitperf_unwind::{Arch, Rule};
 
 use crate::{Backing, FrameRole, MappedFile, RuntimeId};
 
-/// One of the kernel's records of a mapping. Later ones may have hidden parts of it.
+/// One of the kernel's records of a mapping. Later mappings may have hidden parts of it.
 pub struct Mapping {
-    /// Unique in the recording.
+    /// No other mapping in the recording has this number.
     pub serial: u64,
     pub range: Range<u64>,
     pub file_offset: u64,
@@ -26,16 +27,26 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// The record that stands for this mapping.
     pub(crate) fn as_recorded(&self, pid: u32) -> Mmap<'_> {
-        let (path, identity) = (self.file.recorded_path.as_os_str().as_bytes(), self.file.identity.clone());
-        let Self { file_offset, executable, .. } = *self;
-        Mmap { pid, range: self.range.clone(), file_offset, executable, path, identity }
+        Mmap {
+            pid,
+            range: self.range.clone(),
+            file_offset: self.file_offset,
+            executable: self.executable,
+            path: self.file.recorded_path.as_os_str().as_bytes(),
+            identity: self.file.identity.clone(),
+        }
     }
 
-    /// The binary at an address, and the address that its own tables use.
+    /// The binary whose code is at an address, and the address that the binary's own tables use.
     pub(crate) fn binary_at(&self, address: u64) -> Option<(&Rc<Binary>, u64)> {
-        let binary = self.executable.then(|| self.file.binary())??;
-        Some((binary, binary.address_of((address - self.range.start).wrapping_add(self.file_offset))?))
+        if !self.executable {
+            return None;
+        }
+        let binary = self.file.binary()?;
+        let file_offset = (address - self.range.start).wrapping_add(self.file_offset);
+        Some((binary, binary.address_of(file_offset)?))
     }
 }
 
@@ -51,16 +62,20 @@ impl Placement {
     pub fn range(&self) -> Range<u64> {
         self.start..self.start.saturating_add(self.function.size.into())
     }
+
+    pub(crate) fn is_from(&self, dump: &Path) -> bool {
+        self.function.place_in_dump().is_some_and(|(path, ..)| path == dump)
+    }
 }
 
 #[derive(Clone)]
 pub enum LocatedCode {
-    /// `visible` is the part of the function that no other hides.
+    /// `visible` is the part of the function that no other function hides.
     Jit {
         placement: Placement,
         visible: Range<u64>,
     },
-    /// With the address that the binary's own tables use.
+    /// A binary, and the address that its own tables use.
     Native(Rc<Binary>, u64),
     /// A line of a function that an interpreter runs. It has no address.
     Interpreted {
@@ -73,7 +88,7 @@ pub enum LocatedCode {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Naming {
     Named,
-    /// Such as `jit_0x7f00c0de`.
+    /// The name is only a stand-in, such as `jit_0x7f00c0de`.
     Placeholder,
     Nameless,
 }
@@ -81,24 +96,26 @@ pub(crate) enum Naming {
 /// What comes before a return address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PrecedingCall {
-    /// Of this address in the process.
+    /// A call of this address in the process.
     Direct(u64),
     Indirect,
+    /// The instruction is no call.
     Absent,
     /// The code is not at hand.
     Unseen,
 }
 
+/// The code at one address. What is derived from the code is worked out on first use, and kept.
 pub struct Location {
     /// For a caller, an address inside its call instruction.
     pub address: u64,
-    /// JIT code lies on top of it.
+    /// The mapping around the address. For JIT code, it is the memory that the code was written into.
     pub mapping: Option<Rc<Mapping>>,
     pub code: LocatedCode,
     rule: OnceCell<Option<Rule>>,
     frame_pointer_height: OnceCell<Option<i32>>,
     naming: OnceCell<Naming>,
-    call: OnceCell<PrecedingCall>,
+    preceding_call: OnceCell<PrecedingCall>,
     /// The answer of the first runtime that has asked. Few processes have two.
     role: OnceCell<(RuntimeId, FrameRole)>,
 }
@@ -112,7 +129,7 @@ impl Location {
             rule: OnceCell::new(),
             frame_pointer_height: OnceCell::new(),
             naming: OnceCell::new(),
-            call: OnceCell::new(),
+            preceding_call: OnceCell::new(),
             role: OnceCell::new(),
         }
     }
@@ -159,20 +176,53 @@ impl Location {
         *self.mapping.as_ref()?.file.runtime.get()?
     }
 
-    /// For a caller, the instruction that it is in.
-    pub(crate) fn call(&self, cpu: Cpu) -> PrecedingCall {
-        *self.call.get_or_init(|| {
-            let code = self.module().and_then(|(module, at)| module.code_before(at + 1));
-            match code.map(|code| jitperf_infer::call_ending(cpu, code, self.address.wrapping_add(1))) {
-                Some(Some(CallSite::Direct(target))) => PrecedingCall::Direct(target),
-                Some(Some(_)) => PrecedingCall::Indirect,
-                Some(None) => PrecedingCall::Absent,
-                None => PrecedingCall::Unseen,
+    /// For a caller, the address that its callee returns to.
+    pub(crate) fn return_address(&self) -> u64 {
+        self.address.wrapping_add(1)
+    }
+
+    /// For a caller, the instruction before its return address.
+    pub(crate) fn preceding_call(&self, cpu: Cpu) -> PrecedingCall {
+        *self.preceding_call.get_or_init(|| {
+            let Some(code) = self.module().and_then(|(module, offset)| module.code_before(offset + 1)) else {
+                return PrecedingCall::Unseen;
+            };
+            match jitperf_infer::call_ending(cpu, code, self.return_address()) {
+                Some(CallSite::Direct(target)) => PrecedingCall::Direct(target),
+                Some(_) => PrecedingCall::Indirect,
+                None => PrecedingCall::Absent,
             }
         })
     }
 
-    /// Whether a JIT made it, as far as can be told.
+    /// The rule for getting to the caller.
+    #[inline]
+    pub(crate) fn rule(&self, arch: &Arch) -> Option<&Rule> {
+        let look_up = || self.module().and_then(|(module, offset)| module.rule_at(arch, offset));
+        self.rule.get_or_init(look_up).as_ref()
+    }
+
+    /// How far the frame pointer is above the stack pointer, if the unwinder needs that and the code tells it.
+    pub(crate) fn frame_pointer_height(&self, arch: &Arch) -> Option<i32> {
+        *self.frame_pointer_height.get_or_init(|| {
+            let (module, offset) = self.module()?;
+            // A rule that counts from the stack pointer needs no frame pointer.
+            if let Some(rule) = self.rule(arch)
+                && matches!(rule.cfa, Cfa::Offset(base, _) if base == arch.cpu.stack_pointer())
+            {
+                return None;
+            }
+            let (start, code) = module.code_around(offset)?;
+            jitperf_infer::frame_pointer_height(arch.cpu, code, (offset - start).try_into().ok()?)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn is_native(&self) -> bool {
+        matches!(self.code, LocatedCode::Native(..))
+    }
+
+    /// Whether a JIT made the code, as far as can be told.
     pub fn is_generated(&self) -> bool {
         match &self.code {
             LocatedCode::Jit { .. } => true,
@@ -182,42 +232,13 @@ impl Location {
         }
     }
 
-    /// Whether it is in generated code that nothing describes.
+    /// Whether the address is in generated code that nothing describes.
     pub fn is_unlogged(&self) -> bool {
-        let is_generated =
-            |mapping: &Rc<Mapping>| mapping.executable && mapping.file.backing == Backing::Memory;
-        matches!(self.code, LocatedCode::Unknown) && self.mapping.as_ref().is_some_and(is_generated)
-    }
-}
-
-/// The unwinder's view of a location.
-#[allow(unreachable_pub, reason = "a public type has it in an implementation of a trait")]
-pub struct UnwinderLocation(pub(crate) Rc<Location>);
-
-impl jitperf_unwind::CodeAtAddress for UnwinderLocation {
-    #[inline]
-    fn origin(&self) -> CodeOrigin {
-        match (&self.0.code, &self.0.mapping) {
-            (LocatedCode::Jit { .. } | LocatedCode::Interpreted { .. }, _) => CodeOrigin::Jit,
-            (LocatedCode::Native(..), _) => CodeOrigin::Binary,
-            (LocatedCode::Unknown, Some(mapping)) if mapping.executable => CodeOrigin::Unknown,
-            (LocatedCode::Unknown, _) => CodeOrigin::NotExecutable,
+        match (&self.code, &self.mapping) {
+            (LocatedCode::Unknown, Some(mapping)) => {
+                mapping.executable && mapping.file.backing == Backing::Memory
+            }
+            _ => false,
         }
-    }
-
-    #[inline]
-    fn rule(&self, arch: &Arch) -> Option<&Rule> {
-        let find = || self.0.module().and_then(|(module, offset)| module.rule_at(arch, offset));
-        self.0.rule.get_or_init(find).as_ref()
-    }
-
-    fn frame_pointer_height(&self, arch: &Arch) -> Option<i32> {
-        *self.0.frame_pointer_height.get_or_init(|| {
-            let is_needed =
-                |rule: &Rule| !matches!(rule.cfa, Cfa::Offset(base, _) if base == arch.cpu.stack_pointer());
-            let (module, offset) = self.0.module().filter(|_| self.rule(arch).is_none_or(is_needed))?;
-            let (start, code) = module.code_around(offset)?;
-            jitperf_infer::frame_pointer_height(arch.cpu, code, (offset - start).try_into().ok()?)
-        })
     }
 }

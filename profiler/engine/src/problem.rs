@@ -12,9 +12,11 @@ pub enum Problem {
     Log(jitperf_code::Problem),
     /// A file that the user named cannot be read.
     Given(jitperf_code::Problem),
+    /// A process has announced a dump that cannot be found.
     MissingDump {
         pid: u32,
     },
+    /// A dump has been found by its name alone, since its writer did not map it.
     UnmarkedDump {
         pid: u32,
     },
@@ -31,7 +33,7 @@ pub enum Problem {
     Clock(ClockProblem),
     /// This many moves are of code that was never loaded.
     StrayMoves(u64),
-    /// The producer's unwind rules contradict the code. The rest is about the first such function.
+    /// The producer's unwind rules contradict the code. The other fields are about the first such function.
     WrongRules {
         functions: u64,
         name: String,
@@ -39,13 +41,14 @@ pub enum Problem {
     },
     /// This many functions are all zeros.
     BlankCode(u64),
+    /// The unwind tables of this many functions cannot be read.
     UnusableRules {
         functions: u64,
         first: jitperf_cfi::Error,
     },
     /// Logging stopped, so what had been logged could no longer be trusted.
     Gap(jitdump_format::Logging),
-    /// The rest is about the first such function.
+    /// The other fields are about the first such function.
     UnusableInlines {
         functions: u64,
         name: String,
@@ -63,8 +66,11 @@ pub enum Problem {
 pub enum ClockProblem {
     /// The times are the hardware clock's, and the header does not say so.
     FlagMissing,
+    /// The header says that the times are the hardware clock's, and they are not.
     FlagWrong,
+    /// The recording has no times.
     Untimed,
+    /// The times are the hardware clock's, and the recording does not say how to convert them.
     Unconvertible,
     RecordingNotMonotonic,
     DumpNotMonotonic,

@@ -9,10 +9,10 @@ use jitperf_target::Target;
 use crate::{MappedFile, Mapping};
 
 pub(crate) struct Queued {
-    /// Among records of one time, the order of arrival.
+    /// Counts the records as they arrive. It orders those that have the same time.
     pub(crate) serial: u64,
     pub(crate) record: Record,
-    /// Only for the record of a mapping.
+    /// `None` unless the record is of a process's mapping.
     pub(crate) mapped: Option<Box<QueuedMapping>>,
 }
 
@@ -23,7 +23,11 @@ pub(crate) struct QueuedMapping {
 }
 
 impl Queued {
-    /// `event` is the record's.
+    pub(crate) fn target(&self) -> Option<&Target> {
+        self.mapped.as_ref()?.target.as_ref()
+    }
+
+    /// The mapping that the record tells of. `event` is the parsed record.
     pub(crate) fn mapping(&self, event: &Event<'_>) -> Option<Mapping> {
         let Event::Mmap(Mmap { range, file_offset, executable, .. }) = event else { return None };
         Some(Mapping {
@@ -36,7 +40,7 @@ impl Queued {
     }
 }
 
-/// The earliest is the greatest, since that is what a heap gives first.
+/// The earliest record is the greatest, since a heap gives its greatest element first.
 impl Ord for Queued {
     fn cmp(&self, other: &Self) -> Ordering {
         (other.record.time, other.serial).cmp(&(self.record.time, self.serial))

@@ -1,6 +1,7 @@
-//! What is at each address, where a later value hides what it covers.
+//! A map from ranges of addresses to values, in which a later value hides what it covers.
 //!
-//! A fork clones it, so clones share their pages until one is changed. The libraries of range maps copy all.
+//! The entries are kept in pages of bounded size. A fork clones a process's maps, so clones share each page until one of
+//! them changes it. The crates for range maps copy all entries instead.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -9,10 +10,18 @@ use std::rc::Rc;
 const PAGE: usize = 128;
 
 type Entry<T> = (Range<u64>, T);
+type Page<T> = Rc<Vec<Entry<T>>>;
+
+/// Where an entry is, or where a new entry is to go.
+#[derive(Clone, Copy)]
+struct Slot {
+    page: usize,
+    index: usize,
+}
 
 pub struct RangeMap<T> {
     /// No page is empty, and all entries are in ascending order.
-    pages: Rc<Vec<Rc<Vec<Entry<T>>>>>,
+    pages: Rc<Vec<Page<T>>>,
     /// The index of the page that got the last entry. It is only a hint.
     last_inserted: usize,
 }
@@ -43,108 +52,137 @@ impl<T: Clone> RangeMap<T> {
         self.pages.last().map_or(0, |page| end_of(page))
     }
 
-    /// The page and the index of the first entry that ends above `address`.
-    fn position(&self, address: u64) -> (usize, usize) {
-        let page = self.pages.partition_point(|page| end_of(page) <= address);
-        (page, self.pages.get(page).map_or(0, |page| page.partition_point(|(range, _)| range.end <= address)))
+    /// The slot of the first entry that ends above `address`. If there is none, it is the start of the page after the last.
+    fn first_above(&self, address: u64) -> Slot {
+        let page = self.pages.partition_point(|entries| end_of(entries) <= address);
+        let index = match self.pages.get(page) {
+            Some(entries) => entries.partition_point(|(range, _)| range.end <= address),
+            None => 0,
+        };
+        Slot { page, index }
     }
 
-    /// The entry at an address, or else the gap around it.
+    fn entry_at(&self, slot: Slot) -> Option<&Entry<T>> {
+        self.pages.get(slot.page).map(|entries| &entries[slot.index])
+    }
+
+    /// Where the entry before `slot` ends, or 0 if there is none.
+    fn end_before(&self, slot: Slot) -> u64 {
+        if slot.index > 0 {
+            end_of(&self.pages[slot.page][..slot.index])
+        } else if slot.page > 0 {
+            end_of(&self.pages[slot.page - 1])
+        } else {
+            0
+        }
+    }
+
+    /// The entry at an address, or else the gap around the address.
     pub fn find(&self, address: u64) -> Result<&Entry<T>, Range<u64>> {
-        let (page, index) = self.position(address);
-        let above = self.pages.get(page).map(|page| &page[index]);
-        above.filter(|(range, _)| range.start <= address).ok_or_else(|| {
-            let start = match (page.checked_sub(1), index.checked_sub(1)) {
-                (_, Some(below)) => self.pages[page][below].0.end,
-                (earlier, None) => earlier.map_or(0, |earlier| end_of(&self.pages[earlier])),
-            };
-            start..above.map_or(u64::MAX, |(range, _)| range.start)
-        })
+        let slot = self.first_above(address);
+        match self.entry_at(slot) {
+            Some(entry @ (range, _)) if range.start <= address => Ok(entry),
+            Some((next, _)) => Err(self.end_before(slot)..next.start),
+            None => Err(self.end_before(slot)..u64::MAX),
+        }
     }
 
     pub fn get(&self, address: u64) -> Option<&T> {
         self.find(address).ok().map(|(_, value)| value)
     }
 
-    /// The entries that have some address of `range`.
+    /// The entries that have some address of `range`, in ascending order.
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Entry<T>> {
-        let (page, index) = self.position(range.start);
-        let entries = self.pages[page..]
-            .iter()
-            .enumerate()
-            .flat_map(move |(nth, page)| &page[if nth == 0 { index } else { 0 }..]);
+        let first = self.first_above(range.start);
+        let mut pages = self.pages[first.page..].iter();
+        let rest_of_first_page = pages.next().map_or(&[][..], |entries| &entries[first.index..]);
+        let entries = rest_of_first_page.iter().chain(pages.flat_map(|entries| entries.iter()));
         entries.take_while(move |(own, _)| own.start < range.end && !range.is_empty())
     }
 
-    /// Empties `range`. `hidden` hears of each value that loses an address.
-    pub fn remove(&mut self, range: Range<u64>, mut hidden: impl FnMut(&T)) {
+    /// Empties `range`. `on_hidden` is called with each value that loses an address.
+    pub fn remove(&mut self, range: Range<u64>, mut on_hidden: impl FnMut(&T)) {
+        // Each turn deals with one page.
         while self.overlapping(range.clone()).next().is_some() {
-            let (at, first) = self.position(range.start);
+            let first = self.first_above(range.start);
             let pages = Rc::make_mut(&mut self.pages);
-            let page = Rc::make_mut(&mut pages[at]);
-            let end = page.partition_point(|(own, _)| own.start < range.end);
-            page[first..end].iter().for_each(|(_, value)| hidden(value));
-            let (lowest, highest) = (&page[first], &page[end - 1]);
-            let rests = [
-                (lowest.0.start < range.start).then(|| (lowest.0.start..range.start, lowest.1.clone())),
-                (highest.0.end > range.end).then(|| (range.end..highest.0.end, highest.1.clone())),
-            ];
-            page.splice(first..end, rests.into_iter().flatten());
-            Self::balance(pages, at, PAGE / 2);
+            let entries = Rc::make_mut(&mut pages[first.page]);
+            let end = entries.partition_point(|(own, _)| own.start < range.end);
+            for (_, value) in &entries[first.index..end] {
+                on_hidden(value);
+            }
+            let remainders =
+                [part_below(&entries[first.index], range.start), part_from(&entries[end - 1], range.end)];
+            entries.splice(first.index..end, remainders.into_iter().flatten());
+            if entries.is_empty() {
+                pages.remove(first.page);
+            } else if entries.len() >= PAGE {
+                split_page(pages, Slot { page: first.page, index: PAGE / 2 });
+            }
         }
     }
 
-    /// Puts `value` over whatever is in `range`. `hidden` hears of each value that loses an address.
-    pub fn insert(&mut self, range: Range<u64>, value: T, hidden: impl FnMut(&T)) {
+    /// Puts `value` over whatever is in `range`. `on_hidden` is called with each value that loses an address.
+    pub fn insert(&mut self, range: Range<u64>, value: T, on_hidden: impl FnMut(&T)) {
         if range.is_empty() {
             return;
         }
         // Code is mostly logged in ascending order, so the page of the last insertion saves a search.
-        let (at, index) = if self.is_free_after(self.last_inserted, &range) {
-            (self.last_inserted, self.pages[self.last_inserted].len())
+        let slot = if self.is_free_after(self.last_inserted, &range) {
+            self.end_of_page(self.last_inserted)
         } else {
-            self.make_room(&range, hidden)
+            self.make_room(&range, on_hidden)
         };
-        self.last_inserted = at;
+        self.last_inserted = slot.page;
         let pages = Rc::make_mut(&mut self.pages);
         if pages.is_empty() {
-            pages.push(Rc::default());
+            pages.push(Page::default());
         }
-        let page = Rc::make_mut(&mut pages[at]);
-        page.insert(index, (range, value));
-        if page.len() >= PAGE {
-            Self::balance(pages, at, index + 1);
+        let entries = Rc::make_mut(&mut pages[slot.page]);
+        entries.insert(slot.index, (range, value));
+        if entries.len() >= PAGE {
+            // Further entries are likely to follow the new entry.
+            split_page(pages, Slot { index: slot.index + 1, ..slot });
         }
+    }
+
+    fn end_of_page(&self, page: usize) -> Slot {
+        Slot { page, index: self.pages[page].len() }
     }
 
     /// Whether `range` lies in the gap between a page and the next.
     fn is_free_after(&self, page: usize, range: &Range<u64>) -> bool {
-        self.pages.get(page).is_some_and(|page| end_of(page) <= range.start)
-            && self.pages.get(page + 1).is_none_or(|next| range.end <= next[0].0.start)
+        let next = self.entry_at(Slot { page: page + 1, index: 0 });
+        self.pages.get(page).is_some_and(|entries| end_of(entries) <= range.start)
+            && next.is_none_or(|(next, _)| range.end <= next.start)
     }
 
-    /// Empties `range`, and returns the page and the index for its new entry.
-    fn make_room(&mut self, range: &Range<u64>, hidden: impl FnMut(&T)) -> (usize, usize) {
-        let (mut at, mut index) = self.position(range.start);
-        if self.pages.get(at).is_some_and(|page| page[index].0.start < range.end) {
-            self.remove(range.clone(), hidden);
-            (at, index) = self.position(range.start);
+    /// Empties `range`, and returns the slot for its new entry.
+    fn make_room(&mut self, range: &Range<u64>, on_hidden: impl FnMut(&T)) -> Slot {
+        let mut slot = self.first_above(range.start);
+        if self.entry_at(slot).is_some_and(|(taken, _)| taken.start < range.end) {
+            self.remove(range.clone(), on_hidden);
+            slot = self.first_above(range.start);
         }
         // An entry between two pages goes at the end of the lower page, where no other entry has to move.
-        if index == 0 && at > 0 { (at - 1, self.pages[at - 1].len()) } else { (at, index) }
+        if slot.index == 0 && slot.page > 0 { self.end_of_page(slot.page - 1) } else { slot }
     }
+}
 
-    /// Drops the page if it is empty. If it is full, splits it near `split`, which is where further entries are expected.
-    fn balance(pages: &mut Vec<Rc<Vec<Entry<T>>>>, at: usize, split: usize) {
-        if pages[at].is_empty() {
-            pages.remove(at);
-        } else if pages[at].len() >= PAGE {
-            let lower = Rc::make_mut(&mut pages[at]);
-            let upper = lower.split_off(split.clamp(PAGE / 4, PAGE - PAGE / 4));
-            lower.shrink_to_fit();
-            pages.insert(at + 1, Rc::new(upper));
-        }
-    }
+/// Splits a full page near a slot. Each part gets at least a quarter of the entries.
+fn split_page<T: Clone>(pages: &mut Vec<Page<T>>, near: Slot) {
+    let lower = Rc::make_mut(&mut pages[near.page]);
+    let upper = lower.split_off(near.index.clamp(PAGE / 4, PAGE - PAGE / 4));
+    lower.shrink_to_fit();
+    pages.insert(near.page + 1, Rc::new(upper));
+}
+
+fn part_below<T: Clone>((range, value): &Entry<T>, address: u64) -> Option<Entry<T>> {
+    if range.start < address { Some((range.start..address, value.clone())) } else { None }
+}
+
+fn part_from<T: Clone>((range, value): &Entry<T>, address: u64) -> Option<Entry<T>> {
+    if address < range.end { Some((address..range.end, value.clone())) } else { None }
 }
 
 pub(crate) fn intersect(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
@@ -155,28 +193,37 @@ pub(crate) fn intersect(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
 fn agrees_with_an_array_and_leaves_its_clones_alone() {
     const SIZE: u64 = 6000;
     let mut random = fastrand::Rng::with_seed(1);
-    let (mut map, mut array) = (RangeMap::default(), vec![None; SIZE as usize]);
+    let mut map = RangeMap::default();
+    let mut array = vec![None; SIZE as usize];
     let mut versions = Vec::new();
     for value in 0..6000 {
         let start = random.u64(..SIZE);
-        let range = start..SIZE.min(start + random.u64(..if value % 700 == 0 { 3000 } else { 5 }));
+        let longest = if value % 700 == 0 { 3000 } else { 5 };
+        let range = start..SIZE.min(start + random.u64(..longest));
         let covered = &mut array[range.start as usize..range.end as usize];
-        let (mut hidden, keeps) = (Vec::new(), random.u8(..8) > 0);
-        match keeps {
-            true => map.insert(range, value, |&old| hidden.push(old)),
-            false => map.remove(range, |&old| hidden.push(old)),
-        }
         let mut expected: Vec<_> = covered.iter().flatten().copied().collect();
-        [&mut hidden, &mut expected].into_iter().for_each(Vec::dedup);
+        let mut hidden = Vec::new();
+        if random.u8(..8) > 0 {
+            map.insert(range, value, |&old| hidden.push(old));
+            covered.fill(Some(value));
+        } else {
+            map.remove(range, |&old| hidden.push(old));
+            covered.fill(None);
+        }
+        hidden.dedup();
+        expected.dedup();
         assert_eq!(hidden, expected);
-        covered.fill(keeps.then_some(value));
-        versions.extend((value % 300 == 0).then(|| (map.clone(), array.clone())));
+        if value % 300 == 0 {
+            versions.push((map.clone(), array.clone()));
+        }
     }
     assert!(versions.iter().any(|(map, _)| map.pages.len() > 3));
     for (map, array) in versions {
         for (address, value) in (0..).zip(&array) {
-            let (range, found) =
-                map.find(address).map_or_else(|gap| (gap, None), |it| (it.0.clone(), Some(it.1)));
+            let (range, found) = match map.find(address) {
+                Ok((range, found)) => (range.clone(), Some(*found)),
+                Err(gap) => (gap, None),
+            };
             assert!(found == *value && range.contains(&address));
             assert_eq!([array[range.start as usize], array[range.end.min(SIZE) as usize - 1]], [*value; 2]);
         }

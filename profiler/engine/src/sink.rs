@@ -1,10 +1,12 @@
+//! Where the engine's results go.
+
 use std::rc::Rc;
 
 use jitperf_perf_data::{Event, Record, Sample};
 
 use crate::{NamedThread, Process, Stack};
 
-/// A sample with its stack, and its process as it was at that moment.
+/// A sample with its stack, and its process as it was at that time.
 pub struct Unwound<'a> {
     pub record: &'a Record,
     pub sample: &'a Sample<'a>,
@@ -13,18 +15,18 @@ pub struct Unwound<'a> {
     pub process: &'a Process,
 }
 
-/// Hears of every record once. Those of one process come in order of time, and those of a process with a sample that
-/// has waited come later than the others'.
+/// Receives every record once. The records of one process come in order of time. If a sample has waited, the records of
+/// its process come later than those of other processes.
 pub trait Sink {
     fn sample(&mut self, _: &Unwound<'_>) {}
 
-    /// Any other record, after it has been applied.
+    /// Receives a record that is no sample, after it has been applied.
     fn record(&mut self, _: &Record, _: &Event<'_>) {}
 
-    /// No record from before this time is to come.
+    /// Says that no record from before this time is to come.
     fn settled(&mut self, _time: u64) {}
 
-    /// Nothing more will be heard of this address space.
+    /// Says that no more records of this address space are to come.
     fn process_ended(&mut self, _: &Process) {}
 }
 

@@ -1,6 +1,6 @@
 //! The names that a runtime has for its threads. The kernel keeps only 15 bytes, if it is told at all.
 //!
-//! Each becomes a record like the kernel's, so that every reader of the recording has it.
+//! Each name becomes a record like the kernel's, so that every reader of the recording has it.
 
 use jitdump_format::THREAD_NAME;
 use jitperf_perf_data::{Event, Record, Schema, Task, kind};
@@ -8,7 +8,7 @@ use jitperf_sampler::WalkerMessage;
 
 const KERNELS_LIMIT: usize = 15;
 
-/// The record that `record` stands for, if it tells of a name.
+/// The kernel's kind of record for the same news, if `record` tells of a thread's name.
 pub(crate) fn translate(record: &Record, schema: &Schema) -> Option<Record> {
     match record.kind() {
         jitperf_sampler::RECORD_KIND => {
@@ -18,6 +18,7 @@ pub(crate) fn translate(record: &Record, schema: &Schema) -> Option<Record> {
             };
             Some(schema.comm(Task { pid, tid }, name.as_bytes(), time))
         }
+        // A runtime without a walker tells of a name by mapping a memfd that is named after the thread.
         kind::MMAP2 => {
             let Event::Mmap(mmap) = schema.event(record) else { return None };
             let name = mmap.path.strip_prefix(b"/memfd:")?.strip_prefix(THREAD_NAME.as_bytes())?;
@@ -29,18 +30,18 @@ pub(crate) fn translate(record: &Record, schema: &Schema) -> Option<Record> {
 }
 
 #[derive(Default)]
-pub(crate) struct Name {
+pub(crate) struct ThreadName {
     bytes: Vec<u8>,
-    /// A runtime may tell us of a name before it tells the kernel, which cuts it.
+    /// Whether the next name may be this one, cut short. A runtime may tell jitperf of a name before it tells the kernel.
     may_be_cut_next: bool,
 }
 
-impl Name {
+impl ThreadName {
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// False if that says nothing new.
+    /// Returns whether the name has changed. The kernel's cut copy of the present name does not change it.
     pub(crate) fn set(&mut self, name: &[u8]) -> bool {
         let is_cut = self.may_be_cut_next && name.len() == KERNELS_LIMIT && self.bytes.starts_with(name);
         self.may_be_cut_next = name.len() > KERNELS_LIMIT && self.bytes != name;
@@ -51,7 +52,7 @@ impl Name {
         is_new
     }
 
-    /// What a new thread starts with.
+    /// The name with which a thread starts that this thread has made.
     pub(crate) fn inherited(&self) -> Self {
         Self { bytes: self.bytes.clone(), may_be_cut_next: false }
     }

@@ -1,15 +1,18 @@
-use std::fs::{self, File};
+//! The running kernel's vDSO, which is in no file.
+
 use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
+use jitperf_target::memory;
+use jitperf_target::procfs::{self, MMapPath};
 
-/// The running kernel's vDSO, which is in no file, from this process's own memory.
+/// Copies the vDSO from this process's own memory.
 pub(crate) fn read() -> Option<Bytes> {
-    let maps = fs::read_to_string("/proc/self/maps").ok()?;
-    let range = maps.lines().find(|line| line.ends_with("[vdso]"))?.split(' ').next()?;
-    let (start, end) = range.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    // `/proc` may be that of another pid namespace, in which this process has another pid than it knows.
+    let pid = procfs::own_stat()?.pid.cast_unsigned();
+    let mappings = procfs::mappings(pid).ok()?;
+    let (start, end) = mappings.iter().find(|mapping| mapping.pathname == MMapPath::Vdso)?.address;
     let mut bytes = vec![0; (end - start) as usize];
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
+    memory::open(pid).ok()?.read_exact_at(&mut bytes, start).ok()?;
     Some(bytes.into())
 }

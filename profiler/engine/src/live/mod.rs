@@ -1,182 +1,97 @@
 //! Finds the files of running processes, as each of them sees the file system.
+//!
+//! [`Files`] has another implementation for finished recordings. The top of `files.rs` says why.
 
 mod binaries;
-mod holds;
-mod jit;
+mod early;
+mod jit_process;
+mod logs;
 mod memory_image;
 
 use std::fs::File;
+use std::mem;
 use std::path::{Path, PathBuf};
-use std::{io, mem};
 
-use binaries::LiveBinaries;
-use holds::open_mapped;
-pub use holds::{EarlyFiles, EarlyOpener};
-use jit::{JitProcess, since_1970};
+use jitperf_code::CodeLog;
 use jitperf_code::roots::Roots;
-use jitperf_code::{CodeLog, DumpReader, PerfMapReader};
-use jitperf_perf_data::{Mmap, Task};
-use jitperf_target::contents::open_regular;
+use jitperf_perf_data::Mmap;
 use jitperf_target::{Target, procfs};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
-use crate::mapped_file::{
-    backing_of, is_inode, is_older, path_of, perf_map_path, pid_in_name, unmarked_dump_path,
-};
+use self::binaries::LiveBinaries;
+use self::early::OpenedEarly;
+pub use self::early::{EarlyFiles, EarlyOpener};
+use self::jit_process::{JitProcess, since_1970};
+use self::logs::LogFinder;
+use crate::mapped_file::{backing_of, inode_of, path_of, perf_map_path};
 use crate::recorded::GivenPaths;
-use crate::{Backing, Files, Finding, MappingFiles, Problem};
+use crate::{Backing, Files, Finding, MappingFiles, Problem, ProcessEvent};
 
 pub struct LiveFiles {
-    holds: EarlyFiles,
+    early_files: EarlyFiles,
     binaries: LiveBinaries,
-    roots: Roots,
-    /// Dumps and perf maps that the user has named.
-    given: Vec<PathBuf>,
+    logs: LogFinder,
     /// The processes in which the recorder has woken an agent.
     woken: Vec<u32>,
-    machine: u16,
+    /// By pid, the processes whose present program generates code.
     jits: FxHashMap<u32, JitProcess>,
-    /// When each process last called `exec`, on the monotonic clock.
-    executed: FxHashMap<u32, u64>,
-    /// The processes whose end the kernel has reported while they ran on, with their programs.
-    outlived: FxHashMap<u32, PathBuf>,
-    findings: Vec<Finding>,
+    /// By pid, when each process last called `exec`, on the monotonic clock.
+    last_execs: FxHashMap<u32, u64>,
+    /// By pid, the programs of the processes that ran on after the kernel had reported their end.
+    privileged: FxHashMap<u32, PathBuf>,
 }
 
 impl LiveFiles {
-    pub fn new(recording: &Path, given_paths: GivenPaths<'_>, machine: u16, holds: EarlyFiles) -> Self {
-        let roots = Roots::new(recording, given_paths.symfs);
-        let (woken, jits, executed, outlived, findings) = Default::default();
-        let binaries = LiveBinaries::new(roots.clone());
+    /// `machine` is ELF's number for the CPU.
+    pub fn new(recording: &Path, given: GivenPaths<'_>, machine: u16, early_files: EarlyFiles) -> Self {
+        let roots = Roots::new(recording, given.symfs);
         Self {
-            holds,
-            binaries,
-            roots,
-            given: given_paths.logs.to_vec(),
-            woken,
-            machine,
-            jits,
-            executed,
-            outlived,
-            findings,
+            early_files,
+            binaries: LiveBinaries::new(roots.clone()),
+            logs: LogFinder { roots, given: given.logs.to_vec(), machine, findings: Vec::new() },
+            woken: Vec::new(),
+            jits: FxHashMap::default(),
+            last_execs: FxHashMap::default(),
+            privileged: FxHashMap::default(),
         }
     }
 
     pub fn with_woken(self, woken: Vec<u32>) -> Self {
         Self { woken, ..self }
     }
-
-    /// The dump that a mapping announces, unless it is being read already. `held` is the mapping's file.
-    fn announced(&mut self, mmap: &Mmap<'_>, held: Option<File>) -> Option<Box<dyn CodeLog>> {
-        let (pid, path) = (mmap.pid, path_of(mmap.path));
-        let jit = self.jits.get_mut(&pid)?;
-        jit.has_marker = true;
-        let given = self.given.iter().filter(|given| given.file_name() == path.file_name()).cloned();
-        let named_by_user = given.chain(self.roots.copies_of(path)).find_map(|path| open_regular(&path).ok());
-        let is_no_other =
-            |file: &File| file.metadata().is_ok_and(|it| is_inode(&mmap.identity, &it) != Some(false));
-        let opened = named_by_user.or(held.filter(is_no_other)).or_else(|| {
-            let target = jit.target.refreshed();
-            let is_its_name = |name: &Path| path_of(name.as_os_str().as_encoded_bytes()) == path;
-            open_mapped(&target, mmap).filter(is_no_other).or_else(|| target.open_descriptor(is_its_name))
-        });
-        let Some(opened) = opened else {
-            self.findings.push(Finding::new(path, None, Problem::MissingDump { pid }));
-            return None;
-        };
-        jit.is_new(&opened).then(|| Box::new(DumpReader::growing(path, opened, self.machine)) as _)
-    }
-}
-
-/// A log that only its name ties to a process.
-struct NamedLog {
-    path: PathBuf,
-    file: io::Result<File>,
-    /// Whether it lies where the process would have made it, so that an earlier process may have left it.
-    is_in_place: bool,
-}
-
-impl LiveFiles {
-    fn named_logs(&self, jit: &JitProcess) -> Vec<NamedLog> {
-        let target = &jit.target;
-        let (map, dump) = (perf_map_path(target.own_pid), unmarked_dump_path(target.own_pid));
-        let mut logs = Vec::new();
-        let mut add =
-            |path: &Path, file, is_in_place| logs.push(NamedLog { path: path.into(), file, is_in_place });
-        for given in &self.given {
-            let named = pid_in_name(given, "perf-", ".map").or_else(|| pid_in_name(given, "jit-", ".dump"));
-            if named.is_none_or(|named| named == target.pid || named == target.own_pid) {
-                add(given, open_regular(given), false);
-            }
-        }
-        for copy in self.roots.copies_of(&map) {
-            add(&map, open_regular(&copy), false);
-        }
-        add(&map, target.open_by_name(&map), true);
-        if !jit.has_marker {
-            add(&dump, target.open_by_name(&dump), true);
-            add(&dump, target.open_in_working_directory(dump.file_name().unwrap_or_default()), true);
-        }
-        logs
-    }
 }
 
 impl Files for LiveFiles {
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
-        let hold = self.holds.take(mmap);
-        let mut target = None;
-        if JitProcess::is_shown_by(mmap) {
-            let new = || hold.jit.unwrap_or_else(|| JitProcess::of(Target::of_or_like_us(mmap.pid)));
-            let jit = self.jits.entry(mmap.pid).or_insert_with(new);
-            if let Some(newer) = &hold.target {
-                jit.target = newer.clone();
-            }
-            target = Some(jit.target.clone());
+    fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
+        let OpenedEarly { target: early_target, file: early_file, jit: early_jit } =
+            self.early_files.take(mmap);
+        if !JitProcess::is_shown_by(mmap) {
+            let file = self.binaries.file(mmap, early_target, early_file);
+            return MappingFiles { file, log: None, target: None };
         }
-        if matches!(backing_of(path_of(mmap.path)), Backing::Marker(_)) {
-            let file = self.binaries.file(mmap, hold.target, None);
-            return MappingFiles { file, log: self.announced(mmap, hold.file), target };
+
+        let new_jit = || early_jit.unwrap_or_else(|| JitProcess::new(Target::of_or_like_us(mmap.pid)));
+        let jit = self.jits.entry(mmap.pid).or_insert_with(new_jit);
+        if let Some(newer) = &early_target {
+            jit.target = newer.clone();
         }
-        MappingFiles { file: self.binaries.file(mmap, hold.target, hold.file), log: None, target }
+        let file = self.binaries.file(mmap, early_target, None);
+        let is_marker = matches!(backing_of(path_of(mmap.path)), Backing::Marker(_));
+        let log = if is_marker { self.logs.open_announced(jit, mmap, early_file) } else { None };
+        MappingFiles { file, log, target: Some(jit.target.clone()) }
     }
 
-    fn unannounced(&mut self, pid: u32, time: u64) -> Vec<Box<dyn CodeLog>> {
+    fn find_unannounced_logs(&mut self, pid: u32, time: u64) -> Vec<Box<dyn CodeLog>> {
+        let last_exec = self.last_execs.get(&pid).copied();
         // Whatever is there by now belongs to the program that the process has gone on to.
-        if self.executed.get(&pid).is_some_and(|&executed| executed > time) {
+        if last_exec.is_some_and(|exec| exec > time) {
             return Vec::new();
         }
-        let mut jit = self.jits.remove(&pid).unwrap_or_else(|| JitProcess::of(Target::of_or_like_us(pid)));
+        let jit = self.jits.entry(pid).or_insert_with(|| JitProcess::new(Target::of_or_like_us(pid)));
         jit.target = jit.target.refreshed();
-        jit.has_stale_map = false;
-        let began = self.executed.get(&pid).map_or(jit.started, |&time| since_1970(ClockId::Monotonic, time));
-        let mut logs: Vec<Box<dyn CodeLog>> = Vec::new();
-        for NamedLog { path, file, is_in_place } in self.named_logs(&jit) {
-            let is_map = pid_in_name(&path, "perf-", ".map").is_some();
-            match file {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                // The process may not be allowed into its own working directory.
-                Err(error) if !is_map && error.kind() == io::ErrorKind::PermissionDenied => {}
-                Err(cause) => {
-                    if jit.refused.insert(path.clone()) {
-                        self.findings.push(Finding::new(&path, None, Problem::RefusedLog(cause)));
-                    }
-                }
-                Ok(file) if is_in_place && file.metadata().is_ok_and(|it| is_older(&it, began)) => {
-                    jit.has_stale_map |= is_map;
-                }
-                Ok(file) if !jit.is_new(&file) => {}
-                Ok(file) if is_map => logs.push(Box::new(PerfMapReader::growing(&path, file, self.machine))),
-                Ok(file) => {
-                    if is_in_place {
-                        self.findings.push(Finding::new(&path, None, Problem::UnmarkedDump { pid }));
-                    }
-                    logs.push(Box::new(DumpReader::growing(&path, file, self.machine)));
-                }
-            }
-        }
-        self.jits.insert(pid, jit);
-        logs
+        let program_start = last_exec.map_or(jit.started, |exec| since_1970(ClockId::Monotonic, exec));
+        self.logs.open_unannounced(jit, pid, program_start)
     }
 
     fn is_sandboxed(&self, pid: u32) -> bool {
@@ -188,39 +103,45 @@ impl Files for LiveFiles {
         self.woken.contains(&pid)
     }
 
-    /// The kernel takes its events from a process that gains privileges at an `exec`, and reports its end.
-    fn exited(&mut self, Task { pid, tid }: Task) {
-        if pid == tid
-            && let Some(program) = procfs::program_unless_ending(pid)
-        {
-            self.outlived.insert(pid, program);
+    fn note_process_event(&mut self, event: ProcessEvent, time: u64) {
+        match event {
+            ProcessEvent::Fork { .. } => {}
+            ProcessEvent::Exec { pid } => {
+                self.last_execs.insert(pid, time);
+                self.jits.remove(&pid);
+                // The first thread also ends when another thread calls `exec`.
+                self.privileged.remove(&pid);
+            }
+            // The kernel takes its events from a process that gains privileges at an `exec`, and reports its end.
+            ProcessEvent::Exit { pid } => {
+                if let Some(program) = procfs::program_unless_ending(pid) {
+                    self.privileged.insert(pid, program);
+                }
+            }
         }
     }
 
-    fn executed(&mut self, pid: u32, time: u64) {
-        self.executed.insert(pid, time);
-        // The first thread also ends when another one calls `exec`.
-        self.outlived.remove(&pid);
-        self.jits.remove(&pid);
-    }
-
-    fn forget(&mut self, pid: u32) {
-        self.executed.remove(&pid);
-        if let Some(jit) = self.jits.remove(&pid).filter(|jit| jit.has_stale_map) {
-            self.findings.push(Finding::new(
-                &perf_map_path(jit.target.own_pid),
-                None,
-                Problem::StalePerfMap { pid },
-            ));
+    fn forget_process(&mut self, pid: u32) {
+        self.last_execs.remove(&pid);
+        // A stale map is reported only now, since the process might still have written it anew.
+        if let Some(jit) = self.jits.remove(&pid)
+            && jit.has_stale_map
+        {
+            self.logs.report(&perf_map_path(jit.target.own_pid), Problem::StalePerfMap { pid });
         }
         self.binaries.forget_unused();
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
-        let privileged = self
-            .outlived
-            .drain()
-            .map(|(pid, program)| Finding::new(&program, None, Problem::Privileged { pid }));
-        mem::take(&mut self.findings).into_iter().chain(privileged).collect()
+        let mut findings = mem::take(&mut self.logs.findings);
+        for (pid, program) in self.privileged.drain() {
+            findings.push(Finding::new(&program, None, Problem::Privileged { pid }));
+        }
+        findings
     }
+}
+
+/// Opens the mapping's file, or else what the process has at its path now.
+fn open_mapped(target: &Target, mmap: &Mmap<'_>) -> Option<File> {
+    target.open_mapped(&mmap.range, path_of(mmap.path), inode_of(&mmap.identity)).ok()
 }

@@ -1,22 +1,22 @@
-//! Finds the very file that was mapped. Another version of it would give wrong names and stacks.
+//! Finds the version of each binary that was mapped, wherever that is now.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use jitperf_code::roots::{Place, Roots};
-use jitperf_code::text::hex;
-use jitperf_code::{Binary, build_id_path, same_build_id, split_hex};
+use jitperf_code::{Binary, build_id_path, split_hex};
 use jitperf_perf_data::{FileIdentity, Mmap};
 use jitperf_target::contents;
 use rustc_hash::FxHashMap;
 
-use crate::mapped_file::{backing_of, copy_key, is_inode, path_of, split_copy_path, within_images};
-use crate::{Backing, Files, Finding, MappedFile, MappingFiles, vdso};
+use crate::mapped_file::{CopyName, InodeMatch, backing_of, has_build_id, path_of, within_images};
+use crate::{Backing, Files, MappedFile, MappingFiles, vdso};
 
 /// The files of a finished recording. Each is opened when a sample first needs it.
 pub(super) struct RecordedBinaries {
     search: Rc<BinarySearch>,
+    /// By the bytes of the path, and the version.
     known: FxHashMap<(Vec<u8>, FileIdentity), Rc<MappedFile>>,
 }
 
@@ -24,99 +24,125 @@ struct BinarySearch {
     roots: Roots,
     /// Whether the recording was made under the kernel that is running now.
     same_kernel: bool,
+    /// The recording's table of build ids, for the mappings that have none of their own.
     build_ids: FxHashMap<PathBuf, Vec<u8>>,
-    /// The copies that `record` made, by their keys and their original paths.
-    copies: FxHashMap<(String, PathBuf), PathBuf>,
+    /// The paths of the copies that `record` made.
+    copies: FxHashMap<CopyName, PathBuf>,
 }
 
 impl RecordedBinaries {
     pub(super) fn new(roots: Roots, same_kernel: bool, build_ids: FxHashMap<PathBuf, Vec<u8>>) -> Self {
         let copies =
-            build_ids.keys().filter_map(|path| Some((split_copy_path(path)?, path.clone()))).collect();
-        Self {
-            search: Rc::new(BinarySearch { roots, same_kernel, build_ids, copies }),
-            known: FxHashMap::default(),
-        }
+            build_ids.keys().filter_map(|path| Some((CopyName::parse(path)?, path.clone()))).collect();
+        let search = Rc::new(BinarySearch { roots, same_kernel, build_ids, copies });
+        Self { search, known: FxHashMap::default() }
     }
 
     pub(super) fn file(&mut self, path: &Path, identity: &FileIdentity) -> Rc<MappedFile> {
         let key = (path.as_os_str().as_encoded_bytes().to_vec(), identity.clone());
         let file = self.known.entry(key).or_insert_with(|| {
-            let (search, own_path, own_identity) =
-                (Rc::clone(&self.search), path.to_owned(), identity.clone());
-            MappedFile::new(path, identity.clone(), move || search.find(&own_path, &own_identity))
+            let search = Rc::clone(&self.search);
+            let owned_path = path.to_owned();
+            let owned_identity = identity.clone();
+            MappedFile::new(path, identity.clone(), move || search.find(&owned_path, &owned_identity))
         });
         Rc::clone(file)
     }
 }
 
 impl Files for RecordedBinaries {
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
-        self.file(path_of(mmap.path), &mmap.identity).into()
-    }
-
-    fn take_findings(&mut self) -> Vec<Finding> {
-        Vec::new()
+    fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
+        MappingFiles { file: self.file(path_of(mmap.path), &mmap.identity), log: None, target: None }
     }
 }
 
 impl BinarySearch {
     fn find(&self, path: &Path, identity: &FileIdentity) -> Option<Binary> {
-        let backing = backing_of(path);
-        if matches!(backing, Backing::Memory | Backing::Marker(_)) {
+        if matches!(backing_of(path), Backing::Memory | Backing::Marker(_)) {
             return None;
         }
-        let open = |path: PathBuf| Binary::parse(contents::read(&path).ok()?);
-        let places = self.roots.places().chain([Place::Directory("/".into())]).collect();
-        // A copy is known by its path.
-        let copy = split_copy_path(path)
-            .map(|_| path)
-            .or_else(|| self.copies.get(&(hex(&copy_key(identity)), path.to_owned())).map(PathBuf::as_path));
-        let found = copy.into_iter().flat_map(|copy| self.roots.everywhere(copy).chain(self.moved(copy)));
-        if let Some((binary, copy)) = found.into_iter().find_map(|copy| Some((open(copy.clone())?, copy))) {
-            return Some(binary.with_debug_search(&std::path::absolute(copy).ok()?, places));
+        let places_of_debug_files = self.roots.places().chain([Place::Directory("/".into())]).collect();
+        // The path of a copy names its version, so a copy needs no check.
+        for copy in self.paths_of_copy(path, identity) {
+            if let Some(binary) = read_binary(&copy) {
+                return Some(
+                    binary.with_debug_search(&std::path::absolute(copy).ok()?, places_of_debug_files),
+                );
+            }
         }
+        Some(self.find_original(path, identity)?.with_debug_search(path, places_of_debug_files))
+    }
 
+    /// Where the copy may be that `record` has made of a file. The list is empty if it has made none.
+    fn paths_of_copy(&self, path: &Path, identity: &FileIdentity) -> Vec<PathBuf> {
+        let copy = if CopyName::parse(path).is_some() {
+            path
+        } else if let Some(copy) = self.copies.get(&CopyName::new(path, identity)) {
+            copy
+        } else {
+            return Vec::new();
+        };
+        self.roots.everywhere(copy).chain(self.beside_recording(copy)).collect()
+    }
+
+    fn find_original(&self, path: &Path, identity: &FileIdentity) -> Option<Binary> {
         let build_id = match identity {
-            FileIdentity::BuildId(id) => Some(id),
-            _ => self.build_ids.get(path),
+            FileIdentity::BuildId(id) => Some(id.as_slice()),
+            _ => self.build_ids.get(path).map(Vec::as_slice),
         };
-        let matches = |binary: &Binary| match (build_id, &binary.build_id) {
-            (Some(recorded), Some(actual)) => same_build_id(recorded, actual),
-            (recorded, _) => recorded.is_none(),
-        };
-        let running_vdso =
-            (backing == Backing::Vdso && (self.same_kernel || build_id.is_some())).then(vdso::read);
-        let opened = self.candidates(path, identity, build_id).into_iter().filter_map(open);
-        let binary = opened.chain(running_vdso.flatten().and_then(Binary::parse)).find(matches)?;
-        Some(binary.with_debug_search(path, places))
+        let is_right_version = |binary: &Binary| build_id.is_none_or(|id| has_build_id(binary, id));
+        for candidate in self.candidates(path, identity, build_id) {
+            if let Some(binary) = read_binary(&candidate).filter(is_right_version) {
+                return Some(binary);
+            }
+        }
+        if backing_of(path) == Backing::Vdso && (self.same_kernel || build_id.is_some()) {
+            return Binary::parse(vdso::read()?).filter(is_right_version);
+        }
+        None
     }
 
     /// The recording may have been moved together with its directory of images.
-    fn moved(&self, path: &Path) -> Option<PathBuf> {
+    fn beside_recording(&self, path: &Path) -> Option<PathBuf> {
         Some(self.roots.beside.join(within_images(path)?))
     }
 
-    fn candidates(&self, path: &Path, identity: &FileIdentity, build_id: Option<&Vec<u8>>) -> Vec<PathBuf> {
+    /// The paths at which to look for a file, in order.
+    fn candidates(&self, path: &Path, identity: &FileIdentity, build_id: Option<&[u8]>) -> Vec<PathBuf> {
         let mut paths: Vec<_> = self.roots.copies_of(path).collect();
         if path.is_absolute() && (build_id.is_some() || self.may_be_in_place(path, identity)) {
             paths.push(path.to_owned());
         }
-        paths.extend(self.moved(path));
+        paths.extend(self.beside_recording(path));
         if let Some(id) = build_id {
             paths.extend(self.roots.everywhere(&build_id_path(id, "")));
-            let cache = env::var_os("PERF_BUILDID_DIR")
-                .map(PathBuf::from)
-                .or_else(|| Some(env::home_dir()?.join(".debug")));
-            let entry = cache.map(|cache| cache.join(".build-id").join(split_hex(id)));
-            paths.extend(entry.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]));
+            if let Some(cache) = perf_build_id_cache() {
+                let entry = cache.join(".build-id").join(split_hex(id));
+                paths.extend([entry.join("elf"), entry.join("vdso"), entry]);
+            }
         }
         paths
     }
 
     /// With no build id to go by, the inode tells whether the file at the recorded path is still the same.
     fn may_be_in_place(&self, path: &Path, identity: &FileIdentity) -> bool {
-        let by_inode = path.metadata().ok().and_then(|metadata| is_inode(identity, &metadata));
-        by_inode.unwrap_or(self.roots.stand_ins.is_empty())
+        match path.metadata().map(|metadata| InodeMatch::of(identity, &metadata)) {
+            Ok(InodeMatch::Same) => true,
+            Ok(InodeMatch::Different) => false,
+            // A stand-in for `/` means that the recording is from another machine.
+            Ok(InodeMatch::Incomparable) | Err(_) => self.roots.stand_ins.is_empty(),
+        }
+    }
+}
+
+fn read_binary(path: &Path) -> Option<Binary> {
+    Binary::parse(contents::read(path).ok()?)
+}
+
+/// The directory in which `perf record` keeps copies of binaries.
+fn perf_build_id_cache() -> Option<PathBuf> {
+    match env::var_os("PERF_BUILDID_DIR") {
+        Some(directory) => Some(directory.into()),
+        None => Some(env::home_dir()?.join(".debug")),
     }
 }

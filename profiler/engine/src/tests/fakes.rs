@@ -72,7 +72,7 @@ impl CodeLog for FakeLog {
 struct FakeFiles(Rc<RefCell<BTreeMap<u32, FakeLog>>>);
 
 impl Files for FakeFiles {
-    fn mapped(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
+    fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let file = MappedFile::new(path_of(mmap.path), mmap.identity.clone(), || None);
         let log = self.0.borrow_mut().remove(&mmap.pid).map(|log| Box::new(log) as _);
         MappingFiles { file, log, target: None }

@@ -58,7 +58,7 @@ impl WalkedFrames {
         let physical = PhysicalFrames {
             is_loop: stack.frames.iter().map(|frame| role_of(frame) == FrameRole::DispatchLoop).collect(),
             locations: mem::take(&mut stack.frames),
-            stack_pointers: stack.anchors.iter().map(|anchor| anchor.stack_pointer).collect(),
+            stack_pointers: stack.positions.iter().map(|position| position.stack_pointer).collect(),
             both_are_whole: verdict.is_whole && outcome == WalkOutcome::Whole,
         };
         stack.frames =

@@ -1,0 +1,87 @@
+//! Takes one sample from its record to the sink.
+
+use std::rc::Rc;
+
+use jitperf_perf_data::{Record, Sample};
+
+use super::Engine;
+use super::order::{Application, Wait};
+use crate::backlog::Awaited;
+use crate::stack::SampleInput;
+use crate::walks::Join;
+use crate::{FrameRole, Location, ProcessAt, Sink, Unwound};
+
+impl Engine {
+    pub(super) fn apply_sample(
+        &mut self,
+        record: &Record,
+        sample: &Sample<'_>,
+        wait: Wait,
+        sink: &mut dyn Sink,
+    ) -> Application {
+        let Sample { pid, time, .. } = *sample;
+        let deferred_chain = match self.lookahead.deferred_chain(sample) {
+            Some(chain) => chain,
+            None if self.may_wait(wait, Awaited::CallChain, time) => return Application::Waits { pid },
+            None => Vec::new(),
+        };
+        match self.walks.join(sample) {
+            Join::Missing if self.may_wait(wait, Awaited::Frames, time) => return Application::Waits { pid },
+            Join::Overhead => return Application::Done,
+            Join::Done | Join::Missing => {}
+        }
+
+        self.unwind(sample, &deferred_chain);
+        if self.settings.is_live() {
+            if self.stack.has_unknown_code() && self.find_further_logs(pid, time) {
+                self.unwind(sample, &deferred_chain);
+            }
+            if self.waits_for_names(pid, time, wait) {
+                return Application::Waits { pid };
+            }
+            self.splice_walked_frames(sample);
+        }
+
+        let process = self.processes.get(pid);
+        let thread = Rc::clone(process.threads.get_or_add(sample.tid));
+        let unwound = Unwound { record, sample, stack: &self.stack, thread: &thread, process };
+        self.census.count(&unwound, &self.runtimes);
+        sink.sample(&unwound);
+        Application::Done
+    }
+
+    /// Brings the sample's process up to its time, and fills `self.stack`.
+    fn unwind(&mut self, sample: &Sample<'_>, deferred_chain: &[u64]) {
+        self.processes.apply_logs(sample.pid, sample.time, self.round, &self.backlog);
+        let process = self.processes.get(sample.pid);
+        if self.settings.is_live() {
+            let end = self.lookahead.next_end(sample.pid).unwrap_or(u64::MAX);
+            process.lasts_until = end.min(self.round.now);
+        }
+
+        let attr = &self.settings.schema.attrs()[sample.event];
+        let input = SampleInput { sample, attr, machine: self.settings.machine, deferred_chain };
+        let mut process_at = ProcessAt::new(process, sample.time);
+        loop {
+            self.stack.unwind(&input, &mut process_at, &mut self.runtimes);
+            // A new runtime's stage may lead the unwinder further, to the binary of yet another runtime.
+            let has_new_runtime = process_at.process.detect_runtimes(&self.runtimes, &self.stack);
+            if !has_new_runtime {
+                break;
+            }
+        }
+        if self.settings.locates_as_recorded {
+            self.stack.locate_as_recorded(&input, &mut process_at);
+        }
+    }
+
+    fn splice_walked_frames(&mut self, sample: &Sample<'_>) {
+        let runtimes = self.processes.get(sample.pid).runtimes();
+        let role_of = |location: &Location| {
+            let readers = self.runtimes.readers(runtimes);
+            let mut roles = readers.map(|reader| reader.role_among_walked_frames(location));
+            roles.find(|&role| role != FrameRole::Ordinary).unwrap_or(FrameRole::Ordinary)
+        };
+        self.walks.splice(sample.tid, &mut self.stack, role_of);
+    }
+}

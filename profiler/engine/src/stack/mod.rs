@@ -1,0 +1,139 @@
+//! Turns a sample into a stack, through JIT and native frames alike.
+//!
+//! `from_copy` unwinds a sample that has registers and a copy of its stack. `from_chain` takes the call chain of any
+//! other sample.
+
+mod fibers;
+mod from_chain;
+mod from_copy;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use jitperf_perf_data::{Attr, Mode, Sample, State, Verdict};
+use jitperf_unwind::{Machine, Registers, StackCopy};
+
+use crate::{Gap, KnownRuntimes, LocatedCode, Location, ProcessAt, ThreadCopy, WalkState};
+
+/// The kernel shortens a stack copy by the rest of the sample, to fit a record. A copy of this size may be a full one.
+const LARGEST_SURE_COPY: usize = u16::MAX as usize - 2048;
+
+#[derive(Default)]
+pub struct Stack {
+    /// The addresses outside user space, leaf first, as the kernel gave them.
+    pub kernel: Vec<u64>,
+    /// The frames in user space, leaf first.
+    pub frames: Vec<Rc<Location>>,
+    /// `None` if there was nothing to unwind, or the kernel has done it by frame pointers.
+    pub verdict: Option<Verdict>,
+    /// The code at the sample's other addresses, which viewers look up just as they were recorded.
+    pub as_recorded: Vec<Rc<Location>>,
+    /// Whether the stack has the frames of an interpreter's walker.
+    pub walk: WalkState,
+    /// For each frame that the unwinder found in a copy of the stack, where it lies.
+    pub(crate) positions: Vec<FramePosition>,
+    /// Why a runtime has ended the stack before its root.
+    pub(crate) cause_of_early_end: Option<&'static Gap>,
+    /// Where the copy of the stack starts.
+    pub(crate) stack_pointer: u64,
+}
+
+/// A frame lies from its stack pointer up to its caller's.
+#[derive(Clone, Default)]
+pub(crate) struct FramePosition {
+    pub(crate) stack_pointer: u64,
+    pub(crate) frame_pointer: Option<u64>,
+    /// Whether the caller was found by the frame pointer, for want of a rule.
+    pub(crate) by_frame_pointer: bool,
+    /// The function in whose frame this code runs, if a search has found one. It gets a place in the stack at the end.
+    pub(crate) host: Option<Rc<Location>>,
+}
+
+/// A sample, and how to read it.
+pub(crate) struct SampleInput<'a> {
+    pub(crate) sample: &'a Sample<'a>,
+    pub(crate) attr: &'a Attr,
+    pub(crate) machine: Machine,
+    /// The part of the call chain that came in a later record.
+    pub(crate) deferred_chain: &'a [u64],
+}
+
+impl SampleInput<'_> {
+    /// The recorded call chain, leaf first. For a sample that has none, it is the sampled address alone.
+    fn chain(&self) -> impl Iterator<Item = (Mode, u64)> {
+        let has_chain = self.sample.chain().next().is_some() || !self.deferred_chain.is_empty();
+        let sampled_address = if has_chain { None } else { self.sample.ip };
+        let deferred = self.deferred_chain.iter().map(|&address| (Mode::User, address));
+        self.sample.chain().chain(sampled_address).chain(deferred)
+    }
+
+    /// `None` if the sample has no registers that can be unwound from.
+    #[inline]
+    fn thread_copy(&self) -> Option<ThreadCopy<'_>> {
+        let user = self.sample.user?;
+        // Only a few registers of a blocked thread are known, and its sample has 0 for the others.
+        let is_blocked = self.sample.origin.state == State::Blocked;
+        let value_of = |number| user.register(number).filter(|&value| value != 0 || !is_blocked);
+        let registers = Registers::sampled(self.machine.arch(user.is_32_bit)?, value_of)?;
+        let full_size = LARGEST_SURE_COPY.min(self.attr.stack_size() as usize);
+        let is_full = user.stack.len() >= full_size;
+        let stack = StackCopy { start: registers.stack_pointer(), bytes: user.stack, is_full };
+        Some(ThreadCopy { registers, stack })
+    }
+}
+
+impl Stack {
+    /// Replaces the stack by that of another sample.
+    pub(crate) fn unwind(
+        &mut self,
+        input: &SampleInput<'_>,
+        process: &mut ProcessAt<'_>,
+        runtimes: &mut KnownRuntimes,
+    ) {
+        self.kernel.clear();
+        self.frames.clear();
+        self.as_recorded.clear();
+        self.positions.clear();
+        self.cause_of_early_end = None;
+
+        let outside_user_space = input.chain().take_while(|&(mode, _)| mode != Mode::User);
+        self.kernel.extend(outside_user_space.map(|(_, address)| address));
+        if let Some(thread) = input.thread_copy() {
+            self.stack_pointer = thread.stack.start;
+            self.verdict = Some(self.unwind_copy(&thread, process, runtimes));
+        } else {
+            self.locate_chain(input, process);
+            self.verdict = self.recorded_verdict(input);
+        }
+    }
+
+    /// The value that the frame pointer has in a physical frame, if the unwinder knows it.
+    pub fn frame_pointer_at(&self, depth: usize) -> Option<u64> {
+        self.positions.get(depth)?.frame_pointer
+    }
+
+    /// Keeps only so many of the innermost frames, since the frames beyond them are not their callers.
+    pub fn end_early(&mut self, frames: usize, cause: &'static Gap) {
+        self.truncate(frames);
+        self.cause_of_early_end = Some(cause);
+    }
+
+    fn truncate(&mut self, frames: usize) {
+        self.frames.truncate(frames);
+        self.positions.truncate(frames);
+    }
+
+    pub(crate) fn has_unknown_code(&self) -> bool {
+        self.frames.iter().any(|frame| matches!(frame.code, LocatedCode::Unknown))
+    }
+
+    pub(crate) fn has_unlogged_code(&self) -> bool {
+        self.frames.iter().any(|frame| frame.is_unlogged())
+    }
+
+    pub(crate) fn has_code_from(&self, dump: &Path) -> bool {
+        self.frames
+            .iter()
+            .any(|frame| matches!(&frame.code, LocatedCode::Jit { placement, .. } if placement.is_from(dump)))
+    }
+}
