@@ -4,6 +4,8 @@
 
 mod bytecode;
 mod splice;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 
