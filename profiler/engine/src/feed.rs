@@ -18,7 +18,7 @@ const MOST_AHEAD: u64 = 60 * SECOND;
 
 /// One call of `Engine::advance`. A growing log is read at most once in a round.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Round {
+pub(crate) struct EngineRound {
     pub(crate) number: u64,
     /// The round's horizon, which is a time that has passed.
     pub(crate) now: u64,
@@ -109,7 +109,7 @@ impl Feed {
 
     /// Reads what has been added to the log, unless that has been done in this round.
     #[inline]
-    pub(crate) fn read_new(&mut self, round: Round) {
+    pub(crate) fn read_new(&mut self, round: EngineRound) {
         if matches!(self.reading, Reading::Growing { last_round } if last_round != round.number) {
             self.reading = Reading::Growing { last_round: round.number };
             self.read(round.now);

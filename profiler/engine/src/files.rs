@@ -28,7 +28,7 @@ pub struct MappingFiles {
 }
 
 /// Only a finder for running processes needs the methods that have defaults.
-pub trait Files {
+pub trait ProcessFiles {
     /// Finds what lies behind a mapping whose record has just arrived.
     fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles;
 

@@ -37,7 +37,7 @@ mod walks;
 
 pub use census::Census;
 pub use engine::{Engine, EngineSettings, RecordingState};
-pub use files::{Files, MappingFiles};
+pub use files::{MappingFiles, ProcessFiles};
 pub use interpreted::InterpretedFunction;
 pub use lifecycle::ProcessEvent;
 pub use location::{LocatedCode, Location, Mapping, Placement};

@@ -10,18 +10,18 @@ use std::rc::Rc;
 const PAGE: usize = 128;
 
 type Entry<T> = (Range<u64>, T);
-type Page<T> = Rc<Vec<Entry<T>>>;
+type EntryPage<T> = Rc<Vec<Entry<T>>>;
 
 /// Where an entry is, or where a new entry is to go.
 #[derive(Clone, Copy)]
-struct Slot {
+struct EntrySlot {
     page: usize,
     index: usize,
 }
 
 pub struct RangeMap<T> {
     /// No page is empty, and all entries are in ascending order.
-    pages: Rc<Vec<Page<T>>>,
+    pages: Rc<Vec<EntryPage<T>>>,
     /// The index of the page that got the last entry. It is only a hint.
     last_inserted: usize,
 }
@@ -53,21 +53,21 @@ impl<T: Clone> RangeMap<T> {
     }
 
     /// The slot of the first entry that ends above `address`. If there is none, it is the start of the page after the last.
-    fn first_above(&self, address: u64) -> Slot {
+    fn first_above(&self, address: u64) -> EntrySlot {
         let page = self.pages.partition_point(|entries| end_of(entries) <= address);
         let index = match self.pages.get(page) {
             Some(entries) => entries.partition_point(|(range, _)| range.end <= address),
             None => 0,
         };
-        Slot { page, index }
+        EntrySlot { page, index }
     }
 
-    fn entry_at(&self, slot: Slot) -> Option<&Entry<T>> {
+    fn entry_at(&self, slot: EntrySlot) -> Option<&Entry<T>> {
         self.pages.get(slot.page).map(|entries| &entries[slot.index])
     }
 
     /// Where the entry before `slot` ends, or 0 if there is none.
-    fn end_before(&self, slot: Slot) -> u64 {
+    fn end_before(&self, slot: EntrySlot) -> u64 {
         if slot.index > 0 {
             end_of(&self.pages[slot.page][..slot.index])
         } else if slot.page > 0 {
@@ -117,7 +117,7 @@ impl<T: Clone> RangeMap<T> {
             if entries.is_empty() {
                 pages.remove(first.page);
             } else if entries.len() >= PAGE {
-                split_page(pages, Slot { page: first.page, index: PAGE / 2 });
+                split_page(pages, EntrySlot { page: first.page, index: PAGE / 2 });
             }
         }
     }
@@ -136,29 +136,29 @@ impl<T: Clone> RangeMap<T> {
         self.last_inserted = slot.page;
         let pages = Rc::make_mut(&mut self.pages);
         if pages.is_empty() {
-            pages.push(Page::default());
+            pages.push(EntryPage::default());
         }
         let entries = Rc::make_mut(&mut pages[slot.page]);
         entries.insert(slot.index, (range, value));
         if entries.len() >= PAGE {
             // Further entries are likely to follow the new entry.
-            split_page(pages, Slot { index: slot.index + 1, ..slot });
+            split_page(pages, EntrySlot { index: slot.index + 1, ..slot });
         }
     }
 
-    fn end_of_page(&self, page: usize) -> Slot {
-        Slot { page, index: self.pages[page].len() }
+    fn end_of_page(&self, page: usize) -> EntrySlot {
+        EntrySlot { page, index: self.pages[page].len() }
     }
 
     /// Whether `range` lies in the gap between a page and the next.
     fn is_free_after(&self, page: usize, range: &Range<u64>) -> bool {
-        let next = self.entry_at(Slot { page: page + 1, index: 0 });
+        let next = self.entry_at(EntrySlot { page: page + 1, index: 0 });
         self.pages.get(page).is_some_and(|entries| end_of(entries) <= range.start)
             && next.is_none_or(|(next, _)| range.end <= next.start)
     }
 
     /// Empties `range`, and returns the slot for its new entry.
-    fn make_room(&mut self, range: &Range<u64>, on_hidden: impl FnMut(&T)) -> Slot {
+    fn make_room(&mut self, range: &Range<u64>, on_hidden: impl FnMut(&T)) -> EntrySlot {
         let mut slot = self.first_above(range.start);
         if self.entry_at(slot).is_some_and(|(taken, _)| taken.start < range.end) {
             self.remove(range.clone(), on_hidden);
@@ -170,7 +170,7 @@ impl<T: Clone> RangeMap<T> {
 }
 
 /// Splits a full page near a slot. Each part gets at least a quarter of the entries.
-fn split_page<T: Clone>(pages: &mut Vec<Page<T>>, near: Slot) {
+fn split_page<T: Clone>(pages: &mut Vec<EntryPage<T>>, near: EntrySlot) {
     let lower = Rc::make_mut(&mut pages[near.page]);
     let upper = lower.split_off(near.index.clamp(PAGE / 4, PAGE - PAGE / 4));
     lower.shrink_to_fit();

@@ -88,10 +88,11 @@ impl<'a> Run<'a> {
         };
         let given_paths = self.options.conversion.given_paths()?;
         let woken = self.session.wakings.processes();
-        let holds = self.session.holds();
+        let early_files = self.session.early_files();
         let watchers = self.setup.as_ref().map(Setup::watchers).unwrap_or_default();
         let make_parts = move || {
-            let files = LiveFiles::new(output, given_paths, machine.elf_machine(), holds).with_woken(woken);
+            let files =
+                LiveFiles::new(output, given_paths, machine.elf_machine(), early_files).with_woken(woken);
             let destination = make_destination(&settings.schema, &features)?;
             let destination = Watched::new(destination, watchers, &settings.schema);
             Ok(EngineParts { settings, files, destination })

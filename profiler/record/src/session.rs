@@ -81,8 +81,8 @@ impl<'a> Session<'a> {
         Features::new(&host, self.schema(), std::slice::from_ref(&event.name))
     }
 
-    pub(crate) fn holds(&self) -> EarlyFiles {
-        self.sampler.holds()
+    pub(crate) fn early_files(&self) -> EarlyFiles {
+        self.sampler.early_files()
     }
 
     /// Starts to sample the attached processes, or prepares the command for being sampled.

@@ -20,11 +20,13 @@ use jitperf_unwind::Machine;
 use self::lookahead::Lookahead;
 use self::order::Wait;
 use crate::backlog::Backlog;
-use crate::feed::{Feed, Round};
+use crate::feed::{EngineRound, Feed};
 use crate::processes::Processes;
 use crate::queue::{Queued, QueuedMapping};
 use crate::walks::Walks;
-use crate::{Census, Files, KnownRuntimes, MappingFiles, Problem, ProcessEvent, Sink, Stack, thread_names};
+use crate::{
+    Census, KnownRuntimes, MappingFiles, Problem, ProcessEvent, ProcessFiles, Sink, Stack, thread_names,
+};
 
 /// The horizon of the last round, in which every record is due and no sample waits.
 const END_OF_TIME: u64 = u64::MAX;
@@ -58,7 +60,7 @@ impl EngineSettings {
 
 pub struct Engine {
     settings: EngineSettings,
-    files: Box<dyn Files>,
+    files: Box<dyn ProcessFiles>,
     runtimes: KnownRuntimes,
     /// The records that are not due yet.
     queue: BinaryHeap<Queued>,
@@ -68,7 +70,7 @@ pub struct Engine {
     /// The records that are due, but wait.
     backlog: Backlog,
     processes: Processes,
-    round: Round,
+    round: EngineRound,
     /// The stack of the current sample. It is kept so that its buffers are reused.
     stack: Stack,
     walks: Walks,
@@ -76,7 +78,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(settings: EngineSettings, files: Box<dyn Files>, runtimes: KnownRuntimes) -> Self {
+    pub fn new(settings: EngineSettings, files: Box<dyn ProcessFiles>, runtimes: KnownRuntimes) -> Self {
         let log_timeout = match settings.state {
             RecordingState::Live { log_timeout } => log_timeout,
             RecordingState::Finished => 0,
@@ -90,7 +92,7 @@ impl Engine {
             lookahead: Lookahead::default(),
             backlog: Backlog::new(log_timeout),
             processes: Processes::default(),
-            round: Round::default(),
+            round: EngineRound::default(),
             stack: Stack::default(),
             walks: Walks::default(),
             census: Census::default(),
@@ -147,7 +149,7 @@ impl Engine {
     ///
     /// A sample that lacks something which is likely to come goes into the backlog, with the rest of its process.
     pub fn advance(&mut self, horizon: u64, sink: &mut dyn Sink) {
-        self.round = Round { number: self.round.number + 1, now: horizon };
+        self.round = EngineRound { number: self.round.number + 1, now: horizon };
         let wait = if horizon == END_OF_TIME { Wait::Never } else { Wait::UntilTimeout };
         for pid in self.backlog.waiting_pids() {
             self.resume(pid, wait, sink);

@@ -30,13 +30,13 @@ pub(super) struct OpenedEarly {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct MappingKey {
+struct EarlyFileKey {
     pid: u32,
     start: u64,
     path: Vec<u8>,
 }
 
-impl MappingKey {
+impl EarlyFileKey {
     fn of(mmap: &Mmap<'_>) -> Self {
         Self { pid: mmap.pid, start: mmap.range.start, path: mmap.path.to_vec() }
     }
@@ -44,19 +44,19 @@ impl MappingKey {
 
 /// What has been opened for the mappings that are on their way to the engine. Both threads have a clone.
 #[derive(Clone, Default)]
-pub struct EarlyFiles(Arc<Mutex<FxHashMap<MappingKey, OpenedEarly>>>);
+pub struct EarlyFiles(Arc<Mutex<FxHashMap<EarlyFileKey, OpenedEarly>>>);
 
 impl EarlyFiles {
     fn put(&self, mmap: &Mmap<'_>, opened: OpenedEarly) {
         if let Ok(mut waiting) = self.0.lock()
             && waiting.len() < MOST_WAITING
         {
-            waiting.insert(MappingKey::of(mmap), opened);
+            waiting.insert(EarlyFileKey::of(mmap), opened);
         }
     }
 
     pub(super) fn take(&self, mmap: &Mmap<'_>) -> OpenedEarly {
-        let key = MappingKey::of(mmap);
+        let key = EarlyFileKey::of(mmap);
         self.0.lock().ok().and_then(|mut waiting| waiting.remove(&key)).unwrap_or_default()
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the files of running processes, as each of them sees the file system.
 //!
-//! [`Files`] has another implementation for finished recordings. The top of `files.rs` says why.
+//! [`ProcessFiles`] has another implementation for finished recordings. The top of `files.rs` says why.
 
 mod binaries;
 mod early;
@@ -26,7 +26,7 @@ use self::jit_process::{JitProcess, since_1970};
 use self::logs::LogFinder;
 use crate::mapped_file::{backing_of, inode_of, path_of, perf_map_path};
 use crate::recorded::GivenPaths;
-use crate::{Backing, Files, Finding, MappingFiles, Problem, ProcessEvent};
+use crate::{Backing, Finding, MappingFiles, Problem, ProcessEvent, ProcessFiles};
 
 pub struct LiveFiles {
     early_files: EarlyFiles,
@@ -62,7 +62,7 @@ impl LiveFiles {
     }
 }
 
-impl Files for LiveFiles {
+impl ProcessFiles for LiveFiles {
     fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let OpenedEarly { target: early_target, file: early_file, jit: early_jit } =
             self.early_files.take(mmap);

@@ -18,7 +18,7 @@ pub use self::threads::NamedThread;
 use self::threads::ThreadTable;
 use crate::detection::Detection;
 use crate::feed::SharedFeed;
-use crate::search::Evidence;
+use crate::search::CallerEvidence;
 use crate::{Backing, Mapping, Placement, RangeMap};
 
 /// Identifies an address space. A pid gets a new id at an `exec`, and when the pid is reused.
@@ -54,7 +54,7 @@ pub struct Process {
     pub(crate) last_search_for_logs: u64,
 
     pub(crate) detection: Detection,
-    pub(crate) evidence: Evidence,
+    pub(crate) evidence: CallerEvidence,
 }
 
 /// A dump has logged a move of code that was never loaded.
@@ -82,7 +82,7 @@ impl Process {
             lasts_until: u64::MAX,
             last_search_for_logs: 0,
             detection: Detection::default(),
-            evidence: Evidence::default(),
+            evidence: CallerEvidence::default(),
         }
     }
 

@@ -9,7 +9,7 @@ use jitperf_perf_data::Task;
 
 use super::Processes;
 use crate::backlog::Backlog;
-use crate::feed::{Feed, FeedOwner, LoggingGap, Round, SharedFeed};
+use crate::feed::{EngineRound, Feed, FeedOwner, LoggingGap, SharedFeed};
 use crate::{Mapping, Process};
 
 pub(super) struct UnclaimedLog {
@@ -76,7 +76,7 @@ impl Processes {
 
     /// Applies what the process has logged up to `time`.
     #[inline]
-    pub(crate) fn apply_logs(&mut self, pid: u32, time: u64, round: Round, backlog: &Backlog) {
+    pub(crate) fn apply_logs(&mut self, pid: u32, time: u64, round: EngineRound, backlog: &Backlog) {
         if !self.unclaimed_logs.is_empty() {
             self.claim_logs(pid, time);
         }
@@ -141,7 +141,7 @@ impl Processes {
         parent: Task,
         mappings: Vec<TimedMapping>,
         time: u64,
-        round: Round,
+        round: EngineRound,
     ) {
         self.claim_logs(parent.pid, time);
         self.fork(child, parent);

@@ -11,7 +11,7 @@ use jitperf_target::contents;
 use rustc_hash::FxHashMap;
 
 use crate::mapped_file::{CopyName, InodeMatch, backing_of, has_build_id, path_of, within_images};
-use crate::{Backing, Files, MappedFile, MappingFiles, vdso};
+use crate::{Backing, MappedFile, MappingFiles, ProcessFiles, vdso};
 
 /// The files of a finished recording. Each is opened when a sample first needs it.
 pub(super) struct RecordedBinaries {
@@ -50,7 +50,7 @@ impl RecordedBinaries {
     }
 }
 
-impl Files for RecordedBinaries {
+impl ProcessFiles for RecordedBinaries {
     fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         MappingFiles { file: self.file(path_of(mmap.path), &mmap.identity), log: None, target: None }
     }

@@ -1,6 +1,6 @@
 //! Feeds the engine from a finished recording.
 //!
-//! [`Files`](crate::Files) has another implementation for running processes. The top of `files.rs` says why.
+//! [`ProcessFiles`](crate::ProcessFiles) has another implementation for running processes. The top of `files.rs` says why.
 
 mod binaries;
 pub(crate) mod clock;

@@ -25,15 +25,15 @@ pub(super) enum Doubt {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct FunctionKey {
+pub(super) struct NativeFunctionId {
     pub(super) module: ModuleId,
     pub(super) start: u64,
 }
 
 #[derive(Default)]
-pub(crate) struct Evidence {
+pub(crate) struct CallerEvidence {
     /// For each function that has been examined, its largest frame at a jump to a computed address, if it has such a jump.
-    pub(super) host_frames: FxHashMap<FunctionKey, Option<Frame>>,
+    pub(super) host_frames: FxHashMap<NativeFunctionId, Option<Frame>>,
     /// By instruction, how far above the stack pointer the return address is at least.
     distances: FxHashMap<u64, u64>,
     /// The return addresses that some sample has found beyond doubt.
@@ -44,7 +44,7 @@ pub(crate) struct Evidence {
     pub(super) returns_from_native_code: FxHashSet<u64>,
 }
 
-impl Evidence {
+impl CallerEvidence {
     /// Learns from the innermost frames of a sample. Most processes never need a search, and skip this.
     #[inline]
     pub(crate) fn note_native_calls(&mut self, frames: &[Rc<Location>]) {

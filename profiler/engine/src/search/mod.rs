@@ -17,8 +17,8 @@ use std::rc::Rc;
 use jitperf_cfi::{Cfa, Cpu, Frame, Saved};
 use jitperf_unwind::{End, Memory, Registers, Rule, StackCopy};
 
-pub(crate) use self::evidence::Evidence;
-use self::evidence::{Doubt, FunctionKey};
+pub(crate) use self::evidence::CallerEvidence;
+use self::evidence::{Doubt, NativeFunctionId};
 use crate::location::PrecedingCall;
 use crate::process_at::WalkStart;
 use crate::{Location, ProcessAt};
@@ -61,14 +61,14 @@ struct CallerSearch<'a, 'p> {
 }
 
 /// What a word would mean if it were the return address.
-struct Candidate {
+struct ReturnCandidate {
     caller: FoundCaller,
     doubt: Doubt,
 }
 
 /// How a call can have led to generated code.
 #[expect(clippy::large_enum_variant, reason = "the value is only returned, and never stored")]
-enum Host {
+enum CalledHost {
     /// The callee jumps to computed addresses from this frame.
     Known {
         function: Rc<Location>,
@@ -102,7 +102,7 @@ impl CallerSearch<'_, '_> {
         None
     }
 
-    fn evidence(&mut self) -> &mut Evidence {
+    fn evidence(&mut self) -> &mut CallerEvidence {
         &mut self.process.process.evidence
     }
 
@@ -111,20 +111,20 @@ impl CallerSearch<'_, '_> {
     }
 
     /// `None` if `word`, which lies `distance` bytes above the stack pointer, cannot be the return address.
-    fn candidate(&mut self, word: u64, distance: u64) -> Option<Candidate> {
+    fn candidate(&mut self, word: u64, distance: u64) -> Option<ReturnCandidate> {
         if !self.process.process.mappings.get(word)?.executable {
             return None;
         }
         let caller = self.process.locate(word.wrapping_sub(1));
         let frame_size = distance as i32 + self.word_size();
         match self.host_called_by(&caller, frame_size)? {
-            Host::Known { function, frame } => {
+            CalledHost::Known { function, frame } => {
                 let mut candidate = self.try_frame(frame, frame_size)?;
                 candidate.caller.host = Some(function);
                 candidate.doubt = Doubt::NoOtherHost;
                 Some(candidate)
             }
-            Host::Unknown => {
+            CalledHost::Unknown => {
                 // The code may have saved the frame pointer and then overwritten it, or have left it alone.
                 let bare = Frame::entry(self.cpu);
                 let with_frame_pointer =
@@ -135,38 +135,38 @@ impl CallerSearch<'_, '_> {
     }
 
     /// `None` if `caller` is no call that can have led to generated code with a frame of `frame_size` bytes.
-    fn host_called_by(&mut self, caller: &Location, frame_size: i32) -> Option<Host> {
+    fn host_called_by(&mut self, caller: &Location, frame_size: i32) -> Option<CalledHost> {
         if !caller.is_native() {
             return None;
         }
         let target = match caller.preceding_call(self.cpu) {
             PrecedingCall::Direct(target) => target,
-            PrecedingCall::Indirect => return Some(Host::Unknown),
+            PrecedingCall::Indirect => return Some(CalledHost::Unknown),
             PrecedingCall::Absent | PrecedingCall::Unseen => return None,
         };
         let function = self.process.locate(target);
         if is_plt_entry(&function, self.cpu) {
-            return Some(Host::Unknown);
+            return Some(CalledHost::Unknown);
         }
         let frame = self.frame_as_host(&function)?;
         let host_size = size_of_frame(&frame, self.cpu);
         if host_size > frame_size {
             None
         } else if host_size > self.word_size() {
-            Some(Host::Known { function, frame })
+            Some(CalledHost::Known { function, frame })
         } else {
             // The jump is a tail call, so the function is gone from the stack.
-            Some(Host::Unknown)
+            Some(CalledHost::Unknown)
         }
     }
 
     /// Unwinds as if the generated code had this frame. `None` if the callers that follow from it are not possible.
-    fn try_frame(&mut self, mut frame: Frame, frame_size: i32) -> Option<Candidate> {
+    fn try_frame(&mut self, mut frame: Frame, frame_size: i32) -> Option<ReturnCandidate> {
         frame.cfa = Cfa::Offset(self.cpu.stack_pointer(), frame_size);
         let location = Rc::new(self.location.with_rule(Rule::call(self.cpu, &frame)));
         let callers = self.native_callers(&location)?;
         let doubt = self.doubt_from(&callers);
-        Some(Candidate { caller: FoundCaller { location, host: None }, doubt })
+        Some(ReturnCandidate { caller: FoundCaller { location, host: None }, doubt })
     }
 
     /// The callers of `location` up to the next generated code, which needs a search of its own. `None` if they are too
@@ -238,7 +238,7 @@ impl CallerSearch<'_, '_> {
         let arch = self.registers.arch;
         let (module, offset) = location.module()?;
         let (start, code) = module.code_around(offset)?;
-        let function = FunctionKey { module: module.id(), start };
+        let function = NativeFunctionId { module: module.id(), start };
         *self.evidence().host_frames.entry(function).or_insert_with(|| {
             let jumps = jitperf_infer::open_jumps(arch.cpu, code);
             let rules = jumps.into_iter().filter_map(|jump| module.rule_at(arch, start + u64::from(jump)));

@@ -16,7 +16,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::world::{CODE, machine};
 use crate::mapped_file::path_of;
-use crate::{Files, LocatedCode, MappedFile, MappingFiles, NamedThread, Process, RuntimeId, Sink, Unwound};
+use crate::{
+    LocatedCode, MappedFile, MappingFiles, NamedThread, Process, ProcessFiles, RuntimeId, Sink, Unwound,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Buffering {
@@ -105,7 +107,7 @@ impl FakeFiles {
     }
 }
 
-impl Files for FakeFiles {
+impl ProcessFiles for FakeFiles {
     fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let file = MappedFile::new(path_of(mmap.path), mmap.identity.clone(), || None);
         MappingFiles { file, log: self.0.borrow_mut().remove(&mmap.pid), target: None }

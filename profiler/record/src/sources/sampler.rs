@@ -29,7 +29,7 @@ pub(crate) struct Sampler {
     round: Round,
     /// Records of tasks that are in the output already, and that the sources have yet to observe.
     unobserved: Vec<Record>,
-    holder: EarlyOpener,
+    early_opener: EarlyOpener,
 }
 
 impl Sampler {
@@ -65,7 +65,7 @@ impl Sampler {
             shared,
             round: Round::default(),
             unobserved: Vec::new(),
-            holder: EarlyOpener::default(),
+            early_opener: EarlyOpener::default(),
         })
     }
 
@@ -80,8 +80,8 @@ impl Sampler {
     }
 
     /// The mapped files that were opened as soon as their records came.
-    pub(crate) fn holds(&self) -> EarlyFiles {
-        self.holder.files()
+    pub(crate) fn early_files(&self) -> EarlyFiles {
+        self.early_opener.files()
     }
 
     /// Changes the command, just before it starts.
@@ -144,7 +144,7 @@ impl Sampler {
         for record in &records {
             let event = self.schema.event(record);
             if !self.sources.iter().any(|source| source.is_private(&event)) {
-                self.holder.observe(&event);
+                self.early_opener.observe(&event);
                 out.extend_from_slice(&record.bytes);
             }
         }
