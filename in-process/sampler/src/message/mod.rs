@@ -60,3 +60,51 @@ pub enum WalkEntry {
     /// An address in the native frame that runs the frames since the last anchor. Not every interpreter has these.
     Anchor(u64),
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SampleMoment;
+
+    fn bytes_of(words: &[u64]) -> Vec<u8> {
+        words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
+    #[test]
+    fn a_walk_has_the_documented_bytes_and_reads_back() {
+        let moment = SampleMoment { time: 3, instruction_pointer: 4, stack_pointer: 5 };
+        let entries = [WalkEntry::Frame { code: 6, offset: 7 }, WalkEntry::Anchor(8)];
+        let mut builder = MessageBuilder::default();
+        builder.start_walk(1, moment, 2, WalkOutcome::Cut);
+        for entry in entries {
+            builder.add_entry(entry);
+        }
+        let message = builder.finish();
+
+        let (header, body) = message.split_at(HEADER_SIZE);
+        assert_eq!(header, b"jPy1\x01\x00\x50\x00");
+        assert_eq!(body, bytes_of(&[1, 2, 3, 4, 5, 1, 6, 8 << 32 | 7, 0xffff_ffff << 32]));
+        let Some(WalkerMessage::Walk(walk)) = WalkerMessage::parse(message) else { panic!("not a walk") };
+        assert!(walk.moment == moment);
+        assert_eq!((walk.tid, walk.end_time, walk.outcome), (1, 2, WalkOutcome::Cut));
+        assert_eq!(Vec::from_iter(walk.entries()), entries);
+    }
+
+    #[test]
+    fn a_description_reads_back_unless_it_is_cut_short() {
+        let mut builder = MessageBuilder::default();
+        builder.start_code(1, 2, 3);
+        builder.add_array(2, 1).copy_from_slice(&0x3bb_u16.to_le_bytes());
+        builder.add_array(1, 4).copy_from_slice(b"a.rb");
+        builder.add_array(1, 1).copy_from_slice(&[9]);
+        let message = builder.finish();
+
+        let Some(WalkerMessage::Code(code)) = WalkerMessage::parse(message) else { panic!("not code") };
+        assert_eq!((code.id, code.line_format, code.first_line), (1, 2, 3));
+        assert_eq!([code.name(), code.file()], ["\u{3bb}", "a.rb"]);
+        assert_eq!(code.line_table, [9]);
+        for size in 0..message.len() {
+            assert!(WalkerMessage::parse(&message[..size]).is_none(), "{size} bytes");
+        }
+    }
+}
