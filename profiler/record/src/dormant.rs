@@ -7,7 +7,7 @@ use jitperf_runtimes::{Attachment, Runtime};
 use jitperf_wake::{DumpOptions, Woken};
 
 use crate::Messages;
-use crate::runtimes::shim::Shim;
+use crate::setup::shim::Shim;
 
 /// The agents go back to sleep when this is dropped.
 pub(crate) struct Wakings {

@@ -11,7 +11,7 @@ use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
 use crate::analysis::{Destination, EngineParts, EngineThread, Watched};
-use crate::runtimes::Setup;
+use crate::setup::Setup;
 use crate::session::Session;
 use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, RecordOptions};

@@ -9,7 +9,7 @@ use jitperf_profile::Summary;
 use jitperf_profile::summarise;
 use jitperf_target::Target;
 
-use crate::runtimes::Watchers;
+use crate::setup::Watchers;
 
 /// Receives the unwound samples of a run, on the engine's thread.
 pub trait Destination: Sink {
@@ -48,7 +48,7 @@ impl Progress<'_> {
 
 fn summary(census: Census, name: &Path, schema: &Schema, watchers: &Watchers) -> Summary {
     let mut summary = summarise(census, name, schema);
-    summary.findings.extend(watchers.unswitched.findings(name));
+    summary.findings.extend(watchers.nameless.findings(name));
     summary
 }
 
@@ -79,7 +79,7 @@ impl<D: Destination> Watched<D> {
         let summary = summary(census, self.destination.name(), &self.schema, &self.watchers);
         Analysed {
             outcome: self.destination.finish(summary, is_success),
-            survivors: self.watchers.tidier.into_survivors(),
+            survivors: self.watchers.leftovers.into_survivors(),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Switches on each runtime's support for profilers, in a command and in all that it starts.
 
-mod changes;
+mod environment;
+mod leftovers;
+mod nameless;
 mod platforms;
 pub(crate) mod shim;
 mod switches;
-mod tidier;
-mod unswitched;
 mod watchers;
 
 use std::fs::Permissions;
@@ -20,14 +20,14 @@ use jitperf_runtimes::Condition;
 use jitperf_target::Target;
 use tempfile::TempDir;
 
-use self::changes::Changes;
-use self::tidier::{PrivateDirectory, Tidier};
+use self::environment::Environment;
+use self::leftovers::{Leftovers, PrivateDirectory};
 pub(crate) use self::watchers::Watchers;
 use crate::wrapper::wait_for_end;
 use crate::{Messages, RecordOptions, directories};
 
-/// How long to wait for descendants that are about to follow the program.
-const LINGERING: Duration = Duration::from_millis(300);
+/// How long to wait for descendants that are about to end with the program.
+const WAIT_FOR_DESCENDANTS: Duration = Duration::from_millis(300);
 
 /// A private directory for dumps, which is removed when this is dropped.
 pub(crate) struct Setup {
@@ -36,50 +36,47 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// Makes the directory and the changed command.
+    /// Makes the directory, and the command with the switches in its environment.
     pub(crate) fn new(options: &RecordOptions, messages: &mut Messages) -> Result<(Self, Command)> {
         let directory = directories::create().context("cannot make a temporary directory")?;
         let shim = shim::find(directory.path())?;
-        let shim = fill(directory.path(), shim)
+        let shim = prepare(directory.path(), shim)
             .with_context(|| format!("cannot fill {}", directory.path().display()))?;
         if shim.is_none() {
             messages.warn("there is no preload library, so only runtimes that log by themselves get names");
         }
-        let holds = |condition: &Condition| match condition {
-            Condition::Preloaded => shim.is_some(),
-            Condition::Live => options.is_live,
-            Condition::NoInlining => !options.keep_inlining,
-            Condition::Without(variables) => variables.iter().all(|name| std::env::var_os(name).is_none()),
-        };
-        let mut changes = Changes::new(&options.command, directory.path());
-        for switch in switches::all().filter(|switch| switch.when.iter().all(holds)) {
-            let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
-            changes.add(switch.variable, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
+        let mut environment = Environment::new(directory.path());
+        for switch in switches::all() {
+            if switch.when.iter().all(|condition| holds(condition, options, shim.is_some())) {
+                let value = switch.value.replace("{helpers}", &directory.path().to_string_lossy());
+                environment
+                    .add(switch.variable, &value.replace("{shim}", shim.as_deref().unwrap_or_default()));
+            }
         }
         if options.verbose {
-            changes.describe(messages);
+            environment.describe(messages);
         }
         let created = fs::metadata(directory.path())?.modified()?;
-        let command = changes.command();
+        let command = environment.command(&options.command);
         Ok((Self { directory, created }, command))
     }
 
     pub(crate) fn watchers(&self) -> Watchers {
-        Watchers { tidier: self.tidier(), ..Watchers::default() }
+        Watchers { leftovers: self.leftovers(), ..Watchers::default() }
     }
 
-    fn tidier(&self) -> Tidier {
-        Tidier::new(PrivateDirectory { path: self.directory.path().to_owned(), created: self.created })
+    fn leftovers(&self) -> Leftovers {
+        Leftovers::new(PrivateDirectory { path: self.directory.path().to_owned(), created: self.created })
     }
 
     /// Removes the directory, and what `unfinished` processes leave. If the directory has to stay, returns a
     /// message that says why.
     pub(crate) fn remove(self, unfinished: &[Target]) -> Option<String> {
         let mut survivors = unfinished.iter().map(|target| target.pid).collect();
-        wait_for_end(&mut survivors, LINGERING);
-        let mut tidier = self.tidier();
+        wait_for_end(&mut survivors, WAIT_FOR_DESCENDANTS);
+        let mut leftovers = self.leftovers();
         for target in unfinished.iter().filter(|target| !survivors.contains(&target.pid)) {
-            tidier.tidy(target);
+            leftovers.remove_those_of(target);
         }
         // A survivor may be about to make its dump, and Bun aborts if it cannot.
         let pid = survivors.first()?;
@@ -90,8 +87,17 @@ impl Setup {
     }
 }
 
-/// Returns a path to the shim that needs no quoting.
-fn fill(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
+fn holds(condition: &Condition, options: &RecordOptions, has_shim: bool) -> bool {
+    match condition {
+        Condition::Preloaded => has_shim,
+        Condition::Live => options.is_live,
+        Condition::NoInlining => !options.keep_inlining,
+        Condition::Without(variables) => variables.iter().all(|name| std::env::var_os(name).is_none()),
+    }
+}
+
+/// Opens the private directory to the program. Returns the entry for `LD_PRELOAD`, which has no way to quote a path.
+fn prepare(directory: &Path, shim: Option<PathBuf>) -> io::Result<Option<String>> {
     // Root's descendants may become other users, who then need a place for their dumps as in /tmp.
     let mode = if rustix::process::geteuid().is_root() { 0o1733 } else { 0o711 };
     fs::set_permissions(directory, Permissions::from_mode(mode))?;

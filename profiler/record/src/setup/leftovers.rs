@@ -18,16 +18,16 @@ pub(super) struct PrivateDirectory {
 }
 
 #[derive(Default)]
-pub(crate) struct Tidier {
-    /// Without one, no switches were set, and only the dumps of agents that we have woken are ours.
+pub(crate) struct Leftovers {
+    /// Without a directory, no switches were set, and only the dumps of agents that we have woken are ours.
     directory: Option<PrivateDirectory>,
-    /// By pid, as the process sees them.
+    /// By pid, the paths of the dumps as the process sees them.
     dumps: BTreeMap<u32, Vec<PathBuf>>,
     /// By pid, the processes that are not known to have ended.
     survivors: BTreeMap<u32, Target>,
 }
 
-impl Tidier {
+impl Leftovers {
     pub(super) fn new(directory: PrivateDirectory) -> Self {
         Self { directory: Some(directory), ..Self::default() }
     }
@@ -36,16 +36,17 @@ impl Tidier {
         self.survivors.into_values().collect()
     }
 
-    /// The engine keeps the files open, for as long as a forked child needs them.
-    pub(super) fn tidy(&mut self, target: &Target) {
+    /// Removes the files of one process. The engine keeps them open for as long as a forked child needs them.
+    pub(super) fn remove_those_of(&mut self, target: &Target) {
         let dumps = self.dumps.remove(&target.pid).unwrap_or_default();
         if let Some(directory) = &self.directory {
             directory.remove_files_of(target, &dumps);
             return;
         }
-        for dump in dumps.iter().map(|dump| target.own_path(dump)).filter(|dump| is_of_a_waking(target, dump))
-        {
-            remove_with_folder(&dump, |path| target.remove(path));
+        for dump in dumps.iter().map(|dump| target.own_path(dump)) {
+            if is_from_a_woken_agent(target, &dump) {
+                remove_with_folder(&dump, |path| target.remove(path));
+            }
         }
     }
 }
@@ -57,7 +58,7 @@ impl PrivateDirectory {
         if modified.is_ok_and(|time| time >= self.created) {
             let _ = target.remove(&map);
         }
-        // Other users may have put links there.
+        // Other users may have put links into the directory, so paths are resolved inside it.
         let Ok(root) = Root::at(&self.path) else { return };
         let _unless_there_is_none = root.remove(format!("perf-{}.map", target.own_pid).as_ref());
         for dump in dumps.iter().filter_map(|dump| dump.strip_prefix(&self.path).ok()) {
@@ -76,13 +77,13 @@ fn remove_with_folder(dump: &Path, remove: impl Fn(&Path) -> std::io::Result<()>
 }
 
 /// Whether a dump exists only because a profiler has woken its agent.
-fn is_of_a_waking(target: &Target, dump: &Path) -> bool {
+fn is_from_a_woken_agent(target: &Target, dump: &Path) -> bool {
     let start = target.open(dump).and_then(|file| contents::copy_range(&file, 0..256)).unwrap_or_default();
     let first = Dump::parse(&start).ok().and_then(|dump| dump.records().next()?.ok());
     first.is_some_and(|entry| matches!(entry.record, jitdump_format::Record::Logging(Logging::Woken)))
 }
 
-impl Sink for Tidier {
+impl Sink for Leftovers {
     fn record(&mut self, _: &Record, event: &Event<'_>) {
         if let Event::Mmap(mmap) = event
             && let path = path_of(mmap.path)
@@ -96,7 +97,7 @@ impl Sink for Tidier {
         let target = process.target.clone().unwrap_or_else(|| Target::of_or_like_us(process.pid));
         // An agent that another profiler keeps awake makes a new dump.
         if process.has_exited() || self.directory.is_none() {
-            self.tidy(&target);
+            self.remove_those_of(&target);
         }
         if process.has_exited() {
             self.survivors.remove(&process.pid);

@@ -14,21 +14,34 @@ use object::{Endianness, elf};
 use super::shim::{self, NAME};
 use crate::directories;
 
-/// Rust's name for a CPU, its number in ELF files, whether it has 64 bits, and glibc's names.
-const CPUS: [(&str, elf::Machine, bool, &[&str]); 4] = [
-    ("x86_64", elf::EM_X86_64, true, &["x86_64", "haswell", "xeon_phi"]),
-    ("x86", elf::EM_386, false, &["i586", "i686"]),
-    ("aarch64", elf::EM_AARCH64, true, &["aarch64"]),
-    ("arm", elf::EM_ARM, false, &["v7l", "v8l"]),
+struct Platform {
+    /// As in [`std::env::consts::ARCH`].
+    cpu: &'static str,
+    machine: elf::Machine,
+    is_64: bool,
+    /// What glibc may put in place of `$PLATFORM`.
+    names: &'static [&'static str],
+}
+
+const PLATFORMS: [Platform; 4] = [
+    Platform {
+        cpu: "x86_64",
+        machine: elf::EM_X86_64,
+        is_64: true,
+        names: &["x86_64", "haswell", "xeon_phi"],
+    },
+    Platform { cpu: "x86", machine: elf::EM_386, is_64: false, names: &["i586", "i686"] },
+    Platform { cpu: "aarch64", machine: elf::EM_AARCH64, is_64: true, names: &["aarch64"] },
+    Platform { cpu: "arm", machine: elf::EM_ARM, is_64: false, names: &["v7l", "v8l"] },
 ];
 
 /// Makes a folder for each platform beside the library, and gives the entry.
 pub(super) fn entry_for(library: &Path) -> io::Result<PathBuf> {
-    for (cpu, machine, is_64, platforms) in CPUS {
-        for folder in platforms.iter().map(|platform| library.with_file_name(platform)) {
+    for platform in &PLATFORMS {
+        for folder in platform.names.iter().map(|name| library.with_file_name(name)) {
             directories::create_public(&folder)?;
-            if cpu != std::env::consts::ARCH {
-                shim::put(&folder, &empty_library(machine, is_64).map_err(io::Error::other)?)?;
+            if platform.cpu != std::env::consts::ARCH {
+                shim::put(&folder, &empty_library(platform).map_err(io::Error::other)?)?;
             } else if let Err(error) = symlink(Path::new("..").join(NAME), folder.join(NAME))
                 && error.kind() != io::ErrorKind::AlreadyExists
             {
@@ -39,12 +52,12 @@ pub(super) fn entry_for(library: &Path) -> io::Result<PathBuf> {
     Ok(library.with_file_name("$PLATFORM").join(NAME))
 }
 
-fn empty_library(machine: elf::Machine, is_64: bool) -> object::write::Result<Vec<u8>> {
+fn empty_library(platform: &Platform) -> object::write::Result<Vec<u8>> {
     /// Zeros that serve as the table of symbols and as that of strings.
     const TABLES: u64 = 32;
     const LARGEST_PAGE: u64 = 64 << 10;
     let mut bytes = Vec::new();
-    let mut writer = Writer::new(Endianness::Little, is_64, &mut bytes);
+    let mut writer = Writer::new(Endianness::Little, platform.is_64, &mut bytes);
     writer.reserve_file_header();
     writer.reserve_program_headers(3);
     let dynamic = writer.reserve_dynamic(3);
@@ -55,12 +68,12 @@ fn empty_library(machine: elf::Machine, is_64: bool) -> object::write::Result<Ve
         os_abi: elf::ELFOSABI_NONE,
         abi_version: 0,
         e_type: elf::ET_DYN,
-        e_machine: machine,
+        e_machine: platform.machine,
         e_entry: 0,
         e_flags: Default::default(),
     })?;
     writer.write_align_program_headers();
-    // Without the third, the loader would make the program's stack executable.
+    // Without `PT_GNU_STACK`, the loader would make the program's stack executable.
     for (p_type, start, end) in
         [(elf::PT_LOAD, 0, end), (elf::PT_DYNAMIC, dynamic, tables), (elf::PT_GNU_STACK, 0, 0)]
     {
