@@ -33,14 +33,15 @@ fn the_page_on_converting_runs_from_top_to_bottom() {
 }
 
 #[test]
-fn the_demo_prints_whole_stacks_and_leaves_a_flame_graph() {
+fn the_demo_ends_with_the_table_and_leaves_whole_stacks_and_a_flame_graph() {
     let scratch = Scratch::new();
     // All is built by now. A second build with other features would replace files under the other tests.
     symlink("/bin/true", scratch.path("cargo")).unwrap();
     let printed =
         scratch.command("sh").args(["-c", "PATH=$PWD:$PATH; $0"]).arg(project("scripts/demo")).succeed();
-    let stacks: String =
-        printed.lines().filter(|line| line.contains(';')).flat_map(|line| [line, "\n"]).collect();
+    let (table, paths) = printed.rsplit_once("\n\n").unwrap();
+    assert!(table.contains("jit      toy::mix") && paths.contains("flame graph: perf.data.svg"), "{printed}");
+    let stacks = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     Chain::new(&["toy::mix", "toy::block", "toy::checksum"])
         .score(&ShownSample::from_folded(&stacks))
         .require(100.0, "demo");

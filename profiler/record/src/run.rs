@@ -11,8 +11,8 @@ use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
 use crate::analysis::{Destination, EngineParts, EngineThread, Watched};
-use crate::setup::Setup;
 use crate::session::Session;
+use crate::setup::Setup;
 use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, RecordOptions};
 

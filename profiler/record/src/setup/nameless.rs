@@ -60,7 +60,9 @@ impl Sink for NamelessProcesses {
         }
         for frame in &stack.frames {
             match &frame.code {
-                LocatedCode::Jit { placement, .. } if placement.function.is_named() => code.has_named_code = true,
+                LocatedCode::Jit { placement, .. } if placement.function.is_named() => {
+                    code.has_named_code = true
+                }
                 LocatedCode::Jit { .. } => code.has_nameless_code = true,
                 _ => code.has_nameless_code |= frame.is_unlogged(),
             }
