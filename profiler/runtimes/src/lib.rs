@@ -25,9 +25,13 @@ mod luajit;
 mod onednn;
 mod php;
 mod ruby;
+#[cfg(test)]
+mod toy;
 mod v8;
 
 mod interface;
+#[cfg(test)]
+mod tests;
 
 pub use interface::Runtime;
 pub use interface::attach::{Attachment, OutsideWalker, PreloadLibrary, WalkRefusal};
@@ -56,6 +60,8 @@ pub static ALL: &[&dyn Runtime] = &[
     &ruby::Ruby,
     &onednn::OneDnn,
     &go::Go,
+    #[cfg(test)]
+    &toy::Toy,
 ];
 
 /// The runtime with this id. A file from a later release may name one that this release lacks.

@@ -5,7 +5,6 @@
 use std::env::{self, VarError};
 use std::net::IpAddr;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -65,7 +64,7 @@ impl Server {
             messages.warn("the credentials are sent unencrypted; use an https:// URL");
         }
         let config = Agent::config_builder()
-            .tls_config(tls_config())
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_global(Some(LONGEST_REQUEST))
             .http_status_as_error(false)
             .max_redirects(0)
@@ -73,14 +72,6 @@ impl Server {
         let url = format!("{}/ingest", push.url.trim_end_matches('/').trim_end_matches("/ingest"));
         Ok(Self { agent: config.build().into(), url, series: series(push, options)?, authorization, tenant })
     }
-}
-
-fn tls_config() -> TlsConfig {
-    let ciphers = Arc::new(rustls::crypto::ring::default_provider());
-    TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(ciphers)
-        .build()
 }
 
 /// The value of a variable, without the line ending that a file of secrets may leave. An empty value counts as none.
