@@ -8,7 +8,7 @@ use crate::{Endian, InlineInfo, mark};
 /// Producers that pad their records do so to 8 or 16 bytes.
 const MAX_PADDING: usize = 15;
 
-#[inline]
+#[inline(always)]
 pub(super) fn parse(file: &[u8], endian: Endian, offset: usize) -> Option<Entry<'_>> {
     let rest = file.get(offset..)?;
     let size = endian.u32_at(rest, 4)?;
@@ -36,7 +36,7 @@ pub(super) fn parse(file: &[u8], endian: Endian, offset: usize) -> Option<Entry<
     Some(Entry { offset: offset as u64, size, timestamp, record })
 }
 
-#[inline]
+#[inline(always)]
 fn load(bytes: &[u8], endian: Endian) -> Option<Load<'_>> {
     let code_size = usize::try_from(endian.u64_at(bytes, 40)?).ok()?;
     let rest = bytes.get(LOAD_FIXED_SIZE..)?;
@@ -81,6 +81,7 @@ fn moved(bytes: &[u8], endian: Endian) -> Option<Move> {
     })
 }
 
+#[inline(always)]
 fn unwinding_info(bytes: &[u8], endian: Endian) -> Option<UnwindingInfo<'_>> {
     let size = usize::try_from(endian.u64_at(bytes, 16)?).ok()?;
     let header_size = usize::try_from(endian.u64_at(bytes, 24)?).ok()?;

@@ -16,6 +16,8 @@ pub mod text;
 
 pub use elf::{Binary, DebugFile, build_id_path, same_build_id, split_hex};
 pub use finding::{Finding, Problem, Tally};
-pub use jit::{Change, CodeLog, DumpReader, Effect, Function, MAX_CODE_SIZE, PerfMapReader, Richness};
+pub use jit::{
+    Change, CodeLog, CodeMove, DumpReader, Effect, Function, MAX_CODE_SIZE, PerfMapReader, Richness,
+};
 pub use kernel::{KALLSYMS, KernelSymbols};
 pub use module::{Detail, Module, ModuleId, Symbol, is_placeholder};

@@ -170,7 +170,7 @@ impl Feed {
     }
 
     /// Takes the next change, if it is due by `time`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_due(&mut self, time: u64) -> Option<Change> {
         let change = self.pending.pop_front_if(|change| change.time <= time)?;
         if self.indexed > 0 {
@@ -238,6 +238,7 @@ impl Feed {
     }
 }
 
+#[inline]
 fn placement_of(change: &Change) -> Option<Placement> {
     let Effect::Load { start, function } = &change.effect else { return None };
     Some(Placement { function: Arc::clone(function), start: *start, time: change.time })

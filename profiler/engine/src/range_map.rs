@@ -123,6 +123,7 @@ impl<T: Clone> RangeMap<T> {
     }
 
     /// Puts `value` over whatever is in `range`. `on_hidden` is called with each value that loses an address.
+    #[inline]
     pub fn insert(&mut self, range: Range<u64>, value: T, on_hidden: impl FnMut(&T)) {
         if range.is_empty() {
             return;
@@ -151,6 +152,7 @@ impl<T: Clone> RangeMap<T> {
     }
 
     /// Whether `range` lies in the gap between a page and the next.
+    #[inline]
     fn is_free_after(&self, page: usize, range: &Range<u64>) -> bool {
         let next = self.entry_at(EntrySlot { page: page + 1, index: 0 });
         self.pages.get(page).is_some_and(|entries| end_of(entries) <= range.start)

@@ -67,6 +67,7 @@ pub(super) struct Records<'a> {
 }
 
 impl Function {
+    #[inline]
     pub(super) fn new(size: u32, source: Source) -> Arc<Self> {
         Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceBox::new() })
     }
@@ -85,6 +86,7 @@ impl Function {
         })
     }
 
+    #[inline]
     pub(super) fn logged(&self) -> Option<(&DumpFile, &Logged)> {
         if let Source::Dump(dump, logged) = &self.source { Some((dump, logged)) } else { None }
     }
@@ -142,6 +144,7 @@ impl Function {
     }
 
     /// Whether it is an interpreter's data about a function, and no machine code.
+    #[inline]
     pub fn is_bytecode(&self) -> bool {
         self.logged().is_some_and(|(_, logged)| logged.is_bytecode)
     }

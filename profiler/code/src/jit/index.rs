@@ -13,7 +13,7 @@ use super::dump::DumpFile;
 use super::function::Source;
 use super::lines::{LineWitnesses, OffsetSpan};
 use super::logged::{CodeSpan, Companions, Logged};
-use super::{Change, Effect, Function, MAX_CODE_SIZE};
+use super::{Change, CodeMove, Effect, Function, MAX_CODE_SIZE};
 use crate::{Finding, Problem, Tally};
 
 /// Further damage in one dump is only counted.
@@ -79,7 +79,7 @@ impl Indexer {
     }
 
     /// The entry lies `shift` bytes further on in the file than it says.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, entry: Result<Entry<'_>, jitdump_format::Error>, shift: u64) {
         let entry = match entry {
             Ok(entry) => entry,
@@ -97,7 +97,7 @@ impl Indexer {
                 self.changes.push(Change {
                     time,
                     pid: moved.pid,
-                    effect: Effect::Move { from, to, code_index, offset },
+                    effect: Effect::Move(Box::new(CodeMove { from, to, code_index, offset })),
                 });
             }
             Record::DebugInfo(info) => {
@@ -129,6 +129,7 @@ impl Indexer {
         self.changes.push(Change { time, pid: self.file.header.pid, effect });
     }
 
+    #[inline(always)]
     fn load(&mut self, offset: u64, time: u64, load: &Load<'_>) {
         let (start, size) = (load.code_addr, load.code.len() as u32);
         let code = start..start.saturating_add(size.into());

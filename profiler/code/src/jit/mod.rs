@@ -34,6 +34,8 @@ pub struct Change {
     pub effect: Effect,
 }
 
+// The wide tag keeps all fields aligned, which makes the engine's copies of a change much cheaper.
+#[repr(u64)]
 #[derive(Clone)]
 pub enum Effect {
     Load {
@@ -45,12 +47,8 @@ pub enum Effect {
         start: u64,
         function: Arc<Function>,
     },
-    Move {
-        from: u64,
-        to: u64,
-        code_index: u64,
-        offset: u64,
-    },
+    /// Moves are rare, and the box keeps every other change small.
+    Move(Box<CodeMove>),
     /// The function that starts here is gone.
     Free {
         start: u64,
@@ -64,8 +62,19 @@ pub enum Effect {
     },
 }
 
+/// A function has moved to another address.
+#[derive(Clone)]
+pub struct CodeMove {
+    pub from: u64,
+    pub to: u64,
+    pub code_index: u64,
+    /// The offset of the record.
+    pub offset: u64,
+}
+
 impl Effect {
     /// Whether it tells of machine code.
+    #[inline]
     pub fn is_function(&self) -> bool {
         matches!(self, Self::Load { function, .. } | Self::Name { function, .. } if !function.is_bytecode())
     }

@@ -41,6 +41,7 @@ impl JitCode {
     }
 
     /// Returns whether the function overwrites another.
+    #[inline(always)]
     pub(super) fn load(&mut self, placement: Placement) -> bool {
         let mut overwrites = false;
         self.loaded.insert(placement.range(), placement, |old| {

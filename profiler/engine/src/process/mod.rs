@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use jitperf_code::{Change, Effect, ModuleId};
+use jitperf_code::{Change, CodeMove, Effect, ModuleId};
 use jitperf_target::Target;
 
 use self::jit_code::JitCode;
@@ -149,6 +149,7 @@ impl Process {
     }
 
     /// Applies one record of a dump, or one line of a perf map.
+    #[inline(always)]
     pub(crate) fn apply(&mut self, change: Change) -> Result<(), StrayMove> {
         let time = change.time;
         match change.effect {
@@ -163,7 +164,8 @@ impl Process {
             Effect::Name { start, function } => {
                 self.jit_code.add_from_perf_map(Placement { function, start, time })
             }
-            Effect::Move { from, to, code_index, offset } => {
+            Effect::Move(moved) => {
+                let CodeMove { from, to, code_index, offset } = *moved;
                 let source = self.jit_code.source_of_move(from, code_index).ok_or(StrayMove { offset })?;
                 self.load(Placement { start: to, time, ..source.clone() });
             }
@@ -179,6 +181,7 @@ impl Process {
         self.jit_code.unload_all_from(dump)
     }
 
+    #[inline(always)]
     fn load(&mut self, placement: Placement) {
         let range = placement.range();
         let overwrites = self.jit_code.load(placement);

@@ -100,6 +100,8 @@ impl Processes {
     }
 
     /// `feed` is the content of `shared`, and `change` has come from it.
+    /// It runs for every function of a dump, and is inlined to save copies of the change.
+    #[inline(always)]
     fn apply_change(&mut self, change: Change, feed: &mut Feed, shared: &SharedFeed) {
         let Some(process) = self.writer_of(&change, feed, shared) else { return };
         match change.effect {
@@ -123,6 +125,7 @@ impl Processes {
     }
 
     /// The process that has logged a change, if it is still there.
+    #[inline]
     fn writer_of(&mut self, change: &Change, feed: &Feed, shared: &SharedFeed) -> Option<&mut Process> {
         // A forked child may go on writing to its parent's dump.
         let shares_feed = |process: &Process| process.feeds.iter().any(|other| Rc::ptr_eq(other, shared));
