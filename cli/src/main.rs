@@ -1,6 +1,7 @@
 //! The `jitperf` command. Each subcommand parses its arguments, calls a library and prints the result.
 
 mod commands;
+mod heap;
 mod input;
 mod progress;
 mod sampling;

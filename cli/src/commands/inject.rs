@@ -38,6 +38,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    crate::heap::prefer_huge_pages();
     let options = args.files.into_options();
     let stack_copies = if args.keep_stacks { StackCopies::Keep } else { StackCopies::Unwind };
     let summary = jitperf_convert::inject(&args.input, &args.output, &options, stack_copies)?;
