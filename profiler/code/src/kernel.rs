@@ -1,6 +1,8 @@
 //! Names for kernel addresses.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use jitperf_target::contents;
@@ -10,54 +12,80 @@ use crate::roots::Roots;
 use crate::text::printable;
 use crate::{Detail, Module, ModuleId, Symbol};
 
+/// The kernel's list of its symbols.
 pub const KALLSYMS: &str = "/proc/kallsyms";
 /// No function is this long. An address further above its symbol is in code that the list lacks.
-const LONGEST_FUNCTION: u64 = 1 << 17;
-/// A real one has about 15 MB.
-const LARGEST_LIST: u64 = 128 << 20;
+const MAX_FUNCTION_SIZE: u64 = 1 << 17;
+/// A real list has about 15 MB.
+const MAX_LIST_SIZE: u64 = 128 << 20;
 
+/// The functions of a kernel and of its modules.
 pub struct KernelSymbols {
     id: ModuleId,
+    /// The whole list, in the format of [`KALLSYMS`].
     pub text: String,
-    /// Each function's address at the time of the recording, and its name's place in `text`.
-    functions: Vec<(u64, std::ops::Range<usize>)>,
+    /// In order of address.
+    functions: Vec<KernelFunction>,
+}
+
+struct KernelFunction {
+    /// The address at the time of the recording.
+    address: u64,
+    /// Where the name is in the list.
+    name: Range<usize>,
 }
 
 impl KernelSymbols {
-    /// `recorded_text` is where `_text` was, which changes with each boot.
+    /// The symbols of the kernel that is running now.
+    pub fn of_running_kernel() -> Self {
+        Self::read(&Roots::default(), true, None)
+    }
+
+    /// The symbols for a recording: a copy of the list under `roots`, or else with `same_kernel` the running kernel's.
+    /// `recorded_text` is the address that `_text` had, which changes with each boot.
     pub fn read(roots: &Roots, same_kernel: bool, recorded_text: Option<u64>) -> Self {
-        let running = same_kernel.then(|| KALLSYMS.into());
-        let mut paths = roots.copies_of(Path::new(KALLSYMS)).chain(running);
-        let read = |path: &Path| io::read_to_string(contents::open_regular(path)?.take(LARGEST_LIST));
-        let text = paths.find_map(|path| read(&path).ok()).unwrap_or_default();
-        let mut functions = Self::functions_in(&text);
-        let listed_text =
-            functions.iter().find(|(_, name)| &text[name.clone()] == "_text").map(|&(address, _)| address);
-        let slide = recorded_text
-            .filter(|&at| at != 0)
-            .zip(listed_text)
-            .map_or(0, |(then, now)| then.wrapping_sub(now));
-        functions.iter_mut().for_each(|(address, _)| *address = address.wrapping_add(slide));
-        functions.sort_by_key(|&(address, _)| address);
+        let mut paths: Vec<_> = roots.copies_of(Path::new(KALLSYMS)).collect();
+        if same_kernel {
+            paths.push(KALLSYMS.into());
+        }
+        let read = |path: &Path| io::read_to_string(contents::open_regular(path)?.take(MAX_LIST_SIZE));
+        let text = paths.iter().find_map(|path| read(path).ok()).unwrap_or_default();
+
+        let mut functions: Vec<_> =
+            text.lines().filter_map(|line| KernelFunction::parse(line, &text)).collect();
+        if let Some(recorded_text @ 1..) = recorded_text
+            && let Some(listed_text) =
+                functions.iter().find(|function| &text[function.name.clone()] == "_text")
+        {
+            let slide = recorded_text.wrapping_sub(listed_text.address);
+            for function in &mut functions {
+                function.address = function.address.wrapping_add(slide);
+            }
+        }
+        functions.sort_by_key(|function| function.address);
         Self { id: ModuleId::fresh(), text, functions }
     }
 
-    fn functions_in(text: &str) -> Vec<(u64, std::ops::Range<usize>)> {
-        let parse = |line: &str| {
-            let mut fields = line.split_ascii_whitespace();
-            // Users who may not see the addresses get zeros.
-            let address = u64::from_str_radix(fields.next()?, 16).ok().filter(|&address| address != 0)?;
-            let (kind, name) = (fields.next()?, fields.next()?);
-            let start = name.as_ptr().addr() - text.as_ptr().addr();
-            matches!(kind, "t" | "T" | "w" | "W").then_some((address, start..start + name.len()))
-        };
-        text.lines().filter_map(parse).collect()
-    }
-
     fn function_at(&self, address: u64) -> Option<&str> {
-        let (start, name) =
-            self.functions[..self.functions.partition_point(|&(start, _)| start <= address)].last()?;
-        (address - start < LONGEST_FUNCTION).then(|| &self.text[name.clone()])
+        let count = self.functions.partition_point(|function| function.address <= address);
+        let function = self.functions[..count].last()?;
+        (address - function.address < MAX_FUNCTION_SIZE).then(|| &self.text[function.name.clone()])
+    }
+}
+
+impl KernelFunction {
+    /// Parses `ADDRESS KIND NAME`. `line` must be a slice of `text`.
+    fn parse(line: &str, text: &str) -> Option<Self> {
+        let mut fields = line.split_ascii_whitespace();
+        let address = u64::from_str_radix(fields.next()?, 16).ok()?;
+        let is_code = matches!(fields.next()?, "t" | "T" | "w" | "W");
+        let name = fields.next()?;
+        // Users who may not see the addresses get zeros.
+        if address == 0 || !is_code {
+            return None;
+        }
+        let start = name.as_ptr().addr() - text.as_ptr().addr();
+        Some(Self { address, name: start..start + name.len() })
     }
 }
 
@@ -71,13 +99,12 @@ impl Module for KernelSymbols {
         None
     }
 
-    fn raw_name_at(&self, address: u64) -> Option<std::borrow::Cow<'_, str>> {
-        Some(self.frames_at(address, Detail::Names).pop()?.function?.to_string().into())
+    fn raw_name_at(&self, address: u64) -> Option<Cow<'_, str>> {
+        self.function_at(address).map(printable)
     }
 
     fn frames_at(&self, address: u64, _: Detail) -> Vec<Symbol> {
         vec![Symbol {
-            column: 0,
             function: self.function_at(address).map(|name| printable(name).into()),
             ..Symbol::default()
         }]

@@ -16,10 +16,12 @@ pub const ARCHIVE_NOTE: &str = "jitperf-archive.txt";
 pub enum Place {
     /// A directory of this machine that stands for `/`.
     Directory(PathBuf),
+    /// The root of a running process.
     Process(Target),
 }
 
 impl Place {
+    /// Opens the regular file that this place has at a recorded path.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         match self {
             Self::Directory(root) => contents::open_regular(&root.join(relative(path))),
@@ -28,6 +30,7 @@ impl Place {
     }
 }
 
+/// The directories in which a recording's files are looked for.
 #[derive(Clone, Default)]
 pub struct Roots {
     /// Directories that stand for `/`. With none, the recording is taken to be from this machine.
@@ -37,12 +40,20 @@ pub struct Roots {
 }
 
 impl Roots {
+    /// The roots for the recording at this path: the user's `--symfs`, then the archive that holds the recording.
     pub fn new(recording: &Path, symfs: Option<&Path>) -> Self {
         let beside = directory_of(recording).to_owned();
-        let archive = beside.join(ARCHIVE_NOTE).exists().then(|| beside.join(ARCHIVE_ROOT));
-        Self { stand_ins: symfs.map(Path::to_owned).into_iter().chain(archive).collect(), beside }
+        let mut stand_ins = Vec::new();
+        if let Some(symfs) = symfs {
+            stand_ins.push(symfs.to_owned());
+        }
+        if beside.join(ARCHIVE_NOTE).exists() {
+            stand_ins.push(beside.join(ARCHIVE_ROOT));
+        }
+        Self { stand_ins, beside }
     }
 
+    /// Each stand-in, as a [`Place`].
     pub fn places(&self) -> impl Iterator<Item = Place> {
         self.stand_ins.iter().cloned().map(Place::Directory)
     }
@@ -59,6 +70,7 @@ impl Roots {
     }
 }
 
+/// The directory that holds a file. For a bare name, that is `.`.
 pub fn directory_of(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -68,6 +80,7 @@ pub fn relative(path: &Path) -> PathBuf {
     path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
+/// Appends to the last name of a path, and keeps any extension.
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -48,7 +48,7 @@ impl<'a> PeriodCutter<'a> {
         options: CutterOptions<'a>,
         warnings: Sender<String>,
     ) -> Self {
-        let kernel = || KernelSymbols::read(&Default::default(), true, None);
+        let kernel = KernelSymbols::of_running_kernel;
         let collector =
             Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
         Self {

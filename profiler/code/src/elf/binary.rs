@@ -1,3 +1,5 @@
+//! An ELF file as a [`Module`].
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::{File, Metadata};
@@ -12,54 +14,80 @@ use object::{Object, ObjectSegment};
 use super::DebugFile;
 use super::debug_file::DebugSearch;
 use super::frames::FrameTables;
-use super::lines::Dwarf;
-use super::symbols::Symbols;
+use super::lines::DebugInfo;
+use super::symbols::SymbolIndex;
 use crate::text::demangle;
 use crate::{Detail, Module, ModuleId, Symbol};
 
 /// An ELF file. Its tables are read when they are first needed.
 pub struct Binary {
     id: ModuleId,
+    /// The whole file. Ask [`Binary::is_readable`] before reading it.
     pub contents: Bytes,
+    /// The header's `e_machine`.
     pub machine: u16,
+    /// The contents of the GNU build id note.
     pub build_id: Option<Vec<u8>>,
-    /// Whether jitperf or perf made it for JIT code.
+    /// Whether jitperf or perf made the file for JIT code.
     pub is_generated: bool,
-    /// The file offsets and the address of each executable segment.
-    segments: Vec<(Range<u64>, u64)>,
-    origin: Origin,
+    segments: Vec<CodeSegment>,
+    backing: Backing,
     pub(super) debug_search: DebugSearch,
     pub(super) debug: OnceCell<Option<DebugFile>>,
     pub(super) frames: OnceCell<FrameTables>,
-    pub(super) symbols: OnceCell<Symbols>,
-    pub(super) dwarf: OnceCell<Option<Dwarf>>,
+    pub(super) symbols: OnceCell<SymbolIndex>,
+    pub(super) dwarf: OnceCell<Option<DebugInfo>>,
 }
 
-enum Origin {
+/// An executable segment.
+struct CodeSegment {
+    offsets: Range<u64>,
+    address: u64,
+}
+
+/// Where a binary's contents come from.
+enum Backing {
     /// Memory, or a file of a finished recording.
-    Settled,
-    /// A file that someone may overwrite while it is in use.
-    Open { file: File, version: Option<Version>, is_copied: bool },
+    Stable,
+    /// A file that someone may overwrite while it is in use. `version` is the version that was opened.
+    Open { file: File, version: Option<FileVersion>, is_copied: bool },
 }
 
-/// A size and a time of change.
-type Version = (u64, i64, i64);
+/// What changes when a file is overwritten.
+#[derive(Clone, Copy, PartialEq)]
+struct FileVersion {
+    size: u64,
+    modified_seconds: i64,
+    modified_nanoseconds: i64,
+}
 
-fn version(metadata: &Metadata) -> Version {
-    (metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+impl FileVersion {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            modified_seconds: metadata.mtime(),
+            modified_nanoseconds: metadata.mtime_nsec(),
+        }
+    }
+
+    fn of_file(file: &File) -> Option<Self> {
+        Some(Self::of(&file.metadata().ok()?))
+    }
 }
 
 impl Binary {
+    /// Returns `None` unless `contents` are a little-endian ELF file.
     pub fn parse(contents: Bytes) -> Option<Self> {
+        const E_MACHINE_OFFSET: usize = 18;
         let elf = object::File::parse(&*contents).ok().filter(|elf| elf.is_little_endian())?;
-        let machine = u16::from_le_bytes(*contents.get(18..)?.first_chunk()?);
+        let machine = u16::from_le_bytes(*contents.get(E_MACHINE_OFFSET..)?.first_chunk()?);
         let build_id = elf.build_id().ok().flatten().map(<[u8]>::to_vec);
-        let segments = elf.segments().filter(|segment| segment.permissions().executable()).map(|segment| {
-            let offset = segment.file_range().0;
-            (offset..offset.saturating_add(segment.size()), segment.address())
-        });
-        let segments = segments.collect();
-        let (debug_search, debug, frames, symbols, dwarf) = Default::default();
+        let mut segments = Vec::new();
+        for segment in elf.segments().filter(|segment| segment.permissions().executable()) {
+            let (offset, _) = segment.file_range();
+            let offsets = offset..offset.saturating_add(segment.size());
+            segments.push(CodeSegment { offsets, address: segment.address() });
+        }
         Some(Self {
             id: ModuleId::fresh(),
             contents,
@@ -67,62 +95,68 @@ impl Binary {
             build_id,
             is_generated: false,
             segments,
-            origin: Origin::Settled,
-            debug_search,
-            debug,
-            frames,
-            symbols,
-            dwarf,
+            backing: Backing::Stable,
+            debug_search: DebugSearch::default(),
+            debug: OnceCell::new(),
+            frames: OnceCell::new(),
+            symbols: OnceCell::new(),
+            dwarf: OnceCell::new(),
         })
     }
 
-    /// Says which open file the contents came from, and whether they are a copy of it or a mapping.
+    /// Notes which open file the contents came from, and whether they are a copy of the file or a mapping.
     #[must_use]
     pub fn in_file(self, file: File, is_copied: bool) -> Self {
-        let version = file.metadata().ok().as_ref().map(version);
-        Self { origin: Origin::Open { file, version, is_copied }, ..self }
-    }
-
-    fn is_overwritten(&self) -> bool {
-        matches!(&self.origin, Origin::Open { file, version: then, .. } if file.metadata().ok().as_ref().map(version) != *then)
+        let version = FileVersion::of_file(&file);
+        Self { backing: Backing::Open { file, version, is_copied }, ..self }
     }
 
     /// Whether `contents` may be read. A mapping of a file that has been overwritten would mislead.
     pub fn is_readable(&self) -> bool {
-        matches!(self.origin, Origin::Open { is_copied: true, .. }) || !self.is_overwritten()
+        match &self.backing {
+            Backing::Stable | Backing::Open { is_copied: true, .. } => true,
+            Backing::Open { file, version, .. } => FileVersion::of_file(file) == *version,
+        }
     }
 
-    /// Whether the file with this metadata is the one that was opened, and still as it was.
+    /// Whether the file with this metadata is the file that was opened, and has not changed since.
     pub fn is_file(&self, other: &Metadata) -> bool {
-        let Origin::Open { file, version: then, .. } = &self.origin else { return false };
-        let is_same = |own: Metadata| (own.dev(), own.ino()) == (other.dev(), other.ino());
-        file.metadata().is_ok_and(is_same) && *then == Some(version(other))
+        let Backing::Open { file, version, .. } = &self.backing else { return false };
+        let is_same_inode = |own: Metadata| own.dev() == other.dev() && own.ino() == other.ino();
+        file.metadata().is_ok_and(is_same_inode) && *version == Some(FileVersion::of(other))
     }
 
     /// The address that the file's own tables use for the code at this file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let (offsets, address) = self.segments.iter().find(|(offsets, _)| offsets.contains(&offset))?;
-        Some(address.wrapping_add(offset - offsets.start))
+        let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
+        Some(segment.address.wrapping_add(offset - segment.offsets.start))
     }
 
-    /// The code from an address to the end of its segment.
+    /// The code from an address to the end of its segment. It is empty if no segment has the address.
     pub(super) fn code_from(&self, address: u64) -> &[u8] {
-        let code = self.segments.iter().rev().find_map(|(offsets, start)| {
-            let offset = offsets
-                .start
-                .checked_add(address.checked_sub(*start)?)
-                .filter(|offset| offsets.contains(offset))?;
-            self.contents.get(offset as usize..self.contents.len().min(offsets.end as usize))
-        });
-        code.unwrap_or_default()
+        let code_in = |segment: &CodeSegment| {
+            let offset = segment.offsets.start.checked_add(address.checked_sub(segment.address)?)?;
+            if !segment.offsets.contains(&offset) {
+                return None;
+            }
+            let end = self.contents.len().min(segment.offsets.end as usize);
+            self.contents.get(offset as usize..end)
+        };
+        self.segments.iter().rev().find_map(code_in).unwrap_or_default()
     }
 
+    /// The code at these addresses, if the file has all of it.
+    pub(super) fn code_at(&self, addresses: &Range<u64>) -> Option<&[u8]> {
+        self.code_from(addresses.start).get(..(addresses.end - addresses.start) as usize)
+    }
+
+    /// A symbol's name, demangled and without its version.
     pub(super) fn plain_name(&self, name: &str) -> Arc<str> {
         // A native symbol may carry its version after an `@`.
         demangle(if self.is_generated { name } else { name.split('@').next().unwrap_or(name) }).into()
     }
 
-    /// The file itself, then its debug file.
+    /// The file itself, then its debug file. The debug file is looked for only if the iteration gets that far.
     pub(super) fn files(&self) -> impl Iterator<Item = object::File<'_>> {
         let debug = std::iter::once_with(|| self.debug_file()).flatten().map(|debug| &debug.contents);
         [&self.contents].into_iter().chain(debug).filter_map(|contents| object::File::parse(&**contents).ok())
@@ -135,7 +169,10 @@ impl Module for Binary {
     }
 
     fn rule_at(&self, arch: &Arch, address: u64) -> Option<Rule> {
-        (self.machine == arch.cpu.elf_machine() && self.is_readable()).then(|| self.rule(arch, address))?
+        if self.machine != arch.cpu.elf_machine() || !self.is_readable() {
+            return None;
+        }
+        self.rule(arch, address)
     }
 
     fn frames_at(&self, address: u64, detail: Detail) -> Vec<Symbol> {
@@ -144,27 +181,32 @@ impl Module for Binary {
         }
         let mut frames =
             if detail == Detail::Frugal { Vec::new() } else { self.source_frames_at(address, detail) };
-        let own = frames.pop().unwrap_or_default();
-        frames.push(Symbol { function: self.function_at(address).map(|name| self.plain_name(&name)), ..own });
+        // The outermost frame takes its name from the symbol table, and only its source line from the DWARF.
+        let outermost = frames.pop().unwrap_or_default();
+        frames.push(Symbol {
+            function: self.function_at(address).map(|name| self.plain_name(&name)),
+            ..outermost
+        });
         frames
     }
 
     fn raw_name_at(&self, address: u64) -> Option<Cow<'_, str>> {
-        self.is_readable().then(|| self.function_at(address))?
+        if self.is_readable() { self.function_at(address) } else { None }
     }
 
     fn code_before(&self, address: u64) -> Option<&[u8]> {
         const LONGEST_CALL: u64 = 8;
-        let code = self.is_readable().then(|| self.code_from(address.saturating_sub(LONGEST_CALL)))?;
-        code.get(..LONGEST_CALL as usize)
+        if !self.is_readable() {
+            return None;
+        }
+        self.code_from(address.saturating_sub(LONGEST_CALL)).get(..LONGEST_CALL as usize)
     }
 
     fn code_around(&self, address: u64) -> Option<(u64, &[u8])> {
-        let bounds = || self.sized_function_at(address).or_else(|| self.fde_around(address));
-        let function = self.is_readable().then(bounds)??;
-        Some((
-            function.start,
-            self.code_from(function.start).get(..(function.end - function.start) as usize)?,
-        ))
+        if !self.is_readable() {
+            return None;
+        }
+        let function = self.sized_function_at(address).or_else(|| self.fde_around(address))?;
+        Some((function.start, self.code_at(&function)?))
     }
 }

@@ -14,33 +14,38 @@ use crate::text::hex;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
+/// A file that holds the symbols and the DWARF of a stripped binary.
 pub struct DebugFile {
-    /// Where a reader of the recorded machine's files would look for it.
+    /// The file's path on the recorded machine.
     pub recorded_path: PathBuf,
+    /// The whole file.
     pub contents: Bytes,
 }
 
+/// Where to look for the files that belong to a binary.
 #[derive(Default)]
 pub(super) struct DebugSearch {
+    /// The binary's path on the recorded machine.
     pub(super) binary: PathBuf,
     places: Vec<Place>,
 }
 
 impl DebugSearch {
-    /// What each place has at this path. Only the contents can show whether one is the right file.
+    /// The file at this path in each place that has one. Only its contents can show whether it is the right file.
     pub(super) fn read(&self, path: &Path) -> impl Iterator<Item = Bytes> {
         self.places.iter().filter_map(move |place| contents::of(&place.open(path).ok()?).ok())
     }
 }
 
 impl Binary {
-    /// Lets the debug file be looked for as that of `path`, in each of `places` in turn.
+    /// Notes that the binary was at `path`, and that its debug file is to be looked for in each of `places` in turn.
     #[must_use]
     pub fn with_debug_search(mut self, path: &Path, places: Vec<Place>) -> Self {
         self.debug_search = DebugSearch { binary: path.to_owned(), places };
         self
     }
 
+    /// The binary's debug file, found by the build id or else by `.gnu_debuglink`.
     pub fn debug_file(&self) -> Option<&DebugFile> {
         self.debug.get_or_init(|| self.by_build_id().or_else(|| self.by_link())).as_ref()
     }
@@ -48,7 +53,8 @@ impl Binary {
     /// The name that `.gnu_debuglink` gives, and the checksum of that file.
     pub fn debug_link(&self) -> Option<(&Path, u32)> {
         let (name, checksum) = object::File::parse(&*self.contents).ok()?.gnu_debuglink().ok()??;
-        Some((Path::new(Path::new(OsStr::from_bytes(name)).file_name()?), checksum))
+        let name = Path::new(OsStr::from_bytes(name)).file_name()?;
+        Some((Path::new(name), checksum))
     }
 
     fn by_build_id(&self) -> Option<DebugFile> {
@@ -56,7 +62,8 @@ impl Binary {
     }
 
     fn by_link(&self) -> Option<DebugFile> {
-        let ((name, checksum), beside) = (self.debug_link()?, directory_of(&self.debug_search.binary));
+        let (name, checksum) = self.debug_link()?;
+        let beside = directory_of(&self.debug_search.binary);
         let directories =
             [beside.to_owned(), beside.join(".debug"), Path::new(DEBUG_ROOT).join(relative(beside))];
         // A link may have the binary's own name.
@@ -65,27 +72,28 @@ impl Binary {
         others.find_map(|path| self.debug_file_at(path, Some(checksum)))
     }
 
-    /// The binary chooses the path, so the file must prove to be its own: by its build id, or else by the checksum.
+    /// The binary chooses the path, so the file must prove to belong to the binary: by its build id, or else by the checksum.
     fn debug_file_at(&self, recorded_path: PathBuf, checksum: Option<u32>) -> Option<DebugFile> {
-        let is_its_own = |contents: &Bytes| {
+        let belongs_to_binary = |contents: &Bytes| {
             let Ok(elf) = object::File::parse(&**contents) else { return false };
             match (elf.build_id().ok().flatten(), &self.build_id) {
                 (Some(id), Some(own)) => id == own,
                 _ => checksum.is_some_and(|checksum| crc32fast::hash(contents) == checksum),
             }
         };
-        let contents = self.debug_search.read(&recorded_path).find(is_its_own)?;
+        let contents = self.debug_search.read(&recorded_path).find(belongs_to_binary)?;
         Some(DebugFile { recorded_path, contents })
     }
 }
 
-/// Old perfs pad short ids with zeros, and all cut long ones to 20 bytes.
+/// Compares a build id from a recording with a file's. Old versions of perf pad a short id with zeros, and all
+/// versions cut a long id to 20 bytes.
 pub fn same_build_id(recorded: &[u8], actual: &[u8]) -> bool {
     let padded = |id: &[u8]| std::array::from_fn::<u8, 20, _>(|index| id.get(index).copied().unwrap_or(0));
     padded(recorded) == padded(actual)
 }
 
-/// A build id as a folder and a name in it.
+/// A build id as a path below `.build-id`, such as `ab/cdef01`.
 pub fn split_hex(id: &[u8]) -> String {
     let (first, rest) = id.split_at(id.len().min(1));
     format!("{}/{}", hex(first), hex(rest))

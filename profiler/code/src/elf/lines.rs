@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use bytes::Bytes;
-use gimli::{DwarfPackage, EndianReader, LittleEndian};
+use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
 use jitperf_target::contents::Pinned;
 use object::{CompressionFormat, Object, ObjectSection};
 
@@ -22,16 +22,16 @@ use crate::{Detail, Symbol};
 /// A compressed section says for itself how large it is.
 const LARGEST_UNPACKED_SECTION: u64 = 2 << 30;
 
-type Reader = EndianReader<LittleEndian, Pinned>;
+type SectionReader = EndianReader<LittleEndian, Pinned>;
 
-pub(super) struct Dwarf {
-    context: Context<Reader>,
+pub(super) struct DebugInfo {
+    context: Context<SectionReader>,
     /// The `.dwp` file with the binary's split units.
-    package: OnceCell<Option<DwarfPackage<Reader>>>,
+    package: OnceCell<Option<DwarfPackage<SectionReader>>>,
 }
 
 /// A section that is missing or damaged is empty.
-fn section(contents: &Bytes, name: Option<&str>) -> Reader {
+fn section(contents: &Bytes, name: Option<&str>) -> SectionReader {
     let bytes = || {
         let data = object::File::parse(&**contents).ok()?.section_by_name(name?)?.compressed_data().ok()?;
         if data.format == CompressionFormat::None {
@@ -41,76 +41,104 @@ fn section(contents: &Bytes, name: Option<&str>) -> Reader {
             Some(data).filter(|data| data.uncompressed_size <= LARGEST_UNPACKED_SECTION)?.decompress();
         Some(Bytes::from(unpacked.ok()?.into_owned()))
     };
-    Reader::new(bytes().unwrap_or_default().into(), LittleEndian)
+    SectionReader::new(bytes().unwrap_or_default().into(), LittleEndian)
 }
 
 fn has_lines(contents: &Bytes) -> bool {
     object::File::parse(&**contents).is_ok_and(|elf| elf.section_by_name(".debug_line").is_some())
 }
 
-fn path_in(text: &Reader) -> &Path {
+fn path_in(text: &SectionReader) -> &Path {
     Path::new(OsStr::from_bytes(text.bytes()))
 }
 
+/// The DWARF of a file. `name_of` gives each section's name, which is different in the file of a split unit.
+fn load_dwarf(
+    contents: &Bytes,
+    name_of: fn(SectionId) -> Option<&'static str>,
+) -> Option<gimli::Dwarf<SectionReader>> {
+    gimli::Dwarf::load(|id| gimli::Result::Ok(section(contents, name_of(id)))).ok()
+}
+
 impl Binary {
-    fn dwarf(&self) -> Option<&Dwarf> {
-        let load = || {
-            let contents =
-                if has_lines(&self.contents) { &self.contents } else { &self.debug_file()?.contents };
-            let dwarf =
-                gimli::Dwarf::load(|id| gimli::Result::Ok(section(contents, Some(id.name())))).ok()?;
-            Some(Dwarf { context: Context::from_dwarf(dwarf).ok()?, package: OnceCell::new() })
-        };
-        self.dwarf.get_or_init(load).as_ref()
+    fn load_debug_info(&self) -> Option<DebugInfo> {
+        let contents = if has_lines(&self.contents) { &self.contents } else { &self.debug_file()?.contents };
+        let dwarf = load_dwarf(contents, |id| Some(id.name()))?;
+        Some(DebugInfo { context: Context::from_dwarf(dwarf).ok()?, package: OnceCell::new() })
     }
 
-    /// A unit that was compiled with `-gsplit-dwarf`.
-    fn split_unit(&self, dwarf: &Dwarf, wanted: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
-        let package = dwarf.package.get_or_init(|| {
-            let contents = self.debug_search.read(&with_suffix(&self.debug_search.binary, ".dwp")).next()?;
-            DwarfPackage::load(
-                |id| gimli::Result::Ok(section(&contents, id.dwo_name())),
-                section(&contents, None),
-            )
-            .ok()
-        });
-        if let Some(Ok(Some(unit))) = package.as_ref().map(|it| it.find_cu(wanted.dwo_id, &wanted.parent)) {
-            return Some(unit);
+    fn load_package(&self) -> Option<DwarfPackage<SectionReader>> {
+        let path = with_suffix(&self.debug_search.binary, ".dwp");
+        let contents = self.debug_search.read(&path).next()?;
+        let empty = section(&contents, None);
+        DwarfPackage::load(|id| gimli::Result::Ok(section(&contents, id.dwo_name())), empty).ok()
+    }
+
+    /// A unit that was compiled with `-gsplit-dwarf`, from the binary's `.dwp` file or else from the unit's `.dwo` file.
+    fn split_unit(
+        &self,
+        debug_info: &DebugInfo,
+        wanted: &SplitDwarfLoad<SectionReader>,
+    ) -> Option<gimli::Dwarf<SectionReader>> {
+        if let Some(package) = debug_info.package.get_or_init(|| self.load_package())
+            && let Ok(Some(dwarf)) = package.find_cu(wanted.dwo_id, &wanted.parent)
+        {
+            return Some(dwarf);
         }
-        let path: PathBuf = wanted.comp_dir.iter().chain([wanted.path.as_ref()?]).map(path_in).collect();
+        let mut path = PathBuf::new();
+        if let Some(directory) = &wanted.comp_dir {
+            path.push(path_in(directory));
+        }
+        path.push(path_in(wanted.path.as_ref()?));
         self.debug_search.read(&path).find_map(|contents| {
-            let mut unit =
-                gimli::Dwarf::load(|id| gimli::Result::Ok(section(&contents, id.dwo_name()))).ok()?;
-            let id = unit.unit(unit.units().next().ok()??).ok()?.dwo_id;
-            unit.make_dwo(&wanted.parent);
-            (id == Some(wanted.dwo_id)).then_some(unit)
+            let mut dwarf = load_dwarf(&contents, SectionId::dwo_name)?;
+            let header = dwarf.units().next().ok()??;
+            if dwarf.unit(header).ok()?.dwo_id != Some(wanted.dwo_id) {
+                return None;
+            }
+            dwarf.make_dwo(&wanted.parent);
+            Some(dwarf)
         })
     }
 
-    /// Innermost first. There are none without debug info.
+    /// The frames at an address, innermost first. There are none without debug info.
     pub(super) fn source_frames_at(&self, address: u64, detail: Detail) -> Vec<Symbol> {
-        let Some(dwarf) = self.dwarf() else { return Vec::new() };
-        let mut lookup = dwarf.context.find_frames(address);
+        let Some(debug_info) = self.dwarf.get_or_init(|| self.load_debug_info()) else { return Vec::new() };
+        let mut lookup = debug_info.context.find_frames(address);
         let mut frames = loop {
             match lookup {
                 LookupResult::Output(Ok(frames)) => break frames,
                 LookupResult::Output(Err(_)) => return Vec::new(),
                 LookupResult::Load { load, continuation } => {
                     #[allow(clippy::arc_with_non_send_sync, reason = "addr2line asks for an `Arc`")]
-                    let unit = self.split_unit(dwarf, &load).map(Arc::new);
+                    let unit = self.split_unit(debug_info, &load).map(Arc::new);
                     lookup = continuation.resume(unit);
                 }
             }
         };
-        let source = |location: addr2line::Location<'_>| {
-            let line = location.line.filter(|&line| line != 0)?;
-            Some((printable(location.file?.trim_start_matches("./")).into(), line))
-        };
-        let symbols = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Symbol {
-            column: frame.location.as_ref().and_then(|at| at.column).unwrap_or(0),
-            function: frame.function.and_then(|it| Some(self.plain_name(&printable(&it.raw_name().ok()?)))),
-            source: frame.location.filter(|_| detail == Detail::Lines).and_then(source),
-        });
-        symbols.collect()
+        let mut symbols = Vec::new();
+        while let Ok(Some(frame)) = frames.next() {
+            symbols.push(self.symbol_of(&frame, detail));
+        }
+        symbols
+    }
+
+    fn symbol_of(&self, frame: &addr2line::Frame<'_, SectionReader>, detail: Detail) -> Symbol {
+        let mut symbol = Symbol::default();
+        if let Some(function) = &frame.function
+            && let Ok(name) = function.raw_name()
+        {
+            symbol.function = Some(self.plain_name(&printable(&name)));
+        }
+        if let Some(location) = &frame.location {
+            symbol.column = location.column.unwrap_or(0);
+            if detail == Detail::Lines
+                && let Some(file) = location.file
+                && let Some(line @ 1..) = location.line
+            {
+                symbol.source = Some((printable(file.trim_start_matches("./")).into(), line));
+            }
+        }
+        symbol
     }
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod debug_file;
+mod fde_index;
 mod frames;
 mod lines;
 mod segments;

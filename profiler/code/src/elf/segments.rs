@@ -1,4 +1,4 @@
-//! What the loader's own tables say, for a file that has no section headers.
+//! Finds unwind tables and symbols through the program headers, for a file that has no section headers.
 
 use std::ops::Range;
 
@@ -7,22 +7,47 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader, Sym};
 use object::{LittleEndian as LE, pod};
 
+/// A part of the file that the loader maps, such as a section.
 #[derive(Clone, Default)]
-pub(super) struct Section {
+pub(super) struct LoadedRange {
     pub(super) address: u64,
+    /// These lie within the file.
     pub(super) offsets: Range<usize>,
 }
 
-/// `.eh_frame` and `.eh_frame_hdr`. The former is taken to reach to the end of its segment.
-pub(super) fn unwind_tables(file: &[u8]) -> Option<[Section; 2]> {
-    let wide = Segments::<FileHeader64<LE>>::of(file).map(|segments| segments.unwind_tables(8));
-    wide.or_else(|| Segments::<FileHeader32<LE>>::of(file).map(|segments| segments.unwind_tables(4)))?
+impl LoadedRange {
+    pub(super) fn bytes<'a>(&self, file: &'a [u8]) -> &'a [u8] {
+        &file[self.offsets.clone()]
+    }
 }
 
-/// The addresses of each function in the dynamic symbol table, and where in the file its name is.
-pub(super) fn exported_functions(file: &[u8]) -> Vec<(Range<u64>, Range<u32>)> {
-    let wide = Segments::<FileHeader64<LE>>::of(file).and_then(|segments| segments.exported_functions());
-    wide.or_else(|| Segments::<FileHeader32<LE>>::of(file)?.exported_functions()).unwrap_or_default()
+/// A section that the file lacks is empty.
+#[derive(Default)]
+pub(super) struct UnwindSections {
+    pub(super) eh_frame: LoadedRange,
+    pub(super) eh_frame_hdr: LoadedRange,
+}
+
+/// A function in the dynamic symbol table.
+pub(super) struct ExportedFunction {
+    pub(super) addresses: Range<u64>,
+    /// The file offsets of the name.
+    pub(super) name: Range<u32>,
+}
+
+/// Both sections are taken to reach to the end of their segment.
+pub(super) fn unwind_sections(file: &[u8]) -> Option<UnwindSections> {
+    match Segments::<FileHeader64<LE>>::of(file) {
+        Some(segments) => segments.unwind_sections(8),
+        None => Segments::<FileHeader32<LE>>::of(file)?.unwind_sections(4),
+    }
+}
+
+pub(super) fn exported_functions(file: &[u8]) -> Option<Vec<ExportedFunction>> {
+    match Segments::<FileHeader64<LE>>::of(file) {
+        Some(segments) => segments.exported_functions(),
+        None => Segments::<FileHeader32<LE>>::of(file)?.exported_functions(),
+    }
 }
 
 struct Segments<'a, Elf: FileHeader> {
@@ -35,43 +60,57 @@ impl<'a, Elf: FileHeader<Endian = LE>> Segments<'a, Elf> {
         Some(Self { file, headers: Elf::parse(file).ok()?.program_headers(LE, file).ok()? })
     }
 
-    /// From an address to the end of its segment.
-    fn rest(&self, address: u64) -> Option<Section> {
+    /// The part of the file from an address to the end of the address's segment.
+    fn range_from(&self, address: u64) -> Option<LoadedRange> {
         self.headers.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD).find_map(|header| {
             let (offset, size) = header.file_range(LE);
-            let skipped = address.checked_sub(header.p_vaddr(LE).into()).filter(|&skipped| skipped < size)?;
-            let end =
-                usize::try_from(offset.checked_add(size)?).ok().filter(|&end| end <= self.file.len())?;
-            Some(Section { address, offsets: (offset + skipped) as usize..end })
+            let skipped = address.checked_sub(header.p_vaddr(LE).into())?;
+            let end = usize::try_from(offset.checked_add(size)?).ok()?;
+            if skipped >= size || end > self.file.len() {
+                return None;
+            }
+            Some(LoadedRange { address, offsets: (offset + skipped) as usize..end })
         })
     }
 
-    fn unwind_tables(&self, word_size: u8) -> Option<[Section; 2]> {
+    fn unwind_sections(&self, word_size: u8) -> Option<UnwindSections> {
         let segment = self.headers.iter().find(|header| header.p_type(LE) == elf::PT_GNU_EH_FRAME)?;
-        let header = self.rest(segment.p_vaddr(LE).into())?;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
-        let parsed = EhFrameHdr::new(&self.file[header.offsets.clone()], gimli::LittleEndian);
-        Some([self.rest(parsed.parse(&bases, word_size).ok()?.eh_frame_ptr().direct().ok()?)?, header])
+        let eh_frame_hdr = self.range_from(segment.p_vaddr(LE).into())?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(eh_frame_hdr.address);
+        let header = EhFrameHdr::new(eh_frame_hdr.bytes(self.file), gimli::LittleEndian);
+        let eh_frame_address = header.parse(&bases, word_size).ok()?.eh_frame_ptr().direct().ok()?;
+        Some(UnwindSections { eh_frame: self.range_from(eh_frame_address)?, eh_frame_hdr })
     }
 
-    fn exported_functions(&self) -> Option<Vec<(Range<u64>, Range<u32>)>> {
-        let entries = self.headers.iter().find_map(|header| header.dynamic(LE, self.file).ok()?)?;
-        let table =
-            |tag| Some(self.rest(entries.iter().find(|entry| entry.d_tag(LE) == tag)?.val(LE))?.offsets);
-        let bytes = |tag| Some(&self.file[table(tag)?]);
+    fn exported_functions(&self) -> Option<Vec<ExportedFunction>> {
+        let dynamic = self.headers.iter().find_map(|header| header.dynamic(LE, self.file).ok()?)?;
+        let table = |tag| {
+            let entry = dynamic.iter().find(|entry| entry.d_tag(LE) == tag)?;
+            self.range_from(entry.val(LE))
+        };
+        let bytes = |tag| Some(table(tag)?.bytes(self.file));
+        // Only the hash table tells how many symbols there are.
         let count = match bytes(elf::DT_GNU_HASH) {
             Some(hash) => GnuHashTable::<Elf>::parse(LE, hash).ok()?.symbol_table_length(LE)?,
             None => HashTable::<Elf>::parse(LE, bytes(elf::DT_HASH)?).ok()?.symbol_table_length(),
         };
-        let symbols = pod::slice_from_bytes::<Elf::Sym>(bytes(elf::DT_SYMTAB)?, count as usize).ok()?.0;
-        let names = table(elf::DT_STRTAB)?;
-        let function = |symbol: &Elf::Sym| {
-            let (start, size): (u64, u64) = (symbol.st_value(LE).into(), symbol.st_size(LE).into());
-            let name = names.start.checked_add(symbol.st_name(LE) as usize)?;
-            let end = name + memchr::memchr(0, self.file.get(name..names.end)?)?;
-            (symbol.st_type() == elf::STT_FUNC && size > 0 && !symbol.is_undefined(LE))
-                .then_some((start..start.saturating_add(size), name as u32..u32::try_from(end).ok()?))
-        };
-        Some(symbols.iter().filter_map(function).collect())
+        let (symbols, _) = pod::slice_from_bytes::<Elf::Sym>(bytes(elf::DT_SYMTAB)?, count as usize).ok()?;
+        let strings = table(elf::DT_STRTAB)?.offsets;
+        Some(symbols.iter().filter_map(|symbol| self.exported_function(symbol, &strings)).collect())
+    }
+
+    /// `strings` are the file offsets of the dynamic string table.
+    fn exported_function(&self, symbol: &Elf::Sym, strings: &Range<usize>) -> Option<ExportedFunction> {
+        let start: u64 = symbol.st_value(LE).into();
+        let size: u64 = symbol.st_size(LE).into();
+        if symbol.st_type() != elf::STT_FUNC || size == 0 || symbol.is_undefined(LE) {
+            return None;
+        }
+        let name_start = strings.start.checked_add(symbol.st_name(LE) as usize)?;
+        let name_end = name_start + memchr::memchr(0, self.file.get(name_start..strings.end)?)?;
+        Some(ExportedFunction {
+            addresses: start..start.saturating_add(size),
+            name: name_start as u32..u32::try_from(name_end).ok()?,
+        })
     }
 }

@@ -8,78 +8,119 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use super::{Binary, segments};
 use crate::text::printable_bytes;
 
-struct Symbol {
+/// How far a dynamic symbol without a size reaches, if there is no FDE to go by.
+const MAX_UNSIZED_REACH: u64 = 64;
+
+struct FunctionSymbol {
     addresses: Range<u64>,
-    /// Symbols written in assembly often have no size, and then reach to the next sign of a function.
+    /// Symbols written in assembly often have no size. `addresses` then reaches to the end of the section, and
+    /// [`Binary::reaches`] decides where the function ends.
     is_sized: bool,
     is_local: bool,
-    /// Whether it is from the table that survives stripping.
-    is_dynamic: bool,
-    /// Whether `name` is a place in the debug file. Few names are ever needed, so none is copied.
-    in_debug_file: bool,
+    table: SymbolTable,
+    file: SymbolFile,
+    /// The offsets of the name in `file`. Few names are ever needed, so none is copied.
     name: Range<u32>,
 }
 
-/// In ascending order, with one for each address.
-pub(super) struct Symbols(Vec<Symbol>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum SymbolTable {
+    /// `.symtab`, which lists every function.
+    Full,
+    /// `.dynsym`, which survives stripping, and lists only exported functions.
+    Dynamic,
+}
 
-impl Symbols {
+#[derive(Clone, Copy)]
+enum SymbolFile {
+    Binary,
+    DebugFile,
+}
+
+/// A binary's functions in order of address, with one symbol for each.
+pub(super) struct SymbolIndex(Vec<FunctionSymbol>);
+
+impl SymbolIndex {
     fn of(binary: &Binary) -> Self {
-        let mut symbols = Vec::new();
-        for (elf, in_debug_file) in binary.files().zip([false, true]) {
-            let start = binary.bytes(in_debug_file).as_ptr().addr();
-            for (symbol, is_dynamic) in
-                elf.symbols().map(|it| (it, false)).chain(elf.dynamic_symbols().map(|it| (it, true)))
-            {
-                let Some(end) = end_of_code(&elf, &symbol) else { continue };
-                let name = symbol.name_bytes().unwrap_or_default();
-                let is_marker = symbol.kind() == SymbolKind::Unknown && name.starts_with(b"$");
-                let offset = name.as_ptr().addr().wrapping_sub(start);
-                if !name.is_empty()
-                    && !is_marker
-                    && let Ok(name_end) = u32::try_from(offset + name.len())
-                {
-                    let (is_sized, is_local) = (symbol.size() > 0, symbol.is_local());
-                    let (addresses, name) = (symbol.address()..end, offset as u32..name_end);
-                    symbols.push(Symbol { addresses, is_sized, is_local, is_dynamic, in_debug_file, name });
-                }
-            }
-        }
+        let mut symbols = listed_symbols(binary);
         if symbols.is_empty() {
-            symbols.extend(segments::exported_functions(&binary.contents).into_iter().map(
-                |(addresses, name)| Symbol {
-                    addresses,
-                    is_sized: true,
-                    is_local: false,
-                    is_dynamic: true,
-                    in_debug_file: false,
-                    name,
-                },
-            ));
+            symbols = exported_symbols(binary);
         }
         symbols.sort_by_key(|symbol| symbol.addresses.start);
         for aliases in symbols.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start) {
-            // Of several names for one function, the public and plainest is the one that people know.
+            // Of several names for one function, people know the public and plainest name. It is sorted first.
             aliases.sort_by_key(|symbol| {
                 let name = binary.name_of(symbol);
                 let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                (!symbol.is_sized, symbol.is_local, underscores, name.len(), symbol.is_dynamic)
+                (!symbol.is_sized, symbol.is_local, underscores, name.len(), symbol.table)
             });
         }
         symbols.dedup_by(|next, kept| {
-            next.addresses.start == kept.addresses.start
-                || (kept.is_sized && next.addresses.end <= kept.addresses.end)
-                || (kept.is_sized && !next.is_sized && kept.addresses.contains(&next.addresses.start))
+            let is_alias = next.addresses.start == kept.addresses.start;
+            let is_nested = next.addresses.end <= kept.addresses.end;
+            let is_inner_label = !next.is_sized && kept.addresses.contains(&next.addresses.start);
+            is_alias || (kept.is_sized && (is_nested || is_inner_label))
         });
         Self(symbols)
     }
 }
 
-/// Where the code ends that a symbol names, if it names any.
+/// The functions in the symbol sections of the binary and of its debug file.
+fn listed_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
+    let mut functions = Vec::new();
+    for (elf, file) in binary.files().zip([SymbolFile::Binary, SymbolFile::DebugFile]) {
+        let file_start = binary.bytes_of(file).as_ptr().addr();
+        for (table, symbols) in
+            [(SymbolTable::Full, elf.symbols()), (SymbolTable::Dynamic, elf.dynamic_symbols())]
+        {
+            for symbol in symbols {
+                let Some(end) = end_of_code(&elf, &symbol) else { continue };
+                let name = symbol.name_bytes().unwrap_or_default();
+                // On Arm, `$x` and `$d` mark where code and data start.
+                let is_mapping_symbol = symbol.kind() == SymbolKind::Unknown && name.starts_with(b"$");
+                if name.is_empty() || is_mapping_symbol {
+                    continue;
+                }
+                let name_start = name.as_ptr().addr().wrapping_sub(file_start);
+                let Ok(name_end) = u32::try_from(name_start + name.len()) else { continue };
+                functions.push(FunctionSymbol {
+                    addresses: symbol.address()..end,
+                    is_sized: symbol.size() > 0,
+                    is_local: symbol.is_local(),
+                    table,
+                    file,
+                    name: name_start as u32..name_end,
+                });
+            }
+        }
+    }
+    functions
+}
+
+/// The functions that the loader can find, for a binary without section headers.
+fn exported_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
+    let functions = segments::exported_functions(&binary.contents).unwrap_or_default();
+    let symbols = functions.into_iter().map(|function| FunctionSymbol {
+        addresses: function.addresses,
+        is_sized: true,
+        is_local: false,
+        table: SymbolTable::Dynamic,
+        file: SymbolFile::Binary,
+        name: function.name,
+    });
+    symbols.collect()
+}
+
+/// The end of the code that a symbol names, or of its section if it has no size. `None` if it names no code.
 fn end_of_code(elf: &object::File<'_>, symbol: &object::Symbol<'_, '_>) -> Option<u64> {
-    let (kind, section) = (symbol.kind(), symbol.section_index()?);
-    let section = || elf.section_by_index(section).ok();
-    if kind != SymbolKind::Text && (kind != SymbolKind::Unknown || section()?.kind() != SectionKind::Text) {
+    let section_index = symbol.section_index()?;
+    let section = || elf.section_by_index(section_index).ok();
+    let is_code = match symbol.kind() {
+        SymbolKind::Text => true,
+        SymbolKind::Unknown => section()?.kind() == SectionKind::Text,
+        _ => false,
+    };
+    if !is_code {
         return None;
     }
     match symbol.size() {
@@ -89,39 +130,44 @@ fn end_of_code(elf: &object::File<'_>, symbol: &object::Symbol<'_, '_>) -> Optio
 }
 
 impl Binary {
-    fn bytes(&self, of_debug_file: bool) -> &[u8] {
-        if of_debug_file { self.debug_file().map_or(&[], |file| &file.contents) } else { &self.contents }
+    fn bytes_of(&self, file: SymbolFile) -> &[u8] {
+        match file {
+            SymbolFile::Binary => &self.contents,
+            SymbolFile::DebugFile => self.debug_file().map_or(&[], |debug| &debug.contents),
+        }
     }
 
-    fn name_of(&self, symbol: &Symbol) -> &[u8] {
-        &self.bytes(symbol.in_debug_file)[symbol.name.start as usize..symbol.name.end as usize]
+    fn name_of(&self, symbol: &FunctionSymbol) -> &[u8] {
+        &self.bytes_of(symbol.file)[symbol.name.start as usize..symbol.name.end as usize]
     }
 
-    fn symbol_at(&self, address: u64) -> Option<&Symbol> {
-        let symbols = &self.symbols.get_or_init(|| Symbols::of(self)).0;
+    fn symbol_at(&self, address: u64) -> Option<&FunctionSymbol> {
+        let SymbolIndex(symbols) = self.symbols.get_or_init(|| SymbolIndex::of(self));
         let below = &symbols[..symbols.partition_point(|symbol| symbol.addresses.start <= address)];
         let symbol = below.last().filter(|symbol| symbol.addresses.contains(&address))?;
         (symbol.is_sized || self.reaches(symbol, address)).then_some(symbol)
     }
 
-    /// Stripping takes the neighbours' symbols, but leaves their unwind tables.
-    fn reaches(&self, sizeless: &Symbol, address: u64) -> bool {
-        /// Where there is neither a full symbol table nor an FDE to go by.
-        const LONGEST_UNPROVEN: u64 = 64;
-        let start = sizeless.addresses.start;
-        match self.fde_below(address).filter(|code| code.end > start) {
-            Some(code) => {
-                code.start <= start && address < code.end && (code.start == start || !sizeless.is_dynamic)
+    /// Whether a symbol without a size covers `address`. Stripping removes the symbols of the functions that follow,
+    /// but leaves their FDEs, so those show where the function ends.
+    fn reaches(&self, symbol: &FunctionSymbol, address: u64) -> bool {
+        let start = symbol.addresses.start;
+        let has_all_neighbours = symbol.table == SymbolTable::Full;
+        match self.fde_below(address) {
+            Some(fde) if fde.end > start => {
+                let covers_both = fde.start <= start && address < fde.end;
+                covers_both && (fde.start == start || has_all_neighbours)
             }
-            None => !sizeless.is_dynamic || address - start < LONGEST_UNPROVEN,
+            _ => has_all_neighbours || address - start < MAX_UNSIZED_REACH,
         }
     }
 
-    /// The name as the file has it, made printable.
+    /// The name of the function around an address, still mangled, but safe to print.
     pub(super) fn function_at(&self, address: u64) -> Option<Cow<'_, str>> {
         self.symbol_at(address).map(|symbol| printable_bytes(self.name_of(symbol)))
     }
 
+    /// The addresses of the function around an address, if its symbol has a size.
     pub(super) fn sized_function_at(&self, address: u64) -> Option<Range<u64>> {
         self.symbol_at(address).filter(|symbol| symbol.is_sized).map(|symbol| symbol.addresses.clone())
     }

@@ -38,7 +38,7 @@ impl<'a> RecordingWriter<'a> {
         schema: &Schema,
         features: &Features,
     ) -> Result<Self> {
-        let kernel = || KernelSymbols::read(&Default::default(), true, None);
+        let kernel = KernelSymbols::of_running_kernel;
         let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Bounded), kernel);
         Ok(Self {
             path,
