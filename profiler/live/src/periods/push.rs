@@ -13,6 +13,7 @@ use jitperf_record::{Messages, RecordOptions};
 use jitperf_target::procfs;
 use ureq::Agent;
 use ureq::http::{HeaderValue, Uri};
+#[cfg(feature = "tls")]
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::EncodedPeriod;
@@ -56,6 +57,10 @@ impl Server {
         let uri =
             push.url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.context("--push needs a URL that starts with http:// or https://")?;
+        ensure!(
+            cfg!(feature = "tls") || uri.scheme_str() == Some("http"),
+            "this jitperf was built without the feature `tls`, as scripts/demo does; run `cargo build --release`"
+        );
         let authorization = authorization()?;
         let tenant = variable(TENANT)?.map(|tenant| header_value(tenant, TENANT)).transpose()?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -64,11 +69,12 @@ impl Server {
             messages.warn("the credentials are sent unencrypted; use an https:// URL");
         }
         let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_global(Some(LONGEST_REQUEST))
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("jitperf/", env!("CARGO_PKG_VERSION")));
+        #[cfg(feature = "tls")]
+        let config = config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let url = format!("{}/ingest", push.url.trim_end_matches('/').trim_end_matches("/ingest"));
         Ok(Self { agent: config.build().into(), url, series: series(push, options)?, authorization, tenant })
     }

@@ -38,7 +38,11 @@ const ROLES: RolePrefixes = RolePrefixes {
         "VM_Shenandoah",
         "VM_Z",
     ],
-    compilers: &["CompileBroker::invoke_compiler_on_method", "JvmtiExport::post_compiled_method"],
+    compilers: &[
+        "CompileBroker::invoke_compiler_on_method",
+        "Compiler::",
+        "JvmtiExport::post_compiled_method",
+    ],
 };
 
 pub(crate) struct HotSpot;
