@@ -2,6 +2,7 @@
 """Measures `jitperf inject` beside `perf inject --jit` and `samply import`, and prints Markdown tables.
 
 Needs `scripts/install-tools` and `cargo build --release`. Name any of the parts to run only those.
+`--against JITPERF` instead compares the conversion with that of another build.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 PROJECT = Path(__file__).resolve().parent.parent
 TOOLS = Path(os.environ.get("JITPERF_TOOLS", Path.home() / ".cache/jitperf-tools"))
@@ -56,7 +58,7 @@ def median_cpu(directory: Path, *command: object) -> float:
     for _ in range(5):
         shutil.rmtree(directory / "ours.data.jit", ignore_errors=True)
         costs.append(run(directory, *command).cpu)
-    return sorted(costs)[2]
+    return median(costs)
 
 
 def disk_use(*paths: Path) -> int:
@@ -106,6 +108,18 @@ def speed() -> None:
             )
 
 
+def against(other: Path) -> None:
+    """The builds take turns, so that a change in the machine's load hits both."""
+    print("| Functions | This build | The other build |\n| --- | --- | --- |")
+    for count in 20_000, 100_000:
+        with many_python_functions(count) as (directory, _):
+            ours, theirs = [], []
+            for _ in range(5):
+                ours.append(median_cpu(directory, *INJECT))
+                theirs.append(median_cpu(directory, other, *INJECT[1:]))
+            print(f"| {count:,} | {median(ours) * 1000:.1f} ms | {median(theirs) * 1000:.1f} ms |")
+
+
 def report() -> None:
     with many_python_functions(20_000, 70_000) as (directory, _):
         run(directory, *INJECT)
@@ -140,6 +154,11 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, report, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
-    for chosen in parser.parse_args().parts or parts:
-        parts[chosen]()
-        print()
+    parser.add_argument("--against", type=Path, metavar="JITPERF")
+    arguments = parser.parse_args()
+    if arguments.against:
+        against(arguments.against.resolve())
+    else:
+        for chosen in arguments.parts or parts:
+            parts[chosen]()
+            print()

@@ -18,6 +18,10 @@ use crate::{Finding, Problem};
 
 /// A finished dump with more loads and moves is refused.
 const MAX_CHANGES: usize = 50_000_000;
+/// About how many bytes the records of a small function take.
+const SMALL_FUNCTION: usize = 128;
+/// Room for no more changes than this is reserved before they are read.
+const MOST_RESERVED: usize = 1 << 19;
 /// A growing dump is read in pieces between these sizes. Most looks find only the zeros that wait for records.
 const FIRST_WINDOW: u64 = 1 << 10;
 const USUAL_WINDOW: u64 = 1 << 20;
@@ -159,6 +163,11 @@ impl DumpReader {
         Some(self.indexer.as_ref()?.file.header)
     }
 
+    /// How many loads of machine code have been read.
+    pub fn function_count(&self) -> u64 {
+        self.indexer.as_ref().map_or(0, |indexer| indexer.function_count)
+    }
+
     /// All of a dump that was read whole.
     pub fn bytes(&self) -> Bytes {
         let (Store::Whole(bytes) | Store::Growing(_, bytes)) = &self.store;
@@ -201,6 +210,8 @@ impl DumpReader {
         let (file, header) = match &self.store {
             Store::Whole(bytes) => {
                 let Ok(dump) = Dump::parse(bytes) else { return Ok(()) };
+                // This guess saves copying the list as it grows. Room that stays unused takes no memory.
+                indexer.reserve((bytes.len() / SMALL_FUNCTION).min(MOST_RESERVED));
                 for entry in dump.records() {
                     indexer.add(entry, 0);
                     if let (Ok(entry), true) = (entry, indexer.len() > MAX_CHANGES) {

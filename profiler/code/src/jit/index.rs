@@ -38,6 +38,8 @@ pub(super) struct Indexer {
     pub(super) file: Arc<DumpFile>,
     /// The time of the first replay, if the dump starts with a waking.
     pub(super) replayed_at: Option<u64>,
+    /// How many loads of machine code there have been.
+    pub(super) function_count: u64,
     was_woken: bool,
     changes: Vec<Change>,
     /// By code address. The newest is kept apart, to save hashing.
@@ -60,6 +62,7 @@ impl Indexer {
         Self {
             file,
             replayed_at: None,
+            function_count: 0,
             was_woken: false,
             changes,
             lines,
@@ -72,6 +75,10 @@ impl Indexer {
             too_large,
             unknown,
         }
+    }
+
+    pub(super) fn reserve(&mut self, changes: usize) {
+        self.changes.reserve(changes);
     }
 
     pub(super) fn len(&self) -> usize {
@@ -154,6 +161,7 @@ impl Indexer {
             tables.owner.get_or_insert(CodeSpan { address: start, size });
         }
         let logged = Logged::new(offset, time, load, companions);
+        self.function_count += u64::from(!logged.is_bytecode);
         let function = Function::new(size, Source::Dump(Arc::clone(&self.file), logged));
         self.changes.push(Change { time, pid: load.pid, effect: Effect::Load { start, function } });
     }

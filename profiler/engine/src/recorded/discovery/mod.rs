@@ -129,7 +129,7 @@ impl<'a> LogSearch<'a> {
             self.found.findings.push(Finding::new(reader.path(), offset, Problem::Clock(problem)));
         }
 
-        self.found.functions += changes.iter().filter(|change| change.effect.is_function()).count() as u64;
+        self.found.functions += reader.function_count();
         if !changes.is_empty() {
             self.found.pids_with_dump.insert(owner.pid);
         }
