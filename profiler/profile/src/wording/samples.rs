@@ -16,16 +16,14 @@ const LARGEST_COPY: u64 = 65528;
 
 /// `schema` is that of the samples as they came to the engine.
 pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summary {
-    let mut findings: Vec<_> = census.findings.drain(..).map(of_engine).collect();
-    let samples = Samples { census: &census, recording, attrs: schema.attrs() };
-    findings.extend(
-        samples
-            .in_missing_files()
-            .chain(samples.about_names())
-            .chain(samples.about_runtimes())
-            .chain(samples.about_stacks())
-            .chain(samples.about_the_rest()),
-    );
+    let findings = census.findings.drain(..).map(of_engine).collect();
+    let mut list = FindingList { census: &census, recording, findings };
+    list.add_missing_files();
+    list.add_missing_names();
+    list.add_gaps_of_runtimes();
+    list.add_incomplete_stacks(schema.attrs());
+    list.add_unlogged_code();
+    list.add_missing_samples();
     Summary {
         samples: census.samples,
         named: census.named,
@@ -37,146 +35,165 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
         deepest: census.deepest,
         lost: census.lost,
         functions: census.functions,
-        findings,
+        findings: list.findings,
     }
 }
 
-struct Samples<'a> {
+/// From which share of the samples on a finding is a fault.
+#[derive(Clone, Copy)]
+enum FaultFrom {
+    Percent(u64),
+    Never,
+}
+
+/// Any run has a few odd samples.
+const USUALLY: FaultFrom = FaultFrom::Percent(1);
+
+struct FindingList<'a> {
     census: &'a Census,
     recording: &'a Path,
-    attrs: &'a [Attr],
+    findings: Vec<Finding>,
 }
 
-impl Samples<'_> {
-    /// A finding about some of the samples. Under 1% of them is no fault: any run has a few odd ones.
-    fn about(&self, count: u64, what: &str, remedy: impl Into<String>) -> Option<Finding> {
-        let total = self.census.samples;
-        let cause = format!("{} of samples ({count}) {what}", share(count, total));
-        (count > 0).then(|| Finding {
-            is_fault: count * 100 >= total,
-            ..Finding::fault(self.recording, cause, remedy)
-        })
+impl FindingList<'_> {
+    /// Adds a finding about `count` samples of the recording, unless there are none. `what` continues "N of samples".
+    fn add(&mut self, count: u64, fault_from: FaultFrom, what: &str, remedy: &str) {
+        self.add_for_file(self.recording, count, fault_from, what, remedy);
     }
 
-    fn in_missing_files(&self) -> impl Iterator<Item = Finding> {
-        self.census.in_missing_files.iter().filter_map(|((path, backing), &count)| {
+    fn add_for_file(&mut self, file: &Path, count: u64, fault_from: FaultFrom, what: &str, remedy: &str) {
+        if count == 0 {
+            return;
+        }
+        let total = self.census.samples;
+        let is_fault = match fault_from {
+            FaultFrom::Percent(percent) => count * 100 >= percent * total,
+            FaultFrom::Never => false,
+        };
+        let cause = format!("{} of samples ({count}) {what}", share(count, total));
+        self.findings.push(Finding { is_fault, ..Finding::fault(file, cause, remedy) });
+    }
+
+    fn add_missing_files(&mut self) {
+        for ((path, backing), &count) in &self.census.in_missing_files {
             // Runtimes map snapshots of compiled code from files of their own formats.
             let is_snapshot = contents::read(path).is_ok_and(|contents| !contents.starts_with(b"\x7fELF"));
-            let (state, remedy) = match backing {
-                _ if is_snapshot => {
-                    ("is not ELF and whose code was not logged", "have the runtime log the code in it")
-                }
-                Backing::Image => (
-                    "is missing",
-                    "keep the .jit directory beside the recording, or convert the original again",
-                ),
-                _ => (
+            let (state, remedy) = if is_snapshot {
+                ("is not ELF and whose code was not logged", "have the runtime log the code in it")
+            } else if *backing == Backing::Image {
+                ("is missing", "keep the .jit directory beside the recording, or convert the original again")
+            } else {
+                (
                     "is missing or has changed",
                     "give --symfs the recorded version, or use `jitperf archive` where it was recorded",
-                ),
+                )
             };
-            let finding = self.about(count, &format!("pass through this file, which {state}"), remedy)?;
-            Some(Finding { file: path.clone(), is_fault: finding.is_fault && !is_snapshot, ..finding })
-        })
+            let fault_from = if is_snapshot { FaultFrom::Never } else { USUALLY };
+            self.add_for_file(
+                path,
+                count,
+                fault_from,
+                &format!("pass through this file, which {state}"),
+                remedy,
+            );
+        }
     }
 
-    fn about_names(&self) -> impl Iterator<Item = Finding> {
-        let stripped = self.census.without_symbols.iter().filter_map(|(path, &count)| {
+    fn add_missing_names(&mut self) {
+        for (path, &count) in &self.census.without_symbols {
             let remedy = "install its debug symbols, or use a build that is not stripped";
-            let finding = self.about(count, "are in functions of this file that have no symbol", remedy)?;
-            Some(Finding { file: path.clone(), ..finding })
-        });
-        let unnamed = self.about(
+            self.add_for_file(
+                path,
+                count,
+                USUALLY,
+                "are in functions of this file that have no symbol",
+                remedy,
+            );
+        }
+        self.add(
             self.census.placeholders,
+            USUALLY,
             "pass through JIT code that the runtime did not name",
             "switch on its jitdump, its perf map or its debug info; docs/runtimes.md has each runtime's setting",
         );
-        stripped.chain(unnamed)
     }
 
-    fn about_runtimes(&self) -> impl Iterator<Item = Finding> {
-        self.census.gaps.iter().filter_map(|(gap, &count)| {
-            let is_fault =
-                gap.fault_from_percent.is_some_and(|percent| count * 100 >= percent * self.census.samples);
-            Some(Finding { is_fault, ..self.about(count, gap.what, gap.remedy)? })
-        })
+    fn add_gaps_of_runtimes(&mut self) {
+        for (gap, &count) in &self.census.gaps {
+            let fault_from = gap.fault_from_percent.map_or(FaultFrom::Never, FaultFrom::Percent);
+            self.add(count, fault_from, gap.what, gap.remedy);
+        }
     }
 
-    fn about_stacks(&self) -> impl Iterator<Item = Finding> {
-        let Census { samples, with_stack, whole, cut_short, foreign, deepest_cut, ended_by_runtime, .. } =
-            *self.census;
-        let (depth, cut_remedy) = match self.attrs.iter().map(|attr| u64::from(attr.stack_size())).max() {
-            None | Some(0) => (
-                "what was".to_owned(),
-                "record with a larger stack size, unless it had the largest".to_owned(),
-            ),
-            Some(copied @ LARGEST_COPY..) => {
-                (format!("the {copied} bytes"), "none: a sample holds no more than this".to_owned())
-            }
-            Some(copied) => {
-                let size = deepest_cut.clamp(copied + 1, LARGEST_COPY).next_power_of_two().min(LARGEST_COPY);
-                let remedy = format!(
-                    "record with `--call-graph dwarf,{size}` (jitperf record: `--stack-size {size}`)"
-                );
-                (format!("the {copied} bytes"), remedy)
-            }
-        };
-        let cut = self.about(
-            cut_short,
-            &format!("are cut short: their stacks are deeper than {depth} recorded"),
-            cut_remedy,
-        );
-        let ends_early = with_stack - whole - cut_short - ended_by_runtime;
-        let lost = self.about(
-            ends_early,
+    fn add_incomplete_stacks(&mut self, attrs: &[Attr]) {
+        let Census { samples, with_stack, whole, cut_short, foreign, ended_by_runtime, .. } = *self.census;
+        self.add_cut_stacks(attrs);
+        self.add(
+            with_stack - whole - cut_short - ended_by_runtime,
+            FaultFrom::Percent(5),
             "have stacks that end before the root",
             "log unwind info for the code in which they end",
         );
-        let lost = lost.map(|lost| Finding { is_fault: ends_early * 20 >= samples, ..lost });
-        let none = (samples > 0 && with_stack + foreign == 0).then(|| {
-            let cause =
-                "the samples hold no copy of the stack, so their call chains are as the kernel gave them";
-            Finding::quirk(self.recording, cause, "for whole stacks, record with `--call-graph dwarf`")
-        });
-        let foreign = self.about(
+        self.add(
             foreign,
+            USUALLY,
             "are from a CPU that jitperf cannot unwind",
             "convert with --keep-stacks, and let perf unwind them",
         );
-        [cut, lost, foreign, none].into_iter().flatten()
+        if samples > 0 && with_stack + foreign == 0 {
+            let cause =
+                "the samples hold no copy of the stack, so their call chains are as the kernel gave them";
+            let remedy = "for whole stacks, record with `--call-graph dwarf`";
+            self.findings.push(Finding::quirk(self.recording, cause, remedy));
+        }
     }
 
-    fn about_the_rest(&self) -> impl Iterator<Item = Finding> {
-        let Census { unlogged, early, lost, throttled, .. } = *self.census;
-        let unlogged = self.about(
-            unlogged,
+    fn add_cut_stacks(&mut self, attrs: &[Attr]) {
+        let copied = attrs.iter().map(|attr| u64::from(attr.stack_size())).max().unwrap_or(0);
+        let remedy = if copied == 0 {
+            // A converted recording does not say how large its copies were.
+            "record with a larger stack size, unless it had the largest".to_owned()
+        } else if copied >= LARGEST_COPY {
+            "none: a sample holds no more than this".to_owned()
+        } else {
+            let needed = self.census.deepest_cut.clamp(copied + 1, LARGEST_COPY);
+            let size = needed.next_power_of_two().min(LARGEST_COPY);
+            format!("record with `--call-graph dwarf,{size}` (jitperf record: `--stack-size {size}`)")
+        };
+        let depth = if copied == 0 { "what was".to_owned() } else { format!("the {copied} bytes") };
+        let what = format!("are cut short: their stacks are deeper than {depth} recorded");
+        self.add(self.census.cut_short, USUALLY, &what, &remedy);
+    }
+
+    fn add_unlogged_code(&mut self) {
+        self.add(
+            self.census.unlogged,
+            USUALLY,
             "are in generated code that no dump or perf map names",
             "have the runtime write a jitdump or a perf map, as docs/runtimes.md shows for each; if a dump has no marker, name it with --dump",
         );
-        let early = self.about(
-            early,
+        self.add(
+            self.census.early,
+            FaultFrom::Never,
             "were named after code that was logged just after them",
             "log code before running it",
         );
-        let lost = (lost > 0).then(|| {
-            Finding::fault(
-                self.recording,
-                format!("{} lost while recording: the kernel's buffer was full", counted(lost, "record")),
-                "record at a lower frequency, or with a larger buffer (`ulimit -l`, and perf's `-m`)",
-            )
-        });
-        let throttled = (throttled > 0).then(|| {
-            Finding::fault(
-                self.recording,
-                format!(
-                    "the kernel throttled sampling {}, so samples are missing",
-                    counted(throttled, "time")
-                ),
-                "record at a frequency well below kernel.perf_event_max_sample_rate",
-            )
-        });
-        [unlogged, early.map(|early| Finding { is_fault: false, ..early }), lost, throttled]
-            .into_iter()
-            .flatten()
+    }
+
+    fn add_missing_samples(&mut self) {
+        let Census { lost, throttled, .. } = *self.census;
+        if lost > 0 {
+            let cause =
+                format!("{} lost while recording: the kernel's buffer was full", counted(lost, "record"));
+            let remedy =
+                "record at a lower frequency, or with a larger buffer (`ulimit -l`, and perf's `-m`)";
+            self.findings.push(Finding::fault(self.recording, cause, remedy));
+        }
+        if throttled > 0 {
+            let times = counted(throttled, "time");
+            let cause = format!("the kernel throttled sampling {times}, so samples are missing");
+            let remedy = "record at a frequency well below kernel.perf_event_max_sample_rate";
+            self.findings.push(Finding::fault(self.recording, cause, remedy));
+        }
     }
 }
