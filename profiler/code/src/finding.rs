@@ -28,32 +28,44 @@ impl<P> Finding<P> {
     }
 }
 
-/// A lone number is how many records, lines or functions have the problem.
+/// What is wrong with a dump or a perf map.
 #[derive(Debug)]
 pub enum Problem {
+    /// The file cannot be opened, or cannot be read further.
     Unreadable(io::Error),
+    /// The dump has no bytes.
     EmptyDump,
+    /// The file does not start with a valid header.
     NoHeader(ErrorKind),
+    /// The dump has more loads and moves than this limit.
     TooManyLoads(usize),
 
+    /// Some bytes are not a valid record.
     Damage(jitdump_format::Error),
+    /// The dump is damaged in this many more places than are listed.
     FurtherDamage(u64),
+    /// This many functions exceed [`MAX_CODE_SIZE`](crate::MAX_CODE_SIZE).
     TooLarge(u64),
+    /// This many records have an unknown id.
     UnknownRecords(u64),
+    /// The header has this unknown version.
     Version(u32),
+    /// The header has these flags, of which some are unknown.
     UnknownFlags(u64),
+    /// The addresses of source lines are too high by the offset that old versions of perf needed.
     LinesTooHigh,
+    /// This many lines of a perf map cannot be parsed.
     MalformedLines(u64),
 }
 
 /// Counts the places that have one problem, so that the problem is reported once.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Occurrences {
     count: u64,
     first_offset: u64,
 }
 
-impl Tally {
+impl Occurrences {
     /// Counts one more place, which is at `offset` in the file.
     pub fn add(&mut self, offset: u64) {
         if self.count == 0 {

@@ -1,8 +1,7 @@
-//! What is known of native and JIT code: its unwind rules and its names. No part of the stable interface.
+//! What is known of native and JIT code: its unwind rules and its names.
 //!
 //! Nothing here knows of processes or samples. An ELF file, a logged function and the kernel are each a
 //! [`Module`]. A dump and a perf map are each a [`CodeLog`], which can be read while it grows.
-#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod elf;
@@ -15,9 +14,10 @@ pub mod roots;
 pub mod text;
 
 pub use elf::{Binary, DebugFile, build_id_path, same_build_id, split_hex};
-pub use finding::{Finding, Problem, Tally};
+pub use finding::{Finding, Occurrences, Problem};
 pub use jit::{
-    Change, CodeLog, CodeMove, DumpReader, Effect, Function, MAX_CODE_SIZE, PerfMapReader, Richness,
+    Change, CodeLog, CodeMove, DumpReader, Effect, JitFunction, MAX_CODE_SIZE, PerfMapReader, PlaceInDump,
+    Richness,
 };
 pub use kernel::{KALLSYMS, KernelSymbols};
 pub use module::{Detail, Module, ModuleId, Symbol, is_placeholder};

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitperf_code::{Change, CodeLog, DumpReader, Effect, Function};
+use jitperf_code::{Change, CodeLog, DumpReader, Effect, JitFunction};
 use jitperf_profile::{Error, Finding, InFile, Result};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -22,7 +22,7 @@ pub struct Exported {
 
 struct ExportedFile {
     name: String,
-    function: Arc<Function>,
+    function: Arc<JitFunction>,
     address: u64,
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jitperf_cfi::Rules;
-use jitperf_code::Function;
+use jitperf_code::JitFunction;
 use jitperf_code::text::hex;
 use jitperf_genelf::{Elf, ElfFunction, InlineTree, Layout, Line};
 use jitperf_profile::{Error, Result};
@@ -34,7 +34,7 @@ pub(crate) struct MappedTables {
 
 /// A function in an image.
 pub(crate) struct Member {
-    pub(crate) function: Arc<Function>,
+    pub(crate) function: Arc<JitFunction>,
     /// The address that the function has in the converted recording.
     pub(crate) address: u64,
     /// Where the function starts in the image's code.

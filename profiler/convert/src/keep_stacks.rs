@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use jitperf_cfi::{Cpu, Frame, Rules};
-use jitperf_code::Function;
+use jitperf_code::JitFunction;
 use jitperf_engine::recorded::Survey;
 use jitperf_engine::{Backing, Placement};
 use jitperf_genelf::{Layout, MAX_SPAN};
@@ -112,7 +112,7 @@ impl FreeSpace {
 
 /// The function's rules, with the frame pointer wherever it has none. jitperf's unwinder tries the frame pointer by
 /// itself, but perf's would stop there.
-pub(crate) fn rules_without_gaps(function: &Function) -> Rules {
+pub(crate) fn rules_without_gaps(function: &JitFunction) -> Rules {
     let mut filled = Rules::default();
     let Some(cpu) = Cpu::from_elf_machine(function.machine().into()) else { return filled };
     let fallback = Frame::with_frame_pointer(cpu);

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use jitperf_code::{Function, Module, ModuleId};
+use jitperf_code::{JitFunction, Module, ModuleId};
 use jitperf_perf_data::Schema;
 use jitperf_profile::Result;
 use rustc_hash::FxHashMap;
@@ -55,7 +55,7 @@ impl SyntheticImages {
     #[inline]
     pub(crate) fn address_of_compiled(
         &mut self,
-        function: &Arc<Function>,
+        function: &Arc<JitFunction>,
         directory: &ImageDirectory,
     ) -> Option<u64> {
         if let Some(&address) = self.addresses.get(&function.id()) {
@@ -74,7 +74,7 @@ impl SyntheticImages {
     }
 
     #[inline]
-    pub(crate) fn address_of_interpreted(&mut self, function: &Arc<Function>) -> u64 {
+    pub(crate) fn address_of_interpreted(&mut self, function: &Arc<JitFunction>) -> u64 {
         match self.addresses.get(&function.id()) {
             Some(&Some(address)) => address,
             _ => self.add(function),
@@ -82,7 +82,7 @@ impl SyntheticImages {
     }
 
     /// Appends the function to an image of this batch, and returns the function's address.
-    fn add(&mut self, function: &Arc<Function>) -> u64 {
+    fn add(&mut self, function: &Arc<JitFunction>) -> u64 {
         let has_room = |plan: &ImagePlan| {
             plan.code_size() < FULL_IMAGE && plan.members[0].function.target() == function.target()
         };

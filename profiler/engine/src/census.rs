@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::path::PathBuf;
 
-use jitperf_code::{Function, Module, ModuleId, Tally};
+use jitperf_code::{JitFunction, Module, ModuleId, Occurrences, PlaceInDump};
 use jitperf_perf_data::Verdict;
 use rustc_hash::FxHashSet;
 
@@ -53,7 +53,7 @@ pub struct Census {
     /// How many functions the dumps and perf maps have.
     pub functions: u64,
     pub findings: Vec<Finding>,
-    pub(crate) malformed: Tally,
+    pub(crate) malformed: Occurrences,
     /// The functions whose descriptions have been checked.
     checked_functions: FxHashSet<ModuleId>,
 }
@@ -161,8 +161,8 @@ impl Census {
         }
     }
 
-    fn check_rules(&mut self, function: &Function) {
-        if let Some((dump, _, tables)) = function.place_in_dump()
+    fn check_rules(&mut self, function: &JitFunction) {
+        if let Some(PlaceInDump { path: dump, unwind: tables, .. }) = function.place_in_dump()
             && let Some(code_offset) = function.contradiction()
         {
             let problem =
@@ -171,8 +171,8 @@ impl Census {
         }
     }
 
-    fn check_inlines(&mut self, function: &Function) {
-        if let Some((dump, ..)) = function.place_in_dump()
+    fn check_inlines(&mut self, function: &JitFunction) {
+        if let Some(PlaceInDump { path: dump, .. }) = function.place_in_dump()
             && let Some((offset, error)) = function.inline_fault()
         {
             let problem =

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use jitdump_format::Logging;
-use jitperf_code::{Change, CodeLog, Effect, Tally};
+use jitperf_code::{Change, CodeLog, Effect, Occurrences};
 
 use crate::{ClockProblem, Finding, Placement, Problem, Process, ProcessId, RangeMap, SECOND};
 
@@ -64,7 +64,7 @@ pub(crate) struct Feed {
 
     /// How many functions have been read while the log grew.
     pub(crate) functions: u64,
-    pub(crate) stray_moves: Tally,
+    pub(crate) stray_moves: Occurrences,
     /// Whether a sample has stopped waiting for the writer's buffer.
     pub(crate) has_timed_out: bool,
     has_future_times: bool,
@@ -85,7 +85,7 @@ impl Feed {
             upcoming_loads: RangeMap::default(),
             indexed: 0,
             functions: 0,
-            stray_moves: Tally::default(),
+            stray_moves: Occurrences::default(),
             has_timed_out: false,
             has_future_times: false,
             first_gap: None,

@@ -5,13 +5,13 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use jitperf_code::Function;
+use jitperf_code::JitFunction;
 
 use crate::{LocatedCode, Location};
 
 /// It has one [`Location`] for each of its lines, which all stacks share.
 pub struct InterpretedFunction {
-    function: Arc<Function>,
+    function: Arc<JitFunction>,
     /// In ascending order. The first is 0, which stands for no line.
     lines: Vec<u32>,
     /// One for each of `lines`.
@@ -24,7 +24,7 @@ impl InterpretedFunction {
         let mut lines: Vec<_> = lines.into_iter().chain([0]).collect();
         lines.sort_unstable();
         lines.dedup();
-        let function = Function::interpreted(name, file, &lines, machine);
+        let function = JitFunction::interpreted(name, file, &lines, machine);
         Self { function, locations: vec![OnceCell::new(); lines.len()], lines }
     }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use jitperf_cfi::{Cfa, Cpu};
-use jitperf_code::{Binary, Function, Module, is_placeholder};
+use jitperf_code::{Binary, JitFunction, Module, is_placeholder};
 use jitperf_infer::CallSite;
 use jitperf_perf_data::Mmap;
 use jitperf_unwind::{Arch, Rule};
@@ -53,7 +53,7 @@ impl Mapping {
 /// A function at an address, from a load or a move on.
 #[derive(Clone)]
 pub struct Placement {
-    pub function: Arc<Function>,
+    pub function: Arc<JitFunction>,
     pub start: u64,
     pub time: u64,
 }
@@ -64,7 +64,7 @@ impl Placement {
     }
 
     pub(crate) fn is_from(&self, dump: &Path) -> bool {
-        self.function.place_in_dump().is_some_and(|(path, ..)| path == dump)
+        self.function.place_in_dump().is_some_and(|place| place.path == dump)
     }
 }
 
@@ -79,7 +79,7 @@ pub enum LocatedCode {
     Native(Rc<Binary>, u64),
     /// A line of a function that an interpreter runs. It has no address.
     Interpreted {
-        function: Arc<Function>,
+        function: Arc<JitFunction>,
         offset: u32,
     },
     Unknown,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use jitdump_format::InlineError;
 use jitperf_code::text::{counted, printable_path};
-use jitperf_code::{CodeLog, DumpReader, Effect, Function, PerfMapReader, Tally};
+use jitperf_code::{CodeLog, DumpReader, Effect, JitFunction, Occurrences, PerfMapReader};
 use jitperf_engine::Problem;
 use jitperf_perf_data::{MAGIC, Recording};
 use jitperf_target::contents::open_regular;
@@ -131,20 +131,20 @@ struct FunctionCounts {
     with_lines: u64,
     with_rules: u64,
     with_inlines: u64,
-    blank_code: Tally,
-    unusable_rules: Tally,
+    blank_code: Occurrences,
+    unusable_rules: Occurrences,
     first_rule_error: Option<jitperf_cfi::Error>,
-    wrong_rules: Tally,
+    wrong_rules: Occurrences,
     /// The function's name, and the offset in its code.
     first_wrong_rule: Option<(String, u32)>,
-    unusable_inlines: Tally,
+    unusable_inlines: Occurrences,
     /// The function's name, and the error.
     first_inline_error: Option<(String, InlineError)>,
 }
 
 impl FunctionCounts {
-    fn add(&mut self, function: &Function) {
-        let Some((_, load_offset, tables_offset)) = function.place_in_dump() else { return };
+    fn add(&mut self, function: &JitFunction) {
+        let Some(place) = function.place_in_dump() else { return };
         self.functions += 1;
         self.with_lines += u64::from(!function.lines().is_empty());
         self.with_inlines += u64::from(function.has_inlines());
@@ -153,9 +153,9 @@ impl FunctionCounts {
             self.first_inline_error.get_or_insert_with(|| (function.name().into_owned(), error));
         }
         if function.size > 0 && function.code().iter().all(|&byte| byte == 0) {
-            self.blank_code.add(load_offset);
+            self.blank_code.add(place.load);
         }
-        let rules_offset = tables_offset.unwrap_or(load_offset);
+        let rules_offset = place.unwind.unwrap_or(place.load);
         match function.producer_rules() {
             Some(Ok(_)) => {
                 self.with_rules += 1;

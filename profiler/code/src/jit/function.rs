@@ -1,6 +1,7 @@
 //! One logged function. Little is kept of it until a sample needs more.
 
 use std::borrow::Cow;
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -12,37 +13,49 @@ use once_cell::race::OnceBox;
 
 use super::dump::{DumpFile, RecordBytes};
 use super::inlines::InlineRows;
-use super::lines::Row;
+use super::lines::LineRow;
 use super::logged::Logged;
 use super::rules::RuleTable;
 use crate::text::{demangle, printable, printable_bytes};
 use crate::{Detail, Module, ModuleId, Symbol};
 
-pub struct Function {
+/// A function that a dump or a perf map describes, or that an interpreter runs.
+pub struct JitFunction {
     id: ModuleId,
+    /// The size of the code, in bytes.
     pub size: u32,
-    pub(super) source: Source,
-    details: OnceBox<Details>,
+    pub(super) source: FunctionSource,
+    details: OnceBox<FunctionDetails>,
 }
 
-pub(super) enum Source {
+pub(super) enum FunctionSource {
     Dump(Arc<DumpFile>, Logged),
     PerfMap {
         name: Bytes,
         machine: u16,
     },
-    /// It has no machine code. A byte stands for each of its lines.
-    Interpreted(Box<Interpreted>),
+    /// A function without machine code. Each byte of its size stands for one of its lines.
+    Interpreted(Box<InterpretedSource>),
 }
 
-pub(super) struct Interpreted {
+pub(super) struct InterpretedSource {
     name: Box<str>,
     pub(super) file: Box<str>,
     pub(super) lines: Box<[u32]>,
     machine: u16,
 }
 
-/// How much a description of some code says. The greater one is the better.
+/// Where a function's records are.
+pub struct PlaceInDump<'a> {
+    /// The dump's path.
+    pub path: &'a Path,
+    /// The offset of the load record.
+    pub load: u64,
+    /// The offset of the record with the unwind tables.
+    pub unwind: Option<u64>,
+}
+
+/// How much a description of some code says. A greater value is better, and the first field counts most.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Richness {
     name: bool,
@@ -51,152 +64,184 @@ pub struct Richness {
     rules: bool,
 }
 
+/// What is read or computed only once a sample needs it.
 #[derive(Default)]
-pub(super) struct Details {
+pub(super) struct FunctionDetails {
     records: Option<RecordBytes>,
     pub(super) rules: OnceLock<RuleTable>,
-    pub(super) rows: OnceLock<Vec<Row>>,
+    pub(super) rows: OnceLock<Vec<LineRow>>,
     pub(super) inline_rows: OnceLock<Option<InlineRows>>,
 }
 
-pub(super) struct Records<'a> {
+/// A function's records, parsed.
+pub(super) struct FunctionRecords<'a> {
     pub(super) load: Load<'a>,
     pub(super) debug: Option<DebugInfo<'a>>,
     pub(super) inlines: Option<InlineInfo<'a>>,
     pub(super) unwind: Option<UnwindingInfo<'a>>,
 }
 
-impl Function {
+impl JitFunction {
     #[inline]
-    pub(super) fn new(size: u32, source: Source) -> Arc<Self> {
+    pub(super) fn new(size: u32, source: FunctionSource) -> Arc<Self> {
         Arc::new(Self { id: ModuleId::fresh(), size, source, details: OnceBox::new() })
     }
 
-    /// A function that an interpreter runs. Its offset `n` stands for `lines[n]`, and a line 0 for none.
+    /// A function that an interpreter runs. Its offset `n` stands for `lines[n]`, where 0 means no line.
     pub fn interpreted(name: &str, file: &str, lines: &[u32], machine: u16) -> Arc<Self> {
-        let (name, file) = (printable(name).into(), printable(file).into());
-        let source = Interpreted { name, file, lines: lines.into(), machine };
-        Self::new(lines.len() as u32, Source::Interpreted(Box::new(source)))
+        let source = InterpretedSource {
+            name: printable(name).into(),
+            file: printable(file).into(),
+            lines: lines.into(),
+            machine,
+        };
+        Self::new(lines.len() as u32, FunctionSource::Interpreted(Box::new(source)))
     }
 
-    pub(super) fn details(&self) -> &Details {
+    pub(super) fn details(&self) -> &FunctionDetails {
         self.details.get_or_init(|| {
             let records = self.logged().and_then(|(dump, logged)| dump.records_of(logged));
-            Box::new(Details { records, ..Details::default() })
+            Box::new(FunctionDetails { records, ..FunctionDetails::default() })
         })
     }
 
     #[inline]
     pub(super) fn logged(&self) -> Option<(&DumpFile, &Logged)> {
-        if let Source::Dump(dump, logged) = &self.source { Some((dump, logged)) } else { None }
+        if let FunctionSource::Dump(dump, logged) = &self.source { Some((dump, logged)) } else { None }
     }
 
-    pub(super) fn records(&self) -> Option<Records<'_>> {
+    pub(super) fn records(&self) -> Option<FunctionRecords<'_>> {
         let (_, logged) = self.logged()?;
         let RecordBytes { dump, load, companions } = self.details().records.as_ref()?;
         let dump = Dump::parse(dump).ok()?;
-        let at = |offset: Option<std::num::NonZeroU64>| Some(dump.record_at(offset?.get())?.record);
+        // Another time means that a running process has overwritten the record.
         let entry = dump.record_at(*load).filter(|entry| entry.timestamp as u32 == logged.time)?;
         let Record::Load(load) = entry.record else { return None };
-        let debug = if let Some(Record::DebugInfo(info)) = at(companions.debug) { Some(info) } else { None };
-        let unwind =
-            if let Some(Record::UnwindingInfo(info)) = at(companions.unwind) { Some(info) } else { None };
-        let inlines =
-            if let Some(Record::InlineInfo(info)) = at(companions.inlines) { Some(info) } else { None };
-        Some(Records { load, debug, inlines, unwind })
+        let record_at = |offset: Option<NonZeroU64>| Some(dump.record_at(offset?.get())?.record);
+        let debug = match record_at(companions.debug) {
+            Some(Record::DebugInfo(info)) => Some(info),
+            _ => None,
+        };
+        let inlines = match record_at(companions.inlines) {
+            Some(Record::InlineInfo(info)) => Some(info),
+            _ => None,
+        };
+        let unwind = match record_at(companions.unwind) {
+            Some(Record::UnwindingInfo(info)) => Some(info),
+            _ => None,
+        };
+        Some(FunctionRecords { load, debug, inlines, unwind })
     }
 
-    /// Its load record, if it is from a dump.
+    /// The load record, if the function is from a dump.
     pub fn load(&self) -> Option<Load<'_>> {
         Some(self.records()?.load)
     }
 
-    /// The number that its producer gave it.
+    /// The number that the producer gave the function, if the function is from a dump.
     pub fn code_index(&self) -> Option<u64> {
-        Some(self.logged()?.1.code_index)
+        let (_, logged) = self.logged()?;
+        Some(logged.code_index)
     }
 
-    /// The dump that it is from, and where its load and its unwind tables are there.
-    pub fn place_in_dump(&self) -> Option<(&Path, u64, Option<u64>)> {
+    /// Where the function's records are, if it is from a dump.
+    pub fn place_in_dump(&self) -> Option<PlaceInDump<'_>> {
         let (dump, logged) = self.logged()?;
-        Some((&dump.path, logged.load, logged.companions().unwind.map(u64::from)))
+        Some(PlaceInDump {
+            path: &dump.path,
+            load: logged.load,
+            unwind: logged.companions().unwind.map(u64::from),
+        })
     }
 
+    /// Whether both functions are from the same dump.
     pub fn is_from_dump_of(&self, other: &Self) -> bool {
-        self.logged().zip(other.logged()).is_some_and(|(own, other)| std::ptr::eq(own.0, other.0))
+        match (self.logged(), other.logged()) {
+            (Some((own_dump, _)), Some((other_dump, _))) => std::ptr::eq(own_dump, other_dump),
+            _ => false,
+        }
     }
 
-    /// As it was logged, made printable.
+    /// The name as it was logged, but safe to print.
     pub fn name(&self) -> Cow<'_, str> {
         let name = match &self.source {
-            Source::Dump(..) => {
+            FunctionSource::Dump(..) => {
                 self.load().map(|load| load.name.strip_prefix(INTERPRETED).unwrap_or(load.name))
             }
-            Source::PerfMap { name, .. } => Some(&**name),
-            Source::Interpreted(function) => Some(function.name.as_bytes()),
+            FunctionSource::PerfMap { name, .. } => Some(&**name),
+            FunctionSource::Interpreted(function) => Some(function.name.as_bytes()),
         };
         printable_bytes(name.filter(|name| !name.is_empty()).unwrap_or(b"[unnamed]"))
     }
 
-    /// Whether it has a name of its own.
+    /// Whether the function has a real name, and not a placeholder.
     pub fn is_named(&self) -> bool {
         !crate::is_placeholder(&self.name())
     }
 
-    /// Whether it is an interpreter's data about a function, and no machine code.
+    /// Whether the logged bytes are an interpreter's data about a function, and not machine code.
     #[inline]
     pub fn is_bytecode(&self) -> bool {
         self.logged().is_some_and(|(_, logged)| logged.is_bytecode)
     }
 
+    /// How much the producer has said about the function.
     pub fn richness(&self) -> Richness {
-        let logged = self.logged().map(|(_, logged)| logged);
         Richness {
             name: self.is_named(),
             inlines: self.has_inlines(),
-            lines: logged.is_some_and(|logged| logged.companions().debug.is_some()),
-            rules: self.producer_rules().is_some_and(|rules| rules.is_ok_and(|it| !it.rows().is_empty())),
+            lines: self.logged().is_some_and(|(_, logged)| logged.companions().debug.is_some()),
+            rules: matches!(self.producer_rules(), Some(Ok(rules)) if !rules.rows().is_empty()),
         }
     }
 
-    /// A perf map holds no code, so its functions are all zeros.
+    /// The machine code. A perf map holds no code, so its functions are all zeros.
     pub fn code(&self) -> Cow<'_, [u8]> {
         self.load().map_or_else(|| vec![0; self.size as usize].into(), |load| load.code.into())
     }
 
-    /// ELF's number for its CPU.
+    /// The function's CPU, as ELF's `e_machine`.
     pub fn machine(&self) -> u16 {
         match &self.source {
-            Source::Dump(dump, _) => dump.machine,
-            Source::PerfMap { machine, .. } => *machine,
-            Source::Interpreted(function) => function.machine,
+            FunctionSource::Dump(dump, _) => dump.machine,
+            FunctionSource::PerfMap { machine, .. } => *machine,
+            FunctionSource::Interpreted(function) => function.machine,
         }
     }
 
+    /// The CPU and the byte order for the function's ELF file.
     pub fn target(&self) -> ElfTarget {
-        ElfTarget::new(self.machine(), self.logged().is_some_and(|(dump, _)| dump.big_endian))
+        ElfTarget::new(self.machine(), self.logged().is_some_and(|(dump, _)| dump.is_big_endian()))
     }
 }
 
-impl Module for Function {
+impl Module for JitFunction {
     fn id(&self) -> ModuleId {
         self.id
     }
 
     fn rule_at(&self, arch: &Arch, offset: u64) -> Option<Rule> {
-        (self.machine() == arch.cpu.elf_machine()).then(|| self.rule_table().at(offset as u32).cloned())?
+        if self.machine() != arch.cpu.elf_machine() {
+            return None;
+        }
+        self.rule_table().at(offset as u32).cloned()
     }
 
     fn frames_at(&self, offset: u64, detail: Detail) -> Vec<Symbol> {
-        let (has_lines, offset) = (detail != Detail::Names, offset as u32);
-        let line = || has_lines.then(|| self.line_at(offset)).flatten();
-        let mut frames = self
-            .inlined_frames_at(offset)
-            .unwrap_or_else(|| vec![Symbol { source: line(), ..Symbol::default() }]);
-        let own = frames.pop().unwrap_or_default();
-        frames.push(Symbol { function: Some(demangle(&self.name()).into()), ..own });
-        if !has_lines {
-            frames.iter_mut().for_each(|frame| frame.source = None);
+        let offset = offset as u32;
+        let wants_lines = detail != Detail::Names;
+        let mut frames = match self.inlined_frames_at(offset) {
+            Some(frames) => frames,
+            None if wants_lines => vec![Symbol { source: self.line_at(offset), ..Symbol::default() }],
+            None => vec![Symbol::default()],
+        };
+        // The outermost frame has the name under which the function was logged.
+        let outermost = frames.pop().unwrap_or_default();
+        frames.push(Symbol { function: Some(demangle(&self.name()).into()), ..outermost });
+        if !wants_lines {
+            for frame in &mut frames {
+                frame.source = None;
+            }
         }
         frames
     }
@@ -206,6 +251,9 @@ impl Module for Function {
     }
 
     fn code_around(&self, _: u64) -> Option<(u64, &[u8])> {
-        self.load().filter(|_| !self.is_bytecode()).map(|load| (0, load.code))
+        if self.is_bytecode() {
+            return None;
+        }
+        Some((0, self.load()?.code))
     }
 }

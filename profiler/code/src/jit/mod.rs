@@ -2,9 +2,11 @@
 
 mod dump;
 mod function;
+mod growing;
 mod index;
 mod inlines;
 mod known_code;
+mod line_bias;
 mod lines;
 mod logged;
 mod perf_map;
@@ -15,7 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use dump::DumpReader;
-pub use function::{Function, Richness};
+pub use function::{JitFunction, PlaceInDump, Richness};
 use jitdump_format::Logging;
 pub use perf_map::PerfMapReader;
 
@@ -27,37 +29,47 @@ pub const MAX_CODE_SIZE: usize = 256 << 20;
 /// What one record or line does to a process's code.
 #[derive(Clone)]
 pub struct Change {
-    /// On the log's own clock. A perf map has none.
+    /// The time on the dump's own clock, or 0 for a perf map.
     pub time: u64,
-    /// The process, as it sees itself.
+    /// The pid in the process's own namespace, or 0 for a perf map.
     pub pid: u32,
+    /// What happens.
     pub effect: Effect,
 }
 
+/// The kinds of [`Change`].
 // The wide tag keeps all fields aligned, which makes the engine's copies of a change much cheaper.
 #[repr(u64)]
 #[derive(Clone)]
 pub enum Effect {
+    /// A dump describes a new function.
     Load {
+        /// The function's address.
         start: u64,
-        function: Arc<Function>,
+        /// The function.
+        function: Arc<JitFunction>,
     },
-    /// A name with neither a time nor code, which counts only where nothing is loaded.
+    /// A perf map names a function. The name has neither a time nor code, and counts only where nothing is loaded.
     Name {
+        /// The function's address.
         start: u64,
-        function: Arc<Function>,
+        /// The function.
+        function: Arc<JitFunction>,
     },
-    /// Moves are rare, and the box keeps every other change small.
+    /// A function has moved. Moves are rare, and the box keeps every other change small.
     Move(Box<CodeMove>),
-    /// The function that starts here is gone.
+    /// A function is gone.
     Free {
+        /// The function's address.
         start: u64,
     },
-    /// All code in here is gone.
+    /// All code at these addresses is gone.
     Unmap(Range<u64>),
-    /// `offset` is that of the record.
+    /// The agent marks a change in whether or how it logs.
     Logging {
+        /// What has changed.
         change: Logging,
+        /// The record's offset in the dump.
         offset: u64,
     },
 }
@@ -65,29 +77,36 @@ pub enum Effect {
 /// A function has moved to another address.
 #[derive(Clone)]
 pub struct CodeMove {
+    /// The old address.
     pub from: u64,
+    /// The new address.
     pub to: u64,
+    /// The number that the producer gave the function.
     pub code_index: u64,
-    /// The offset of the record.
+    /// The record's offset in the dump.
     pub offset: u64,
 }
 
 impl Effect {
-    /// Whether it tells of machine code.
+    /// Whether the effect adds a function that has machine code.
     #[inline]
     pub fn is_function(&self) -> bool {
-        matches!(self, Self::Load { function, .. } | Self::Name { function, .. } if !function.is_bytecode())
+        match self {
+            Self::Load { function, .. } | Self::Name { function, .. } => !function.is_bytecode(),
+            _ => false,
+        }
     }
 
-    /// Whether logging stops or resumes here, so that records on the one side say nothing of the other.
+    /// Whether logging stops or resumes here, so that the records on one side say nothing about the other side.
     pub fn is_switch(&self) -> bool {
-        let is_seamless = |change| matches!(change, Logging::Woken | Logging::Replaying | Logging::Continued);
-        matches!(*self, Self::Logging { change, .. } if !is_seamless(change))
+        let Self::Logging { change, .. } = self else { return false };
+        !matches!(change, Logging::Woken | Logging::Replaying | Logging::Continued)
     }
 }
 
 /// A file in which a process describes its code.
 pub trait CodeLog {
+    /// The file's path, for findings.
     fn path(&self) -> &Path;
 
     /// What has been added since the last call. Until `is_last`, an unfinished end is left for later.
@@ -101,9 +120,9 @@ pub trait CodeLog {
         None
     }
 
-    /// The process that the file says it is of.
+    /// The process that the file names as its writer.
     fn pid(&self) -> Option<u32>;
 
-    /// What is wrong with all that has been read. It is told once.
+    /// The problems in what has been read since the last call.
     fn take_findings(&mut self) -> Vec<Finding>;
 }

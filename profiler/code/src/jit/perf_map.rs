@@ -8,33 +8,37 @@ use bytes::Bytes;
 use jitdump_format::PerfMapLine;
 use jitperf_target::contents;
 
-use super::function::Source;
-use super::{Change, CodeLog, Effect, Function, MAX_CODE_SIZE};
-use crate::{Finding, Problem, Tally};
+use super::function::FunctionSource;
+use super::{Change, CodeLog, Effect, JitFunction, MAX_CODE_SIZE};
+use crate::{Finding, Occurrences, Problem};
 
 /// A map that is larger, or has grown by more since it was last read, is refused.
-const LARGEST: u64 = 1 << 30;
+const MAX_UNREAD_SIZE: u64 = 1 << 30;
 /// A growing map is read in pieces of this size. A longer line is not understood.
-const PIECE: u64 = 4 << 20;
+const PIECE_SIZE: u64 = 4 << 20;
 
+/// Turns a perf map's lines into [`Change`]s.
 pub struct PerfMapReader {
     path: PathBuf,
+    /// The file, as long as it is being followed.
     file: Option<File>,
+    /// The ELF machine of the process.
     machine: u16,
     /// Where the first line that has not been read starts.
     position: u64,
     is_behind: bool,
-    malformed: Tally,
-    /// Why it is read no further.
+    malformed: Occurrences,
+    /// Why the map is read no further.
     failure: Option<io::Error>,
 }
 
 impl PerfMapReader {
     /// The bytes for [`PerfMapReader::whole`].
     pub fn contents(file: &File) -> io::Result<Bytes> {
-        contents::copy(file, LARGEST)
+        contents::copy(file, MAX_UNREAD_SIZE)
     }
 
+    /// Reads a map that is finished. `path` is only used in findings.
     pub fn whole(path: &Path, bytes: &Bytes, machine: u16) -> (Self, Vec<Change>) {
         let mut reader = Self::new(path, None, machine);
         let changes = reader.parse(bytes);
@@ -53,24 +57,27 @@ impl PerfMapReader {
             machine,
             position: 0,
             is_behind: true,
-            malformed: Tally::default(),
+            malformed: Occurrences::default(),
             failure: None,
         }
     }
 
     fn parse(&mut self, bytes: &Bytes) -> Vec<Change> {
-        let (mut offset, mut changes) = (0, Vec::new());
+        let mut changes = Vec::new();
+        let mut offset = 0;
         for line in bytes.split(is_line_end) {
             match PerfMapLine::parse(line) {
                 PerfMapLine::Function { address: start, size, name } if size <= MAX_CODE_SIZE as u64 => {
-                    // A name that lives on must not keep all that was read with it.
+                    // The name of a growing map is copied, so that it does not keep its whole piece in memory.
                     let name = if self.file.is_some() {
                         Bytes::copy_from_slice(name)
                     } else {
                         bytes.slice_ref(name)
                     };
-                    let function =
-                        Function::new(size as u32, Source::PerfMap { name, machine: self.machine });
+                    let function = JitFunction::new(
+                        size as u32,
+                        FunctionSource::PerfMap { name, machine: self.machine },
+                    );
                     changes.push(Change { time: 0, pid: 0, effect: Effect::Name { start, function } });
                 }
                 PerfMapLine::Blank => {}
@@ -84,20 +91,23 @@ impl PerfMapReader {
 
     fn read_on(&mut self, is_last: bool, changes: &mut Vec<Change>) -> io::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        let end = contents::size_within(file, self.position + LARGEST)?;
+        let end = contents::size_within(file, self.position + MAX_UNREAD_SIZE)?;
         self.is_behind = end == 0;
-        while let Some(file) = self.file.as_ref().filter(|_| self.position < end) {
-            let piece = contents::copy_range(file, self.position..end.min(self.position + PIECE))?;
-            let is_rest = (piece.len() as u64) < PIECE;
-            let whole = match piece.iter().rposition(is_line_end) {
-                _ if is_rest && is_last => piece.len(),
+        while let Some(file) = &self.file
+            && self.position < end
+        {
+            let piece = contents::copy_range(file, self.position..end.min(self.position + PIECE_SIZE))?;
+            let is_last_piece = (piece.len() as u64) < PIECE_SIZE;
+            // How much of the piece to parse now. An unfinished line waits for the next read, if there will be one.
+            let usable = match piece.iter().rposition(is_line_end) {
+                _ if is_last_piece && is_last => piece.len(),
                 Some(line_end) => line_end + 1,
-                None if is_rest => 0,
+                None if is_last_piece => 0,
                 None => piece.len(),
             };
-            changes.append(&mut self.parse(&piece.slice(..whole)));
-            if is_rest {
-                self.is_behind = whole < piece.len();
+            changes.append(&mut self.parse(&piece.slice(..usable)));
+            if is_last_piece {
+                self.is_behind = usable < piece.len();
                 break;
             }
         }
@@ -129,12 +139,16 @@ impl CodeLog for PerfMapReader {
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
-        let malformed = std::mem::take(&mut self.malformed).finding(&self.path, Problem::MalformedLines);
-        let failure = self
-            .failure
-            .take()
-            .map(|error| Finding::new(&self.path, self.position, Problem::Unreadable(error)));
-        malformed.into_iter().chain(failure).collect()
+        let mut findings = Vec::new();
+        if let Some(finding) =
+            std::mem::take(&mut self.malformed).finding(&self.path, Problem::MalformedLines)
+        {
+            findings.push(finding);
+        }
+        if let Some(error) = self.failure.take() {
+            findings.push(Finding::new(&self.path, self.position, Problem::Unreadable(error)));
+        }
+        findings
     }
 }
 

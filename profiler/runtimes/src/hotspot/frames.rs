@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use jitperf_cfi::{Cfa, Frame, Saved};
-use jitperf_code::{Function, Module, ModuleId};
+use jitperf_code::{JitFunction, Module, ModuleId};
 use jitperf_engine::{
     FrameReader, FrameRole, Gap, InterpretedFunction, LocatedCode, Location, ProcessAt, Stack, ThreadCopy,
 };
@@ -150,7 +150,7 @@ impl HotSpotFrames {
         Some(owner.at_line(bytecode.function.line_at(offset).map_or(0, |(_, line)| line)))
     }
 
-    fn method_of(&mut self, logged: &Arc<Function>) -> Rc<InterpretedFunction> {
+    fn method_of(&mut self, logged: &Arc<JitFunction>) -> Rc<InterpretedFunction> {
         if self.methods.len() >= MOST_METHODS {
             self.methods.clear();
         }
