@@ -49,8 +49,7 @@ impl<'a> PeriodCutter<'a> {
         warnings: Sender<String>,
     ) -> Self {
         let kernel = KernelSymbols::of_running_kernel;
-        let collector =
-            Collector::new((schema, features), Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
+        let collector = Collector::new(schema, features, Wanted::new(Detail::Frugal, Keep::Bounded), kernel);
         Self {
             options,
             collector,

@@ -14,7 +14,7 @@ pub fn read_stacks(input: &Path, options: &ReadOptions, wanted: Wanted) -> Resul
     let recording = Recording::open(input)?;
     let replay = options.replay(&recording)?;
     let mut collector =
-        Collector::new((&recording.schema, &recording.features), wanted, replay.kernel_symbols());
+        Collector::new(&recording.schema, &recording.features, wanted, replay.kernel_symbols());
     let census = options.unwind(replay, &mut collector);
     Ok((collector.take(), summarise(census, &recording.path, &recording.schema)))
 }

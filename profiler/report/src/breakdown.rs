@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jitperf_stacks::{FrameKind, State};
 use rustc_hash::FxHashMap;
 
-use crate::names::{Kind, Tier};
+use crate::names::{FunctionKind, Tier};
 use crate::{Amount, Shape, View};
 
 /// A smaller share in the kernel is not shown, since interrupts and page faults give every function a little.
@@ -88,7 +88,7 @@ pub(crate) fn breakdowns(view: &View) -> FxHashMap<u32, Breakdown> {
         }
         let recorded_leaf = stacks.frames_of(sample.stack).next();
         let is_in_kernel = recorded_leaf.is_some_and(|frame| stacks.frame(frame).kind == FrameKind::Kernel);
-        if is_in_kernel && view.function(function).kind != Kind::Code(FrameKind::Kernel) {
+        if is_in_kernel && view.function(function).kind != FunctionKind::Code(FrameKind::Kernel) {
             breakdown.add(Part::Kernel, amount);
         }
         if sample.state != State::Running {

@@ -80,7 +80,7 @@ impl ReportOptions {
     /// Which frames a report in this format shows.
     pub(crate) fn shape(&self, format: Format) -> Shape {
         if self.fold_interpreter {
-            Shape::Folded
+            Shape::WithoutInterpreter
         } else if self.all_frames {
             Shape::All
         } else if self.own_frames {

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod builder;
 mod collector;
 mod folding;
 mod model;
@@ -16,7 +17,8 @@ pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
 pub use jitperf_perf_data::Unit;
 pub use model::{
-    Frame, FrameKind, Routine, SampleKey, SampledEvent, SampledThread, StackId, StackSample, Stacks, State,
+    Frame, FrameKind, Routine, RoutineOffset, SampleKey, SampledEvent, SampledThread, StackId, StackSample,
+    Stacks, State,
 };
 pub use tree::{Edge, Node, ROOT, Tree, Visit};
 pub use window::{TimeBound, Window};

@@ -1,39 +1,43 @@
 //! Keeps what reports need of the binaries and JIT functions themselves.
 
-use jitperf_code::ModuleId;
 use jitperf_code::text::hex;
 use jitperf_engine::{LocatedCode, Location};
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, FrameKind, Routine, Stacks};
+use crate::naming::CodeKey;
+use crate::{Frame, FrameKind, Routine, RoutineOffset, Stacks};
 
+/// `frames` are those at the location.
 pub(crate) fn keep_build_id(stacks: &mut Stacks, location: &Location, frames: &[Frame]) {
-    if let (LocatedCode::Native(binary, _), [frame, ..]) = (&location.code, frames)
-        && let Some(id) = binary.build_id.as_ref().filter(|_| frame.kind == FrameKind::Native)
+    if let LocatedCode::Native(binary, _) = &location.code
+        && let Some(id) = &binary.build_id
+        && let Some(frame) = frames.first()
+        && frame.kind == FrameKind::Native
     {
         stacks.build_ids.entry(frame.module.clone()).or_insert_with(|| hex(id));
     }
 }
 
-/// Indices into [`Stacks::routines`], by module and start.
+/// By the start of each routine that has been kept, its index in [`Stacks::routines`].
 #[derive(Default)]
-pub(crate) struct Routines(FxHashMap<(ModuleId, u64), u32>);
+pub(crate) struct Routines(FxHashMap<CodeKey, u32>);
 
 impl Routines {
-    /// The value for [`Frame::instruction`].
-    pub(crate) fn keep(&mut self, stacks: &mut Stacks, location: &Location) -> Option<(u32, u32)> {
+    /// Copies the machine code around a location if it is new, and returns the location's position in the copy.
+    pub(crate) fn keep(&mut self, stacks: &mut Stacks, location: &Location) -> Option<RoutineOffset> {
         let machine = match &location.code {
             LocatedCode::Jit { placement, .. } => placement.function.machine(),
             LocatedCode::Native(binary, _) => binary.machine,
             _ => return None,
         };
-        let (module, at) = location.module()?;
-        let (start, code) = module.code_around(at)?;
-        let index = *self.0.entry((module.id(), start)).or_insert_with(|| {
-            let address = location.address.wrapping_sub(at - start);
+        let (module, offset_in_module) = location.module()?;
+        let (start, code) = module.code_around(offset_in_module)?;
+        let offset = offset_in_module - start;
+        let routine = *self.0.entry(CodeKey { module: module.id(), offset: start }).or_insert_with(|| {
+            let address = location.address.wrapping_sub(offset);
             stacks.routines.push(Routine { address, machine, code: code.into() });
             stacks.routines.len() as u32 - 1
         });
-        Some((index, (at - start) as u32))
+        Some(RoutineOffset { routine, offset: offset as u32 })
     }
 }

@@ -39,7 +39,7 @@ impl<'a> RecordingWriter<'a> {
         features: &Features,
     ) -> Result<Self> {
         let kernel = KernelSymbols::of_running_kernel;
-        let collector = Collector::new((schema, features), Wanted::new(Detail::Names, Keep::Bounded), kernel);
+        let collector = Collector::new(schema, features, Wanted::new(Detail::Names, Keep::Bounded), kernel);
         Ok(Self {
             path,
             converter: Converter::live(schema, features, staged)?,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{Routine, StackId};
+use jitperf_stacks::{Routine, RoutineOffset, StackId};
 use rustc_hash::FxHashMap;
 
 use super::{Cost, cpu};
@@ -74,7 +74,7 @@ fn compilations(view: &View, function: u32) -> FxHashMap<u32, Compilation> {
         let mut frames = view.physical_frames(&places).enumerate();
         let Some((depth, places)) = frames.find(|(_, places)| has_function(places)) else { continue };
         let innermost = places[0];
-        let Some((routine, offset)) = stacks.frame(innermost).instruction else { continue };
+        let Some(RoutineOffset { routine, offset }) = stacks.frame(innermost).instruction else { continue };
 
         let compilation = compilations.entry(routine).or_default();
         compilation.total += amount;

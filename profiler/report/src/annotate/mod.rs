@@ -7,7 +7,7 @@ mod source;
 use std::io::{self, Write};
 
 use crate::breakdown::{Breakdown, breakdowns};
-use crate::names::Names;
+use crate::names::FrameNames;
 use crate::{Amount, Format, Report, View, tables};
 
 /// What [`annotate`] shows.
@@ -22,8 +22,7 @@ pub struct Annotation<'a> {
 /// the table of functions to choose from.
 pub fn annotate(report: &Report, annotation: &Annotation, out: impl Write) -> io::Result<bool> {
     let mut out = io::BufWriter::new(out);
-    let follows_source_maps = true;
-    let names = Names::new(report, follows_source_maps);
+    let names = FrameNames::new(report, Some(&report.options.source_maps));
     let chosen = names.search(annotation.function);
     if let Some(warning) = names.ambiguity(annotation.function, &chosen) {
         report.warn(&warning);

@@ -90,7 +90,7 @@ fn write_file(
         view.report.warn(&format!("{file} has no line {last}, so it has changed since the recording"));
     }
     let function = view.function(subject.function);
-    let (start_line, _) = function.start;
+    let start_line = function.start.line;
     let start_line = (function.home == file && start_line > 0).then_some(start_line);
     let shown = lines_to_show(costs, start_line, lines.len() as u32);
 

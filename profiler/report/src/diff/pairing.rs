@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Side, Sides};
 use crate::View;
-use crate::names::{Function, Kind};
+use crate::names::{FunctionKind, ShownFunction};
 
 /// The most parts at the end of a path that are compared when a file has moved.
 const MOST_PATH_PARTS: usize = 3;
@@ -15,7 +15,7 @@ const MOST_PATH_PARTS: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct FunctionIdentity<'a> {
     name: &'a str,
-    kind: Kind,
+    kind: FunctionKind,
     home: &'a str,
 }
 
@@ -24,7 +24,7 @@ type FunctionsByIdentity<'a> = BTreeMap<FunctionIdentity<'a>, BTreeSet<u32>>;
 
 pub(crate) struct Pairs {
     /// What is shown for each pair: the later function if there is one, and else the earlier.
-    pub(crate) functions: Vec<Function>,
+    pub(crate) functions: Vec<ShownFunction>,
     /// For each function of a view, an index into `functions`.
     indices: Sides<FxHashMap<u32, usize>>,
 }
@@ -69,7 +69,7 @@ fn functions_by_identity<'a>(view: &'a View) -> FunctionsByIdentity<'a> {
     let mut functions = FunctionsByIdentity::new();
     for place in 0..view.names.places.len() as u32 {
         let function = view.function_of(place);
-        let Function { name, kind, home, .. } = view.function(function);
+        let ShownFunction { name, kind, home, .. } = view.function(function);
         functions.entry(FunctionIdentity { name, kind: *kind, home }).or_default().insert(function);
     }
     functions

@@ -7,19 +7,19 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value, json};
 
 use crate::View;
-use crate::names::Kind;
+use crate::names::FunctionKind;
 
 /// The name and the colour of each category. [`category_of`] gives indices into this.
 pub(super) const CATEGORIES: [(&str, &str); 5] =
     [("Other", "grey"), ("JIT", "green"), ("Native", "blue"), ("Kernel", "orange"), ("Runtime", "purple")];
 
-fn category_of(kind: Kind) -> u32 {
+fn category_of(kind: FunctionKind) -> u32 {
     match kind {
-        Kind::Code(FrameKind::Unknown) => 0,
-        Kind::Code(FrameKind::Jit) => 1,
-        Kind::Code(FrameKind::Native) => 2,
-        Kind::Code(FrameKind::Kernel) => 3,
-        Kind::Service => 4,
+        FunctionKind::Code(FrameKind::Unknown) => 0,
+        FunctionKind::Code(FrameKind::Jit) => 1,
+        FunctionKind::Code(FrameKind::Native) => 2,
+        FunctionKind::Code(FrameKind::Kernel) => 3,
+        FunctionKind::Service => 4,
     }
 }
 
@@ -128,18 +128,18 @@ impl<'a> ThreadTables<'a> {
         let file_names =
             column(functions, |function| files.get(&function).map(|file| strings.insert_full(file).0));
         let start_lines = column(functions, |function| {
-            let (line, _) = view.function(function).start;
+            let line = view.function(function).start.line;
             (line > 0).then_some(line)
         });
         json!({
             "columnNumber": column(functions, |_| Value::Null),
             "fileName": file_names,
             // JIT functions are marked as JavaScript, so that the viewer's own filter can show them alone.
-            "isJS": column(functions, |function| view.function(function).kind == Kind::Code(FrameKind::Jit)),
+            "isJS": column(functions, |function| view.function(function).kind == FunctionKind::Code(FrameKind::Jit)),
             "length": functions.len(),
             "lineNumber": start_lines,
             "name": names,
-            "relevantForJS": column(functions, |function| view.function(function).kind == Kind::Service),
+            "relevantForJS": column(functions, |function| view.function(function).kind == FunctionKind::Service),
             "resource": column(functions, |_| -1),
         })
     }

@@ -20,32 +20,39 @@ pub(crate) use self::paths::short_path;
 pub(crate) use self::roles::Role;
 use self::roles::{Hosts, SERVICES};
 use self::runtimes::RuntimeSet;
-use crate::Report;
+use crate::{Report, SourceMaps};
 
 /// A row of a table, or a label in a graph. The strings are safe to print.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Function {
+pub(crate) struct ShownFunction {
     pub(crate) name: String,
     /// Its source file or package if its name tells that, or the file name of its binary.
     pub(crate) home: String,
-    /// The line and column at which it starts if its name tells them, or else zeros.
-    pub(crate) start: (u32, u32),
-    pub(crate) kind: Kind,
+    pub(crate) start: FunctionStart,
+    pub(crate) kind: FunctionKind,
     pub(crate) author: Author,
 }
 
+/// Where a function starts in its source. Both numbers are 0 unless its name tells them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FunctionStart {
+    pub(crate) line: u32,
+    column: u32,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Kind {
+pub(crate) enum FunctionKind {
     Code(FrameKind),
     /// Garbage collection or compilation as a whole.
     Service,
 }
 
-/// A frame. `own` and `logged` are indices into [`Names::functions`].
+/// A frame, with what its name tells. `own` and `logged` are indices into [`FrameNames::functions`].
 #[derive(Clone)]
-pub(crate) struct Place {
-    /// As it reads in the source. All tiers and inlined copies share it.
+pub(crate) struct FramePlace {
+    /// The function as it reads in the source. All tiers and inlined copies share it.
     pub(crate) own: u32,
+    /// The function under the name that it was logged with.
     pub(crate) logged: u32,
     pub(crate) tier: Option<Tier>,
     pub(crate) role: Role,
@@ -56,17 +63,17 @@ pub(crate) struct Place {
     pub(crate) is_inlined: bool,
 }
 
-pub(crate) struct Names {
-    pub(crate) functions: IndexSet<Function, FxBuildHasher>,
-    /// One for each frame, and then one for each [`Service`].
-    pub(crate) places: Vec<Place>,
+pub(crate) struct FrameNames {
+    pub(crate) functions: IndexSet<ShownFunction, FxBuildHasher>,
+    /// Each frame's place has the frame's index. The places of the services follow.
+    pub(crate) places: Vec<FramePlace>,
 }
 
-impl Names {
-    pub(crate) fn new(report: &Report, follows_source_maps: bool) -> Self {
+impl FrameNames {
+    /// Without `maps`, positions stay those of the code that ran.
+    pub(crate) fn new(report: &Report, maps: Option<&SourceMaps>) -> Self {
         let runtimes = runtimes::of_frames(report.stacks);
         let hosts = Hosts::find(report.stacks, &runtimes);
-        let maps = follows_source_maps.then_some(&report.options.source_maps);
         let mut names = Self { functions: IndexSet::default(), places: Vec::new() };
         // The frames of one function differ only in their lines, so its name is read once.
         let mut by_function = FxHashMap::default();
@@ -75,15 +82,13 @@ impl Names {
             let function = by_function.entry(key).or_insert_with(|| {
                 let mut name = reading::read(frame, runtimes);
                 if let Some(maps) = maps {
-                    let mut start = (name.line, name.column);
-                    maps.follow_function(report, frame, &mut name.name, &mut name.home, &mut start);
-                    (name.line, name.column) = start;
+                    maps.follow_function(report, frame, &mut name);
                 }
                 names.add_function(frame, name, &hosts, runtimes)
             });
             let mapped = maps.and_then(|maps| maps.follow_line(report, frame));
             let source = mapped.or_else(|| frame.source.clone());
-            names.places.push(Place { source, is_inlined: frame.is_inlined, ..function.clone() });
+            names.places.push(FramePlace { source, is_inlined: frame.is_inlined, ..function.clone() });
         }
         for (service, name) in SERVICES {
             names.add_service(service, name);
@@ -98,10 +103,10 @@ impl Names {
         name: SourceName,
         hosts: &Hosts,
         runtimes: RuntimeSet,
-    ) -> Place {
+    ) -> FramePlace {
         let own = own_function(frame, &name);
         let logged = logged_function(frame, own.author);
-        Place {
+        FramePlace {
             own: self.intern(own),
             logged: self.intern(logged),
             tier: name.tier,
@@ -114,14 +119,14 @@ impl Names {
     }
 
     fn add_service(&mut self, service: Service, name: &str) {
-        let function = self.intern(Function {
+        let function = self.intern(ShownFunction {
             name: name.into(),
             home: String::new(),
-            start: (0, 0),
-            kind: Kind::Service,
+            start: FunctionStart::default(),
+            kind: FunctionKind::Service,
             author: Author::Standard,
         });
-        self.places.push(Place {
+        self.places.push(FramePlace {
             own: function,
             logged: function,
             tier: None,
@@ -133,12 +138,21 @@ impl Names {
         });
     }
 
-    fn intern(&mut self, function: Function) -> u32 {
+    fn intern(&mut self, function: ShownFunction) -> u32 {
         self.functions.insert_full(function).0 as u32
     }
 
-    pub(crate) fn own(&self, place: u32) -> &Function {
-        &self.functions[self.places[place as usize].own as usize]
+    pub(crate) fn place(&self, place: u32) -> &FramePlace {
+        &self.places[place as usize]
+    }
+
+    pub(crate) fn function(&self, function: u32) -> &ShownFunction {
+        &self.functions[function as usize]
+    }
+
+    /// A place's function as it reads in the source.
+    pub(crate) fn own(&self, place: u32) -> &ShownFunction {
+        self.function(self.place(place).own)
     }
 
     pub(crate) fn place_of(&self, service: Service) -> u32 {
@@ -146,30 +160,36 @@ impl Names {
     }
 }
 
-fn own_function(frame: &Frame, name: &SourceName) -> Function {
+fn own_function(frame: &Frame, name: &SourceName) -> ShownFunction {
     let home = if frame.kind == FrameKind::Native { file_name(&frame.module) } else { &name.home };
-    Function {
+    ShownFunction {
         name: shown(&name.name),
         home: printable(home).into(),
-        start: (name.line, name.column),
-        kind: Kind::Code(frame.kind),
+        start: FunctionStart { line: name.line, column: name.column },
+        kind: FunctionKind::Code(frame.kind),
         author: name.author.unwrap_or_else(|| paths::author_of(home)),
     }
 }
 
-fn logged_function(frame: &Frame, author: Author) -> Function {
+fn logged_function(frame: &Frame, author: Author) -> ShownFunction {
     let home = printable(if frame.kind == FrameKind::Native { file_name(&frame.module) } else { "" }).into();
-    Function { name: shown(&frame.function), home, start: (0, 0), kind: Kind::Code(frame.kind), author }
+    ShownFunction {
+        name: shown(&frame.function),
+        home,
+        start: FunctionStart::default(),
+        kind: FunctionKind::Code(frame.kind),
+        author,
+    }
 }
 
 fn shown(name: &str) -> String {
     if name.trim().is_empty() { "[unnamed]".into() } else { printable(name).into() }
 }
 
-impl Function {
-    /// Such as `app.js:12` or `libc.so.6`. It may be empty.
+impl ShownFunction {
+    /// A text such as `app.js:12` or `libc.so.6`. It may be empty.
     pub(crate) fn location(&self) -> String {
-        match self.start.0 {
+        match self.start.line {
             0 => short_path(&self.home).to_owned(),
             line => format!("{}:{line}", short_path(&self.home)),
         }
@@ -177,19 +197,16 @@ impl Function {
 
     /// Its name and location.
     pub(crate) fn caption(&self) -> String {
-        match self.home.is_empty() {
-            true => self.name.clone(),
-            false => format!("{}  ({})", self.name, self.location()),
-        }
+        if self.home.is_empty() { self.name.clone() } else { format!("{}  ({})", self.name, self.location()) }
     }
 
-    /// What selects it and no namesake on the command line.
+    /// The name that selects this function on the command line, and none of its namesakes.
     pub(crate) fn full_name(&self) -> String {
         if self.home.is_empty() { self.name.clone() } else { format!("{}:{}", self.location(), self.name) }
     }
 }
 
-impl Kind {
+impl FunctionKind {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Code(kind) => kind.name(),

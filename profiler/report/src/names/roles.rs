@@ -62,9 +62,9 @@ impl Hosts {
     /// `runtimes` has an entry for each frame.
     pub(super) fn find(stacks: &Stacks, runtimes: &[RuntimeSet]) -> Self {
         let mut calls_jit_code = vec![false; stacks.frames.len()];
-        for (stack, callee) in stacks.all().filter_map(|stack| stacks.pop(stack)) {
-            if stacks.frames[callee as usize].kind == FrameKind::Jit
-                && let Some((_, caller)) = stacks.pop(stack)
+        for call in stacks.tree().edges() {
+            if stacks.frame(call.value).kind == FrameKind::Jit
+                && let Some(caller) = stacks.tree().value(call.parent)
             {
                 calls_jit_code[caller as usize] = true;
             }

@@ -35,19 +35,17 @@ pub(super) fn of_frames(stacks: &Stacks) -> Vec<RuntimeSet> {
             of_processes.entry(pid).or_default().add(RuntimeSet(1 << row));
         }
     }
-    let mut of_stacks = vec![RuntimeSet::default(); stacks.all().len() + 1];
+    let mut of_stacks = vec![RuntimeSet::default(); stacks.tree().size()];
     for sample in &stacks.samples {
         if let Some(&runtimes) = of_processes.get(&stacks.threads[sample.thread as usize].pid) {
             of_stacks[sample.stack.index()].add(runtimes);
         }
     }
     // Going from callees to callers hands each sample's runtimes down to its root.
-    for stack in stacks.all().rev() {
-        if let Some((caller, frame)) = stacks.pop(stack) {
-            let runtimes = of_stacks[stack.index()];
-            of_stacks[caller.index()].add(runtimes);
-            of_frames[frame as usize].add(runtimes);
-        }
+    for call in stacks.tree().edges().rev() {
+        let runtimes = of_stacks[call.node.index()];
+        of_stacks[call.parent.index()].add(runtimes);
+        of_frames[call.value as usize].add(runtimes);
     }
     of_frames
 }

@@ -33,12 +33,12 @@ pub(crate) struct Merger {
 }
 
 /// A file's strings, made safe to print.
-struct Strings {
+struct PprofStrings {
     all: Vec<Arc<str>>,
     used_bytes: Cell<usize>,
 }
 
-impl Strings {
+impl PprofStrings {
     fn new(profile: &messages::Profile) -> Self {
         let all = profile.string_table.iter().map(|text| printable(text).into()).collect();
         Self { all, used_bytes: Cell::new(0) }
@@ -67,7 +67,7 @@ struct ValueColumns {
 }
 
 impl ValueColumns {
-    fn new(profile: &messages::Profile, strings: &Strings) -> Self {
+    fn new(profile: &messages::Profile, strings: &PprofStrings) -> Self {
         let is_count =
             |column: &messages::ValueType| strings.get(column.r#type).is_ok_and(|name| &**name == "samples");
         // pprof's convention is that the last value is the one to show.
@@ -122,7 +122,7 @@ impl Merger {
     /// Adds a file's event, frames, stacks and threads, and returns its samples.
     fn read_samples(&mut self, file: &PprofFile) -> Result<Vec<StackSample>, String> {
         let profile = &file.profile;
-        let strings = Strings::new(profile);
+        let strings = PprofStrings::new(profile);
         let locations = self.add_locations(profile, &strings)?;
         check_stacks(file, &locations)?;
         let runtimes_by_location = self.add_runtimes(profile, &strings)?;
@@ -170,7 +170,7 @@ impl Merger {
     fn add_runtimes(
         &mut self,
         profile: &messages::Profile,
-        strings: &Strings,
+        strings: &PprofStrings,
     ) -> Result<FxHashMap<u64, RuntimeId>, String> {
         let mut comments = Vec::new();
         for &index in &profile.comment {
@@ -199,7 +199,7 @@ impl Merger {
     fn add_mappings(
         &mut self,
         profile: &messages::Profile,
-        strings: &Strings,
+        strings: &PprofStrings,
     ) -> Result<FxHashMap<u64, Frame>, String> {
         let mut frames = FxHashMap::default();
         for mapping in &profile.mapping {
@@ -218,7 +218,11 @@ impl Merger {
         Ok(frames)
     }
 
-    fn add_locations(&mut self, profile: &messages::Profile, strings: &Strings) -> Result<Locations, String> {
+    fn add_locations(
+        &mut self,
+        profile: &messages::Profile,
+        strings: &PprofStrings,
+    ) -> Result<Locations, String> {
         let functions: FxHashMap<_, _> =
             profile.function.iter().map(|function| (function.id, function)).collect();
         let mappings = self.add_mappings(profile, strings)?;
@@ -242,7 +246,7 @@ impl Merger {
             }
             if frames.is_empty() {
                 strings.count_use(&in_mapping.module)?;
-                frames.push(self.stacks.add_frame(Frame { function: "[unknown]".into(), ..in_mapping }));
+                frames.push(self.stacks.add_frame(Frame { function: Frame::UNKNOWN.into(), ..in_mapping }));
             }
             locations.insert(location.id, frames);
         }
@@ -264,7 +268,7 @@ impl Merger {
 /// By the id of a location, the runtime that its binary usually holds. A pprof file has only the binaries' names.
 fn runtimes_by_file_name(
     profile: &messages::Profile,
-    strings: &Strings,
+    strings: &PprofStrings,
 ) -> Result<FxHashMap<u64, RuntimeId>, String> {
     let mut by_mapping = FxHashMap::default();
     for mapping in &profile.mapping {
@@ -276,7 +280,7 @@ fn runtimes_by_file_name(
     Ok(locations.filter_map(|location| Some((location.id, *by_mapping.get(&location.mapping_id)?))).collect())
 }
 
-fn read_labels(sample: &messages::Sample, strings: &Strings) -> Result<(SampledThread, State), String> {
+fn read_labels(sample: &messages::Sample, strings: &PprofStrings) -> Result<(SampledThread, State), String> {
     let mut thread = SampledThread { pid: 0, tid: 0, name: "unknown".into(), process_name: "unknown".into() };
     let mut state = State::Running;
     for label in &sample.label {

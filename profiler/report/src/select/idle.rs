@@ -4,60 +4,85 @@ use jitperf_stacks::{StackId, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Report;
-use crate::names::{Author, Names, Role};
+use crate::names::{Author, FrameNames, Role};
 
-/// A parked thread runs for less than this share of its time, or has no more samples than starting may give it.
-const RESTLESS: f64 = 0.001;
+/// A parked thread runs for less than this share of its time,
+const PARKED_RUNNING_SHARE: f64 = 0.001;
+/// or has no more running samples than this, which its start alone may give it.
 const SAMPLES_OF_A_START: u64 = 2;
-/// It spends this share of its time in one wait. Time without a CPU is the machine's doing, and does not count.
-const PARKED: f64 = 0.95;
+/// A parked thread also spends more than this share of its time blocked in one stack.
+const PARKED_WAITING_SHARE: f64 = 0.95;
 
+/// How a thread spends its time. Time without a CPU is the machine's doing, and is left out.
 #[derive(Clone, Copy, Default)]
-struct Habits {
+struct ThreadActivity {
     time: f64,
-    running: f64,
+    running_time: f64,
     running_samples: u64,
+    /// The most time that it is blocked in one stack.
     longest_wait: f64,
+    /// Whether it has a frame of the program's language beyond the standard library.
     runs_the_program: bool,
 }
 
-/// For each thread, whether it is parked in one place, or is a helper of a runtime that never runs the program's
-/// code. If that is true of all, none is idle.
-pub(crate) fn idle_threads(report: &Report, names: &Names) -> Vec<bool> {
-    let stacks = report.stacks;
-    let mut has_program = vec![false];
-    for (caller, frame) in stacks.all().filter_map(|stack| stacks.pop(stack)) {
-        let place = &names.places[frame as usize];
-        let is_program = place.role == Role::Language && names.own(frame).author != Author::Standard;
-        has_program.push(is_program || has_program[caller.index()]);
+impl ThreadActivity {
+    fn is_parked(&self) -> bool {
+        let hardly_runs = self.running_time < PARKED_RUNNING_SHARE * self.time
+            || self.running_samples <= SAMPLES_OF_A_START;
+        hardly_runs && self.longest_wait > PARKED_WAITING_SHARE * self.time
     }
-    let mut habits = vec![Habits::default(); stacks.threads.len()];
+}
+
+/// For each thread, whether it is idle: parked in one place, or a runtime's helper that never runs the program's
+/// code. If that is true of all threads, none is idle.
+pub(crate) fn idle_threads(report: &Report, names: &FrameNames) -> Vec<bool> {
+    let threads = &report.stacks.threads;
+    let activities = activities(report, names);
+    let mut pids_running_the_program = FxHashSet::default();
+    for (thread, activity) in threads.iter().zip(&activities) {
+        if activity.runs_the_program {
+            pids_running_the_program.insert(thread.pid);
+        }
+    }
+
+    let mut idle = Vec::new();
+    let mut any_works = false;
+    for (thread, activity) in threads.iter().zip(&activities) {
+        // An event loop may wait on the main thread, with no frame of the program's.
+        let is_main = thread.tid == thread.pid;
+        let is_helper =
+            !is_main && !activity.runs_the_program && pids_running_the_program.contains(&thread.pid);
+        let is_idle = activity.longest_wait > 0.0 && (activity.is_parked() || is_helper);
+        any_works |= !is_idle && activity.time > 0.0;
+        idle.push(is_idle);
+    }
+    if !any_works {
+        idle.fill(false);
+    }
+    idle
+}
+
+fn activities(report: &Report, names: &FrameNames) -> Vec<ThreadActivity> {
+    let is_of_the_program =
+        |place| names.place(place).role == Role::Language && names.own(place).author != Author::Standard;
+    let has_the_program =
+        report.stacks.tree().descend(false, |caller_has, place| caller_has || is_of_the_program(place));
+
+    let mut activities = vec![ThreadActivity::default(); report.stacks.threads.len()];
     let mut waits = FxHashMap::<(u32, StackId), f64>::default();
     for sample in report.samples().filter(|sample| sample.state != State::Preempted) {
-        let (habits, weight) = (&mut habits[sample.thread as usize], sample.weight as f64);
-        habits.time += weight;
-        habits.runs_the_program |= has_program[sample.stack.index()];
+        let activity = &mut activities[sample.thread as usize];
+        let weight = sample.weight as f64;
+        activity.time += weight;
+        activity.runs_the_program |= has_the_program[sample.stack.index()];
         if sample.state == State::Blocked {
             let wait = waits.entry((sample.thread, sample.stack)).or_default();
             *wait += weight;
-            habits.longest_wait = habits.longest_wait.max(*wait);
+            activity.longest_wait = activity.longest_wait.max(*wait);
         } else {
-            habits.running += weight;
-            habits.running_samples += u64::from(sample.count);
+            activity.running_time += weight;
+            activity.running_samples += u64::from(sample.count);
         }
     }
-    let threads = || stacks.threads.iter().zip(&habits);
-    let hosts: FxHashSet<_> = threads().filter(|it| it.1.runs_the_program).map(|it| it.0.pid).collect();
-    let idle = threads().map(
-        |(thread, &Habits { time, running, running_samples, longest_wait, runs_the_program })| {
-            let hardly_runs = running < RESTLESS * time || running_samples <= SAMPLES_OF_A_START;
-            let is_parked = hardly_runs && longest_wait > PARKED * time;
-            // An event loop may wait on the main thread, with no frame of the program's.
-            let is_helper = hosts.contains(&thread.pid) && !runs_the_program && thread.tid != thread.pid;
-            longest_wait > 0.0 && (is_parked || is_helper)
-        },
-    );
-    let idle: Vec<_> = idle.collect();
-    let works = idle.iter().zip(&habits).any(|(idle, habits)| !idle && habits.time > 0.0);
-    idle.into_iter().map(|idle| idle && works).collect()
+    activities
 }

@@ -25,8 +25,8 @@ pub(crate) struct Selection {
 impl Selection {
     pub(crate) fn new(stacks: &Stacks, options: &ReportOptions) -> Result<Self, Error> {
         let mut threads = vec![true; stacks.threads.len()];
-        narrow(&mut threads, stacks, Scope::Process, &options.processes)?;
-        narrow(&mut threads, stacks, Scope::Thread, &options.threads)?;
+        narrow(&mut threads, stacks, TaskScope::Process, &options.processes)?;
+        narrow(&mut threads, stacks, TaskScope::Thread, &options.threads)?;
         let name = choose_event(stacks, options.event.as_deref())?;
         Ok(Self {
             event: merge_events_named(stacks, name),
@@ -44,12 +44,12 @@ impl Selection {
 
 /// Whether an option names processes or threads.
 #[derive(Clone, Copy)]
-enum Scope {
+enum TaskScope {
     Process,
     Thread,
 }
 
-impl Scope {
+impl TaskScope {
     fn name(self) -> &'static str {
         match self {
             Self::Process => "process",
@@ -80,7 +80,7 @@ impl NamedTask<'_> {
 
 /// Leaves only those threads chosen that match one of the `wanted` ids or names. Each of those must match some
 /// thread that is still chosen.
-fn narrow(chosen: &mut [bool], stacks: &Stacks, scope: Scope, wanted: &[String]) -> Result<(), Error> {
+fn narrow(chosen: &mut [bool], stacks: &Stacks, scope: TaskScope, wanted: &[String]) -> Result<(), Error> {
     if wanted.is_empty() {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use jitperf_target::contents::open_regular;
 use percent_encoding::percent_decode_str;
 
 use super::limits::MapUsage;
-use super::script_map::{Script, ScriptMap};
+use super::script_map::{ScriptFile, ScriptMap};
 use super::text_of;
 use crate::Report;
 
@@ -53,12 +53,12 @@ fn open(path: &Path, target: Option<&Target>) -> io::Result<File> {
 }
 
 /// Returns the script with its text.
-fn read_script(report: &Report, name: &str, target: Option<&Target>) -> Option<(Script, String)> {
+fn read_script(report: &Report, name: &str, target: Option<&Target>) -> Option<(ScriptFile, String)> {
     let path = if target.is_some() { PathBuf::from(&*path_in_url(name)) } else { super::find(report, name)? };
     let file = open(&path, target).ok()?;
     let text = text_of(&file).ok()?;
     let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-    Some((Script { path, modified }, text))
+    Some((ScriptFile { path, modified }, text))
 }
 
 /// The link to a map is on a script's last line, or in the comments just above that line.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use jitperf_runtimes::SourceName;
 use jitperf_stacks::Frame;
 use rustc_hash::FxHashMap;
 
@@ -55,23 +56,17 @@ impl SourceMaps {
     }
 
     /// Changes the name, the file and the start of a frame's function to the original ones, if a map tells them.
-    pub(crate) fn follow_function(
-        &self,
-        report: &Report,
-        frame: &Frame,
-        name: &mut String,
-        file: &mut String,
-        start: &mut (u32, u32),
-    ) {
-        let (line, column) = *start;
-        let Some(map) = self.map_of(report, frame, file) else { return };
-        let Some(original) = map.original_at(line, column) else { return };
+    pub(crate) fn follow_function(&self, report: &Report, frame: &Frame, function: &mut SourceName) {
+        let Some(map) = self.map_of(report, frame, &function.home) else { return };
+        let Some(original) = map.original_at(function.line, function.column) else { return };
         // V8 puts a function's start at its parameters, so a token that ends there is the function's name.
-        if let Some(original_name) = map.name_at(line, column.saturating_sub(name.len() as u32)) {
-            *name = original_name.to_owned();
+        let name_column = function.column.saturating_sub(function.name.len() as u32);
+        if let Some(name) = map.name_at(function.line, name_column) {
+            function.name = name.to_owned();
         }
-        *file = original.file.to_string();
-        *start = (original.line, original.column);
+        function.home = original.file.to_string();
+        function.line = original.line;
+        function.column = original.column;
     }
 
     /// The text of an original file, if a map carries it.

@@ -15,7 +15,7 @@ const MOST_COMPARED_TOKENS: usize = 1000;
 
 /// The file that ran.
 #[derive(Debug)]
-pub(super) struct Script {
+pub(super) struct ScriptFile {
     pub(super) path: PathBuf,
     pub(super) modified: Option<SystemTime>,
 }
@@ -36,7 +36,7 @@ pub(super) struct OriginalPosition {
 
 #[derive(Debug)]
 pub(super) struct ScriptMap {
-    pub(super) script: Script,
+    pub(super) script: ScriptFile,
     /// Sorted by their positions in the script.
     tokens: Vec<Token>,
     names: Vec<String>,
@@ -45,7 +45,7 @@ pub(super) struct ScriptMap {
 
 impl ScriptMap {
     /// The paths in the map are relative to `map_path`.
-    pub(super) fn decode(script: Script, json: &str, map_path: &Path) -> Result<Self, String> {
+    pub(super) fn decode(script: ScriptFile, json: &str, map_path: &Path) -> Result<Self, String> {
         let map = SourceMap::from_json_string(json).map_err(|error| error.to_string())?;
         let root = map_path.with_file_name(map.get_source_root().unwrap_or_default());
         let mut files = Vec::new();

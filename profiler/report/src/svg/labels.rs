@@ -8,7 +8,7 @@ use jitperf_stacks::{Frame, FrameKind, SampledThread};
 use rustc_hash::FxBuildHasher;
 
 use crate::View;
-use crate::names::{Author, Function, Kind, Role};
+use crate::names::{Author, FunctionKind, Role, ShownFunction};
 
 /// The menu lists this many threads. All less busy ones share one further choice.
 const MOST_THREADS: usize = 200;
@@ -30,17 +30,19 @@ impl BoxLabel {
     }
 
     /// For a function in a comparison. Its box changes colour only where its time has changed.
-    pub(super) fn of_compared(function: &Function) -> Self {
+    pub(super) fn of_compared(function: &ShownFunction) -> Self {
         Self { location: function.location(), class: "same", ..Self::of_group(&function.name) }
     }
 
-    pub(super) fn of_function(function: &Function, role: Role, note: String) -> Self {
+    pub(super) fn of_function(function: &ShownFunction, role: Role, note: String) -> Self {
         let class = match function.kind {
             _ if role == Role::Truncated => "unknown",
-            Kind::Code(FrameKind::Jit) if function.author == Author::User => "user",
-            Kind::Code(FrameKind::Jit) => "library",
+            FunctionKind::Code(FrameKind::Jit) if function.author == Author::User => "user",
+            FunctionKind::Code(FrameKind::Jit) => "library",
             // An executable that is no runtime is the user's own.
-            Kind::Code(FrameKind::Native) if role == Role::Library && !function.home.contains(".so") => {
+            FunctionKind::Code(FrameKind::Native)
+                if role == Role::Library && !function.home.contains(".so") =>
+            {
                 "user"
             }
             kind => kind.name(),

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use super::{Row, Table};
 use crate::breakdown::{Breakdown, breakdowns};
-use crate::names::Function;
+use crate::names::ShownFunction;
 use crate::{Amount, View};
 
 struct HotFunction<'a> {
-    function: &'a Function,
+    function: &'a ShownFunction,
     breakdown: Breakdown,
     total: Amount,
 }

@@ -7,14 +7,14 @@ use jitperf_code::text::printable;
 use jitperf_stacks::FrameKind;
 
 use super::{Row, Table};
-use crate::names::{Function, Kind, short_path};
+use crate::names::{FunctionKind, ShownFunction, short_path};
 use crate::{Amount, Shape, View};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct HotLine<'a> {
     file: &'a str,
     line: u32,
-    function: &'a Function,
+    function: &'a ShownFunction,
 }
 
 pub(super) fn table(view: &View) -> Table {
@@ -35,7 +35,7 @@ pub(super) fn table(view: &View) -> Table {
 /// sample counts for the line of its innermost JIT frame.
 fn amounts_by_line<'a>(view: &'a View) -> BTreeMap<HotLine<'a>, Amount> {
     let innermost_jit_places = view.tree.descend(None, |of_caller, place| {
-        let is_jit = view.names.own(place).kind == Kind::Code(FrameKind::Jit);
+        let is_jit = view.names.own(place).kind == FunctionKind::Code(FrameKind::Jit);
         if is_jit { Some(place) } else { of_caller }
     });
     let mut amounts = BTreeMap::<HotLine, Amount>::new();

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Row, Table};
 use crate::amount::NodeAmounts;
-use crate::names::Function;
+use crate::names::ShownFunction;
 use crate::view::{Chosen, FunctionTotal};
 use crate::{Amount, View};
 
@@ -19,7 +19,7 @@ pub(super) enum Direction {
 /// A caller or a callee of a chosen function.
 struct Neighbour<'a> {
     /// `None` stands for the lack of a caller, or for the chosen function's own time.
-    function: Option<&'a Function>,
+    function: Option<&'a ShownFunction>,
     amount: Amount,
 }
 
@@ -87,14 +87,14 @@ fn table(
     neighbours.sort_by_key(|neighbour| (Reverse(neighbour.amount), neighbour.function));
     let mut rows = Vec::new();
     for Neighbour { function, amount } in neighbours.into_iter().take(view.report.options.rows) {
-        let name = function.map_or(no_neighbour.into(), Function::caption);
+        let name = function.map_or(no_neighbour.into(), ShownFunction::caption);
         let text = format!(
             "{}  {} {:8}  {name}",
             amount.share_of(subject.total),
             amount.share_of(all),
             amount.samples
         );
-        rows.push(Row { text, function: function.map(Function::full_name).unwrap_or_default() });
+        rows.push(Row { text, function: function.map(ShownFunction::full_name).unwrap_or_default() });
     }
     let name = view.function(subject.function).caption();
     let caption = format!("{title} of {name}, which has {:.1}% in total", subject.total.percent_of(all));

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use jitperf_stacks::Stacks;
 
 use crate::Report;
-use crate::names::{Names, Role};
+use crate::names::{FrameNames, Role};
 
-/// Functions that the user has named, as values of [`Place::own`](crate::names::Place::own).
+/// Functions that the user has named, as values of [`FramePlace::own`](crate::names::FramePlace::own).
 pub(crate) type Chosen = BTreeSet<u32>;
 
 /// The functions that the values of an option match. A value that matches none or several gets a warning.
-pub(super) fn choose(report: &Report, names: &Names, option: &str, values: &[String]) -> Chosen {
+pub(super) fn choose(report: &Report, names: &FrameNames, option: &str, values: &[String]) -> Chosen {
     let mut chosen = Chosen::new();
     for wanted in values {
         let found = names.search(wanted);
@@ -40,7 +40,12 @@ impl Matches {
 }
 
 /// The matches of each recorded stack. Frames that the report hides count too.
-pub(super) fn match_stacks(stacks: &Stacks, names: &Names, focus: &Chosen, ignore: &Chosen) -> Vec<Matches> {
+pub(super) fn match_stacks(
+    stacks: &Stacks,
+    names: &FrameNames,
+    focus: &Chosen,
+    ignore: &Chosen,
+) -> Vec<Matches> {
     let of_empty_stack = Matches { is_focused: focus.is_empty(), is_ignored: false };
     stacks.tree().descend(of_empty_stack, |caller, place| Matches {
         is_focused: caller.is_focused || is_chosen(names, focus, place),
@@ -49,10 +54,10 @@ pub(super) fn match_stacks(stacks: &Stacks, names: &Names, focus: &Chosen, ignor
 }
 
 /// The name of a service, such as `[compilation]`, also chooses each function through which it is entered.
-fn is_chosen(names: &Names, chosen: &Chosen, place: u32) -> bool {
-    let place = &names.places[place as usize];
+fn is_chosen(names: &FrameNames, chosen: &Chosen, place: u32) -> bool {
+    let place = names.place(place);
     if let Role::Service(service) = place.role
-        && chosen.contains(&names.places[names.place_of(service) as usize].own)
+        && chosen.contains(&names.place(names.place_of(service)).own)
     {
         return true;
     }

@@ -2,7 +2,7 @@
 //!
 //! A *stack* is what was recorded, and a *node* is what the view shows for it. A *place* is a frame with what its
 //! name tells, and a *function* is a row of a table. Places and functions are passed around as indices into
-//! [`Names`].
+//! [`FrameNames`].
 
 mod filters;
 mod shapes;
@@ -15,14 +15,14 @@ use jitperf_stacks::{Frame, Node, ROOT, StackSample, State, Tree};
 pub(crate) use self::filters::Chosen;
 pub(crate) use self::shapes::Shape;
 use crate::amount::NodeAmounts;
-use crate::names::{Function, Names, Place};
+use crate::names::{FrameNames, FramePlace, ShownFunction};
 use crate::select::idle_threads;
 use crate::{Amount, Format, Report};
 
 pub(crate) struct View<'a> {
     pub(crate) report: &'a Report<'a>,
     pub(crate) shape: Shape,
-    pub(crate) names: Names,
+    pub(crate) names: FrameNames,
     /// Its values are places.
     pub(crate) tree: Tree,
     /// The functions that `--callers` matches.
@@ -47,7 +47,8 @@ impl<'a> View<'a> {
         let spec = format.spec();
         let shape = report.options.shape(format);
         let follows_source_maps = shape == Shape::Own || !spec.ignores_source_maps;
-        let mut view = Self::uncut(report, shape, Names::new(report, follows_source_maps), &Chosen::new());
+        let source_maps = follows_source_maps.then_some(&*report.options.source_maps);
+        let mut view = Self::uncut(report, shape, FrameNames::new(report, source_maps), &Chosen::new());
         if spec.keeps_idle_threads {
             view.idle.fill(false);
         }
@@ -59,7 +60,7 @@ impl<'a> View<'a> {
 
     /// A view whose stacks `--callers` and `--callees` have not shortened. It shows the functions that those
     /// match, and the `pinned` ones, even if they belong to a runtime.
-    pub(crate) fn uncut(report: &'a Report<'a>, shape: Shape, names: Names, pinned: &Chosen) -> Self {
+    pub(crate) fn uncut(report: &'a Report<'a>, shape: Shape, names: FrameNames, pinned: &Chosen) -> Self {
         let options = report.options;
         let callers_of = filters::choose(report, &names, "--callers", options.callers.as_slice());
         let callees_of = filters::choose(report, &names, "--callees", options.callees.as_slice());
@@ -67,7 +68,7 @@ impl<'a> View<'a> {
         let ignore = filters::choose(report, &names, "--ignore", &options.ignore);
 
         let is_pinned = |place: u32| {
-            let function = &names.places[place as usize].own;
+            let function = &names.place(place).own;
             pinned.contains(function) || callers_of.contains(function) || callees_of.contains(function)
         };
         let (tree, shown) = shape.apply(report.stacks, &names, is_pinned);
@@ -150,8 +151,8 @@ impl<'a> View<'a> {
         NodeAmounts::new(&self.tree, self.samples().map(|(sample, node)| (node, self.report.amount(sample))))
     }
 
-    pub(crate) fn place(&self, place: u32) -> &Place {
-        &self.names.places[place as usize]
+    pub(crate) fn place(&self, place: u32) -> &FramePlace {
+        self.names.place(place)
     }
 
     /// The frame that a place was made from. The place of a service has none.
@@ -159,8 +160,8 @@ impl<'a> View<'a> {
         self.report.stacks.frames.get_index(place as usize)
     }
 
-    pub(crate) fn function(&self, function: u32) -> &Function {
-        &self.names.functions[function as usize]
+    pub(crate) fn function(&self, function: u32) -> &ShownFunction {
+        self.names.function(function)
     }
 
     /// The function that this view shows for a place.

@@ -65,6 +65,14 @@ pub struct Routine {
     pub code: Vec<u8>,
 }
 
+/// A position in machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RoutineOffset {
+    /// An index into [`Stacks::routines`].
+    pub routine: u32,
+    pub offset: u32,
+}
+
 /// A recorded stack. It has a type of its own, so that it is not mixed up with the nodes of a report's trees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(Node);
@@ -139,6 +147,16 @@ pub enum State {
     Preempted,
 }
 
+impl From<jitperf_perf_data::State> for State {
+    fn from(state: jitperf_perf_data::State) -> Self {
+        match state {
+            jitperf_perf_data::State::Running => Self::Running,
+            jitperf_perf_data::State::Blocked => Self::Blocked,
+            jitperf_perf_data::State::Preempted => Self::Preempted,
+        }
+    }
+}
+
 impl State {
     pub const ALL: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
 
@@ -170,14 +188,16 @@ pub struct Frame {
     pub source: Option<(Arc<str>, u32)>,
     /// Columns count from 1, and 0 means that the column is not known.
     pub column: u32,
-    /// An index into [`Stacks::routines`], and the offset there.
-    pub instruction: Option<(u32, u32)>,
+    /// Where it is in the machine code, if that was asked for.
+    pub instruction: Option<RoutineOffset>,
     pub kind: FrameKind,
     /// Whether it has no frame of its own, but runs inside its caller's.
     pub is_inlined: bool,
 }
 
 impl Frame {
+    /// The name of a frame of which nothing is known.
+    pub const UNKNOWN: &str = "[unknown]";
     /// The name of the root frame of a stack that lacks frames.
     pub const TRUNCATED: &str = "[truncated]";
     /// The name of a frame that stands for calls which were too rare to keep.
@@ -227,7 +247,7 @@ impl Stacks {
 
     /// A stack's caller and its own frame, unless it is empty.
     #[inline]
-    pub fn pop(&self, stack: StackId) -> Option<(StackId, u32)> {
+    pub(crate) fn pop(&self, stack: StackId) -> Option<(StackId, u32)> {
         let edge = self.tree.edge(stack.0)?;
         Some((StackId(edge.parent), edge.value))
     }
@@ -247,7 +267,7 @@ impl Stacks {
     }
 
     /// Every stack but the empty one, callers first.
-    pub fn all(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
+    pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
         self.tree.nodes().skip(1).map(StackId)
     }
 
