@@ -51,38 +51,48 @@ impl Sum for Amount {
     }
 }
 
-/// The amounts at each node of a tree.
+/// For each node of a tree, the amount of the stacks that end there.
+#[derive(Clone)]
 pub(crate) struct NodeAmounts<'a> {
     tree: &'a Tree,
-    /// For each node, the amount of the stacks that end there.
-    own: Vec<Amount>,
-    /// For each node, its own amount and that of all nodes below it.
-    totals: Vec<Amount>,
+    amounts: Vec<Amount>,
 }
 
 impl<'a> NodeAmounts<'a> {
     /// Adds up the amounts of stacks, each given with the node in which it ends.
     pub(crate) fn new(tree: &'a Tree, stacks: impl Iterator<Item = (Node, Amount)>) -> Self {
-        let mut own = vec![Amount::default(); tree.size()];
+        let mut amounts = vec![Amount::default(); tree.size()];
         for (node, amount) in stacks {
-            own[node.index()] += amount;
+            amounts[node.index()] += amount;
         }
-        Self { tree, totals: tree.totals(own.clone()), own }
-    }
-
-    /// The amount of the stacks that end in a node or pass through it.
-    pub(crate) fn total(&self, node: Node) -> Amount {
-        self.totals[node.index()]
+        Self { tree, amounts }
     }
 
     /// Each node in which stacks end, with their amount.
     pub(crate) fn leaves(&self) -> impl Iterator<Item = (Node, Amount)> {
-        self.tree.nodes().zip(self.own.iter().copied()).filter(|(_, amount)| !amount.is_zero())
+        self.tree.nodes().zip(self.amounts.iter().copied()).filter(|(_, amount)| !amount.is_zero())
+    }
+
+    /// This reuses the memory, since a tree may have millions of nodes.
+    pub(crate) fn into_totals(self) -> NodeTotals<'a> {
+        NodeTotals { tree: self.tree, totals: self.tree.totals(self.amounts) }
+    }
+}
+
+/// For each node of a tree, the amount of the stacks that end there or pass through it.
+pub(crate) struct NodeTotals<'a> {
+    tree: &'a Tree,
+    totals: Vec<Amount>,
+}
+
+impl NodeTotals<'_> {
+    pub(crate) fn at(&self, node: Node) -> Amount {
+        self.totals[node.index()]
     }
 
     /// For each key, the amount of the stacks that have a node with that key. A stack counts once, however often
     /// it has the key. The time is linear in the size of the tree.
-    pub(crate) fn totals_by<K: Copy + Eq + Hash>(
+    pub(crate) fn sum_by<K: Copy + Eq + Hash>(
         &self,
         key_of: impl Fn(Node) -> Option<K>,
     ) -> FxHashMap<K, Amount> {
@@ -95,7 +105,7 @@ impl<'a> NodeAmounts<'a> {
         let mut ancestors = Vec::new();
         for visit in self.tree.preorder(|_| 0) {
             ancestors.truncate(visit.depth as usize);
-            let total = self.total(visit.node);
+            let total = self.at(visit.node);
             if !total.is_zero()
                 && let Some(key) = key_of(visit.node)
             {
@@ -128,7 +138,7 @@ fn sums_equal_those_of_a_walk_over_each_path() {
         let samples = random.u64(..3);
         stacks.push((node, Amount { weight: samples, samples }));
     }
-    let sums = NodeAmounts::new(&tree, stacks.iter().copied()).totals_by(|node| tree.value(node));
+    let sums = NodeAmounts::new(&tree, stacks.iter().copied()).into_totals().sum_by(|node| tree.value(node));
     for value in 0..6 {
         let with_value = stacks.iter().filter(|(node, _)| tree.path(*node).any(|other| other == value));
         assert_eq!(sums[&value], with_value.map(|&(_, amount)| amount).sum());

@@ -29,7 +29,8 @@ pub fn annotate(report: &Report, annotation: &Annotation, out: impl Write) -> io
     }
     let view = View::uncut(report, report.options.shape(Format::Top), names, &chosen);
     let amounts = view.amounts();
-    let subjects = view.rank(&chosen, &amounts);
+    let totals = amounts.clone().into_totals();
+    let subjects = view.rank(&chosen, &totals);
     if subjects.is_empty() {
         tables::write(&view, &mut out)?;
     }
@@ -44,7 +45,7 @@ pub fn annotate(report: &Report, annotation: &Annotation, out: impl Write) -> io
         let percent = subject.total.percent_of(all);
         let parts = breakdowns.get(&subject.function).map(Breakdown::suffix).unwrap_or_default();
         writeln!(out, "{caption}: {percent:.1}% of {} samples in total{parts}", all.samples)?;
-        source::write(&view, subject, &amounts, &mut out)?;
+        source::write(&view, subject, &amounts, &totals, &mut out)?;
         if annotation.with_machine_code {
             machine_code::write(&view, subject, &mut out)?;
         }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use jitperf_code::text::printable;
 
 use super::Cost;
-use crate::amount::NodeAmounts;
+use crate::amount::{NodeAmounts, NodeTotals};
 use crate::names::short_path;
 use crate::view::FunctionTotal;
 use crate::{Report, View, sources};
@@ -25,7 +25,7 @@ struct LineCosts<'a> {
 }
 
 impl<'a> LineCosts<'a> {
-    fn new(view: &'a View, function: u32, amounts: &NodeAmounts) -> Self {
+    fn new(view: &'a View, function: u32, amounts: &NodeAmounts, totals: &NodeTotals) -> Self {
         // This gives `None` for a frame of another function, and `Some(None)` for a frame without a line.
         let source_at = |node| {
             let place = view.place(view.tree.value(node)?);
@@ -33,7 +33,7 @@ impl<'a> LineCosts<'a> {
             (place.own == function).then_some(source)
         };
         let mut costs = Self::default();
-        for (source, total) in amounts.totals_by(source_at) {
+        for (source, total) in totals.sum_by(source_at) {
             costs.at(source).total = total;
         }
         for (node, amount) in amounts.leaves() {
@@ -57,9 +57,10 @@ pub(super) fn write(
     view: &View,
     subject: FunctionTotal,
     amounts: &NodeAmounts,
+    totals: &NodeTotals,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let costs = LineCosts::new(view, subject.function, amounts);
+    let costs = LineCosts::new(view, subject.function, amounts, totals);
     if costs.files.is_empty() {
         let name = view.function(subject.function).full_name();
         view.report.warn(&format!("the recording has no lines for {name}"));

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Series};
 use super::labels::{BoxLabel, Labels};
-use crate::amount::NodeAmounts;
+use crate::amount::NodeTotals;
 use crate::breakdown::{Breakdown, breakdowns};
 use crate::diff::{Diff, Side};
 use crate::{Amount, View};
@@ -24,6 +24,8 @@ pub(super) fn graph_of_profile(view: &View, labels: &mut Labels) -> Graph {
     for (sample, node) in view.samples() {
         builder.add(sample, node, view.report.amount(sample));
     }
+    // Pruning makes a second graph, so the memory of the builder is freed first.
+    drop(builder);
     graph.pruned()
 }
 
@@ -63,7 +65,7 @@ struct ThreadInGraph {
 /// Copies the stacks of one view into a graph.
 struct GraphBuilder<'a> {
     view: &'a View<'a>,
-    amounts: NodeAmounts<'a>,
+    totals: NodeTotals<'a>,
     graph: &'a mut Graph,
     labels: &'a mut Labels,
     label_of_place: &'a dyn Fn(u32) -> BoxLabel,
@@ -84,7 +86,7 @@ impl<'a> GraphBuilder<'a> {
     ) -> Self {
         Self {
             view,
-            amounts: view.amounts(),
+            totals: view.amounts().into_totals(),
             graph,
             labels,
             label_of_place,
@@ -130,7 +132,7 @@ impl<'a> GraphBuilder<'a> {
             let label = self.label(place);
             copy = self.graph.tree.push(copy, label);
             self.copies.insert((root, edge.node), copy);
-            let samples = self.amounts.total(edge.node).samples as i64;
+            let samples = self.totals.at(edge.node).samples as i64;
             self.graph
                 .vote_on_inlining(copy, if self.view.place(place).is_inlined { samples } else { -samples });
         }

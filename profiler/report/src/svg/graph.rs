@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
 use crate::Amount;
-use crate::amount::NodeAmounts;
+use crate::amount::{NodeAmounts, NodeTotals};
 
 /// The most nodes and leaves together.
 const LARGEST: usize = 150_000;
@@ -62,10 +62,10 @@ impl Graph {
         self.inlining_votes.get(&node).is_some_and(|&votes| votes > 0)
     }
 
-    /// The amounts of the series for which `is_counted` holds.
-    pub(super) fn amounts(&self, is_counted: impl Fn(Series) -> bool) -> NodeAmounts<'_> {
+    /// The totals of the series for which `is_counted` holds.
+    pub(super) fn totals(&self, is_counted: impl Fn(Series) -> bool) -> NodeTotals<'_> {
         let leaves = self.leaves.iter().filter(|&(&(_, series), _)| is_counted(series));
-        NodeAmounts::new(&self.tree, leaves.map(|(&(node, _), &amount)| (node, amount)))
+        NodeAmounts::new(&self.tree, leaves.map(|(&(node, _), &amount)| (node, amount))).into_totals()
     }
 
     fn size(&self) -> usize {
@@ -77,8 +77,8 @@ impl Graph {
         if self.size() <= LARGEST {
             return self;
         }
-        let amounts = self.amounts(|_| true);
-        let weight_of = |node| amounts.total(node).weight;
+        let totals = self.totals(|_| true);
+        let weight_of = |node| totals.at(node).weight;
         // The first try gives half of the room to the heaviest nodes, and leaves the other half for leaves.
         let mut weights: Vec<_> = self.tree.nodes().map(weight_of).collect();
         let mut rare_weight = *weights.select_nth_unstable(self.tree.size().saturating_sub(LARGEST / 2)).1;

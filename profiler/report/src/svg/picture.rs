@@ -8,7 +8,7 @@ use jitperf_stacks::{Node, ROOT, Visit};
 use super::graph::Graph;
 use super::labels::Labels;
 use super::{HEADER_HEIGHT, LETTER_WIDTH, MARGIN, NARROWEST, ROW_HEIGHT, WIDTH, XmlText};
-use crate::amount::NodeAmounts;
+use crate::amount::NodeTotals;
 use crate::diff::{NoiseModel, Sides};
 
 /// Only this many of the widest boxes are drawn.
@@ -28,25 +28,25 @@ pub(super) struct Picture<'a> {
     labels: &'a Labels,
     /// Only a comparison has one.
     noise: Option<&'a NoiseModel>,
-    /// The amounts that set the widths. In a comparison they are those of the later run.
-    amounts: NodeAmounts<'a>,
-    amounts_before: NodeAmounts<'a>,
-    amounts_waiting: NodeAmounts<'a>,
+    /// The totals that set the widths. In a comparison they are those of the later run.
+    totals: NodeTotals<'a>,
+    totals_before: NodeTotals<'a>,
+    totals_waiting: NodeTotals<'a>,
     pixels_per_weight: f64,
     boxes: Vec<PlacedBox>,
 }
 
 impl<'a> Picture<'a> {
     pub(super) fn new(graph: &'a Graph, labels: &'a Labels, noise: Option<&'a NoiseModel>) -> Self {
-        let amounts = graph.amounts(|series| !series.is_before);
-        let pixels_per_weight = (WIDTH - 2.0 * MARGIN) / amounts.total(ROOT).weight.max(1) as f64;
+        let totals = graph.totals(|series| !series.is_before);
+        let pixels_per_weight = (WIDTH - 2.0 * MARGIN) / totals.at(ROOT).weight.max(1) as f64;
         let ranks = labels.ranks();
         let mut boxes = Vec::new();
         // For each depth, where the next box starts.
         let mut starts = vec![0u64];
         for Visit { node, depth } in graph.tree.preorder(|label| ranks[label as usize]) {
             let start = starts[depth as usize];
-            let weight = amounts.total(node).weight;
+            let weight = totals.at(node).weight;
             // The next sibling starts where this box ends, and the first callee where it starts.
             starts.truncate(depth as usize);
             starts.extend([start.saturating_add(weight), start]);
@@ -54,15 +54,15 @@ impl<'a> Picture<'a> {
                 boxes.push(PlacedBox { node, depth, start });
             }
         }
-        boxes.sort_by_key(|placed| (Reverse(amounts.total(placed.node).weight), placed.depth));
+        boxes.sort_by_key(|placed| (Reverse(totals.at(placed.node).weight), placed.depth));
         boxes.truncate(MOST_BOXES);
         Self {
             graph,
             labels,
             noise,
-            amounts,
-            amounts_before: graph.amounts(|series| series.is_before),
-            amounts_waiting: graph.amounts(|series| series.waits && !series.is_before),
+            totals,
+            totals_before: graph.totals(|series| series.is_before),
+            totals_waiting: graph.totals(|series| series.waits && !series.is_before),
             pixels_per_weight,
             boxes,
         }
@@ -85,7 +85,7 @@ impl<'a> Picture<'a> {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let label = self.labels.get(self.graph.label_of(node));
-        let amount = self.amounts.total(node);
+        let amount = self.totals.at(node);
         let x = MARGIN + self.pixels(start);
         let y = HEADER_HEIGHT + depth * ROW_HEIGHT;
         let width = self.pixels(amount.weight);
@@ -93,11 +93,11 @@ impl<'a> Picture<'a> {
         let class = self.class_of_change(node).unwrap_or_else(|| label.class.to_owned());
         let inlined = if self.graph.is_inlined(node) { " inlined" } else { "" };
         write!(out, r#"<g class="frame {class} shade{}{inlined}">"#, label.shade())?;
-        let share = amount.percent_of(self.amounts.total(ROOT));
+        let share = amount.percent_of(self.totals.at(ROOT));
         write!(out, "<title>{} ({} samples, {share:.2}%)</title>", XmlText(&label.name), amount.samples)?;
         write!(out, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{}" rx="2"/>"#, ROW_HEIGHT - 1)?;
 
-        let waiting = self.pixels(self.amounts_waiting.total(node).weight);
+        let waiting = self.pixels(self.totals_waiting.at(node).weight);
         if waiting >= NARROWEST {
             let y = y + ROW_HEIGHT - 4;
             write!(out, r#"<rect class="wait" x="{x:.1}" y="{y}" width="{waiting:.1}" height="3"/>"#)?;
@@ -121,9 +121,8 @@ impl<'a> Picture<'a> {
 
     /// `slower1` to `slower3`, or `faster1` to `faster3`, if the node's time has changed beyond the noise.
     fn class_of_change(&self, node: Node) -> Option<String> {
-        let growth = self
-            .noise?
-            .growth(Sides { before: self.amounts_before.total(node), after: self.amounts.total(node) });
+        let growth =
+            self.noise?.growth(Sides { before: self.totals_before.at(node), after: self.totals.at(node) });
         if growth == 0.0 {
             return None;
         }

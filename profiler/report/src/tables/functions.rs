@@ -17,7 +17,7 @@ pub(super) fn table(view: &View) -> Table {
     let options = view.report.options;
     let mut breakdowns = breakdowns(view);
     let mut functions = Vec::new();
-    for (function, total) in view.amounts().totals_by(|node| view.function_at(node)) {
+    for (function, total) in view.amounts().into_totals().sum_by(|node| view.function_at(node)) {
         let breakdown = breakdowns.remove(&function).unwrap_or_default();
         functions.push(HotFunction { function: view.function(function), breakdown, total });
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::{Row, Table};
-use crate::amount::NodeAmounts;
+use crate::amount::NodeTotals;
 use crate::names::ShownFunction;
 use crate::view::{Chosen, FunctionTotal};
 use crate::{Amount, View};
@@ -32,11 +32,11 @@ pub(super) fn tables(view: &View, direction: Direction) -> Vec<Table> {
     if chosen.is_empty() {
         return Vec::new();
     }
-    let amounts = view.amounts();
+    let totals = view.amounts().into_totals();
     let all = view.total();
-    let mut neighbours = neighbours(view, chosen, direction, &amounts);
+    let mut neighbours = neighbours(view, chosen, direction, &totals);
     let mut tables = Vec::new();
-    for subject in view.rank(chosen, &amounts).into_iter().take(view.report.options.rows) {
+    for subject in view.rank(chosen, &totals).into_iter().take(view.report.options.rows) {
         let neighbours = neighbours.remove(&subject.function).unwrap_or_default();
         tables.push(table(view, direction, subject, neighbours, all));
     }
@@ -48,10 +48,10 @@ fn neighbours<'a>(
     view: &'a View,
     chosen: &Chosen,
     direction: Direction,
-    amounts: &NodeAmounts,
+    totals: &NodeTotals,
 ) -> FxHashMap<u32, Vec<Neighbour<'a>>> {
     // The key is a chosen function and its neighbour.
-    let mut calls = amounts.totals_by(|callee| {
+    let mut calls = totals.sum_by(|callee| {
         let caller = view.tree.edge(callee)?.parent;
         match direction {
             Direction::Callers => Some((view.chosen_at(callee, chosen)?, view.function_at(caller))),
@@ -59,7 +59,7 @@ fn neighbours<'a>(
         }
     });
     if direction == Direction::Callees {
-        for (node, amount) in amounts.leaves() {
+        for (node, amount) in view.amounts().leaves() {
             if let Some(function) = view.chosen_at(node, chosen) {
                 *calls.entry((function, None)).or_default() += amount;
             }

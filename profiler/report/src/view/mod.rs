@@ -14,7 +14,7 @@ use jitperf_stacks::{Frame, Node, ROOT, StackSample, State, Tree};
 
 pub(crate) use self::filters::Chosen;
 pub(crate) use self::shapes::Shape;
-use crate::amount::NodeAmounts;
+use crate::amount::{NodeAmounts, NodeTotals};
 use crate::names::{FrameNames, FramePlace, ShownFunction};
 use crate::select::idle_threads;
 use crate::{Amount, Format, Report};
@@ -187,8 +187,8 @@ impl<'a> View<'a> {
     }
 
     /// The chosen functions that have samples, the largest first.
-    pub(crate) fn rank(&self, chosen: &Chosen, amounts: &NodeAmounts) -> Vec<FunctionTotal> {
-        let totals = amounts.totals_by(|node| self.chosen_at(node, chosen));
+    pub(crate) fn rank(&self, chosen: &Chosen, totals: &NodeTotals) -> Vec<FunctionTotal> {
+        let totals = totals.sum_by(|node| self.chosen_at(node, chosen));
         let mut ranked: Vec<_> =
             totals.into_iter().map(|(function, total)| FunctionTotal { function, total }).collect();
         ranked.sort_by_key(|entry| (Reverse(entry.total), entry.function));
