@@ -53,15 +53,7 @@ pub(super) fn open(opening: &mut Opening<'_>, _: &mut Messages) -> Result<Option
     if !opening.options.wall {
         return Ok(None);
     }
-    Ok(Some(Box::new(WaitingSource {
-        event: event.clone(),
-        tick: (SECOND / u64::from(event.frequency)).max(SHORTEST_TICK),
-        last_tick: 0,
-        changes: Vec::new(),
-        timelines: FxHashMap::default(),
-        stack_reader: StackReader::new(event.attr.stack_size()),
-        buffer: Vec::new(),
-    })))
+    Ok(Some(Box::new(WaitingSource::new(event))))
 }
 
 impl Source for WaitingSource {
@@ -129,6 +121,18 @@ impl Source for WaitingSource {
 }
 
 impl WaitingSource {
+    fn new(event: &EventDescription) -> Self {
+        Self {
+            event: event.clone(),
+            tick: (SECOND / u64::from(event.frequency)).max(SHORTEST_TICK),
+            last_tick: 0,
+            changes: Vec::new(),
+            timelines: FxHashMap::default(),
+            stack_reader: StackReader::new(event.attr.stack_size()),
+            buffer: Vec::new(),
+        }
+    }
+
     /// A thread is preempted where it runs, so a copy of a running sample stands for the time without a CPU.
     fn write_preempted_time(&mut self, sample: &RunningSample, out: &mut Vec<u8>) {
         let Some(timeline) = self.timelines.get_mut(&sample.task.tid) else { return };
@@ -136,7 +140,8 @@ impl WaitingSource {
         self.buffer.clear();
         self.buffer.extend_from_slice(&out[sample.bytes.clone()]);
         if let Some(original) = self.event.attr.parse_sample(&self.buffer) {
-            let origin = Origin { state: State::Preempted, is_walked: false };
+            // The copy shares the interpreted frames of the original.
+            let origin = Origin { state: State::Preempted, ..original.origin };
             SampleBuilder::copy_of(&original).period(duration).origin(origin).write(out);
         }
     }
@@ -185,5 +190,51 @@ impl WaitingSource {
             timeline.advance_to(now, writer);
             timeline.write_time_without_stack(now, self.tick, writer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jitperf_perf_data::Attr;
+    use perf_event_open_sys::bindings::{PERF_SAMPLE_PERIOD, PERF_SAMPLE_TID, PERF_SAMPLE_TIME};
+
+    use super::*;
+    use crate::sources::round::ContextSwitch;
+    use crate::sys::Attributes;
+
+    #[test]
+    fn preempted_time_goes_to_a_copy_of_the_next_sample_with_its_interpreted_frames() {
+        let mut attributes = Attributes::new();
+        attributes.0.sample_type = u64::from(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD);
+        let attr = Attr::new(attributes.bytes(), Vec::new());
+        let mut source = WaitingSource::new(&EventDescription {
+            name: "cpu-clock".into(),
+            unit: Unit::Nanoseconds,
+            attr: attr.clone(),
+            frequency: 1000,
+            includes_kernel: false,
+            cpus: vec![0],
+        });
+        let task = Task { pid: 1, tid: 1 };
+        let mut shared = SharedState::default();
+        let mut round = Round::default();
+        let mut out = Vec::new();
+
+        round.begin(3 * SECOND);
+        round.switches.push(ContextSwitch { task, time: SECOND, new_state: State::Preempted });
+        round.switches.push(ContextSwitch { task, time: SECOND + SECOND / 10, new_state: State::Running });
+        source.drain(&mut round, &mut shared, &mut out);
+        assert!(out.is_empty());
+
+        round.begin(5 * SECOND);
+        let walked = Origin { state: State::Running, is_walked: true };
+        SampleBuilder::new(&attr, task, 4 * SECOND).origin(walked).write(&mut out);
+        let size = out.len();
+        round.running_samples.push(RunningSample { task, time: 4 * SECOND, bytes: 0..size });
+        source.drain(&mut round, &mut shared, &mut out);
+
+        let copy = attr.parse_sample(&out[size..]).unwrap();
+        assert_eq!((copy.time, copy.period), (4 * SECOND, SECOND / 10));
+        assert_eq!(copy.origin, Origin { state: State::Preempted, is_walked: true });
     }
 }
