@@ -194,3 +194,17 @@ fn node_has_names_while_its_own_profiler_runs() {
         assert!(count("round") > 50 && count("[unknown]") * 20 < samples.len(), "{node:?}");
     }
 }
+
+#[test]
+fn nodes_own_profiler_does_not_hang_on_frames_that_we_have_asked_for() {
+    // Each error looks up the code of interpreted frames, as the profiler's signal handler does.
+    let program = "const all = Array.from({ length: 3000 }, (_, i) => new Function('next', `return next ? next(${i}) : new Error()`));
+        for (const end = Date.now() + 1000; Date.now() < end; ) for (const one of all) one(() => all[0]());
+        console.log('done');";
+    for node in nodes() {
+        let scratch = Scratch::new();
+        let flags = ["--no-opt", "--cpu-prof", "--cpu-prof-interval", "50", "-e", program];
+        let printed = record(&scratch, &["-d", "60"]).arg(&node).args(flags).succeed();
+        assert_eq!(printed, "done\n", "{node:?}");
+    }
+}

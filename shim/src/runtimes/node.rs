@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
+use std::ops::Range;
 
 use super::{Runtime, v8};
 use crate::settings::{self, Hook, Switching};
@@ -15,6 +16,13 @@ const LEAVE_ALONE: [&str; 4] =
 /// `v8::V8::SetFlagsFromCommandLine`, and its type.
 const SET_FLAGS: &CStr = c"_ZN2v82V823SetFlagsFromCommandLineEPiPPcb";
 type SetFlags = unsafe extern "C" fn(count: &mut c_int, words: *mut *const c_char, remove_flags: bool);
+
+/// `v8::V8::GetVersion`, and its type.
+const GET_VERSION: &CStr = c"_ZN2v82V810GetVersionEv";
+type GetVersion = unsafe extern "C" fn() -> *const c_char;
+
+/// The major and minor versions of V8, after Node 16's and before Node 22's, in which [`profiler_may_deadlock`].
+const DEADLOCKING_VERSIONS: Range<(u32, u32)> = (9, 5)..(12, 4);
 
 pub(super) struct Node;
 
@@ -35,6 +43,9 @@ impl Runtime for Node {
         }
 
         let mut flags = Vec::from(v8::STACK_FLAGS);
+        if given.iter().any(|flag| v8::starts_its_profiler(flag)) && profiler_may_deadlock() {
+            flags.retain(|&flag| flag != v8::INTERPRETED_FRAMES_FLAG);
+        }
         let user_wants_the_log = given.iter().any(|flag| v8::writes_the_log(flag));
         if user_wants_the_log || given.iter().any(|flag| v8::may_pause_the_log(flag)) {
             flags.push(v8::PERF_MAP_FLAG);
@@ -47,6 +58,20 @@ impl Runtime for Node {
         }
         give_to_v8(&flags, set_flags);
     }
+}
+
+/// Whether V8's own profiler can hang with native frames for interpreted functions. Its signal handler then looks code
+/// up under a lock that the interrupted thread may hold.
+fn profiler_may_deadlock() -> bool {
+    v8_version().is_some_and(|version| DEADLOCKING_VERSIONS.contains(&version))
+}
+
+fn v8_version() -> Option<(u32, u32)> {
+    let get_version = sys::global_symbol(GET_VERSION)?;
+    // SAFETY: the mangled name says that the function has no parameters. It returns a constant string.
+    let version = unsafe { CStr::from_ptr(mem::transmute::<*mut c_void, GetVersion>(get_version.as_ptr())()) };
+    let mut numbers = version.to_str().ok()?.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 fn names_of_given_flags(arguments: &[&CStr]) -> Vec<String> {

@@ -8,8 +8,10 @@ use libc::FILE;
 
 use super::Runtime;
 
-/// These give each interpreted function a native frame of its own, and keep code from moving.
-pub(super) const STACK_FLAGS: [&str; 2] = ["--interpreted-frames-native-stack", "--no-compact-code-space"];
+/// Gives each interpreted function a native frame of its own.
+pub(super) const INTERPRETED_FRAMES_FLAG: &str = "--interpreted-frames-native-stack";
+/// The second flag keeps code from moving.
+pub(super) const STACK_FLAGS: [&str; 2] = [INTERPRETED_FRAMES_FLAG, "--no-compact-code-space"];
 pub(super) const PERF_MAP_FLAG: &str = "--perf-basic-prof";
 pub(super) const NO_INLINING_FLAGS: [&str; 2] = ["--no-turbo-inlining", "--no-maglev-inlining"];
 
@@ -47,6 +49,11 @@ pub(super) fn writes_the_log(flag: &str) -> bool {
     ];
     ["--prof", "--prof-cpp", "--log", "--logfile"].contains(&flag)
         || flag.strip_prefix("--log-").is_some_and(|kind| KINDS.contains(&kind))
+}
+
+/// Whether the flag starts V8's own CPU profiler with the program.
+pub(super) fn starts_its_profiler(flag: &str) -> bool {
+    ["--cpu-prof", "--prof"].contains(&flag)
 }
 
 /// Whether the flag may start V8's own CPU profiler. While that runs, V8 writes its perf map but not its log.
