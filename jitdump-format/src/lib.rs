@@ -15,7 +15,6 @@
 //! ```
 #![forbid(unsafe_code)]
 
-#[doc(hidden)]
 pub mod doorbell;
 mod endian;
 mod error;
@@ -30,13 +29,10 @@ mod write;
 pub use endian::Endian;
 pub use error::{Error, ErrorKind};
 pub use inlines::{InlineError, InlineInfo, InlineStack, Inlines, SourceFrame};
-#[doc(hidden)]
 pub use inlines::{InlineTable, Position};
 pub use mark::{INTERPRETED, Logging, Span, THREAD_NAME};
-#[doc(hidden)]
 pub use perf_map::PerfMapLine;
 pub use read::{DebugEntries, DebugInfo, Dump, Entry, Record, Records};
 pub use record::{DebugEntry, Header, Load, Move, UnwindingInfo};
-#[doc(hidden)]
 pub use relocate::relocate;
 pub use write::{DebugInfoWriter, Sink, Writer};

@@ -17,15 +17,9 @@ pub(crate) const RELOCATED_SIZE: usize = Logging::SIZE + 24;
 pub(crate) const SHADOW_NAME: &[u8] = b"[jitperf shadow]";
 
 /// Starts the name of a load that is no machine code: an interpreter's bytecode, or its handle of a function.
-///
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
 pub const INTERPRETED: &[u8] = b"[interpreted] ";
 
 /// A thread tells `jitperf record` its name by mapping a memfd that is called this, and then the name.
-///
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
 pub const THREAD_NAME: &str = "jitperf-thread:";
 
 /// A stretch of addresses.

@@ -1,7 +1,4 @@
 /// A line of `perf-PID.map`, in which runtimes name their code without a dump.
-///
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PerfMapLine<'a> {
     /// `START SIZE NAME`, with the numbers in hexadecimal. The name may be empty.

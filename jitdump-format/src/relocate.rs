@@ -3,9 +3,6 @@ use crate::record::*;
 
 /// Changes a whole, sound record to what it would be for code that lies `distance` further on, at another time.
 /// Unwind tables count from the code, and so does inline data.
-///
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
 pub fn relocate(record: &mut [u8], endian: Endian, distance: u64, timestamp: u64) -> Option<()> {
     let put = |record: &mut [u8], at: usize, value| {
         record.get_mut(at..at + 8).map(|field| field.copy_from_slice(&endian.u64_bytes(value)))

@@ -246,7 +246,6 @@ impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
     }
 
     /// Sorts the entries so far by address, and keeps the order of those at one address.
-    #[doc(hidden)]
     #[cold]
     pub fn sort(&mut self) -> Result<(), TryReserveError> {
         let (written, endian) = (self.writer.sink.as_mut(), self.writer.endian);
@@ -269,7 +268,6 @@ impl<S: Sink + AsMut<[u8]>> DebugInfoWriter<S> {
     }
 
     /// Adds the inline data, after the last entry. There must be at least one entry.
-    #[doc(hidden)]
     pub fn inlines(&mut self, code_addr: u64, table: &InlineTable) {
         table.write(&mut self.writer, code_addr);
         self.writer.u32(table.size() as u32);

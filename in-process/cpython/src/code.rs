@@ -33,13 +33,13 @@ pub(crate) struct CodeObjects {
 }
 
 /// A run of links whose code objects are few enough to be read in one system call.
-struct Batch {
+struct CodeBatch {
     link_count: usize,
     addresses: [u64; MOST_PIECES],
     address_count: usize,
 }
 
-impl Batch {
+impl CodeBatch {
     /// The longest batch at the start of `links`.
     fn first_of(links: &[Link]) -> Self {
         let mut batch = Self { link_count: 0, addresses: [0; _], address_count: 0 };
@@ -107,7 +107,7 @@ impl CodeObjects {
         send: &mut SendMessage<'_>,
     ) -> Option<()> {
         while !links.is_empty() {
-            let batch = Batch::first_of(links);
+            let batch = CodeBatch::first_of(links);
             let addresses = batch.addresses();
             self.read_batch(&python.layout, memory, addresses)?;
             let mut checked = [CheckedCode::default(); MOST_PIECES];

@@ -1,8 +1,8 @@
-//! Reads the frames of a CPython thread that stands still. No part of the stable interface.
+//! Reads the frames of a CPython thread that stands still.
 //!
 //! [`Cpython::identify`] finds the interpreter and its layout, once for each process. [`CpythonWalker`] then reads
 //! frames at each sample, and the engine decodes the line tables that it has sent with [`Lines`].
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![cfg(target_os = "linux")]
 
 mod chain;

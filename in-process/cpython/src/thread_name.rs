@@ -32,7 +32,7 @@ pub(crate) fn find(layout: &Layout, memory: &mut MemoryReader, outermost_frame: 
 
 /// The address of the value of an object's attribute.
 fn attribute(layout: &Layout, memory: &mut MemoryReader, object: u64, name: &str) -> Option<u64> {
-    let attributes = Attributes::of(layout, memory, object)?;
+    let attributes = InstanceAttributes::of(layout, memory, object)?;
     let entries = DictEntries::of(layout, memory, attributes.keys)?;
     (0..entries.count.min(MOST_ATTRIBUTES)).find_map(|index| {
         let key_and_value = memory.fields(entries.key_address(index)?, 16)?;
@@ -49,14 +49,14 @@ fn attribute(layout: &Layout, memory: &mut MemoryReader, object: u64, name: &str
 }
 
 /// Where an object keeps its attributes.
-struct Attributes {
+struct InstanceAttributes {
     /// The address of a `PyDictKeysObject`.
     keys: u64,
     /// The address of the values, or 0 if each value lies beside its key.
     values: u64,
 }
 
-impl Attributes {
+impl InstanceAttributes {
     fn of(layout: &Layout, memory: &MemoryReader, object: u64) -> Option<Self> {
         let offsets = layout.instance;
         let class = memory.word(object, layout.object.class)?;

@@ -1,5 +1,4 @@
-//! What is needed to read an interpreter's frames at each sample, whatever its language. No part of the stable
-//! interface.
+//! What is needed to read an interpreter's frames at each sample, whatever its language.
 //!
 //! 1. A thread stands still: in the handler of [`SIGNAL`], at a ptrace stop, or while it is blocked.
 //! 2. The [`Walker`] of its language reads its frames through a [`MemoryReader`].
@@ -9,7 +8,7 @@
 //!
 //! Steps 2 to 4 take no lock and allocate nothing. The kernel does every read, so no state of an interpreter can
 //! make a walker crash.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![cfg(target_os = "linux")]
 
 mod lanes;

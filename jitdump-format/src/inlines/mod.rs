@@ -28,7 +28,6 @@ const ROW_SIZE: usize = 8;
 const POSITION_SIZE: usize = 28;
 
 /// A line of a function, as the dump has it.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     pub caller: u32,

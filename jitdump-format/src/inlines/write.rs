@@ -9,9 +9,6 @@ const RECENT: usize = 1 << 10;
 
 /// Collects a function's inline data for [`DebugInfoWriter`](crate::DebugInfoWriter), and checks none of it.
 /// Once it has grown, using it again allocates nothing.
-///
-/// For jitperf's own crates; no part of the stable interface.
-#[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct InlineTable {
     rows: Vec<(u32, u32)>,

@@ -33,7 +33,6 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// The record at the start of `bytes`, with 0 as its offset. Nothing that follows has to vouch for it.
-    #[doc(hidden)]
     pub fn parse(bytes: &'a [u8], endian: Endian) -> Option<Self> {
         body::parse(bytes, endian, 0)
     }
@@ -108,8 +107,7 @@ impl<'a> Dump<'a> {
         &self.header
     }
 
-    /// Where the header ends. For jitperf's own crates; no part of the stable interface.
-    #[doc(hidden)]
+    /// Where the header ends.
     pub fn first_record(&self) -> u64 {
         self.first_record as u64
     }

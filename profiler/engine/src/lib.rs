@@ -1,9 +1,9 @@
-//! Turns perf's records into stacks as they come. No part of the stable interface.
+//! Turns perf's records into stacks as they come.
 //!
 //! Records go into [`Engine::push`] in any order. [`Engine::advance`] applies them in order of time to the
 //! processes, unwinds each sample at once, and hands all of it to a [`Sink`]. The engine opens nothing by
 //! itself: [`live`] finds the files of running processes, and [`recorded`] those of a finished recording.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![forbid(unsafe_code)]
 
 mod backlog;

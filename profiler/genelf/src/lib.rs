@@ -29,7 +29,7 @@ use std::ops::Range;
 
 pub use inlines::{InlineFrame, InlineTree};
 pub use input::{ElfFunction, ElfTarget, Line};
-pub use layout::Layout;
+pub use layout::FileLayout;
 
 /// A finished file, and how to map it.
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// Writes one file for `functions`, which are in ascending order of their [offsets](ElfFunction::at).
-pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: Layout) -> Result<Elf, Error> {
+pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: FileLayout) -> Result<Elf, Error> {
     let mut code_size = 0;
     for function in functions {
         if function.offset < code_size {

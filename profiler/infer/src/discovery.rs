@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 
-use crate::instruction::{Decode, Decoded, Effect, Flow, Instruction};
+use crate::instruction::{Decode, Decoded, Flow, Instruction, InstructionEffect};
 
 /// Instructions that cover all of the code, in order of offset, and their effects.
 pub(crate) struct Disassembly {
     pub(crate) instructions: Vec<Instruction>,
-    pub(crate) effects: Vec<Effect>,
+    pub(crate) effects: Vec<InstructionEffect>,
 }
 
 struct Discovery<'a> {
     code: &'a [u8],
     instructions: Vec<Instruction>,
-    effects: Vec<Effect>,
+    effects: Vec<InstructionEffect>,
     /// For each byte, whether it belongs to an instruction yet.
     taken: Vec<bool>,
     /// Where instructions are likely to start, the likeliest first.
@@ -60,7 +60,7 @@ impl Discovery<'_> {
             decoded = Decoded::INVALID_BYTE;
             self.effects.truncate(first_effect);
         }
-        if let [Effect::CodeAddress { offset, .. }] = self.effects[first_effect..] {
+        if let [InstructionEffect::CodeAddress { offset, .. }] = self.effects[first_effect..] {
             self.possible_table = Some(offset);
         }
         self.add(start, decoded.size, decoded.flow, first_effect);

@@ -16,7 +16,7 @@ pub(crate) const RESULT: Reg = 0;
 
 /// One step of an instruction. Loads and stores move a whole word.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Effect {
+pub(crate) enum InstructionEffect {
     /// `to = from + offset`.
     Add {
         to: Reg,
@@ -72,7 +72,7 @@ pub(crate) enum Effect {
     ToggleSigning,
 }
 
-impl Effect {
+impl InstructionEffect {
     /// The register that holds the base address, if the effect is a load or a store.
     pub(crate) fn memory_base(self) -> Option<Reg> {
         match self {
@@ -83,8 +83,10 @@ impl Effect {
 }
 
 /// Whether these are the effects of an x86 `push`.
-pub(crate) fn is_push(effects: &[Effect], sp: Reg) -> bool {
-    let [.., Effect::Store { base, offset: ..0, .. }, Effect::Add { to, .. }] = *effects else {
+pub(crate) fn is_push(effects: &[InstructionEffect], sp: Reg) -> bool {
+    let [.., InstructionEffect::Store { base, offset: ..0, .. }, InstructionEffect::Add { to, .. }] =
+        *effects
+    else {
         return false;
     };
     base == sp && to == sp
@@ -102,7 +104,7 @@ pub(crate) enum Flow {
     Jump(Destination),
     Branch {
         target: Destination,
-        condition: Condition,
+        condition: BranchCondition,
     },
     Call(Destination),
     JumpThrough(Reg),
@@ -115,7 +117,7 @@ pub(crate) enum Flow {
 
 /// When a branch is taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Condition {
+pub(crate) enum BranchCondition {
     Equal,
     NotEqual,
     Other,
@@ -150,7 +152,7 @@ impl Decoded {
 
 pub(crate) trait Decode {
     /// Decodes the instruction at `offset`, and appends its effects to `effects`.
-    fn decode(&mut self, offset: u32, effects: &mut Vec<Effect>) -> Decoded;
+    fn decode(&mut self, offset: u32, effects: &mut Vec<InstructionEffect>) -> Decoded;
 }
 
 /// A CPU's calling convention.

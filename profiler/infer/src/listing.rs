@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::discovery::{Disassembly, discover};
-use crate::instruction::{Decode, Destination, Effect, Flow, Instruction};
+use crate::instruction::{Decode, Destination, Flow, Instruction, InstructionEffect};
 
 /// Instructions that run one after another. A call ends a block.
 pub(crate) struct Block {
@@ -18,7 +18,7 @@ pub(crate) struct Block {
 /// Every byte of the code belongs to exactly one instruction, which may be an invalid one.
 pub(crate) struct Listing {
     instructions: Vec<Instruction>,
-    effects: Vec<Effect>,
+    effects: Vec<InstructionEffect>,
     pub(crate) blocks: Vec<Block>,
     /// For each offset, the number of the block that starts there.
     starts: Vec<Option<u32>>,
@@ -71,16 +71,16 @@ impl Listing {
         &self.instructions[self.blocks[block].instructions.clone()]
     }
 
-    pub(crate) fn effects(&self, instruction: &Instruction) -> &[Effect] {
+    pub(crate) fn effects(&self, instruction: &Instruction) -> &[InstructionEffect] {
         &self.effects[instruction.effects.start as usize..instruction.effects.end as usize]
     }
 
-    pub(crate) fn block_effects(&self, block: usize) -> impl Iterator<Item = &Effect> {
+    pub(crate) fn block_effects(&self, block: usize) -> impl Iterator<Item = &InstructionEffect> {
         self.instructions(block).iter().flat_map(|instruction| self.effects(instruction))
     }
 
     /// The effects of the instruction before the block's last.
-    pub(crate) fn effects_before_end(&self, block: usize) -> &[Effect] {
+    pub(crate) fn effects_before_end(&self, block: usize) -> &[InstructionEffect] {
         self.instructions(block).iter().nth_back(1).map_or(&[], |instruction| self.effects(instruction))
     }
 

@@ -8,7 +8,7 @@ use jitperf_cfi::{Cfa, Cpu, Frame, Register, Rules};
 use crate::instruction::{Convention, Decode, Flow};
 use crate::listing::Listing;
 use crate::search::{BlockEntry, search};
-use crate::state::{Judgement, State};
+use crate::state::{AbstractState, Judgement};
 use crate::{Analysis, MAX_CODE_SIZE, aarch64, x86};
 
 /// A function, with what the search has found out about each of its blocks.
@@ -36,10 +36,10 @@ impl AnalysedCode {
 
     /// Calls `visit` with the bytes of each instruction that has a state, the state before the instruction, and
     /// the entry of the instruction's block.
-    fn each_state(&self, mut visit: impl FnMut(Range<u32>, &State, &BlockEntry)) {
+    fn each_state(&self, mut visit: impl FnMut(Range<u32>, &AbstractState, &BlockEntry)) {
         for (block, entry) in self.entries.iter().enumerate() {
             let Some(entry) = entry else { continue };
-            let mut state = State::clone(&entry.state);
+            let mut state = AbstractState::clone(&entry.state);
             for instruction in self.listing.instructions(block) {
                 match instruction.flow {
                     Flow::Invalid => break,

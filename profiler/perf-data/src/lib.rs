@@ -1,8 +1,8 @@
-//! perf's records and its file format, in and out. No part of the stable interface.
+//! perf's records and its file format, in and out.
 //!
 //! A [`Record`] is bytes and a time, so that unknown kinds pass through. A [`Schema`] turns one into an
 //! [`Event`], and makes the records that jitperf adds.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![forbid(unsafe_code)]
 
 mod annotations;

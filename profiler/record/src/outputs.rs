@@ -21,14 +21,14 @@ const OLD: &str = ".old";
 const FAILED: &str = ".failed";
 
 /// A kind of file, which is recognised by its first bytes.
-struct FileKind {
+struct OutputKind {
     name: &'static str,
     starts: &'static [&'static [u8]],
 }
 
-const RECORDING: FileKind = FileKind { name: "a recording", starts: &[b"PERFILE2", b"2ELIFREP"] };
-const PICTURE: FileKind = FileKind { name: "a flame graph", starts: &[b"<?xml", b"<svg"] };
-const PACKED_PICTURE: FileKind = FileKind { name: "a flame graph", starts: &[b"\x1f\x8b"] };
+const RECORDING: OutputKind = OutputKind { name: "a recording", starts: &[b"PERFILE2", b"2ELIFREP"] };
+const PICTURE: OutputKind = OutputKind { name: "a flame graph", starts: &[b"<?xml", b"<svg"] };
+const PACKED_PICTURE: OutputKind = OutputKind { name: "a flame graph", starts: &[b"\x1f\x8b"] };
 
 pub(crate) struct Outputs<'a> {
     recording: &'a Path,
@@ -162,7 +162,7 @@ fn in_real_folder(path: &Path) -> std::io::Result<PathBuf> {
 }
 
 /// Fails if there is something at `path` that is neither empty nor of this kind. `option` chooses another name.
-fn require_replaceable(path: &Path, kind: &FileKind, option: &str) -> Result<()> {
+fn require_replaceable(path: &Path, kind: &OutputKind, option: &str) -> Result<()> {
     let Ok(found) = path.symlink_metadata() else { return Ok(()) };
     let name = path.display();
     if found.is_symlink() {

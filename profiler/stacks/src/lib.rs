@@ -1,7 +1,7 @@
 //! Named stacks with their weights, as a prefix tree.
 //!
 //! A [`Collector`] is the engine's sink that fills [`Stacks`]. Every report is a format over those.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![forbid(unsafe_code)]
 
 mod builder;

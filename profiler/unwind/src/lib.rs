@@ -5,7 +5,7 @@
 //! to frame pointers without saying so.
 //!
 //! A frame's CFA, or canonical frame address, is the stack pointer that its caller had before the call.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![forbid(unsafe_code)]
 
 mod arch;

@@ -69,7 +69,8 @@ fn profiler_may_deadlock() -> bool {
 fn v8_version() -> Option<(u32, u32)> {
     let get_version = sys::global_symbol(GET_VERSION)?;
     // SAFETY: the mangled name says that the function has no parameters. It returns a constant string.
-    let version = unsafe { CStr::from_ptr(mem::transmute::<*mut c_void, GetVersion>(get_version.as_ptr())()) };
+    let version =
+        unsafe { CStr::from_ptr(mem::transmute::<*mut c_void, GetVersion>(get_version.as_ptr())()) };
     let mut numbers = version.to_str().ok()?.split('.');
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

@@ -132,10 +132,10 @@ impl LoadedFile<'_> {
         self.segments().any(|segment| address.wrapping_sub(segment.start) < segment.size)
     }
 
-    fn library(&self) -> Library {
+    fn library(&self) -> LoadedLibrary {
         // SAFETY: the loader gives null or a string.
         let name = unsafe { self.0.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) };
-        Library { bias: self.0.dlpi_addr as usize, name: name.into() }
+        LoadedLibrary { bias: self.0.dlpi_addr as usize, name: name.into() }
     }
 }
 
@@ -155,14 +155,14 @@ pub(crate) fn lies_in_go_code(address: usize) -> bool {
 
 /// A library that is loaded, or the program.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Library {
+pub(crate) struct LoadedLibrary {
     /// What the loader has added to the addresses in its file.
     pub(crate) bias: usize,
     /// Empty for the program.
     name: CString,
 }
 
-impl Library {
+impl LoadedLibrary {
     /// All libraries in the order in which they were loaded. The program comes first.
     pub(crate) fn all() -> Vec<Self> {
         let mut all = Vec::new();

@@ -18,7 +18,7 @@ mod unwinder;
 
 pub(crate) use interpose::hooks;
 use jitperf_agent::Cpu;
-pub(crate) use loader::{Library, Next, global_symbol, lies_in_go_code, next_symbol};
+pub(crate) use loader::{LoadedLibrary, Next, global_symbol, lies_in_go_code, next_symbol};
 pub(crate) use memory::{
     Zeroed, is_mapped, map, map_file, read_bytes, read_value, read_words, unmap, unmap_unseen,
 };
@@ -33,19 +33,19 @@ pub(crate) fn file_name(path: &[u8]) -> &[u8] {
 
 /// Tells a file from every other, whatever its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct FileIdentity {
+pub(crate) struct DeviceAndInode {
     device: u64,
     inode: u64,
 }
 
-pub(crate) fn file_identity(fd: i32) -> Option<FileIdentity> {
+pub(crate) fn file_identity(fd: i32) -> Option<DeviceAndInode> {
     // SAFETY: zeros are a valid status, and the pointer is valid for the call.
     unsafe {
         let mut status: libc::stat64 = std::mem::zeroed();
         if libc::fstat64(fd, &mut status) != 0 {
             return None;
         }
-        Some(FileIdentity { device: status.st_dev, inode: status.st_ino })
+        Some(DeviceAndInode { device: status.st_dev, inode: status.st_ino })
     }
 }
 

@@ -9,7 +9,7 @@ use std::ffi::CStr;
 use std::{mem, process};
 
 use super::cpu;
-use super::loader::Library;
+use super::loader::LoadedLibrary;
 
 /// None of the functions takes more than three words.
 type Forwarded = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;
@@ -17,7 +17,9 @@ type Forwarded = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;
 /// `name` ends in a NUL. The process aborts if the function cannot be found.
 fn in_libgcc(name: &[u8]) -> Forwarded {
     let name = CStr::from_bytes_with_nul(name).unwrap_or_default();
-    let Some(function) = Library::libgcc().and_then(|libgcc| libgcc.symbol(name)) else { process::abort() };
+    let Some(function) = LoadedLibrary::libgcc().and_then(|libgcc| libgcc.symbol(name)) else {
+        process::abort()
+    };
     // SAFETY: the function is libgcc's, and spare arguments do no harm on these CPUs.
     unsafe { mem::transmute(function) }
 }

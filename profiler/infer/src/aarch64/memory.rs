@@ -1,7 +1,7 @@
 //! Loads and stores.
 
 use super::Encoding;
-use crate::instruction::Effect::{self, *};
+use crate::instruction::InstructionEffect::{self, *};
 use crate::instruction::{Reg, SCRATCH};
 
 /// When the base register moves by the offset.
@@ -22,7 +22,7 @@ struct Transfer<'a> {
     writeback: Writeback,
 }
 
-pub(super) fn load_or_store(word: Encoding, effects: &mut Vec<Effect>) {
+pub(super) fn load_or_store(word: Encoding, effects: &mut Vec<InstructionEffect>) {
     match word.field(28, 2) {
         0b10 => register_pair(word, effects),
         0b11 => single_register(word, effects),
@@ -55,7 +55,7 @@ fn moves_vector(word: Encoding) -> bool {
     word.bit(26)
 }
 
-fn register_pair(word: Encoding, effects: &mut Vec<Effect>) {
+fn register_pair(word: Encoding, effects: &mut Vec<InstructionEffect>) {
     let size = 4 << if moves_vector(word) { word.field(30, 2) } else { word.field(31, 1) };
     let transfer = Transfer {
         registers: &[word.register(0), word.register(10)],
@@ -67,7 +67,7 @@ fn register_pair(word: Encoding, effects: &mut Vec<Effect>) {
     transfer.add_effects(word, effects);
 }
 
-fn single_register(word: Encoding, effects: &mut Vec<Effect>) {
+fn single_register(word: Encoding, effects: &mut Vec<InstructionEffect>) {
     let register = word.register(0);
     let is_vector = moves_vector(word);
     let size = if is_vector && word.bit(23) { 16 } else { 1 << word.field(30, 2) };
@@ -105,7 +105,7 @@ impl Writeback {
 }
 
 impl Transfer<'_> {
-    fn add_effects(&self, word: Encoding, effects: &mut Vec<Effect>) {
+    fn add_effects(&self, word: Encoding, effects: &mut Vec<InstructionEffect>) {
         let mut base = word.register_or_sp(5);
         let move_base = Add { to: base, from: base, offset: self.offset };
         let is_general = !moves_vector(word);

@@ -7,8 +7,10 @@
 mod memory;
 
 use crate::CallSite;
-use crate::instruction::Effect::{self, *};
-use crate::instruction::{Condition, Convention, Decode, Decoded, Destination, Flow, RESULT, Reg, SCRATCH};
+use crate::instruction::InstructionEffect::{self, *};
+use crate::instruction::{
+    BranchCondition, Convention, Decode, Decoded, Destination, Flow, RESULT, Reg, SCRATCH,
+};
 
 const LR: Reg = 30;
 const SP: Reg = 31;
@@ -99,7 +101,7 @@ pub(crate) struct Decoder<'a> {
 }
 
 impl Decode for Decoder<'_> {
-    fn decode(&mut self, offset: u32, effects: &mut Vec<Effect>) -> Decoded {
+    fn decode(&mut self, offset: u32, effects: &mut Vec<InstructionEffect>) -> Decoded {
         let rest = &self.code[offset as usize..];
         let Some(&bytes) = rest.first_chunk() else {
             return Decoded { size: rest.len() as u32, flow: Flow::Invalid };
@@ -124,7 +126,7 @@ impl Decode for Decoder<'_> {
 }
 
 impl Decoder<'_> {
-    fn branch_or_system(&self, word: Encoding, offset: u32, effects: &mut Vec<Effect>) -> Flow {
+    fn branch_or_system(&self, word: Encoding, offset: u32, effects: &mut Vec<InstructionEffect>) -> Flow {
         let target = |at, width| -> Destination {
             let target = offset.checked_add_signed(4 * word.signed(at, width))?;
             ((target as usize) < self.code.len()).then_some(target)
@@ -138,19 +140,19 @@ impl Decoder<'_> {
             // `b.cond`.
             _ if word.is(0xff00_0000, 0x5400_0000) => {
                 let condition = match word.field(0, 4) {
-                    0 => Condition::Equal,
-                    1 => Condition::NotEqual,
-                    _ => Condition::Other,
+                    0 => BranchCondition::Equal,
+                    1 => BranchCondition::NotEqual,
+                    _ => BranchCondition::Other,
                 };
                 Flow::Branch { target: target(5, 19), condition }
             }
             // `cbz` and `cbnz`.
             _ if word.is(0x7e00_0000, 0x3400_0000) => {
-                Flow::Branch { target: target(5, 19), condition: Condition::Other }
+                Flow::Branch { target: target(5, 19), condition: BranchCondition::Other }
             }
             // `tbz` and `tbnz`.
             _ if word.is(0x7e00_0000, 0x3600_0000) => {
-                Flow::Branch { target: target(5, 14), condition: Condition::Other }
+                Flow::Branch { target: target(5, 14), condition: BranchCondition::Other }
             }
             // `retaa` and `retab`.
             0xd65f_0bff | 0xd65f_0fff => Flow::Return(Some(LR)),
@@ -186,7 +188,7 @@ impl Decoder<'_> {
     }
 }
 
-fn data_with_immediate(word: Encoding, offset: u32) -> Effect {
+fn data_with_immediate(word: Encoding, offset: u32) -> InstructionEffect {
     match word.field(23, 3) {
         // `adr`.
         0b000 | 0b001 if !word.bit(31) => {
@@ -211,7 +213,7 @@ fn data_with_immediate(word: Encoding, offset: u32) -> Effect {
 }
 
 /// Tracks the moves that build a constant of up to 31 bits, such as the size of a large frame.
-fn move_wide(word: Encoding) -> Effect {
+fn move_wide(word: Encoding) -> InstructionEffect {
     const MOVN: i32 = 0b00;
     const MOVZ: i32 = 0b10;
     const MOVK: i32 = 0b11;
@@ -228,7 +230,7 @@ fn move_wide(word: Encoding) -> Effect {
     }
 }
 
-fn data_with_registers(word: Encoding) -> Option<Effect> {
+fn data_with_registers(word: Encoding) -> Option<InstructionEffect> {
     let right = word.register(16);
     let shift = word.field(10, 3);
     Some(match word.0 {
@@ -258,7 +260,7 @@ fn data_with_registers(word: Encoding) -> Option<Effect> {
 }
 
 /// Of the SIMD and floating-point instructions, only conversions and moves of one element write a general register.
-fn vector(word: Encoding) -> Option<Effect> {
+fn vector(word: Encoding) -> Option<InstructionEffect> {
     let converts = word.is(0x5f20_fc00, 0x1e20_0000) || word.is(0x5f20_0000, 0x1e00_0000);
     // `scvtf`, `ucvtf`, and `fmov` to a vector register.
     let reads_integer = matches!(word.field(16, 3), 0b010 | 0b011 | 0b111);
@@ -267,7 +269,7 @@ fn vector(word: Encoding) -> Option<Effect> {
     ((converts && !reads_integer) || moves_element).then_some(Clobber(word.register(0)))
 }
 
-fn scalable_vector(word: Encoding) -> Option<Effect> {
+fn scalable_vector(word: Encoding) -> Option<InstructionEffect> {
     // `addvl` and `addpl` may move the stack pointer, by an amount that depends on the CPU.
     if word.is(0xff20_f800, 0x0420_5000) {
         return Some(Clobber(word.register_or_sp(0)));

@@ -4,8 +4,8 @@
 
 use super::propagation::{BlockExit, Propagation};
 use super::{ArgumentCleanup, Region, Search, Trial};
-use crate::instruction::{Effect, is_push};
-use crate::state::State;
+use crate::instruction::{InstructionEffect, is_push};
+use crate::state::AbstractState;
 
 /// A guess about a call's return, and where the guess has led.
 struct ReturnAttempt {
@@ -60,7 +60,12 @@ impl Search<'_> {
     }
 
     /// The state after a call that is made in the state `before`, and whose callee pops `popped` bytes.
-    pub(super) fn state_after_return(&self, call: usize, before: &State, popped: i32) -> State {
+    pub(super) fn state_after_return(
+        &self,
+        call: usize,
+        before: &AbstractState,
+        popped: i32,
+    ) -> AbstractState {
         let mut state = before.clone();
         state.clobber_for_call();
         state.pop_arguments(popped, self.listing.last_instruction(call).bytes.start);
@@ -69,7 +74,7 @@ impl Search<'_> {
 
     /// Lets the callee pop the `expected` bytes. If the stack then turns out too deep, tries again with the callee
     /// also popping the surplus.
-    fn best_return(&mut self, call: usize, before: &State, expected: i32) -> ReturnAttempt {
+    fn best_return(&mut self, call: usize, before: &AbstractState, expected: i32) -> ReturnAttempt {
         let first = self.attempt_return(call, before, expected);
         let Some(surplus) = first.propagation.evidence.surplus else { return first };
         self.undo(first.propagation);
@@ -83,7 +88,7 @@ impl Search<'_> {
         self.attempt_return(call, before, expected)
     }
 
-    fn attempt_return(&mut self, call: usize, before: &State, popped: i32) -> ReturnAttempt {
+    fn attempt_return(&mut self, call: usize, before: &AbstractState, popped: i32) -> ReturnAttempt {
         let state = self.state_after_return(call, before, popped);
         ReturnAttempt { popped, propagation: self.propagate(Some(call), call + 1, &state) }
     }
@@ -95,7 +100,8 @@ impl Search<'_> {
             let effects = self.listing.effects(instruction);
             if is_push(effects, self.abi.sp) {
                 pushed += self.abi.word;
-            } else if matches!(effects.last(), Some(&Effect::Add { to, .. }) if to == self.abi.sp) {
+            } else if matches!(effects.last(), Some(&InstructionEffect::Add { to, .. }) if to == self.abi.sp)
+            {
                 pushed = 0;
             }
         }

@@ -1,7 +1,7 @@
 //! What speaks for and against a guess.
 
 use crate::instruction::Reg;
-use crate::state::State;
+use crate::state::AbstractState;
 
 /// What the code of a region or of a trial does, if the guessed state at its start is right.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +49,7 @@ impl Evidence {
     }
 
     /// Weighs a return through `register`, or without a register through the top of the stack.
-    pub(super) fn weigh_return(&mut self, state: &State, register: Option<Reg>, follows_push: bool) {
+    pub(super) fn weigh_return(&mut self, state: &AbstractState, register: Option<Reg>, follows_push: bool) {
         let finds_return_address = match register {
             Some(register) => state.has_return_address_in(register),
             None => state.has_return_address_on_top(),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::instruction::Flow;
-use crate::state::State;
+use crate::state::AbstractState;
 
 /// How many different states of each kind are kept. The limit bounds the trials for each block.
 const MAX_GUESSES: usize = 5;
@@ -11,7 +11,7 @@ const MAX_GUESSES: usize = 5;
 /// A state to try at an unreached block.
 #[derive(Clone, Copy)]
 pub(super) struct Guess<'a> {
-    pub(super) state: &'a State,
+    pub(super) state: &'a AbstractState,
     pub(super) origin: GuessOrigin,
 }
 
@@ -32,8 +32,8 @@ pub(super) enum GuessOrigin {
 pub(super) struct Guesses {
     at_switches: Ranking,
     in_body: Ranking,
-    pub(super) entry: State,
-    inside_frame: State,
+    pub(super) entry: AbstractState,
+    inside_frame: AbstractState,
 }
 
 /// States with different layouts, the most frequent first.
@@ -41,17 +41,17 @@ pub(super) struct Guesses {
 struct Ranking(Vec<CountedState>);
 
 struct CountedState {
-    state: State,
+    state: AbstractState,
     count: usize,
 }
 
 impl Guesses {
-    pub(super) fn new(entry: State, inside_frame: State) -> Self {
+    pub(super) fn new(entry: AbstractState, inside_frame: AbstractState) -> Self {
         Self { at_switches: Ranking::default(), in_body: Ranking::default(), entry, inside_frame }
     }
 
     /// Notes the state at the end of a block, which ends with `flow`.
-    pub(super) fn learn(&mut self, block: usize, flow: Flow, mut state: State) {
+    pub(super) fn learn(&mut self, block: usize, flow: Flow, mut state: AbstractState) {
         match flow {
             Flow::JumpThrough(register) if state.is_indexed(register) || !state.is_as_at_entry() => {
                 self.at_switches.add(state, block);
@@ -68,7 +68,7 @@ impl Guesses {
     /// All guesses, in the order in which to try them.
     pub(super) fn iter(&self) -> impl Iterator<Item = Guess<'_>> {
         let at_switches = self.at_switches.states().map(|state| Guess { state, origin: GuessOrigin::Switch });
-        let usual_depth = self.in_body.states().next().and_then(State::depth);
+        let usual_depth = self.in_body.states().next().and_then(AbstractState::depth);
         let in_body = self.in_body.states().map(move |state| {
             let is_usual = state.depth() == usual_depth;
             Guess { state, origin: if is_usual { GuessOrigin::UsualFrame } else { GuessOrigin::OtherFrame } }
@@ -81,11 +81,11 @@ impl Guesses {
 }
 
 impl Ranking {
-    fn states(&self) -> impl Iterator<Item = &State> {
+    fn states(&self) -> impl Iterator<Item = &AbstractState> {
         self.0.iter().map(|counted| &counted.state)
     }
 
-    fn add(&mut self, state: State, block: usize) {
+    fn add(&mut self, state: AbstractState, block: usize) {
         if let Some(known) = self.0.iter_mut().find(|known| known.state.has_layout_of(&state)) {
             known.state = known.state.join(&state, block);
             known.count += 1;

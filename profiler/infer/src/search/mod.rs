@@ -26,7 +26,7 @@ use self::evidence::Evidence;
 use self::propagation::Propagation;
 use crate::instruction::{Convention, Flow};
 use crate::listing::Listing;
-use crate::state::State;
+use crate::state::AbstractState;
 
 /// How often the search may visit a block, on average. The limit keeps the time linear.
 const VISITS_PER_BLOCK: usize = 32;
@@ -37,7 +37,7 @@ const SPARE_BUDGET: usize = 50_000;
 
 /// What the finished search knows at the start of a block.
 pub(crate) struct BlockEntry {
-    pub(crate) state: Rc<State>,
+    pub(crate) state: Rc<AbstractState>,
     /// Whether the code allows no other state.
     pub(crate) proven: bool,
     /// Whether the stack pointer may be elsewhere than the state says.
@@ -46,9 +46,9 @@ pub(crate) struct BlockEntry {
 
 /// What the running search believes of a block that it has reached.
 #[derive(Clone)]
-struct Visit {
+struct ReachedBlock {
     /// The state at the start of the block.
-    state: Rc<State>,
+    state: Rc<AbstractState>,
     region: usize,
     /// The block's predecessor, as long as there is only one.
     only_predecessor: Option<usize>,
@@ -85,7 +85,7 @@ struct Search<'a> {
     /// Whether the code after some call has not fitted `cleanup`.
     cleanup_has_failed: bool,
     /// By the number of the block.
-    visits: Vec<Option<Visit>>,
+    visits: Vec<Option<ReachedBlock>>,
     regions: Vec<Region>,
     /// The first region of the current trial. Earlier regions belong to trials that were kept.
     first_trial_region: usize,
@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
             let parent_in_doubt = parent.is_some_and(|parent| regions[parent].depth_in_doubt);
             regions[index].depth_in_doubt = !anchored && (depth_in_doubt || parent_in_doubt);
         }
-        let entry = |visit: Visit| BlockEntry {
+        let entry = |visit: ReachedBlock| BlockEntry {
             state: visit.state,
             proven: regions[visit.region].proven,
             depth_in_doubt: regions[visit.region].depth_in_doubt,
@@ -168,7 +168,7 @@ impl<'a> Search<'a> {
     }
 
     /// Follows `state` from `block` as far as it goes. The caller must keep or discard the trial.
-    fn run_trial(&mut self, block: usize, state: &State) -> Trial {
+    fn run_trial(&mut self, block: usize, state: &AbstractState) -> Trial {
         self.first_trial_region = self.new_region();
         let propagation = self.propagate(None, block, state);
         let mut trial = Trial { evidence: propagation.evidence, ..Trial::default() };

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::evidence::Evidence;
-use super::{BLOCK_COST, Search, Visit};
-use crate::instruction::{Condition, Effect, Flow, is_push};
-use crate::state::{CallersFrame, State};
+use super::{BLOCK_COST, ReachedBlock, Search};
+use crate::instruction::{BranchCondition, Flow, InstructionEffect, is_push};
+use crate::state::{AbstractState, CallersFrame};
 
 /// The work on one region, which can be undone.
 pub(super) struct Propagation {
@@ -23,12 +23,12 @@ pub(super) struct Propagation {
 
 struct EarlierVisit {
     block: usize,
-    visit: Option<Visit>,
+    visit: Option<ReachedBlock>,
 }
 
 /// The result of executing a block.
 pub(super) struct BlockExit {
-    pub(super) state: State,
+    pub(super) state: AbstractState,
     callers_frame: CallersFrame,
 }
 
@@ -42,7 +42,12 @@ impl Propagation {
 impl Search<'_> {
     /// Follows `state` from `block`, up to the calls that have not yet been seen to return. `from` is the block
     /// that leads to `block`, or `None` for a start.
-    pub(super) fn propagate(&mut self, from: Option<usize>, block: usize, state: &State) -> Propagation {
+    pub(super) fn propagate(
+        &mut self,
+        from: Option<usize>,
+        block: usize,
+        state: &AbstractState,
+    ) -> Propagation {
         self.propagations += 1;
         let mut propagation = Propagation {
             evidence: Evidence::default(),
@@ -74,7 +79,7 @@ impl Search<'_> {
         if self.budget == 0 {
             return None;
         }
-        let mut state = State::clone(&self.visits[block].as_ref()?.state);
+        let mut state = AbstractState::clone(&self.visits[block].as_ref()?.state);
         let mut callers_frame = CallersFrame::Untouched;
         for instruction in instructions {
             let usage = state.execute(self.listing.effects(instruction), instruction.bytes.start);
@@ -147,7 +152,7 @@ impl Search<'_> {
         }
     }
 
-    fn enter_successors(&mut self, propagation: &mut Propagation, block: usize, state: &State) {
+    fn enter_successors(&mut self, propagation: &mut Propagation, block: usize, state: &AbstractState) {
         let listing = self.listing;
         match listing.flow(block) {
             Flow::Next | Flow::Padding => {
@@ -163,12 +168,12 @@ impl Search<'_> {
             Flow::Branch { target, condition } => {
                 // Each successor, with the condition under which equal operands lead there.
                 let edges = [
-                    (listing.block_at(target), Condition::Equal),
-                    (listing.after(block), Condition::NotEqual),
+                    (listing.block_at(target), BranchCondition::Equal),
+                    (listing.after(block), BranchCondition::NotEqual),
                 ];
                 for (successor, condition_if_equal) in edges {
                     let Some(successor) = successor else { continue };
-                    if let [Effect::CompareStack(register)] = *listing.effects_before_end(block)
+                    if let [InstructionEffect::CompareStack(register)] = *listing.effects_before_end(block)
                         && condition == condition_if_equal
                     {
                         let mut state = state.clone();
@@ -190,7 +195,13 @@ impl Search<'_> {
     }
 
     /// Brings `state` to the start of `block`, and queues the block if its state changes.
-    fn enter(&mut self, propagation: &mut Propagation, from: Option<usize>, block: usize, state: &State) {
+    fn enter(
+        &mut self,
+        propagation: &mut Propagation,
+        from: Option<usize>,
+        block: usize,
+        state: &AbstractState,
+    ) {
         let Some(mut visit) = self.updated_visit(&mut propagation.evidence, from, block, state) else {
             return;
         };
@@ -210,10 +221,10 @@ impl Search<'_> {
         evidence: &mut Evidence,
         from: Option<usize>,
         block: usize,
-        state: &State,
-    ) -> Option<Visit> {
+        state: &AbstractState,
+    ) -> Option<ReachedBlock> {
         let Some(old) = &self.visits[block] else {
-            return Some(Visit {
+            return Some(ReachedBlock {
                 state: Rc::new(state.clone()),
                 region: self.new_region(),
                 only_predecessor: from,
@@ -226,7 +237,7 @@ impl Search<'_> {
             if *old.state == *state {
                 return None;
             }
-            return Some(Visit { state: Rc::new(state.clone()), ..*old });
+            return Some(ReachedBlock { state: Rc::new(state.clone()), ..*old });
         }
 
         let joined = old.state.join(state, block);
@@ -241,11 +252,18 @@ impl Search<'_> {
         if joined == *old.state && old.only_predecessor.is_none() {
             return None;
         }
-        Some(Visit { state: Rc::new(joined), only_predecessor: None, ..*old })
+        Some(ReachedBlock { state: Rc::new(joined), only_predecessor: None, ..*old })
     }
 
     /// Adds the evidence of the state `new` meeting an `old` visit at `block`.
-    fn weigh_join(&self, evidence: &mut Evidence, block: usize, old: &Visit, new: &State, joined: &State) {
+    fn weigh_join(
+        &self,
+        evidence: &mut Evidence,
+        block: usize,
+        old: &ReachedBlock,
+        new: &AbstractState,
+        joined: &AbstractState,
+    ) {
         let Some(old_region) = self.regions.get(old.region) else {
             // Both paths belong to the new region, so their agreement confirms nothing.
             evidence.clashes |= !joined.finds_caller() && !self.listing.is_dead_end(block);

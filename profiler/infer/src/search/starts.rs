@@ -3,13 +3,13 @@
 use super::Search;
 use super::evidence::Evidence;
 use super::guesses::Guesses;
-use crate::instruction::{Convention, Effect, Flow};
-use crate::state::State;
+use crate::instruction::{Convention, Flow, InstructionEffect};
+use crate::state::AbstractState;
 
 impl Search<'_> {
     pub(super) fn try_all_starts(&mut self) {
-        let entry = State::entry(self.abi);
-        let inside_frame = State::inside_frame(self.abi);
+        let entry = AbstractState::entry(self.abi);
+        let inside_frame = AbstractState::inside_frame(self.abi);
         self.start_at_first_block(&entry, &inside_frame);
 
         let mut guesses = Guesses::new(entry, inside_frame);
@@ -26,7 +26,7 @@ impl Search<'_> {
         }
     }
 
-    fn start_at_first_block(&mut self, entry: &State, inside_frame: &State) {
+    fn start_at_first_block(&mut self, entry: &AbstractState, inside_frame: &AbstractState) {
         if self.leaves_prologue_to_callee() && self.try_start(1, inside_frame) {
             self.try_start(0, entry);
             return;
@@ -45,9 +45,10 @@ impl Search<'_> {
         let &Convention { sp, fp, calls_need_a_frame, .. } = self.abi;
         let Flow::Call(_) = listing.flow(0) else { return false };
         let Some(body) = listing.after(0) else { return false };
-        let moves_stack = |effect: &Effect| matches!(*effect, Effect::Add { to, .. } if to == sp);
-        let saves_fp = |effect: &Effect| matches!(*effect, Effect::Store { from, .. } if from == fp);
-        let uses_frame = |effect: &Effect| effect.memory_base() == Some(fp);
+        let moves_stack =
+            |effect: &InstructionEffect| matches!(*effect, InstructionEffect::Add { to, .. } if to == sp);
+        let saves_fp = |effect: &InstructionEffect| matches!(*effect, InstructionEffect::Store { from, .. } if from == fp);
+        let uses_frame = |effect: &InstructionEffect| effect.memory_base() == Some(fp);
         calls_need_a_frame
             && !self.abi.has_link_register()
             && !listing.block_effects(0).any(moves_stack)
@@ -57,7 +58,7 @@ impl Search<'_> {
 
     /// Runs a trial of `state` at `block`, and keeps it unless the code speaks against it. Returns whether the
     /// trial was kept.
-    pub(super) fn try_start(&mut self, block: usize, state: &State) -> bool {
+    pub(super) fn try_start(&mut self, block: usize, state: &AbstractState) -> bool {
         self.try_start_if(block, state, |_| true)
     }
 
@@ -66,7 +67,7 @@ impl Search<'_> {
     pub(super) fn try_start_if(
         &mut self,
         block: usize,
-        state: &State,
+        state: &AbstractState,
         is_enough: impl FnOnce(&Evidence) -> bool,
     ) -> bool {
         let trial = self.run_trial(block, state);

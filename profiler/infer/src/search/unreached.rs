@@ -5,8 +5,8 @@ use jitperf_cfi::Cfa;
 use super::Search;
 use super::evidence::Evidence;
 use super::guesses::{Guess, GuessOrigin, Guesses};
-use crate::instruction::{Effect, RESULT};
-use crate::state::State;
+use crate::instruction::{InstructionEffect, RESULT};
+use crate::state::AbstractState;
 
 /// How well a guess fits, from worst to best.
 ///
@@ -71,14 +71,17 @@ impl Search<'_> {
         let first = self.listing.block_effects(block).next();
         matches!(
             first,
-            Some(Effect::Add { from: RESULT, offset: 0, .. } | Effect::Store { from: RESULT, .. })
+            Some(
+                InstructionEffect::Add { from: RESULT, offset: 0, .. }
+                    | InstructionEffect::Store { from: RESULT, .. }
+            )
         )
     }
 }
 
 /// The state of the first candidate with the highest rank. An unproven state is used only if no `switch` offers
 /// a state with another CFA.
-fn best_state<'a>(candidates: &[Candidate<'a>]) -> Option<&'a State> {
+fn best_state<'a>(candidates: &[Candidate<'a>]) -> Option<&'a AbstractState> {
     let mut best = candidates.first()?;
     for candidate in &candidates[1..] {
         if candidate.rank() > best.rank() {

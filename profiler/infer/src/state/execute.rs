@@ -1,7 +1,7 @@
 //! How instructions change a state.
 
-use super::{Slot, StackAddress, StackBase, State, Value};
-use crate::instruction::{Convention, Effect, Reg, SCRATCH};
+use super::{AbstractState, Slot, StackAddress, StackBase, Value};
+use crate::instruction::{Convention, InstructionEffect, Reg, SCRATCH};
 
 /// No real frame saves this many words. The limit bounds the cost of a state.
 const MAX_SLOTS: usize = 32;
@@ -19,40 +19,44 @@ pub(crate) enum CallersFrame {
     TakenDown,
 }
 
-impl State {
+impl AbstractState {
     /// Applies the effects of the instruction at `code_offset`.
-    pub(crate) fn execute(&mut self, effects: &[Effect], code_offset: u32) -> CallersFrame {
+    pub(crate) fn execute(&mut self, effects: &[InstructionEffect], code_offset: u32) -> CallersFrame {
         let &Convention { sp, fp, word, .. } = self.abi;
         let mut usage = CallersFrame::Untouched;
         for &effect in effects {
             usage = usage.max(self.use_of_callers_frame(effect));
             // An effect that writes no register continues the loop.
             let (to, value) = match effect {
-                Effect::Add { to, from, offset } => (to, self.get(from).plus(offset)),
-                Effect::AddScaled { to, left, right, factor } => (to, self.scaled_sum(left, right, factor)),
-                Effect::Constant { to, value } => (to, Value::Constant(value)),
-                Effect::SetHighHalf { to, bits } => (to, with_high_half(self.get(to), bits)),
-                Effect::Load { to, base, offset } => {
+                InstructionEffect::Add { to, from, offset } => (to, self.get(from).plus(offset)),
+                InstructionEffect::AddScaled { to, left, right, factor } => {
+                    (to, self.scaled_sum(left, right, factor))
+                }
+                InstructionEffect::Constant { to, value } => (to, Value::Constant(value)),
+                InstructionEffect::SetHighHalf { to, bits } => (to, with_high_half(self.get(to), bits)),
+                InstructionEffect::Load { to, base, offset } => {
                     if to == fp && base == sp {
                         self.recover_stack_pointer_in_epilogue(offset);
                     }
                     (to, self.load(self.get(base).plus(offset)))
                 }
-                Effect::LoadIndexed { to } => (to, Value::Indexed),
-                Effect::Clobber(to) | Effect::CodeAddress { to, .. } => (to, Value::Unknown),
-                Effect::Store { from, base, offset } => {
+                InstructionEffect::LoadIndexed { to } => (to, Value::Indexed),
+                InstructionEffect::Clobber(to) | InstructionEffect::CodeAddress { to, .. } => {
+                    (to, Value::Unknown)
+                }
+                InstructionEffect::Store { from, base, offset } => {
                     self.store(self.get(base).plus(offset), word, self.get(from));
                     continue;
                 }
-                Effect::Overwrite { base, offset, size } => {
+                InstructionEffect::Overwrite { base, offset, size } => {
                     self.store(self.get(base).plus(offset), size.into(), Value::Unknown);
                     continue;
                 }
-                Effect::ToggleSigning => {
+                InstructionEffect::ToggleSigning => {
                     self.signed = !self.signed;
                     continue;
                 }
-                Effect::CompareStack(_) => continue,
+                InstructionEffect::CompareStack(_) => continue,
             };
             if to == sp {
                 self.set_stack_pointer(value, code_offset);
@@ -68,9 +72,9 @@ impl State {
         usage
     }
 
-    fn use_of_callers_frame(&self, effect: Effect) -> CallersFrame {
+    fn use_of_callers_frame(&self, effect: InstructionEffect) -> CallersFrame {
         let points_to_callers_frame = |register| self.get(register) == Value::Callers(self.abi.fp);
-        if let Effect::Add { to, from, .. } = effect
+        if let InstructionEffect::Add { to, from, .. } = effect
             && to == self.abi.sp
             && points_to_callers_frame(from)
         {

@@ -18,7 +18,7 @@ struct Slot {
 }
 
 #[derive(Clone)]
-pub(crate) struct State {
+pub(crate) struct AbstractState {
     abi: &'static Convention,
     registers: [Value; SCRATCH as usize + 1],
     /// The words on the stack that help to find the caller, oldest first.
@@ -30,7 +30,7 @@ pub(crate) struct State {
     pub(crate) has_had_frame: bool,
 }
 
-impl PartialEq for State {
+impl PartialEq for AbstractState {
     fn eq(&self, other: &Self) -> bool {
         self.signed == other.signed
             && self.has_had_frame == other.has_had_frame
@@ -39,7 +39,7 @@ impl PartialEq for State {
     }
 }
 
-impl State {
+impl AbstractState {
     /// The state of a function that has just been called.
     pub(crate) fn entry(abi: &'static Convention) -> Self {
         let mut state = Self {
@@ -194,7 +194,7 @@ impl State {
         self.has_frame_like(other) && self.saved_differently(other).next().is_none()
     }
 
-    /// Like [`State::has_layout_of`], but ignores where a register is saved if it is unchanged in both states.
+    /// Like [`AbstractState::has_layout_of`], but ignores where a register is saved if it is unchanged in both states.
     pub(crate) fn is_compatible_with(&self, other: &Self) -> bool {
         let is_unchanged_in_both = |value| match value {
             Value::Callers(register) => self.is_unchanged(register) && other.is_unchanged(register),

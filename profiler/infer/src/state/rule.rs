@@ -2,7 +2,7 @@
 
 use jitperf_cfi::{Cfa, Frame, Register, Saved};
 
-use super::{Slot, StackAddress, StackBase, State, Value};
+use super::{AbstractState, Slot, StackAddress, StackBase, Value};
 use crate::instruction::{Convention, Reg, SCRATCH};
 
 /// Whether a rule finds the return address in a state.
@@ -19,7 +19,7 @@ fn dwarf(register: Reg) -> Register {
     Register(register.into())
 }
 
-impl State {
+impl AbstractState {
     /// The rule that leads from this state to the caller, if there is any.
     pub(crate) fn rule(&self) -> Option<Frame> {
         let &Convention { fp, return_address, preserved, .. } = self.abi;
@@ -44,7 +44,7 @@ impl State {
         frame.checked_sub(top)
     }
 
-    /// Whether the CFA and the return address are known. Unlike [`State::rule`], this ignores a lost frame pointer.
+    /// Whether the CFA and the return address are known. Unlike [`AbstractState::rule`], this ignores a lost frame pointer.
     pub(crate) fn finds_caller(&self) -> bool {
         self.cfa(0).is_some() && self.place_of(self.abi.return_address, 0) != Saved::Lost
     }

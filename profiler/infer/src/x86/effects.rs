@@ -4,14 +4,18 @@ use iced_x86::{Instruction, Mnemonic, OpAccess, Register};
 
 use super::Decoder;
 use super::operands::{PlainMemory, immediate_operand};
-use crate::instruction::Effect::{self, *};
+use crate::instruction::InstructionEffect::{self, *};
 use crate::instruction::{Convention, Reg, SCRATCH};
 
 /// How many of an instruction's written registers are looked at.
 const MAX_WRITTEN_REGISTERS: usize = 8;
 
 impl Decoder<'_> {
-    pub(super) fn add_data_effects(&mut self, instruction: &Instruction, effects: &mut Vec<Effect>) {
+    pub(super) fn add_data_effects(
+        &mut self,
+        instruction: &Instruction,
+        effects: &mut Vec<InstructionEffect>,
+    ) {
         if self.add_stack_effects(instruction, effects) {
             return;
         }
@@ -21,20 +25,20 @@ impl Decoder<'_> {
         }
     }
 
-    fn move_stack(&self, offset: i32) -> Effect {
+    fn move_stack(&self, offset: i32) -> InstructionEffect {
         Add { to: self.abi.sp, from: self.abi.sp, offset }
     }
 
-    pub(super) fn push(&self, from: Reg) -> [Effect; 2] {
+    pub(super) fn push(&self, from: Reg) -> [InstructionEffect; 2] {
         [Store { from, base: self.abi.sp, offset: -self.abi.word }, self.move_stack(-self.abi.word)]
     }
 
-    fn pop(&self, to: Reg) -> [Effect; 2] {
+    fn pop(&self, to: Reg) -> [InstructionEffect; 2] {
         [Load { to, base: self.abi.sp, offset: 0 }, self.move_stack(self.abi.word)]
     }
 
     /// Handles the instructions that move the stack pointer without naming it. Returns false for any other.
-    fn add_stack_effects(&self, instruction: &Instruction, effects: &mut Vec<Effect>) -> bool {
+    fn add_stack_effects(&self, instruction: &Instruction, effects: &mut Vec<InstructionEffect>) -> bool {
         let &Convention { sp, fp, word, .. } = self.abi;
         let increment = instruction.stack_pointer_increment();
         match instruction.mnemonic() {
@@ -83,7 +87,11 @@ impl Decoder<'_> {
     ///
     /// Returns the instruction's last effect, after appending any earlier ones. For an instruction or a form that is
     /// not tracked, it appends nothing and returns `None`. The functions that it calls do the same.
-    fn tracked_move(&self, instruction: &Instruction, effects: &mut Vec<Effect>) -> Option<Effect> {
+    fn tracked_move(
+        &self,
+        instruction: &Instruction,
+        effects: &mut Vec<InstructionEffect>,
+    ) -> Option<InstructionEffect> {
         match instruction.mnemonic() {
             Mnemonic::Mov => self.mov(instruction),
             Mnemonic::Lea => self.lea(instruction, effects),
@@ -95,7 +103,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn mov(&self, instruction: &Instruction) -> Option<Effect> {
+    fn mov(&self, instruction: &Instruction) -> Option<InstructionEffect> {
         if let Some(to) = self.register_operand(instruction, 0) {
             return Some(self.copy_operand(to, instruction, 1));
         }
@@ -111,7 +119,11 @@ impl Decoder<'_> {
         Some(Constant { to, value })
     }
 
-    fn lea(&self, instruction: &Instruction, effects: &mut Vec<Effect>) -> Option<Effect> {
+    fn lea(
+        &self,
+        instruction: &Instruction,
+        effects: &mut Vec<InstructionEffect>,
+    ) -> Option<InstructionEffect> {
         let to = self.register_operand(instruction, 0)?;
         if instruction.is_ip_rel_memory_operand() {
             return Some(CodeAddress { to, offset: self.offset_of(instruction.ip_rel_memory_address())? });
@@ -130,8 +142,8 @@ impl Decoder<'_> {
         &self,
         instruction: &Instruction,
         factor: i8,
-        effects: &mut Vec<Effect>,
-    ) -> Option<Effect> {
+        effects: &mut Vec<InstructionEffect>,
+    ) -> Option<InstructionEffect> {
         let to = self.register_operand(instruction, 0)?;
         if let Some(value) = immediate_operand(instruction, 1) {
             return Some(Add { to, from: to, offset: value.checked_mul(factor.into())? });
@@ -140,7 +152,11 @@ impl Decoder<'_> {
         Some(AddScaled { to, left: to, right, factor })
     }
 
-    fn xchg(&self, instruction: &Instruction, effects: &mut Vec<Effect>) -> Option<Effect> {
+    fn xchg(
+        &self,
+        instruction: &Instruction,
+        effects: &mut Vec<InstructionEffect>,
+    ) -> Option<InstructionEffect> {
         let second = self.register_operand(instruction, 1)?;
         effects.push(self.copy_operand(SCRATCH, instruction, 0));
         if let Some(first) = self.register_operand(instruction, 0) {
@@ -151,7 +167,7 @@ impl Decoder<'_> {
         Some(Add { to: second, from: SCRATCH, offset: 0 })
     }
 
-    fn cmp(&self, instruction: &Instruction) -> Option<Effect> {
+    fn cmp(&self, instruction: &Instruction) -> Option<InstructionEffect> {
         let first = self.register_operand(instruction, 0)?;
         let second = self.register_operand(instruction, 1)?;
         if first == self.abi.sp {
@@ -164,7 +180,7 @@ impl Decoder<'_> {
     }
 
     /// Makes whatever the instruction writes unknown.
-    fn add_untracked_writes(&mut self, instruction: &Instruction, effects: &mut Vec<Effect>) {
+    fn add_untracked_writes(&mut self, instruction: &Instruction, effects: &mut Vec<InstructionEffect>) {
         // The registers are copied out because `info` borrows the decoder.
         let mut written = [Register::None; MAX_WRITTEN_REGISTERS];
         let info = self.info.info(instruction);

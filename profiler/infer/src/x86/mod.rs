@@ -7,7 +7,9 @@ mod sites;
 use iced_x86::{DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind};
 
 pub(crate) use self::sites::{call_ending, open_jumps};
-use crate::instruction::{Condition, Convention, Decode, Decoded, Destination, Effect, Flow, SCRATCH};
+use crate::instruction::{
+    BranchCondition, Convention, Decode, Decoded, Destination, Flow, InstructionEffect, SCRATCH,
+};
 
 pub(crate) const X86_64: Convention = Convention {
     word: 8,
@@ -43,7 +45,7 @@ pub(crate) struct Decoder<'a> {
 }
 
 impl Decode for Decoder<'_> {
-    fn decode(&mut self, offset: u32, effects: &mut Vec<Effect>) -> Decoded {
+    fn decode(&mut self, offset: u32, effects: &mut Vec<InstructionEffect>) -> Decoded {
         // Zeros decode as an addition, but are padding, data or code that was not logged.
         let is_zeros = self.code[offset as usize..].starts_with(&[0, 0]);
         if is_zeros || self.iced.set_position(offset as usize).is_err() {
@@ -65,7 +67,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Appends the instruction's effects, and returns its flow.
-    fn reduce(&mut self, instruction: &Instruction, effects: &mut Vec<Effect>) -> Flow {
+    fn reduce(&mut self, instruction: &Instruction, effects: &mut Vec<InstructionEffect>) -> Flow {
         match (instruction.flow_control(), instruction.mnemonic()) {
             _ if instruction.is_invalid() => Flow::Invalid,
             (_, Mnemonic::Int3 | Mnemonic::Hlt) | (FlowControl::Exception, _) => Flow::Trap,
@@ -76,9 +78,9 @@ impl<'a> Decoder<'a> {
             (FlowControl::UnconditionalBranch, _) => Flow::Jump(self.destination(instruction)),
             (FlowControl::ConditionalBranch, _) | (_, Mnemonic::Xbegin) => {
                 let condition = match instruction.mnemonic() {
-                    Mnemonic::Je => Condition::Equal,
-                    Mnemonic::Jne => Condition::NotEqual,
-                    _ => Condition::Other,
+                    Mnemonic::Je => BranchCondition::Equal,
+                    Mnemonic::Jne => BranchCondition::NotEqual,
+                    _ => BranchCondition::Other,
                 };
                 Flow::Branch { target: self.destination(instruction), condition }
             }
@@ -87,7 +89,7 @@ impl<'a> Decoder<'a> {
             }
             // A call of the next instruction only pushes that instruction's address.
             (_, Mnemonic::Call) if instruction.near_branch_target() == instruction.next_ip() => {
-                effects.push(Effect::Clobber(SCRATCH));
+                effects.push(InstructionEffect::Clobber(SCRATCH));
                 effects.extend(self.push(SCRATCH));
                 Flow::Next
             }
@@ -97,8 +99,7 @@ impl<'a> Decoder<'a> {
                 let first_effect = effects.len();
                 self.add_data_effects(instruction, effects);
                 // i686 pads with `lea esi, [esi]` and the like.
-                let is_no_op =
-                    matches!(effects[first_effect..], [Effect::Add { to, from, offset: 0 }] if to == from);
+                let is_no_op = matches!(effects[first_effect..], [InstructionEffect::Add { to, from, offset: 0 }] if to == from);
                 if is_no_op { Flow::Padding } else { Flow::Next }
             }
         }

@@ -3,7 +3,7 @@
 use iced_x86::{Instruction, OpKind, Register};
 
 use super::Decoder;
-use crate::instruction::{Effect, Reg, SCRATCH};
+use crate::instruction::{InstructionEffect, Reg, SCRATCH};
 
 /// On x86-64, the DWARF numbers of the first eight registers in the order of their encoding. For the other
 /// registers, and on i686, the two numberings agree.
@@ -57,7 +57,7 @@ impl Decoder<'_> {
         &self,
         instruction: &Instruction,
         operand: u32,
-        effects: &mut Vec<Effect>,
+        effects: &mut Vec<InstructionEffect>,
     ) -> Reg {
         if let Some(register) = self.register_operand(instruction, operand) {
             return register;
@@ -67,17 +67,17 @@ impl Decoder<'_> {
     }
 
     /// The effect that copies the operand's value to the register `to`.
-    pub(super) fn copy_operand(&self, to: Reg, instruction: &Instruction, operand: u32) -> Effect {
+    pub(super) fn copy_operand(&self, to: Reg, instruction: &Instruction, operand: u32) -> InstructionEffect {
         if let Some(from) = self.register_operand(instruction, operand) {
-            Effect::Add { to, from, offset: 0 }
+            InstructionEffect::Add { to, from, offset: 0 }
         } else if let Some(PlainMemory { base, offset }) = self.memory_operand(instruction, operand) {
-            Effect::Load { to, base, offset }
+            InstructionEffect::Load { to, base, offset }
         } else if let Some(value) = immediate_operand(instruction, operand) {
-            Effect::Constant { to, value }
+            InstructionEffect::Constant { to, value }
         } else if instruction.memory_index() != Register::None {
-            Effect::LoadIndexed { to }
+            InstructionEffect::LoadIndexed { to }
         } else {
-            Effect::Clobber(to)
+            InstructionEffect::Clobber(to)
         }
     }
 }

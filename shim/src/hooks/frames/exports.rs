@@ -9,7 +9,7 @@ use jitperf_guest::keeping_errno;
 
 use crate::guard::as_guest;
 use crate::hooks::nameless;
-use crate::sys::{self, Library, cpu};
+use crate::sys::{self, LoadedLibrary, cpu};
 
 type TableFunction = unsafe extern "C" fn(*const c_void);
 
@@ -42,8 +42,8 @@ unsafe extern "C" fn deregister(table: *const c_void, caller: usize) {
 unsafe fn forward(name: &CStr, table: *const c_void, caller: usize) {
     let function = keeping_errno(|| {
         sys::next_symbol(name)
-            .or_else(|| Library::at(caller)?.symbol(name))
-            .or_else(|| Library::libgcc()?.symbol(name))
+            .or_else(|| LoadedLibrary::at(caller)?.symbol(name))
+            .or_else(|| LoadedLibrary::libgcc()?.symbol(name))
     });
     if let Some(function) = function {
         // SAFETY: every unwinder's function has this type, and the caller vouches for the argument.

@@ -5,7 +5,7 @@ mod exports;
 use super::{gdb, nameless};
 use crate::settings::Hook;
 use crate::sighting;
-use crate::sys::Library;
+use crate::sys::LoadedLibrary;
 
 /// Logs the functions of the table at the address `table`, which the code at `caller` has registered.
 fn registered(table: usize, caller: usize) {
@@ -14,7 +14,7 @@ fn registered(table: usize, caller: usize) {
     }
     let starts = nameless::add_table(table);
     if Hook::Gdb.is_on() && !starts.is_empty() {
-        gdb::table_registered(Library::at(caller));
+        gdb::table_registered(LoadedLibrary::at(caller));
     }
     for fde in nameless::among(&starts) {
         nameless::log(&fde);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use jitperf_guest::Shared;
 
 use crate::settings::Hook;
-use crate::sys::{self, Library};
+use crate::sys::{self, LoadedLibrary};
 
 const NAME: &CStr = c"__jit_debug_descriptor";
 const VERSION: u32 = 1;
@@ -16,21 +16,21 @@ const VERSION: u32 = 1;
 static SEARCHED: Shared<Vec<SearchedLibrary>> = Shared::new();
 
 struct SearchedLibrary {
-    library: Library,
+    library: LoadedLibrary,
     descriptor: Option<usize>,
 }
 
 /// The addresses of the descriptors that `jit` may use. A process can have several, and most are hidden from the loader.
-pub(super) fn find(jit: Option<Library>) -> Vec<usize> {
+pub(super) fn find(jit: Option<LoadedLibrary>) -> Vec<usize> {
     let global = sys::global_symbol(NAME).map(|symbol| symbol.addr().get());
     let exported_by_jit = jit.as_ref().and_then(|jit| jit.symbol(NAME)).map(|symbol| symbol.addr().get());
-    let program = Library::all().into_iter().next();
+    let program = LoadedLibrary::all().into_iter().next();
     let candidates = [global, exported_by_jit, jit.and_then(hidden_in), program.and_then(hidden_in)];
     candidates.into_iter().flatten().filter(|&address| sys::read_value(address) == Some(VERSION)).collect()
 }
 
 /// The descriptor in a library's own symbol table. Each library is searched once.
-fn hidden_in(library: Library) -> Option<usize> {
+fn hidden_in(library: LoadedLibrary) -> Option<usize> {
     let earlier_result = SEARCHED.with(|searched| {
         searched.iter().find(|earlier| earlier.library == library).map(|earlier| earlier.descriptor)
     });

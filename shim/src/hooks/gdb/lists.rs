@@ -35,7 +35,7 @@ struct ObjectKey {
 
 /// Which of an object's functions are logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Selection {
+enum FunctionsToLog {
     All,
     /// The object has been logged before, and some of its functions have got unwind rules since.
     ThoseWithRules,
@@ -67,7 +67,7 @@ pub(super) fn log_new_objects() -> bool {
             return true;
         }
         has_found = true;
-        !log_object(outline, &fdes, Selection::All)
+        !log_object(outline, &fdes, FunctionsToLog::All)
     });
     for descriptor in descriptors {
         for outline in descriptor::objects(descriptor).take(MAX_OBJECTS).filter_map(Outline::read) {
@@ -78,7 +78,7 @@ pub(super) fn log_new_objects() -> bool {
                 break;
             }
             has_found |= !fdes.is_empty();
-            let selection = if is_new { Selection::All } else { Selection::ThoseWithRules };
+            let selection = if is_new { FunctionsToLog::All } else { FunctionsToLog::ThoseWithRules };
             if !log_object(&outline, &fdes, selection) {
                 unregistered.push_back(outline);
             }
@@ -108,7 +108,7 @@ fn remember(outline: &Outline) -> bool {
 
 /// Logs an object's functions with the rules in `fdes`, which are in order of address. Returns false, and logs nothing,
 /// if the object's unwind table is still to be registered.
-fn log_object(outline: &Outline, fdes: &[Fde], selection: Selection) -> bool {
+fn log_object(outline: &Outline, fdes: &[Fde], selection: FunctionsToLog) -> bool {
     let bytes = outline.copy();
     let image = bytes.as_deref().and_then(|bytes| Elf::parse(bytes).ok()).map(Image::with_addresses);
     let functions = image.as_ref().map(Image::functions).unwrap_or_default();
@@ -125,7 +125,7 @@ fn log_object(outline: &Outline, fdes: &[Fde], selection: Selection) -> bool {
                     .binary_search_by_key(&code.start, |fde| fde.code.start)
                     .ok()
                     .map(|index| &fdes[index]);
-                if selection == Selection::All || fde.is_some() {
+                if selection == FunctionsToLog::All || fde.is_some() {
                     log_function(name, code, fde, &source);
                 }
             }

@@ -10,10 +10,10 @@ mod outline;
 
 pub(crate) use exports::find_libc;
 
-use crate::sys::Library;
+use crate::sys::LoadedLibrary;
 
 /// Logs the object whose table `jit` has just registered, now or as soon as it is listed.
-pub(super) fn table_registered(jit: Option<Library>) {
+pub(super) fn table_registered(jit: Option<LoadedLibrary>) {
     let descriptors = descriptor::find(jit);
     lists::watch(&descriptors);
     if !descriptors.is_empty() && !lists::log_new_objects() {

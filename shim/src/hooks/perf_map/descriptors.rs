@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use jitperf_guest::Shared;
 
-use crate::sys::{self, FileIdentity};
+use crate::sys::{self, DeviceAndInode};
 
 /// The descriptors that were the map when they were opened.
 static CANDIDATES: [AtomicI32; 8] = [const { AtomicI32::new(EMPTY) }; 8];
@@ -19,7 +19,7 @@ static MAP: Shared<MapFile> = Shared::new();
 
 #[derive(Default)]
 struct MapFile {
-    identity: Option<FileIdentity>,
+    identity: Option<DeviceAndInode>,
     /// The process that opened the file.
     opener: u32,
 }

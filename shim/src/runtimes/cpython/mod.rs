@@ -11,7 +11,7 @@ use jitperf_guest as guest;
 use super::Runtime;
 use crate::guard::as_guest;
 use crate::sampler::{self, Mailbox, ProcessSampler};
-use crate::sys::Library;
+use crate::sys::LoadedLibrary;
 
 static SAMPLER: ProcessSampler<CpythonWalker> = ProcessSampler::new();
 
@@ -41,7 +41,7 @@ fn start(caller: usize) -> Option<()> {
     let mailbox_address = sampler::mailbox_address()?;
     // A search for symbols takes the loader's lock, for which another library's thread must not wait.
     let library =
-        Library::at(caller).filter(|library| library.is_program() || library.is_named(b"libpython"))?;
+        LoadedLibrary::at(caller).filter(|library| library.is_program() || library.is_named(b"libpython"))?;
     let symbol_address = |name: &CStr| Some(library.symbol(name)?.addr().get() as u64);
     let identified = Cpython::identify(guest::thread_id(), symbol_address)?;
     let mailbox = Mailbox::open(&mailbox_address)?;

@@ -21,10 +21,10 @@ static DESCRIPTOR: AtomicI32 = AtomicI32::new(NOT_DART);
 const NOT_DART: c_int = c_int::MIN;
 const NOT_OPEN_YET: c_int = c_int::MIN + 1;
 
-static LISTING: Shared<Listing> = Shared::new();
+static LISTING: Shared<ListingReader> = Shared::new();
 
 #[derive(Default)]
-struct Listing {
+struct ListingReader {
     lines: LineBuffer,
     parser: DartLog,
 }
@@ -59,8 +59,9 @@ pub(super) fn read(address: usize, size: usize) {
     as_guest(|| {
         let Some(piece) = sys::read_bytes(address, size) else { return };
         let mut finished = Vec::new();
-        LISTING
-            .with(|Listing { lines, parser }| lines.push(&piece, |line| finished.extend(parser.read(line))));
+        LISTING.with(|ListingReader { lines, parser }| {
+            lines.push(&piece, |line| finished.extend(parser.read(line)))
+        });
         for function in &finished {
             if sighting::is_wanted(Hook::RuntimeLog) {
                 function.with(|code| Sighting::from(code).log(Hook::RuntimeLog));

@@ -16,7 +16,7 @@ use super::ffi::{self, Interface, Jvmti};
 use super::internals::{self, MethodLayout};
 use crate::guard::as_guest;
 use crate::settings::{self, Hook};
-use crate::sys::Library;
+use crate::sys::LoadedLibrary;
 
 /// A JVM does not start if an agent fails, so `Agent_OnLoad` always returns this.
 const OK: i32 = 0;
@@ -37,7 +37,7 @@ enum JvmPhase {
 
 /// How much the agent logs when it starts in a running JVM.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Detail {
+enum LoggedDetail {
     MachineCode,
     /// Also interpreted methods and the whole names of threads, which only `jitperf record` can use.
     ForRecord,
@@ -70,9 +70,9 @@ unsafe extern "C" fn Agent_OnAttach(vm: Interface, options: *const c_char, reser
         if let Some(rest) = option.strip_prefix(b"dormant") {
             as_guest(|| make_dormant(rest.strip_prefix(b"=")));
         } else if option == b"replay" {
-            start_late(vm, Detail::ForRecord);
+            start_late(vm, LoggedDetail::ForRecord);
         } else {
-            start_late(vm, Detail::MachineCode);
+            start_late(vm, LoggedDetail::MachineCode);
         }
     }
     OK
@@ -122,9 +122,11 @@ unsafe extern "C-unwind" fn JVM_FindLoadedClass(jni: Interface, loader: usize, n
         if is_first_call
             && as_guest(settings::switching).flatten().is_some()
             && let Some(vm) = ffi::vm_of(jni)
-            && let Some(jvm) = Library::at(address)
+            && let Some(jvm) = LoadedLibrary::at(address)
         {
-            keeping_errno(|| internals::sparing_virtual_threads(&jvm, || start_late(vm, Detail::ForRecord)));
+            keeping_errno(|| {
+                internals::sparing_virtual_threads(&jvm, || start_late(vm, LoggedDetail::ForRecord))
+            });
         }
         let real = mem::transmute::<*const c_void, FindLoadedClass>(ptr::with_exposed_provenance(address));
         real(jni, loader, name)
@@ -135,7 +137,7 @@ unsafe extern "C-unwind" fn JVM_FindLoadedClass(jni: Interface, loader: usize, n
 fn real_find_loaded_class() -> Option<usize> {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
     if ADDRESS.load(Relaxed) == 0 {
-        let find = || Library::all().iter().find_map(|library| library.symbol(c"JVM_FindLoadedClass"));
+        let find = || LoadedLibrary::all().iter().find_map(|library| library.symbol(c"JVM_FindLoadedClass"));
         ADDRESS.store(keeping_errno(find)?.as_ptr().expose_provenance(), Relaxed);
     }
     Some(ADDRESS.load(Relaxed))
@@ -154,7 +156,7 @@ unsafe fn intended_entry_point(vm: Interface, name: &CStr, expected: JvmPhase) -
     if phase == expected {
         return None;
     }
-    let other = Library::all().iter().rev().find_map(|library| library.symbol(name))?;
+    let other = LoadedLibrary::all().iter().rev().find_map(|library| library.symbol(name))?;
     // SAFETY: JVMTI gives both entry points this type.
     Some(unsafe { mem::transmute::<*mut c_void, AgentEntryPoint>(other.as_ptr()) })
 }
@@ -173,13 +175,13 @@ unsafe fn subscribe(vm: Interface) -> Option<Jvmti> {
 }
 
 /// Logs the code that a running JVM has, and all that is to come. `vm` must be a JVM that runs this thread.
-unsafe fn start_late(vm: Interface, detail: Detail) {
+unsafe fn start_late(vm: Interface, detail: LoggedDetail) {
     // SAFETY: the caller's promise.
     let Some(jvmti) = (unsafe { subscribe(vm) }) else { return };
     let log_all = || {
         // The profiler learns here that the code of the past is coming.
         as_guest(|| Agent::global().map(Agent::wants_replay));
-        if detail == Detail::ForRecord {
+        if detail == LoggedDetail::ForRecord {
             // SAFETY: `vm` leads to the JVM's table of functions, which lies in its library.
             let function_table = unsafe { *vm }.addr();
             log_interpreted_methods(jvmti, function_table);
@@ -196,7 +198,7 @@ unsafe fn start_late(vm: Interface, detail: Detail) {
 
 /// Logs the methods of all classes, present and to come. `address_in_jvm` is any address in the JVM's library.
 fn log_interpreted_methods(jvmti: Jvmti, address_in_jvm: usize) {
-    let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&Library::at(address_in_jvm)?));
+    let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&LoadedLibrary::at(address_in_jvm)?));
     if layout.is_some() {
         for class in jvmti.follow_classes().unwrap_or_default() {
             events::log_class(jvmti, class);

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use super::ffi::MethodId;
-use crate::sys::{self, Library};
+use crate::sys::{self, LoadedLibrary};
 
 /// Where a method's bytecode is, by the tables that HotSpot exports for debuggers.
 pub(super) struct MethodLayout {
@@ -29,7 +29,7 @@ pub(super) struct MethodAddresses {
 }
 
 impl MethodLayout {
-    pub(super) fn new(jvm: &Library) -> Option<Self> {
+    pub(super) fn new(jvm: &LoadedLibrary) -> Option<Self> {
         let fields = DebuggerTable { jvm, name: "Struct" };
         let types = DebuggerTable { jvm, name: "Type" };
         let field_offset =
@@ -69,7 +69,7 @@ impl MethodLayout {
 
 /// `gHotSpotVMStructs` or `gHotSpotVMTypes`. Further variables give the size of a row and the offset of each column.
 struct DebuggerTable<'a> {
-    jvm: &'a Library,
+    jvm: &'a LoadedLibrary,
     /// `Struct` or `Type`.
     name: &'a str,
 }
@@ -116,7 +116,7 @@ fn read_number(address: usize) -> Option<usize> {
 /// From JDK 21 on, the first JVMTI environment makes every switch between virtual threads notify agents, which
 /// can double a program's time. We ask for no event that needs the notices, and an agent that comes later sets the
 /// JVM's flag for them again.
-pub(super) fn sparing_virtual_threads<T>(jvm: &Library, make_environment: impl FnOnce() -> T) -> T {
+pub(super) fn sparing_virtual_threads<T>(jvm: &LoadedLibrary, make_environment: impl FnOnce() -> T) -> T {
     let flag = jvm.hidden_variable(c"_ZN27JvmtiVTMSTransitionDisabler25_VTMS_notify_jvmti_eventsE");
     // SAFETY: the variable is a `bool` of a library that stays loaded.
     let flag = flag.map(|address| unsafe { AtomicU8::from_ptr(ptr::with_exposed_provenance_mut(address)) });
