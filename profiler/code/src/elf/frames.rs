@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
+use bytes::Bytes;
 use gimli::{
     BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, UnwindContext, UnwindOffset,
     UnwindSection, Vendor,
@@ -13,9 +14,9 @@ use jitperf_unwind::{Arch, Rule};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::Binary;
 use super::fde_index::FdeIndex;
 use super::segments::{self, LoadedRange, UnwindSections};
+use super::{Binary, debug_sections};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -36,7 +37,7 @@ pub(super) struct FrameTables {
 
 /// `.debug_frame`, decompressed. It is empty if neither the binary nor its debug file has that section.
 struct DebugFrameSection {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     index: FdeIndex,
 }
 
@@ -139,10 +140,9 @@ impl Binary {
     fn debug_frame_fde(&self, cpu: Cpu, address: u64) -> Option<FdeLocation<DebugFrame<Slice<'_>>>> {
         let bases = BaseAddresses::default();
         let loaded = self.frame_tables().debug_frame.get_or_init(|| {
-            let bytes = self.files().find_map(|elf| {
-                Some(elf.section_by_name(".debug_frame")?.uncompressed_data().ok()?.into_owned())
-            });
-            let bytes = bytes.unwrap_or_default();
+            let read = |file| debug_sections::read(file, ".debug_frame");
+            let bytes =
+                read(&self.contents).or_else(|| read(&self.debug_file()?.contents)).unwrap_or_default();
             let index = FdeIndex::of(&debug_frame(&bytes, cpu), &bases);
             DebugFrameSection { bytes, index }
         });

@@ -12,15 +12,11 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use bytes::Bytes;
 use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
 use jitperf_target::contents::Pinned;
-use object::{CompressionFormat, Object, ObjectSection};
 
-use super::Binary;
+use super::{Binary, debug_sections};
 use crate::roots::with_suffix;
 use crate::text::printable;
 use crate::{Detail, Symbol};
-
-/// A compressed section says for itself how large it is.
-const LARGEST_UNPACKED_SECTION: u64 = 2 << 30;
 
 type SectionReader = EndianReader<LittleEndian, Pinned>;
 
@@ -32,20 +28,8 @@ pub(super) struct DebugInfo {
 
 /// A section that is missing or damaged is empty.
 fn section(contents: &Bytes, name: Option<&str>) -> SectionReader {
-    let bytes = || {
-        let data = object::File::parse(&**contents).ok()?.section_by_name(name?)?.compressed_data().ok()?;
-        if data.format == CompressionFormat::None {
-            return Some(contents.slice_ref(data.data));
-        }
-        let unpacked =
-            Some(data).filter(|data| data.uncompressed_size <= LARGEST_UNPACKED_SECTION)?.decompress();
-        Some(Bytes::from(unpacked.ok()?.into_owned()))
-    };
-    SectionReader::new(bytes().unwrap_or_default().into(), LittleEndian)
-}
-
-fn has_lines(contents: &Bytes) -> bool {
-    object::File::parse(&**contents).is_ok_and(|elf| elf.section_by_name(".debug_line").is_some())
+    let bytes = name.and_then(|name| debug_sections::read(contents, name));
+    SectionReader::new(bytes.unwrap_or_default().into(), LittleEndian)
 }
 
 fn path_in(text: &SectionReader) -> &Path {
@@ -62,7 +46,8 @@ fn load_dwarf(
 
 impl Binary {
     fn load_debug_info(&self) -> Option<DebugInfo> {
-        let contents = if has_lines(&self.contents) { &self.contents } else { &self.debug_file()?.contents };
+        let has_lines = debug_sections::exists(&self.contents, ".debug_line");
+        let contents = if has_lines { &self.contents } else { &self.debug_file()?.contents };
         let dwarf = load_dwarf(contents, |id| Some(id.name()))?;
         Some(DebugInfo { context: Context::from_dwarf(dwarf).ok()?, package: OnceCell::new() })
     }

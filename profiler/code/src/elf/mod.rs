@@ -2,6 +2,7 @@
 
 mod binary;
 mod debug_file;
+mod debug_sections;
 mod fde_index;
 mod frames;
 mod lines;
