@@ -3,7 +3,7 @@
 #![no_main]
 
 use jitdump_format::{Dump, Endian, Header, Inlines, Record, Writer};
-use jitperf_genelf::{ElfFunction, ElfTarget, InlineFrame, Layout};
+use jitperf_genelf::{ElfFunction, ElfTarget, InlineFrame, LayoutStyle};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let mut writer = Writer::new(Vec::new(), Endian::Little);
@@ -32,5 +32,5 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         tree.push(offset, frames);
     }
     let function = ElfFunction::new("f", &code).inlines(&tree);
-    jitperf_genelf::write(ElfTarget::new(62, false), &[function], Layout::Ordinary).unwrap();
+    jitperf_genelf::write(ElfTarget::new(62, false), &[function], LayoutStyle::Ordinary).unwrap();
 });

@@ -7,6 +7,7 @@
 
 /// The memfd's name.
 pub const NAME: &str = "jitperf-doorbell-1";
+/// The size of the page.
 pub const SIZE: usize = 4096;
 
 /// A byte: [`RINGING`] or [`QUIET`]. A profiler rings, and only agents make it quiet again. So no agent passes
@@ -14,6 +15,7 @@ pub const SIZE: usize = 4096;
 pub const BELL_AT: usize = 0;
 /// It is 0 because `jitperf.h` reads that as "perhaps logging".
 pub const RINGING: u8 = 0;
+/// No profiler has asked for logging.
 pub const QUIET: u8 = 1;
 
 /// A `u32` that whoever has changed a request then changes too.
@@ -21,6 +23,7 @@ pub const EDITION_AT: usize = 4;
 /// A `u32` for the agents: how many of them are awake.
 pub const AWAKE_AT: usize = 8;
 
+/// The size of one profiler's request, whose fields are at the offsets below.
 pub const REQUEST_SIZE: usize = 24;
 /// A `u64` that differs from request to request, or 0 for a free place. It is written last.
 pub const TICKET: usize = 0;

@@ -2,7 +2,14 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PerfMapLine<'a> {
     /// `START SIZE NAME`, with the numbers in hexadecimal. The name may be empty.
-    Function { address: u64, size: u64, name: &'a [u8] },
+    Function {
+        /// Where the code starts.
+        address: u64,
+        /// In bytes.
+        size: u64,
+        /// The rest of the line.
+        name: &'a [u8],
+    },
     /// White space, or a comment.
     Blank,
     /// Anything else.

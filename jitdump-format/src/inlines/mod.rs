@@ -30,11 +30,17 @@ const POSITION_SIZE: usize = 28;
 /// A line of a function, as the dump has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
+    /// The position from which the function is called, if it is inlined.
     pub caller: u32,
+    /// The function's name, as a reference into the table's text.
     pub name: u32,
+    /// The source file, as a reference into the table's text.
     pub file: u32,
+    /// The line at which the function starts.
     pub first_line: u32,
+    /// The line within the file.
     pub line: u32,
+    /// The column within the line.
     pub column: u32,
 }
 

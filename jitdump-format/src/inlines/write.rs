@@ -20,6 +20,7 @@ pub struct InlineTable {
 }
 
 impl InlineTable {
+    /// Empties the table for the next function, and keeps its memory.
     pub fn clear(&mut self) {
         self.rows.clear();
         self.positions.clear();
@@ -46,6 +47,7 @@ impl InlineTable {
         push(&mut self.positions, position)
     }
 
+    /// Says that the code from this offset on is at this position.
     pub fn row(&mut self, offset: u32, position: u32) -> Result<(), TryReserveError> {
         push(&mut self.rows, (offset, position)).map(drop)
     }

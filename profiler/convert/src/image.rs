@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jitperf_cfi::Rules;
 use jitperf_code::JitFunction;
 use jitperf_code::text::hex;
-use jitperf_genelf::{Elf, ElfFunction, FileLayout, InlineTree, Line};
+use jitperf_genelf::{Elf, ElfFunction, InlineTree, LayoutStyle, Line};
 use jitperf_profile::{Error, Result};
 
 use crate::directory::ImageDirectory;
@@ -81,9 +81,9 @@ impl ImagePlan {
         let first = &self.members[0];
         let layout = match self.kind {
             ImageKind::InPlaceWithTables(tables) => {
-                FileLayout::Detached { tables_distance: tables - first.address }
+                LayoutStyle::Detached { tables_distance: tables - first.address }
             }
-            ImageKind::InPlace | ImageKind::Synthetic => FileLayout::Ordinary,
+            ImageKind::InPlace | ImageKind::Synthetic => LayoutStyle::Ordinary,
         };
         let mut parts = Vec::with_capacity(self.members.len());
         for member in &self.members {
@@ -136,12 +136,12 @@ struct MemberParts<'a> {
 }
 
 impl<'a> MemberParts<'a> {
-    fn of(member: &'a Member, layout: FileLayout, machine_code: MachineCode) -> Self {
+    fn of(member: &'a Member, layout: LayoutStyle, machine_code: MachineCode) -> Self {
         let function = &*member.function;
         let (code, rules) = match (machine_code, layout) {
             (MachineCode::Omitted, _) => (vec![0; function.size as usize].into(), Rules::default()),
-            (MachineCode::Included, FileLayout::Ordinary) => (function.code(), function.rules()),
-            (MachineCode::Included, FileLayout::Detached { .. }) => {
+            (MachineCode::Included, LayoutStyle::Ordinary) => (function.code(), function.rules()),
+            (MachineCode::Included, LayoutStyle::Detached { .. }) => {
                 (function.code(), keep_stacks::rules_without_gaps(function))
             }
         };

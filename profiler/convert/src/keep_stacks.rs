@@ -10,7 +10,7 @@ use jitperf_cfi::{Cpu, Frame, Rules};
 use jitperf_code::JitFunction;
 use jitperf_engine::recorded::Survey;
 use jitperf_engine::{Backing, Placement};
-use jitperf_genelf::{FileLayout, MAX_SPAN};
+use jitperf_genelf::{LayoutStyle, MAX_SPAN};
 
 use crate::grouping::plan_for_one;
 use crate::image::{ImageKind, ImagePlan, MachineCode};
@@ -93,7 +93,7 @@ impl FreeSpace {
     fn take(&mut self, placement: &Placement, size: u64) -> Option<u64> {
         // libunwind subtracts each mapping's offset from its address, and takes the lowest result for the file's base.
         let lowest =
-            placement.start.checked_add(FileLayout::tables_offset(placement.function.size.into()))?;
+            placement.start.checked_add(LayoutStyle::tables_offset(placement.function.size.into()))?;
         self.next = self.next.max(lowest);
         loop {
             // The tables keep their alignment relative to the code.

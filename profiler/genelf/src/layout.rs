@@ -15,7 +15,7 @@ pub(crate) const CODE_OFFSET: u64 = 0x200;
 
 /// How a file is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileLayout {
+pub enum LayoutStyle {
     /// A compact shared object in which each address equals its file offset.
     Ordinary,
     /// For perf's own unwinders, when other code is packed around this code.
@@ -38,7 +38,7 @@ pub(crate) struct FileLayout {
     pub(crate) tables_address: u64,
 }
 
-impl FileLayout {
+impl LayoutStyle {
     /// The file offset of the tables that follow code of this size.
     pub const fn tables_offset(code_size: u64) -> u64 {
         (CODE_OFFSET + code_size).next_multiple_of(16)

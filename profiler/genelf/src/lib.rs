@@ -4,14 +4,14 @@
 //!
 //! ```
 //! use jitperf_cfi::{Cpu, Rules, Unwind};
-//! use jitperf_genelf::{ElfFunction, Layout, Line, ElfTarget};
+//! use jitperf_genelf::{ElfFunction, LayoutStyle, Line, ElfTarget};
 //!
 //! let code = [0x31, 0xc0, 0xc3]; // xor eax, eax; ret
 //! let rules = Rules::new(Cpu::X86_64, &Unwind::Leaf, &code, 0)?;
 //! let lines = [Line { offset: 0, file: "zero.lox".into(), line: 1 }];
 //! let function = ElfFunction::new("zero", &code).rules(&rules).lines(&lines);
 //!
-//! let elf = jitperf_genelf::write(ElfTarget::new(62, false), &[function], Layout::Ordinary)?;
+//! let elf = jitperf_genelf::write(ElfTarget::new(62, false), &[function], LayoutStyle::Ordinary)?;
 //! assert_eq!(elf.bytes[elf.code_offset as usize..][..3], code);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -29,7 +29,7 @@ use std::ops::Range;
 
 pub use inlines::{InlineFrame, InlineTree};
 pub use input::{ElfFunction, ElfTarget, Line};
-pub use layout::FileLayout;
+pub use layout::LayoutStyle;
 
 /// A finished file, and how to map it.
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// Writes one file for `functions`, which are in ascending order of their [offsets](ElfFunction::at).
-pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: FileLayout) -> Result<Elf, Error> {
+pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: LayoutStyle) -> Result<Elf, Error> {
     let mut code_size = 0;
     for function in functions {
         if function.offset < code_size {

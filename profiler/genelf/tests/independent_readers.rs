@@ -7,13 +7,13 @@ use std::process::Command;
 
 use jitperf_cfi::eh_frame::Table;
 use jitperf_cfi::{Cpu, Rules, Step, Unwind};
-use jitperf_genelf::{Elf, ElfFunction, ElfTarget, Error, FileLayout, InlineFrame, InlineTree, Line, write};
+use jitperf_genelf::{Elf, ElfFunction, ElfTarget, Error, InlineFrame, InlineTree, LayoutStyle, Line, write};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 const X86_64: Cpu = Cpu::X86_64;
 
 fn build(cpu: Cpu, function: ElfFunction<'_>) -> Elf {
-    write(ElfTarget::new(cpu.elf_machine(), false), &[function], FileLayout::Ordinary).unwrap()
+    write(ElfTarget::new(cpu.elf_machine(), false), &[function], LayoutStyle::Ordinary).unwrap()
 }
 
 fn run(directory: &Path, command: &str) -> String {
@@ -44,8 +44,9 @@ fn the_fde_covers_exactly_the_code() {
             let rules =
                 Rules::new(cpu, &Unwind::Steps(&[(size as u32 / 2, Step::Alloc(16))]), &code, 0).unwrap();
             let function = ElfFunction::new("f", &code).rules(&rules).lines(&lines[..size % 4]);
-            let elf = write(ElfTarget::new(cpu.elf_machine(), big_endian), &[function], FileLayout::Ordinary)
-                .unwrap();
+            let elf =
+                write(ElfTarget::new(cpu.elf_machine(), big_endian), &[function], LayoutStyle::Ordinary)
+                    .unwrap();
             let name = format!("{}.so", expected.len());
             fs::write(directory.path().join(&name), &elf.bytes).unwrap();
             names += &format!(" {name}");
@@ -68,7 +69,7 @@ fn the_target_alone_decides_machine_class_and_byte_order() {
         let elf = write(
             ElfTarget::new(machine, big_endian),
             &[ElfFunction::new("f", &[0; 8])],
-            FileLayout::Ordinary,
+            LayoutStyle::Ordinary,
         )
         .unwrap();
         fs::write(directory.path().join("f.so"), elf.bytes).unwrap();
@@ -135,7 +136,7 @@ fn every_addr2line_agrees_and_gdb_and_objdump_open_it() {
     let directory = tempfile::tempdir().unwrap();
     let (code, lines) = ([0x90; 12], three_lines());
     let functions = [ElfFunction::new("first", &code), ElfFunction::new("fib", &code).lines(&lines).at(40)];
-    let elf = write(ElfTarget::new(X86_64.elf_machine(), false), &functions, FileLayout::Ordinary).unwrap();
+    let elf = write(ElfTarget::new(X86_64.elf_machine(), false), &functions, LayoutStyle::Ordinary).unwrap();
     fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
     let addresses = [0, 6, 11].map(|offset| elf.code_offset + 40 + offset);
     let expected = ["./a.lox:3", "./lib/b.lox:900", "./a.lox:5"];
@@ -197,9 +198,9 @@ fn every_addr2line_agrees_on_three_levels_of_inlining() {
 
     let directory = tempfile::tempdir().unwrap();
     let outer = ElfFunction::new("outer", &[0x90; 16]).inlines(&inlines);
-    let detached = FileLayout::Detached { tables_distance: 0x10000 };
+    let detached = LayoutStyle::Detached { tables_distance: 0x10000 };
     for (cpu, layout) in
-        [(X86_64, FileLayout::Ordinary), (Cpu::I686, FileLayout::Ordinary), (X86_64, detached)]
+        [(X86_64, LayoutStyle::Ordinary), (Cpu::I686, LayoutStyle::Ordinary), (X86_64, detached)]
     {
         let elf = write(ElfTarget::new(cpu.elf_machine(), false), &[outer, outer.at(40)], layout).unwrap();
         fs::write(directory.path().join("f.so"), &elf.bytes).unwrap();
@@ -224,7 +225,7 @@ fn every_addr2line_agrees_on_three_levels_of_inlining() {
 fn impossible_input_is_refused() {
     let function = ElfFunction::new("f", &[0; 8]);
     let result = |functions: &[ElfFunction<'_>]| {
-        write(ElfTarget::new(62, false), functions, FileLayout::Ordinary).map(drop)
+        write(ElfTarget::new(62, false), functions, LayoutStyle::Ordinary).map(drop)
     };
     assert_eq!(result(&[function, function.at(7)]), Err(Error::Overlap));
     assert_eq!(result(&[function.at(u64::MAX)]), Err(Error::TooLarge));
