@@ -1,19 +1,28 @@
 // The mouse, the keys and the controls in the header.
-const hint = "Click a frame to zoom. Keys: arrows choose, Enter zooms, Backspace goes back, / search, i invert, a all frames, t thread, Esc reset.";
-const trees = [];
-let nodes, leaves;
+const HINT = "Click a frame to zoom. Keys: arrows choose, Enter zooms, Backspace goes back, / search, i invert, a all frames, t thread, Esc reset.";
+// The value of the choice "Waiting" in the menu of states.
+const WAITING = "1";
+// A promise for each tree that has been asked for.
+const unpackedTrees = [];
+// The nodes of the chosen tree, and those of its leaves that the menus let pass.
+let shownTree;
 
-function tell(box = selected) {
-  byId("details").textContent = box ? describe(box) : hint;
+function unpackedTree(index) {
+  unpackedTrees[index] ??= unpack(data.trees[index]);
+  return unpackedTrees[index];
 }
 
-// Text counts as itself as well as a pattern, since names are full of brackets. Capitals make case matter.
+function showDetails(box = selected) {
+  byId("details").textContent = box ? describe(box) : HINT;
+}
+
+// A query matches as plain text as well as a pattern, since names are full of brackets. Capitals make case matter.
 function matcher(query) {
-  const exact = query !== query.toLowerCase();
-  const contains = (name) => (exact ? name : name.toLowerCase()).includes(query);
+  const isCaseSensitive = query !== query.toLowerCase();
+  const contains = (text) => (isCaseSensitive ? text : text.toLowerCase()).includes(query);
   try {
-    const pattern = new RegExp(query, exact ? "" : "i");
-    return (name) => contains(name) || pattern.test(name);
+    const pattern = new RegExp(query, isCaseSensitive ? "" : "i");
+    return (text) => contains(text) || pattern.test(text);
   } catch {
     return contains;
   }
@@ -21,68 +30,93 @@ function matcher(query) {
 
 function search() {
   const query = byId("search").value;
-  const test = matcher(query);
+  const matches = matcher(query);
   for (const label of labels) {
-    label.matches = query !== "" && label.kind !== "group" && (test(label.name) || (label.location !== "" && test(label.location)));
+    const isSearched = query !== "" && label.kind !== "group";
+    label.matches = isSearched && (matches(label.name) || (label.location !== "" && matches(label.location)));
   }
-  byId("matched").textContent = query && `${share(matchingWeight(nodes, leaves, root.side), root)} of samples match`;
+  let result = "";
+  if (query !== "") result = `${percent(matchingWeight(shownTree, root.side), root.weight)} of samples match`;
+  byId("matched").textContent = result;
   draw();
 }
 
+const chosenTreeIndex = () => (byId("all").checked === data.hasAllFramesFirst ? 0 : 1);
+
+// In both menus, the empty value means all.
+function chosenLeaves(leaves) {
+  const thread = byId("thread").value;
+  const state = byId("state").value;
+  if (thread !== "") leaves = leaves.filter((leaf) => leaf.thread === Number(thread));
+  if (state !== "") leaves = leaves.filter((leaf) => leaf.waits === (state === WAITING));
+  return leaves;
+}
+
+// Makes the graph that the controls ask for.
 async function rebuild() {
   svg.setAttribute("aria-busy", "true");
-  const index = Number(byId("all").checked !== data.hasAllFramesFirst);
-  const tree = await (trees[index] ??= unpack(data.trees[index]));
-  if (index !== Number(byId("all").checked !== data.hasAllFramesFirst)) return;
-  const [thread, state] = [byId("thread").value, byId("state").value];
-  nodes = tree.nodes;
-  leaves = tree.leaves.filter((leaf) => (!thread || leaf.thread === Number(thread)) && (!state || leaf.waits === Number(state)));
-  const part = (byId("invert").checked ? leavesFirst : rootFirst)(nodes, leaves);
-  root = focus = new Box(part, byId("before").checked ? 0 : 1, undefined, 0);
+  const index = chosenTreeIndex();
+  const tree = await unpackedTree(index);
+  // If the choice has changed in the meantime, another call is at work on it.
+  if (index !== chosenTreeIndex()) return;
+
+  shownTree = { nodes: tree.nodes, leaves: chosenLeaves(tree.leaves) };
+  const branch = byId("invert").checked ? leavesFirst(shownTree) : rootFirst(shownTree);
+  root = new Box(branch, byId("before").checked ? BEFORE : AFTER, undefined, 0);
+  zoomed = root;
   selected = undefined;
   scrollTo(0, 0);
   search();
-  tell();
+  showDetails();
   svg.setAttribute("aria-busy", "false");
 }
 
 function zoom(box) {
-  focus = box;
-  selected &&= box;
+  zoomed = box;
+  if (selected) selected = box;
   draw();
-  tell();
+  showDetails();
 }
 
-function select(box) {
+// Scrolls no further than it takes to show the box's row.
+function scrollIntoView(box) {
+  const withRowAtTop = box.depth * rowHeight;
+  const withRowAtBottom = withRowAtTop + headerHeight + 2 * rowHeight - innerHeight;
+  scrollTo(0, Math.min(withRowAtTop, Math.max(scrollY, withRowAtBottom)));
+}
+
+// Selects the box that `findNext` gives, if there is one. The first arrow key selects the zoomed box instead.
+function moveSelection(findNext) {
+  const box = selected ? findNext() : zoomed;
   if (!box) return;
   selected = box;
-  if (box.depth < focus.depth) focus = box;
-  const y = box.depth * row;
-  scrollTo(0, Math.min(y, Math.max(scrollY, y + header + 2 * row - innerHeight)));
+  if (box.depth < zoomed.depth) zoomed = box;
+  scrollIntoView(box);
   draw();
-  tell();
+  showDetails();
 }
 
-const visible = (boxes) => boxes.filter((box) => widthOf(box) >= narrowest);
+const wideEnough = (boxes) => boxes.filter((box) => widthOf(box) >= narrowest);
+const widestChild = (box) => wideEnough(box.children).sort((left, right) => right.weight - left.weight)[0];
 
+// The box that is `step` places to the right of the selected one, in the same row.
 function neighbour(step) {
-  let level = [focus];
-  for (let depth = focus.depth; depth < selected.depth; depth++) level = visible(level.flatMap((box) => box.children));
-  return level[level.indexOf(selected) + step];
+  let row = [zoomed];
+  for (let depth = zoomed.depth; depth < selected.depth; depth++) row = wideEnough(row.flatMap((box) => box.children));
+  return row[row.indexOf(selected) + step];
 }
 
 function toggle(id) {
   if (!byId(id).parentNode.hidden) byId(id).click();
 }
 
-const move = (find) => () => select(selected ? find() : focus);
-const keys = {
-  ArrowUp: move(() => selected.parent),
-  ArrowDown: move(() => visible(selected.children).sort((a, b) => b.weight - a.weight)[0]),
-  ArrowLeft: move(() => neighbour(-1)),
-  ArrowRight: move(() => neighbour(1)),
-  Enter: () => zoom(selected ?? focus),
-  Backspace: () => zoom(focus.parent ?? root),
+const keyActions = {
+  ArrowUp: () => moveSelection(() => selected.parent),
+  ArrowDown: () => moveSelection(() => widestChild(selected)),
+  ArrowLeft: () => moveSelection(() => neighbour(-1)),
+  ArrowRight: () => moveSelection(() => neighbour(1)),
+  Enter: () => zoom(selected ?? zoomed),
+  Backspace: () => zoom(zoomed.parent ?? root),
   "/": () => byId("search").focus({ preventScroll: true }),
   i: () => toggle("invert"),
   a: () => toggle("all"),
@@ -90,44 +124,59 @@ const keys = {
   t: () => byId("thread").focus({ preventScroll: true }),
 };
 
-function press(event) {
-  const isInField = event.target.matches("select, #search") || (event.key === "Enter" && event.target.matches("button"));
-  const key = event.ctrlKey || event.metaKey || event.altKey ? event.key === "f" && "/" : event.key;
+function onKey(event) {
+  let key = event.key;
+  if (event.ctrlKey || event.metaKey || event.altKey) {
+    // Of the browser's shortcuts, only the one for searching is taken over.
+    if (key !== "f") return;
+    key = "/";
+  }
+  const isForControl = event.target.matches("select, #search") || (key === "Enter" && event.target.matches("button"));
   if (key === "Escape") {
     byId("search").value = "";
     event.target.blur?.();
     rebuild();
   } else if (key === "Enter" && event.target === byId("search")) {
     event.target.blur();
-  } else if (!isInField && Object.hasOwn(keys, key)) {
+  } else if (!isForControl && Object.hasOwn(keyActions, key)) {
     event.preventDefault();
-    keys[key]();
+    keyActions[key]();
   }
 }
 
-async function start() {
-  data.threads.forEach((name, value) => add(byId("thread"), "option", { value }, name));
+function setUpControls() {
+  for (const [value, name] of data.threads.entries()) addElement(byId("thread"), "option", { value }, name);
   byId("all").parentNode.hidden = data.trees.length < 2;
   byId("before").parentNode.hidden = !data.yardstick;
   byId("state").hidden = !data.hasWaits;
   byId("all").checked = data.hasAllFramesFirst;
   byId("invert").checked = data.isInverted;
-  // Until this has worked, the still picture stays.
-  await (trees[0] = unpack(data.trees[0]));
-  svg.removeAttribute("viewBox");
-  svg.setAttribute("width", "100%");
-  byId("controls").removeAttribute("display");
-  await rebuild();
+}
 
-  const boxAt = (event) => boxOf.get(event.target.closest(".frame"));
-  svg.addEventListener("click", (event) => boxAt(event) && zoom(boxAt(event)));
-  svg.addEventListener("mousemove", (event) => tell(boxAt(event)));
+function listen() {
+  const boxAt = (event) => boxOfElement.get(event.target.closest(".frame"));
+  svg.addEventListener("click", (event) => {
+    const box = boxAt(event);
+    if (box) zoom(box);
+  });
+  svg.addEventListener("mousemove", (event) => showDetails(boxAt(event)));
   for (const id of ["invert", "all", "before", "thread", "state"]) byId(id).addEventListener("change", rebuild);
   byId("search").addEventListener("input", search);
   byId("reset").addEventListener("click", () => zoom(root));
   addEventListener("resize", draw);
   addEventListener("scroll", draw);
-  addEventListener("keydown", press);
+  addEventListener("keydown", onKey);
+}
+
+async function start() {
+  setUpControls();
+  // Until the first tree has been unpacked, the still picture stays.
+  await unpackedTree(0);
+  svg.removeAttribute("viewBox");
+  svg.setAttribute("width", "100%");
+  byId("controls").removeAttribute("display");
+  await rebuild();
+  listen();
 }
 
 start();
