@@ -57,13 +57,27 @@ impl Verdict {
 }
 
 /// What a thread was doing. The period of a sample that is not running is the time that the thread waited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     #[default]
     Running,
-    /// Of the thread's registers, only the instruction pointer and the stack pointer are known. The others are 0.
+    /// It waited for something, such as a lock, a socket or a timer. Of its registers, only the instruction pointer and
+    /// the stack pointer are known, and the others are 0.
     Blocked,
+    /// It could have run, but had no CPU.
     Preempted,
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Blocked => "blocked",
+            Self::Preempted => "preempted",
+        }
+    }
 }
 
 /// How `jitperf record` took a sample. The origin takes bits 5 to 7.

@@ -124,7 +124,7 @@ impl Sink for Collector {
             event: sample.event as u32,
             thread: self.period.threads.index_of(thread),
             stack: self.add_stack(unwound),
-            state: sample.origin.state.into(),
+            state: sample.origin.state,
         };
         self.period.add(sample, self.wanted.keep);
     }

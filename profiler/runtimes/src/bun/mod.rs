@@ -25,7 +25,7 @@ impl Runtime for Bun {
     }
 
     fn detect(&self, binary: &BinaryContents<'_>) -> bool {
-        binary.defines("napi_module_register") && binary.has_text("BUN_JSC_")
+        crate::v8::imitates_node(binary) && binary.has_text("BUN_JSC_")
     }
 
     fn file_stems(&self) -> &'static [&'static str] {

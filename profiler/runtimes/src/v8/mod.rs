@@ -47,7 +47,7 @@ pub(crate) struct Embedder {
 pub(crate) const DENO: Embedder = Embedder {
     id: RuntimeId::new("deno"),
     name: "Deno",
-    detect: |binary| binary.defines("napi_module_register") && binary.has_text("DENO_V8_FLAGS"),
+    detect: |binary| imitates_node(binary) && binary.has_text("DENO_V8_FLAGS"),
     file_stems: &["deno"],
     advice_without_names: Some(
         "start it with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack",
@@ -66,11 +66,20 @@ pub(crate) const NODE: Embedder = Embedder {
 pub(crate) const OTHER: Embedder = Embedder {
     id: RuntimeId::new("v8"),
     name: "V8",
-    // This is `v8::V8::GetVersion()`.
-    detect: |binary| binary.defines("_ZN2v82V810GetVersionEv"),
+    detect: exports_v8,
     file_stems: &["libv"],
     advice_without_names: None,
 };
+
+fn exports_v8(binary: &BinaryContents<'_>) -> bool {
+    // This is `v8::V8::GetVersion()`.
+    binary.defines("_ZN2v82V810GetVersionEv")
+}
+
+/// Whether the binary loads Node's addons and is not Node. Deno and Bun export nothing else that tells them apart.
+pub(crate) fn imitates_node(binary: &BinaryContents<'_>) -> bool {
+    binary.defines("napi_module_register") && !exports_v8(binary)
+}
 
 impl Runtime for Embedder {
     fn id(&self) -> RuntimeId {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_engine::RuntimeId;
+pub use jitperf_perf_data::State;
 use jitperf_perf_data::Unit;
 use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -133,39 +134,6 @@ pub struct StackSample {
 impl StackSample {
     pub fn key(&self) -> SampleKey {
         SampleKey { event: self.event, thread: self.thread, stack: self.stack, state: self.state }
-    }
-}
-
-/// What a thread was doing. The weight of a sample that is not running is in nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum State {
-    #[default]
-    Running,
-    /// It waited for something, such as a lock, a socket or a timer.
-    Blocked,
-    /// It could have run, but had no CPU.
-    Preempted,
-}
-
-impl From<jitperf_perf_data::State> for State {
-    fn from(state: jitperf_perf_data::State) -> Self {
-        match state {
-            jitperf_perf_data::State::Running => Self::Running,
-            jitperf_perf_data::State::Blocked => Self::Blocked,
-            jitperf_perf_data::State::Preempted => Self::Preempted,
-        }
-    }
-}
-
-impl State {
-    pub const ALL: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Blocked => "blocked",
-            Self::Preempted => "preempted",
-        }
     }
 }
 
