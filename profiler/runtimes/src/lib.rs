@@ -36,7 +36,7 @@ mod tests;
 pub use interface::Runtime;
 pub use interface::attach::{Attachment, OutsideWalker, PreloadLibrary, WalkRefusal};
 pub use interface::detection::{
-    BinaryContents, LoadedRuntime, file_stem, for_engine, in_file_named, in_process,
+    BinaryContents, LoadedRuntime, file_stem, for_engine, in_file_named, in_process, that_names,
 };
 pub use interface::names::{Author, Service, SourceName, SourcePath, SymbolRole, Tier, path_in_url};
 pub use interface::switch::{Condition, Switch, Variable};
@@ -48,7 +48,8 @@ pub static ALL: &[&dyn Runtime] = &[
     // Bun and Deno export Node's interface for addons, and Node exports V8's.
     &bun::Bun,
     &hotspot::HotSpot,
-    &dart::Dart,
+    &dart::Dart::Jit,
+    &dart::Dart::Precompiled,
     &v8::DENO,
     &v8::NODE,
     &v8::OTHER,

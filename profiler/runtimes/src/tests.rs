@@ -107,6 +107,35 @@ fn a_binary_is_known_by_what_it_holds_and_not_by_its_name() {
 }
 
 #[test]
+fn a_program_need_not_export_the_runtime_that_is_linked_into_it() {
+    let folder = TempDir::new().unwrap();
+    let (source, program) = (folder.path().join("program.c"), folder.path().join("program"));
+    fs::write(&source, "static int toy_start(void) { return 0; } int main(void) { return toy_start(); }")
+        .unwrap();
+    assert!(Command::new("cc").arg("-o").arg(&program).arg(&source).status().unwrap().success());
+    assert_eq!(sample_beside(&program, &folder).runtimes, ["toy"]);
+}
+
+#[test]
+fn a_precompiled_dart_gets_no_advice_that_is_for_the_jit() {
+    let folder = TempDir::new().unwrap();
+    let advice = |function| {
+        let outcome = sample_beside(&library(&folder, &format!("{function}.so"), function), &folder);
+        with_id(outcome.runtimes[0]).unwrap().advice_without_names()
+    };
+    assert!(advice("Dart_Initialize").is_some() && advice("Dart_LoadELF").is_none());
+}
+
+#[test]
+fn where_there_are_only_names_tags_and_dispatch_loops_tell_the_runtime() {
+    let id = |function| crate::that_names(function).map(|runtime| runtime.id().as_str());
+    assert_eq!(
+        [id("py::f:a.py"), id("vm_exec_core"), id("gc_collect")],
+        [Some("cpython"), Some("ruby"), None]
+    );
+}
+
+#[test]
 fn a_binary_that_is_gone_is_known_by_its_name() {
     let folder = TempDir::new().unwrap();
     assert_eq!(sample_beside(&folder.path().join("libjvm.so"), &folder).runtimes, ["hotspot"]);

@@ -45,6 +45,7 @@ struct ToyFrames;
 
 impl FrameReader for ToyFrames {
     fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
+        // HotSpot has code of this name too. The tests check that each runtime gets only its own advice.
         let mut names = stack.frames.iter().filter_map(|frame| frame.raw_name());
         names.any(|name| name == "Interpreter").then_some(&NAMELESS_SCRIPT)
     }

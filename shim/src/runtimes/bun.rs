@@ -2,14 +2,14 @@
 
 use std::ffi::CStr;
 
-use super::Runtime;
+use super::RuntimeHooks;
 use super::support::{ProgramStrings, start};
 use crate::hooks::confinement;
 use crate::settings::{self, Hook, Switching};
 
 pub(super) struct Bun;
 
-impl Runtime for Bun {
+impl RuntimeHooks for Bun {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, b"bun" | b"bun.exe" | b"bunx" | b"bun-profile")

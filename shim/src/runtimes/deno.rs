@@ -3,13 +3,13 @@
 use std::ffi::CStr;
 
 use super::support::{ProgramStrings, start};
-use super::{Runtime, v8};
+use super::{RuntimeHooks, v8};
 use crate::hooks::confinement;
 use crate::settings::{self, Switching};
 
 pub(super) struct Deno;
 
-impl Runtime for Deno {
+impl RuntimeHooks for Deno {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, b"deno")

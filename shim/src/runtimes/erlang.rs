@@ -3,14 +3,14 @@
 use std::ffi::{CStr, CString, c_char};
 use std::{env, ptr};
 
-use super::Runtime;
+use super::RuntimeHooks;
 use super::support::{ProgramStrings, start};
 use crate::settings::{self, Switching};
 use crate::sys;
 
 pub(super) struct Erlang;
 
-impl Runtime for Erlang {
+impl RuntimeHooks for Erlang {
     /// The emulator's first argument may be the name of a script, so the path that was executed decides.
     #[inline]
     fn is_program(_name: &[u8]) -> bool {

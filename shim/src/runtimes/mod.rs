@@ -53,7 +53,7 @@ macro_rules! for_each_runtime {
 /// The moments at which a runtime can act. Each method does nothing by default.
 ///
 /// A runtime may also export functions that the host calls, from an `exports` module of its own.
-trait Runtime {
+trait RuntimeHooks {
     /// Runs before `main` in every process, so it must cost next to nothing where the runtime is absent.
     fn at_load() {}
 
@@ -116,7 +116,7 @@ fn find_start(name: &[u8]) -> Option<fn(&[&CStr])> {
 }
 
 #[cold]
-fn start<R: Runtime>(arguments: &[&CStr]) {
+fn start<R: RuntimeHooks>(arguments: &[&CStr]) {
     R::make_harmless(arguments);
     let switching = as_guest(|| settings::switching().filter(|_| Hook::RuntimeLog.is_on()));
     if let Some(switching) = switching.flatten() {
@@ -125,7 +125,7 @@ fn start<R: Runtime>(arguments: &[&CStr]) {
     }
 }
 
-/// See [`Runtime::replace_stream`]. `path` must be null or a string.
+/// See [`RuntimeHooks::replace_stream`]. `path` must be null or a string.
 #[inline]
 pub(crate) unsafe fn replace_stream(path: *const c_char) -> Option<*mut FILE> {
     // SAFETY: the caller's promise.
@@ -137,7 +137,7 @@ pub(crate) unsafe fn replace_stream(path: *const c_char) -> Option<*mut FILE> {
     None
 }
 
-/// See [`Runtime::file_opened`].
+/// See [`RuntimeHooks::file_opened`].
 #[inline]
 pub(crate) fn file_opened(path: &[u8], fd: c_int) {
     for_each_runtime!(R => R::file_opened(path, fd));
@@ -159,7 +159,7 @@ pub(crate) fn log_written(fd: c_int, address: usize, size: usize) {
     });
 }
 
-/// See [`Runtime::perf_map_line`].
+/// See [`RuntimeHooks::perf_map_line`].
 pub(crate) fn perf_map_line(name: &[u8], address: usize, size: usize) {
     for_each_runtime!(R => R::perf_map_line(name, address, size));
 }

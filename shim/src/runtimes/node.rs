@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
 use std::ops::Range;
 
-use super::{Runtime, v8};
+use super::{RuntimeHooks, v8};
 use crate::settings::{self, Hook, Switching};
 use crate::sys;
 
@@ -26,7 +26,7 @@ const DEADLOCKING_VERSIONS: Range<(u32, u32)> = (9, 5)..(12, 4);
 
 pub(super) struct Node;
 
-impl Runtime for Node {
+impl RuntimeHooks for Node {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, [b'n', b'o', b'd', b'e', ..])

@@ -5,14 +5,14 @@ use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::Runtime;
+use super::RuntimeHooks;
 use super::support::start;
 use crate::settings::Switching;
 use crate::sys;
 
 pub(super) struct Php;
 
-impl Runtime for Php {
+impl RuntimeHooks for Php {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, [b'p', b'h', b'p', ..])

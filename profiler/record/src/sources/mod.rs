@@ -4,7 +4,7 @@
 //! format, so the engine need not know where a sample has come from. [`Sampler`] runs the sources in rounds: it
 //! sleeps until one of them has work, and then drains them all in the order of the list.
 //!
-//! No source calls another. They share what they learn through a [`Round`] and through [`Tasks`].
+//! Sources share what they learn through a [`Round`] and through [`Tasks`], and what they have opened through [`Opening`].
 
 mod perf;
 mod signalled;
@@ -37,7 +37,7 @@ type OpenSource = fn(&mut Opening<'_>, &mut Messages) -> Result<Option<Box<dyn S
 
 /// The first source that opens defines the recording's one event, and must report processes and their mappings too.
 /// Later sources add samples to that event, so they must have its unit.
-const SOURCES: [OpenSource; 3] = [perf::open, signalled::open, waiting::open];
+const SOURCES: &[OpenSource] = &[perf::open, signalled::open, waiting::open];
 
 /// One way to get samples. All methods run on the thread that drains the rings, so none may wait for a disk.
 trait Source {

@@ -102,7 +102,7 @@ impl Hosts {
             return Role::System;
         }
         let is_runtimes_own =
-            runtimes.that_may_know(frame).any(|runtime| runtime.file_stems().contains(&stem));
+            runtimes.that_may_know(frame).any(|runtime| runtime.folded_file_stems().contains(&stem));
         if !is_runtimes_own && !self.have(frame) {
             return Role::Library;
         }

@@ -177,7 +177,7 @@ impl Merger {
             comments.push(&**strings.get(index)?);
         }
         let Some(listed) = runtimes::in_comments(&comments) else {
-            return runtimes_by_file_name(profile, strings);
+            return runtimes_by_name(profile, strings);
         };
         self.stacks.runtimes.extend(listed);
         Ok(FxHashMap::default())
@@ -265,8 +265,8 @@ impl Merger {
     }
 }
 
-/// By the id of a location, the runtime that its binary usually holds. A pprof file has only the binaries' names.
-fn runtimes_by_file_name(
+/// By the id of a location, the runtime that its binary or its function is named for. A pprof file has only names.
+fn runtimes_by_name(
     profile: &messages::Profile,
     strings: &PprofStrings,
 ) -> Result<FxHashMap<u64, RuntimeId>, String> {
@@ -276,8 +276,20 @@ fn runtimes_by_file_name(
             by_mapping.insert(mapping.id, runtime.id());
         }
     }
-    let locations = profile.location.iter();
-    Ok(locations.filter_map(|location| Some((location.id, *by_mapping.get(&location.mapping_id)?))).collect())
+    let mut by_function = FxHashMap::default();
+    for function in &profile.function {
+        if let Some(runtime) = jitperf_runtimes::that_names(strings.get(function.name)?) {
+            by_function.insert(function.id, runtime.id());
+        }
+    }
+    let mut by_location = FxHashMap::default();
+    for location in &profile.location {
+        let of_function = location.line.iter().find_map(|line| by_function.get(&line.function_id));
+        if let Some(&runtime) = by_mapping.get(&location.mapping_id).or(of_function) {
+            by_location.insert(location.id, runtime);
+        }
+    }
+    Ok(by_location)
 }
 
 fn read_labels(sample: &messages::Sample, strings: &PprofStrings) -> Result<(SampledThread, State), String> {

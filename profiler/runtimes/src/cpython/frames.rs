@@ -11,7 +11,8 @@ use super::{ID, names};
 
 static NO_WALKER: Gap = Gap {
     what: "are in CPython and have no Python frames",
-    remedy: "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p",
+    remedy: "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p; \
+             one that is linked into a program must export its symbols",
     fault_from_percent: Some(1),
 };
 static DROPPED: Gap = Gap {

@@ -48,6 +48,10 @@ impl Runtime for Python {
         &["python", "libpython"]
     }
 
+    fn folded_file_stems(&self) -> &'static [&'static str] {
+        self.file_stems()
+    }
+
     fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
         walker::find(loaded)
     }

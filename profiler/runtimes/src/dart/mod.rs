@@ -13,11 +13,18 @@ const ROLES: RolePrefixes = RolePrefixes {
     compilers: &["dart::Compiler::"],
 };
 
-pub(crate) struct Dart;
+pub(crate) enum Dart {
+    Jit,
+    /// The runtime of `dart compile exe`, which no flag makes name its code.
+    Precompiled,
+}
 
 impl Runtime for Dart {
     fn id(&self) -> RuntimeId {
-        RuntimeId::new("dart")
+        match self {
+            Self::Jit => RuntimeId::new("dart"),
+            Self::Precompiled => RuntimeId::new("dartaot"),
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -25,11 +32,18 @@ impl Runtime for Dart {
     }
 
     fn detect(&self, binary: &BinaryContents<'_>) -> bool {
-        binary.defines("Dart_Initialize")
+        match self {
+            Self::Jit => binary.defines("Dart_Initialize") && !binary.defines("Dart_LoadELF"),
+            Self::Precompiled => binary.defines("Dart_LoadELF"),
+        }
     }
 
     fn file_stems(&self) -> &'static [&'static str] {
         &["dart", "dartvm"]
+    }
+
+    fn folded_file_stems(&self) -> &'static [&'static str] {
+        self.file_stems()
     }
 
     fn read_name(&self, logged: &str) -> Option<SourceName> {
@@ -45,6 +59,6 @@ impl Runtime for Dart {
     }
 
     fn advice_without_names(&self) -> Option<&'static str> {
-        Some("start it with --generate-perf-events-symbols")
+        matches!(self, Self::Jit).then_some("start it with --generate-perf-events-symbols")
     }
 }

@@ -65,6 +65,10 @@ impl Runtime for HotSpot {
         &["java", "libjava", "libjli", "libjvm"]
     }
 
+    fn folded_file_stems(&self) -> &'static [&'static str] {
+        self.file_stems()
+    }
+
     fn switches(&self) -> &'static [Switch] {
         SWITCHES
     }

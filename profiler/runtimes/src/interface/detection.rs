@@ -11,7 +11,7 @@ use jitperf_target::{Target, contents};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
-use crate::{ALL, Runtime};
+use crate::{ALL, Runtime, SymbolRole};
 
 /// What an ELF file holds.
 pub struct BinaryContents<'a> {
@@ -30,6 +30,8 @@ impl<'a> BinaryContents<'a> {
     }
 
     /// Whether the file defines a function or a variable with this name. One that it only imports does not count.
+    ///
+    /// A library must export the symbol. In a program that is not stripped, a local symbol counts too.
     pub fn defines(&self, symbol: &str) -> bool {
         self.symbols.contains_key(symbol.as_bytes())
     }
@@ -62,7 +64,7 @@ impl<'a> BinaryContents<'a> {
 fn defined<'a>(
     symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
 ) -> impl Iterator<Item = (&'a [u8], u64)> {
-    let symbols = symbols.filter(|symbol| symbol.is_global() && !symbol.is_undefined());
+    let symbols = symbols.filter(|symbol| !symbol.is_undefined());
     symbols.filter_map(|symbol| Some((symbol.name_bytes().ok()?, symbol.address())))
 }
 
@@ -78,6 +80,15 @@ fn in_binary(path: &Path, bytes: Option<&[u8]>) -> Option<&'static dyn Runtime> 
 pub fn in_file_named(path: &str) -> Option<&'static dyn Runtime> {
     let stem = file_stem(path);
     ALL.iter().copied().find(|runtime| runtime.file_stems().contains(&stem))
+}
+
+/// The runtime that a function with this name belongs to, by its tag or as a dispatch loop. It is for files that have
+/// only names.
+pub fn that_names(function: &str) -> Option<&'static dyn Runtime> {
+    ALL.iter().copied().find(|runtime| {
+        let has_tag = runtime.tags_its_names() && runtime.read_name(function).is_some();
+        has_tag || runtime.role(function) == Some(SymbolRole::DispatchLoop)
+    })
 }
 
 /// A binary's file name up to its version or its ending: `libpython` for `/lib/libpython3.13.so`.

@@ -28,9 +28,15 @@ pub trait Runtime: Sync {
 
     /// The usual [stems](crate::file_stem) of its programs and libraries.
     ///
-    /// In a process that has the runtime, reports take these files to be its own. They stand in for [`Self::detect`]
-    /// only if a binary cannot be read.
+    /// They stand in for [`Self::detect`] if a binary cannot be read. Under `-p`, they also make the recorder look again
+    /// for an interpreter when such a file is loaded.
     fn file_stems(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The stems of the files whose frames reports fold into the program's functions, in a process that has the
+    /// runtime. A binary that calls JIT code or has a dispatch loop is folded in any case.
+    fn folded_file_stems(&self) -> &'static [&'static str] {
         &[]
     }
 

@@ -47,7 +47,7 @@ pub(crate) struct Embedder {
 pub(crate) const DENO: Embedder = Embedder {
     id: RuntimeId::new("deno"),
     name: "Deno",
-    detect: |binary| imitates_node(binary) && binary.has_text("DENO_V8_FLAGS"),
+    detect: is_deno,
     file_stems: &["deno"],
     advice_without_names: Some(
         "start it with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack",
@@ -66,19 +66,25 @@ pub(crate) const NODE: Embedder = Embedder {
 pub(crate) const OTHER: Embedder = Embedder {
     id: RuntimeId::new("v8"),
     name: "V8",
-    detect: exports_v8,
+    detect: defines_v8,
     file_stems: &["libv"],
     advice_without_names: None,
 };
 
-fn exports_v8(binary: &BinaryContents<'_>) -> bool {
+fn is_deno(binary: &BinaryContents<'_>) -> bool {
+    // The versions that load no addons are known only if they are not stripped.
+    let may_be = imitates_node(binary) || (defines_v8(binary) && !binary.defines("node_module_register"));
+    may_be && binary.has_text("DENO_DIR")
+}
+
+fn defines_v8(binary: &BinaryContents<'_>) -> bool {
     // This is `v8::V8::GetVersion()`.
     binary.defines("_ZN2v82V810GetVersionEv")
 }
 
 /// Whether the binary loads Node's addons and is not Node. Deno and Bun export nothing else that tells them apart.
 pub(crate) fn imitates_node(binary: &BinaryContents<'_>) -> bool {
-    binary.defines("napi_module_register") && !exports_v8(binary)
+    binary.defines("napi_module_register") && !defines_v8(binary)
 }
 
 impl Runtime for Embedder {
@@ -96,6 +102,10 @@ impl Runtime for Embedder {
 
     fn file_stems(&self) -> &'static [&'static str] {
         self.file_stems
+    }
+
+    fn folded_file_stems(&self) -> &'static [&'static str] {
+        self.file_stems()
     }
 
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {

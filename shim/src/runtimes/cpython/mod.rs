@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use jitperf_cpython::{Cpython, CpythonWalker};
 use jitperf_guest as guest;
 
-use super::Runtime;
+use super::RuntimeHooks;
 use crate::guard::as_guest;
 use crate::sampler::{self, Mailbox, ProcessSampler};
 use crate::sys::LoadedLibrary;
@@ -17,7 +17,7 @@ static SAMPLER: ProcessSampler<CpythonWalker> = ProcessSampler::new();
 
 pub(super) struct CpythonRuntime;
 
-impl Runtime for CpythonRuntime {
+impl RuntimeHooks for CpythonRuntime {
     /// A program that embeds CPython may start threads before it starts the interpreter, and those are sampled too.
     #[inline]
     fn at_load() {

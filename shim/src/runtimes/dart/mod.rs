@@ -8,7 +8,7 @@ use std::env;
 use std::ffi::{CStr, c_int};
 use std::path::Path;
 
-use super::Runtime;
+use super::RuntimeHooks;
 use super::support::{ProgramStrings, start};
 use crate::settings::Switching;
 use crate::sys;
@@ -19,7 +19,7 @@ const LISTING_FLAGS: [&CStr; 3] =
 
 pub(super) struct Dart;
 
-impl Runtime for Dart {
+impl RuntimeHooks for Dart {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, b"dart" | b"dartvm")

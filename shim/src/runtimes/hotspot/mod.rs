@@ -15,9 +15,9 @@ mod names;
 mod stubs;
 mod thread_name;
 
-use super::Runtime;
+use super::RuntimeHooks;
 
 pub(super) struct Hotspot;
 
 /// A JVM needs no switch. It starts the agent by calling one of the functions in `exports`.
-impl Runtime for Hotspot {}
+impl RuntimeHooks for Hotspot {}

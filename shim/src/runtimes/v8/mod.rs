@@ -6,7 +6,7 @@ use std::ffi::c_char;
 
 use libc::FILE;
 
-use super::Runtime;
+use super::RuntimeHooks;
 
 /// Gives each interpreted function a native frame of its own.
 pub(super) const INTERPRETED_FRAMES_FLAG: &str = "--interpreted-frames-native-stack";
@@ -17,7 +17,7 @@ pub(super) const NO_INLINING_FLAGS: [&str; 2] = ["--no-turbo-inlining", "--no-ma
 
 pub(super) struct V8;
 
-impl Runtime for V8 {
+impl RuntimeHooks for V8 {
     #[inline]
     unsafe fn replace_stream(path: *const c_char) -> Option<*mut FILE> {
         // SAFETY: the caller gives null or a string.
