@@ -178,8 +178,15 @@ fn a_jvm_that_leaves_signals_alone_is_reached_without_one() {
 
 #[test]
 fn a_program_that_only_looks_like_hotspot_gets_no_signal() {
+    assert!(attach_to_false_jvm("JNI_CreateJavaVM").contains("it is not HotSpot"));
+    assert!(!attach_to_false_jvm("anything_else").contains("Java"));
+}
+
+/// Attaches to a process whose `libjvm.so` defines this function, and returns the recorder's messages.
+fn attach_to_false_jvm(function: &str) -> String {
     let scratch = Scratch::new();
-    let library = scratch.compile("tests/programs/spin.c", &["-shared", "-fPIC"]);
+    let library =
+        scratch.compile("tests/programs/spin.c", &["-shared", "-fPIC", &format!("-Dmain={function}")]);
     fs::rename(library, scratch.path("libjvm.so")).unwrap();
     let program = "import ctypes, signal, time; ctypes.CDLL('./libjvm.so'); \
         open('/proc/self/comm', 'w').write('Signal Dispatch'); \
@@ -187,6 +194,6 @@ fn a_program_that_only_looks_like_hotspot_gets_no_signal() {
     let process = Background::start(scratch.command("python3").args(["-c", program]));
     wait_for(|| scratch.path("up").exists().then_some(()));
     let output = scratch.jitperf(&["record", "-d", "0.2", "-p", &process.pid().to_string()]).finish();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("it is not HotSpot"), "{output:?}");
-    assert!(!scratch.path("signalled").exists());
+    assert!(output.status.success() && !scratch.path("signalled").exists(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }

@@ -13,14 +13,14 @@ pub const ARCHIVE_NOTE: &str = "jitperf-archive.txt";
 
 /// Where the paths of a recorded process may lead.
 #[derive(Clone)]
-pub enum Place {
+pub enum SearchRoot {
     /// A directory of this machine that stands for `/`.
     Directory(PathBuf),
     /// The root of a running process.
     Process(Target),
 }
 
-impl Place {
+impl SearchRoot {
     /// Opens the regular file that this place has at a recorded path.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         match self {
@@ -53,9 +53,9 @@ impl Roots {
         Self { stand_ins, beside }
     }
 
-    /// Each stand-in, as a [`Place`].
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        self.stand_ins.iter().cloned().map(Place::Directory)
+    /// Each stand-in, as a [`SearchRoot`].
+    pub fn places(&self) -> impl Iterator<Item = SearchRoot> {
+        self.stand_ins.iter().cloned().map(SearchRoot::Directory)
     }
 
     /// `path` under each stand-in.

@@ -9,7 +9,7 @@ use jitperf_target::contents;
 use object::Object;
 
 use super::Binary;
-use crate::roots::{Place, directory_of, relative};
+use crate::roots::{SearchRoot, directory_of, relative};
 use crate::text::hex;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
@@ -27,7 +27,7 @@ pub struct DebugFile {
 pub(super) struct DebugSearch {
     /// The binary's path on the recorded machine.
     pub(super) binary: PathBuf,
-    places: Vec<Place>,
+    places: Vec<SearchRoot>,
 }
 
 impl DebugSearch {
@@ -40,7 +40,7 @@ impl DebugSearch {
 impl Binary {
     /// Notes that the binary was at `path`, and that its debug file is to be looked for in each of `places` in turn.
     #[must_use]
-    pub fn with_debug_search(mut self, path: &Path, places: Vec<Place>) -> Self {
+    pub fn with_debug_search(mut self, path: &Path, places: Vec<SearchRoot>) -> Self {
         self.debug_search = DebugSearch { binary: path.to_owned(), places };
         self
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use bytes::Bytes;
 use jitdump_format::{Dump, Endian, Header};
-use jitperf_target::contents;
+use jitperf_target::{contents, procfs};
 
 use super::growing::{GrowingDump, Progress};
 use super::index::Indexer;
@@ -218,7 +218,7 @@ fn open(path: &Path) -> Result<File, Finding> {
 /// Maps a dump, or copies it if its process is still running. That process may write another dump over it.
 fn map_or_copy(file: &File) -> io::Result<Bytes> {
     let header = contents::copy_range(file, 0..Header::SIZE as u64)?;
-    let is_running = |dump: Dump<'_>| Path::new(&format!("/proc/{}", dump.header().pid)).exists();
+    let is_running = |dump: Dump<'_>| procfs::is_running(dump.header().pid);
     if Dump::parse(&header).is_ok_and(is_running) {
         contents::copy(file, MAX_COPY_SIZE)
     } else {

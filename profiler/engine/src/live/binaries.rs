@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use jitperf_code::Binary;
-use jitperf_code::roots::{Place, Roots};
+use jitperf_code::roots::{Roots, SearchRoot};
 use jitperf_perf_data::{FileIdentity, Mmap};
 use jitperf_target::{Target, contents};
 use rustc_hash::FxHashMap;
@@ -120,7 +120,7 @@ impl LiveBinaries {
     }
 
     fn new_file(&self, mmap: &Mmap<'_>, target: &Target, origin: BinaryOrigin) -> Rc<MappedFile> {
-        let mut places_of_debug_files = vec![Place::Process(target.clone())];
+        let mut places_of_debug_files = vec![SearchRoot::Process(target.clone())];
         places_of_debug_files.extend(self.other_places(target));
         let path = path_of(mmap.path).to_owned();
         let read = move || Some(origin.read(&path)?.with_debug_search(&path, places_of_debug_files));
@@ -128,10 +128,10 @@ impl LiveBinaries {
     }
 
     /// Where to look for a file that the process does not have.
-    fn other_places(&self, target: &Target) -> Vec<Place> {
+    fn other_places(&self, target: &Target) -> Vec<SearchRoot> {
         let mut places: Vec<_> = self.roots.places().collect();
         if !target.shares_our_root() {
-            places.push(Place::Process(target.on_this_machine()));
+            places.push(SearchRoot::Process(target.on_this_machine()));
         }
         places
     }

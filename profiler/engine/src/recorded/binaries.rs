@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use jitperf_code::roots::{Place, Roots};
+use jitperf_code::roots::{Roots, SearchRoot};
 use jitperf_code::{Binary, build_id_path, split_hex};
 use jitperf_perf_data::{FileIdentity, Mmap};
 use jitperf_target::contents;
@@ -61,7 +61,7 @@ impl BinarySearch {
         if matches!(backing_of(path), Backing::Memory | Backing::Marker(_)) {
             return None;
         }
-        let places_of_debug_files = self.roots.places().chain([Place::Directory("/".into())]).collect();
+        let places_of_debug_files = self.roots.places().chain([SearchRoot::Directory("/".into())]).collect();
         // The path of a copy names its version, so a copy needs no check.
         for copy in self.paths_of_copy(path, identity) {
             if let Some(binary) = read_binary(&copy) {
