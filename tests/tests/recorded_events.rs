@@ -34,6 +34,17 @@ fn rewrite_samples(scratch: &Scratch, mut replace: impl FnMut(Vec<u64>) -> Vec<u
     fs::write(scratch.path("perf.data"), out).unwrap();
 }
 
+/// Makes the first event of `perf.data` one that counts page faults, whose periods are no times.
+fn make_it_count_page_faults(scratch: &Scratch) {
+    const TYPE_SOFTWARE: u32 = 1;
+    const PAGE_FAULTS: u64 = 2;
+    let mut bytes = fs::read(scratch.path("perf.data")).unwrap();
+    let attr = word(&bytes, 24) as usize;
+    bytes[attr..attr + 4].copy_from_slice(&TYPE_SOFTWARE.to_le_bytes());
+    bytes[attr + 8..attr + 16].copy_from_slice(&PAGE_FAULTS.to_le_bytes());
+    fs::write(scratch.path("perf.data"), bytes).unwrap();
+}
+
 #[test]
 fn shares_follow_the_periods_as_in_perf() {
     let toy = Toy::compile(&[]);
@@ -45,6 +56,7 @@ fn shares_follow_the_periods_as_in_perf() {
         words[3] = if words[2] < middle { 100 } else { 900 };
         record(SAMPLE, 2, &words)
     });
+    make_it_count_page_faults(&toy.scratch);
     toy.inject(&[]);
     let share = |table: &str| -> f64 {
         let row = table.lines().find(|row| row.contains("leaf_1")).expect(table);
@@ -70,7 +82,7 @@ fn shares_follow_the_periods_as_in_perf() {
     };
     assert!((100.0 * weights("leaf_1") / weights("") - theirs).abs() < 0.1);
 
-    // The event has lost its name with the features, so its periods are not taken for time.
+    // The event's periods are not taken for time.
     let firefox: serde_json::Value = serde_json::from_str(&report("firefox")).unwrap();
     assert!((firefox["meta"]["interval"].as_f64().unwrap() - 1.0).abs() < 0.1, "{}", firefox["meta"]);
     let weights = firefox["threads"][0]["samples"]["weight"].as_array().unwrap();
