@@ -27,5 +27,5 @@ pub use samply::samply_functions;
 pub use score::Score;
 pub use scratch::{Run, Scratch};
 pub use stacks::ShownSample;
-pub use tools::{built, corpus, needs_root, project, require_programs_of, tool};
+pub use tools::{built, corpus, needs_cranelift, needs_root, project, require_programs_of, tool};
 pub use toy::Toy;

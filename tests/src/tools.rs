@@ -55,6 +55,14 @@ pub fn needs_root() {
     }
 }
 
+/// On a bare machine, ends a test that needs Cranelift, whose build takes longer than all the other tests.
+#[track_caller]
+pub fn needs_cranelift() {
+    if is_bare() {
+        fail_for_lack_of("Cranelift");
+    }
+}
+
 /// On a bare machine, ends a test whose command names a program that is not there, even deep in a script.
 #[track_caller]
 pub fn require_programs_of(command: &Command) {

@@ -115,12 +115,14 @@ fn samples_land_in_prologues_and_epilogues() {
 
 #[test]
 fn cranelift_stacks_are_exact() {
+    jitperf_tests::needs_cranelift();
     require_exact_everywhere("example-cranelift", "");
     require_exact_everywhere("example-cranelift", "--no-unwind");
 }
 
 #[test]
 fn cranelifts_own_tables_give_exact_stacks_in_stock_perf_too() {
+    jitperf_tests::needs_cranelift();
     let scratch = Scratch::new();
     let dumps = Perf::dump_directory();
     let mut record = Perf::DEBIAN.record(&scratch, "-k 1 --call-graph dwarf");

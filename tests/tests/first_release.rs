@@ -1,6 +1,7 @@
 //! The examples of release 0.1.0, as they were, against today's code. `archive.rs` opens its files.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use jitperf_tests::{Chain, Run, Scratch, built, project};
@@ -11,8 +12,8 @@ fn examples() -> Scratch {
     scratch
 }
 
-#[test]
-fn the_rust_examples_compile_and_the_vm_has_whole_stacks() {
+/// Runs cargo on the Rust examples, with today's agent. Returns them, and the folder of what it has built.
+fn cargo_on_examples(arguments: &str) -> (Scratch, PathBuf) {
     let (scratch, agent) = (examples(), project("agent"));
     let manifest = format!(
         r#"profile.dev = {{ debug = false, incremental = false }}
@@ -26,14 +27,20 @@ fn the_rust_examples_compile_and_the_vm_has_whole_stacks() {
     fs::write(scratch.path("Cargo.toml"), manifest).unwrap();
     fs::copy(project("Cargo.lock"), scratch.path("Cargo.lock")).unwrap();
     let target = built("..").join("first-release");
-    for arguments in ["build --offline -p example-vm", "check --offline -p example-cranelift"] {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .args(arguments.split(' '))
-            .current_dir(scratch.root())
-            .env("CARGO_TARGET_DIR", &target)
-            .succeed();
-    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(arguments.split(' ')).current_dir(scratch.root()).env("CARGO_TARGET_DIR", &target).succeed();
+    (scratch, target)
+}
+
+#[test]
+fn the_cranelift_example_compiles() {
+    jitperf_tests::needs_cranelift();
+    cargo_on_examples("check --offline -p example-cranelift");
+}
+
+#[test]
+fn the_rust_vm_compiles_and_has_whole_stacks() {
+    let (scratch, target) = cargo_on_examples("build --offline -p example-vm");
     scratch
         .jitperf(&["record", "--"])
         .arg(target.join("debug/example-vm"))

@@ -57,10 +57,6 @@ impl Server {
         let uri =
             push.url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.context("--push needs a URL that starts with http:// or https://")?;
-        ensure!(
-            cfg!(feature = "tls") || uri.scheme_str() == Some("http"),
-            "this jitperf was built without the feature `tls`, as scripts/demo does; run `cargo build --release`"
-        );
         let authorization = authorization()?;
         let tenant = variable(TENANT)?.map(|tenant| header_value(tenant, TENANT)).transpose()?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -68,6 +64,11 @@ impl Server {
         if uri.scheme_str() == Some("http") && !is_local && authorization.is_some() {
             messages.warn("the credentials are sent unencrypted; use an https:// URL");
         }
+        let series = series(push, options)?;
+        ensure!(
+            cfg!(feature = "tls") || uri.scheme_str() == Some("http"),
+            "this jitperf was built without the feature `tls`, as by scripts/demo and scripts/test; run `cargo build --release`"
+        );
         let config = Agent::config_builder()
             .timeout_global(Some(LONGEST_REQUEST))
             .http_status_as_error(false)
@@ -76,7 +77,7 @@ impl Server {
         #[cfg(feature = "tls")]
         let config = config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let url = format!("{}/ingest", push.url.trim_end_matches('/').trim_end_matches("/ingest"));
-        Ok(Self { agent: config.build().into(), url, series: series(push, options)?, authorization, tenant })
+        Ok(Self { agent: config.build().into(), url, series, authorization, tenant })
     }
 }
 
