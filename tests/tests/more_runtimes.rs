@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use jitperf_tests::{CALM, Perf, Run, Scratch, calls_on};
+use jitperf_tests::{CALM, Perf, Run, Scratch, calls_on, tool};
 
 /// Records the program, requires that it behaves as it does alone and leaves no file, and gives the summary.
 #[track_caller]
@@ -46,6 +46,17 @@ fn require_names(runtime: &str, words: &[&str]) {
 #[test]
 fn bun() {
     require_names("bun", &["outer#"]);
+}
+
+#[test]
+fn bun_waits_for_the_disk_for_the_programs_files_and_not_for_its_dump() {
+    let scratch = Scratch::new();
+    let script = "for (let i = 0; i < 1e7; i++); fs.fsyncSync(fs.openSync('kept', 'w'))";
+    let mut record = scratch.jitperf(&["record", "--", "strace", "-fy", "-o", "calls", "-e", "fsync,openat"]);
+    record.arg(tool("bun/node_modules/.bin/bun")).args(["-e", script]).envs(CALM).succeed();
+    let calls = fs::read_to_string(scratch.path("calls")).unwrap();
+    let has = |call: &str, file: &str| calls.lines().any(|line| line.contains(call) && line.contains(file));
+    assert!(has("openat(", ".dump") && has("fsync(", "kept") && !has("fsync(", ".dump"), "{calls}");
 }
 
 #[test]

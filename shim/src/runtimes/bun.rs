@@ -1,11 +1,20 @@
 //! Bun writes a dump of its own if a variable says so. It aborts if it cannot, so no child may inherit the variable.
+#![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+
+use jitperf_guest::keeping_errno;
 
 use super::RuntimeHooks;
 use super::support::{ProgramStrings, start};
 use crate::hooks::confinement;
 use crate::settings::{self, Hook, Switching};
+use crate::sys::{self, DeviceAndInode};
+
+/// The directory in which we have asked Bun to write its dump.
+static DIRECTORY: OnceLock<String> = OnceLock::new();
+static DUMP: OnceLock<DeviceAndInode> = OnceLock::new();
 
 pub(super) struct Bun;
 
@@ -29,6 +38,25 @@ impl RuntimeHooks for Bun {
         // An older Bun among the children would refuse to start with either variable.
         let variables = vec!["BUN_JSC_useJITDump=1".into(), format!("BUN_JSC_jitDumpDirectory={directory}")];
         confinement::keep_from_children(variables, start::SPENT);
+        DIRECTORY.get_or_init(|| directory);
+    }
+
+    #[inline]
+    fn file_opened(path: &[u8], fd: c_int) {
+        if let Some(directory) = DIRECTORY.get()
+            && path.starts_with(directory.as_bytes())
+            && path.ends_with(b".dump")
+            && let Some(identity) = keeping_errno(|| sys::file_identity(fd))
+        {
+            DUMP.get_or_init(|| identity);
+        }
+    }
+
+    /// Bun logs from a queue, and waits for the disk after each function. On a busy disk the queue falls behind by
+    /// seconds, and what is in it when Bun exits is never logged.
+    #[inline]
+    fn needs_no_sync(fd: c_int) -> bool {
+        DUMP.get().is_some_and(|&dump| keeping_errno(|| sys::file_identity(fd)) == Some(dump))
     }
 }
 

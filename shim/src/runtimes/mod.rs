@@ -86,6 +86,11 @@ trait RuntimeHooks {
     /// The host is about to write the `size` bytes at `address` to the runtime's log.
     fn log_written(_address: usize, _size: usize) {}
 
+    /// Whether `fd` is a temporary log that we have asked for, and that the host would write through to the disk.
+    fn needs_no_sync(_fd: c_int) -> bool {
+        false
+    }
+
     /// The host has named this code in its perf map. This runs inside [`as_guest`].
     fn perf_map_line(_name: &[u8], _address: usize, _size: usize) {}
 }
@@ -147,6 +152,15 @@ pub(crate) fn file_opened(path: &[u8], fd: c_int) {
 #[inline]
 pub(crate) fn is_log(fd: c_int) -> bool {
     for_each_runtime!(R => if R::is_log(fd) {
+        return true;
+    });
+    false
+}
+
+/// See [`RuntimeHooks::needs_no_sync`].
+#[inline]
+pub(crate) fn needs_no_sync(fd: c_int) -> bool {
+    for_each_runtime!(R => if R::needs_no_sync(fd) {
         return true;
     });
     false

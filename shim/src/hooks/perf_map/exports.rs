@@ -31,6 +31,7 @@ hooks! {
         };
     [writev] (fd: c_int, parts: *const iovec, count: c_int) -> isize =
         |next| if descriptors::may_be_map(fd) { log_and_writev(fd, parts, count) } else { next(fd, parts, count) };
+    [fsync] (fd: c_int) -> c_int = |next| if runtimes::needs_no_sync(fd) { 0 } else { next(fd) };
 }
 
 /// Notes a file that libc has opened, and returns `fd`. If `fd` is valid, `path` must be a string.
