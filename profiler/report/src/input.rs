@@ -69,7 +69,10 @@ fn is_recording_folder(path: &Path) -> bool {
 fn check_window(stacks: &Stacks, window: Window) -> Result<(), &'static str> {
     if stacks.samples.is_empty() {
         let is_narrowed = window.from.is_some() || window.to.is_some();
-        return if is_narrowed { Err("has no samples between --from and --to") } else { Ok(()) };
+        if is_narrowed {
+            return Err("has no samples between --from and --to");
+        }
+        return Ok(());
     }
     let is_date = |bound| matches!(bound, Some(TimeBound::Since1970(_)));
     if stacks.epoch_offset.is_none() && (is_date(window.from) || is_date(window.to)) {

@@ -70,7 +70,10 @@ fn link_in(script: &str) -> Option<&str> {
         }
         if let Some((_, link)) = line.rsplit_once("//# sourceMappingURL=") {
             let is_inside_code = link.contains(['"', '\'', '`', ' ']);
-            return if is_inside_code { None } else { Some(link) };
+            if is_inside_code {
+                return None;
+            }
+            return Some(link);
         }
     }
     None
