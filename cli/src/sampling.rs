@@ -25,14 +25,14 @@ pub(crate) struct SamplingArgs {
     /// Stop after this long, and end COMMAND: 10, 0.5, 500ms, 30s or 2m
     #[arg(short, long, value_name = "SECONDS", value_parser = duration)]
     duration: Option<Duration>,
-    /// cycles or cpu-clock [default: cycles, where the machine counts them]
+    /// Only one source: timer, or perf's cpu-clock or cycles [default: timer, with cpu-clock where perf is allowed]
     #[arg(short, long)]
     event: Option<SamplingEvent>,
     /// The most stack to copy for a sample; deeper stacks are cut [default: 65528, or half if memory is short]
     #[arg(long, value_name = "BYTES")]
     #[arg(value_parser = clap::value_parser!(u32).range(8..=65536))]
     stack_size: Option<u32>,
-    /// Leave out time in the kernel, even where you may sample it
+    /// Leave out time in the kernel
     #[arg(long)]
     user_only: bool,
     /// Keep Node and Java from inlining, for viewers that cannot show inlined frames; they then run slower

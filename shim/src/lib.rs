@@ -5,7 +5,7 @@
 //! | `start` | The constructor |
 //! | `hooks` | Hears of code in the ways that many runtimes share, such as a perf map |
 //! | `runtimes` | All that is known of particular runtimes, with one module for each |
-//! | `sampler` | Has a walker read an interpreter's frames at each sample |
+//! | `sampler` | Samples threads with timers, and has a walker read an interpreter's frames at each sample |
 //! | `sighting`, `seen` | Log each piece of code once, through the process's agent |
 //! | `guard`, `settings`, `sys` | What all of the above need in a process that does not know of them |
 //!

@@ -16,6 +16,8 @@ pub(crate) enum Hook {
     RuntimeLog = 32,
     /// Reads interpreted frames at each sample.
     Sampler = 64,
+    /// Samples each thread with a timer of its own.
+    Timer = 128,
 }
 
 /// The bits of `SETTINGS` above those of the hooks.
@@ -27,8 +29,16 @@ const IS_READ: u16 = 1 << 10;
 static SETTINGS: AtomicU16 = AtomicU16::new(0);
 
 impl Hook {
-    const ALL: [Self; 7] =
-        [Self::CApi, Self::PerfMap, Self::Frames, Self::Gdb, Self::Jvmti, Self::RuntimeLog, Self::Sampler];
+    const ALL: [Self; 8] = [
+        Self::CApi,
+        Self::PerfMap,
+        Self::Frames,
+        Self::Gdb,
+        Self::Jvmti,
+        Self::RuntimeLog,
+        Self::Sampler,
+        Self::Timer,
+    ];
 
     /// The name in `JITPERF_DISABLE_HOOKS` and in debugging lines.
     fn name(self) -> &'static str {
@@ -40,6 +50,7 @@ impl Hook {
             Self::Jvmti => "jvmti",
             Self::RuntimeLog => "runtime-log",
             Self::Sampler => "python",
+            Self::Timer => "timer",
         }
     }
 

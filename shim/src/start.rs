@@ -19,6 +19,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
         unmap::find_libc();
         // SAFETY: glibc gives constructors the arguments of `main`.
         unsafe { runtimes::at_load(count, arguments) };
+        sampler::timer::start_in_process();
     }
     construct
 };

@@ -1,10 +1,11 @@
-//! What is needed to read an interpreter's frames at each sample, whatever its language.
+//! What a profiled thread and the recorder say to each other, whatever the thread's language.
 //!
 //! 1. A thread stands still: in the handler of [`SIGNAL`], at a ptrace stop, or while it is blocked.
-//! 2. The [`Walker`] of its language reads its frames through a [`MemoryReader`].
-//! 3. The walker makes messages of the frames with a [`MessageBuilder`].
+//! 2. The [`Walker`] of its language, if it has one, reads its frames through a [`MemoryReader`].
+//! 3. The walker makes messages of the frames with a [`MessageBuilder`]. If the thread's [`timer`] has stopped it, its
+//!    registers and its stack become messages too.
 //! 4. The messages leave the process through [`Lanes`], in memory that the recorder shares: its mailbox.
-//! 5. The engine parses each as a [`WalkerMessage`], and joins the frames to the sample.
+//! 5. The engine parses each [`WalkerMessage`], and joins the frames to the sample.
 //!
 //! Steps 2 to 4 take no lock and allocate nothing. The kernel does every read, so no state of an interpreter can
 //! make a walker crash.
@@ -14,7 +15,9 @@
 mod lanes;
 mod memory;
 mod message;
+mod stack;
 mod sys;
+pub mod timer;
 mod walker;
 
 pub use lanes::{Lane, Lanes};
@@ -23,7 +26,8 @@ pub use message::{
     CodeDescription, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, RECORD_KIND, Walk, WalkEntry,
     WalkOutcome, WalkerMessage,
 };
-pub use sys::{MOST_PIECES, now};
+pub use stack::{LONGEST_STACK, STACK_IN_A_SAMPLE, StackPiece, send_stack};
+pub use sys::{MOST_PIECES, now, read_memory};
 pub use walker::{SampleMoment, SampledThread, SendMessage, Walker};
 
 /// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 
 use jitperf_code::{JitFunction, Module, ModuleId, Occurrences, PlaceInDump};
-use jitperf_perf_data::Verdict;
+use jitperf_perf_data::{State, Verdict};
 use rustc_hash::FxHashSet;
 
 use crate::location::Naming;
@@ -18,6 +18,10 @@ const MAX_FINDINGS: usize = 10_000;
 #[derive(Default)]
 pub struct Census {
     pub samples: u64,
+    /// The periods of the samples of running threads, added up.
+    pub sampled_weight: u64,
+    /// The same for the records of CPU time that has no sample. No other field counts those.
+    pub unsampled_weight: u64,
     /// The innermost user frame has the name of a function, and so has all generated code. No file is missing.
     pub named: u64,
     /// The stack has a verdict. The next four fields count what the verdicts say.
@@ -61,6 +65,13 @@ pub struct Census {
 impl Census {
     pub(crate) fn count(&mut self, unwound: &Unwound<'_>, runtimes: &KnownRuntimes) {
         let Unwound { sample, stack, process, .. } = *unwound;
+        if sample.origin.is_unsampled {
+            self.unsampled_weight = self.unsampled_weight.saturating_add(sample.period);
+            return;
+        }
+        if sample.origin.state == State::Running {
+            self.sampled_weight = self.sampled_weight.saturating_add(sample.period);
+        }
         self.samples += 1;
         self.deepest = self.deepest.max(stack.kernel.len() + stack.frames.len());
 

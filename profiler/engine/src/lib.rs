@@ -17,6 +17,7 @@ mod interpreted;
 mod lifecycle;
 pub mod live;
 mod location;
+mod long_stacks;
 pub mod mapped_file;
 mod problem;
 mod process;

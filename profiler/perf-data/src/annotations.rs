@@ -80,20 +80,23 @@ impl State {
     }
 }
 
-/// How `jitperf record` took a sample. The origin takes bits 5 to 7.
+/// How `jitperf record` took a sample. The origin takes bits 4 to 7.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     pub state: State,
     /// The thread's interpreted frames were to be read at the same moment.
     pub is_walked: bool,
+    /// The record is no sample. It stands for CPU time of its process that has none, and has no address and no stack.
+    pub is_unsampled: bool,
 }
 
 impl Origin {
+    const UNSAMPLED: u16 = 1 << 4;
     const STATE: u16 = 0b11 << 5;
     const STATE_BLOCKED: u16 = 1 << 5;
     const STATE_PREEMPTED: u16 = 2 << 5;
     const WALKED: u16 = 1 << 7;
-    pub(crate) const MASK: u16 = Self::STATE | Self::WALKED;
+    pub(crate) const MASK: u16 = Self::UNSAMPLED | Self::STATE | Self::WALKED;
 
     #[inline]
     pub(crate) fn of(misc: u16) -> Self {
@@ -102,16 +105,22 @@ impl Origin {
             Self::STATE_PREEMPTED => State::Preempted,
             _ => State::Running,
         };
-        Self { state, is_walked: misc & Self::WALKED != 0 }
+        Self { state, is_walked: misc & Self::WALKED != 0, is_unsampled: misc & Self::UNSAMPLED != 0 }
     }
 
     pub(crate) fn bits(self) -> u16 {
-        let state = match self.state {
+        let mut bits = match self.state {
             State::Running => 0,
             State::Blocked => Self::STATE_BLOCKED,
             State::Preempted => Self::STATE_PREEMPTED,
         };
-        if self.is_walked { state | Self::WALKED } else { state }
+        if self.is_walked {
+            bits |= Self::WALKED;
+        }
+        if self.is_unsampled {
+            bits |= Self::UNSAMPLED;
+        }
+        bits
     }
 }
 
@@ -121,6 +130,7 @@ fn the_bits_are_those_that_released_recordings_have() {
     let cut = Verdict { is_cut: true, by_frame_pointer: true, ..Verdict::default() };
     let lost = Verdict { is_inferred: true, ..Verdict::default() };
     assert_eq!([whole, cut, lost].map(Verdict::bits), [0x100, 0x600, 0xb00]);
-    assert_eq!(Origin::of(0x22), Origin { state: State::Blocked, is_walked: false });
-    assert_eq!(Origin::of(0xc2), Origin { state: State::Preempted, is_walked: true });
+    assert_eq!(Origin::of(0x22), Origin { state: State::Blocked, ..Origin::default() });
+    assert_eq!(Origin::of(0x12), Origin { is_unsampled: true, ..Origin::default() });
+    assert_eq!(Origin::of(0xc2), Origin { state: State::Preempted, is_walked: true, is_unsampled: false });
 }

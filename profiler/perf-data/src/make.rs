@@ -1,4 +1,5 @@
-//! The records that the kernel does not write: JIT code's mappings, and what was there before sampling began.
+//! The records that the kernel does not write: JIT code's mappings, what was there before sampling began, and all that a
+//! recording without perf learns of processes.
 
 use crate::event::*;
 use crate::record::{HEADER_SIZE, SIZE_AT};
@@ -119,6 +120,30 @@ impl Schema {
     /// The record that names a thread.
     pub fn comm(&self, task: Task, name: &[u8], time: u64) -> Record {
         self.comm_with(0, task, name, time)
+    }
+
+    /// The record by which a process starts a new program.
+    pub fn exec(&self, pid: u32, name: &[u8], time: u64) -> Record {
+        self.comm_with(MISC_VARIANT, Task { pid, tid: pid }, name, time)
+    }
+
+    /// The record of a new thread, or of a new process.
+    pub fn fork(&self, child: Task, parent: Task, time: u64) -> Record {
+        self.task_record(kind::FORK, child, parent, time)
+    }
+
+    /// The record of a thread's end.
+    pub fn exit(&self, task: Task, time: u64) -> Record {
+        self.task_record(kind::EXIT, task, task, time)
+    }
+
+    fn task_record(&self, kind: u32, task: Task, parent: Task, time: u64) -> Record {
+        self.make(kind, 0, task, time, |out| {
+            for id in [task.pid, parent.pid, task.tid, parent.tid] {
+                out.extend(id.to_le_bytes());
+            }
+            write_words(out, &[time]);
+        })
     }
 
     /// A COMM record that perf takes for an `exec`, although perf keeps the process's mappings. The record claims

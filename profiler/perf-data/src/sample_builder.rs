@@ -241,7 +241,7 @@ mod tests {
         let expected = record(&[20, 2 << 32 | 1, 30, 40, 0, ABI_64, 0, 7, 8, 8, 50, 8]);
         assert_eq!(written(new().user_state(user)), expected);
 
-        let origin = Origin { state: State::Preempted, is_walked: true };
+        let origin = Origin { state: State::Preempted, is_walked: true, is_unsampled: true };
         assert_eq!(attr.parse_sample(&written(new().origin(origin))).unwrap().origin, origin);
     }
 

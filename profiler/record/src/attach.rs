@@ -13,8 +13,7 @@ pub(crate) fn processes(wanted: &[u32], messages: &mut Messages) -> Result<Vec<u
     // An id may be that of any thread of a process.
     let mut roots = Vec::new();
     for &id in wanted {
-        let status = procfs::status(id).with_context(|| format!("there is no process {id}"))?;
-        roots.push(status.tgid as u32);
+        roots.push(procfs::process_of(id).with_context(|| format!("there is no process {id}"))?);
     }
     let (left_out, sampled): (Vec<u32>, Vec<u32>) =
         procfs::family(&roots).into_iter().partition(|&pid| !roots.contains(&pid) && is_forbidden(pid));
@@ -26,7 +25,8 @@ pub(crate) fn processes(wanted: &[u32], messages: &mut Messages) -> Result<Vec<u
     Ok(sampled)
 }
 
-fn is_forbidden(pid: u32) -> bool {
+/// Whether we may not look into the process.
+pub(crate) fn is_forbidden(pid: u32) -> bool {
     procfs::mappings(pid).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn describe(pid: u32, schema: &Schema) -> Vec<Record> {
 }
 
 /// The mapping as the kernel would have reported it.
-fn as_mmap(pid: u32, map: &MemoryMap) -> Mmap<'_> {
+pub(crate) fn as_mmap(pid: u32, map: &MemoryMap) -> Mmap<'_> {
     let path = match &map.pathname {
         MMapPath::Path(path) => path.as_os_str().as_bytes(),
         MMapPath::Vdso => b"[vdso]",

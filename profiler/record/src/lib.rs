@@ -1,6 +1,6 @@
 //! `jitperf record`: from a command to a finished recording and a flame graph.
 //!
-//! The kernel's records go from the rings to the engine, which unwinds them and passes them to a [`Destination`].
+//! Records go from the sources of samples to the engine, which unwinds them and passes them to a [`Destination`].
 //! [`record`] does all of that for the usual destination, a perf.data. A caller with a destination of its own does
 //! the steps itself:
 //!
@@ -12,7 +12,6 @@
 mod analysis;
 mod attach;
 pub mod clock;
-mod cpu_time;
 mod directories;
 mod dormant;
 mod finish;
@@ -62,13 +61,9 @@ pub fn record(options: &RecordOptions, messages: &mut dyn Write) -> Result<Finis
         |schema: &_, features: &_| RecordingWriter::new(&outputs.staged, &options.output, schema, features);
     let hooks = Hooks { started: &|messages| outputs.publish(messages), ..Hooks::default() };
     let ended = run.sample(&mut wrapper, make, &hooks, messages)?;
-    let mut recorded = ended
+    let recorded = ended
         .outcome
         .with_context(|| format!("{} has only the earlier samples", options.output.display()))?;
-    // Lost records explain a shortfall, and have a warning of their own.
-    if recorded.summary.lost == 0 {
-        recorded.summary.findings.extend(run.session.shortfall(&recorded.stacks));
-    }
     let recording = finish::report(&recorded, &outputs, messages);
     run.clean_up(messages);
     Ok(Finished { exit: ended.exit, recording: recording? })

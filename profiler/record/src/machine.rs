@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use rustix::process::Pid;
+use rustix::system::uname;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// The value of the sysctl `kernel.NAME`.
@@ -38,4 +39,18 @@ pub(crate) fn listed_cpus() -> BTreeSet<u32> {
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
     list.trim().split(',').filter_map(range).flatten().collect()
+}
+
+/// Whether this is gVisor, which imitates a kernel. It always gives this date as that of its build.
+pub(crate) fn is_gvisor() -> bool {
+    uname().version().to_bytes().ends_with(b"Sun Jan 10 15:06:54 PST 2016")
+}
+
+/// The kernel's major and minor version.
+pub(crate) fn kernel_version() -> (u32, u32) {
+    let system = uname();
+    let release = system.release().to_string_lossy();
+    let mut numbers =
+        release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }

@@ -16,19 +16,18 @@ pub struct RecordOptions {
     pub output: PathBuf,
     /// The flame graph. By default, the recording's name with `.svg` added.
     pub flamegraph: Option<PathBuf>,
-    /// What triggers samples. By default, cycles where the machine counts them.
+    /// What triggers samples. By default, timers and perf's `cpu-clock` share the work.
     pub event: Option<SamplingEvent>,
     /// Samples in each second that a thread runs. By default 999, or 99 when attaching to an interpreter.
     pub frequency: Option<u32>,
     /// Samples the time that threads spend off the CPU too.
     pub wall: bool,
-    /// The most bytes of stack to copy for a sample. The kernel allows a little under 64 KiB.
-    ///
-    /// By default that much, or half as much where too little memory may be locked.
+    /// The most bytes of stack to copy for a sample. By default a timer copies 1 MiB, and perf a little under 64 KiB,
+    /// or half of that where too little memory may be locked.
     pub stack_size: Option<u32>,
     /// Stops after this long, and ends the program that was started.
     pub duration: Option<Duration>,
-    /// Leaves out time in the kernel, even where the user may sample it.
+    /// Leaves out time in the kernel.
     pub user_only: bool,
     /// Changes the command's environment so that runtimes describe their code.
     pub setup: bool,
@@ -69,8 +68,10 @@ impl Default for RecordOptions {
 pub enum SamplingEvent {
     /// The CPU's cycle counter.
     Cycles,
-    /// A timer that runs while the thread does.
+    /// perf's timer, which runs while the thread does.
     CpuClock,
+    /// A POSIX timer on each thread's CPU clock, and no perf.
+    Timer,
 }
 
 impl SamplingEvent {
@@ -78,13 +79,14 @@ impl SamplingEvent {
         match self {
             Self::Cycles => "cycles",
             Self::CpuClock => "cpu-clock",
+            Self::Timer => "timer",
         }
     }
 
     pub(crate) fn unit(self) -> Unit {
         match self {
             Self::Cycles => Unit::Count,
-            Self::CpuClock => Unit::Nanoseconds,
+            Self::CpuClock | Self::Timer => Unit::Nanoseconds,
         }
     }
 }
@@ -93,9 +95,12 @@ impl FromStr for SamplingEvent {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> anyhow::Result<Self> {
-        let event = [Self::Cycles, Self::CpuClock].into_iter().find(|event| event.name() == name);
+        let event =
+            [Self::Cycles, Self::CpuClock, Self::Timer].into_iter().find(|event| event.name() == name);
         event.ok_or_else(|| {
-            anyhow::anyhow!("choose cycles or cpu-clock; for others, use perf record and jitperf inject")
+            anyhow::anyhow!(
+                "choose timer, cpu-clock or cycles; for others, use perf record and jitperf inject"
+            )
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::{Messages, RecordOptions};
 /// One run of sampling, from the opening of the events to the removal of temporary files.
 pub struct Run<'a> {
     options: &'a RecordOptions,
-    pub(crate) session: Session<'a>,
+    session: Session,
     setup: Option<Setup>,
     /// The processes that had not ended when the sampling did.
     survivors: Vec<Target>,

@@ -11,34 +11,28 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use jitperf_engine::live::EarlyFiles;
 use jitperf_perf_data::{Features, Host, Schema};
-use jitperf_profile::Finding;
-use jitperf_stacks::{Stacks, State};
 use jitperf_target::procfs;
 use rustix::process::Resource;
 
 use crate::analysis::{EngineThread, LONGEST_ROUND};
-use crate::cpu_time::{CpuTime, KernelTime};
 use crate::dormant::Wakings;
 use crate::sources::Sampler;
 use crate::sys::RaisedLimit;
 use crate::wrapper::Wrapper;
 use crate::{Messages, RecordOptions, attach, clock, machine};
 
-pub(crate) struct Session<'a> {
-    options: &'a RecordOptions,
+pub(crate) struct Session {
     sampler: Sampler,
     /// The processes to attach to.
     attached: Vec<u32>,
     pub(crate) wakings: Wakings,
-    /// What the processes had used at the start. After the end, what they have used while they were sampled.
-    cpu_time: CpuTime,
     /// Each thread takes descriptors, and so does each mapped file.
     descriptors: RaisedLimit,
 }
 
-impl<'a> Session<'a> {
+impl Session {
     /// Asks the kernel for everything, so that a refusal comes before the program starts.
-    pub(crate) fn open(options: &'a RecordOptions, messages: &mut Messages) -> Result<Self> {
+    pub(crate) fn open(options: &RecordOptions, messages: &mut Messages) -> Result<Self> {
         let descriptors = RaisedLimit::new(Resource::Nofile);
         if !procfs::is_of_our_namespace() {
             messages.warn("/proc is not that of this pid namespace, so names will be missing; use `unshare --mount-proc`");
@@ -49,11 +43,9 @@ impl<'a> Session<'a> {
             attach::processes(&options.attach, messages)?
         };
         Ok(Self {
-            options,
             sampler: Sampler::open(options, &attached, messages)?,
             wakings: Wakings::new(&attached, options.is_live, messages),
             attached,
-            cpu_time: CpuTime::default(),
             descriptors,
         })
     }
@@ -92,7 +84,7 @@ impl<'a> Session<'a> {
         engine: &mut EngineThread<'_, T>,
         messages: &mut Messages,
     ) -> Result<()> {
-        if self.sampler.event().includes_kernel {
+        if self.sampler.event().has_kernel_frames {
             engine.add(&self.schema().kernel_mmap(machine::kernel_start().unwrap_or(0)));
         }
         if !self.attached.is_empty() {
@@ -105,30 +97,18 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        self.cpu_time = CpuTime::of(&self.attached);
         let event = self.sampler.event();
         let until = if self.attached.is_empty() { " until the program ends" } else { "; Ctrl-C stops" };
-        messages.say(format_args!("sampling {} at {} Hz{until}", event.name, event.frequency));
+        match &event.without_perf {
+            None => messages.say(format_args!("sampling {} at {} Hz{until}", event.name, event.frequency)),
+            Some(reason) => messages
+                .say(format_args!("{reason}sampling with CPU timers at {} Hz{until}", event.frequency)),
+        }
         if let Some(command) = command {
             self.sampler.prepare(command);
             self.descriptors.exempt(command);
         }
         Ok(())
-    }
-
-    /// A fault, if the samples of running threads are too few for the CPU time.
-    pub(crate) fn shortfall(&self, stacks: &Stacks) -> Option<Finding> {
-        let event = self.sampler.event();
-        let running = stacks.samples.iter().filter(|sample| sample.state == State::Running);
-        let count: f64 = running.map(|sample| f64::from(sample.count)).sum();
-        let kernel_time = if self.options.user_only {
-            KernelTime::Unwanted
-        } else if event.includes_kernel {
-            KernelTime::Sampled
-        } else {
-            KernelTime::Forbidden
-        };
-        self.cpu_time.shortfall(count / f64::from(event.frequency), kernel_time, &self.options.output)
     }
 
     /// Samples until the run is over. Returns false if the sampling has failed, in which case the program has run to
@@ -141,8 +121,10 @@ impl<'a> Session<'a> {
         messages: &mut Messages,
     ) -> bool {
         let result = catch_unwind(AssertUnwindSafe(|| {
+            if let Some(pid) = wrapper.wrapped_pid() {
+                self.sampler.command_has_started(pid);
+            }
             let sampled = self.sample_until_over(wrapper, engine, warnings, messages);
-            self.cpu_time = CpuTime::of(&self.attached).since(self.cpu_time);
             self.sampler.stop().context("the kernel's events cannot be stopped")?;
             engine.drain(&mut self.sampler);
             sampled
@@ -153,8 +135,6 @@ impl<'a> Session<'a> {
             Err(_panic) => anyhow!("the sampler has failed"),
         };
         messages.warn(format_args!("sampling stops early, since {error:#}"));
-        // The user has been told why samples are missing, and needs no finding of a shortfall.
-        self.cpu_time = CpuTime::default();
         // After a panic the sources may still be running.
         let _ = self.sampler.stop();
         wrapper.wait(messages);

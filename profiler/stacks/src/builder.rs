@@ -79,7 +79,7 @@ impl StackBuilder {
         target: Option<&Target>,
     ) -> StackId {
         let is_truncated = unwound.verdict.is_some_and(|verdict| !verdict.is_whole);
-        let root = if is_truncated { self.truncated_root() } else { StackId::EMPTY };
+        let root = if is_truncated { self.stand_in(Frame::TRUNCATED) } else { StackId::EMPTY };
         if root != self.previous_root {
             self.previous_root = root;
             self.previous.clear();
@@ -119,9 +119,9 @@ impl StackBuilder {
         self.push(StackId::EMPTY, None, |_| vec![naming::unknown()])
     }
 
-    /// The stand-in for the missing frames of a stack that is not whole.
-    fn truncated_root(&mut self) -> StackId {
-        let frame = self.stacks.add_frame(Frame { function: Frame::TRUNCATED.into(), ..Frame::default() });
+    /// A stack of one frame that stands for no code, such as [`Frame::TRUNCATED`].
+    pub(crate) fn stand_in(&mut self, name: &str) -> StackId {
+        let frame = self.stacks.add_frame(Frame { function: name.into(), ..Frame::default() });
         self.stacks.push(StackId::EMPTY, frame)
     }
 

@@ -15,7 +15,7 @@ use rustc_hash::FxBuildHasher;
 use crate::builder::StackBuilder;
 use crate::folding::{CallFolder, LARGEST};
 use crate::model::Totals;
-use crate::{SampledEvent, SampledThread, StackId, StackSample, Stacks, Window};
+use crate::{Frame, SampledEvent, SampledThread, StackId, StackSample, Stacks, Window};
 
 /// How samples are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,6 +99,9 @@ impl Collector {
 
     fn add_stack(&mut self, unwound: &Unwound<'_>) -> StackId {
         let builder = &mut self.period.builder;
+        if unwound.sample.origin.is_unsampled {
+            return builder.stand_in(Frame::UNSAMPLED);
+        }
         let mut stack = builder.add_user_frames(unwound.stack, unwound.process.target.as_ref());
         if !unwound.stack.kernel.is_empty() {
             stack = builder.add_kernel_frames(stack, &unwound.stack.kernel, &self.kernel);

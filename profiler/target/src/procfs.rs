@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
-pub use procfs_core::process::{MMPermissions, MMapPath, MemoryMap};
+pub use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, Schedstat};
 use procfs_core::process::{MemoryMaps, Stat, StatFlags, Status};
 use procfs_core::{FromRead, ProcResult};
 
@@ -23,6 +23,51 @@ pub fn status(tid: u32) -> Option<Status> {
 /// The `stat` file of one thread, without the times of the process's other threads.
 pub fn stat(tid: u32) -> Option<Stat> {
     parse(format!("/proc/{tid}/task/{tid}/stat"), Stat::from_read).ok()
+}
+
+/// A thread's `status` file as it is. gVisor's lacks fields that [`status`] requires.
+pub fn status_text(tid: u32) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{tid}/status")).ok()
+}
+
+/// The numbers that follow `NAME:` in the text of a `status` file.
+pub fn numbers_in_status(text: &[u8], name: &str) -> Vec<u32> {
+    let mut lines = text.split(|&byte| byte == b'\n');
+    let value = lines.find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"));
+    let value = String::from_utf8_lossy(value.unwrap_or_default());
+    value.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: u32) -> Option<u32> {
+    numbers_in_status(&status_text(tid)?, "Tgid").pop()
+}
+
+/// The `stat` file of a whole process, with the times of all its threads.
+pub fn process_stat(pid: u32) -> Option<Stat> {
+    parse(format!("/proc/{pid}/stat"), Stat::from_read).ok()
+}
+
+/// The kernel's name for a thread, padded with zeros.
+pub fn thread_name(tid: u32) -> Option<[u8; 16]> {
+    let mut name = [0; 16];
+    let size = File::open(format!("/proc/{tid}/comm")).ok()?.read(&mut name).ok()?;
+    // The file ends with a line break.
+    name[size.checked_sub(1)?] = 0;
+    Some(name)
+}
+
+/// How long a thread has run and has waited for a CPU, and how often it has got one. gVisor does not say.
+pub fn schedstat(tid: u32) -> Option<Schedstat> {
+    parse(format!("/proc/{tid}/schedstat"), Schedstat::from_read).ok()
+}
+
+/// A value that the kernel has given to the process's program, such as `AT_EXECFN`. The program must be a 64-bit one.
+pub fn auxiliary_value(pid: u32, kind: u64) -> Option<u64> {
+    let bytes = fs::read(format!("/proc/{pid}/auxv")).ok()?;
+    let (pairs, _rest) = bytes.as_chunks().0.as_chunks();
+    let [_, value] = pairs.iter().find(|[found, _]| u64::from_ne_bytes(*found) == kind)?;
+    Some(u64::from_ne_bytes(*value))
 }
 
 /// The `stat` file of this whole process.
@@ -46,6 +91,9 @@ fn is_ending(thread: &Stat) -> bool {
 
 /// Whether the process exists and has a thread that has not ended.
 pub fn is_running(pid: u32) -> bool {
+    if stat(pid).is_some_and(|first| !has_ended(&first)) {
+        return true;
+    }
     let Ok(tids) = threads(pid) else { return false };
     tids.into_iter().filter_map(stat).any(|thread| !has_ended(&thread))
 }
@@ -88,12 +136,47 @@ pub fn family(roots: &[u32]) -> BTreeSet<u32> {
 pub fn mappings(pid: u32) -> io::Result<Vec<MemoryMap>> {
     // A main thread that has ended shows no mappings, while the other threads run on.
     for tid in threads(pid)? {
-        let maps = parse(format!("/proc/{tid}/maps"), MemoryMaps::from_read)?.0;
+        let maps = parse_mappings(&fs::read(format!("/proc/{tid}/maps"))?)?;
         if !maps.is_empty() {
             return Ok(maps);
         }
     }
     Ok(Vec::new())
+}
+
+/// Parses lines of a `maps` file.
+pub fn parse_mappings(text: &[u8]) -> io::Result<Vec<MemoryMap>> {
+    let mut maps =
+        MemoryMaps::from_read(String::from_utf8_lossy(text).as_bytes()).map_err(io::Error::other)?.0;
+    // gVisor gives its vDSO no name, and maps it just after the vDSO's data.
+    if let Some(data) = maps.iter().position(|map| map.pathname == MMapPath::Vvar)
+        && let [data, next, ..] = &mut maps[data..]
+        && next.pathname == MMapPath::Anonymous
+        && next.address.0 == data.address.1
+        && next.perms.contains(MMPermissions::EXECUTE)
+    {
+        next.pathname = MMapPath::Vdso;
+    }
+    Ok(maps)
+}
+
+/// A process's `maps` file, kept open. It can still be read after the process has made itself undumpable, and never
+/// shows a program that the process has gone on to.
+pub struct OpenMappings(File);
+
+impl OpenMappings {
+    /// Fails if we may not look into the process.
+    pub fn of(pid: u32) -> io::Result<Self> {
+        File::open(format!("/proc/{pid}/maps")).map(Self)
+    }
+
+    /// The mappings as they are now. There are none once the program has ended.
+    pub fn read(&mut self) -> io::Result<Vec<MemoryMap>> {
+        let mut text = Vec::new();
+        self.0.rewind()?;
+        self.0.read_to_end(&mut text)?;
+        parse_mappings(&text)
+    }
 }
 
 /// The path of a mapping's file. It ends in ` (deleted)` if the file has lost that name.

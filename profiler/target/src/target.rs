@@ -41,10 +41,9 @@ impl Target {
         // A main thread that has ended has no root, while the other threads run on.
         let of_another_thread = || procfs::threads(pid).ok()?.into_iter().find_map(FileSystemView::of_thread);
         let view = FileSystemView::of_thread(pid).or_else(of_another_thread)?;
-        let status = procfs::status(pid)?;
-        let innermost_pid = status.nspid.as_ref().and_then(|pids| pids.last());
-        let own_pid = innermost_pid.and_then(|&pid| u32::try_from(pid).ok()).unwrap_or(pid);
-        Some(Self { pid, own_pid, user: Arc::new(User::of(&status)), view })
+        let status = procfs::status_text(pid)?;
+        let own_pid = procfs::numbers_in_status(&status, "NSpid").pop().unwrap_or(pid);
+        Some(Self { pid, own_pid, user: Arc::new(User::of(&status)?), view })
     }
 
     /// Like [`Target::of`], but assumes our user and our root for a process that has already ended.

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use procfs_core::process::Status;
 use rustix::process::{self, DumpableBehavior, Gid, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+
+use crate::procfs::numbers_in_status;
 
 pub(crate) struct User {
     uid: Uid,
@@ -21,13 +22,16 @@ pub(crate) struct Acting {
 }
 
 impl User {
-    pub(crate) fn of(status: &Status) -> Self {
-        Self {
-            uid: Uid::from_raw(status.euid),
-            gid: Gid::from_raw(status.egid),
-            groups: status.groups.iter().map(|&group| Gid::from_raw(group)).collect(),
-            other_uids: [status.ruid, status.suid],
-        }
+    /// The user in the text of a `status` file.
+    pub(crate) fn of(status: &[u8]) -> Option<Self> {
+        let &[real_uid, uid, saved_uid] = numbers_in_status(status, "Uid").first_chunk()?;
+        let &[_real_gid, gid] = numbers_in_status(status, "Gid").first_chunk()?;
+        Some(Self {
+            uid: Uid::from_raw(uid),
+            gid: Gid::from_raw(gid),
+            groups: numbers_in_status(status, "Groups").into_iter().map(Gid::from_raw).collect(),
+            other_uids: [real_uid, saved_uid],
+        })
     }
 
     pub(crate) fn ours() -> Self {

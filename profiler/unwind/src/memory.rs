@@ -29,6 +29,6 @@ impl Memory for StackCopy<'_> {
             4 => bytes.first_chunk().map(|word| u32::from_le_bytes(*word).into()),
             _ => bytes.first_chunk().map(|word| u64::from_le_bytes(*word)),
         };
-        word.ok_or(if self.is_full { End::Cut } else { End::Lost })
+        word.ok_or(if self.is_full { End::Cut } else { End::Uncopied })
     }
 }

@@ -9,6 +9,8 @@ pub enum End {
     Root,
     /// The stack goes on beyond the recorded copy.
     Cut,
+    /// A binary's rule leads beyond a copy that is shorter than was asked for.
+    Uncopied,
     /// No rule leads to a believable caller.
     Lost,
 }
@@ -71,12 +73,17 @@ pub fn walk<R: Rules>(
             Some(rule) => caller_by_rule(&registers, &code, rule, memory, rules),
             None => Err(End::Lost),
         };
+        // Only a binary's rule is sure enough to show that the copy is too short.
+        if matches!(caller, Err(End::Uncopied)) && code.origin() != CodeOrigin::Binary {
+            caller = Err(End::Lost);
+        }
         // The frame pointer also gets a try where a JIT's rule leads nowhere. A fragment of JIT code that runs in
         // another function's frame looks like a function with no frame, and so it gets a wrong rule.
         let tries_frame_pointer =
             matches!(caller, Err(End::Lost)) && (rule.is_none() || code.origin() == CodeOrigin::Jit);
         if tries_frame_pointer {
             caller = registers.by_frame_pointer(memory).and_then(|registers| locate(registers, rules));
+            caller = caller.map_err(|end| if end == End::Uncopied { End::Lost } else { end });
         }
         visit(UnwoundFrame {
             code,

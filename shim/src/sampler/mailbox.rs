@@ -1,4 +1,4 @@
-//! The memory in which the recorder receives walkers' messages. No descriptor for it stays open.
+//! The memory in which the recorder receives the messages of timers and walkers. No descriptor for it stays open.
 #![allow(unsafe_code)]
 
 use std::ffi::OsStr;
@@ -37,7 +37,7 @@ impl Mailbox {
     }
 
     /// Tells the recorder that this process has an interpreter whose frames cannot be read.
-    pub(crate) fn announce_refusal(&self) -> Option<()> {
+    pub(super) fn announce_refusal(&self) -> Option<()> {
         self.announce(REFUSAL_OFFSET)
     }
 

@@ -1,27 +1,42 @@
-//! Reads an interpreter's frames in step with each sample of `jitperf record`. Nothing here knows a language.
+//! Takes the process's share of each sample of `jitperf record`. Nothing here knows a language.
 //!
-//! The recorder aims a [`signal`] at the sampled thread. The handler has a [`Walker`] read that thread's frames, and
-//! leaves them in the recorder's [`Mailbox`]. A fork inherits the handler and the mailbox.
+//! A [`signal`] reaches the sampled thread, from its own [`timer`] or from one of the recorder's perf events. For a
+//! timer, the handler copies the registers and the stack. For both, it has a [`Walker`] read the interpreted frames. All
+//! goes to the recorder's [`Mailbox`]. A fork inherits the handler and the mailbox.
 //!
 //! A runtime keeps a [`ProcessSampler`] for its walker in a static, and starts it when it has found its interpreter. If
 //! a process has several interpreters, only the first to start is sampled.
 
 mod mailbox;
+mod own_stack;
 mod signal;
+pub(crate) mod timer;
 
 use std::ffi::OsString;
 use std::sync::Mutex;
 
 use jitperf_guest::{self as guest, Slot};
-use jitperf_sampler::{Lanes, MAILBOX_VARIABLE, SampleMoment, SampledThread, Walker};
+use jitperf_sampler::timer::News;
+use jitperf_sampler::{Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread, Walker};
 
 pub(crate) use self::mailbox::Mailbox;
-pub(crate) use self::signal::find_libc;
-use self::signal::{Interrupted, TakeSample};
+use self::signal::{Interrupted, ThreadSignalState, Trigger};
+pub(crate) use self::signal::{shielded, with_programs_mask};
 use crate::settings::Hook;
+use crate::sys::cpu;
 
 /// Only so many threads can be walked at once.
 const MOST_WALKERS: usize = 64;
+
+static LANES: Slot<Lanes<'static>> = Slot::new();
+static WALKERS: Slot<&'static dyn WalkFrames> = Slot::new();
+
+/// Looks up the functions that the hooks hide.
+#[inline]
+pub(crate) fn find_libc() {
+    signal::find_libc();
+    timer::find_libc();
+}
 
 /// What leads to the recorder's mailbox, if a recorder listens and interpreted frames are wanted.
 pub(crate) fn mailbox_address() -> Option<OsString> {
@@ -42,12 +57,73 @@ pub(crate) fn unblock_signal() {
     signal::unblock_in_kernel();
 }
 
+/// Gets out of the way of a process that is about to enter a sandbox, which may forbid any call of ours.
+pub(crate) fn before_sandbox() {
+    timer::retire();
+    // The recorder's own signals for an interpreter go on, and must not reach a handler of the program's.
+    if WALKERS.get().is_none() {
+        signal::give_back();
+    }
+}
+
+/// Tells the recorder the whole name of this thread, if no record of the kernel's can.
+pub(crate) fn send_thread_name(name: &str) -> Option<()> {
+    let lanes = timer::lanes_without_perf()?;
+    let thread = SampledThread { pid: std::process::id(), tid: guest::thread_id(), descriptor: 0 };
+    let now = jitperf_sampler::now();
+    let mut message = MessageBuilder::default();
+    message.start_thread_name(thread, now);
+    let (code_points, _rest) = message.add_array(4, name.chars().count() as u64).as_chunks_mut();
+    for (code_point, letter) in code_points.iter_mut().zip(name.chars()) {
+        *code_point = u32::from(letter).to_le_bytes();
+    }
+    lanes.take(thread.tid, now)?.send(message.finish())
+}
+
+/// Maps the mailbox and installs the signal's handler, unless both have been done.
+fn connect(mailbox: &Mailbox) -> Option<Lanes<'static>> {
+    if let Some(&lanes) = LANES.get() {
+        return Some(lanes);
+    }
+    let lanes = mailbox.lanes().filter(|lanes| !lanes.is_closed())?;
+    signal::handle(take_sample)?;
+    LANES.replace(None, lanes).ok().copied()
+}
+
+/// Runs in the signal handler, so it must neither allocate nor wait for a lock.
+fn take_sample(Interrupted { trigger, context, descriptor }: Interrupted<'_>) -> Option<()> {
+    let [instruction_pointer, stack_pointer] = cpu::interrupted_at(context);
+    let moment = SampleMoment { time: jitperf_sampler::now(), instruction_pointer, stack_pointer };
+    let state = ThreadSignalState::current();
+    let expiry = match trigger {
+        Trigger::Timer { overruns } => Some(state?.timer.expire(overruns)?),
+        Trigger::PerfEvent if Hook::Sampler.is_on() => None,
+        Trigger::PerfEvent => return None,
+    };
+
+    let thread = SampledThread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
+    let mut lane = LANES.get()?.take(thread.tid, moment.time)?;
+    let depth = state.and_then(|state| state.own_stack.depth_at(stack_pointer));
+    if let Some(expiry) = expiry {
+        expiry.send(&mut lane, thread, moment, context, depth)?;
+    } else if let Some(depth) = depth
+        && own_stack::is_beyond_perf(stack_pointer, depth)
+    {
+        jitperf_sampler::send_stack(&mut lane, thread.tid, moment, depth.min(jitperf_sampler::LONGEST_STACK));
+    }
+    WALKERS.get()?.walk(thread, moment, &mut lane)
+}
+
+/// The walkers of one interpreter, whatever their type.
+trait WalkFrames: Sync {
+    fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()>;
+}
+
 /// Samples the interpreter of this process with walkers of type `W`.
 pub(crate) struct ProcessSampler<W: Walker<Interpreter: Send + Sync> + Send>(Slot<Started<W>>);
 
 struct Started<W: Walker> {
     interpreter: W::Interpreter,
-    lanes: Lanes<'static>,
     /// Nothing ever waits for one of these locks.
     walkers: Vec<Mutex<W>>,
 }
@@ -63,24 +139,25 @@ impl<W: Walker<Interpreter: Send + Sync> + Send> ProcessSampler<W> {
 
     /// Allocates all that samples need, installs the signal's handler, and tells the recorder.
     pub(crate) fn start(&'static self, interpreter: W::Interpreter, mailbox: &Mailbox) -> Option<()> {
-        let lanes = mailbox.lanes().filter(|lanes| lanes.count() > 0)?;
+        let lanes = connect(mailbox)?;
         let walkers = (0..lanes.count().min(MOST_WALKERS)).map(|_| Mutex::default()).collect();
-        let started = self.0.replace(None, Started { interpreter, lanes, walkers }).ok()?;
-        signal::handle(started)?;
+        let started = self.0.replace(None, Started { interpreter, walkers }).ok()?;
+        WALKERS.replace(None, started).ok()?;
+        timer::notify(News::InterpreterFound { is_readable: true });
         mailbox.announce_readiness()
+    }
+
+    /// Tells the recorder that this process has an interpreter whose frames cannot be read.
+    pub(crate) fn refuse(&self, mailbox: &Mailbox) -> Option<()> {
+        timer::notify(News::InterpreterFound { is_readable: false });
+        mailbox.announce_refusal()
     }
 }
 
-impl<W: Walker<Interpreter: Sync> + Send> TakeSample for Started<W> {
-    fn take_sample(&self, interrupted: Interrupted) {
-        let Interrupted { instruction_pointer, stack_pointer, descriptor } = interrupted;
-        let moment = SampleMoment { time: jitperf_sampler::now(), instruction_pointer, stack_pointer };
-        if !Hook::Sampler.is_on() {
-            return;
-        }
-        let Some(mut walker) = self.walkers.iter().find_map(|walker| walker.try_lock().ok()) else { return };
-        let Some(mut lane) = self.lanes.take(moment.time) else { return };
-        let thread = SampledThread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
+impl<W: Walker<Interpreter: Sync> + Send> WalkFrames for Started<W> {
+    fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()> {
+        let mut walker = self.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
         walker.walk(&self.interpreter, thread, moment, &mut |message| lane.send(message));
+        Some(())
     }
 }

@@ -173,6 +173,11 @@ impl LoadedLibrary {
         all
     }
 
+    /// The program, as far as [`Self::symbol`] needs it.
+    pub(crate) fn program() -> Self {
+        Self { bias: 0, name: CString::default() }
+    }
+
     /// The library that holds `address`.
     pub(crate) fn at(address: usize) -> Option<Self> {
         LoadedFile::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))

@@ -9,6 +9,8 @@
 //! | Walk | tid, end time, time, instruction pointer, stack pointer, outcome | Entries |
 //! | Thread name | pid, tid, time | One array: the name |
 //!
+//! Pieces of stacks and the messages of timers have the same header. Their last word is a count of bytes, which follow.
+//!
 //! An array is the width of an element in 8 bits, the size of all elements in 16, and the elements. A text is an array
 //! of code points. An entry is 64 bits for a code's id or an address, and 32 bits for an offset.
 
@@ -37,6 +39,26 @@ const ENTRY_SIZE: usize = 12;
 const CODE: u16 = 0;
 const WALK: u16 = 1;
 const THREAD_NAME: u16 = 2;
+pub(crate) const STACK_PIECE: u16 = 3;
+pub(crate) const TICK: u16 = 4;
+pub(crate) const NOTICE: u16 = 5;
+
+/// The header of a message of `size` bytes.
+pub(crate) fn header(variant: u16, size: u16) -> u64 {
+    u64::from(RECORD_KIND) | u64::from(variant) << 32 | u64::from(size) << 48
+}
+
+/// The words and the bytes that `Lane::send_fields` has sent, if the message is of this variant.
+pub(crate) fn fields<const N: usize>(message: &[u8], variant: u16) -> Option<([u64; N], &[u8])> {
+    let (header, body) = message.split_first_chunk::<HEADER_SIZE>()?;
+    if header[4..6] != variant.to_le_bytes() {
+        return None;
+    }
+    let (words, _rest) = body.as_chunks();
+    let size = u64::from_le_bytes(*words.get(N)?);
+    let bytes = body[(N + 1) * 8..].get(..usize::try_from(size).ok()?)?;
+    Some((words.first_chunk()?.map(u64::from_le_bytes), bytes))
+}
 
 /// An entry with this offset is an anchor.
 const ANCHOR: u32 = u32::MAX;

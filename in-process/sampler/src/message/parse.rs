@@ -1,7 +1,7 @@
 //! Reads messages. A profiled process can send any bytes at all.
 
 use super::{
-    ANCHOR, ARRAY_HEADER_SIZE, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
+    ANCHOR, ARRAY_HEADER_SIZE, CODE, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
     WalkOutcome,
 };
 use crate::SampleMoment;
@@ -57,7 +57,8 @@ impl<'a> WalkerMessage<'a> {
                 time: body.word()?,
                 name: body.array()?.to_text(),
             }),
-            _ => CodeDescription::parse(body).map(Self::Code),
+            CODE => CodeDescription::parse(body).map(Self::Code),
+            _ => None,
         }
     }
 }

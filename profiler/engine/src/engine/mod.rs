@@ -15,12 +15,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use jitperf_perf_data::{Event, KERNEL_PID, Record, Schema, kind};
+use jitperf_sampler::StackPiece;
 use jitperf_unwind::Machine;
 
 use self::lookahead::Lookahead;
 use self::order::Wait;
 use crate::backlog::Backlog;
 use crate::feed::{EngineRound, Feed};
+use crate::long_stacks::LongStacks;
 use crate::processes::Processes;
 use crate::queue::{Queued, QueuedMapping};
 use crate::walks::Walks;
@@ -74,6 +76,7 @@ pub struct Engine {
     /// The stack of the current sample. It is kept so that its buffers are reused.
     stack: Stack,
     walks: Walks,
+    long_stacks: LongStacks,
     census: Census,
 }
 
@@ -95,6 +98,7 @@ impl Engine {
             round: EngineRound::default(),
             stack: Stack::default(),
             walks: Walks::default(),
+            long_stacks: LongStacks::default(),
             census: Census::default(),
         }
     }
@@ -114,7 +118,11 @@ impl Engine {
                 self.enqueue(renaming);
             }
         } else if record.kind() == jitperf_sampler::RECORD_KIND {
-            self.walks.receive(&record, jitperf_sampler::now(), self.settings.machine, &self.runtimes);
+            let now = jitperf_sampler::now();
+            match StackPiece::parse(&record.bytes) {
+                Some(piece) => self.long_stacks.receive(piece, now),
+                None => self.walks.receive(&record, now, self.settings.machine, &self.runtimes),
+            }
         } else {
             self.enqueue(record);
         }
@@ -165,6 +173,7 @@ impl Engine {
 
         let settled = self.backlog.earliest_time().unwrap_or(horizon);
         self.walks.forget_before(settled);
+        self.long_stacks.forget_before(settled);
         sink.settled(settled);
     }
 

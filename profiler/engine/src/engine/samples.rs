@@ -60,7 +60,9 @@ impl Engine {
         }
 
         let attr = &self.settings.schema.attrs()[sample.event];
-        let input = SampleInput { sample, attr, machine: self.settings.machine, deferred_chain };
+        // A signal from perf comes a moment after its sample. A timer's signal is the sample.
+        let long_stack = self.long_stacks.get(sample.tid, self.walks.time_of_joined().unwrap_or(sample.time));
+        let input = SampleInput { sample, attr, machine: self.settings.machine, deferred_chain, long_stack };
         let mut process_at = ProcessAt::new(process, sample.time);
         loop {
             self.stack.unwind(&input, &mut process_at, &mut self.runtimes);

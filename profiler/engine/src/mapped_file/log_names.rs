@@ -21,7 +21,7 @@ pub fn pid_in_name(path: &Path, prefix: &str, suffix: &str) -> Option<u32> {
     middle.split('-').next()?.parse().ok()
 }
 
-pub(crate) fn pid_of_dump(path: &Path) -> Option<u32> {
+pub fn pid_of_dump(path: &Path) -> Option<u32> {
     pid_in_name(path, "jit-", ".dump")
 }
 

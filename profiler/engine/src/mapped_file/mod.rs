@@ -16,7 +16,8 @@ use jitperf_perf_data::{FileIdentity, Mmap};
 pub(crate) use self::copies::CopyName;
 pub use self::copies::{COPIES, IMAGE_DIRECTORY_SUFFIX, copy_key, within_images};
 pub(crate) use self::identity::{InodeMatch, has_build_id, inode_of};
-pub(crate) use self::log_names::{is_older, pid_of_dump, pid_of_perf_map, unmarked_dump_path};
+pub use self::log_names::pid_of_dump;
+pub(crate) use self::log_names::{is_older, pid_of_perf_map, unmarked_dump_path};
 pub use self::log_names::{perf_map_path, pid_in_name};
 use crate::RuntimeId;
 

@@ -15,9 +15,15 @@ use super::{FramePosition, Stack};
 use crate::location::PrecedingCall;
 use crate::process_at::WalkStart;
 use crate::search::find_caller;
-use crate::{KnownRuntimes, ProcessAt, ThreadCopy};
+use crate::{Gap, KnownRuntimes, ProcessAt, ThreadCopy};
 
 const MOST_FRAMES: usize = Attr::RESOLVED_DEPTH as usize;
+
+static UNTOUCHED_PAGE: Gap = Gap {
+    what: "have stacks that end where perf's copy does, at a page of the stack that the program has never touched",
+    remedy: "use `jitperf record -e timer`, whose copies go past such pages",
+    fault_from_percent: Some(1),
+};
 
 /// How the unwinding of the physical frames has come out.
 struct PhysicalEnd {
@@ -38,7 +44,11 @@ impl Stack {
             own_runtimes.iter().find_map(|&id| runtimes.reader_mut(id)?.innermost_frame(thread, process));
         let start = WalkStart { registers: thread.registers, location: innermost };
         let PhysicalEnd { mut end, is_inferred } = match self.append_frames(&start, thread, process) {
-            End::Lost => self.recover(start, thread, process, runtimes),
+            End::Uncopied if self.is_stopped_by_untouched_page(thread) => {
+                self.cause_of_early_end = Some(&UNTOUCHED_PAGE);
+                PhysicalEnd { end: End::Lost, is_inferred: false }
+            }
+            End::Lost | End::Uncopied => self.recover(start, thread, process, runtimes),
             end => PhysicalEnd { end, is_inferred: false },
         };
         process.process.evidence.note_native_calls(&self.frames);
@@ -58,6 +68,16 @@ impl Stack {
         // The caller of the outermost frame is not in the stack, so it does not matter how that caller was found.
         let by_frame_pointer = self.positions.iter().rev().skip(1).any(|position| position.by_frame_pointer);
         Verdict { is_whole: end == End::Root, is_cut: end == End::Cut, by_frame_pointer, is_inferred }
+    }
+
+    /// Whether a walk that has left the copy was right to, so that the copy is at fault. The kernel copies from an
+    /// interrupt, where it cannot bring a page in.
+    fn is_stopped_by_untouched_page(&self, thread: &ThreadCopy<'_>) -> bool {
+        const PAGE: u64 = 4096;
+        let end_of_copy = thread.stack.start.wrapping_add(thread.stack.bytes.len() as u64);
+        let is_every_step_sure = self.positions.iter().all(|position| !position.by_frame_pointer)
+            && self.frames.iter().all(|frame| frame.is_native());
+        end_of_copy.is_multiple_of(PAGE) && is_every_step_sure
     }
 
     /// Adds the frames from `start` on, as far as the unwinder gets.
@@ -112,7 +132,7 @@ impl Stack {
             self.truncate(depth);
             let end = self.append_frames(&start, thread, process);
             self.positions[depth].host = found.host;
-            if end != End::Lost {
+            if matches!(end, End::Root | End::Cut) {
                 break end;
             }
         };

@@ -56,6 +56,8 @@ pub(crate) struct SampleInput<'a> {
     pub(crate) machine: Machine,
     /// The part of the call chain that came in a later record.
     pub(crate) deferred_chain: &'a [u64],
+    /// A longer copy of the stack than the sample has room for, if its thread has sent one.
+    pub(crate) long_stack: Option<&'a [u8]>,
 }
 
 impl SampleInput<'_> {
@@ -75,9 +77,11 @@ impl SampleInput<'_> {
         let is_blocked = self.sample.origin.state == State::Blocked;
         let value_of = |number| user.register(number).filter(|&value| value != 0 || !is_blocked);
         let registers = Registers::sampled(self.machine.arch(user.is_32_bit)?, value_of)?;
-        let full_size = LARGEST_SURE_COPY.min(self.attr.stack_size() as usize);
-        let is_full = user.stack.len() >= full_size;
-        let stack = StackCopy { start: registers.stack_pointer(), bytes: user.stack, is_full };
+        let (bytes, full_size) = match self.long_stack {
+            Some(bytes) => (bytes, jitperf_sampler::LONGEST_STACK),
+            None => (user.stack, LARGEST_SURE_COPY.min(self.attr.stack_size() as usize)),
+        };
+        let stack = StackCopy { start: registers.stack_pointer(), bytes, is_full: bytes.len() >= full_size };
         Some(ThreadCopy { registers, stack })
     }
 }
@@ -95,6 +99,10 @@ impl Stack {
         self.as_recorded.clear();
         self.positions.clear();
         self.cause_of_early_end = None;
+        if input.sample.origin.is_unsampled {
+            self.verdict = None;
+            return;
+        }
 
         let outside_user_space = input.chain().take_while(|&(mode, _)| mode != Mode::User);
         self.kernel.extend(outside_user_space.map(|(_, address)| address));

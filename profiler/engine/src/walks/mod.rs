@@ -56,6 +56,7 @@ pub(crate) struct Walks {
     frames: WalkedFrames,
     /// `None` if no walk belongs to the current sample.
     outcome: Option<WalkOutcome>,
+    time_of_joined: Option<u64>,
 }
 
 struct KeptWalk {
@@ -119,6 +120,10 @@ impl Walks {
     pub(crate) fn join(&mut self, sample: &Sample<'_>) -> Join {
         let is_expected = sample.origin.is_walked;
         self.outcome = is_expected.then_some(WalkOutcome::Dropped);
+        self.time_of_joined = None;
+        if sample.origin.is_unsampled {
+            return Join::Done;
+        }
         let without_walk = if is_expected { Join::Missing } else { Join::Done };
 
         let Some(walks) = self.by_thread.get_mut(&sample.tid) else { return without_walk };
@@ -138,7 +143,13 @@ impl Walks {
         // The delivery of the signal is the walker's work too.
         kept.start = sample.time;
         self.outcome = Some(walk.outcome);
+        self.time_of_joined = Some(walk.moment.time);
         Join::Done
+    }
+
+    /// When the walk began that [`Self::join`] has found.
+    pub(crate) fn time_of_joined(&self) -> Option<u64> {
+        self.time_of_joined
     }
 
     /// Puts the frames that [`Self::join`] has found among the physical ones, and sets [`Stack::walk`].

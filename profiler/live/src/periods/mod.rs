@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
-use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, SamplingEvent, Wrapper};
+use jitperf_record::{Exit, Hooks, Messages, RecordOptions, Run, Wrapper};
 use jitperf_report::{Format, Input, Report};
 use jitperf_stacks::Stacks;
 
@@ -73,9 +73,7 @@ pub fn record_periods(
         "a period must last from 100ms to 1h"
     );
     let messages = &mut Messages(messages);
-    let mut options = super::for_live(options, DEFAULT_FREQUENCY);
-    // Servers add up the periods of different machines, whose cycles differ in length.
-    options.event.get_or_insert(SamplingEvent::CpuClock);
+    let options = super::for_live(options, DEFAULT_FREQUENCY);
     let mut wrapper = Wrapper::new(&options)?;
     match profile(&options, periods, &mut wrapper, messages) {
         Err(error) if wrapper.wraps() && wrapper.may_start() => {

@@ -24,6 +24,7 @@ pub fn summarise(mut census: Census, recording: &Path, schema: &Schema) -> Summa
     list.add_incomplete_stacks(schema.attrs());
     list.add_unlogged_code();
     list.add_missing_samples();
+    list.add_unsampled_time();
     Summary {
         samples: census.samples,
         named: census.named,
@@ -154,7 +155,7 @@ impl FindingList<'_> {
             // A converted recording does not say how large its copies were.
             "record with a larger stack size, unless it had the largest".to_owned()
         } else if copied >= LARGEST_COPY {
-            "none: a sample holds no more than this".to_owned()
+            "`jitperf record -e timer` copies up to 1 MiB, and perf no more than this".to_owned()
         } else {
             let needed = self.census.deepest_cut.clamp(copied + 1, LARGEST_COPY);
             let size = needed.next_power_of_two().min(LARGEST_COPY);
@@ -178,6 +179,23 @@ impl FindingList<'_> {
             "were named after code that was logged just after them",
             "log code before running it",
         );
+    }
+
+    fn add_unsampled_time(&mut self) {
+        const FAULT_FROM_PERCENT: u64 = 10;
+        let Census { sampled_weight, unsampled_weight, lost, .. } = *self.census;
+        // Lost records explain the row, and have a finding of their own.
+        if unsampled_weight == 0 || lost > 0 {
+            return;
+        }
+        let total = sampled_weight.saturating_add(unsampled_weight);
+        let cause = format!(
+            "{} of the CPU time has no sample, and is the row [unsampled]",
+            share(unsampled_weight, total)
+        );
+        let remedy = "docs/sources.md has the usual causes; without -e, most of the time has samples";
+        let is_fault = unsampled_weight >= total / 100 * FAULT_FROM_PERCENT;
+        self.findings.push(Finding { is_fault, ..Finding::fault(self.recording, cause, remedy) });
     }
 
     fn add_missing_samples(&mut self) {

@@ -51,7 +51,10 @@ impl NamelessProcesses {
 }
 
 impl Sink for NamelessProcesses {
-    fn sample(&mut self, Unwound { process, stack, .. }: &Unwound<'_>) {
+    fn sample(&mut self, Unwound { process, stack, sample, .. }: &Unwound<'_>) {
+        if sample.origin.is_unsampled {
+            return;
+        }
         self.samples += 1;
         let code = self.running.entry(process.id).or_default();
         code.samples += 1;

@@ -8,19 +8,26 @@
 
 mod perf;
 mod signalled;
+mod timer;
+mod unsampled;
 mod waiting;
 
 // What the sources have in common.
 mod interpreter;
+mod mailbox;
+mod pace;
 mod round;
 mod sampler;
 mod stopped_thread;
 mod tasks;
+mod timed_threads;
+mod tracer_thread;
 mod warnings;
 
 use std::io;
 use std::os::fd::RawFd;
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::Result;
 use jitperf_perf_data::{Attr, Event, Unit};
@@ -29,7 +36,9 @@ use self::perf::SampleEvents;
 use self::round::{Round, Wakeups};
 pub(crate) use self::sampler::Sampler;
 use self::tasks::{TaskEvent, Tasks};
+use self::timed_threads::TimedThreads;
 use self::warnings::Warnings;
+use crate::sys::Mailbox;
 use crate::{Messages, RecordOptions};
 
 /// Opens a source, or returns `None` if this run has no use for the source.
@@ -37,7 +46,7 @@ type OpenSource = fn(&mut Opening<'_>, &mut Messages) -> Result<Option<Box<dyn S
 
 /// The first source that opens defines the recording's one event, and must report processes and their mappings too.
 /// Later sources add samples to that event, so they must have its unit.
-const SOURCES: &[OpenSource] = &[perf::open, signalled::open, waiting::open];
+const SOURCES: &[OpenSource] = &[perf::open, timer::open, signalled::open, waiting::open, unsampled::open];
 
 /// One way to get samples. All methods run on the thread that drains the rings, so none may wait for a disk.
 trait Source {
@@ -46,6 +55,9 @@ trait Source {
 
     /// Changes the command, just before it starts.
     fn prepare(&self, _command: &mut Command) {}
+
+    /// Called once the command runs its program.
+    fn command_has_started(&mut self, _pid: u32) {}
 
     /// Starts to sample processes that are running already. A command's sampling starts by itself, at its `exec`.
     fn attach(&mut self, _processes: &[u32], _shared: &mut SharedState) -> io::Result<()> {
@@ -91,8 +103,11 @@ pub(crate) struct EventDescription {
     pub(crate) attr: Attr,
     /// Samples in each second that a thread runs.
     pub(crate) frequency: u32,
-    /// Whether time in the kernel is sampled too.
-    pub(crate) includes_kernel: bool,
+    /// Whether samples in the kernel have its frames.
+    pub(crate) has_kernel_frames: bool,
+    /// `None` if perf takes part. Otherwise, the start of a sentence that says why it does not, which is empty if the
+    /// user has chosen so.
+    pub(crate) without_perf: Option<String>,
     /// The CPUs that are sampled, in ascending order.
     pub(crate) cpus: Vec<u32>,
 }
@@ -108,11 +123,17 @@ struct Opening<'a> {
     event: Option<EventDescription>,
     /// The kernel's sampling events, once the source [`perf`] has opened.
     perf_events: Option<SampleEvents>,
+    /// Why the source [`perf`] has not opened, if the kernel has refused it.
+    perf_refusal: Option<io::Error>,
+    /// Whether a timer, where a thread has one, takes all samples of an interpreter.
+    timers_keep_interpreters: bool,
+    mailbox: &'a Arc<Mailbox>,
 }
 
 /// What all sources may read and change for the whole run.
 #[derive(Default)]
 struct SharedState {
     tasks: Tasks,
+    timed: TimedThreads,
     warnings: Warnings,
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use jitperf_perf_data::{State, Task};
 
+use super::mailbox::TimerMessage;
+
 /// One pass over all sources. A source sees what the sources before it in the list have added.
 #[derive(Default)]
 pub(super) struct Round {
@@ -16,6 +18,8 @@ pub(super) struct Round {
     /// Records of mappings, names, forks and exits, in any order. The sampler sorts them, adds them to the output,
     /// and has all sources observe them before it drains the next source.
     pub(super) task_records: Vec<u8>,
+    /// What timers have sent since the last round, in order of time.
+    pub(super) timer_messages: Vec<TimerMessage>,
     pub(super) running_samples: Vec<RunningSample>,
     pub(super) switches: Vec<ContextSwitch>,
 }
@@ -24,6 +28,7 @@ pub(super) struct Round {
 pub(super) struct RunningSample {
     pub(super) task: Task,
     pub(super) time: u64,
+    pub(super) period: u64,
     /// Where its record is in the output.
     pub(super) bytes: Range<usize>,
 }

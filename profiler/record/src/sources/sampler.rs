@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -9,17 +10,22 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use jitperf_engine::live::{EarlyFiles, EarlyOpener};
 use jitperf_perf_data::{Record, Schema};
+use jitperf_sampler::MAILBOX_VARIABLE;
+use jitperf_sampler::timer::Notice;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::interpreter::ProcessInterpreter;
 use super::round::{Round, Wakeups};
-use super::{EventDescription, Opening, SOURCES, SharedState, Source};
-use crate::{Messages, RecordOptions, clock};
+use super::{EventDescription, Opening, SOURCES, SharedState, Source, mailbox};
+use crate::sys::Mailbox;
+use crate::{Messages, RecordOptions, clock, machine};
 
 /// In Hz.
 const DEFAULT_FREQUENCY: u32 = 999;
 /// In Hz, when attaching to an interpreter. Each sample then takes a ptrace stop, which costs much more than a signal.
 const TRACED_FREQUENCY: u32 = 99;
+/// Each lane takes 2 MiB of every sampled process's address space.
+const MOST_LANES: usize = 48;
 
 pub(crate) struct Sampler {
     sources: Vec<Box<dyn Source>>,
@@ -30,6 +36,11 @@ pub(crate) struct Sampler {
     /// Records of tasks that are in the output already, and that the sources have yet to observe.
     unobserved: Vec<Record>,
     early_opener: EarlyOpener,
+    mailbox: Arc<Mailbox>,
+    /// Whether the command gets the preload library, which needs the mailbox.
+    is_preloaded: bool,
+    /// Room for the contents of one lane of the mailbox.
+    lane_buffer: Vec<u8>,
 }
 
 impl Sampler {
@@ -46,7 +57,18 @@ impl Sampler {
         }
 
         let frequency = options.frequency.unwrap_or(default_frequency);
-        let mut opening = Opening { options, attached, frequency, event: None, perf_events: None };
+        let lanes = (2 * machine::listed_cpus().len() + 8).min(MOST_LANES);
+        let mailbox = Arc::new(Mailbox::new(lanes).context("cannot make memory for samples")?);
+        let mut opening = Opening {
+            options,
+            attached,
+            frequency,
+            event: None,
+            perf_events: None,
+            perf_refusal: None,
+            timers_keep_interpreters: false,
+            mailbox: &mailbox,
+        };
         let mut sources = Vec::new();
         for open in SOURCES {
             let Some(source) = open(&mut opening, messages)? else { continue };
@@ -66,6 +88,9 @@ impl Sampler {
             round: Round::default(),
             unobserved: Vec::new(),
             early_opener: EarlyOpener::default(),
+            mailbox,
+            is_preloaded: options.setup && attached.is_empty(),
+            lane_buffer: Vec::new(),
         })
     }
 
@@ -86,8 +111,17 @@ impl Sampler {
 
     /// Changes the command, just before it starts.
     pub(crate) fn prepare(&self, command: &mut Command) {
+        if self.is_preloaded {
+            command.env(MAILBOX_VARIABLE, self.mailbox.address());
+        }
         for source in &self.sources {
             source.prepare(command);
+        }
+    }
+
+    pub(crate) fn command_has_started(&mut self, pid: u32) {
+        for source in &mut self.sources {
+            source.command_has_started(pid);
         }
     }
 
@@ -124,6 +158,11 @@ impl Sampler {
     /// Runs one round, and appends its records to `out`. Returns whether any is about a mapping or a process.
     pub(crate) fn drain(&mut self, out: &mut Vec<u8>) -> bool {
         self.round.begin(clock::now());
+        self.round.timer_messages = mailbox::drain(self.mailbox.lanes(), &mut self.lane_buffer, out);
+        for notice in self.round.timer_messages.iter().filter_map(|message| Notice::parse(&message.bytes)) {
+            self.shared.timed.hear(&notice);
+        }
+
         let mut has_task_records = false;
         for index in 0..self.sources.len() {
             self.sources[index].drain(&mut self.round, &mut self.shared, out);
@@ -158,6 +197,7 @@ impl Sampler {
         let due = self.unobserved.partition_point(|record| record.time < self.round.now);
         for record in self.unobserved.drain(..due) {
             let event = self.shared.tasks.apply(self.schema.event(&record), record.time);
+            self.shared.timed.observe(&event);
             for source in &mut self.sources {
                 source.observe(&event, &mut self.shared);
             }
@@ -175,6 +215,7 @@ impl Sampler {
     /// Stops the sources, the last one first. The next round gives the records that remain.
     pub(crate) fn stop(&mut self) -> io::Result<()> {
         self.round.is_last = true;
+        self.mailbox.lanes().close();
         for source in self.sources.iter_mut().rev() {
             source.stop()?;
         }

@@ -68,6 +68,13 @@ impl Tasks {
         self.processes.entry(task.pid).or_default().threads.insert(task.tid);
     }
 
+    /// The threads of all processes.
+    pub(super) fn all(&self) -> impl Iterator<Item = Task> {
+        self.processes
+            .iter()
+            .flat_map(|(&pid, process)| process.threads.iter().map(move |&tid| Task { pid, tid }))
+    }
+
     fn remove_thread(&mut self, task: Task) {
         let Some(process) = self.processes.get_mut(&task.pid) else { return };
         process.threads.remove(&task.tid);

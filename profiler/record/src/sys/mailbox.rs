@@ -6,7 +6,7 @@ use jitperf_sampler::Lanes;
 use memmap2::{MmapMut, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
-/// The memory in which walkers leave interpreted frames. It has no file, so nothing is left to remove.
+/// The memory in which timers and walkers leave their messages. It has no file, so nothing is left to remove.
 pub(crate) struct Mailbox {
     file: File,
     map: MmapRaw,
@@ -15,7 +15,7 @@ pub(crate) struct Mailbox {
 }
 
 impl Mailbox {
-    /// A lane takes the messages of one walker at a time.
+    /// A lane takes the messages of one thread at a time.
     pub(crate) fn new(lanes: usize) -> io::Result<Self> {
         let name = format!("jitperf-frames-{}", crate::clock::now());
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);

@@ -1,6 +1,8 @@
 //! The system calls that have no safe binding. All of the crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+mod children;
+mod cpu_clock;
 mod event;
 mod inheritance;
 mod limit;
@@ -10,6 +12,8 @@ mod ring;
 mod signal_probe;
 mod signals;
 
+pub(crate) use children::ended_child;
+pub(crate) use cpu_clock::{cpu_time_of, tick_length, try_timer};
 pub(crate) use event::{Attributes, OWN_THREAD, PerfEvent};
 pub(crate) use inheritance::pass_on_pid_variables;
 pub use inheritance::release_inherited_streams;

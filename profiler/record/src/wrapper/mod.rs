@@ -101,6 +101,11 @@ impl<'a> Wrapper<'a> {
         self.options.attach.is_empty()
     }
 
+    /// The pid of the command, if that is what is sampled and it has started.
+    pub(crate) fn wrapped_pid(&self) -> Option<u32> {
+        self.program.as_ref().filter(|_| self.wraps()).map(|program| program.pid)
+    }
+
     /// Whether the command has not started, and a further try might work.
     pub fn may_start(&self) -> bool {
         self.may_start

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use jitperf_target::procfs;
-use rustix::process::{Pid, WaitOptions, wait, waitpid};
+use rustix::process::{Pid, WaitOptions, waitpid};
+
+use crate::sys;
 
 /// Shells report death by a signal as this plus the signal's number.
 pub(super) const SIGNALLED: u8 = 128;
@@ -25,14 +27,16 @@ impl Program {
 
     /// Collects its status if it has ended. With `reaps_orphans`, every other child that has ended is collected too.
     pub(super) fn reap(&mut self, reaps_orphans: bool) {
-        while self.status.is_none() {
-            let ended = if reaps_orphans {
-                wait(WaitOptions::NOHANG)
-            } else {
-                waitpid(Pid::from_raw(self.pid.cast_signed()), WaitOptions::NOHANG)
-            };
-            let Ok(Some((pid, status))) = ended else { return };
-            if pid.as_raw_pid().cast_unsigned() == self.pid {
+        // A plain `wait` would also collect the stops that are meant for a tracer on another thread of ours.
+        let next_ended = |own_pid| match sys::ended_child(Some(own_pid)) {
+            None if reaps_orphans => sys::ended_child(None),
+            ended => ended,
+        };
+        while self.status.is_none()
+            && let Some(pid) = next_ended(self.pid)
+            && let Ok(Some((_, status))) = waitpid(Pid::from_raw(pid.cast_signed()), WaitOptions::NOHANG)
+        {
+            if pid == self.pid {
                 self.fatal_signal = status.terminating_signal();
                 let by_signal = SIGNALLED + self.fatal_signal.unwrap_or(0) as u8;
                 self.status = Some(status.exit_status().map_or(by_signal, |code| code as u8));

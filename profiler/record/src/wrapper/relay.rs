@@ -125,14 +125,24 @@ impl SignalRelay {
     /// A shell gets its terminal back only when its own child stops.
     fn suspend_with_program(&mut self) {
         let is_asked = self.suspended_at.is_some_and(|time| time.elapsed() < TIME_TO_SUSPEND);
-        if is_asked
-            && self.waiting.is_empty()
-            && procfs::stat(self.program).is_some_and(|stat| stat.state == 'T')
-        {
+        if is_asked && self.waiting.is_empty() && is_suspended(self.program) {
             self.suspended_at = None;
             let _ = kill_process(getpid(), Signal::STOP);
         }
     }
+}
+
+/// A traced process has another state when it is suspended. It also has that state at each sample, but not for long.
+fn is_suspended(pid: u32) -> bool {
+    const LOOKS: usize = 10;
+    for _ in 0..LOOKS {
+        match procfs::stat(pid).map(|stat| stat.state) {
+            Some('T') => return true,
+            Some('t') => std::thread::sleep(Duration::from_millis(1)),
+            _ => return false,
+        }
+    }
+    true
 }
 
 /// Whether the signal reports a child's end, our own limit on CPU time, or a write of ours that has failed.

@@ -21,8 +21,8 @@ static DROPPED: Gap = Gap {
     fault_from_percent: Some(1),
 };
 static IN_KERNEL: Gap = Gap {
-    what: "are in the kernel, where Python's frames cannot be read",
-    remedy: "leave them out with --user-only",
+    what: "are perf's samples in the kernel, which have no Python frames",
+    remedy: "start the program under `jitperf record` without -e, or use `-e timer`",
     fault_from_percent: Some(5),
 };
 static BRIDGED: Gap = Gap {

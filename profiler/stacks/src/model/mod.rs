@@ -168,6 +168,8 @@ impl Frame {
     pub const UNKNOWN: &str = "[unknown]";
     /// The name of the root frame of a stack that lacks frames.
     pub const TRUNCATED: &str = "[truncated]";
+    /// The name of the only frame of CPU time that has no sample.
+    pub const UNSAMPLED: &str = "[unsampled]";
     /// The name of a frame that stands for calls which were too rare to keep.
     pub const RARE_CALLS: &str = "[rare calls]";
 }

@@ -11,6 +11,7 @@ use libc::{FILE, iovec};
 use super::{descriptors, map, stream};
 use crate::guard::as_guest;
 use crate::runtimes;
+use crate::sampler::shielded;
 use crate::sys::{self, hooks};
 
 hooks! {
@@ -27,10 +28,13 @@ hooks! {
     [write] (fd: c_int, bytes: *const c_void, size: usize) -> isize =
         |next| {
             let may_matter = descriptors::may_be_map(fd) || runtimes::is_log(fd);
-            if may_matter { log_and_write(fd, bytes, size) } else { next(fd, bytes, size) }
+            if may_matter { log_and_write(fd, bytes, size) } else { shielded(|| next(fd, bytes, size)) }
         };
     [writev] (fd: c_int, parts: *const iovec, count: c_int) -> isize =
-        |next| if descriptors::may_be_map(fd) { log_and_writev(fd, parts, count) } else { next(fd, parts, count) };
+        |next| {
+            let may_matter = descriptors::may_be_map(fd);
+            if may_matter { log_and_writev(fd, parts, count) } else { shielded(|| next(fd, parts, count)) }
+        };
     [fsync] (fd: c_int) -> c_int = |next| if runtimes::needs_no_sync(fd) { 0 } else { next(fd) };
 }
 

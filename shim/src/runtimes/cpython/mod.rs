@@ -47,6 +47,6 @@ fn start(caller: usize) -> Option<()> {
     let mailbox = Mailbox::open(&mailbox_address)?;
     match identified {
         Ok(python) => SAMPLER.start(python, &mailbox),
-        Err(_unknown_build) => mailbox.announce_refusal(),
+        Err(_unknown_build) => SAMPLER.refuse(&mailbox),
     }
 }

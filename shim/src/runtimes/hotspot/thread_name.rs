@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 200;
 ///
 /// The kernel reports the mapping to the recorder, with the thread's id as the recorder knows it in any pid namespace.
 pub(super) fn announce(name: &str) {
-    if name.len() <= KERNELS_LIMIT {
+    if name.len() <= KERNELS_LIMIT || crate::sampler::send_thread_name(name).is_some() {
         return;
     }
     let name = &name.as_bytes()[..name.len().min(LONGEST_NAME)];

@@ -16,6 +16,7 @@ use super::{SAMPLE_SIGNAL_SET, exports, handler, senders};
 
 /// Whether the kernel has our handler.
 static IS_TAKEN_OVER: AtomicBool = AtomicBool::new(false);
+static IS_GIVEN_BACK: AtomicBool = AtomicBool::new(false);
 /// The three fields of the program's action for our signal.
 static HANDLER: AtomicUsize = AtomicUsize::new(SIG_DFL);
 static FLAGS: AtomicI32 = AtomicI32::new(0);
@@ -36,6 +37,10 @@ pub(super) fn is_taken_over() -> bool {
     IS_TAKEN_OVER.load(SeqCst) && !guest::is_vfork_child()
 }
 
+pub(super) fn is_given_back() -> bool {
+    IS_GIVEN_BACK.load(SeqCst)
+}
+
 /// Installs our handler, and adapts the actions that the program has set so far.
 pub(super) fn take_over() -> Option<()> {
     let programs_action = in_kernel(SIGNAL, None)?;
@@ -51,6 +56,26 @@ pub(super) fn take_over() -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Undoes [`take_over`] for our signal.
+pub(super) fn give_back() -> Option<()> {
+    let programs_action = exchange_ours(None)?;
+    IS_TAKEN_OVER.store(false, SeqCst);
+    IS_GIVEN_BACK.store(true, SeqCst);
+    in_kernel(SIGNAL, Some(&programs_action)).map(drop)
+}
+
+/// Whether the program has a handler for our signal.
+pub(super) fn has_handler() -> bool {
+    is_function(HANDLER.load(SeqCst))
+}
+
+/// Whether the program has a handler for any signal that can interrupt a system call.
+pub(crate) fn has_asynchronous_handlers() -> bool {
+    let is_handled = |number| in_kernel(number, None).is_some_and(|action| is_function(action.sa_sigaction));
+    let others = SignalSet::ASYNCHRONOUS.without(SAMPLE_SIGNAL_SET);
+    has_handler() || (1..=64).any(|number| others.includes(SignalSet::of(&[number])) && is_handled(number))
 }
 
 /// Does what `sigaction` would seem to do without us. `errno` tells of a failure.

@@ -10,7 +10,7 @@ use jitperf_guest as guest;
 use jitperf_sampler::SIGNAL;
 use libc::{pid_t, pthread_t, sighandler_t, sigset_t, stack_t};
 
-use super::mask::{WaitMask, wait_for_signal, wait_with_mask};
+use super::mask::{wait_for_signal, wait_with_mask};
 use super::thread::{self, StartRoutine, ThreadSignalState};
 use super::{action, mask, senders};
 use crate::sys::hooks;
@@ -38,6 +38,7 @@ hooks! {
     };
 
     [pthread_create] (id: *mut pthread_t, attributes: Opaque, routine: StartRoutine, argument: Opaque) -> c_int = |next| {
+        crate::sampler::timer::start_in_process();
         let create = |routine, argument| next(id, attributes, routine, argument);
         thread::start(attributes.cast::<libc::pthread_attr_t>().as_ref(), routine, argument, create)
     };
@@ -60,16 +61,16 @@ hooks! {
 
     [sigprocmask pthread_sigmask] (how: c_int, set: Set, old: *mut sigset_t) -> c_int =
         |next| mask::exchange(how, set, old, |set| next(how, set, old));
-    [sigsuspend] (set: Set) -> c_int = |next| wait_with_mask(WaitMask::Given, || next(set));
+    [sigsuspend] (set: Set) -> c_int = |next| wait_with_mask(set, |set| next(set));
     [pselect] (count: c_int, read: Opaque, write: Opaque, except: Opaque, timeout: Opaque, set: Set) -> c_int =
-        |next| wait_with_mask(WaitMask::of(set), || next(count, read, write, except, timeout, set));
+        |next| wait_with_mask(set, |set| next(count, read, write, except, timeout, set));
     [ppoll] (files: Opaque, count: usize, timeout: Opaque, set: Set) -> c_int =
-        |next| wait_with_mask(WaitMask::of(set), || next(files, count, timeout, set));
+        |next| wait_with_mask(set, |set| next(files, count, timeout, set));
     [__ppoll_chk] (files: Opaque, count: usize, timeout: Opaque, set: Set, size: usize) -> c_int =
-        |next| wait_with_mask(WaitMask::of(set), || next(files, count, timeout, set, size));
+        |next| wait_with_mask(set, |set| next(files, count, timeout, set, size));
     // The timeout is a number for `epoll_pwait` and a pointer for `epoll_pwait2`. Either arrives in a word.
     [epoll_pwait epoll_pwait2] (epoll: c_int, events: Opaque, count: c_int, timeout: usize, set: Set) -> c_int =
-        |next| wait_with_mask(WaitMask::of(set), || next(epoll, events, count, timeout, set));
+        |next| wait_with_mask(set, |set| next(epoll, events, count, timeout, set));
     [sigwait] (set: Set, taken: *mut c_int) -> c_int =
         |next| wait_for_signal(set, || next(set, taken), |error| error == 0 && *taken == SIGNAL);
     [sigwaitinfo] (set: Set, info: Opaque) -> c_int =

@@ -10,33 +10,40 @@ use std::panic::{self, AssertUnwindSafe};
 
 use jitperf_guest::{self as guest, SignalSet, Slot, keeping_errno};
 use jitperf_sampler::SIGNAL;
+use jitperf_sampler::timer::SIGNAL_VALUE;
 use libc::{siginfo_t, ucontext_t};
 
 use super::action::{self, ProgramHandler};
 use super::work_stacks::WorkStacks;
 use super::{SAMPLE_SIGNAL_SET, mask, senders};
-use crate::sys::cpu;
+use crate::sampler::timer;
 
 /// The `si_code` of a signal from a perf event. A socket's urgent data and `kill` have other codes.
 const POLL_IN: c_int = 1;
 
-/// The place at which a sample has stopped a thread.
+/// What has sent a sample's signal.
 #[derive(Clone, Copy)]
-pub(crate) struct Interrupted {
-    pub(crate) instruction_pointer: u64,
-    pub(crate) stack_pointer: u64,
+pub(crate) enum Trigger {
+    /// One of the recorder's events, which has copied the registers and the stack itself.
+    PerfEvent,
+    /// The thread's own timer, which has expired so many more times since it sent the signal.
+    Timer { overruns: u32 },
+}
+
+/// A thread that a sample has stopped.
+#[derive(Clone, Copy)]
+pub(crate) struct Interrupted<'a> {
+    pub(crate) trigger: Trigger,
+    pub(crate) context: &'a ucontext_t,
     /// The thread's `pthread_self`.
     pub(crate) descriptor: u64,
 }
 
-/// The work to be done at each sample.
-pub(crate) trait TakeSample: Sync {
-    /// Runs in the signal handler, so it must neither allocate nor wait for a lock.
-    fn take_sample(&self, interrupted: Interrupted);
-}
+/// The work to be done at each sample. It returns `None` if it has found no more to do.
+pub(super) type TakeSample = fn(Interrupted<'_>) -> Option<()>;
 
 struct Installed {
-    sampler: &'static dyn TakeSample,
+    take_sample: TakeSample,
     stacks: WorkStacks,
 }
 
@@ -50,14 +57,27 @@ struct SignalInfo {
     code: c_int,
     alignment: [usize; 0],
     pid: u32,
+    /// A timer has its count of overruns here.
     uid: u32,
+    value: usize,
+}
+
+impl SignalInfo {
+    /// `None` if the signal is the program's.
+    fn trigger(&self) -> Option<Trigger> {
+        match self.code {
+            POLL_IN => Some(Trigger::PerfEvent),
+            libc::SI_TIMER if self.value == SIGNAL_VALUE => Some(Trigger::Timer { overruns: self.uid }),
+            _ => None,
+        }
+    }
 }
 
 /// Allocates what the handler needs. It fails if a sampler is installed already.
-pub(super) fn prepare(sampler: &'static dyn TakeSample) -> Option<()> {
+pub(super) fn prepare(take_sample: TakeSample) -> Option<()> {
     // This binds `syscall` and `errno`. Doing that in the handler would take kilobytes of stack.
     keeping_errno(guest::thread_id);
-    INSTALLED.replace(None, Installed { sampler, stacks: WorkStacks::new()? }).ok().map(drop)
+    INSTALLED.replace(None, Installed { take_sample, stacks: WorkStacks::new()? }).ok().map(drop)
 }
 
 type HandlerFunction = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -78,8 +98,8 @@ pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut sigin
 /// Takes the sample, if the signal is a sample's. Returns the program's handler if that is to run too.
 fn receive(info: &mut SignalInfo, context: &mut ucontext_t) -> Option<ProgramHandler> {
     let is_blocked = mask::is_blocked_for_program(context);
-    if info.code == POLL_IN {
-        sample(context);
+    if let Some(trigger) = info.trigger() {
+        sample(trigger, context);
         // The kernel may have merged a signal of the program's with this one. See `senders`.
         let stands_for_another =
             senders::sample_stands_for_a_signal() || (senders::are_unseen() && !is_blocked);
@@ -101,14 +121,17 @@ fn receive(info: &mut SignalInfo, context: &mut ucontext_t) -> Option<ProgramHan
     action::handler_to_call()
 }
 
-fn sample(context: &ucontext_t) {
-    let Some(Installed { sampler, stacks }) = INSTALLED.get() else { return };
+fn sample(trigger: Trigger, context: &mut ucontext_t) {
+    let Some(Installed { take_sample, stacks }) = INSTALLED.get() else { return };
     stacks.run(&mut || {
-        let [instruction_pointer, stack_pointer] = cpu::interrupted_at(context);
         // SAFETY: the call takes no argument.
         let descriptor = unsafe { libc::pthread_self() } as u64;
-        let interrupted = Interrupted { instruction_pointer, stack_pointer, descriptor };
-        let _no_sample = panic::catch_unwind(AssertUnwindSafe(|| sampler.take_sample(interrupted)));
+        let _no_sample = panic::catch_unwind(AssertUnwindSafe(|| {
+            take_sample(Interrupted { trigger, context, descriptor });
+            if let Trigger::Timer { .. } = trigger {
+                timer::restart_interrupted_wait(context);
+            }
+        }));
     });
 }
 

@@ -9,11 +9,11 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use jitperf_guest::SignalSet;
+use jitperf_guest::{SignalSet, keeping_errno};
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t, ucontext_t};
 
 use super::thread::ThreadSignalState;
-use super::{SAMPLE_SIGNAL_SET, action, senders};
+use super::{SAMPLE_SIGNAL_SET, action, senders, shield};
 use crate::sys::cpu;
 
 /// A thread's signal mask as the program sees it.
@@ -60,9 +60,10 @@ pub(crate) fn unblock_in_kernel() {
     }
 }
 
-/// Blocks the signal in a thread that is about to end, if the program has it blocked.
+/// Blocks the signal in the current thread, if the program has it blocked.
 pub(super) fn restore_in_kernel(thread: &ThreadSignalState) {
-    if thread.mask.blocks_ours(SignalSet::blocked()) {
+    let may_be_blocked = SignalSet(thread.mask.mask.load(Relaxed)).includes(SAMPLE_SIGNAL_SET);
+    if may_be_blocked && thread.mask.blocks_ours(SignalSet::blocked()) {
         SAMPLE_SIGNAL_SET.block();
     }
 }
@@ -120,30 +121,37 @@ pub(super) unsafe fn exchange(
     result
 }
 
-/// Whether a wait has a signal mask of its own.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum WaitMask {
-    Given,
-    Absent,
-}
-
-impl WaitMask {
-    #[inline]
-    pub(super) fn of(set: *const sigset_t) -> Self {
-        if set.is_null() { Self::Absent } else { Self::Given }
-    }
-}
-
-/// Runs a wait that can have a mask of its own, such as `ppoll`.
+/// Runs a call that starts a program, which inherits the kernel's mask and must get the program's.
 #[inline]
-pub(super) fn wait_with_mask(mask: WaitMask, wait: impl FnOnce() -> c_int) -> c_int {
-    if mask == WaitMask::Absent {
-        return wait();
+pub(crate) fn with_programs_mask<T>(start: impl FnOnce() -> T + Copy) -> T {
+    let Some(thread) = ThreadSignalState::current() else { return start() };
+    restore_in_kernel(thread);
+    let result = start();
+    keeping_errno(unblock_in_kernel);
+    result
+}
+
+/// Runs a wait that can have a mask of its own, such as `ppoll`. `wait` calls it with a mask.
+///
+/// `set` must be null or valid.
+#[inline]
+pub(super) unsafe fn wait_with_mask(
+    set: *const sigset_t,
+    wait: impl FnOnce(*const sigset_t) -> c_int + Copy,
+) -> c_int {
+    if set.is_null() {
+        return shield::shielded(|| wait(set));
     }
-    let Some(program_mask) = program_mask() else { return wait() };
+    let Some(program_mask) = program_mask() else { return wait(set) };
     unblock_in_kernel();
+    if shield::is_needed() {
+        // SAFETY: the caller's promise.
+        let mut with_ours = unsafe { *set };
+        SignalSet::read(&with_ours).with(SAMPLE_SIGNAL_SET).write(&mut with_ours);
+        return wait(&with_ours);
+    }
     let was_waiting = program_mask.is_waiting.swap(true, Relaxed);
-    let result = wait();
+    let result = wait(set);
     program_mask.is_waiting.store(was_waiting, Relaxed);
     result
 }
@@ -153,14 +161,14 @@ pub(super) fn wait_with_mask(mask: WaitMask, wait: impl FnOnce() -> c_int) -> c_
 #[inline]
 pub(super) unsafe fn wait_for_signal(
     set: *const sigset_t,
-    wait: impl FnOnce() -> c_int,
+    wait: impl FnOnce() -> c_int + Copy,
     took_ours: impl FnOnce(c_int) -> bool,
 ) -> c_int {
     // SAFETY: the caller's promise.
     let waits_for_ours =
         || unsafe { set.as_ref() }.is_some_and(|set| SignalSet::read(set).includes(SAMPLE_SIGNAL_SET));
     if program_mask().is_none() || !waits_for_ours() {
-        return wait();
+        return shield::shielded(wait);
     }
     unblock_in_kernel();
     let result = wait();

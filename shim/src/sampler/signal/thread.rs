@@ -8,11 +8,15 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
 
-use jitperf_guest::{Slot, keeping_errno, undisturbed};
+use jitperf_guest::{self as guest, Slot, keeping_errno, undisturbed};
+use jitperf_sampler::timer::News;
 use libc::{SS_DISABLE, SS_ONSTACK, pthread_attr_t, pthread_key_t, stack_t};
 
+use super::action;
 use super::exports::real_sigaltstack;
 use super::mask::{self, ProgramMask};
+use crate::sampler::own_stack::OwnStack;
+use crate::sampler::timer::{self, ThreadTimer};
 use crate::settings::Hook;
 use crate::sys;
 
@@ -20,6 +24,8 @@ use crate::sys;
 /// own stack, so ours is as large, within these bounds. The largest is too small for a huge page.
 const SMALLEST_STACK: usize = 64 << 10;
 const LARGEST_STACK: usize = 1536 << 10;
+/// The size of a thread's own stack, unless its attributes say otherwise.
+const USUAL_OWN_STACK: usize = 8 << 20;
 const NO_STACK: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
 
 /// Leads to a thread's [`ThreadSignalState`]. Reading a key never allocates, as reading a thread-local variable may.
@@ -29,8 +35,10 @@ pub(super) type StartRoutine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut 
 
 /// What is kept for a thread. It lies just above the thread's signal stack, and only that thread uses it.
 #[repr(align(64))]
-pub(super) struct ThreadSignalState {
+pub(in crate::sampler) struct ThreadSignalState {
     pub(super) mask: ProgramMask,
+    pub(in crate::sampler) timer: ThreadTimer,
+    pub(in crate::sampler) own_stack: OwnStack,
     /// The size of the signal stack and this struct together. A guard page lies below them.
     size: usize,
     /// The signal stack that the program has set, while the kernel has ours.
@@ -56,7 +64,11 @@ pub(crate) fn prepare_threads() -> Option<()> {
         let _may_be_set_already = KEY.replace(None, key);
     }
     if ThreadSignalState::current().is_none() {
-        ThreadSignalState::new(LARGEST_STACK, None)?.enter();
+        let thread = ThreadSignalState::new(USUAL_OWN_STACK, None)?;
+        if guest::thread_id() == std::process::id() {
+            thread.own_stack.note_start_of_program();
+        }
+        thread.enter();
     }
     Some(())
 }
@@ -69,7 +81,7 @@ pub(super) fn start(
     argument: *mut c_void,
     create: impl FnOnce(StartRoutine, *mut c_void) -> c_int,
 ) -> c_int {
-    if KEY.get().is_none() || !Hook::Sampler.is_on() {
+    if KEY.get().is_none() || !is_in_use() {
         return create(routine, argument);
     }
     let start = ThreadStart { routine, argument };
@@ -87,14 +99,19 @@ pub(super) fn start(
     error
 }
 
-/// The size of our signal stack for a thread with these attributes. It is a multiple of every page size.
+/// False once the process has entered a sandbox, which may forbid the calls that a thread's state takes.
+fn is_in_use() -> bool {
+    timer::are_running() || (Hook::Sampler.is_on() && !action::is_given_back())
+}
+
+/// The size of the own stack of a thread with these attributes.
 fn stack_size(attributes: Option<&pthread_attr_t>) -> usize {
-    let mut threads_own = LARGEST_STACK;
+    let mut size = USUAL_OWN_STACK;
     if let Some(attributes) = attributes {
         // SAFETY: both pointers are valid for the call.
-        unsafe { libc::pthread_attr_getstacksize(attributes, &mut threads_own) };
+        unsafe { libc::pthread_attr_getstacksize(attributes, &mut size) };
     }
-    threads_own.clamp(SMALLEST_STACK, LARGEST_STACK).next_multiple_of(SMALLEST_STACK)
+    size
 }
 
 fn page_size() -> usize {
@@ -107,7 +124,9 @@ unsafe extern "C-unwind" fn run_thread(thread: *mut c_void) -> *mut c_void {
     // SAFETY: `start` has given this thread its `ThreadSignalState`, with the program's routine and argument.
     unsafe {
         let thread = &*thread.cast::<ThreadSignalState>();
+        thread.own_stack.note_start_of_thread();
         thread.enter();
+        undisturbed(|| thread.timer.start(News::ThreadStarted));
         mask::unblock_in_kernel();
         let ThreadStart { routine, argument } = thread.start.unwrap_unchecked();
         routine(argument)
@@ -119,6 +138,10 @@ unsafe extern "C" fn end_thread(thread: *mut c_void) {
     // SAFETY: the key has only a `ThreadSignalState` as its value. The stack is unmapped only once the kernel has let go of it.
     unsafe {
         let thread = &*thread.cast::<ThreadSignalState>();
+        if !is_in_use() {
+            return;
+        }
+        undisturbed(|| thread.timer.end());
         mask::restore_in_kernel(thread);
         let is_released =
             !thread.is_ours(&kernels_stack()) || real_sigaltstack(&NO_STACK, ptr::null_mut()) == 0;
@@ -149,7 +172,9 @@ fn is_large_enough(stack: &stack_t) -> bool {
 
 impl ThreadSignalState {
     /// Maps a guard page, a signal stack and the state, in that order.
-    fn new(size: usize, start: Option<ThreadStart>) -> Option<&'static Self> {
+    fn new(own_stack_size: usize, start: Option<ThreadStart>) -> Option<&'static Self> {
+        // This is a multiple of every page size.
+        let size = own_stack_size.clamp(SMALLEST_STACK, LARGEST_STACK).next_multiple_of(SMALLEST_STACK);
         let memory = sys::map(page_size() + size);
         if memory.is_null() {
             return None;
@@ -160,6 +185,8 @@ impl ThreadSignalState {
             let thread = memory.add(page_size() + size).cast::<Self>().sub(1);
             thread.write(Self {
                 mask: ProgramMask::default(),
+                timer: ThreadTimer::default(),
+                own_stack: OwnStack::of_size(own_stack_size),
                 size,
                 programs_stack: Cell::new(NO_STACK),
                 start,
@@ -176,7 +203,7 @@ impl ThreadSignalState {
 
     /// A thread has no state if it was there before the interpreter was loaded, or if libc has started it by itself.
     #[inline]
-    pub(super) fn current() -> Option<&'static Self> {
+    pub(in crate::sampler) fn current() -> Option<&'static Self> {
         // SAFETY: the key's value is null, or a `ThreadSignalState` that lasts as long as this thread uses it.
         unsafe { libc::pthread_getspecific(*KEY.get()?).cast::<Self>().as_ref() }
     }

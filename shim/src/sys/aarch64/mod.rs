@@ -24,6 +24,22 @@ pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
     [context.uc_mcontext.pc, context.uc_mcontext.sp]
 }
 
+/// The registers of the interrupted code that a sample holds, in the order of perf's numbers.
+pub(crate) fn sampled_registers(context: &libc::ucontext_t) -> [u64; 33] {
+    let mut registers = [0; 33];
+    registers[..31].copy_from_slice(&context.uc_mcontext.regs);
+    registers[31] = context.uc_mcontext.sp;
+    registers[32] = context.uc_mcontext.pc;
+    registers
+}
+
+/// A call's result overwrites its first argument, so no call is ever repeated.
+pub(crate) fn arguments_of_interrupted_call(_: &libc::ucontext_t) -> Option<[usize; 4]> {
+    None
+}
+
+pub(crate) fn repeat_call(_: &mut libc::ucontext_t, _: libc::c_long) {}
+
 /// What a system call has returned, if the signal has come just after one.
 pub(crate) fn system_call_result(context: &libc::ucontext_t) -> isize {
     context.uc_mcontext.regs[0] as isize

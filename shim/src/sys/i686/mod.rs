@@ -33,6 +33,23 @@ pub(crate) fn interrupted_at(context: &libc::ucontext_t) -> [u64; 2] {
         .map(|register| (context.uc_mcontext.gregs[register as usize] as u32).into())
 }
 
+/// The registers of the interrupted code that a sample holds, in the order of perf's numbers.
+pub(crate) fn sampled_registers(context: &libc::ucontext_t) -> [u64; 12] {
+    use libc::*;
+    let order = [
+        REG_EAX, REG_EBX, REG_ECX, REG_EDX, REG_ESI, REG_EDI, REG_EBP, REG_ESP, REG_EIP, REG_EFL, REG_CS,
+        REG_SS,
+    ];
+    order.map(|register| (context.uc_mcontext.gregs[register as usize] as u32).into())
+}
+
+/// The registers do not show whether a call has just ended, so no call is ever repeated.
+pub(crate) fn arguments_of_interrupted_call(_: &libc::ucontext_t) -> Option<[usize; 4]> {
+    None
+}
+
+pub(crate) fn repeat_call(_: &mut libc::ucontext_t, _: libc::c_long) {}
+
 /// What a system call has returned, if the signal has come just after one.
 pub(crate) fn system_call_result(context: &libc::ucontext_t) -> isize {
     context.uc_mcontext.gregs[libc::REG_EAX as usize] as isize

@@ -21,7 +21,9 @@ use perf_event_open_sys::bindings::{
 };
 
 use self::event_ring::{u32_at, u64_at};
+pub(super) use self::refusal::of_sampling as explain_refusal;
 use self::request::EventRequest;
+pub(super) use self::request::USER_REGISTERS;
 use self::ring_sizes::SAMPLE_OVERHEAD;
 use self::rings::Rings;
 pub(super) use self::sample_events::{SampleEvents, ThreadEvents};
@@ -29,7 +31,7 @@ use super::round::{ContextSwitch, Round, RunningSample, Wakeups};
 use super::tasks::Tasks;
 use super::{EventDescription, Opening, SharedState, Source};
 use crate::sys::OWN_THREAD;
-use crate::{Messages, SamplingEvent, attach, clock, machine};
+use crate::{Messages, RecordOptions, SamplingEvent, attach, clock, machine};
 
 /// A mapping wakes us at once, so that its file can still be opened, but no sooner than this after the last mapping.
 const TRACKING_INTERVAL: Duration = Duration::from_millis(2);
@@ -54,6 +56,9 @@ pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result
         !options.wall || options.event != Some(SamplingEvent::Cycles),
         "--wall measures time, so it needs cpu-clock"
     );
+    if options.event == Some(SamplingEvent::Timer) {
+        return Ok(None);
+    }
     let threads =
         if opening.attached.is_empty() { vec![OWN_THREAD] } else { attach::threads(opening.attached) };
     let mut cpus = machine::listed_cpus();
@@ -62,7 +67,14 @@ pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result
     let mut cpus = Vec::from_iter(cpus);
 
     let frequency = allowed_frequency(opening.frequency, messages);
-    let mut request = EventRequest::negotiate(options, frequency, &mut cpus).map_err(refusal::of_sampling)?;
+    let mut request = match EventRequest::negotiate(options, frequency, &mut cpus) {
+        Ok(request) => request,
+        Err(error) if options.event.is_none() => {
+            opening.perf_refusal = Some(error);
+            return Ok(None);
+        }
+        Err(error) => return Err(refusal::of_sampling(error)),
+    };
     let rings = Rings::open(options, &mut request, &cpus, &threads)?;
     ensure!(!rings.samples.is_empty(), "the process has already ended");
     opening.perf_events = Some(SampleEvents::new(request, &rings.samples));
@@ -81,6 +93,13 @@ pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result
         },
         last_tracked: Instant::now(),
     })))
+}
+
+/// The event of a recording without perf. Its records are laid out as those of `cpu-clock` are.
+pub(super) fn imitation(options: &RecordOptions, frequency: u32) -> Attr {
+    let mut request = EventRequest::modest(options, frequency);
+    request.includes_kernel = !options.user_only;
+    request.recorded_attr()
 }
 
 fn allowed_frequency(wanted: u32, messages: &mut Messages) -> u32 {
@@ -110,7 +129,8 @@ impl Source for PerfSource {
             unit: self.request.event.unit(),
             attr: self.request.recorded_attr(),
             frequency: self.request.frequency,
-            includes_kernel: self.request.includes_kernel,
+            has_kernel_frames: self.request.includes_kernel,
+            without_perf: None,
             cpus: self.cpus.clone(),
         }
     }
@@ -154,7 +174,7 @@ impl Source for PerfSource {
     fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
         for ring in &mut self.rings.samples {
             ring.drain(|record| match u32_at(record, 0) {
-                kind::SAMPLE => round.running_samples.extend(self.samples.copy(record, &shared.tasks, out)),
+                kind::SAMPLE => round.running_samples.extend(self.samples.copy(record, shared, out)),
                 PERF_RECORD_SWITCH => round.switches.push(parse_switch(record)),
                 _ => out.extend_from_slice(record),
             });
@@ -198,10 +218,14 @@ struct SampleCopier {
 
 impl SampleCopier {
     /// Appends the sample to `out`, unless it is to be dropped.
-    fn copy(&mut self, record: &[u8], tasks: &Tasks, out: &mut Vec<u8>) -> Option<RunningSample> {
+    fn copy(&mut self, record: &[u8], shared: &SharedState, out: &mut Vec<u8>) -> Option<RunningSample> {
         let sample = self.attr.parse_sample(record)?;
+        let is_in_user_space = matches!(sample.ip, Some((Mode::User, _)));
+        if shared.timed.covers(sample.tid, sample.time, !is_in_user_space) {
+            return None;
+        }
         let is_of_thread_events = !sample.trailing_fields().is_empty();
-        if !is_of_thread_events && tasks.was_signalled_at(sample.tid, sample.time) {
+        if !is_of_thread_events && shared.tasks.was_signalled_at(sample.tid, sample.time) {
             // The thread's own events have replaced the inherited event.
             self.cycles_in_a_period = sample.period;
             return None;
@@ -211,19 +235,19 @@ impl SampleCopier {
             return None;
         }
 
+        let mut period = sample.period;
         let mut copy = SampleBuilder::copy_of(&sample).trailing_fields(&[]);
         if is_of_thread_events {
             // Only a sample in user space sends the signal.
-            let is_walked = matches!(sample.ip, Some((Mode::User, _)));
-            copy = copy.origin(Origin { state: State::Running, is_walked });
+            copy = copy.origin(Origin { is_walked: is_in_user_space, ..Origin::default() });
             if self.counts_cycles && self.cycles_in_a_period > 0 {
-                copy = copy.period(self.cycles_in_a_period);
+                period = self.cycles_in_a_period;
             }
         }
         let start = out.len();
-        copy.write(out);
+        copy.period(period).write(out);
         let task = Task { pid: sample.pid, tid: sample.tid };
-        Some(RunningSample { task, time: sample.time, bytes: start..out.len() })
+        Some(RunningSample { task, time: sample.time, period, bytes: start..out.len() })
     }
 }
 

@@ -8,7 +8,7 @@ use jitperf_target::procfs;
 use crate::machine;
 
 /// Why not even our own thread can be sampled.
-pub(super) fn of_sampling(error: io::Error) -> Error {
+pub(in crate::sources) fn of_sampling(error: io::Error) -> Error {
     let paranoid = machine::kernel_setting("perf_event_paranoid");
     let is_filtered =
         procfs::status(std::process::id()).and_then(|status| status.seccomp).is_some_and(|mode| mode != 0);

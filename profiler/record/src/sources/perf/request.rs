@@ -9,7 +9,7 @@ use crate::sys::{Attributes, OWN_THREAD, PerfEvent};
 use crate::{RecordOptions, SamplingEvent};
 
 /// The registers that samples carry: all general ones, by perf's numbering.
-const USER_REGISTERS: u64 = cfg_select! {
+pub(in crate::sources) const USER_REGISTERS: u64 = cfg_select! {
     target_arch = "x86_64" => 0x00ff_0fff,
     target_arch = "x86" => 0x0fff,
     target_arch = "aarch64" => 0x1_ffff_ffff,
@@ -44,35 +44,32 @@ pub(super) enum CpuMode {
 }
 
 impl EventRequest {
+    /// What every kernel grants that has perf events for this user.
+    pub(super) fn modest(options: &RecordOptions, frequency: u32) -> Self {
+        let stack_size = options.stack_size.unwrap_or(LARGEST_STACK).clamp(8, LARGEST_STACK);
+        Self {
+            event: SamplingEvent::CpuClock,
+            frequency,
+            includes_kernel: false,
+            stack_size: stack_size.next_multiple_of(8),
+            reports_switches: options.wall,
+            counts_lost: false,
+            reports_build_ids: false,
+            starts_at_exec: options.attach.is_empty(),
+        }
+    }
+
     /// The best request that works on every CPU, tried on our own thread. CPUs that do not exist leave the list.
     pub(super) fn negotiate(
         options: &RecordOptions,
         frequency: u32,
         cpus: &mut Vec<u32>,
     ) -> io::Result<Self> {
-        let modest = Self {
-            event: SamplingEvent::CpuClock,
-            frequency,
-            includes_kernel: false,
-            stack_size: options
-                .stack_size
-                .unwrap_or(LARGEST_STACK)
-                .clamp(8, LARGEST_STACK)
-                .next_multiple_of(8),
-            reports_switches: options.wall,
-            counts_lost: false,
-            reports_build_ids: false,
-            starts_at_exec: options.attach.is_empty(),
-        };
+        let modest = Self::modest(options, frequency);
         modest.remove_absent_cpus(cpus);
         let tried = |request: Self| request.try_on(cpus).map(|()| request);
 
-        let mut request = match options.event {
-            Some(event) => tried(Self { event, ..modest })?,
-            // Waits are in nanoseconds, so the other samples must be too.
-            None if options.wall => tried(modest)?,
-            None => tried(Self { event: SamplingEvent::Cycles, ..modest }).or_else(|_| tried(modest))?,
-        };
+        let mut request = tried(Self { event: options.event.unwrap_or(SamplingEvent::CpuClock), ..modest })?;
         request = tried(Self { counts_lost: true, ..request }).unwrap_or(request);
         request = tried(Self { reports_build_ids: true, ..request }).unwrap_or(request);
         request = tried(Self { includes_kernel: !options.user_only, ..request }).unwrap_or(request);
@@ -117,7 +114,9 @@ impl EventRequest {
         let fields = &mut attributes.0;
         (fields.type_, fields.config) = match self.event {
             SamplingEvent::Cycles => (PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES.into()),
-            SamplingEvent::CpuClock => (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()),
+            SamplingEvent::CpuClock | SamplingEvent::Timer => {
+                (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into())
+            }
         };
         fields.set_context_switch(self.reports_switches.into());
         fields.set_freq(1);

@@ -4,31 +4,31 @@
 //! to the rings of the source [`perf`](super::perf). No sample in the kernel sends the signal, since that would
 //! interrupt system calls.
 //!
-//! In a command, the preload library handles the signal. In a process that we have attached to, a [`Tracer`] does.
+//! In a command, the preload library handles the signal. In a process that we have attached to, a [`FrameTracer`] does.
 //! Both leave the frames in the [`Mailbox`].
 
 mod pause;
 mod tracer;
 
-use std::process::Command;
 use std::sync::Arc;
 use std::{io, mem};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jitperf_perf_data::{Event, Mmap, Task};
-use jitperf_sampler::{MAILBOX_VARIABLE, READY_OFFSET, WalkerMessage};
+use jitperf_sampler::READY_OFFSET;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use self::pause::Pause;
-use self::tracer::Tracer;
+use self::tracer::{FrameTracer, Tracee};
 use super::interpreter::ProcessInterpreter;
 use super::perf::{SampleEvents, ThreadEvents};
 use super::round::Round;
 use super::tasks::{TaskEvent, Tasks};
+use super::tracer_thread::TracerThread;
 use super::{EventDescription, Opening, SharedState, Source};
 use crate::sys::{Mailbox, ptrace};
-use crate::{Messages, attach, clock, machine};
+use crate::{Messages, attach, clock};
 
 /// In nanoseconds. A library's data is mapped a little after its code, so a search for an interpreter waits so long.
 const LOADING_TIME: u64 = 2_000_000;
@@ -38,8 +38,8 @@ struct SignalledSource {
     perf_events: SampleEvents,
     mailbox: Arc<Mailbox>,
     is_attached: bool,
-    /// Whether the command gets the preload library.
-    is_preloaded: bool,
+    /// Whether a process with timers of its own needs nothing from this source.
+    leaves_timed_processes: bool,
     /// Whether the recorder reads frames too, and so must find each interpreter itself.
     reads_from_outside: bool,
     /// By pid, when to search a process that may have become an interpreter.
@@ -49,29 +49,25 @@ struct SignalledSource {
     /// By tid.
     thread_events: FxHashMap<u32, ThreadEvents>,
     /// This field comes after `thread_events`, so that no signal is sent once the tracer has been dropped.
-    tracer: Option<Tracer>,
+    tracer: Option<TracerThread<FrameTracer>>,
     pause: Pause,
-    /// Room for the contents of one lane of the mailbox.
-    buffer: Vec<u8>,
 }
 
 pub(super) fn open(opening: &mut Opening<'_>, _: &mut Messages) -> Result<Option<Box<dyn Source>>> {
     let (Some(event), Some(perf_events)) = (&opening.event, &opening.perf_events) else { return Ok(None) };
-    let lanes = 2 * machine::listed_cpus().len() + 8;
     let is_attached = !opening.attached.is_empty();
     Ok(Some(Box::new(SignalledSource {
         event: event.clone(),
         perf_events: perf_events.clone(),
-        mailbox: Arc::new(Mailbox::new(lanes).context("cannot make memory for interpreted frames")?),
+        mailbox: Arc::clone(opening.mailbox),
         is_attached,
-        is_preloaded: opening.options.setup && !is_attached,
+        leaves_timed_processes: opening.timers_keep_interpreters,
         reads_from_outside: is_attached || opening.options.wall,
         due_searches: FxHashMap::default(),
         new_threads: Vec::new(),
         thread_events: FxHashMap::default(),
         tracer: None,
         pause: Pause::default(),
-        buffer: Vec::new(),
     })))
 }
 
@@ -79,12 +75,6 @@ impl Source for SignalledSource {
     /// These samples replace those of the inherited events, and get periods in the same unit.
     fn describe(&self) -> EventDescription {
         self.event.clone()
-    }
-
-    fn prepare(&self, command: &mut Command) {
-        if self.is_preloaded {
-            command.env(MAILBOX_VARIABLE, self.mailbox.address());
-        }
     }
 
     fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
@@ -97,18 +87,12 @@ impl Source for SignalledSource {
         Ok(())
     }
 
-    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
+    fn drain(&mut self, round: &mut Round, shared: &mut SharedState, _: &mut Vec<u8>) {
         if !round.is_last {
             self.run_due_searches(shared);
             self.signal_new_threads(shared);
             self.pause.update(round.now, &shared.tasks, &self.perf_events);
         }
-        self.mailbox.lanes().drain(&mut self.buffer, |mut bytes| {
-            // A program with a stray pointer may have written here, so only whole messages go on.
-            while let Some(message) = WalkerMessage::split_off(&mut bytes) {
-                out.extend_from_slice(message);
-            }
-        });
     }
 
     /// The preload library announces an interpreter by mapping the mailbox.
@@ -183,6 +167,11 @@ impl SignalledSource {
             if !shared.tasks.is_interpreted(task.pid) || self.thread_events.contains_key(&task.tid) {
                 continue;
             }
+            if shared.timed.is_traced(task.pid)
+                || (self.leaves_timed_processes && shared.timed.has_timers(task.pid))
+            {
+                continue;
+            }
             if let Err(error) = self.signal_thread(task, &mut shared.tasks)
                 && error.raw_os_error() != Some(libc::ESRCH)
                 && procfs::is_running(task.tid)
@@ -202,16 +191,16 @@ impl SignalledSource {
         if self.is_attached && tracer::blocks_signal(task.tid) {
             return Ok(());
         }
-        let signal = if self.is_attached { ptrace::SIGNAL } else { jitperf_sampler::SIGNAL };
+        let signal = if self.is_attached { ptrace::PERF_SIGNAL } else { jitperf_sampler::SIGNAL };
         let events = self.perf_events.open_for_thread(task.tid, signal)?;
         if self.is_attached
             && let Some(interpreter) = tasks.interpreter(task.pid)
         {
             let tracer = match &mut self.tracer {
                 Some(tracer) => tracer,
-                absent => absent.insert(Tracer::start(Arc::clone(&self.mailbox))?),
+                absent => absent.insert(TracerThread::start(FrameTracer::new(Arc::clone(&self.mailbox)))?),
             };
-            tracer.seize(task, interpreter.clone())?;
+            tracer.seize(Tracee { task, interpreter: interpreter.clone() })??;
         }
         events.enable()?;
         self.thread_events.insert(task.tid, events);

@@ -1,8 +1,9 @@
 //! Samples of the time that threads spend off the CPU, for `--wall`. They take no privilege, and disturb no thread.
 //!
 //! The kernel reports every context switch, so each thread's time is known exactly. At each tick, we read from outside
-//! where the blocked threads wait.
+//! where the blocked threads wait. Without perf, the switches are [inferred](inferred_switches) at each tick.
 
+mod inferred_switches;
 mod snapshot;
 mod timeline;
 
@@ -14,12 +15,13 @@ use jitperf_engine::SECOND;
 use jitperf_perf_data::{Event, Origin, SampleBuilder, State, Task, Unit};
 use rustc_hash::FxHashMap;
 
+use self::inferred_switches::InferredSwitches;
 use self::snapshot::StackReader;
 use self::timeline::{Timeline, WaitStack, WaitWriter};
 use super::round::{Round, RunningSample, Wakeups};
 use super::tasks::{TaskEvent, Tasks};
 use super::{EventDescription, Opening, SharedState, Source, stopped_thread};
-use crate::{Messages, attach, clock};
+use crate::{Messages, attach, clock, machine};
 
 /// In nanoseconds.
 const SHORTEST_TICK: u64 = 1_000_000;
@@ -36,6 +38,8 @@ struct WaitingSource {
     /// By tid. This is not part of [`Tasks`], because a thread's exit must take its turn among the thread's switches,
     /// and because a timeline goes on through an `exec`.
     timelines: FxHashMap<u32, Timeline>,
+    /// Only a recording without perf has this.
+    inferred_switches: Option<InferredSwitches>,
     stack_reader: StackReader,
     /// Room for a sample that is being copied.
     buffer: Vec<u8>,
@@ -48,10 +52,13 @@ struct StateChange {
     new_state: Option<State>,
 }
 
-pub(super) fn open(opening: &mut Opening<'_>, _: &mut Messages) -> Result<Option<Box<dyn Source>>> {
+pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result<Option<Box<dyn Source>>> {
     let Some(event) = &opening.event else { return Ok(None) };
     if !opening.options.wall {
         return Ok(None);
+    }
+    if machine::is_gvisor() {
+        messages.warn("gVisor does not show where a thread waits, so blocked time has no stacks");
     }
     Ok(Some(Box::new(WaitingSource::new(event))))
 }
@@ -87,6 +94,12 @@ impl Source for WaitingSource {
     }
 
     fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
+        let is_tick = round.now >= self.last_tick + self.tick;
+        if let Some(inferred) = &mut self.inferred_switches
+            && is_tick
+        {
+            inferred.look(&shared.tasks, round.now, &mut round.switches);
+        }
         for switch in &round.switches {
             self.changes.push(StateChange {
                 task: switch.task,
@@ -95,16 +108,18 @@ impl Source for WaitingSource {
             });
         }
         for sample in &round.running_samples {
-            // The switch to the CPU may have been among lost records.
-            self.changes.push(StateChange {
-                task: sample.task,
-                time: sample.time,
-                new_state: Some(State::Running),
-            });
+            if self.inferred_switches.is_none() {
+                // The switch to the CPU may have been among lost records.
+                self.changes.push(StateChange {
+                    task: sample.task,
+                    time: sample.time,
+                    new_state: Some(State::Running),
+                });
+            }
             self.write_preempted_time(sample, out);
         }
         self.apply_changes(round.now, out);
-        if round.now >= self.last_tick + self.tick {
+        if is_tick {
             self.last_tick = round.now;
             self.look_at_threads(round.now, &shared.tasks, out);
         }
@@ -128,6 +143,7 @@ impl WaitingSource {
             last_tick: 0,
             changes: Vec::new(),
             timelines: FxHashMap::default(),
+            inferred_switches: event.without_perf.as_ref().map(|_| InferredSwitches::default()),
             stack_reader: StackReader::new(event.attr.stack_size()),
             buffer: Vec::new(),
         }
@@ -176,10 +192,11 @@ impl WaitingSource {
             timeline.write_time_without_stack(now, LONGEST_PART, writer);
             if timeline.state == State::Blocked && matches!(timeline.stack, WaitStack::Unread) {
                 let task = timeline.task;
-                timeline.stack = match self.stack_reader.read(task, tasks.interpreter(task.pid), writer.out) {
-                    Some(snapshot) => WaitStack::Read(snapshot),
-                    None => WaitStack::Unreadable,
-                };
+                let snapshot = self.stack_reader.read(task, tasks.interpreter(task.pid), writer.out);
+                // The time of an inferred switch is too rough to show whether the thread has run during the copy.
+                let is_sure =
+                    self.inferred_switches.as_ref().is_none_or(|inferred| inferred.has_not_run(task.tid));
+                timeline.stack = snapshot.filter(|_| is_sure).map_or(WaitStack::Unreadable, WaitStack::Read);
             }
         }
     }
@@ -212,7 +229,8 @@ mod tests {
             unit: Unit::Nanoseconds,
             attr: attr.clone(),
             frequency: 1000,
-            includes_kernel: false,
+            has_kernel_frames: false,
+            without_perf: None,
             cpus: vec![0],
         });
         let task = Task { pid: 1, tid: 1 };
@@ -227,14 +245,14 @@ mod tests {
         assert!(out.is_empty());
 
         round.begin(5 * SECOND);
-        let walked = Origin { state: State::Running, is_walked: true };
+        let walked = Origin { is_walked: true, ..Origin::default() };
         SampleBuilder::new(&attr, task, 4 * SECOND).origin(walked).write(&mut out);
         let size = out.len();
-        round.running_samples.push(RunningSample { task, time: 4 * SECOND, bytes: 0..size });
+        round.running_samples.push(RunningSample { task, time: 4 * SECOND, period: 1, bytes: 0..size });
         source.drain(&mut round, &mut shared, &mut out);
 
         let copy = attr.parse_sample(&out[size..]).unwrap();
         assert_eq!((copy.time, copy.period), (4 * SECOND, SECOND / 10));
-        assert_eq!(copy.origin, Origin { state: State::Preempted, is_walked: true });
+        assert_eq!(copy.origin, Origin { state: State::Preempted, ..walked });
     }
 }

@@ -1,16 +1,13 @@
 //! Reads the stack of a blocked thread, and writes it as a sample like the kernel's.
 
 use jitperf_perf_data::{Origin, SampleBuilder, State, Task, UserState};
-use jitperf_sampler::{SampleMoment, Walk, WalkerMessage};
+use jitperf_sampler::{STACK_IN_A_SAMPLE, SampleMoment, Walk, WalkerMessage};
 use jitperf_target::memory;
 
 use super::timeline::WaitWriter;
 use crate::clock;
 use crate::sources::interpreter::ProcessInterpreter;
 use crate::sources::stopped_thread;
-
-/// Leaves room in a record for the other fields.
-const LARGEST_STACK: usize = 0xfff8 - 512;
 
 /// The stack pointer and the instruction pointer, by perf's numbers. The stack pointer has the lower number.
 const POINTER_REGISTERS: u64 = cfg_select! {
@@ -34,7 +31,7 @@ pub(super) struct StackReader {
 
 impl StackReader {
     pub(super) fn new(stack_size: u32) -> Self {
-        Self { buffer: vec![0; LARGEST_STACK.min(stack_size as usize)] }
+        Self { buffer: vec![0; STACK_IN_A_SAMPLE.min(stack_size as usize)] }
     }
 
     /// A walker describes each piece of code only once, so its descriptions go to `out` at once, even if the snapshot
@@ -80,7 +77,7 @@ impl Snapshot {
         SampleBuilder::new(writer.attr, task, time)
             .ip(instruction_pointer)
             .period(duration)
-            .origin(Origin { state: State::Blocked, is_walked })
+            .origin(Origin { state: State::Blocked, is_walked, is_unsampled: false })
             .user_state(user)
             .write(writer.out);
     }

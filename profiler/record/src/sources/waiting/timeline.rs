@@ -104,7 +104,7 @@ impl Timeline {
 
 impl WaitWriter<'_> {
     fn write_without_stack(&mut self, task: Task, state: State, time: u64, duration: u64) {
-        let origin = Origin { state, is_walked: false };
+        let origin = Origin { state, ..Origin::default() };
         SampleBuilder::new(self.attr, task, time).period(duration).origin(origin).write(self.out);
     }
 }

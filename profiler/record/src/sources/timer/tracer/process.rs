@@ -1,0 +1,293 @@
+//! One traced process: which of its threads have timers, and what each stop is used for.
+
+use std::collections::hash_map::Entry;
+use std::mem;
+
+use jitperf_engine::SECOND;
+use jitperf_perf_data::Task;
+use jitperf_sampler::SIGNAL;
+use jitperf_sampler::timer::News;
+use jitperf_target::procfs;
+use rustc_hash::FxHashMap;
+
+use super::Outlet;
+use super::obstacles::{self, Inspection, Obstacle};
+use super::sample::SampleTaker;
+use super::stopping::{self, Risk};
+use super::timers::RemoteTimers;
+use crate::clock;
+use crate::sources::interpreter::ProcessInterpreter;
+use crate::sys::ptrace::{self, Following, Stop};
+
+const SIGNAL_BIT: u64 = 1 << (SIGNAL - 1);
+/// At the end, a busy process soon stops by itself. After so many nanoseconds, a thread is interrupted at any risk.
+const PATIENCE_WHEN_LEAVING: u64 = SECOND / 10;
+
+pub(super) struct TracedProcess {
+    pid: u32,
+    threads: FxHashMap<u32, TracedThread>,
+    timers: RemoteTimers,
+    /// The timers that are still to be deleted.
+    spent_timers: Vec<u32>,
+    samples: SampleTaker,
+    /// A pending tick swallows the same signal from the program, and Go waits for that one for ever. So a program that
+    /// sends the signal to its threads gets the ticks too.
+    passes_ticks_on: bool,
+    /// The thread that has been asked to pause, and has not yet.
+    interrupted: Option<u32>,
+    leaving_since: Option<u64>,
+}
+
+#[derive(Default)]
+struct TracedThread {
+    timer: Timer,
+    mask: Mask,
+    has_ticked: bool,
+    /// Its nanoseconds on a CPU at the last look.
+    run_time: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Timer {
+    #[default]
+    Wanted,
+    Running(u32),
+    /// It has failed, or has been given up.
+    Absent,
+}
+
+/// A thread that blocks the signal would have no samples, so the signal is unblocked for it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Mask {
+    #[default]
+    AsSet,
+    /// A tick was waiting at the last look. Every thread blocks all signals for a moment now and then.
+    Suspect,
+    ToUnblock,
+    /// The next tick is the one that has waited, so it does not show where its time was spent.
+    JustUnblocked,
+    Unblocked,
+}
+
+impl Mask {
+    fn is_changed(self) -> bool {
+        matches!(self, Self::JustUnblocked | Self::Unblocked)
+    }
+}
+
+impl TracedProcess {
+    pub(super) fn seize(
+        pid: u32,
+        interpreter: Option<ProcessInterpreter>,
+        inspection: &Inspection,
+    ) -> Result<Self, Obstacle> {
+        let timers = RemoteTimers::of(pid)?;
+        let mut threads = FxHashMap::default();
+        let mut refusal = None;
+        // A thread that is not traced yet may start another, so the list is read until it has nothing new.
+        loop {
+            let count_before = threads.len();
+            for tid in procfs::threads(pid).unwrap_or_default() {
+                let Entry::Vacant(entry) = threads.entry(tid) else { continue };
+                match ptrace::seize(tid, Following::NewThreads) {
+                    Ok(()) => _ = entry.insert(TracedThread::default()),
+                    Err(error) => refusal = Some(error),
+                }
+            }
+            if threads.len() == count_before {
+                break;
+            }
+        }
+        if threads.is_empty() {
+            return Err(refusal.map_or(Obstacle::Privileged, Obstacle::Refused));
+        }
+        Ok(Self {
+            pid,
+            threads,
+            timers,
+            spent_timers: Vec::new(),
+            samples: SampleTaker::new(pid, interpreter, inspection.has_go_code),
+            passes_ticks_on: inspection.has_go_code,
+            interrupted: None,
+            leaving_since: None,
+        })
+    }
+
+    /// Deals with a stop, and releases its thread.
+    pub(super) fn handle(&mut self, tid: u32, mut stop: Stop, outlet: &Outlet) {
+        // Any stop may take the place of the pause that was asked for.
+        if self.interrupted == Some(tid) {
+            self.interrupted = None;
+        }
+        let first_timer = if self.leaving_since.is_some() { Timer::Absent } else { Timer::Wanted };
+        let thread =
+            self.threads.entry(tid).or_insert(TracedThread { timer: first_timer, ..Default::default() });
+        match stop {
+            Stop::Tick { overruns } => {
+                thread.has_ticked = true;
+                if thread.mask == Mask::JustUnblocked {
+                    thread.mask = Mask::Unblocked;
+                } else if matches!(thread.timer, Timer::Running(_)) {
+                    self.samples.take(Task { pid: self.pid, tid }, overruns, outlet);
+                }
+                // The thread is between calls now, so it can be paused at no risk.
+                if self.leaving_since.is_some() && (thread.mask.is_changed() || self.needs_calls()) {
+                    ptrace::interrupt(tid);
+                }
+                if self.passes_ticks_on {
+                    stop = Stop::Signal { number: SIGNAL, is_for_one_thread: true };
+                }
+            }
+            Stop::Signal { number: SIGNAL, is_for_one_thread } => {
+                self.passes_ticks_on |= is_for_one_thread;
+                // The kernel makes a signal pending again if its thread is found to block it after the stop.
+                thread.block_again(tid);
+            }
+            Stop::Paused | Stop::Suspended => {
+                if self.leaving_since.is_some() {
+                    thread.block_again(tid);
+                } else if thread.mask == Mask::ToUnblock {
+                    thread.unblock(tid);
+                }
+                if self.needs_calls() && self.make_calls(tid, outlet).is_some() {
+                    return;
+                }
+            }
+            _ => {}
+        }
+        ptrace::release(tid, stop);
+    }
+
+    /// The timers of ended threads can wait for the next new thread.
+    fn needs_calls(&self) -> bool {
+        match self.leaving_since {
+            None => self.threads.values().any(|thread| thread.timer == Timer::Wanted),
+            Some(_) => self.timers.has_page(),
+        }
+    }
+
+    /// Has a paused thread make and delete the timers of all threads, and releases it. If this returns `None`, the
+    /// thread has not been touched.
+    fn make_calls(&mut self, tid: u32, outlet: &Outlet) -> Option<()> {
+        let mut wanting = Vec::new();
+        for (&other, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.timer == Timer::Wanted) {
+            thread.timer = Timer::Absent;
+            wanting.push(other);
+        }
+        // The process may have entered a sandbox since it was seized.
+        if obstacles::is_sandboxed(tid, &outlet.settings) {
+            self.timers.abandon_page();
+            return None;
+        }
+        let mut borrowed = self.timers.borrow(tid)?;
+        for id in mem::take(&mut self.spent_timers) {
+            borrowed.delete_timer(id);
+        }
+        for other in wanting {
+            if let Some(id) = borrowed.start_timer(id_in_own_namespace(other), &outlet.settings) {
+                self.threads.entry(other).or_default().timer = Timer::Running(id);
+                outlet.notify(self.pid, other, News::ThreadStarted);
+            }
+        }
+        if self.leaving_since.is_some() {
+            borrowed.unmap_page();
+        }
+        // The thread will pause once more, and must not be left before it has.
+        self.interrupted = Some(tid);
+        Some(())
+    }
+
+    pub(super) fn remove_thread(&mut self, tid: u32, outlet: &Outlet) {
+        if let Some(TracedThread { timer: Timer::Running(id), .. }) = self.threads.remove(&tid) {
+            self.spent_timers.push(id);
+        }
+        if self.interrupted == Some(tid) {
+            self.interrupted = None;
+        }
+        outlet.notify(self.pid, tid, News::ThreadEnded);
+    }
+
+    /// Interrupts one thread, if there is work that needs a paused thread and the moment is good enough.
+    pub(super) fn stop_a_thread_if_needed(&mut self) {
+        if self.interrupted.is_some() {
+            return;
+        }
+        let acceptable = match self.leaving_since {
+            None => Risk::Slight,
+            Some(time) if clock::now() - time < PATIENCE_WHEN_LEAVING => Risk::Nothing,
+            Some(_) => Risk::Certain,
+        };
+        let any_will_do = self.needs_calls();
+        let is_leaving = self.leaving_since.is_some();
+        let is_useful = |thread: &TracedThread| {
+            any_will_do || thread.mask == Mask::ToUnblock || (is_leaving && thread.mask.is_changed())
+        };
+        let useful = self.threads.iter().filter(|(_, thread)| is_useful(thread)).map(|(&tid, _)| tid);
+        if let Some((risk, tid)) = stopping::safest(useful)
+            && risk <= acceptable
+        {
+            ptrace::interrupt(tid);
+            self.interrupted = Some(tid);
+        }
+    }
+
+    pub(super) fn find_threads_that_block_the_signal(&mut self) {
+        for (&tid, thread) in &mut self.threads {
+            let run_time = procfs::schedstat(tid).map_or(0, |counters| counters.sum_exec_runtime);
+            let has_run = mem::replace(&mut thread.run_time, run_time) != run_time;
+            if mem::take(&mut thread.has_ticked) {
+                if thread.mask == Mask::Suspect {
+                    thread.mask = Mask::AsSet;
+                }
+            } else if has_run && has_waiting_tick(tid) {
+                let is_sure = matches!(thread.mask, Mask::Suspect | Mask::ToUnblock);
+                thread.mask = if is_sure { Mask::ToUnblock } else { Mask::Suspect };
+            }
+        }
+    }
+
+    pub(super) fn begin_to_leave(&mut self) {
+        self.leaving_since = Some(clock::now());
+        for thread in self.threads.values_mut() {
+            if let Timer::Running(id) = mem::replace(&mut thread.timer, Timer::Absent) {
+                self.spent_timers.push(id);
+            }
+            if thread.mask == Mask::ToUnblock {
+                thread.mask = Mask::AsSet;
+            }
+        }
+    }
+
+    /// Whether nothing of ours is left in the process.
+    pub(super) fn is_as_before(&self) -> bool {
+        let has_changed_mask = self.threads.values().any(|thread| thread.mask.is_changed());
+        !self.needs_calls() && !has_changed_mask && self.interrupted.is_none()
+    }
+}
+
+impl TracedThread {
+    fn unblock(&mut self, tid: u32) {
+        if let Some(mask) = ptrace::mask(tid) {
+            ptrace::set_mask(tid, mask & !SIGNAL_BIT);
+            self.mask = Mask::JustUnblocked;
+        }
+    }
+
+    fn block_again(&mut self, tid: u32) {
+        if self.mask.is_changed() {
+            if let Some(mask) = ptrace::mask(tid) {
+                ptrace::set_mask(tid, mask | SIGNAL_BIT);
+            }
+            self.mask = Mask::AsSet;
+        }
+    }
+}
+
+/// Whether the signal is pending and blocked. A program with a handler for it may rely on that, and is left alone.
+fn has_waiting_tick(tid: u32) -> bool {
+    procfs::status(tid).is_some_and(|status| status.sigpnd & status.sigblk & !status.sigcgt & SIGNAL_BIT != 0)
+}
+
+fn id_in_own_namespace(tid: u32) -> u32 {
+    procfs::numbers_in_status(&procfs::status_text(tid).unwrap_or_default(), "NSpid").pop().unwrap_or(tid)
+}

@@ -1,0 +1,77 @@
+//! Sends the process's mappings just before some of them end, where the kernel does not report mappings.
+//!
+//! The recorder reads them from `/proc` a few milliseconds after a sample. That is too late if the process has exited,
+//! called `exec` or unloaded a library by then.
+
+use std::ffi::{c_int, c_void};
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use jitperf_agent::Agent;
+use jitperf_sampler::timer::{News, Notice};
+
+use crate::guard::as_guest;
+use crate::sys::hooks;
+
+static HAS_NEW_SAMPLES: AtomicBool = AtomicBool::new(false);
+
+hooks! {
+    [_exit] (status: c_int) -> () = |next| {
+        send_if_needed();
+        next(status)
+    };
+    [dlclose] (library: *mut c_void) -> c_int = |next| {
+        // Even without a sample, the recorder has to know that another library may take this one's place.
+        if is_wanted() {
+            as_guest(send);
+        }
+        next(library)
+    };
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        send_if_needed();
+    }
+    destruct
+};
+
+pub(super) fn note_sample() {
+    HAS_NEW_SAMPLES.store(true, Relaxed);
+}
+
+#[inline]
+fn is_wanted() -> bool {
+    super::are_running() && super::lanes_without_perf().is_some()
+}
+
+/// Call this before the address space ends. The mappings also tell the recorder of a dump that it has to remove.
+#[inline]
+pub(crate) fn send_if_needed() {
+    if is_wanted() && (HAS_NEW_SAMPLES.swap(false, Relaxed) || Agent::existing().is_some()) {
+        as_guest(send);
+    }
+}
+
+#[cold]
+fn send() -> Option<()> {
+    // `/proc/self` shows nothing once the first thread has ended.
+    let all = fs::read(format!("/proc/{}/maps", jitperf_guest::thread_id())).ok()?;
+    let mut text = Vec::new();
+    for line in all.split_inclusive(|&byte| byte == b'\n').filter(|line| is_of_interest(line)) {
+        if text.len() + line.len() > Notice::LONGEST_TEXT {
+            super::notify(News::Mappings(&text))?;
+            text.clear();
+        }
+        text.extend_from_slice(line);
+    }
+    super::notify(News::Mappings(&text))
+}
+
+/// Whether the line is of code, or of the mapping by which gVisor's vDSO is known.
+fn is_of_interest(line: &[u8]) -> bool {
+    let permissions = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
+    permissions.contains(&b'x') || line.ends_with(b"[vvar]\n")
+}
