@@ -33,6 +33,9 @@ pub use walker::{SampleMoment, SampledThread, SendMessage, Walker};
 /// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.
 pub const SIGNAL: i32 = libc::SIGURG;
 
+/// The name of the file that has the handler of [`SIGNAL`].
+pub const PRELOAD_LIBRARY: &str = "libjitperf_preload.so";
+
 /// The environment variable that leads to the recorder's mailbox, for walkers of every language. Its value is the
 /// mailbox's name, a space, and a path at which the mailbox can be opened.
 pub const MAILBOX_VARIABLE: &str = "JITPERF_PYTHON";

@@ -136,12 +136,17 @@ pub fn family(roots: &[u32]) -> BTreeSet<u32> {
 pub fn mappings(pid: u32) -> io::Result<Vec<MemoryMap>> {
     // A main thread that has ended shows no mappings, while the other threads run on.
     for tid in threads(pid)? {
-        let maps = parse_mappings(&fs::read(format!("/proc/{tid}/maps"))?)?;
+        let maps = parse_mappings(&mappings_text(tid)?)?;
         if !maps.is_empty() {
             return Ok(maps);
         }
     }
     Ok(Vec::new())
+}
+
+/// The `maps` file of a thread's process, as it is.
+pub fn mappings_text(tid: u32) -> io::Result<Vec<u8>> {
+    fs::read(format!("/proc/{tid}/maps"))
 }
 
 /// Parses lines of a `maps` file.

@@ -51,6 +51,11 @@ impl Rule {
         self.caller == Saved::Lost
     }
 
+    /// Whether this is the code to which a signal handler returns.
+    pub fn is_signal_frame(&self) -> bool {
+        self.is_signal
+    }
+
     pub fn frame(&self) -> Frame {
         let mut frame = Frame::new(self.cfa);
         for &(register, saved) in &self.saved {

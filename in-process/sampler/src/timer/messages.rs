@@ -4,9 +4,6 @@ use super::Coverage;
 use crate::message::{self, NOTICE, TICK};
 use crate::{Lane, SampleMoment};
 
-/// aarch64 has so many registers in a sample.
-pub const MOST_REGISTERS: usize = 33;
-
 /// A timer has expired. The pieces of the thread's stack come just before this message.
 #[derive(Clone, Copy)]
 pub struct Tick<'a> {
@@ -91,9 +88,6 @@ pub enum News<'a> {
 }
 
 impl<'a> Notice<'a> {
-    /// The most bytes that one notice may carry.
-    pub const LONGEST_TEXT: usize = 32 << 10;
-
     pub fn send(&self, lane: &mut Lane<'_>) -> Option<()> {
         let (kind, number, text): (u64, u64, &[u8]) = match self.news {
             News::ProgramStarted { parent, name } => (0, parent.into(), name),
@@ -123,6 +117,24 @@ impl<'a> Notice<'a> {
         };
         Some(Self { pid: pid as u32, tid: tid as u32, time, news })
     }
+}
+
+/// Picks from a `maps` file what the recorder needs, in parts that each fit into a [`News::Mappings`].
+pub fn lines_of_code(maps: &[u8]) -> Vec<Vec<u8>> {
+    const LONGEST_PART: usize = 32 << 10;
+    let mut parts: Vec<Vec<u8>> = Vec::new();
+    for line in maps.split_inclusive(|&byte| byte == b'\n') {
+        let permissions = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
+        // gVisor's vDSO is known by the mapping before it.
+        if !permissions.contains(&b'x') && !line.ends_with(b"[vvar]\n") {
+            continue;
+        }
+        match parts.last_mut() {
+            Some(part) if part.len() + line.len() <= LONGEST_PART => part.extend_from_slice(line),
+            _ => parts.push(line.to_vec()),
+        }
+    }
+    parts
 }
 
 #[test]

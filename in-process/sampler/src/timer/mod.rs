@@ -12,7 +12,7 @@ mod messages;
 mod settings;
 
 pub use confinement::Confinement;
-pub use messages::{MOST_REGISTERS, News, Notice, Tick};
+pub use messages::{News, Notice, Tick, lines_of_code};
 pub use settings::{Clock, Coverage, SETTINGS_VARIABLE, TimerSettings};
 
 /// The `si_value` by which a signal of our timers is told from a signal of the program's timers.

@@ -33,6 +33,9 @@ impl Engine {
 
         self.unwind(sample, &deferred_chain);
         if self.settings.is_live() {
+            if self.stack.is_of_signal_handler(self.settings.machine) {
+                return Application::Done;
+            }
             if self.stack.has_unknown_code() && self.find_further_logs(pid, time) {
                 self.unwind(sample, &deferred_chain);
             }

@@ -131,6 +131,32 @@ impl Stack {
         self.positions.truncate(frames);
     }
 
+    /// Whether perf has caught the preload library as it handled a timer's signal, which is no work of the program's.
+    /// The handler runs on stacks of its own, so such a stack is never whole.
+    pub(crate) fn is_of_signal_handler(&self, machine: Machine) -> bool {
+        /// The handler calls only leaf functions of libc before it changes stacks.
+        const FRAMES_UP_TO_TRAMPOLINE: usize = 3;
+        let is_ours = |frame: &Rc<Location>| {
+            frame
+                .mapping
+                .as_ref()
+                .is_some_and(|mapping| mapping.file.path.ends_with(jitperf_sampler::PRELOAD_LIBRARY))
+        };
+        let is_trampoline = |frame: &Rc<Location>| {
+            let LocatedCode::Native(binary, _) = &frame.code else { return false };
+            machine
+                .arch_of(binary.machine)
+                .and_then(|arch| frame.rule(arch))
+                .is_some_and(|rule| rule.is_signal_frame())
+        };
+        if self.verdict.is_none_or(|verdict| verdict.is_whole) {
+            return false;
+        }
+        let mut innermost_calls = self.frames.windows(2).take(FRAMES_UP_TO_TRAMPOLINE - 1);
+        self.frames.last().is_some_and(is_ours)
+            || innermost_calls.any(|pair| is_ours(&pair[0]) && is_trampoline(&pair[1]))
+    }
+
     pub(crate) fn has_unknown_code(&self) -> bool {
         self.frames.iter().any(|frame| matches!(frame.code, LocatedCode::Unknown))
     }

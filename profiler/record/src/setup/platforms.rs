@@ -12,7 +12,7 @@ use object::write::elf::{FileHeader, ProgramHeader, Writer};
 use object::{Endianness, elf};
 
 use super::shim::{self, NAME};
-use crate::directories;
+use crate::{directories, machine};
 
 struct Platform {
     /// As in [`std::env::consts::ARCH`].
@@ -37,19 +37,39 @@ const PLATFORMS: [Platform; 4] = [
 
 /// Makes a folder for each platform beside the library, and gives the entry.
 pub(super) fn entry_for(library: &Path) -> io::Result<PathBuf> {
+    if machine::is_gvisor() {
+        return entry_without_platform(library);
+    }
     for platform in &PLATFORMS {
         for folder in platform.names.iter().map(|name| library.with_file_name(name)) {
-            directories::create_public(&folder)?;
-            if platform.cpu != std::env::consts::ARCH {
+            if platform.cpu == std::env::consts::ARCH {
+                link_in(&folder, Path::new(".."))?;
+            } else {
+                directories::create_public(&folder)?;
                 shim::put(&folder, &empty_library(platform).map_err(io::Error::other)?)?;
-            } else if let Err(error) = symlink(Path::new("..").join(NAME), folder.join(NAME))
-                && error.kind() != io::ErrorKind::AlreadyExists
-            {
-                return Err(error);
             }
         }
     }
     Ok(library.with_file_name("$PLATFORM").join(NAME))
+}
+
+/// gVisor does not tell the loader its platform, and runs programs for only one. glibc replaces `$LIB` there, by the
+/// name that the distribution has for its folder of libraries.
+fn entry_without_platform(library: &Path) -> io::Result<PathBuf> {
+    let debians_name = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    for (name, way_back) in [("lib", ".."), ("lib64", ".."), (&debians_name, "../..")] {
+        link_in(&library.with_file_name(name), Path::new(way_back))?;
+    }
+    Ok(library.with_file_name("$LIB").join(NAME))
+}
+
+/// Makes a folder with a link to the library, which is in the folder that `way_back` leads to from there.
+fn link_in(folder: &Path, way_back: &Path) -> io::Result<()> {
+    directories::create_public(folder)?;
+    match symlink(way_back.join(NAME), folder.join(NAME)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
 }
 
 fn empty_library(platform: &Platform) -> object::write::Result<Vec<u8>> {

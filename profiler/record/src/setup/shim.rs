@@ -15,7 +15,7 @@ use jitperf_runtimes::PreloadLibrary;
 
 use crate::directories;
 
-pub(crate) const NAME: &str = "libjitperf_preload.so";
+pub(crate) const NAME: &str = jitperf_sampler::PRELOAD_LIBRARY;
 
 /// Empty in a build for a system without glibc.
 static CARRIED: &[u8] = include_bytes!(env!("JITPERF_CARRIED_SHIM"));

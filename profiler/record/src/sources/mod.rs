@@ -107,7 +107,7 @@ pub(crate) struct EventDescription {
     pub(crate) has_kernel_frames: bool,
     /// `None` if perf takes part. Otherwise, the start of a sentence that says why it does not, which is empty if the
     /// user has chosen so.
-    pub(crate) without_perf: Option<String>,
+    pub(crate) without_perf: Option<&'static str>,
     /// The CPUs that are sampled, in ascending order.
     pub(crate) cpus: Vec<u32>,
 }

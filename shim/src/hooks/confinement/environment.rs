@@ -12,10 +12,10 @@ use std::{io, slice};
 use jitperf_guest::keeping_errno;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
-/// How the entry ends that `jitperf record` puts in `LD_PRELOAD`.
-/// The library itself lies beside the folders for the platforms.
-const ENDING: &[u8] = b"$PLATFORM/libjitperf_preload.so";
-const LIBRARY: &[u8] = ENDING.split_at("$PLATFORM/".len()).1;
+/// How the entry may end that `jitperf record` puts in `LD_PRELOAD`. The loader replaces the first part by the name
+/// of a folder, and the library itself lies beside those folders.
+const ENDINGS: [&[u8]; 2] = [b"$PLATFORM/libjitperf_preload.so", b"$LIB/libjitperf_preload.so"];
+const LIBRARY: &[u8] = b"libjitperf_preload.so";
 
 static SWITCHES: OnceLock<SwitchVariables> = OnceLock::new();
 
@@ -51,7 +51,10 @@ pub(super) unsafe fn prepare(variables: *const *mut c_char) {
 pub(crate) unsafe fn withdraw_library(variables: *const *mut c_char, when: fn(&[u8]) -> bool) {
     let find_our_entry = |variable: &[u8]| {
         let list = variable.strip_prefix(PRELOAD)?;
-        let end = list.windows(ENDING.len()).position(|window| window == ENDING)? + ENDING.len();
+        let end_of = |ending: &[u8]| {
+            Some(list.windows(ending.len()).position(|window| window == ending)? + ending.len())
+        };
+        let end = ENDINGS.into_iter().find_map(end_of)?;
         let separator = list[..end].iter().rposition(|byte| b": ".contains(byte));
         let start = separator.map_or(0, |separator| separator + 1);
         if !when(&list[start..end]) {
@@ -97,7 +100,9 @@ fn is_unreadable(entry: &[u8]) -> bool {
     if entry.len() >= path.len() {
         return false;
     }
-    let folder = &entry[..entry.len() - ENDING.len()];
+    let Some(folder) = ENDINGS.into_iter().find_map(|ending| entry.strip_suffix(ending)) else {
+        return false;
+    };
     path[..folder.len()].copy_from_slice(folder);
     path[folder.len()..][..LIBRARY.len()].copy_from_slice(LIBRARY);
     keeping_errno(|| {

@@ -8,7 +8,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jitperf_agent::Agent;
-use jitperf_sampler::timer::{News, Notice};
+use jitperf_sampler::timer::{News, lines_of_code};
 
 use crate::guard::as_guest;
 use crate::sys::hooks;
@@ -59,19 +59,8 @@ pub(crate) fn send_if_needed() {
 fn send() -> Option<()> {
     // `/proc/self` shows nothing once the first thread has ended.
     let all = fs::read(format!("/proc/{}/maps", jitperf_guest::thread_id())).ok()?;
-    let mut text = Vec::new();
-    for line in all.split_inclusive(|&byte| byte == b'\n').filter(|line| is_of_interest(line)) {
-        if text.len() + line.len() > Notice::LONGEST_TEXT {
-            super::notify(News::Mappings(&text))?;
-            text.clear();
-        }
-        text.extend_from_slice(line);
+    for lines in lines_of_code(&all) {
+        super::notify(News::Mappings(&lines))?;
     }
-    super::notify(News::Mappings(&text))
-}
-
-/// Whether the line is of code, or of the mapping by which gVisor's vDSO is known.
-fn is_of_interest(line: &[u8]) -> bool {
-    let permissions = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
-    permissions.contains(&b'x') || line.ends_with(b"[vvar]\n")
+    Some(())
 }

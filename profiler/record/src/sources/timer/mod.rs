@@ -89,7 +89,7 @@ pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result
         None => {
             refuse_if_forbidden(opening.attached)?;
             warn_of_limits(options, &plan, messages);
-            event_without_perf(options, plan.frequency, opening.perf_refusal.as_ref())
+            event_without_perf(options, plan.frequency, opening.perf_refusal.is_some())
         }
     };
 
@@ -128,13 +128,9 @@ fn warn_of_limits(options: &RecordOptions, plan: &Plan, messages: &mut Messages)
     }
 }
 
-fn event_without_perf(
-    options: &RecordOptions,
-    frequency: u32,
-    refusal: Option<&io::Error>,
-) -> EventDescription {
+fn event_without_perf(options: &RecordOptions, frequency: u32, is_perf_refused: bool) -> EventDescription {
     let modifier = if options.user_only { ":u" } else { "" };
-    let reason = refusal.map(|error| format!("perf_event_open is refused ({}), so ", error.kind()));
+    let reason = if is_perf_refused { "perf_event_open is refused, so " } else { "" };
     let mut cpus = machine::listed_cpus();
     cpus.extend(machine::allowed_cpus(&[sys::OWN_THREAD]));
     EventDescription {
@@ -143,7 +139,7 @@ fn event_without_perf(
         attr: perf::imitation(options, frequency),
         frequency,
         has_kernel_frames: false,
-        without_perf: Some(reason.unwrap_or_default()),
+        without_perf: Some(reason),
         cpus: Vec::from_iter(cpus),
     }
 }

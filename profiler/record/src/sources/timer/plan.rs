@@ -9,7 +9,7 @@ use jitperf_sampler::LONGEST_STACK;
 use jitperf_sampler::timer::{Clock, Confinement, Coverage, TimerSettings};
 use jitperf_target::procfs;
 
-use crate::{RecordOptions, SamplingEvent, machine, sys};
+use crate::{RecordOptions, machine, sys};
 
 /// When a timer's signal can reach a thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,10 +104,9 @@ impl Plan {
         // A traced thread keeps its timer for all its time, and so cannot be sampled faster than the tick.
         let insists_on_rate = is_faster_than_ticks && options.frequency.is_some();
         let leaves_command_alone = !options.setup && options.attach.is_empty();
-        let is_asked_for = options.event == Some(SamplingEvent::Timer);
         let tracing = match perf {
             // No tracer can keep gVisor's signals out of system calls.
-            PerfReach::Nothing if kernel.delivery == Delivery::AtAnyTime && !is_asked_for => Tracing::Nothing,
+            PerfReach::Nothing if kernel.delivery == Delivery::AtAnyTime => Tracing::Nothing,
             PerfReach::Nothing => Tracing::Everything,
             _ if clock == Clock::User || insists_on_rate || leaves_command_alone => Tracing::Nothing,
             PerfReach::UserSpace => Tracing::Everything,

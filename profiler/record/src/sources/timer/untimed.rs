@@ -12,7 +12,8 @@ use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use super::plan::{Plan, Tracing};
-use super::tracer::{Obstacle, TimerTracer, TraceRequest};
+use super::tracer::{Obstacle, TimerTracer, TraceRequest, is_glibcs_loader};
+use crate::clock;
 use crate::setup::shim;
 use crate::sources::SharedState;
 use crate::sources::interpreter::ProcessInterpreter;
@@ -29,6 +30,9 @@ const FIRST_LOOK: u64 = 2 * MILLISECOND;
 const TIME_TO_LOAD: u64 = 20 * MILLISECOND;
 /// So much more lets the constructors of the largest programs run, which come before the library's.
 const TIME_TO_CONSTRUCT: u64 = 200 * MILLISECOND;
+/// Where the tracer was lately needed for one process, as in a build, the next must be found soon.
+const BUSY_TIME: u64 = 500 * MILLISECOND;
+const LOOK_INTERVAL: u64 = 3 * MILLISECOND;
 
 pub(super) struct Untimed {
     tracing: Tracing,
@@ -43,6 +47,8 @@ pub(super) struct Untimed {
     /// Whether the command is still to be looked at for the first time.
     is_command_new: bool,
     tracer: Option<TracerThread<TimerTracer>>,
+    /// When the tracer last got a process.
+    last_start: u64,
     pace: Pace,
 }
 
@@ -64,7 +70,8 @@ impl Untimed {
             command: None,
             is_command_new: false,
             tracer: None,
-            pace: Pace::new(5 * MILLISECOND),
+            last_start: 0,
+            pace: Pace::new(LOOK_INTERVAL),
         }
     }
 
@@ -108,6 +115,8 @@ impl Untimed {
     pub(super) fn request_wakeups(&self, wakeups: &mut Wakeups<'_>) {
         if self.is_command_new {
             wakeups.no_later_than(Duration::ZERO);
+        } else if clock::now() < self.last_start + BUSY_TIME && self.is_only_source {
+            wakeups.no_later_than(Duration::from_nanos(LOOK_INTERVAL));
         }
     }
 
@@ -147,7 +156,10 @@ impl Untimed {
     fn trace(&mut self, pid: u32, interpreter: Option<ProcessInterpreter>, shared: &mut SharedState) {
         let request = TraceRequest { pid, interpreter, is_our_child: self.command == Some(pid) };
         match self.ask_tracer(request) {
-            Ok(()) => shared.timed.add_traced(pid),
+            Ok(()) => {
+                shared.timed.add_traced(pid);
+                self.last_start = clock::now();
+            }
             Err(obstacle) if self.is_only_source => {
                 if let Some(program) = procfs::program_unless_ending(pid) {
                     let name = program.to_string_lossy();
@@ -175,13 +187,11 @@ impl Untimed {
 /// How much CPU time the process may use before it is clear that it makes no timers.
 fn patience_with(pid: u32) -> u64 {
     let mappings = procfs::mappings(pid).unwrap_or_default();
-    let has_file = |start: &str| {
-        let mut names = mappings.iter().filter_map(|map| procfs::path_of(map)?.file_name()?.to_str());
-        names.any(|name| name.starts_with(start))
-    };
-    if has_file(shim::NAME) {
+    let names: Vec<_> =
+        mappings.iter().filter_map(|map| procfs::path_of(map)?.file_name()?.to_str()).collect();
+    if names.contains(&shim::NAME) {
         TIME_TO_CONSTRUCT
-    } else if has_file("ld-linux") || has_file("ld-2.") || !has_been_loaded(pid) {
+    } else if names.into_iter().any(is_glibcs_loader) || !has_been_loaded(pid) {
         TIME_TO_LOAD
     } else {
         0

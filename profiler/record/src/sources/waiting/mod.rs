@@ -143,7 +143,7 @@ impl WaitingSource {
             last_tick: 0,
             changes: Vec::new(),
             timelines: FxHashMap::default(),
-            inferred_switches: event.without_perf.as_ref().map(|_| InferredSwitches::default()),
+            inferred_switches: event.without_perf.map(|_| InferredSwitches::default()),
             stack_reader: StackReader::new(event.attr.stack_size()),
             buffer: Vec::new(),
         }

@@ -43,7 +43,7 @@ pub(crate) enum Stop {
     Suspended,
     /// It is new, its process goes on again, or [`interrupt`] has stopped it.
     Paused,
-    /// It has started a thread.
+    /// It has started a thread or a child.
     Cloned,
     /// It is at the start or at the end of a system call.
     InCall,
@@ -60,6 +60,20 @@ pub(crate) enum Following {
     OneThread,
     /// The threads that it starts too, but no child processes.
     NewThreads,
+    Descendants,
+}
+
+impl Following {
+    fn options(self) -> usize {
+        let others = match self {
+            Self::OneThread => 0,
+            Self::NewThreads => libc::PTRACE_O_TRACECLONE,
+            Self::Descendants => {
+                libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK
+            }
+        };
+        (libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD | others) as usize
+    }
 }
 
 fn request(request: libc::c_long, thread: u32, address: usize, data: usize) -> io::Result<()> {
@@ -70,11 +84,12 @@ fn request(request: libc::c_long, thread: u32, address: usize, data: usize) -> i
 
 /// Starts to trace the thread, which runs on and notices nothing.
 pub(crate) fn seize(thread: u32, following: Following) -> io::Result<()> {
-    let mut options = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD;
-    if let Following::NewThreads = following {
-        options |= libc::PTRACE_O_TRACECLONE;
-    }
-    request(libc::PTRACE_SEIZE as _, thread, 0, options as usize)
+    request(libc::PTRACE_SEIZE as _, thread, 0, following.options())
+}
+
+/// Changes what is traced beside a thread that is stopped.
+pub(crate) fn follow(thread: u32, following: Following) {
+    let _fails_if_it_has_ended = request(libc::PTRACE_SETOPTIONS as _, thread, 0, following.options());
 }
 
 /// Makes the thread pause. This ends a system call that it is in as a signal would.
@@ -90,6 +105,13 @@ pub(crate) fn wait() -> Option<(u32, Stop)> {
 /// Returns a stop that a thread is in already, without waiting.
 pub(crate) fn poll() -> Option<(u32, Stop)> {
     next_stop(libc::P_ALL, 0, libc::WNOHANG)
+}
+
+/// Whether the calling thread traces any thread, stopped or not.
+pub(crate) fn has_tracees() -> bool {
+    let options = OWN_TRACEES | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::WNOHANG;
+    // SAFETY: zeros are a valid `siginfo_t`, and the pointer is valid for the call.
+    unsafe { libc::waitid(libc::P_ALL, 0, &mut mem::zeroed(), options) == 0 }
 }
 
 fn next_stop(kind: libc::idtype_t, id: u32, options: i32) -> Option<(u32, Stop)> {
@@ -114,7 +136,7 @@ fn next_stop(kind: libc::idtype_t, id: u32, options: i32) -> Option<(u32, Stop)>
         (0, number) => signal_stop(thread, number),
         (EVENT_STOP, libc::SIGTRAP) => Stop::Paused,
         (EVENT_STOP, _) => Stop::Suspended,
-        (libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
+        (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => Stop::Cloned,
         // The only other event that we ask for is an `exec`.
         _ => {
             // After a change of id, no request is taken until the stop is collected.
@@ -150,18 +172,27 @@ fn collect(thread: u32) {
 
 /// Lets the thread do what it would have done untraced. After an `exec`, it is no longer traced.
 pub(crate) fn release(thread: u32, stop: Stop) {
+    resume(thread, stop, libc::PTRACE_CONT as _);
+}
+
+/// As [`release`], but the thread also stops at the next start or end of a system call.
+pub(crate) fn release_until_call(thread: u32, stop: Stop) {
+    resume(thread, stop, libc::PTRACE_SYSCALL as _);
+}
+
+fn resume(thread: u32, stop: Stop, how: libc::c_long) {
     // A request fails only if the thread has been killed meanwhile.
     let _ = match stop {
         Stop::PerfSample | Stop::Tick { .. } | Stop::Paused => {
             cpu::restart_interrupted_call(thread, cpu::Restarting::AnyWait);
-            request(libc::PTRACE_CONT as _, thread, 0, 0)
+            request(how, thread, 0, 0)
         }
         Stop::Signal { number, .. } => {
             // A traced thread is woken even by a signal that it ignores.
             cpu::restart_interrupted_call(thread, cpu::Restarting::EndlessWait);
-            request(libc::PTRACE_CONT as _, thread, 0, number as usize)
+            request(how, thread, 0, number as usize)
         }
-        Stop::Cloned | Stop::InCall => request(libc::PTRACE_CONT as _, thread, 0, 0),
+        Stop::Cloned | Stop::InCall => request(how, thread, 0, 0),
         Stop::Suspended => request(libc::PTRACE_LISTEN as _, thread, 0, 0),
         Stop::Executed { .. } => return detach(thread),
         // Only now does its parent hear of it.

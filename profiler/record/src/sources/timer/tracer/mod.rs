@@ -3,8 +3,8 @@
 //! Only a thread of the process can make a timer, so the tracer borrows one. It never stops a thread for a sample: such
 //! a stop would cut system calls short, while a timer's signal comes between them.
 //!
-//! It follows threads, but no child and no `exec`. So a debugger or a setuid program that the process starts is as
-//! without us. A child that is worth sampling is handed to the tracer later.
+//! Where perf samples them anyway, children are not followed. A child that uses much CPU time is handed to the tracer
+//! later. Without perf, they are followed up to an `exec` of a program that may get the preload library.
 
 mod obstacles;
 mod privileges;
@@ -21,14 +21,15 @@ use jitperf_sampler::timer::{News, Notice, TimerSettings};
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
-pub(super) use self::obstacles::Obstacle;
+use self::obstacles::{Inspector, Traits};
+pub(super) use self::obstacles::{Obstacle, is_glibcs_loader};
 use self::process::TracedProcess;
 use crate::clock;
 use crate::sources::interpreter::ProcessInterpreter;
 use crate::sources::pace::Pace;
 use crate::sources::tracer_thread::{RETRY_INTERVAL, Tracer};
 use crate::sys::Mailbox;
-use crate::sys::ptrace::{self, Stop};
+use crate::sys::ptrace::{self, Following, Stop};
 
 /// How long the end of a recording waits for the processes to delete their timers, in nanoseconds.
 const LONGEST_DETACH: u64 = 2 * SECOND;
@@ -42,6 +43,7 @@ pub(in crate::sources) struct TraceRequest {
 
 pub(super) struct TimerTracer {
     outlet: Outlet,
+    inspector: Inspector,
     processes: FxHashMap<u32, TracedProcess>,
     /// By tid, the pid of each traced thread that has stopped so far.
     owners: FxHashMap<u32, u32>,
@@ -66,6 +68,7 @@ impl TimerTracer {
     pub(super) fn new(settings: TimerSettings, mailbox: Arc<Mailbox>) -> Self {
         Self {
             outlet: Outlet { settings, mailbox },
+            inspector: Inspector::default(),
             processes: FxHashMap::default(),
             owners: FxHashMap::default(),
             our_child: None,
@@ -83,6 +86,63 @@ impl TimerTracer {
     fn forget_process(&mut self, pid: u32) {
         self.processes.remove(&pid);
         self.owners.retain(|_, owner| *owner != pid);
+    }
+
+    fn following(&self, traits: Traits) -> Following {
+        let is_without_perf = self.outlet.settings.sends_mappings;
+        if is_without_perf && !traits.may_be_debugger {
+            Following::Descendants
+        } else {
+            Following::NewThreads
+        }
+    }
+
+    /// Call this at the first stop of a child that has been traced from its start.
+    fn add_child(&mut self, pid: u32) -> Option<()> {
+        let parent = procfs::process_stat(pid)?.ppid.cast_unsigned();
+        let child = self.processes.get(&parent)?.child(pid)?;
+        self.outlet.notify(pid, pid, News::Forked { parent });
+        self.processes.insert(pid, child);
+        Some(())
+    }
+
+    /// Goes on tracing a process after its `exec`, unless that could do harm or is not needed.
+    fn follow_exec(&mut self, pid: u32) -> Option<()> {
+        let was_leaving = self.processes.get(&pid).is_none_or(TracedProcess::is_leaving);
+        self.forget_process(pid);
+        if privileges::restore_after_exec(pid) || was_leaving {
+            return None;
+        }
+        let traits = self
+            .inspector
+            .inspect(pid, &self.outlet.settings)
+            .ok()
+            .filter(|traits| !traits.has_glibcs_loader)?;
+        let process = TracedProcess::after_exec(pid, traits).ok()?;
+        let parent = procfs::process_stat(pid)?.ppid.cast_unsigned();
+        self.outlet.notify(pid, pid, News::ProgramStarted { parent, name: &procfs::thread_name(pid)? });
+        self.processes.insert(pid, process);
+        ptrace::follow(pid, self.following(traits));
+        // The thread pauses as soon as its `execve` has ended.
+        ptrace::interrupt(pid);
+        ptrace::release(pid, Stop::InCall);
+        Some(())
+    }
+
+    fn handle_in_process(&mut self, tid: u32, stop: Stop) {
+        let pid = self.owner_of(tid).unwrap_or(tid);
+        if !self.processes.contains_key(&pid) {
+            self.add_child(pid);
+        }
+        let gains_privileges = stop == Stop::InCall && privileges::is_about_to_gain(tid);
+        match self.processes.get_mut(&pid) {
+            Some(process) if !gains_privileges => process.handle(tid, stop, &self.outlet),
+            _ if matches!(stop, Stop::Signal { .. }) => ptrace::release(tid, stop),
+            _ => {
+                self.forget_process(pid);
+                ptrace::detach(tid);
+            }
+        }
     }
 
     fn end_thread(&mut self, tid: u32) {
@@ -110,8 +170,11 @@ impl Tracer for TimerTracer {
         if self.processes.contains_key(&pid) {
             return Ok(());
         }
-        let inspection = obstacles::inspect(pid, &self.outlet.settings)?;
-        let mut process = TracedProcess::seize(pid, interpreter, &inspection)?;
+        if obstacles::is_traced(pid) {
+            return Err(Obstacle::Traced);
+        }
+        let traits = self.inspector.inspect(pid, &self.outlet.settings)?;
+        let mut process = TracedProcess::seize(pid, interpreter, traits, self.following(traits))?;
         process.stop_a_thread_if_needed();
         self.processes.insert(pid, process);
         if is_our_child {
@@ -121,26 +184,19 @@ impl Tracer for TimerTracer {
     }
 
     fn has_tracees(&self) -> bool {
-        !self.processes.is_empty()
+        // A child may be traced that has not stopped yet, and whose parent has ended.
+        !self.processes.is_empty() || ptrace::has_tracees()
     }
 
     fn handle(&mut self, tid: u32, stop: Stop) {
         match stop {
             Stop::Ended => self.end_thread(tid),
             Stop::Executed { .. } => {
-                self.forget_process(tid);
-                privileges::restore_after_exec(tid);
-                ptrace::release(tid, stop);
-            }
-            _ => match self.owner_of(tid).and_then(|pid| self.processes.get_mut(&pid)) {
-                Some(process) => process.handle(tid, stop, &self.outlet),
-                // `clone` can also start a process, which is then traced from its start.
-                None if stop == Stop::Paused => {
-                    self.owners.remove(&tid);
+                if self.follow_exec(tid).is_none() {
                     ptrace::detach(tid);
                 }
-                None => ptrace::release(tid, stop),
-            },
+            }
+            _ => self.handle_in_process(tid, stop),
         }
     }
 

@@ -1,12 +1,13 @@
 //! What keeps a process from being traced, or makes tracing harm it.
 
+use std::os::unix::fs::MetadataExt;
 use std::{fmt, io};
 
-use bytes::Bytes;
 use jitperf_sampler::timer::{Confinement, TimerSettings};
 use jitperf_target::procfs::{self, MMPermissions};
 use jitperf_target::{Target, contents};
 use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
 
 use crate::machine;
 use crate::sys::ptrace::cpu;
@@ -32,10 +33,9 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const NO_LIBRARY: &str = "it has no timers from the preload library";
         match self {
-            Self::Gvisor => write!(
-                f,
-                "{NO_LIBRARY}, and under gVisor a tracer's would cut its system calls short. `-e timer` accepts that."
-            ),
+            Self::Gvisor => {
+                write!(f, "{NO_LIBRARY}, and under gVisor a tracer's would cut its system calls short")
+            }
             Self::OtherCpu => {
                 write!(f, "{NO_LIBRARY}, and only a program for x86-64 can get them from a tracer")
             }
@@ -58,41 +58,107 @@ impl fmt::Display for Obstacle {
     }
 }
 
-/// What the tracer has to know of a process that it may trace.
-pub(super) struct Inspection {
+/// What the binaries of a process hold.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traits {
     pub(super) has_go_code: bool,
+    /// It may trace its children, and could not if we did.
+    pub(super) may_be_debugger: bool,
+    /// The preload library may be about to load, and more libraries with it.
+    pub(super) has_glibcs_loader: bool,
+    /// LeakSanitizer is part of AddressSanitizer. At the program's end it traces the threads, and fails if it cannot.
+    has_sanitizer: bool,
+    is_32_bit: bool,
 }
 
-pub(super) fn inspect(pid: u32, settings: &TimerSettings) -> Result<Inspection, Obstacle> {
-    if Confinement::parse(&procfs::status_text(pid).unwrap_or_default()).is_traced {
-        return Err(Obstacle::Traced);
-    }
-    if is_sandboxed(pid, settings) {
-        return Err(Obstacle::Sandbox);
-    }
-    let (Some(target), Ok(mappings)) = (Target::of(pid), procfs::mappings(pid)) else {
-        return Err(Obstacle::Privileged);
-    };
-    let program = target.open_program().and_then(|file| contents::of(&file)).unwrap_or_default();
-    let is_32_bit = object::File::parse(&*program).is_ok_and(|file| !file.is_64());
-    if !cpu::CAN_MAKE_CALLS || is_32_bit {
-        return Err(Obstacle::OtherCpu);
+/// Remembers programs, since a build starts the same few again and again.
+#[derive(Default)]
+pub(super) struct Inspector {
+    programs: FxHashMap<ProgramVersion, Traits>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ProgramVersion {
+    device: u64,
+    inode: u64,
+    changed: (i64, i64),
+}
+
+impl Inspector {
+    pub(super) fn inspect(&mut self, pid: u32, settings: &TimerSettings) -> Result<Traits, Obstacle> {
+        if is_sandboxed(pid, settings) {
+            return Err(Obstacle::Sandbox);
+        }
+        let (Some(target), Ok(mappings)) = (Target::of(pid), procfs::mappings(pid)) else {
+            return Err(Obstacle::Privileged);
+        };
+        let mut traits = self.of_program(&target).unwrap_or_default();
+        let program = procfs::program(pid);
+        for map in mappings.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+            let Some(path) = procfs::path_of(map).filter(|&path| Some(path) != program.as_deref()) else {
+                continue;
+            };
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let sanitizers = ["libasan.", "liblsan.", "libtsan.", "libclang_rt."];
+            traits.has_sanitizer |= sanitizers.iter().any(|start| name.starts_with(start));
+            traits.has_glibcs_loader |= is_glibcs_loader(&name);
+            let library = target.open_listed(map).and_then(|file| contents::of(&file)).unwrap_or_default();
+            traits.has_go_code |= object::File::parse(&*library).is_ok_and(|file| is_go(&file));
+        }
+        if !cpu::CAN_MAKE_CALLS || traits.is_32_bit {
+            return Err(Obstacle::OtherCpu);
+        }
+        if traits.has_sanitizer {
+            return Err(Obstacle::Sanitizer);
+        }
+        Ok(traits)
     }
 
-    // LeakSanitizer is part of AddressSanitizer. At the program's end it traces the threads, and fails if it cannot.
-    let mut has_sanitizer = has_constant(&program, b"LeakSanitizer has encountered a fatal error");
-    let mut has_go_code = is_go(&program);
-    for map in mappings.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
-        let Some(name) = procfs::path_of(map).and_then(|path| path.file_name()?.to_str()) else { continue };
-        has_sanitizer |=
-            ["libasan.", "liblsan.", "libtsan.", "libclang_rt."].iter().any(|start| name.starts_with(start));
-        has_go_code |=
-            target.open_listed(map).and_then(|file| contents::of(&file)).is_ok_and(|bytes| is_go(&bytes));
+    fn of_program(&mut self, target: &Target) -> Option<Traits> {
+        const MOST_REMEMBERED: usize = 1000;
+        let file = target.open_program().ok()?;
+        let metadata = file.metadata().ok()?;
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        let version = ProgramVersion { device: metadata.dev(), inode: metadata.ino(), changed };
+        if let Some(&traits) = self.programs.get(&version) {
+            return Some(traits);
+        }
+        let traits = traits_of(&object::File::parse(&*contents::of(&file).ok()?).ok()?);
+        if self.programs.len() < MOST_REMEMBERED {
+            self.programs.insert(version, traits);
+        }
+        Some(traits)
     }
-    if has_sanitizer {
-        return Err(Obstacle::Sanitizer);
+}
+
+fn traits_of(program: &object::File<'_>) -> Traits {
+    let has_text = |section: &str, text: &str| {
+        let bytes = program.section_by_name(section).and_then(|section| section.data().ok());
+        memchr::memmem::find(bytes.unwrap_or_default(), text.as_bytes()).is_some()
+    };
+    // Where the symbols are stripped, a debugger's messages or Go's table of functions still name the call.
+    let signs_of_ptrace = [
+        (".dynstr", "\0ptrace\0"),
+        (".strtab", "\0ptrace\0"),
+        (".rodata", "ptrace("),
+        (".rodata", "PTRACE_"),
+        (".gopclntab", ".ptrace"),
+    ];
+    Traits {
+        has_go_code: is_go(program),
+        may_be_debugger: signs_of_ptrace.into_iter().any(|(section, text)| has_text(section, text)),
+        has_glibcs_loader: false,
+        has_sanitizer: has_text(".rodata", "LeakSanitizer has encountered a fatal error"),
+        is_32_bit: !program.is_64(),
     }
-    Ok(Inspection { has_go_code })
+}
+
+pub(in crate::sources) fn is_glibcs_loader(file_name: &str) -> bool {
+    file_name.starts_with("ld-linux") || file_name.starts_with("ld-2.")
+}
+
+pub(super) fn is_traced(pid: u32) -> bool {
+    Confinement::parse(&procfs::status_text(pid).unwrap_or_default()).is_traced
 }
 
 pub(super) fn is_sandboxed(tid: u32, settings: &TimerSettings) -> bool {
@@ -100,11 +166,6 @@ pub(super) fn is_sandboxed(tid: u32, settings: &TimerSettings) -> bool {
         > settings.seccomp_filters
 }
 
-fn is_go(binary: &Bytes) -> bool {
-    object::File::parse(&**binary).is_ok_and(|file| file.section_by_name(".go.buildinfo").is_some())
-}
-
-fn has_constant(binary: &Bytes, text: &[u8]) -> bool {
-    let constants = || object::File::parse(&**binary).ok()?.section_by_name(".rodata")?.data().ok();
-    memchr::memmem::find(constants().unwrap_or_default(), text).is_some()
+fn is_go(binary: &object::File<'_>) -> bool {
+    binary.section_by_name(".go.buildinfo").is_some()
 }

@@ -1,7 +1,7 @@
 //! One traced process: which of its threads have timers, and what each stop is used for.
 
 use std::collections::hash_map::Entry;
-use std::mem;
+use std::{io, mem};
 
 use jitperf_engine::SECOND;
 use jitperf_perf_data::Task;
@@ -11,7 +11,7 @@ use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use super::Outlet;
-use super::obstacles::{self, Inspection, Obstacle};
+use super::obstacles::{self, Obstacle, Traits};
 use super::sample::SampleTaker;
 use super::stopping::{self, Risk};
 use super::timers::RemoteTimers;
@@ -22,6 +22,8 @@ use crate::sys::ptrace::{self, Following, Stop};
 const SIGNAL_BIT: u64 = 1 << (SIGNAL - 1);
 /// At the end, a busy process soon stops by itself. After so many nanoseconds, a thread is interrupted at any risk.
 const PATIENCE_WHEN_LEAVING: u64 = SECOND / 10;
+/// A new child stops at its first calls, so that it can be let go before it starts a setuid program.
+const CALL_STOPS_OF_A_CHILD: u32 = 512;
 
 pub(super) struct TracedProcess {
     pid: u32,
@@ -35,6 +37,8 @@ pub(super) struct TracedProcess {
     passes_ticks_on: bool,
     /// The thread that has been asked to pause, and has not yet.
     interrupted: Option<u32>,
+    /// For so many more stops, the process also stops at each system call.
+    watched_call_stops: u32,
     leaving_since: Option<u64>,
 }
 
@@ -79,17 +83,18 @@ impl TracedProcess {
     pub(super) fn seize(
         pid: u32,
         interpreter: Option<ProcessInterpreter>,
-        inspection: &Inspection,
+        traits: Traits,
+        following: Following,
     ) -> Result<Self, Obstacle> {
-        let timers = RemoteTimers::of(pid)?;
-        let mut threads = FxHashMap::default();
+        let mut process = Self::new(pid, interpreter, traits)?;
+        let threads = &mut process.threads;
         let mut refusal = None;
         // A thread that is not traced yet may start another, so the list is read until it has nothing new.
         loop {
             let count_before = threads.len();
             for tid in procfs::threads(pid).unwrap_or_default() {
                 let Entry::Vacant(entry) = threads.entry(tid) else { continue };
-                match ptrace::seize(tid, Following::NewThreads) {
+                match ptrace::seize(tid, following) {
                     Ok(()) => _ = entry.insert(TracedThread::default()),
                     Err(error) => refusal = Some(error),
                 }
@@ -101,16 +106,50 @@ impl TracedProcess {
         if threads.is_empty() {
             return Err(refusal.map_or(Obstacle::Privileged, Obstacle::Refused));
         }
-        Ok(Self {
+        Ok(process)
+    }
+
+    /// A process that is traced already, and has just started a new program.
+    pub(super) fn after_exec(pid: u32, traits: Traits) -> io::Result<Self> {
+        let mut process = Self::new(pid, None, traits)?;
+        process.threads.insert(pid, TracedThread::default());
+        Ok(process)
+    }
+
+    /// A new child of this process, which is traced already.
+    pub(super) fn child(&self, pid: u32) -> Option<Self> {
+        if self.is_leaving() {
+            return None;
+        }
+        Some(Self {
             pid,
-            threads,
-            timers,
+            threads: FxHashMap::default(),
+            timers: self.timers.in_child(pid).ok()?,
             spent_timers: Vec::new(),
-            samples: SampleTaker::new(pid, interpreter, inspection.has_go_code),
-            passes_ticks_on: inspection.has_go_code,
+            samples: self.samples.in_child(),
+            passes_ticks_on: self.passes_ticks_on,
             interrupted: None,
+            watched_call_stops: CALL_STOPS_OF_A_CHILD,
             leaving_since: None,
         })
+    }
+
+    fn new(pid: u32, interpreter: Option<ProcessInterpreter>, traits: Traits) -> io::Result<Self> {
+        Ok(Self {
+            pid,
+            threads: FxHashMap::default(),
+            timers: RemoteTimers::of(pid)?,
+            spent_timers: Vec::new(),
+            samples: SampleTaker::new(pid, interpreter, traits.has_go_code),
+            passes_ticks_on: traits.has_go_code,
+            interrupted: None,
+            watched_call_stops: 0,
+            leaving_since: None,
+        })
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.leaving_since.is_some()
     }
 
     /// Deals with a stop, and releases its thread.
@@ -119,7 +158,8 @@ impl TracedProcess {
         if self.interrupted == Some(tid) {
             self.interrupted = None;
         }
-        let first_timer = if self.leaving_since.is_some() { Timer::Absent } else { Timer::Wanted };
+        let is_leaving = self.is_leaving();
+        let first_timer = if is_leaving { Timer::Absent } else { Timer::Wanted };
         let thread =
             self.threads.entry(tid).or_insert(TracedThread { timer: first_timer, ..Default::default() });
         match stop {
@@ -131,7 +171,7 @@ impl TracedProcess {
                     self.samples.take(Task { pid: self.pid, tid }, overruns, outlet);
                 }
                 // The thread is between calls now, so it can be paused at no risk.
-                if self.leaving_since.is_some() && (thread.mask.is_changed() || self.needs_calls()) {
+                if is_leaving && (thread.mask.is_changed() || self.needs_calls()) {
                     ptrace::interrupt(tid);
                 }
                 if self.passes_ticks_on {
@@ -144,7 +184,7 @@ impl TracedProcess {
                 thread.block_again(tid);
             }
             Stop::Paused | Stop::Suspended => {
-                if self.leaving_since.is_some() {
+                if is_leaving {
                     thread.block_again(tid);
                 } else if thread.mask == Mask::ToUnblock {
                     thread.unblock(tid);
@@ -155,7 +195,12 @@ impl TracedProcess {
             }
             _ => {}
         }
-        ptrace::release(tid, stop);
+        if self.watched_call_stops > 0 {
+            self.watched_call_stops -= 1;
+            ptrace::release_until_call(tid, stop);
+        } else {
+            ptrace::release(tid, stop);
+        }
     }
 
     /// The timers of ended threads can wait for the next new thread.
@@ -218,7 +263,7 @@ impl TracedProcess {
             Some(_) => Risk::Certain,
         };
         let any_will_do = self.needs_calls();
-        let is_leaving = self.leaving_since.is_some();
+        let is_leaving = self.is_leaving();
         let is_useful = |thread: &TracedThread| {
             any_will_do || thread.mask == Mask::ToUnblock || (is_leaving && thread.mask.is_changed())
         };

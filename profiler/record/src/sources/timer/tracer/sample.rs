@@ -1,7 +1,9 @@
 //! Copies the registers and the stack of a thread that its timer has stopped.
 
+use std::mem;
+
 use jitperf_perf_data::Task;
-use jitperf_sampler::timer::Tick;
+use jitperf_sampler::timer::{self, News, Tick};
 use jitperf_sampler::{STACK_IN_A_SAMPLE, SampleMoment};
 use jitperf_target::procfs;
 
@@ -19,15 +21,26 @@ pub(super) struct SampleTaker {
     top_of_first_stack: u64,
     /// Go's thread pointer leads into its heap, where its stacks are too.
     has_go_code: bool,
+    has_sent_mappings: bool,
 }
 
 impl SampleTaker {
     pub(super) fn new(pid: u32, interpreter: Option<ProcessInterpreter>, has_go_code: bool) -> Self {
         let top_of_first_stack = procfs::process_stat(pid).map_or(0, |stat| stat.startstack);
-        Self { interpreter, top_of_first_stack, has_go_code }
+        Self { interpreter, top_of_first_stack, has_go_code, has_sent_mappings: false }
     }
 
-    pub(super) fn take(&self, task: Task, overruns: u32, outlet: &Outlet) -> Option<()> {
+    pub(super) fn in_child(&self) -> Self {
+        Self { interpreter: self.interpreter.clone(), has_sent_mappings: false, ..*self }
+    }
+
+    pub(super) fn take(&mut self, task: Task, overruns: u32, outlet: &Outlet) -> Option<()> {
+        // A short process may be gone by the time that the watcher hears of its first sample.
+        if outlet.settings.sends_mappings && !mem::replace(&mut self.has_sent_mappings, true) {
+            for lines in timer::lines_of_code(&procfs::mappings_text(task.tid).unwrap_or_default()) {
+                outlet.notify(task.pid, task.tid, News::Mappings(&lines));
+            }
+        }
         let registers = Registers::of(task.tid)?;
         let moment = SampleMoment {
             time: clock::now(),

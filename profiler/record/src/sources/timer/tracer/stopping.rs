@@ -26,7 +26,6 @@ pub(super) fn safest(tids: impl Iterator<Item = u32>) -> Option<(Risk, u32)> {
         if procfs::program_unless_ending(tid).is_none() {
             continue;
         }
-        // gVisor has no such file.
         let risk = procfs::system_call(tid).map_or(Risk::Slight, |line| risk_of(&line));
         if risk == Risk::Nothing {
             return Some((risk, tid));

@@ -24,6 +24,8 @@ pub(super) struct RemoteTimers {
     call_site: u64,
     /// A page of our own. A goroutine's stack has no room to spare.
     scratch: Option<u64>,
+    /// Whether the page may be the very page of the parent, as after `vfork`.
+    is_page_inherited: bool,
 }
 
 /// A paused thread that has been borrowed. Dropping this releases the thread.
@@ -31,13 +33,18 @@ pub(super) struct BorrowedThread<'a> {
     calls: RemoteCalls<'a>,
     memory: &'a File,
     scratch: &'a mut Option<u64>,
+    is_page_inherited: bool,
 }
 
 impl RemoteTimers {
     pub(super) fn of(pid: u32) -> io::Result<Self> {
         let memory = memory::open_for_writing(pid)?;
         let call_site = find_call_site(pid, &memory).ok_or(io::ErrorKind::Unsupported)?;
-        Ok(Self { memory, call_site, scratch: None })
+        Ok(Self { memory, call_site, scratch: None, is_page_inherited: false })
+    }
+
+    pub(super) fn in_child(&self, pid: u32) -> io::Result<Self> {
+        Ok(Self { memory: memory::open_for_writing(pid)?, is_page_inherited: true, ..*self })
     }
 
     pub(super) fn has_page(&self) -> bool {
@@ -51,7 +58,12 @@ impl RemoteTimers {
 
     pub(super) fn borrow(&mut self, tid: u32) -> Option<BorrowedThread<'_>> {
         let calls = RemoteCalls::begin(tid, &self.memory, self.call_site)?;
-        Some(BorrowedThread { calls, memory: &self.memory, scratch: &mut self.scratch })
+        Some(BorrowedThread {
+            calls,
+            memory: &self.memory,
+            scratch: &mut self.scratch,
+            is_page_inherited: self.is_page_inherited,
+        })
     }
 }
 
@@ -79,7 +91,9 @@ impl BorrowedThread<'_> {
     }
 
     pub(super) fn unmap_page(&mut self) {
-        if let Some(page) = self.scratch.take() {
+        if let Some(page) = self.scratch.take()
+            && !self.is_page_inherited
+        {
             self.calls.call(libc::SYS_munmap, &[page, SCRATCH_SIZE]);
         }
     }

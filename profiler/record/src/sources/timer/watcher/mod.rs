@@ -66,7 +66,7 @@ impl Watcher {
             ended: Vec::new(),
             mailbox_address,
             lists_threads,
-            scans: Pace::new(SECOND / 100),
+            scans: Pace::new(SECOND / 400),
             slow_scans: Pace::new(SECOND),
         }
     }

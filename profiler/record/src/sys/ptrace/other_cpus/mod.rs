@@ -36,6 +36,10 @@ impl Registers {
         self
     }
 
+    pub(crate) fn path_of_exec(&self) -> Option<u64> {
+        match *self {}
+    }
+
     pub(super) fn call_result(&self) -> u64 {
         match *self {}
     }

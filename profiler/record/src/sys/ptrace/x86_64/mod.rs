@@ -80,6 +80,12 @@ impl Registers {
         self
     }
 
+    /// The address of the path, if the thread is stopped at the start of `execve`.
+    pub(crate) fn path_of_exec(&self) -> Option<u64> {
+        let has_not_run = self.0.rax.cast_signed() == -i64::from(libc::ENOSYS);
+        (self.0.orig_rax.cast_signed() == libc::SYS_execve && has_not_run).then_some(self.0.rdi)
+    }
+
     pub(super) fn call_result(&self) -> u64 {
         self.0.rax
     }
