@@ -19,7 +19,7 @@ pub struct RecordedSample {
 }
 
 impl RecordedSample {
-    /// The samples of a raw or a converted recording, in the order of the file.
+    /// The samples of a raw or a converted recording, in the order of the file. Time without a sample is left out.
     #[track_caller]
     pub fn read_all(recording: &Path, detail: Detail) -> Vec<Self> {
         let wanted = Wanted::new(detail, Keep::EachSample);
@@ -31,6 +31,9 @@ impl RecordedSample {
                 .map(|index| stacks.frames[index as usize].clone())
                 .filter(|frame| &*frame.function != Frame::TRUNCATED)
                 .collect();
+            if frames.iter().any(|frame| &*frame.function == Frame::UNSAMPLED) {
+                continue;
+            }
             frames.reverse();
             samples.push(Self { time: sample.time, weight: sample.weight, thread: sample.thread, frames });
         }

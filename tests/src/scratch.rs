@@ -8,6 +8,9 @@ use tempfile::TempDir;
 
 use crate::{ShownSample, built, project};
 
+/// The options of `record` for its default sources of samples, and for timers alone.
+pub const SOURCES: [&[&str]; 2] = [&[], &["-e", "timer"]];
+
 /// A test's own directory, which is the working directory, `HOME` and `JITPERF_DIR` of its commands.
 pub struct Scratch(TempDir);
 
@@ -49,11 +52,18 @@ impl Scratch {
 
     /// The `jitperf` command with no capabilities, even if the tests run as root.
     pub fn unprivileged_jitperf(&self, arguments: &[&str]) -> Command {
+        let mut command = self.unprivileged(built("jitperf"));
+        command.args(arguments);
+        command
+    }
+
+    /// Any command with no capabilities.
+    pub fn unprivileged(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command("setpriv");
         if crate::tools::is_root() {
             command.args(["--bounding-set=-all", "--inh-caps=-all"]);
         }
-        command.arg(built("jitperf")).args(arguments);
+        command.arg(program);
         command
     }
 

@@ -2,6 +2,7 @@
 
 /// The name that every viewer gives to a frame which it cannot name.
 pub(crate) const UNKNOWN: &str = "[unknown]";
+const UNSAMPLED: &str = jitperf_stacks::Frame::UNSAMPLED;
 
 /// A sample as a viewer shows it. A number that the viewer does not show is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +38,14 @@ impl ShownSample {
                 sample.add_frame(line.trim());
             }
         }
+        samples.retain(|sample| !sample.is_unsampled_time());
         samples
+    }
+
+    /// Whether this stands for CPU time without a sample, as on a busy machine. perf shows such a record with no frame.
+    fn is_unsampled_time(&self) -> bool {
+        self.frames == [UNSAMPLED]
+            || (self.address == 0 && self.time != 0 && self.frames.iter().all(|frame| frame == UNKNOWN))
     }
 
     /// Reads `PID/TID SECONDS:`, and also returns the rest of the line.
@@ -80,6 +88,7 @@ impl ShownSample {
             let sample = Self { frames: stack.rsplit(';').map(str::to_owned).collect(), ..Self::default() };
             samples.extend(std::iter::repeat_n(sample, count.parse().expect("a count")));
         }
+        samples.retain(|sample| !sample.is_unsampled_time());
         samples
     }
 

@@ -142,7 +142,10 @@ fn a_stack_that_lacks_frames_shows_it() {
 
 #[test]
 fn cpu_time_without_samples_is_reported() {
-    assert!(Recorded::scene("brief-threads", "none").messages.contains("s of CPU time"));
+    let scratch = Scratch::new();
+    compile(&scratch, &[]);
+    let recorded = Recorded::new(scratch, &["-e", "cpu-clock", "--", "./evidence", "brief-threads", "none"]);
+    assert!(recorded.messages.contains("of the CPU time has no sample"), "{}", recorded.messages);
     assert!(!Recorded::scene("rich-first", "none").messages.contains("warning"));
 }
 

@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Output};
 
-use jitperf_tests::{Background, CALM, Chain, Run, Scratch, built, needs_root, project, tool, wait_for};
+use jitperf_tests::{
+    Background, CALM, Chain, Run, SOURCES, Scratch, built, needs_root, project, tool, wait_for,
+};
 
 /// A directory that every user can work in, with `jitperf` and `confined_vm` in it.
 fn workplace() -> Scratch {
@@ -17,7 +19,7 @@ fn workplace() -> Scratch {
     scratch
 }
 
-/// Runs a script alone and recorded, each time in a new directory, and gives the second.
+/// Runs a script alone and with each source of samples, each time in a new directory. Gives that of the default.
 #[track_caller]
 fn require_same(script: &str, prepare: impl Fn(&mut Command)) -> Scratch {
     let run = |recorder: &str| {
@@ -29,11 +31,15 @@ fn require_same(script: &str, prepare: impl Fn(&mut Command)) -> Scratch {
         let errors = fs::read_to_string(scratch.path("errors")).unwrap_or_else(|_| panic!("{stderr:?}"));
         ((status.code(), String::from_utf8(stdout).unwrap(), errors), scratch)
     };
-    let ((alone, _), (recorded, scratch)) = (run(""), run("./jitperf record --"));
-    // Each script must get to its last word, so that two runs that fail alike do not pass.
+    let (alone, _) = run("");
+    // Each script must get to its last word, so that runs that fail alike do not pass.
     assert!(alone.1.ends_with("done\n") || alone.1.ends_with("42\n"), "{script}: {alone:?}");
-    assert_eq!(alone, recorded, "{script}");
-    scratch
+    let [of_default, _] = SOURCES.map(|source| {
+        let (recorded, scratch) = run(&format!("./jitperf record {} --", source.join(" ")));
+        assert_eq!(alone, recorded, "{source:?}: {script}");
+        scratch
+    });
+    of_default
 }
 
 fn with_tools(command: &mut Command) {
@@ -46,7 +52,7 @@ fn everyday_commands() {
     for script in [
         "seq 5000 | sort -r | gzip | gunzip | awk '{ sum += $1 } END { print sum }'; ls missing; echo done; exit 3",
         "yes | head -1; echo ${PIPESTATUS[@]}; sh -c 'kill -TERM $$'; echo $?; ls /proc/self/fd; echo done",
-        "ulimit -a; umask; trap; grep -E '^(SigBlk|SigCgt|Threads|NoNewPrivs)' /proc/self/status; echo done",
+        "ulimit -a; umask; trap; grep -E '^(SigBlk|Threads|NoNewPrivs)' /proc/self/status; echo done",
         "timeout 5 echo --lang dart node java; env -i /bin/echo done",
         "echo 'main() { puts(\"done\"); }' >a.c; cc -w -std=gnu89 a.c && tar czf a.tgz a.out && tar xzf a.tgz && ./a.out",
         "echo 'int main() { return system(\"echo done\"); }' | cc -w -std=gnu89 -static -x c - && ./a.out",

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use jitperf_tests::{CALM, Perf, Run, Scratch, calls_on, tool};
+use jitperf_tests::{CALM, Perf, Run, SOURCES, Scratch, calls_on, tool};
 
 /// Records the program, requires that it behaves as it does alone and leaves no file, and gives the summary.
 #[track_caller]
@@ -29,8 +29,17 @@ fn record(scratch: &Scratch, options: &[&str], command: &[String]) -> String {
 /// Requires many samples whose stacks have these words in this order from the leaf on, and Debian's perf to agree.
 #[track_caller]
 fn require_names(runtime: &str, words: &[&str]) {
+    for source in SOURCES {
+        require_names_from(source, runtime, words);
+    }
+}
+
+#[track_caller]
+fn require_names_from(source: &[&str], runtime: &str, words: &[&str]) {
+    // Timers alone take a quarter of the samples, or fewer.
+    let enough = if source.is_empty() { 50 } else { 10 };
     let scratch = Scratch::new();
-    let summary = record(&scratch, &[], &calls_on(runtime, &scratch));
+    let summary = record(&scratch, source, &calls_on(runtime, &scratch));
     assert!(!summary.contains("none of them names") && !summary.contains("no dump or perf map"), "{summary}");
     let count = |samples: Vec<jitperf_tests::ShownSample>, words: &[&str]| {
         let has_all = |frames: &[String]| {
@@ -39,8 +48,11 @@ fn require_names(runtime: &str, words: &[&str]) {
         };
         samples.iter().filter(|sample| has_all(&sample.frames)).count()
     };
-    assert!(count(scratch.stacks("perf.data"), words) >= 50, "{summary}");
-    assert!(count(Perf::DEBIAN.samples(&scratch, "perf.data"), &words[words.len() - 1..]) >= 50, "{summary}");
+    assert!(count(scratch.stacks("perf.data"), words) >= enough, "{summary}");
+    assert!(
+        count(Perf::DEBIAN.samples(&scratch, "perf.data"), &words[words.len() - 1..]) >= enough,
+        "{summary}"
+    );
 }
 
 #[test]

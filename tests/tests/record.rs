@@ -190,7 +190,11 @@ fn a_full_disk_ends_the_sampling_and_not_the_program() {
 fn refusals_name_the_remedy_before_the_program_runs() {
     let scratch = Scratch::new();
     let container = scratch.compile("tests/programs/forbid_perf_events.c", &[]);
-    let output = scratch.command(container).arg(built("jitperf")).args(["record", "touch", "ran"]).finish();
+    let output = scratch
+        .command(container)
+        .arg(built("jitperf"))
+        .args(["record", "-e", "cpu-clock", "touch", "ran"])
+        .finish();
     require(&output, 1, "--cap-add PERFMON");
     for (options, status, message) in [
         ("-o absent/perf.data", 1, "absent/perf.data"),

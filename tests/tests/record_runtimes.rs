@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use jitperf_tests::{Chain, Perf, Run, Scratch, ShownSample, built, project, tool};
+use jitperf_tests::{Chain, Perf, Run, SOURCES, Scratch, ShownSample, built, project, tool};
 
 /// `jitperf record`, with no capabilities even if the tests run as root. The command is still to be added.
 fn record(scratch: &Scratch, options: &[&str]) -> Command {
@@ -54,10 +54,12 @@ fn require_chains(scratch: &Scratch, chain: &Chain, percent: f64, case: &str) ->
 
 #[track_caller]
 fn record_chains(command: &[&OsStr], chain: &Chain, percent: f64) {
-    let scratch = Scratch::new();
-    // perf does not show inlined frames.
-    run(record(&scratch, &["--no-inlining"]).args(command));
-    require_chains(&scratch, chain, percent, &format!("{command:?}"));
+    for source in SOURCES {
+        let scratch = Scratch::new();
+        // perf does not show inlined frames.
+        run(record(&scratch, &[source, &["--no-inlining"]].concat()).args(command));
+        require_chains(&scratch, chain, percent, &format!("{source:?} {command:?}"));
+    }
 }
 
 #[test]

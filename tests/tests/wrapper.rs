@@ -182,7 +182,11 @@ fn a_service_runs_whatever_is_wrong_with_its_profiling() {
         );
     };
     let local = "--push http://127.0.0.1:1";
-    require(scratch.command(forbidding).arg(built("jitperf")), "-o periods", "--cap-add PERFMON");
+    require(
+        scratch.command(forbidding).arg(built("jitperf")),
+        "-e cpu-clock -o periods",
+        "--cap-add PERFMON",
+    );
     require(&mut scratch.jitperf(&[]), "-o file", "it is a file");
     require(&mut scratch.jitperf(&[]), "-o periods --symfs absent", "absent");
     require(&mut scratch.jitperf(&[]), &format!("{local} --label zone="), "KEY=VALUE");

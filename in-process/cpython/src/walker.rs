@@ -84,6 +84,9 @@ impl Walker for CpythonWalker {
         }
         // If each walk led to another, the thread would never get to run.
         if last.has_just_ended_at(moment) {
+            // This walk without frames marks the time since the last as ours, and so also a timer's sample of it.
+            self.codes.message.start_walk(thread.tid, last.end, moment.time, WalkOutcome::Dropped);
+            send(self.codes.message.finish());
             return;
         }
 

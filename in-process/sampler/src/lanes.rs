@@ -3,10 +3,10 @@
 //! It is divided into lanes. A lane is a ring buffer of 64-bit words with one writer at a time, so a writer that is
 //! stopped or killed holds up no other.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
 
-use crate::message;
+use crate::{message, sys};
 
 /// A lane starts with a page that holds only its counters. Its ring follows. Both sizes are in words.
 const HEADER_SIZE: usize = 512;
@@ -23,9 +23,11 @@ const WRITER: usize = 2;
 const TAIL: usize = 8;
 /// The index, in the first lane, of a word that is 0 for as long as the recorder listens.
 const IS_CLOSED: usize = 16;
+/// The index, in the first lane, of a word that is not 0 during one of the recorder's rounds.
+const IS_IN_ROUND: usize = 17;
 
-/// A writer takes only a lane in which so many words are free: the longest stack, and a walk beside it.
-const LEAST_ROOM: u64 = (crate::LONGEST_STACK as u64 + (256 << 10)) / 8;
+/// A writer takes only a lane with so many bytes free for a walk and its descriptions.
+const LEAST_ROOM: usize = 256 << 10;
 
 /// After a lane has been held for this many nanoseconds, the recorder checks whether its writer is still alive.
 const SUSPICIOUS: u64 = 1_000_000_000;
@@ -70,10 +72,30 @@ impl<'a> Lanes<'a> {
         self.0.first().is_none_or(|first| first[IS_CLOSED].load(Relaxed) != 0)
     }
 
-    /// Takes the first lane that is free and has room for all messages of a sample.
+    /// The recorder says so before it drains the lanes, and takes it back once it has acted on their messages.
+    pub fn set_in_round(self, is_in_round: bool) {
+        if let Some(first) = self.0.first() {
+            first[IS_IN_ROUND].store(is_in_round.into(), Relaxed);
+            fence(SeqCst);
+        }
+    }
+
+    /// If this is false, the recorder will read all that has been sent before it looks at the process again.
+    pub fn is_in_round(self) -> bool {
+        fence(SeqCst);
+        self.0.first().is_some_and(|first| first[IS_IN_ROUND].load(Relaxed) != 0)
+    }
+
+    /// Takes the first lane that is free and has room for a walk.
     pub fn take(self, tid: u32, now: u64) -> Option<Lane<'a>> {
+        self.take_for_stack(tid, now, 0)
+    }
+
+    /// The same, with room for a stack of `size` bytes too.
+    pub fn take_for_stack(self, tid: u32, now: u64, size: usize) -> Option<Lane<'a>> {
+        let most_unread = CAPACITY.checked_sub((LEAST_ROOM + size) / 8)? as u64;
         for lane in self.0 {
-            let has_room = unread_words(lane) <= CAPACITY as u64 - LEAST_ROOM;
+            let has_room = unread_words(lane) <= most_unread;
             if has_room && lane[TAKEN_AT].compare_exchange(0, now, Acquire, Relaxed).is_ok() {
                 lane[WRITER].store(tid.into(), Relaxed);
                 return Some(Lane { words: lane, head: lane[HEAD].load(Relaxed) });
@@ -103,10 +125,10 @@ impl<'a> Lanes<'a> {
         for lane in self.used() {
             let head = lane[HEAD].load(Acquire);
             let tail = lane[TAIL].load(Relaxed);
-            buffer.clear();
             // A profiled process can write any value to the counters.
-            for position in (tail..head).take(CAPACITY) {
-                buffer.extend_from_slice(&word_at(lane, position).load(Relaxed).to_ne_bytes());
+            buffer.resize(head.saturating_sub(tail).min(CAPACITY as u64) as usize * 8, 0);
+            for (bytes, position) in buffer.as_chunks_mut().0.iter_mut().zip(tail..head) {
+                *bytes = word_at(lane, position).load(Relaxed).to_ne_bytes();
             }
             lane[TAIL].store(head, Release);
             visit(buffer);
@@ -141,12 +163,37 @@ impl Lane<'_> {
         self.send_words(count, fields.chain(contents))
     }
 
+    /// As [`Self::send_fields`], with up to `size` bytes from the process of the thread `tid`. The kernel copies them
+    /// straight into the lane. Returns how many could be read.
+    pub(crate) fn send_memory(
+        &mut self,
+        variant: u16,
+        words: &[u64],
+        tid: u32,
+        address: u64,
+        size: usize,
+    ) -> Option<usize> {
+        let fields = 2 + words.len();
+        self.require_room(fields + size.div_ceil(8))?;
+        let start = self.head.wrapping_add(fields as u64) as usize % CAPACITY;
+        let (after_wrap, before_wrap) = self.words[HEADER_SIZE..].split_at(start);
+        let read_size = sys::read_into_shared(tid, address, size, [before_wrap, after_wrap]);
+
+        let count = fields + read_size.div_ceil(8);
+        let header = message::header(variant, u16::try_from(count * 8).ok()?);
+        self.send_words(fields, [header].into_iter().chain(words.iter().copied()).chain([read_size as u64]))?;
+        self.head = self.head.wrapping_add((count - fields) as u64);
+        Some(read_size)
+    }
+
+    fn require_room(&self, words: usize) -> Option<()> {
+        let unread = self.head.wrapping_sub(self.words[TAIL].load(Acquire));
+        (unread.saturating_add(words as u64) <= CAPACITY as u64).then_some(())
+    }
+
     /// Appends the first `count` words, or nothing.
     fn send_words(&mut self, count: usize, words: impl Iterator<Item = u64>) -> Option<()> {
-        let unread = self.head.wrapping_sub(self.words[TAIL].load(Acquire));
-        if unread.saturating_add(count as u64) > CAPACITY as u64 {
-            return None;
-        }
+        self.require_room(count)?;
         let (lane, mut head) = (self.words, self.head);
         for word in words.take(count) {
             word_at(lane, head).store(word, Relaxed);
@@ -181,4 +228,24 @@ fn a_writer_that_never_ends_holds_up_no_other() {
     assert!(lanes.take(9, 3).is_none());
     lanes.free_abandoned(3 + SUSPICIOUS, |tid| tid != 7);
     assert!(lanes.take(9, 3).is_some());
+}
+
+#[test]
+fn a_stack_arrives_whole_wherever_the_lane_wraps() {
+    let words = Vec::from_iter((0..Lanes::size(1) / 8).map(|_| AtomicU64::new(0)));
+    let lanes = Lanes::new(&words);
+    let stack = Vec::from_iter((0..700_001).map(|index| (index % 251) as u8));
+    let moment = crate::SampleMoment { stack_pointer: stack.as_ptr().addr() as u64, ..Default::default() };
+    for _ in 0..7 {
+        let mut lane = lanes.take_for_stack(1, 1, stack.len()).unwrap();
+        crate::send_stack(&mut lane, std::process::id(), moment, stack.len()).unwrap();
+        drop(lane);
+        let mut received = Vec::new();
+        lanes.drain(&mut Vec::new(), |mut bytes| {
+            while let Some(message) = crate::WalkerMessage::split_off(&mut bytes) {
+                received.extend_from_slice(crate::StackPiece::parse(message).unwrap().bytes);
+            }
+        });
+        assert!(received == stack);
+    }
 }

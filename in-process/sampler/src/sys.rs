@@ -3,53 +3,63 @@
 
 use std::io::{self, Write};
 use std::ptr;
+use std::sync::atomic::AtomicU64;
 
 /// The largest number of pieces of memory that one system call reads.
 pub const MOST_PIECES: usize = 32;
 
-/// Fills `buffer` from the process of the thread `tid`, up to the first page that cannot be read. Returns the size.
-pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> usize {
-    read_pieces(tid, [(address, buffer)]).map_or(0, |sizes| sizes.read)
-}
-
 /// Fills each buffer from its address in the process of the thread `tid`. Returns `None` unless all bytes were read.
 pub(crate) fn read<'a>(tid: u32, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
-    let sizes = read_pieces(tid, pieces)?;
-    (sizes.read == sizes.wanted).then_some(())
-}
-
-struct Sizes {
-    wanted: usize,
-    read: usize,
-}
-
-fn read_pieces<'a>(tid: u32, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<Sizes> {
     let empty = libc::iovec { iov_base: ptr::null_mut(), iov_len: 0 };
     let mut local = [empty; MOST_PIECES];
     let mut remote = [empty; MOST_PIECES];
     let mut count = 0;
-    let mut wanted = 0;
+    let mut total_size = 0;
     for (address, buffer) in pieces {
-        let source = ptr::without_provenance_mut(address.try_into().ok()?);
-        *remote.get_mut(count)? = libc::iovec { iov_base: source, iov_len: buffer.len() };
+        *remote.get_mut(count)? = remote_piece(address, buffer.len())?;
         local[count] = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         count += 1;
-        wanted += buffer.len();
+        total_size += buffer.len();
     }
+    // SAFETY: the local buffers are borrowed for the call.
+    let read_size = unsafe { read_pieces(tid, &local[..count], &remote[..count]) }?;
+    (read_size == total_size).then_some(())
+}
+
+/// Reads `size` bytes into the first part of shared memory and then the second, up to the first page that cannot be
+/// read. Returns how many were read.
+pub(crate) fn read_into_shared(tid: u32, address: u64, size: usize, parts: [&[AtomicU64]; 2]) -> usize {
+    let first_size = size.min(size_of_val(parts[0]));
+    let second_size = (size - first_size).min(size_of_val(parts[1]));
+    let local_piece =
+        |part: &[AtomicU64], size| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: size };
+    let local = [local_piece(parts[0], first_size), local_piece(parts[1], second_size)];
+    let read = || {
+        let second_address = address.checked_add(first_size as u64)?;
+        let remote = [remote_piece(address, first_size)?, remote_piece(second_address, second_size)?];
+        // SAFETY: atomics may be written through a shared reference, and the sizes are within the parts.
+        unsafe { read_pieces(tid, &local, &remote) }
+    };
+    read().unwrap_or(0)
+}
+
+fn remote_piece(address: u64, size: usize) -> Option<libc::iovec> {
+    Some(libc::iovec { iov_base: ptr::without_provenance_mut(address.try_into().ok()?), iov_len: size })
+}
+
+/// Returns how many bytes were read. `local` must be writable, and have pieces of the sizes that `remote` has.
+unsafe fn read_pieces(tid: u32, local: &[libc::iovec], remote: &[libc::iovec]) -> Option<usize> {
+    let count = local.len();
     // The call is made by its number, since a sanitizer takes libc's function for a read of the program's.
-    // SAFETY: the local buffers are borrowed for the call, and the kernel checks the remote addresses.
+    // SAFETY: the caller's promise, and the kernel checks the remote addresses.
     let result = unsafe {
         libc::syscall(libc::SYS_process_vm_readv, tid, local.as_ptr(), count, remote.as_ptr(), count, 0usize)
     };
-    if let Ok(read) = usize::try_from(result) {
-        return Some(Sizes { wanted, read });
+    if result < 0 && matches!(io::Error::last_os_error().raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) {
+        // SAFETY: the caller's promise.
+        return unsafe { read_through_proc(tid, local, remote) };
     }
-    if !matches!(io::Error::last_os_error().raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) {
-        return None;
-    }
-    // SAFETY: the local buffers are still borrowed.
-    let read = unsafe { read_through_proc(tid, &local[..count], &remote[..count]) }?;
-    Some(Sizes { wanted, read })
+    usize::try_from(result).ok()
 }
 
 /// Does what `process_vm_readv` does, which gVisor lacks and some seccomp filters refuse. `local` must be writable.

@@ -17,7 +17,10 @@ use std::sync::Mutex;
 
 use jitperf_guest::{self as guest, Slot};
 use jitperf_sampler::timer::News;
-use jitperf_sampler::{Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread, Walker};
+use jitperf_sampler::{
+    LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread, Walker,
+    send_stack,
+};
 
 pub(crate) use self::mailbox::Mailbox;
 use self::signal::{Interrupted, ThreadSignalState, Trigger};
@@ -102,16 +105,28 @@ fn take_sample(Interrupted { trigger, context, descriptor }: Interrupted<'_>) ->
     };
 
     let thread = SampledThread { pid: std::process::id(), tid: guest::thread_id(), descriptor };
-    let mut lane = LANES.get()?.take(thread.tid, moment.time)?;
+    let lanes = LANES.get()?;
     let depth = state.and_then(|state| state.own_stack.depth_at(stack_pointer));
-    if let Some(expiry) = expiry {
-        expiry.send(&mut lane, thread, moment, context, depth)?;
-    } else if let Some(depth) = depth
-        && own_stack::is_beyond_perf(stack_pointer, depth)
-    {
-        jitperf_sampler::send_stack(&mut lane, thread.tid, moment, depth.min(jitperf_sampler::LONGEST_STACK));
-    }
+    let mut lane = match expiry {
+        Some(expiry) => expiry.send(*lanes, thread, moment, context, depth)?,
+        None => send_what_perf_misses(*lanes, thread, moment, depth)
+            .or_else(|| lanes.take(thread.tid, moment.time))?,
+    };
     WALKERS.get()?.walk(thread, moment, &mut lane)
+}
+
+/// Sends the stack if perf's copy of it is incomplete and there is room. Returns the lane, in which the walk must follow.
+fn send_what_perf_misses(
+    lanes: Lanes<'_>,
+    thread: SampledThread,
+    moment: SampleMoment,
+    depth: Option<usize>,
+) -> Option<Lane<'_>> {
+    let size =
+        depth.filter(|&depth| own_stack::is_beyond_perf(moment.stack_pointer, depth))?.min(LONGEST_STACK);
+    let mut lane = lanes.take_for_stack(thread.tid, moment.time, size)?;
+    send_stack(&mut lane, thread.tid, moment, size)?;
+    Some(lane)
 }
 
 /// The walkers of one interpreter, whatever their type.

@@ -21,7 +21,7 @@
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 #define MILLISECOND 1000000L
 
-static long size;
+long size;
 static char **arguments;
 
 static long nanoseconds(clockid_t clock) {
@@ -210,6 +210,13 @@ static void becomes(void) {
     abort();
 }
 
+// The same, but that program is a child.
+static void starts(void) {
+    in_user(size * MILLISECOND);
+    if (fork() == 0) execvp(arguments[3], arguments + 3), abort();
+    wait(NULL);
+}
+
 int main(int count, char **words) {
     static const struct {
         const char *name;
@@ -218,6 +225,7 @@ int main(int count, char **words) {
 #define LOAD(name) {#name, name}
         LOAD(split), LOAD(short_threads), LOAD(blocked_signals), LOAD(deep),   LOAD(untouched), LOAD(family),
         LOAD(after_exec), LOAD(libraries), LOAD(calls),          LOAD(own_timers), LOAD(sleeps), LOAD(becomes),
+        LOAD(starts),
     };
     arguments = words;
     size = count > 2 ? atol(words[2]) : 0;

@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use jitperf_stacks::{Frame, FrameKind};
-use jitperf_tests::{Background, Run, Scratch, let_run, process_status, tool, wait_for};
+use jitperf_tests::{Background, Run, SOURCES, Scratch, let_run, process_status, tool, wait_for};
 
 use crate::{count, program, python, record, stacks};
 
@@ -11,7 +11,11 @@ fn the_program_keeps_its_signal_and_its_system_calls_through_a_fork_and_an_exec(
     let alone = scratch.command(&python).arg(program("signals.py")).succeed();
     assert!(alone.ends_with("interrupted: 0\ncaught: 2\nchild: 0\n"), "{alone}");
     // Root also samples the kernel.
-    for mut recorder in [scratch.jitperf(&["record", "-F", "4999"]), record(&scratch)] {
+    for mut recorder in [
+        scratch.jitperf(&["record", "-e", "timer"]),
+        scratch.jitperf(&["record", "-F", "4999"]),
+        record(&scratch),
+    ] {
         assert_eq!(recorder.arg(&python).arg(program("signals.py")).succeed(), alone);
     }
     let stacks = stacks(&scratch);
@@ -34,7 +38,11 @@ fn touchy(function: &str) -> String {
         command.args(["timeout", "-s", "KILL", "60"]).arg(python("3.13")).args(["-c", &source]).succeed()
     };
     let alone = run(scratch.command("env"));
-    assert_eq!(run(record(&scratch)), alone);
+    for source in SOURCES {
+        let mut recorder = record(&scratch);
+        recorder.args(source);
+        assert_eq!(run(recorder), alone, "{source:?}");
+    }
     alone
 }
 
@@ -77,13 +85,20 @@ fn a_go_library_keeps_its_preemption_when_it_is_started_or_attached_to() {
     build.args(["build", "-buildmode=c-shared", "-ldflags=-s", "-o", "go.so"]).arg(program("preempted.go"));
     build.env("GOCACHE", tool("").join("build/go")).env("GOPROXY", "off").succeed();
     let source = "import ctypes; go = ctypes.CDLL('./go.so'); open('up', 'w'); go.Collect(2000)";
-    record(&scratch).args(["timeout", "-s", "KILL", "60"]).arg(python("3.13")).args(["-c", source]).succeed();
+    for options in SOURCES {
+        let mut recorder = record(&scratch);
+        recorder.args(options).args(["timeout", "-s", "KILL", "60"]);
+        recorder.arg(python("3.13")).args(["-c", source]).succeed();
 
-    std::fs::remove_file(scratch.path("up")).unwrap();
-    let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
-    wait_for(|| scratch.path("up").exists().then_some(()));
-    scratch.jitperf(&["record", "-F", "4999", "-d", "30", "-p", &target.pid().to_string()]).succeed();
-    assert_eq!(process_status(target.pid()).unwrap()[0], "Z", "it has hung");
+        std::fs::remove_file(scratch.path("up")).unwrap();
+        let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
+        wait_for(|| scratch.path("up").exists().then_some(()));
+        scratch
+            .jitperf(&["record", "-F", "4999", "-d", "30", "-p", &target.pid().to_string()])
+            .args(options)
+            .succeed();
+        assert_eq!(process_status(target.pid()).unwrap()[0], "Z", "it has hung");
+    }
 }
 
 #[test]
@@ -93,17 +108,23 @@ fn a_wait_that_unblocks_signals_is_not_interrupted_by_attaching_or_detaching() {
     let source = "import ctypes; ctypes.CDLL('./touchy').epoll_for_ever()";
     let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
     let_run(target.pid());
-    for _ in 0..12 {
-        scratch.jitperf(&["record", "-F", "999", "-d", "0.2", "-p", &target.pid().to_string()]).succeed();
+    for source in SOURCES.repeat(12) {
+        scratch
+            .jitperf(&["record", "-F", "999", "-d", "0.2", "-p", &target.pid().to_string()])
+            .args(source)
+            .succeed();
     }
     let_run(target.pid());
 }
 
 #[test]
-fn other_programs_get_no_handler() {
+fn with_perf_alone_other_programs_get_no_handler() {
     let scratch = Scratch::new();
     let probe = ["grep", "SigCgt", "/proc/self/status"];
-    assert_eq!(record(&scratch).args(probe).succeed(), scratch.command("env").args(probe).succeed());
+    assert_eq!(
+        record(&scratch).args(["-e", "cpu-clock"]).args(probe).succeed(),
+        scratch.command("env").args(probe).succeed()
+    );
 }
 
 #[test]
@@ -114,13 +135,14 @@ fn deep_recursion_on_a_small_stack_still_works() {
 }
 
 #[test]
-fn the_kernels_time_and_a_later_child_keep_their_samples() {
+fn with_perf_alone_the_kernels_time_and_a_later_child_keep_their_samples() {
     jitperf_tests::needs_root();
     let source = "import os, subprocess\nzeros = open('/dev/zero', 'rb', 0)\n\
         while os.times().system < 0.3: zeros.read(1 << 24)\n\
         subprocess.run(['awk', 'BEGIN { for (i = 0; i < 1e7; i++); }'])\nprint(sum(os.times()[:4]))";
     let scratch = Scratch::new();
-    let output = scratch.jitperf(&["record"]).arg(python("3.13")).args(["-c", source]).succeed();
+    let output =
+        scratch.jitperf(&["record", "-e", "cpu-clock"]).arg(python("3.13")).args(["-c", source]).succeed();
     let (stacks, expected) = (stacks(&scratch), 999.0 * output.trim().parse::<f64>().unwrap());
     let in_kernel = stacks.iter().filter(|stack| stack.last().unwrap().kind == FrameKind::Kernel);
     assert!(in_kernel.count() > 200);

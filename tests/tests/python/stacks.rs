@@ -1,18 +1,22 @@
 use std::fs;
 
-use jitperf_tests::{Perf, Run, Scratch, project, tool};
+use jitperf_tests::{Perf, Run, SOURCES, Scratch, project, tool};
 
 use crate::{VERSIONS, check_calls, count, name, program, python, record, stacks};
 
 #[test]
 fn every_version_has_only_stacks_that_can_be_with_native_frames_in_their_places() {
-    for version in VERSIONS {
+    let with_timers = ["3.9", "3.13", "3.15"].map(|version| (version, SOURCES[1], "1"));
+    for (version, source, seconds) in
+        VERSIONS.map(|version| (version, SOURCES[0], "0.15")).into_iter().chain(with_timers)
+    {
         let scratch = Scratch::new();
         record(&scratch)
+            .args(source)
             .arg(python(version))
             .arg("-I")
             .arg(program("calls.py"))
-            .args(["0.15", "0", "2"])
+            .args([seconds, "0", "2"])
             .succeed();
         let (mut in_key, mut under_sort) = (0, 0);
         for stack in check_calls(&scratch, 0, version) {

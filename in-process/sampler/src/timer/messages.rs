@@ -84,7 +84,10 @@ pub enum News<'a> {
         is_readable: bool,
     },
     /// Some lines of the process's `maps` file, which may be about to end.
-    Mappings(&'a [u8]),
+    Mappings {
+        lines: &'a [u8],
+        is_last_part: bool,
+    },
 }
 
 impl<'a> Notice<'a> {
@@ -97,7 +100,7 @@ impl<'a> Notice<'a> {
             News::ThreadEnded => (4, 0, &[]),
             News::Retired => (5, 0, &[]),
             News::InterpreterFound { is_readable } => (6, is_readable.into(), &[]),
-            News::Mappings(lines) => (7, 0, lines),
+            News::Mappings { lines, is_last_part } => (7, is_last_part.into(), lines),
         };
         lane.send_fields(NOTICE, &[self.pid.into(), self.tid.into(), self.time, kind, number], text)
     }
@@ -112,29 +115,30 @@ impl<'a> Notice<'a> {
             4 => News::ThreadEnded,
             5 => News::Retired,
             6 => News::InterpreterFound { is_readable: number != 0 },
-            7 => News::Mappings(text),
+            7 => News::Mappings { lines: text, is_last_part: number != 0 },
             _ => return None,
         };
         Some(Self { pid: pid as u32, tid: tid as u32, time, news })
     }
 }
 
-/// Picks from a `maps` file what the recorder needs, in parts that each fit into a [`News::Mappings`].
-pub fn lines_of_code(maps: &[u8]) -> Vec<Vec<u8>> {
+/// Picks from a `maps` file what the recorder needs, and has `notify` send it in parts that each fit into a message.
+pub fn send_mappings(maps: &[u8], notify: impl Fn(News<'_>) -> Option<()>) -> Option<()> {
     const LONGEST_PART: usize = 32 << 10;
-    let mut parts: Vec<Vec<u8>> = Vec::new();
+    let mut part = Vec::new();
     for line in maps.split_inclusive(|&byte| byte == b'\n') {
         let permissions = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
         // gVisor's vDSO is known by the mapping before it.
         if !permissions.contains(&b'x') && !line.ends_with(b"[vvar]\n") {
             continue;
         }
-        match parts.last_mut() {
-            Some(part) if part.len() + line.len() <= LONGEST_PART => part.extend_from_slice(line),
-            _ => parts.push(line.to_vec()),
+        if part.len() + line.len() > LONGEST_PART {
+            notify(News::Mappings { lines: &part, is_last_part: false })?;
+            part.clear();
         }
+        part.extend_from_slice(line);
     }
-    parts
+    notify(News::Mappings { lines: &part, is_last_part: true })
 }
 
 #[test]
@@ -150,7 +154,7 @@ fn each_notice_reads_back_unless_its_text_is_cut_short() {
         News::ThreadEnded,
         News::Retired,
         News::InterpreterFound { is_readable: true },
-        News::Mappings(b"8 bytes\n"),
+        News::Mappings { lines: b"8 bytes\n", is_last_part: true },
     ] {
         let notice = Notice { pid: 1, tid: 2, time: 3, news };
         notice.send(&mut lanes.take(2, 1).unwrap()).unwrap();

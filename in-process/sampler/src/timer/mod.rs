@@ -12,7 +12,7 @@ mod messages;
 mod settings;
 
 pub use confinement::Confinement;
-pub use messages::{News, Notice, Tick, lines_of_code};
+pub use messages::{News, Notice, Tick, send_mappings};
 pub use settings::{Clock, Coverage, SETTINGS_VARIABLE, TimerSettings};
 
 /// The `si_value` by which a signal of our timers is told from a signal of the program's timers.

@@ -158,6 +158,7 @@ impl Sampler {
     /// Runs one round, and appends its records to `out`. Returns whether any is about a mapping or a process.
     pub(crate) fn drain(&mut self, out: &mut Vec<u8>) -> bool {
         self.round.begin(clock::now());
+        self.mailbox.lanes().set_in_round(true);
         self.round.timer_messages = mailbox::drain(self.mailbox.lanes(), &mut self.lane_buffer, out);
         for notice in self.round.timer_messages.iter().filter_map(|message| Notice::parse(&message.bytes)) {
             self.shared.timed.hear(&notice);
@@ -172,6 +173,7 @@ impl Sampler {
             }
             self.observe_task_records();
         }
+        self.mailbox.lanes().set_in_round(false);
         has_task_records
     }
 

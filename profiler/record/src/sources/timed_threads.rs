@@ -38,7 +38,7 @@ impl TimedThreads {
                 }
             }
             News::Retired => self.threads.retain(|_, thread| thread.pid != pid),
-            News::ThreadEnded | News::InterpreterFound { .. } | News::Mappings(_) => {}
+            News::ThreadEnded | News::InterpreterFound { .. } | News::Mappings { .. } => {}
         }
     }
 

@@ -42,7 +42,7 @@ fn a_stack_is_cut_only_if_its_copy_is_full() {
             let mut thread = three_frames(cpu);
             thread.stack.truncate(size);
             let found = if size < thread.bytes(2) as usize { &[LEAF][..] } else { &[LEAF, MIDDLE] };
-            thread.walk().require(found, End::Lost);
+            thread.walk().require(found, End::Uncopied);
             thread.copy_is_full = true;
             thread.walk().require(found, End::Cut);
         }

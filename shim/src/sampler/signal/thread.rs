@@ -124,13 +124,19 @@ unsafe extern "C-unwind" fn run_thread(thread: *mut c_void) -> *mut c_void {
     // SAFETY: `start` has given this thread its `ThreadSignalState`, with the program's routine and argument.
     unsafe {
         let thread = &*thread.cast::<ThreadSignalState>();
-        thread.own_stack.note_start_of_thread();
-        thread.enter();
-        undisturbed(|| thread.timer.start(News::ThreadStarted));
-        mask::unblock_in_kernel();
+        begin_thread(thread);
         let ThreadStart { routine, argument } = thread.start.unwrap_unchecked();
         routine(argument)
     }
+}
+
+/// This is a function of its own, since its variables would rule the tail call out.
+#[inline(never)]
+fn begin_thread(thread: &'static ThreadSignalState) {
+    thread.own_stack.note_start_of_thread();
+    thread.enter();
+    undisturbed(|| thread.timer.start(News::ThreadStarted));
+    mask::unblock_in_kernel();
 }
 
 /// Runs when a thread ends.

@@ -9,8 +9,8 @@ use crate::sys::{self, cpu};
 
 /// Only so many threads can take a sample at once.
 const COUNT: usize = 64;
-/// A sample needs a quarter of this, and a panic during a sample needs about half.
-const SIZE: usize = 96 << 10;
+/// A sample needs a tenth of this, and a panic during a sample needs about half.
+const SIZE: usize = 64 << 10;
 
 pub(super) struct WorkStacks {
     /// Where the first stack starts. The memory stays for good.

@@ -4,11 +4,12 @@
 //! called `exec` or unloaded a library by then.
 
 use std::ffi::{c_int, c_void};
-use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{fs, thread};
 
 use jitperf_agent::Agent;
-use jitperf_sampler::timer::{News, lines_of_code};
+use jitperf_sampler::timer::send_mappings;
 
 use crate::guard::as_guest;
 use crate::sys::hooks;
@@ -59,8 +60,18 @@ pub(crate) fn send_if_needed() {
 fn send() -> Option<()> {
     // `/proc/self` shows nothing once the first thread has ended.
     let all = fs::read(format!("/proc/{}/maps", jitperf_guest::thread_id())).ok()?;
-    for lines in lines_of_code(&all) {
-        super::notify(News::Mappings(&lines))?;
+    send_mappings(&all, super::notify)?;
+    wait_for_end_of_round()
+}
+
+/// In the midst of a round, the recorder would miss the notice and take the next mappings for those of earlier samples.
+fn wait_for_end_of_round() -> Option<()> {
+    const PAUSE: Duration = Duration::from_micros(100);
+    /// A recorder that is stopped or killed holds the program up for no longer than so many pauses.
+    const MOST_PAUSES: usize = 100;
+    let lanes = super::lanes_without_perf()?;
+    for _ in (0..MOST_PAUSES).take_while(|_| lanes.is_in_round()) {
+        thread::sleep(PAUSE);
     }
     Some(())
 }

@@ -8,7 +8,7 @@ use std::{mem, ptr};
 
 use jitperf_guest as guest;
 use jitperf_sampler::timer::{Clock, Coverage, News, SIGNAL_VALUE, Tick, TimerSettings};
-use jitperf_sampler::{Lane, SIGNAL, STACK_IN_A_SAMPLE, SampleMoment, SampledThread};
+use jitperf_sampler::{Lane, Lanes, SIGNAL, STACK_IN_A_SAMPLE, SampleMoment, SampledThread};
 
 use super::{TIMERS, mappings, notify, table};
 use crate::sampler::WALKERS;
@@ -118,17 +118,19 @@ impl ThreadTimer {
 
 impl Expiry {
     /// Sends the stack and the registers. `depth` is that of the thread's own stack, if it is running on that.
-    pub(in crate::sampler) fn send(
+    /// Returns the lane, so that a walk can follow.
+    pub(in crate::sampler) fn send<'a>(
         self,
-        lane: &mut Lane<'_>,
+        lanes: Lanes<'a>,
         thread: SampledThread,
         moment: SampleMoment,
         context: &libc::ucontext_t,
         depth: Option<usize>,
-    ) -> Option<()> {
+    ) -> Option<Lane<'a>> {
         mappings::note_sample();
         let size = depth.unwrap_or(STACK_IN_A_SAMPLE).min(self.stack_size);
-        jitperf_sampler::send_stack(lane, thread.tid, moment, size)?;
+        let mut lane = lanes.take_for_stack(thread.tid, moment.time, size)?;
+        jitperf_sampler::send_stack(&mut lane, thread.tid, moment, size)?;
         let tick = Tick {
             pid: thread.pid,
             tid: thread.tid,
@@ -138,7 +140,8 @@ impl Expiry {
             thread_name: name(),
             registers: &cpu::sampled_registers(context).map(u64::to_le_bytes),
         };
-        tick.send(lane)
+        tick.send(&mut lane)?;
+        Some(lane)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::mem;
 
 use jitperf_perf_data::Task;
-use jitperf_sampler::timer::{self, News, Tick};
+use jitperf_sampler::timer::{Tick, send_mappings};
 use jitperf_sampler::{STACK_IN_A_SAMPLE, SampleMoment};
 use jitperf_target::procfs;
 
@@ -37,9 +37,8 @@ impl SampleTaker {
     pub(super) fn take(&mut self, task: Task, overruns: u32, outlet: &Outlet) -> Option<()> {
         // A short process may be gone by the time that the watcher hears of its first sample.
         if outlet.settings.sends_mappings && !mem::replace(&mut self.has_sent_mappings, true) {
-            for lines in timer::lines_of_code(&procfs::mappings_text(task.tid).unwrap_or_default()) {
-                outlet.notify(task.pid, task.tid, News::Mappings(&lines));
-            }
+            let maps = procfs::mappings_text(task.tid).unwrap_or_default();
+            send_mappings(&maps, |news| outlet.notify(task.pid, task.tid, news));
         }
         let registers = Registers::of(task.tid)?;
         let moment = SampleMoment {
@@ -47,8 +46,8 @@ impl SampleTaker {
             instruction_pointer: registers.instruction_pointer(),
             stack_pointer: registers.stack_pointer(),
         };
-        let mut lane = outlet.mailbox.lanes().take(std::process::id(), moment.time)?;
         let size = self.depth(&registers).unwrap_or(STACK_IN_A_SAMPLE).min(outlet.settings.stack_size);
+        let mut lane = outlet.mailbox.lanes().take_for_stack(std::process::id(), moment.time, size)?;
         jitperf_sampler::send_stack(&mut lane, task.tid, moment, size)?;
         let tick = Tick {
             pid: task.pid,

@@ -40,12 +40,14 @@ impl KnownMappings {
     }
 
     /// Takes lines that the process has sent at `time`, since some of its mappings were about to end.
-    pub(super) fn add_sent(&mut self, lines: &[u8], time: u64, records: &mut Records) {
+    pub(super) fn add_sent(&mut self, lines: &[u8], is_last_part: bool, time: u64, records: &mut Records) {
         let mut maps = procfs::parse_mappings(lines).unwrap_or_default();
         maps.retain(|map| procfs::path_of(map).is_none_or(|path| self.is_believable(map, path)));
-        // A long list comes in parts, so `unchecked_since` has to hold for the next part too.
         self.record(maps, self.unchecked_since.unwrap_or(time), records);
         self.amount = None;
+        if is_last_part {
+            self.unchecked_since = None;
+        }
     }
 
     /// The process may be gone by now, and its files are then opened with our rights. So as root we believe it only

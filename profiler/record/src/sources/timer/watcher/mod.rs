@@ -118,7 +118,9 @@ impl Watcher {
             News::ProgramStarted { name, .. } => process.start_program(until_zero(name), time - 1, records),
             News::ThreadStarted => process.add_thread(tid, time - 1, records),
             News::ThreadEnded => process.remove_thread(tid, time, records),
-            News::Mappings(lines) => process.mappings.add_sent(lines, time.max(process.since), records),
+            News::Mappings { lines, is_last_part } => {
+                process.mappings.add_sent(lines, is_last_part, time.max(process.since), records)
+            }
             _ => {}
         }
         true
