@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints what each source of samples sees, what it costs, and whether it disturbs system calls. It needs root."""
+"""Prints what each source of samples sees, what it costs, and whether it disturbs calls. It needs root."""
 
 import argparse
 import os
