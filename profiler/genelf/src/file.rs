@@ -81,6 +81,13 @@ pub(crate) fn write(
         ));
         end += tables.size() + TABLES_SLACK;
     }
+    if layout.allocates_only_code {
+        // The header serves only those who find the tables in memory.
+        sections.retain(|section| section.name != ".eh_frame_hdr");
+        for section in sections.iter_mut().filter(|section| section.name != ".text") {
+            section.flags = SectionFlags(0);
+        }
+    }
     let tables_range = layout.tables_offset..end;
     for DebugSection { name, bytes } in debug {
         sections.push(Section { flags: SectionFlags(0), ..Section::loaded(name, 0, end, 1, bytes) });
@@ -164,15 +171,8 @@ impl<'a> FileParts<'a> {
         writer.pad_until(self.end_of_sections);
         writer.write_null_symbol();
         for (function, name) in self.functions.iter().zip(names.symbols) {
-            writer.write_symbol(&Sym {
-                section: Some(self.text_index),
-                st_name: writer.string_offset(Some(name)),
-                st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
-                st_other: Default::default(),
-                st_shndx: Default::default(),
-                st_value: self.code_address + function.offset,
-                st_size: function.code.len() as u64,
-            });
+            let name = writer.string_offset(Some(name));
+            writer.write_symbol(&function_symbol(function, name, self.text_index, self.code_address));
         }
         writer.write_strtab();
         writer.write_shstrtab();
@@ -193,7 +193,25 @@ fn blank_build_id_note(endian: Endianness) -> Vec<u8> {
     [fields.map(|field| endian.write_u32(field)).as_flattened(), OWNER, &[0; BUILD_ID_SIZE]].concat()
 }
 
-fn file_header(target: ElfTarget) -> FileHeader {
+/// The function's offset counts from `code_address`.
+pub(crate) fn function_symbol(
+    function: &ElfFunction<'_>,
+    st_name: u32,
+    section: u32,
+    code_address: u64,
+) -> Sym {
+    Sym {
+        section: Some(section),
+        st_name,
+        st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+        st_other: Default::default(),
+        st_shndx: Default::default(),
+        st_value: code_address + function.offset,
+        st_size: function.size,
+    }
+}
+
+pub(crate) fn file_header(target: ElfTarget) -> FileHeader {
     FileHeader {
         os_abi: elf::ELFOSABI_NONE,
         abi_version: 0,

@@ -43,19 +43,33 @@ pub struct Line<'a> {
 pub struct ElfFunction<'a> {
     pub(crate) name: &'a [u8],
     pub(crate) code: &'a [u8],
+    pub(crate) size: u64,
     pub(crate) offset: u64,
     pub(crate) lines: &'a [Line<'a>],
     pub(crate) inlines: Option<&'a InlineTree<'a>>,
-    pub(crate) rules: Option<&'a Rules>,
+    pub(crate) rules: Option<UnwindRules<'a>>,
+}
+
+/// A function's unwind rules, in either of the forms that a caller may have.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum UnwindRules<'a> {
+    Rows(&'a Rules),
+    Encoded(&'a [u8]),
 }
 
 impl<'a> ElfFunction<'a> {
     /// A function at the start of the file's code.
     pub fn new(name: &'a str, code: &'a [u8]) -> Self {
-        Self { name: elf_string(name), code, offset: 0, lines: &[], inlines: None, rules: None }
+        Self { code, size: code.len() as u64, ..Self::without_code(name, 0) }
     }
 
-    /// Puts the function this many bytes into the file's code.
+    /// A function of this size whose code is not at hand. A file that holds code gets zeros for it.
+    pub fn without_code(name: &'a str, size: u32) -> Self {
+        let name = elf_string(name);
+        Self { name, code: &[], size: size.into(), offset: 0, lines: &[], inlines: None, rules: None }
+    }
+
+    /// Puts the function this many bytes into the file's code. In a file for a debugger, this is its address.
     #[must_use]
     pub fn at(self, offset: u64) -> Self {
         Self { offset, ..self }
@@ -76,7 +90,13 @@ impl<'a> ElfFunction<'a> {
     /// Adds unwind rules, which must be for the target's CPU.
     #[must_use]
     pub fn rules(self, rules: &'a Rules) -> Self {
-        Self { rules: Some(rules).filter(|rules| !rules.rows().is_empty()), ..self }
+        Self { rules: (!rules.rows().is_empty()).then_some(UnwindRules::Rows(rules)), ..self }
+    }
+
+    /// Adds unwind rules that a [`Program`](jitperf_cfi::eh_frame::Program) has encoded for the target.
+    #[must_use]
+    pub fn encoded_rules(self, instructions: &'a [u8]) -> Self {
+        Self { rules: Some(UnwindRules::Encoded(instructions)), ..self }
     }
 }
 

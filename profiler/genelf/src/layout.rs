@@ -18,6 +18,9 @@ pub(crate) const CODE_OFFSET: u64 = 0x200;
 pub enum LayoutStyle {
     /// A compact shared object in which each address equals its file offset.
     Ordinary,
+    /// As `Ordinary`, but only the code is allocated. Loaded into a debugger, the other sections would hide the
+    /// functions that lie around this code.
+    OnlyCodeAllocated,
     /// For perf's own unwinders, when other code is packed around this code.
     ///
     /// libdw starts a module at its mapping's start less its offset, so an empty first segment lets the
@@ -32,6 +35,7 @@ pub enum LayoutStyle {
 /// The addresses and offsets of one file.
 pub(crate) struct FileLayout {
     pub(crate) is_detached: bool,
+    pub(crate) allocates_only_code: bool,
     pub(crate) code_address: u64,
     pub(crate) code_size: u64,
     pub(crate) tables_offset: u64,
@@ -51,14 +55,15 @@ impl LayoutStyle {
         }
         let tables_offset = Self::tables_offset(code_size);
         let (code_address, tables_address) = match self {
-            Self::Ordinary => (CODE_OFFSET, tables_offset),
+            Self::Ordinary | Self::OnlyCodeAllocated => (CODE_OFFSET, tables_offset),
             Self::Detached { tables_distance } if tables_distance <= MAX_SPAN => {
                 (PAGE, PAGE + tables_distance)
             }
             Self::Detached { .. } => return None,
         };
         Some(FileLayout {
-            is_detached: self != Self::Ordinary,
+            is_detached: matches!(self, Self::Detached { .. }),
+            allocates_only_code: self == Self::OnlyCodeAllocated,
             code_address,
             code_size,
             tables_offset,
@@ -73,6 +78,10 @@ impl FileLayout {
         let align = if self.is_detached { 1 } else { PAGE };
         let executable = elf::PF_R | elf::PF_X;
         let code = segment(elf::PT_LOAD, executable, CODE_OFFSET, self.code_address, self.code_size, align);
+        let note_segment = segment(elf::PT_NOTE, elf::PF_R, note.start, note.start, note.end - note.start, 4);
+        if self.allocates_only_code {
+            return vec![code, note_segment];
+        }
         let at_tables = |kind, size, align| {
             segment(kind, elf::PF_R, self.tables_offset, self.tables_address, size, align)
         };
@@ -89,7 +98,7 @@ impl FileLayout {
             segments.push(code);
             segments.extend(load_tables);
         }
-        segments.push(segment(elf::PT_NOTE, elf::PF_R, note.start, note.start, note.end - note.start, 4));
+        segments.push(note_segment);
         if let Some(tables) = tables {
             segments.push(at_tables(elf::PT_GNU_EH_FRAME, tables.header.len() as u64, 4));
         }

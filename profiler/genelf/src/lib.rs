@@ -17,6 +17,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod debugger;
 mod dwarf;
 mod file;
 mod inlines;
@@ -27,6 +28,7 @@ mod tables;
 use std::fmt;
 use std::ops::Range;
 
+use dwarf::DebugSection;
 pub use inlines::{InlineFrame, InlineTree};
 pub use input::{ElfFunction, ElfTarget, Line};
 pub use layout::LayoutStyle;
@@ -49,7 +51,7 @@ pub struct Elf {
 pub enum Error {
     /// The functions overlap, or are not in ascending order.
     Overlap,
-    /// The code and its tables span more than [`MAX_SPAN`] bytes.
+    /// The code and its tables span more than [`MAX_SPAN`] bytes, or the code lies beyond the target's addresses.
     TooLarge,
     /// The ELF or DWARF writer refused.
     Encoding(String),
@@ -72,17 +74,43 @@ impl std::error::Error for Error {}
 
 /// Writes one file for `functions`, which are in ascending order of their [offsets](ElfFunction::at).
 pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: LayoutStyle) -> Result<Elf, Error> {
-    let mut code_size = 0;
+    let layout = layout.for_code(end_of_code(functions)?).ok_or(Error::TooLarge)?;
+    let tables = tables::build(target, functions, &layout);
+    let code = layout.code_address..layout.code_address + layout.code_size;
+    let debug = dwarf::for_block(target, functions, code).map_err(encoding_error)?;
+    file::write(target, functions, &layout, tables.as_ref(), &debug).map_err(encoding_error)
+}
+
+/// Writes a file that tells gdb or LLDB of `functions`, each of which is [at](ElfFunction::at) its address. They are
+/// in ascending order, and may lie far apart.
+///
+/// The file is loaded with no slide, or listed in GDB's JIT interface. It hides nothing that lies between its
+/// functions. It holds no code, so a debugger reads that from the process or the core.
+pub fn write_for_debugger(target: ElfTarget, functions: &[ElfFunction<'_>]) -> Result<Vec<u8>, Error> {
+    let last_address = if target.is_64 { u64::MAX } else { u32::MAX.into() };
+    if end_of_code(functions)? >= last_address {
+        return Err(Error::TooLarge);
+    }
+    let functions: Vec<_> = functions.iter().copied().filter(|function| function.size > 0).collect();
+    let mut sections = dwarf::for_addresses(target, &functions).map_err(encoding_error)?;
+    if let Some(bytes) = tables::with_addresses(target, &functions) {
+        sections.push(DebugSection { name: ".eh_frame", bytes });
+    }
+    debugger::write(target, &functions, &sections).map_err(encoding_error)
+}
+
+/// Where the last function ends, if they are in order.
+fn end_of_code(functions: &[ElfFunction<'_>]) -> Result<u64, Error> {
+    let mut end = 0;
     for function in functions {
-        if function.offset < code_size {
+        if function.offset < end {
             return Err(Error::Overlap);
         }
-        code_size = function.offset.saturating_add(function.code.len() as u64);
+        end = function.offset.saturating_add(function.size);
     }
-    let layout = layout.for_code(code_size).ok_or(Error::TooLarge)?;
-    let tables = tables::build(target, functions, &layout);
-    let debug =
-        dwarf::sections(target, functions, &layout).map_err(|error| Error::Encoding(error.to_string()))?;
-    file::write(target, functions, &layout, tables.as_ref(), &debug)
-        .map_err(|error| Error::Encoding(error.to_string()))
+    Ok(end)
+}
+
+fn encoding_error(cause: impl fmt::Display) -> Error {
+    Error::Encoding(cause.to_string())
 }

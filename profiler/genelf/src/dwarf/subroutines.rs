@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use gimli::constants::*;
-use gimli::write::{Address, AttributeValue, Range, RangeList, Unit, UnitEntryId};
+use gimli::write::{Address, AttributeValue, Unit, UnitEntryId};
 
-use super::add_file;
+use super::{add_file, range_list};
 use crate::ElfFunction;
 use crate::inlines::Callee;
 use crate::input::elf_string;
@@ -24,18 +24,14 @@ pub(super) fn add<'a>(
     let Some(inlines) = function.inlines else { return };
     // This has an entry for each call so far, in the order of `inlines.calls`.
     let mut entries = Vec::new();
-    for (call, code) in inlines.calls.iter().zip(inlines.code_of_calls(function.code.len() as u64)) {
+    for (call, code) in inlines.calls.iter().zip(inlines.code_of_calls(function.size)) {
         // A call without code gets no entry. The calls inside it have no code either, so the stand-in is never used.
         let Some(first) = code.first() else {
             entries.push(function_entry);
             continue;
         };
         let origin = *origins.entry(&call.callee).or_insert_with(|| add_origin(unit, &call.callee));
-        let ranges = code.iter().map(|range| Range::OffsetPair {
-            begin: function.offset + range.start,
-            end: function.offset + range.end,
-        });
-        let ranges = unit.ranges.add(RangeList(ranges.collect()));
+        let ranges = unit.ranges.add(range_list(unit_address, function.offset, &code));
         let call_file = add_file(&mut unit.line_program, &call.position.file);
 
         let parent = call.inside.map_or(function_entry, |caller| entries[caller]);
