@@ -26,6 +26,7 @@ Examples:
   jitperf record -- node app.js            from nothing to a flame graph
   jitperf report                           the hottest functions and lines
   jitperf diff perf.data.old perf.data     what changed since the last recording
+  jitperf stacks -p 1234                   where each thread of a hung process is
   jitperf inject -i perf.data -o jit.data  convert a recording that perf made";
 
 fn main() -> ExitCode {

@@ -4,17 +4,20 @@ mod check;
 mod clean;
 mod compare;
 mod completions;
+mod debugger;
 mod diff;
 mod dump;
 mod elf;
 mod inject;
 mod record;
 mod report;
+mod stacks;
 mod top;
 
 use std::process::ExitCode;
 
 use jitperf_profile::Finding;
+use jitperf_snapshot::debugger::Debugger;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -23,6 +26,15 @@ pub(crate) enum Command {
     Top(top::Args),
     Annotate(annotate::Args),
     Diff(diff::Args),
+    Stacks(stacks::Args),
+    /// Start gdb, with names and lines for JIT code
+    #[command(after_help = debugger::GDB_EXAMPLES)]
+    Gdb(debugger::Args),
+    /// Start LLDB, with names and lines for JIT code
+    #[command(after_help = debugger::LLDB_EXAMPLES)]
+    Lldb(debugger::Args),
+    #[command(hide = true)]
+    DebuggerSymbols(debugger::SymbolsArgs),
     Inject(inject::Args),
     Check(check::Args),
     Archive(archive::Args),
@@ -41,6 +53,10 @@ impl Command {
             Self::Top(args) => top::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Diff(args) => diff::run(args),
+            Self::Stacks(args) => stacks::run(args),
+            Self::Gdb(args) => debugger::run(Debugger::Gdb, args),
+            Self::Lldb(args) => debugger::run(Debugger::Lldb, args),
+            Self::DebuggerSymbols(args) => debugger::run_for_script(args),
             Self::Inject(args) => inject::run(args),
             Self::Check(args) => check::run(args),
             Self::Archive(args) => archive::run(args),

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use jitperf_sampler::read_word;
+use jitperf_sampler::AddressSpace;
 
 use crate::layout::{LAYOUTS, Layout, ListOffsets, ThreadStateOffsets};
 
@@ -44,44 +44,47 @@ impl fmt::Display for UnknownCpython {
 }
 
 impl Cpython {
-    /// Examines one loaded file in the process of the thread `tid`. `symbol` gives the addresses of that file's dynamic
+    /// Examines one loaded file of a process. `symbol` gives the addresses of that file's dynamic
     /// symbols. Returns `None` if the file is not CPython.
-    pub fn identify(tid: u32, symbol: impl Fn(&CStr) -> Option<u64>) -> Option<Result<Self, UnknownCpython>> {
+    pub fn identify(
+        space: &AddressSpace,
+        symbol: impl Fn(&CStr) -> Option<u64>,
+    ) -> Option<Result<Self, UnknownCpython>> {
         let code_type = symbol(c"PyCode_Type")?;
-        Some(Self::examine(tid, code_type, symbol))
+        Some(Self::examine(space, code_type, symbol))
     }
 
     fn examine(
-        tid: u32,
+        space: &AddressSpace,
         code_type: u64,
         symbol: impl Fn(&CStr) -> Option<u64>,
     ) -> Result<Self, UnknownCpython> {
         // The two versions before `Py_Version` are known by functions that they added.
         let minor = match symbol(c"Py_Version") {
-            Some(version) => (read(tid, version, 0)? >> 16) as u8,
+            Some(version) => (read(space, version, 0)? >> 16) as u8,
             None if symbol(c"PyGC_Enable").is_some() => 10,
             None if symbol(c"PyFrame_GetBack").is_some() => 9,
             None => return Err(UnknownCpython::Version(None)),
         };
         let runtime = symbol(c"_PyRuntime").ok_or(UnknownCpython::Build)?;
-        let layout = layout_of(tid, minor, runtime)?;
-        if read(tid, code_type, layout.object.basic_size)? != layout.code.size as u64 {
+        let layout = layout_of(space, minor, runtime)?;
+        if read(space, code_type, layout.object.basic_size)? != layout.code.size as u64 {
             return Err(UnknownCpython::Build);
         }
         Ok(Self { layout, runtime, code_type, found_at: jitperf_sampler::now() })
     }
 }
 
-fn read(tid: u32, structure: u64, offset: u64) -> Result<u64, UnknownCpython> {
-    read_word(tid, structure, offset).ok_or(UnknownCpython::Unreadable)
+fn read(space: &AddressSpace, structure: u64, offset: u64) -> Result<u64, UnknownCpython> {
+    space.word(structure, offset).ok_or(UnknownCpython::Unreadable)
 }
 
 /// The layout of this version, checked against the offsets that it publishes, and completed by them.
-fn layout_of(tid: u32, minor: u8, runtime: u64) -> Result<Layout, UnknownCpython> {
+fn layout_of(space: &AddressSpace, minor: u8, runtime: u64) -> Result<Layout, UnknownCpython> {
     /// The offset of `free_threaded` in `_Py_DebugOffsets`.
     const FREE_THREADED_AT: u64 = 16;
     // From 3.13 on, `_PyRuntime` starts with `_Py_DebugOffsets`.
-    let read_published = |offset| read(tid, runtime, offset);
+    let read_published = |offset| read(space, runtime, offset);
     let is_free_threaded = minor >= 13 && read_published(FREE_THREADED_AT)? == 1;
     let known =
         LAYOUTS.iter().find(|layout| layout.minor == minor && layout.is_free_threaded == is_free_threaded);
@@ -120,7 +123,7 @@ fn an_interpreter_that_differs_is_refused() {
         let class = [size as u64; 64];
         let symbol =
             |name: &CStr| Some(if name == c"Py_Version" { version.as_ptr() } else { class.as_ptr() } as u64);
-        Cpython::identify(std::process::id(), symbol).unwrap().err()
+        Cpython::identify(&AddressSpace::OfThread(std::process::id()), symbol).unwrap().err()
     };
     assert_eq!(identify(0x030c_00f0, layout.code.size), None);
     assert_eq!(identify(0x030c_00f0, layout.code.size + 16), Some(UnknownCpython::Build));

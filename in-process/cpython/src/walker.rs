@@ -1,6 +1,8 @@
 //! One walk: finds the thread's state, follows its frames, and sends the messages.
 
-use jitperf_sampler::{MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker};
+use jitperf_sampler::{
+    AddressSpace, MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker,
+};
 
 use crate::chain::Chain;
 use crate::code::CodeObjects;
@@ -73,6 +75,7 @@ impl Walker for CpythonWalker {
     fn walk(
         &mut self,
         python: &Cpython,
+        space: AddressSpace,
         thread: SampledThread,
         moment: SampleMoment,
         send: &mut SendMessage<'_>,
@@ -90,7 +93,7 @@ impl Walker for CpythonWalker {
             return;
         }
 
-        self.memory.reset(thread.tid);
+        self.memory.reset(space);
         self.codes.begin_walk(python, thread.pid, moment.time);
         let outcome = match self.read_chain(python, &mut last, send) {
             Some(()) if self.chain.is_cut => WalkOutcome::Cut,

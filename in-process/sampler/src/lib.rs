@@ -21,7 +21,7 @@ pub mod timer;
 mod walker;
 
 pub use lanes::{Lane, Lanes};
-pub use memory::{Fields, MemoryReader, PAGE_SIZE, read_word};
+pub use memory::{AddressSpace, Fields, MemoryReader, PAGE_SIZE, SavedMemory};
 pub use message::{
     CodeDescription, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, RECORD_KIND, Walk, WalkEntry,
     WalkOutcome, WalkerMessage,

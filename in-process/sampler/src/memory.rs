@@ -1,5 +1,7 @@
 //! Reads an interpreter's memory through the kernel, so that a bad address is an error and not a crash.
 
+use std::sync::Arc;
+
 use crate::sys;
 
 /// The unit of the cache. A CPU's pages are this large or larger, so all of one unit is readable, or none of it.
@@ -33,9 +35,41 @@ impl Fields<'_> {
     }
 }
 
-/// Reads the memory of one thread's process. Each read costs a system call, so the last few pages are cached.
+/// The memory that a process had at one moment, as a core file holds it.
+pub trait SavedMemory: Send + Sync {
+    /// Returns `None` unless all of `buffer` could be filled.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()>;
+}
+
+/// Where a process's memory is read.
+#[derive(Clone)]
+pub enum AddressSpace {
+    /// In the running process that has the thread with this id.
+    OfThread(u32),
+    Saved(Arc<dyn SavedMemory>),
+}
+
+impl AddressSpace {
+    fn read<'a>(&self, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
+        match self {
+            Self::OfThread(tid) => sys::read(*tid, pieces),
+            Self::Saved(memory) => {
+                pieces.into_iter().try_for_each(|(address, buffer)| memory.read(address, buffer))
+            }
+        }
+    }
+
+    /// Reads the 64-bit field at `offset` of a structure.
+    pub fn word(&self, structure: u64, offset: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read([(structure.checked_add(offset)?, &mut bytes[..])])?;
+        Some(u64::from_ne_bytes(bytes))
+    }
+}
+
+/// Reads the memory of one process. Each read costs a system call, so the last few pages are cached.
 pub struct MemoryReader {
-    tid: u32,
+    space: AddressSpace,
     slots: [CacheSlot; CACHED_PAGES],
     /// The bytes of each slot's page, one page after another.
     pages: Vec<u8>,
@@ -59,7 +93,7 @@ impl CacheSlot {
 impl Default for MemoryReader {
     fn default() -> Self {
         Self {
-            tid: 0,
+            space: AddressSpace::OfThread(0),
             slots: [CacheSlot::EMPTY; _],
             pages: vec![0; CACHED_PAGES * PAGE_SIZE],
             clock: 0,
@@ -69,9 +103,9 @@ impl Default for MemoryReader {
 }
 
 impl MemoryReader {
-    /// Empties the cache, and reads from the process of the thread `tid` from now on.
-    pub fn reset(&mut self, tid: u32) {
-        self.tid = tid;
+    /// Empties the cache, and reads from `space` from now on.
+    pub fn reset(&mut self, space: AddressSpace) {
+        self.space = space;
         self.slots = [CacheSlot::EMPTY; _];
     }
 
@@ -80,7 +114,7 @@ impl MemoryReader {
         let offset_in_page = address as usize % PAGE_SIZE;
         if offset_in_page + size > PAGE_SIZE {
             let buffer = self.straddling.get_mut(..size)?;
-            sys::read(self.tid, [(address, &mut *buffer)])?;
+            self.space.read([(address, &mut *buffer)])?;
             return Some(Fields(buffer));
         }
         let page = self.page(address - offset_in_page as u64)?;
@@ -95,7 +129,7 @@ impl MemoryReader {
                 let oldest = (0..CACHED_PAGES).min_by_key(|&index| self.slots[index].last_used)?;
                 // A read that fails may still overwrite some of the slot's bytes.
                 self.slots[oldest] = CacheSlot::EMPTY;
-                sys::read(self.tid, [(page_address, &mut self.pages[oldest * PAGE_SIZE..][..PAGE_SIZE])])?;
+                self.space.read([(page_address, &mut self.pages[oldest * PAGE_SIZE..][..PAGE_SIZE])])?;
                 oldest
             }
         };
@@ -106,23 +140,16 @@ impl MemoryReader {
 
     /// Reads one field past the cache. That suits a field that has no neighbours of interest.
     pub fn word(&self, structure: u64, offset: u64) -> Option<u64> {
-        read_word(self.tid, structure, offset)
+        self.space.word(structure, offset)
     }
 
     /// Fills `buffer` from `address`, past the cache.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        sys::read(self.tid, [(address, buffer)])
+        self.space.read([(address, buffer)])
     }
 
     /// Fills up to [`MOST_PIECES`](crate::MOST_PIECES) buffers, each from its address, in one system call.
     pub fn read_many<'a>(&self, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
-        sys::read(self.tid, pieces)
+        self.space.read(pieces)
     }
-}
-
-/// Reads the 64-bit field at `offset` of a structure in the process of the thread `tid`.
-pub fn read_word(tid: u32, structure: u64, offset: u64) -> Option<u64> {
-    let mut bytes = [0; 8];
-    sys::read(tid, [(structure.checked_add(offset)?, &mut bytes[..])])?;
-    Some(u64::from_ne_bytes(bytes))
 }

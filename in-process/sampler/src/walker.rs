@@ -1,6 +1,6 @@
 //! The interface of a walker, which reads the interpreted frames of one language.
 
-use crate::sys;
+use crate::{AddressSpace, sys};
 
 /// Delivers one message. It returns `None` if there is no room for the message.
 ///
@@ -22,6 +22,7 @@ pub trait Walker: Default {
     fn walk(
         &mut self,
         interpreter: &Self::Interpreter,
+        space: AddressSpace,
         thread: SampledThread,
         moment: SampleMoment,
         send: &mut SendMessage<'_>,

@@ -16,8 +16,8 @@ pub mod text;
 pub use elf::{Binary, DebugFile, build_id_path, same_build_id, split_hex};
 pub use finding::{Finding, Occurrences, Problem};
 pub use jit::{
-    Change, CodeLog, CodeMove, DumpReader, Effect, JitFunction, MAX_CODE_SIZE, PerfMapReader, PlaceInDump,
-    Richness,
+    Change, CodeLog, CodeMove, DumpReader, Effect, ElfParts, JitFunction, MAX_CODE_SIZE, PerfMapReader,
+    PlaceInDump, Richness,
 };
 pub use kernel::{KALLSYMS, KernelSymbols};
 pub use module::{Detail, Module, ModuleId, Symbol, is_placeholder};

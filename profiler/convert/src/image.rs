@@ -1,14 +1,13 @@
 //! Writes an image, which is an ELF file that holds JIT functions.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jitperf_cfi::Rules;
-use jitperf_code::JitFunction;
 use jitperf_code::text::hex;
-use jitperf_genelf::{Elf, ElfFunction, InlineTree, LayoutStyle, Line};
+use jitperf_code::{ElfParts, JitFunction};
+use jitperf_genelf::{Elf, LayoutStyle};
 use jitperf_profile::{Error, Result};
 
 use crate::directory::ImageDirectory;
@@ -87,9 +86,10 @@ impl ImagePlan {
         };
         let mut parts = Vec::with_capacity(self.members.len());
         for member in &self.members {
-            parts.push(MemberParts::of(member, layout, machine_code));
+            parts.push(parts_of(&member.function, layout, machine_code));
         }
-        let functions: Vec<_> = parts.iter().map(MemberParts::as_elf_function).collect();
+        let functions: Vec<_> =
+            parts.iter().zip(&self.members).map(|(parts, member)| parts.at(member.offset)).collect();
         jitperf_genelf::write(first.function.target(), &functions, layout)
     }
 
@@ -125,41 +125,14 @@ impl ImagePlan {
     }
 }
 
-/// Owns what an [`ElfFunction`] borrows.
-struct MemberParts<'a> {
-    offset: u64,
-    name: Cow<'a, str>,
-    code: Cow<'a, [u8]>,
-    rules: Rules,
-    lines: Vec<Line<'a>>,
-    inlines: Option<InlineTree<'a>>,
-}
-
-impl<'a> MemberParts<'a> {
-    fn of(member: &'a Member, layout: LayoutStyle, machine_code: MachineCode) -> Self {
-        let function = &*member.function;
-        let (code, rules) = match (machine_code, layout) {
-            (MachineCode::Omitted, _) => (vec![0; function.size as usize].into(), Rules::default()),
-            (MachineCode::Included, LayoutStyle::Ordinary) => (function.code(), function.rules()),
-            (MachineCode::Included, LayoutStyle::Detached { .. }) => {
-                (function.code(), keep_stacks::rules_without_gaps(function))
-            }
-        };
-        Self {
-            offset: member.offset,
-            name: function.name(),
-            code,
-            rules,
-            lines: function.lines(),
-            inlines: function.inlines(),
+fn parts_of(function: &JitFunction, layout: LayoutStyle, machine_code: MachineCode) -> ElfParts<'_> {
+    match (machine_code, layout) {
+        (MachineCode::Omitted, _) => {
+            ElfParts::new(function, vec![0; function.size as usize].into(), Rules::default())
         }
-    }
-
-    fn as_elf_function(&self) -> ElfFunction<'_> {
-        let function = ElfFunction::new(&self.name, &self.code).at(self.offset).rules(&self.rules);
-        match &self.inlines {
-            Some(inlines) => function.inlines(inlines),
-            None => function.lines(&self.lines),
+        (MachineCode::Included, LayoutStyle::Detached { .. }) => {
+            ElfParts::new(function, function.code(), keep_stacks::rules_without_gaps(function))
         }
+        (MachineCode::Included, _) => ElfParts::new(function, function.code(), function.rules()),
     }
 }

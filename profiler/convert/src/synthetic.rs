@@ -8,6 +8,7 @@
 use std::sync::Arc;
 
 use jitperf_code::{JitFunction, Module, ModuleId};
+use jitperf_engine::FIRST_SYNTHETIC_ADDRESS;
 use jitperf_perf_data::Schema;
 use jitperf_profile::Result;
 use rustc_hash::FxHashMap;
@@ -17,8 +18,6 @@ use crate::image::{Image, ImageKind, ImagePlan, Member};
 use crate::mappings::{self, AddedRecord, Insertion};
 use crate::viewer::ViewerState;
 
-/// This is above user space with five levels of page tables, and below the kernel.
-const FIRST_ADDRESS: u64 = 1 << 57;
 /// The distance from the start of one image to the start of the next.
 const IMAGE_SPACING: u64 = 1 << 32;
 /// An image that has this much code gets no more.
@@ -47,7 +46,7 @@ pub(crate) struct SyntheticImages {
 }
 
 fn start_of_image(number: usize) -> u64 {
-    FIRST_ADDRESS + number as u64 * IMAGE_SPACING
+    FIRST_SYNTHETIC_ADDRESS + number as u64 * IMAGE_SPACING
 }
 
 impl SyntheticImages {
@@ -107,7 +106,7 @@ impl SyntheticImages {
         pid: u32,
         at: Insertion,
     ) {
-        let number = ((address - FIRST_ADDRESS) / IMAGE_SPACING) as usize;
+        let number = ((address - FIRST_SYNTHETIC_ADDRESS) / IMAGE_SPACING) as usize;
         if viewer.show_synthetic_image(number) {
             self.needed.push(NeededImage { at, pid, number });
         }

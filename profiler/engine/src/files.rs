@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use jitperf_code::CodeLog;
 use jitperf_perf_data::Mmap;
-use jitperf_target::Target;
+use jitperf_target::{Ending, Target};
 
 use crate::{Finding, MappedFile, ProcessEvent};
 
@@ -35,6 +35,11 @@ pub trait ProcessFiles {
     /// Looks for further logs of a process that has run code without a name at `time`.
     fn find_unannounced_logs(&mut self, _pid: u32, _time: u64) -> Vec<Box<dyn CodeLog>> {
         Vec::new()
+    }
+
+    /// What tells how a process ends, if the process generates code.
+    fn ending_of(&self, _pid: u32) -> Option<Ending> {
+        None
     }
 
     /// Whether a process is more confined than the recorder.

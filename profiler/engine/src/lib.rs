@@ -3,6 +3,8 @@
 //! Records go into [`Engine::push`] in any order. [`Engine::advance`] applies them in order of time to the
 //! processes, unwinds each sample at once, and hands all of it to a [`Sink`]. The engine opens nothing by
 //! itself: [`live`] finds the files of running processes, and [`recorded`] those of a finished recording.
+//!
+//! A [`StillProcess`] is the same process and the same unwinder, for one moment and without records.
 #![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![forbid(unsafe_code)]
 
@@ -30,6 +32,7 @@ mod runtimes;
 mod search;
 mod sink;
 mod stack;
+mod still;
 #[cfg(test)]
 mod tests;
 mod thread_names;
@@ -52,7 +55,12 @@ pub use runtimes::{
 };
 pub use sink::{Sink, Unwound};
 pub use stack::Stack;
+pub use still::StillProcess;
 pub use walks::{Bytecode, LineRun, WalkState};
 
 /// All times are in nanoseconds.
 pub const SECOND: u64 = 1_000_000_000;
+
+/// From here on, a converted recording has functions that ran at other addresses, or at none. It is above user space
+/// with five levels of page tables, and below the kernel.
+pub const FIRST_SYNTHETIC_ADDRESS: u64 = 1 << 57;

@@ -154,6 +154,12 @@ impl KnownRuntimes {
         ids.iter().filter_map(|&id| self.all.iter().find(|runtime| runtime.id == id)?.frame_reader.as_deref())
     }
 
+    /// The first role that one of these runtimes gives to a frame.
+    pub(crate) fn role_among_walked_frames(&self, ids: &[RuntimeId], location: &Location) -> FrameRole {
+        let mut roles = self.readers(ids).map(|reader| reader.role_among_walked_frames(location));
+        roles.find(|&role| role != FrameRole::Ordinary).unwrap_or(FrameRole::Ordinary)
+    }
+
     pub(crate) fn reader_mut(&mut self, id: RuntimeId) -> Option<&mut Box<dyn FrameReader>> {
         self.all.iter_mut().find(|runtime| runtime.id == id)?.frame_reader.as_mut()
     }

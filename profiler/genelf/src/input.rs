@@ -22,7 +22,8 @@ impl ElfTarget {
         Self { machine, is_64: !only_32.contains(&elf::Machine(machine)), big_endian }
     }
 
-    pub(crate) fn word_size(self) -> u8 {
+    /// The size of an address, in bytes.
+    pub fn word_size(self) -> u8 {
         if self.is_64 { 8 } else { 4 }
     }
 }

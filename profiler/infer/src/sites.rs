@@ -30,3 +30,12 @@ pub fn open_jumps(cpu: Cpu, code: &[u8]) -> Vec<u32> {
         _ => x86::open_jumps(8 * u32::from(cpu.word_size()), &code[..code.len().min(crate::MAX_CODE_SIZE)]),
     }
 }
+
+/// The addresses that a function at `address` calls or jumps to directly.
+pub fn direct_targets(cpu: Cpu, code: &[u8], address: u64) -> Vec<u64> {
+    let code = &code[..code.len().min(crate::MAX_CODE_SIZE)];
+    match cpu {
+        Cpu::Aarch64 => aarch64::direct_targets(code, address),
+        _ => x86::direct_targets(8 * u32::from(cpu.word_size()), code, address),
+    }
+}

@@ -18,4 +18,4 @@ pub use listing::{ListingFormat, list_dump};
 pub use options::ReadOptions;
 pub use read::read_stacks;
 pub use summary::{Finding, Summary, share};
-pub use wording::summarise;
+pub use wording::{of_engine, summarise};

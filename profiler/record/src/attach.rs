@@ -57,7 +57,7 @@ pub(crate) fn describe(pid: u32, schema: &Schema) -> Vec<Record> {
 }
 
 /// The mapping as the kernel would have reported it.
-pub(crate) fn as_mmap(pid: u32, map: &MemoryMap) -> Mmap<'_> {
+pub fn as_mmap(pid: u32, map: &MemoryMap) -> Mmap<'_> {
     let path = match &map.pathname {
         MMapPath::Path(path) => path.as_os_str().as_bytes(),
         MMapPath::Vdso => b"[vdso]",

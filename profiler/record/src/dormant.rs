@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use jitperf_runtimes::{Attachment, Runtime};
+use jitperf_target::{Target, procfs};
 use jitperf_wake::{DumpOptions, Woken};
 
-use crate::Messages;
+use crate::setup::Leftovers;
 use crate::setup::shim::Shim;
+use crate::{Messages, as_mmap};
 
 /// The agents go back to sleep when this is dropped.
 pub(crate) struct Wakings {
@@ -56,6 +58,33 @@ impl Wakings {
 
     pub(crate) fn processes(&self) -> Vec<u32> {
         self.woken.keys().copied().collect()
+    }
+}
+
+/// One process whose agents are awake, outside any recording. Dropping this puts them back to sleep, and removes the
+/// dumps that they have made for us.
+pub struct AwakeProcess {
+    pid: u32,
+    wakings: Option<Wakings>,
+}
+
+impl AwakeProcess {
+    /// Wakes the agents, and asks for the code that the process already has. `None` if there is no agent to wake.
+    pub fn new(pid: u32, messages: &mut Messages) -> Option<Self> {
+        let wakings = Wakings::new(&[pid], false, messages);
+        wakings.replay(messages);
+        if wakings.woken.is_empty() { None } else { Some(Self { pid, wakings: Some(wakings) }) }
+    }
+}
+
+impl Drop for AwakeProcess {
+    fn drop(&mut self) {
+        let mut leftovers = Leftovers::default();
+        for mapping in procfs::mappings(self.pid).unwrap_or_default() {
+            leftovers.note_mapping(&as_mmap(self.pid, &mapping));
+        }
+        self.wakings = None;
+        leftovers.remove_those_of(&Target::of_or_like_us(self.pid));
     }
 }
 

@@ -15,6 +15,7 @@ pub mod clock;
 mod directories;
 mod dormant;
 mod finish;
+pub mod halt;
 mod machine;
 mod messages;
 mod options;
@@ -30,10 +31,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use jitperf_target::procfs;
 
 use self::analysis::RecordingWriter;
 pub use self::analysis::{Destination, Progress};
+pub use self::attach::as_mmap;
 pub use self::directories::{RECORDER_PREFIX, bases as dump_places};
+pub use self::dormant::AwakeProcess;
 pub use self::messages::{Messages, Size};
 pub use self::options::{RecordOptions, SamplingEvent};
 use self::outputs::Outputs;
@@ -65,6 +69,12 @@ pub fn record(options: &RecordOptions, messages: &mut dyn Write) -> Result<Finis
         .outcome
         .with_context(|| format!("{} has only the earlier samples", options.output.display()))?;
     let recording = finish::report(&recorded, &outputs, messages);
+    if let [pid, ..] = options.attach[..]
+        && recorded.summary.with_stack == 0
+        && procfs::is_running(pid)
+    {
+        messages.say(format_args!("to see where process {pid} waits, run `jitperf stacks -p {pid}`"));
+    }
     run.clean_up(messages);
     Ok(Finished { exit: ended.exit, recording: recording? })
 }

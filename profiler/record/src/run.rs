@@ -7,12 +7,11 @@ use anyhow::Result;
 use jitperf_engine::live::LiveFiles;
 use jitperf_engine::{EngineSettings, RecordingState, SECOND};
 use jitperf_perf_data::{Features, Schema};
-use jitperf_target::Target;
 use jitperf_unwind::Machine;
 
 use crate::analysis::{Destination, EngineParts, EngineThread, Watched};
 use crate::session::Session;
-use crate::setup::Setup;
+use crate::setup::{Leftovers, Setup};
 use crate::wrapper::{Exit, Wrapper};
 use crate::{Messages, RecordOptions};
 
@@ -21,8 +20,9 @@ pub struct Run<'a> {
     options: &'a RecordOptions,
     session: Session,
     setup: Option<Setup>,
-    /// The processes that had not ended when the sampling did.
-    survivors: Vec<Target>,
+    /// The files that are still there when the sampling has ended.
+    leftovers: Leftovers,
+    has_command_crashed: bool,
 }
 
 /// What a caller may change about [`Run::sample`].
@@ -57,7 +57,13 @@ impl<'a> Run<'a> {
         // A wrong `--dump` or `--symfs` is refused before anything is opened.
         options.conversion.given_paths()?;
         let session = Session::open(options, messages)?;
-        Ok(Self { options, session, setup: None, survivors: Vec::new() })
+        Ok(Self {
+            options,
+            session,
+            setup: None,
+            leftovers: Leftovers::default(),
+            has_command_crashed: false,
+        })
     }
 
     /// Starts the command, if there is one, and samples to the end. After an error, no command is running.
@@ -105,8 +111,9 @@ impl<'a> Run<'a> {
             (hooks.started)(messages);
             let is_complete = self.session.run(wrapper, &mut engine, hooks.warnings, messages);
             let exit = wrapper.finish(messages);
+            self.has_command_crashed = wrapper.wraps() && exit.is_crash();
             let outcome = engine.finish(is_complete && exit.is_success).map(|analysed| {
-                self.survivors = analysed.survivors;
+                self.leftovers = analysed.leftovers;
                 analysed.outcome
             });
             Ok(Ended { exit, outcome })
@@ -123,9 +130,15 @@ impl<'a> Run<'a> {
         Ok(Some(command))
     }
 
-    /// Removes the run's temporary files, unless a process that is still running may need them.
+    /// Removes the run's temporary files, unless a process that is still running or has crashed may need them.
     pub fn clean_up(&mut self, messages: &mut Messages) {
-        if let Some(reason) = self.setup.take().and_then(|setup| setup.remove(&self.survivors)) {
+        let mut leftovers = std::mem::take(&mut self.leftovers);
+        let mut reasons = leftovers.keep_dumps_of_crashes(self.has_command_crashed);
+        if let Some(setup) = self.setup.take() {
+            let has_kept_dumps = !reasons.is_empty();
+            reasons.extend(setup.remove(leftovers, has_kept_dumps));
+        }
+        for reason in reasons {
             messages.say(reason);
         }
     }

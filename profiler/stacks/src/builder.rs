@@ -8,8 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jitperf_code::{KernelSymbols, Module};
-use jitperf_engine::Location;
-use jitperf_target::Target;
+use jitperf_engine::{Location, Unwound};
 use jitperf_unwind::CodeAddress;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -72,12 +71,9 @@ impl StackBuilder {
         self.named_frames.clear();
     }
 
-    /// Adds the frames that a sample of the `target` process has in user space.
-    pub(crate) fn add_user_frames(
-        &mut self,
-        unwound: &jitperf_engine::Stack,
-        target: Option<&Target>,
-    ) -> StackId {
+    /// Adds the frames that a sample has in user space.
+    pub(crate) fn add_user_frames(&mut self, sample: &Unwound<'_>) -> StackId {
+        let unwound = sample.stack;
         let is_truncated = unwound.verdict.is_some_and(|verdict| !verdict.is_whole);
         let root = if is_truncated { self.stand_in(Frame::TRUNCATED) } else { StackId::EMPTY };
         if root != self.previous_root {
@@ -92,7 +88,7 @@ impl StackBuilder {
 
         let mut stack = self.previous.last().map_or(root, |previous| previous.stack);
         for location in from_root.skip(shared) {
-            stack = self.push(stack, naming::key_of(location), |builder| builder.name(location, target));
+            stack = self.push(stack, naming::key_of(location), |builder| builder.name(location, sample));
             self.previous.push(PreviousFrame { location: Rc::clone(location), stack });
         }
         stack
@@ -126,12 +122,12 @@ impl StackBuilder {
     }
 
     /// The frames at a location, innermost first. This also stores what reports need of the location's code.
-    fn name(&mut self, location: &Location, target: Option<&Target>) -> Vec<Frame> {
+    fn name(&mut self, location: &Location, sample: &Unwound<'_>) -> Vec<Frame> {
         let mut frames = naming::frames_at(location, self.wanted.detail);
         keep_build_id(&mut self.stacks, location, &frames);
-        self.stacks.note_origin(&frames, target);
+        self.stacks.note_origin(&frames, sample.process.target.as_ref());
         if self.wanted.machine_code {
-            let instruction = self.routines.keep(&mut self.stacks, location);
+            let instruction = self.routines.keep(&mut self.stacks, location, sample);
             for frame in &mut frames {
                 frame.instruction = instruction;
             }

@@ -102,7 +102,7 @@ impl Collector {
         if unwound.sample.origin.is_unsampled {
             return builder.stand_in(Frame::UNSAMPLED);
         }
-        let mut stack = builder.add_user_frames(unwound.stack, unwound.process.target.as_ref());
+        let mut stack = builder.add_user_frames(unwound);
         if !unwound.stack.kernel.is_empty() {
             stack = builder.add_kernel_frames(stack, &unwound.stack.kernel, &self.kernel);
         }

@@ -20,5 +20,6 @@ pub use model::{
     Frame, FrameKind, Routine, RoutineOffset, SampleKey, SampledEvent, SampledThread, StackId, StackSample,
     Stacks, State,
 };
+pub use naming::frames_at;
 pub use tree::{Edge, Node, ROOT, Tree, Visit};
 pub use window::{TimeBound, Window};

@@ -29,7 +29,7 @@ pub(crate) fn unknown() -> Frame {
 }
 
 /// The frames at a location, innermost first.
-pub(crate) fn frames_at(location: &Location, detail: Detail) -> Vec<Frame> {
+pub fn frames_at(location: &Location, detail: Detail) -> Vec<Frame> {
     let symbols = match location.module() {
         Some((module, offset)) => module.frames_at(offset, detail),
         None => vec![Symbol::default()],

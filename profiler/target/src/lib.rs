@@ -13,6 +13,7 @@
 //! what the kernel knows of a process. [`whole_file`] writes the files that are jitperf's own.
 
 pub mod contents;
+mod ending;
 mod handle;
 mod inode;
 pub mod memory;
@@ -25,6 +26,7 @@ mod view;
 pub mod whole_file;
 mod writing;
 
+pub use ending::Ending;
 pub use inode::Inode;
 pub use root::Root;
 pub use target::Target;

@@ -48,6 +48,12 @@ pub fn process_stat(pid: u32) -> Option<Stat> {
     parse(format!("/proc/{pid}/stat"), Stat::from_read).ok()
 }
 
+/// The arguments with which a process was started, unless it has overwritten them.
+pub fn command_line(pid: u32) -> Vec<Vec<u8>> {
+    let text = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    text.split(|&byte| byte == 0).filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect()
+}
+
 /// The kernel's name for a thread, padded with zeros.
 pub fn thread_name(tid: u32) -> Option<[u8; 16]> {
     let mut name = [0; 16];

@@ -4,6 +4,7 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::{Deref, Range};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::Once;
 use std::{io, mem, ptr};
@@ -19,6 +20,24 @@ pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> usize {
     // SAFETY: the buffer is borrowed for the call, and the kernel checks the other address.
     let result = unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) };
     usize::try_from(result).unwrap_or(0)
+}
+
+/// The wait status of a process whose parent has collected it.
+pub(crate) fn status_of_collected(pidfd: &OwnedFd) -> Option<i32> {
+    /// The first version of the kernel's `pidfd_info`.
+    #[repr(C)]
+    #[derive(Default)]
+    struct PidfdInfo {
+        mask: u64,
+        cgroup: u64,
+        ids: [u32; 11],
+        exit_code: i32,
+    }
+    const INFO_EXIT: u64 = 1 << 3;
+    let mut info = PidfdInfo { mask: INFO_EXIT, ..PidfdInfo::default() };
+    // SAFETY: the request has the size of the structure, which is valid for the call.
+    let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::_IOWR::<PidfdInfo>(0xff, 11), &raw mut info) };
+    (result == 0 && info.mask & INFO_EXIT != 0).then_some(info.exit_code)
 }
 
 /// Maps a file that its owner may change or shorten at any time. What has been cut off reads as zeros.

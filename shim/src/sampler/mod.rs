@@ -18,8 +18,8 @@ use std::sync::Mutex;
 use jitperf_guest::{self as guest, Slot};
 use jitperf_sampler::timer::News;
 use jitperf_sampler::{
-    LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread, Walker,
-    send_stack,
+    AddressSpace, LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread,
+    Walker, send_stack,
 };
 
 pub(crate) use self::mailbox::Mailbox;
@@ -172,7 +172,8 @@ impl<W: Walker<Interpreter: Send + Sync> + Send> ProcessSampler<W> {
 impl<W: Walker<Interpreter: Sync> + Send> WalkFrames for Started<W> {
     fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()> {
         let mut walker = self.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
-        walker.walk(&self.interpreter, thread, moment, &mut |message| lane.send(message));
+        let space = AddressSpace::OfThread(thread.tid);
+        walker.walk(&self.interpreter, space, thread, moment, &mut |message| lane.send(message));
         Some(())
     }
 }

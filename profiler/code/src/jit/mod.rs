@@ -1,6 +1,7 @@
 //! JIT code: the dumps and perf maps that describe it, and the functions in them.
 
 mod dump;
+mod elf_parts;
 mod function;
 mod growing;
 mod index;
@@ -17,6 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use dump::DumpReader;
+pub use elf_parts::ElfParts;
 pub use function::{JitFunction, PlaceInDump, Richness};
 use jitdump_format::Logging;
 pub use perf_map::PerfMapReader;

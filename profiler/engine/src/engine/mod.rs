@@ -208,7 +208,10 @@ impl Engine {
                 self.census.functions += self.close_log(feed.into_inner());
             }
         }
-        for process in mem::take(&mut self.processes.ended) {
+        for mut process in mem::take(&mut self.processes.ended) {
+            if process.has_exited() {
+                process.exit_status = self.files.ending_of(process.pid).and_then(|ending| ending.status());
+            }
             sink.process_ended(&process);
             if !self.processes.contains(process.pid) {
                 self.files.forget_process(process.pid);

@@ -9,7 +9,7 @@ use super::order::{Application, Wait};
 use crate::backlog::Awaited;
 use crate::stack::SampleInput;
 use crate::walks::Join;
-use crate::{FrameRole, Location, ProcessAt, Sink, Unwound};
+use crate::{Location, ProcessAt, Sink, Unwound};
 
 impl Engine {
     pub(super) fn apply_sample(
@@ -82,11 +82,7 @@ impl Engine {
 
     fn splice_walked_frames(&mut self, sample: &Sample<'_>) {
         let runtimes = self.processes.get(sample.pid).runtimes();
-        let role_of = |location: &Location| {
-            let readers = self.runtimes.readers(runtimes);
-            let mut roles = readers.map(|reader| reader.role_among_walked_frames(location));
-            roles.find(|&role| role != FrameRole::Ordinary).unwrap_or(FrameRole::Ordinary)
-        };
+        let role_of = |location: &Location| self.runtimes.role_among_walked_frames(runtimes, location);
         self.walks.splice(sample.tid, &mut self.stack, role_of);
     }
 }

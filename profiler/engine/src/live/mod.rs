@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use jitperf_code::CodeLog;
 use jitperf_code::roots::Roots;
 use jitperf_perf_data::Mmap;
-use jitperf_target::{Target, procfs};
+use jitperf_target::{Ending, Target, procfs};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
@@ -92,6 +92,10 @@ impl ProcessFiles for LiveFiles {
         jit.target = jit.target.refreshed();
         let program_start = last_exec.map_or(jit.started, |exec| since_1970(ClockId::Monotonic, exec));
         self.logs.open_unannounced(jit, pid, program_start)
+    }
+
+    fn ending_of(&self, pid: u32) -> Option<Ending> {
+        self.jits.get(&pid)?.ending.clone()
     }
 
     fn is_sandboxed(&self, pid: u32) -> bool {

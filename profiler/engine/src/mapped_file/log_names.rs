@@ -25,7 +25,7 @@ pub fn pid_of_dump(path: &Path) -> Option<u32> {
     pid_in_name(path, "jit-", ".dump")
 }
 
-pub(crate) fn pid_of_perf_map(path: &Path) -> Option<u32> {
+pub fn pid_of_perf_map(path: &Path) -> Option<u32> {
     pid_in_name(path, "perf-", ".map")
 }
 

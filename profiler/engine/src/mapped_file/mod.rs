@@ -17,8 +17,8 @@ pub(crate) use self::copies::CopyName;
 pub use self::copies::{COPIES, IMAGE_DIRECTORY_SUFFIX, copy_key, within_images};
 pub(crate) use self::identity::{InodeMatch, has_build_id, inode_of};
 pub use self::log_names::pid_of_dump;
-pub(crate) use self::log_names::{is_older, pid_of_perf_map, unmarked_dump_path};
-pub use self::log_names::{perf_map_path, pid_in_name};
+pub(crate) use self::log_names::{is_older, unmarked_dump_path};
+pub use self::log_names::{perf_map_path, pid_in_name, pid_of_perf_map};
 use crate::RuntimeId;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,7 @@ pub struct MappedFile {
 
 impl MappedFile {
     /// `open` is called when a sample first needs the binary.
-    pub(crate) fn new(
+    pub fn new(
         path: &Path,
         identity: FileIdentity,
         open: impl FnOnce() -> Option<Binary> + 'static,

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use jitperf_code::Detail;
 use rustc_hash::FxHashMap;
 
 use super::Process;
@@ -50,6 +52,19 @@ impl Process {
             self.cache.insert(address, CachedLocation { location: Rc::clone(&location), generation });
         }
         location
+    }
+
+    /// The name of the function that starts at an address.
+    pub fn function_starting_at(&self, address: u64, time: u64) -> Option<Arc<str>> {
+        let mapping = self.mappings.get(address).cloned();
+        let code = self.code_at(address, mapping.as_deref(), time);
+        let location = Location::new(address, mapping, code);
+        let (module, offset) = location.module()?;
+        let (start, _) = module.code_around(offset)?;
+        if start != offset {
+            return None;
+        }
+        module.frames_at(offset, Detail::Frugal).pop()?.function
     }
 
     fn code_at(&self, address: u64, mapping: Option<&Mapping>, time: u64) -> LocatedCode {

@@ -7,6 +7,7 @@ mod threads;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::rc::Rc;
 
 use jitperf_code::{Change, CodeMove, Effect, ModuleId};
@@ -34,6 +35,8 @@ pub struct Process {
     pub is_sandboxed: bool,
     /// The process's view of the file system, if it was seen running and has generated code.
     pub target: Option<Target>,
+    /// How the process has ended, if it has generated code and the kernel tells.
+    pub exit_status: Option<ExitStatus>,
 
     /// The first thread.
     pub leader: Rc<NamedThread>,
@@ -71,6 +74,7 @@ impl Process {
             is_fork: false,
             is_sandboxed: false,
             target: None,
+            exit_status: None,
             threads: ThreadTable::new(Rc::clone(&leader)),
             leader,
             mappings: RangeMap::default(),
@@ -106,6 +110,12 @@ impl Process {
     /// Whether a dump or a perf map describes it.
     pub fn has_logs(&self) -> bool {
         !self.feeds.is_empty()
+    }
+
+    /// What the logs have placed in its memory. A function that others hide in part may come more than once.
+    pub(crate) fn logged_functions(&self) -> impl Iterator<Item = &Placement> {
+        let logs = [&self.jit_code.loaded, &self.jit_code.from_perf_maps];
+        logs.into_iter().flat_map(|log| log.overlapping(0..u64::MAX)).map(|(_, placement)| placement)
     }
 
     pub(crate) fn map(&mut self, mapping: Mapping) {

@@ -14,7 +14,7 @@ use crate::mapped_file::{CopyName, InodeMatch, backing_of, has_build_id, path_of
 use crate::{Backing, MappedFile, MappingFiles, ProcessFiles, vdso};
 
 /// The files of a finished recording. Each is opened when a sample first needs it.
-pub(super) struct RecordedBinaries {
+pub struct RecordedBinaries {
     search: Rc<BinarySearch>,
     /// By the bytes of the path, and the version.
     known: FxHashMap<(Vec<u8>, FileIdentity), Rc<MappedFile>>,
@@ -38,7 +38,12 @@ impl RecordedBinaries {
         Self { search, known: FxHashMap::default() }
     }
 
-    pub(super) fn file(&mut self, path: &Path, identity: &FileIdentity) -> Rc<MappedFile> {
+    /// For files that were mapped under any kernel, and of which no copies were made.
+    pub fn below(roots: Roots) -> Self {
+        Self::new(roots, false, FxHashMap::default())
+    }
+
+    pub fn file(&mut self, path: &Path, identity: &FileIdentity) -> Rc<MappedFile> {
         let key = (path.as_os_str().as_encoded_bytes().to_vec(), identity.clone());
         let file = self.known.entry(key).or_insert_with(|| {
             let search = Rc::clone(&self.search);

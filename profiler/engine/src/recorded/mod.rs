@@ -16,7 +16,7 @@ use jitperf_code::roots::Roots;
 use jitperf_perf_data::Recording;
 use jitperf_unwind::Machine;
 
-use self::binaries::RecordedBinaries;
+pub use self::binaries::RecordedBinaries;
 use self::discovery::{FoundLogs, LogSearch};
 pub use self::survey::{SeenMapping, Survey};
 use crate::{Census, Engine, EngineSettings, Finding, KnownRuntimes, Problem, RecordingState, Sink};

@@ -115,6 +115,17 @@ impl Stack {
         }
     }
 
+    /// Unwinds a thread that is in no sample.
+    pub(crate) fn of_copy(
+        thread: &ThreadCopy<'_>,
+        process: &mut ProcessAt<'_>,
+        runtimes: &mut KnownRuntimes,
+    ) -> Self {
+        let mut stack = Self { stack_pointer: thread.stack.start, ..Self::default() };
+        stack.verdict = Some(stack.unwind_copy(thread, process, runtimes));
+        stack
+    }
+
     /// The value that the frame pointer has in a physical frame, if the unwinder knows it.
     pub fn frame_pointer_at(&self, depth: usize) -> Option<u64> {
         self.positions.get(depth)?.frame_pointer

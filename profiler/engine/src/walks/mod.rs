@@ -10,7 +10,7 @@ mod tests;
 use std::collections::VecDeque;
 
 use jitperf_perf_data::{Record, Sample};
-use jitperf_sampler::{Walk, WalkEntry, WalkOutcome, WalkerMessage};
+use jitperf_sampler::{CodeDescription, Walk, WalkEntry, WalkOutcome, WalkerMessage};
 use jitperf_unwind::Machine;
 use rustc_hash::FxHashMap;
 
@@ -79,12 +79,7 @@ impl Walks {
     /// Takes a walker's message, which has arrived at `now`.
     pub(crate) fn receive(&mut self, record: &Record, now: u64, machine: Machine, runtimes: &KnownRuntimes) {
         match WalkerMessage::parse(&record.bytes) {
-            Some(WalkerMessage::Code(code)) => {
-                if let Some(bytecode) = runtimes.all_readers().find_map(|reader| reader.read_bytecode(&code))
-                {
-                    self.code.add(code.id, bytecode, now, machine);
-                }
-            }
+            Some(WalkerMessage::Code(code)) => self.describe(&code, now, machine, runtimes),
             Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
                 self.kept_bytes += record.bytes.len() + OVERHEAD;
                 let kept =
@@ -93,6 +88,34 @@ impl Walks {
                 walks.insert(walks.partition_point(|other| other.start <= kept.start), kept);
             }
             _ => {}
+        }
+    }
+
+    fn describe(&mut self, code: &CodeDescription<'_>, now: u64, machine: Machine, runtimes: &KnownRuntimes) {
+        if let Some(bytecode) = runtimes.all_readers().find_map(|reader| reader.read_bytecode(code)) {
+            self.code.add(code.id, bytecode, now, machine);
+        }
+    }
+
+    /// In place of [`Self::join`], takes the messages of a walk that is known to belong to the next stack.
+    pub(crate) fn take_as_joined(
+        &mut self,
+        messages: &[Vec<u8>],
+        stack_pointer: u64,
+        machine: Machine,
+        runtimes: &KnownRuntimes,
+    ) {
+        self.outcome = None;
+        for message in messages {
+            match WalkerMessage::parse(message) {
+                Some(WalkerMessage::Code(code)) => self.describe(&code, 0, machine, runtimes),
+                Some(WalkerMessage::Walk(walk)) => {
+                    let is_resolved = resolve(&walk, &self.code, &mut self.frames).is_some();
+                    self.outcome = Some(if is_resolved { walk.outcome } else { WalkOutcome::Dropped });
+                    self.frames.stack_pointer = stack_pointer;
+                }
+                _ => {}
+            }
         }
     }
 

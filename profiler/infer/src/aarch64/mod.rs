@@ -39,6 +39,18 @@ pub(crate) fn call_ending(code: &[u8], end: u64) -> Option<CallSite> {
     }
 }
 
+/// Only `b` and `bl` reach far enough to leave a function.
+pub(crate) fn direct_targets(code: &[u8], address: u64) -> Vec<u64> {
+    let mut targets = Vec::new();
+    for (index, &bytes) in code.as_chunks().0.iter().enumerate() {
+        let word = Encoding(u32::from_le_bytes(bytes));
+        if word.is(0x7c00_0000, 0x1400_0000) {
+            targets.push(address.wrapping_add_signed(4 * (index as i64 + i64::from(word.signed(0, 26)))));
+        }
+    }
+    targets
+}
+
 /// An instruction's 32 bits. A field is given by the number of its lowest bit, and by its width.
 #[derive(Clone, Copy)]
 struct Encoding(u32);

@@ -26,6 +26,12 @@ pub(crate) fn call_ending(bits: u32, code: &[u8], end: u64) -> Option<CallSite> 
     None
 }
 
+pub(crate) fn direct_targets(bits: u32, code: &[u8], address: u64) -> Vec<u64> {
+    let instructions = Decoder::with_ip(bits, code, address, DecoderOptions::NONE).into_iter();
+    // An instruction without a target gives 0.
+    instructions.map(|instruction| instruction.near_branch_target()).filter(|&target| target != 0).collect()
+}
+
 pub(crate) fn open_jumps(bits: u32, code: &[u8]) -> Vec<u32> {
     let mut jumps = Vec::new();
     // The destination of the previous instruction, if that added two registers.

@@ -37,7 +37,8 @@ impl From<jitperf_code::Finding> for Finding {
     }
 }
 
-pub(crate) fn of_engine(finding: jitperf_engine::Finding) -> Finding {
+/// Gives a cause and a remedy to what the engine has found.
+pub fn of_engine(finding: jitperf_engine::Finding) -> Finding {
     about_engine(finding.problem).at(finding.file, finding.offset)
 }
 

@@ -3,5 +3,5 @@
 mod files;
 mod samples;
 
-pub(crate) use files::of_engine;
+pub use files::of_engine;
 pub use samples::summarise;

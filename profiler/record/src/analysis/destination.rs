@@ -7,9 +7,8 @@ use jitperf_engine::{Census, Engine, Process, Sink, Unwound};
 use jitperf_perf_data::{Event, Record, Schema};
 use jitperf_profile::Summary;
 use jitperf_profile::summarise;
-use jitperf_target::Target;
 
-use crate::setup::Watchers;
+use crate::setup::{Leftovers, Watchers};
 
 /// Receives the unwound samples of a run, on the engine's thread.
 pub trait Destination: Sink {
@@ -62,8 +61,7 @@ pub(crate) struct Watched<D> {
 /// What the engine's thread leaves.
 pub(crate) struct Analysed<T> {
     pub(crate) outcome: T,
-    /// The processes that had not ended when the sampling did.
-    pub(crate) survivors: Vec<Target>,
+    pub(crate) leftovers: Leftovers,
 }
 
 impl<D: Destination> Watched<D> {
@@ -77,10 +75,7 @@ impl<D: Destination> Watched<D> {
 
     pub(super) fn finish(self, census: Census, is_success: bool) -> Analysed<D::Outcome> {
         let summary = summary(census, self.destination.name(), &self.schema, &self.watchers);
-        Analysed {
-            outcome: self.destination.finish(summary, is_success),
-            survivors: self.watchers.leftovers.into_survivors(),
-        }
+        Analysed { outcome: self.destination.finish(summary, is_success), leftovers: self.watchers.leftovers }
     }
 }
 

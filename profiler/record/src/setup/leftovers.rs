@@ -7,8 +7,10 @@ use std::time::SystemTime;
 use jitdump_format::{Dump, Logging};
 use jitperf_engine::mapped_file::{path_of, perf_map_path, pid_in_name};
 use jitperf_engine::{Process, Sink};
-use jitperf_perf_data::{Event, Record};
+use jitperf_perf_data::{Event, Mmap, Record};
 use jitperf_target::{Root, Target, contents};
+
+use super::crashes::{Crashes, EndedDumps};
 
 /// A recording's private directory.
 #[derive(Clone)]
@@ -24,7 +26,8 @@ pub(crate) struct Leftovers {
     /// By pid, the paths of the dumps as the process sees them.
     dumps: BTreeMap<u32, Vec<PathBuf>>,
     /// By pid, the processes that are not known to have ended.
-    survivors: BTreeMap<u32, Target>,
+    pub(super) survivors: BTreeMap<u32, Target>,
+    crashes: Crashes,
 }
 
 impl Leftovers {
@@ -32,15 +35,38 @@ impl Leftovers {
         Self { directory: Some(directory), ..Self::default() }
     }
 
-    pub(crate) fn into_survivors(self) -> Vec<Target> {
-        self.survivors.into_values().collect()
+    pub(crate) fn note_mapping(&mut self, mmap: &Mmap<'_>) {
+        let path = path_of(mmap.path);
+        if pid_in_name(path, "jit-", ".dump").is_some() {
+            let dumps = self.dumps.entry(mmap.pid).or_default();
+            if dumps.last().is_none_or(|last| last != path) {
+                dumps.push(path.to_owned());
+            }
+        }
+    }
+
+    /// Ends the recording. Returns a message for each dump that stays because its process has crashed.
+    pub(crate) fn keep_dumps_of_crashes(&mut self, has_command_crashed: bool) -> Vec<String> {
+        if let Some(dumps) = self.crashes.settle(has_command_crashed) {
+            self.remove(dumps);
+        }
+        self.crashes.messages()
     }
 
     /// Removes the files of one process. The engine keeps them open for as long as a forked child needs them.
-    pub(super) fn remove_those_of(&mut self, target: &Target) {
-        let dumps = self.dumps.remove(&target.pid).unwrap_or_default();
+    pub(crate) fn remove_those_of(&mut self, target: &Target) {
+        let dumps = self.take_dumps_of(target);
+        self.remove(dumps);
+    }
+
+    fn take_dumps_of(&mut self, target: &Target) -> EndedDumps {
+        EndedDumps { target: target.clone(), paths: self.dumps.remove(&target.pid).unwrap_or_default() }
+    }
+
+    fn remove(&self, dumps: EndedDumps) {
+        let EndedDumps { target, paths: dumps } = &dumps;
         if let Some(directory) = &self.directory {
-            directory.remove_files_of(target, &dumps);
+            directory.remove_files_of(target, dumps);
             return;
         }
         for dump in dumps.iter().map(|dump| target.own_path(dump)) {
@@ -85,24 +111,25 @@ fn is_from_a_woken_agent(target: &Target, dump: &Path) -> bool {
 
 impl Sink for Leftovers {
     fn record(&mut self, _: &Record, event: &Event<'_>) {
-        if let Event::Mmap(mmap) = event
-            && let path = path_of(mmap.path)
-            && pid_in_name(path, "jit-", ".dump").is_some()
-        {
-            self.dumps.entry(mmap.pid).or_default().push(path.to_owned());
+        if let Event::Mmap(mmap) = event {
+            self.note_mapping(mmap);
         }
     }
 
     fn process_ended(&mut self, process: &Process) {
         let target = process.target.clone().unwrap_or_else(|| Target::of_or_like_us(process.pid));
-        // An agent that another profiler keeps awake makes a new dump.
-        if process.has_exited() || self.directory.is_none() {
-            self.remove_those_of(&target);
-        }
         if process.has_exited() {
             self.survivors.remove(&process.pid);
-        } else {
-            self.survivors.insert(process.pid, target);
+            let dumps = self.take_dumps_of(&target);
+            if let Some(unneeded) = self.crashes.sort_out(dumps, process.exit_status) {
+                self.remove(unneeded);
+            }
+            return;
         }
+        // An agent that another profiler keeps awake makes a new dump.
+        if self.directory.is_none() {
+            self.remove_those_of(&target);
+        }
+        self.survivors.insert(process.pid, target);
     }
 }

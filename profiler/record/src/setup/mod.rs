@@ -1,5 +1,6 @@
 //! Switches on each runtime's support for profilers, in a command and in all that it starts.
 
+pub(crate) mod crashes;
 mod environment;
 mod leftovers;
 mod nameless;
@@ -17,11 +18,11 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use jitperf_runtimes::Condition;
-use jitperf_target::Target;
 use tempfile::TempDir;
 
 use self::environment::Environment;
-use self::leftovers::{Leftovers, PrivateDirectory};
+pub(crate) use self::leftovers::Leftovers;
+use self::leftovers::PrivateDirectory;
 pub(crate) use self::watchers::Watchers;
 use crate::wrapper::wait_for_end;
 use crate::{Messages, RecordOptions, directories};
@@ -69,15 +70,16 @@ impl Setup {
         Leftovers::new(PrivateDirectory { path: self.directory.path().to_owned(), created: self.created })
     }
 
-    /// Removes the directory, and what `unfinished` processes leave. If the directory has to stay, returns a
-    /// message that says why.
-    pub(crate) fn remove(self, unfinished: &[Target]) -> Option<String> {
-        let mut survivors = unfinished.iter().map(|target| target.pid).collect();
+    /// Removes the directory, and what the unfinished processes leave. With `has_kept_dumps`, the directory stays. If
+    /// it has to stay for another reason, returns a message that says why.
+    pub(crate) fn remove(mut self, mut leftovers: Leftovers, has_kept_dumps: bool) -> Option<String> {
+        let unfinished = std::mem::take(&mut leftovers.survivors);
+        let mut survivors = unfinished.keys().copied().collect();
         wait_for_end(&mut survivors, WAIT_FOR_DESCENDANTS);
-        let mut leftovers = self.leftovers();
-        for target in unfinished.iter().filter(|target| !survivors.contains(&target.pid)) {
+        for target in unfinished.values().filter(|target| !survivors.contains(&target.pid)) {
             leftovers.remove_those_of(target);
         }
+        self.directory.disable_cleanup(has_kept_dumps);
         // A survivor may be about to make its dump, and Bun aborts if it cannot.
         let pid = survivors.first()?;
         let directory = self.directory.keep().display().to_string();

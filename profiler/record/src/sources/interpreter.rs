@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jitperf_code::text::printable;
 use jitperf_perf_data::Task;
 use jitperf_runtimes::{OutsideWalker, WalkRefusal};
-use jitperf_sampler::{SampleMoment, SampledThread, SendMessage};
+use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage};
 use jitperf_target::procfs;
 
 use super::warnings::Warnings;
@@ -47,6 +47,7 @@ impl ProcessInterpreter {
 
     /// Reads the interpreted frames of a thread that is stopped or blocked.
     pub(super) fn walk(&self, task: Task, moment: SampleMoment, send: &mut SendMessage<'_>) {
-        self.walker.walk(SampledThread::of_another_process(task.pid, task.tid), moment, send);
+        let thread = SampledThread::of_another_process(task.pid, task.tid);
+        self.walker.walk(AddressSpace::OfThread(task.tid), thread, moment, send);
     }
 }

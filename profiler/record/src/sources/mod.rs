@@ -18,7 +18,6 @@ mod mailbox;
 mod pace;
 mod round;
 mod sampler;
-mod stopped_thread;
 mod tasks;
 mod timed_threads;
 mod tracer_thread;

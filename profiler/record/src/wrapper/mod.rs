@@ -20,6 +20,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 pub(crate) use self::program::wait_for_end;
 use self::program::{Program, SIGNALLED};
 use self::relay::{REQUESTS_TO_END, SignalRelay};
+use crate::setup::crashes;
 use crate::sys::{self, Signals};
 use crate::{Messages, RecordOptions};
 
@@ -43,6 +44,11 @@ pub struct Exit {
 impl Exit {
     fn on_purpose(status: u8) -> Self {
         Self { status, is_success: true, has_died_of_ctrl_c: false }
+    }
+
+    /// Whether the program has died of a fault, or is a shell that says so of its last command.
+    pub(crate) fn is_crash(self) -> bool {
+        self.status.checked_sub(SIGNALLED).is_some_and(|signal| crashes::is_fault(signal.into()))
     }
 
     /// Gives the exit code that the program had, or dies of SIGINT if the program has.

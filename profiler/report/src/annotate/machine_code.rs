@@ -53,7 +53,11 @@ pub(super) fn write(view: &View, subject: FunctionTotal, out: &mut dyn Write) ->
         if host.own != subject.function {
             write!(out, ", inlined into {}", view.function(host.own).name)?;
         }
-        writeln!(out, ": {} bytes at {:#x}", routine.code.len(), routine.address)?;
+        write!(out, ": {} bytes", routine.code.len())?;
+        match routine.address {
+            Some(address) => writeln!(out, " at {address:#x}")?,
+            None => writeln!(out)?,
+        }
         write_listing(view, routine, compilation, subject.total, out)?;
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use jitperf_cpython::{Cpython, CpythonWalker, UnknownCpython};
-use jitperf_sampler::{SampleMoment, SampledThread, SendMessage, Walker};
+use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage, Walker};
 
 use crate::{LoadedRuntime, OutsideWalker, WalkRefusal};
 
@@ -15,7 +15,7 @@ thread_local! {
 
 pub(super) fn find(loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
     let exports = loaded.exports();
-    Some(match Cpython::identify(loaded.pid, |name| exports.get(name.to_bytes()).copied())? {
+    Some(match Cpython::identify(&loaded.space, |name| exports.get(name.to_bytes()).copied())? {
         Ok(python) => Ok(Arc::new(python)),
         Err(UnknownCpython::Unreadable) => Err(WalkRefusal::Unreadable),
         Err(cause) => Err(WalkRefusal::Unknown(cause.to_string())),
@@ -23,7 +23,13 @@ pub(super) fn find(loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalke
 }
 
 impl OutsideWalker for Cpython {
-    fn walk(&self, thread: SampledThread, moment: SampleMoment, send: &mut SendMessage<'_>) {
-        WALKER.with_borrow_mut(|walker| walker.walk(self, thread, moment, send));
+    fn walk(
+        &self,
+        space: AddressSpace,
+        thread: SampledThread,
+        moment: SampleMoment,
+        send: &mut SendMessage<'_>,
+    ) {
+        WALKER.with_borrow_mut(|walker| walker.walk(self, space, thread, moment, send));
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use jitperf_sampler::{SampleMoment, SampledThread, SendMessage};
+use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage};
 
 /// The recorder's preload library, which a runtime may load into a process.
 pub trait PreloadLibrary {
@@ -27,7 +27,13 @@ pub trait Attachment {
 /// Reads the interpreted frames of one process from outside.
 pub trait OutsideWalker: Send + Sync {
     /// As [`jitperf_sampler::Walker::walk`]. The thread must stand still.
-    fn walk(&self, thread: SampledThread, moment: SampleMoment, send: &mut SendMessage<'_>);
+    fn walk(
+        &self,
+        space: AddressSpace,
+        thread: SampledThread,
+        moment: SampleMoment,
+        send: &mut SendMessage<'_>,
+    );
 }
 
 /// Why the frames of an interpreter cannot be read.

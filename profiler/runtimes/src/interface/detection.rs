@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use jitperf_engine::mapped_file::path_of;
 use jitperf_engine::{KnownRuntime, KnownRuntimes, MappedFile, RuntimeId};
+use jitperf_sampler::AddressSpace;
 use jitperf_target::procfs::{self, MMPermissions, MemoryMap};
 use jitperf_target::{Target, contents};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
@@ -112,12 +113,12 @@ fn in_mapped_file(file: &MappedFile) -> Option<RuntimeId> {
     Some(in_binary(&file.path, binary.map(|binary| &*binary.contents))?.id())
 }
 
-/// A binary that holds a runtime, in a process that is running.
+/// A binary that holds a runtime, in a process that is running or in a core file.
 pub struct LoadedRuntime {
     /// The runtime.
     pub runtime: &'static dyn Runtime,
-    /// The process.
-    pub pid: u32,
+    /// The memory of the process.
+    pub space: AddressSpace,
     /// The binary, as the process knows it.
     pub path: PathBuf,
     /// Where the binary's first byte is mapped.
@@ -126,6 +127,17 @@ pub struct LoadedRuntime {
 }
 
 impl LoadedRuntime {
+    /// `None` if the binary that a process has loaded at `start` holds no runtime.
+    pub fn in_binary(
+        space: AddressSpace,
+        path: &Path,
+        start: u64,
+        bytes: std::io::Result<Bytes>,
+    ) -> Option<Self> {
+        let runtime = in_binary(path, bytes.as_deref().ok())?;
+        Some(Self { runtime, space, path: path.to_owned(), start, bytes })
+    }
+
     /// The addresses in the process of the symbols that the binary exports.
     pub(crate) fn exports(&self) -> FxHashMap<&[u8], u64> {
         let Some(binary) = self.bytes.as_deref().ok().and_then(BinaryContents::parse) else {
@@ -151,10 +163,8 @@ pub fn in_process(pid: u32) -> Vec<LoadedRuntime> {
             target.open_listed(first)
         };
         let bytes = file.and_then(|file| contents::of(&file));
-        let path = path_of(listed_path.as_os_str().as_bytes()).to_owned();
-        if let Some(runtime) = in_binary(&path, bytes.as_deref().ok()) {
-            found.push(LoadedRuntime { runtime, pid, path, start: first.address.0, bytes });
-        }
+        let path = path_of(listed_path.as_os_str().as_bytes());
+        found.extend(LoadedRuntime::in_binary(AddressSpace::OfThread(pid), path, first.address.0, bytes));
     }
     found
 }

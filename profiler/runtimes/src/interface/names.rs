@@ -92,6 +92,11 @@ impl Tier {
         Self { rank: 3, name }
     }
 
+    /// Whether the code only stands for a function that an interpreter runs.
+    pub fn is_interpreted(self) -> bool {
+        self == Self::INTERPRETED
+    }
+
     /// What reports call it.
     pub fn name(self) -> &'static str {
         self.name

@@ -3,8 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -60,10 +60,13 @@ pub(crate) type Totals = FxHashMap<SampleKey, usize>;
 /// One compilation of a function.
 #[derive(Clone, Debug)]
 pub struct Routine {
-    pub address: u64,
+    /// `None` if the recording does not have the address at which the code ran.
+    pub address: Option<u64>,
     /// ELF's number for its CPU.
     pub machine: u16,
     pub code: Vec<u8>,
+    /// By address, the names of the functions that it calls or jumps to.
+    pub targets: BTreeMap<u64, Arc<str>>,
 }
 
 /// A position in machine code.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use jitperf_cpython::{Cpython, CpythonWalker};
 use jitperf_guest as guest;
+use jitperf_sampler::AddressSpace;
 
 use super::RuntimeHooks;
 use crate::guard::as_guest;
@@ -43,7 +44,7 @@ fn start(caller: usize) -> Option<()> {
     let library =
         LoadedLibrary::at(caller).filter(|library| library.is_program() || library.is_named(b"libpython"))?;
     let symbol_address = |name: &CStr| Some(library.symbol(name)?.addr().get() as u64);
-    let identified = Cpython::identify(guest::thread_id(), symbol_address)?;
+    let identified = Cpython::identify(&AddressSpace::OfThread(guest::thread_id()), symbol_address)?;
     let mailbox = Mailbox::open(&mailbox_address)?;
     match identified {
         Ok(python) => SAMPLER.start(python, &mailbox),

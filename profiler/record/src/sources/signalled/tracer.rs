@@ -9,8 +9,8 @@ use jitperf_perf_data::Task;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
+use crate::halt::position::position;
 use crate::sources::interpreter::ProcessInterpreter;
-use crate::sources::stopped_thread;
 use crate::sources::tracer_thread::{RETRY_INTERVAL, Tracer};
 use crate::sys::Mailbox;
 use crate::sys::ptrace::{self, Following, Stop};
@@ -39,7 +39,7 @@ impl FrameTracer {
 
     fn read_frames(&self, tid: u32) -> Option<()> {
         let tracee = self.tracees.get(&tid)?;
-        let moment = stopped_thread::position(tid)?;
+        let moment = position(tid)?;
         let mut lane = self.mailbox.lanes().take(std::process::id(), moment.time)?;
         tracee.interpreter.walk(tracee.task, moment, &mut |message| lane.send(message));
         Some(())

@@ -20,7 +20,8 @@ use self::snapshot::StackReader;
 use self::timeline::{Timeline, WaitStack, WaitWriter};
 use super::round::{Round, RunningSample, Wakeups};
 use super::tasks::{TaskEvent, Tasks};
-use super::{EventDescription, Opening, SharedState, Source, stopped_thread};
+use super::{EventDescription, Opening, SharedState, Source};
+use crate::halt::position::{position, refusal};
 use crate::{Messages, attach, clock, machine};
 
 /// In nanoseconds.
@@ -72,11 +73,11 @@ impl Source for WaitingSource {
     /// A thread that is blocked already may never switch, so its wait starts now.
     fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
         for &pid in processes {
-            if let Some(error) = stopped_thread::refusal(pid) {
+            if let Some(error) = refusal(pid) {
                 shared.warnings.cannot_read("the stacks of waiting threads", pid, &error);
             }
             for task in attach::tasks(pid) {
-                if let Some(moment) = stopped_thread::position(task.tid) {
+                if let Some(moment) = position(task.tid) {
                     self.changes.push(StateChange {
                         task,
                         time: moment.time,

@@ -6,8 +6,8 @@ use jitperf_target::memory;
 
 use super::timeline::WaitWriter;
 use crate::clock;
+use crate::halt::position::position;
 use crate::sources::interpreter::ProcessInterpreter;
-use crate::sources::stopped_thread;
 
 /// The stack pointer and the instruction pointer, by perf's numbers. The stack pointer has the lower number.
 const POINTER_REGISTERS: u64 = cfg_select! {
@@ -42,7 +42,7 @@ impl StackReader {
         interpreter: Option<&ProcessInterpreter>,
         out: &mut Vec<u8>,
     ) -> Option<Snapshot> {
-        let position = stopped_thread::position(task.tid)?;
+        let position = position(task.tid)?;
         let size = memory::read(task.tid, position.stack_pointer, &mut self.buffer);
         let mut walk = Vec::new();
         if let Some(interpreter) = interpreter {

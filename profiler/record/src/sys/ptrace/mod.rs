@@ -107,6 +107,11 @@ pub(crate) fn poll() -> Option<(u32, Stop)> {
     next_stop(libc::P_ALL, 0, libc::WNOHANG)
 }
 
+/// As [`poll`], for one thread.
+pub(crate) fn poll_thread(thread: u32) -> Option<Stop> {
+    next_stop(libc::P_PID, thread, libc::WNOHANG).map(|(_, stop)| stop)
+}
+
 /// Whether the calling thread traces any thread, stopped or not.
 pub(crate) fn has_tracees() -> bool {
     let options = OWN_TRACEES | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::WNOHANG;
@@ -180,6 +185,15 @@ pub(crate) fn release_until_call(thread: u32, stop: Stop) {
     resume(thread, stop, libc::PTRACE_SYSCALL as _);
 }
 
+/// As [`release`], but the thread is no longer traced.
+pub(crate) fn release_for_good(thread: u32, stop: Stop) {
+    match stop {
+        // The thread stays stopped with the rest of its process.
+        Stop::Suspended => detach(thread),
+        _ => resume(thread, stop, libc::PTRACE_DETACH as _),
+    }
+}
+
 fn resume(thread: u32, stop: Stop, how: libc::c_long) {
     // A request fails only if the thread has been killed meanwhile.
     let _ = match stop {
@@ -203,6 +217,17 @@ fn resume(thread: u32, stop: Stop, how: libc::c_long) {
 /// Stops tracing a thread that is stopped for no signal.
 pub(crate) fn detach(thread: u32) {
     let _fails_if_it_has_ended = request(libc::PTRACE_DETACH as _, thread, 0, 0);
+}
+
+/// The general registers of a stopped thread. Their number and their order depend on the thread's CPU.
+pub(crate) fn general_registers(thread: u32) -> Option<Vec<u8>> {
+    const ROOM: usize = 512;
+    let mut bytes = vec![0u8; ROOM];
+    let mut buffer = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let set = libc::NT_PRSTATUS as usize;
+    request(libc::PTRACE_GETREGSET as _, thread, set, (&raw mut buffer).expose_provenance()).ok()?;
+    bytes.truncate(buffer.iov_len);
+    Some(bytes)
 }
 
 /// The signals that a stopped thread blocks.

@@ -10,7 +10,6 @@ mod obstacles;
 mod privileges;
 mod process;
 mod sample;
-mod stopping;
 mod timers;
 
 use std::sync::Arc;

@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use super::Outlet;
 use super::obstacles::{self, Obstacle, Traits};
 use super::sample::SampleTaker;
-use super::stopping::{self, Risk};
 use super::timers::RemoteTimers;
 use crate::clock;
+use crate::halt::risk::{self, Risk};
 use crate::sources::interpreter::ProcessInterpreter;
 use crate::sys::ptrace::{self, Following, Stop};
 
@@ -268,7 +268,7 @@ impl TracedProcess {
             any_will_do || thread.mask == Mask::ToUnblock || (is_leaving && thread.mask.is_changed())
         };
         let useful = self.threads.iter().filter(|(_, thread)| is_useful(thread)).map(|(&tid, _)| tid);
-        if let Some((risk, tid)) = stopping::safest(useful)
+        if let Some((risk, tid)) = risk::safest(useful)
             && risk <= acceptable
         {
             ptrace::interrupt(tid);

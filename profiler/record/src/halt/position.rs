@@ -8,7 +8,7 @@ use jitperf_target::procfs;
 use crate::clock;
 
 /// The thread's instruction pointer and stack pointer. `None` if the thread can run, or if we may not see them.
-pub(super) fn position(tid: u32) -> Option<SampleMoment> {
+pub fn position(tid: u32) -> Option<SampleMoment> {
     let time = clock::now();
     let line = procfs::system_call(tid).ok()?;
     // The line ends with the stack pointer and the instruction pointer.
@@ -23,6 +23,6 @@ fn parse_address(word: &str) -> Option<u64> {
 }
 
 /// The kernel's error, if we may not see the positions of the process's threads.
-pub(super) fn refusal(pid: u32) -> Option<io::Error> {
+pub fn refusal(pid: u32) -> Option<io::Error> {
     procfs::system_call(pid).err().filter(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }

@@ -1,4 +1,4 @@
-//! Chooses the thread to interrupt, when a process has no timer yet whose signal would stop one.
+//! Tells which threads a tracer can interrupt without their noticing.
 //!
 //! An interruption acts like a signal without a handler. Most waits go on unchanged after it. But a long write returns
 //! early, and a wait for `epoll` starts its timeout afresh.
@@ -9,7 +9,7 @@ use crate::sys::ptrace::cpu;
 
 /// What an interruption may do to a thread, from the least harm to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Risk {
+pub(crate) enum Risk {
     /// The thread is in a wait that goes on unchanged.
     Nothing,
     /// The thread is running, and might be in a long write.
@@ -19,14 +19,14 @@ pub(super) enum Risk {
 }
 
 /// The thread with the least risk.
-pub(super) fn safest(tids: impl Iterator<Item = u32>) -> Option<(Risk, u32)> {
+pub(crate) fn safest(tids: impl Iterator<Item = u32>) -> Option<(Risk, u32)> {
     let mut best: Option<(Risk, u32)> = None;
     for tid in tids {
         // A first thread that has ended stays in the list, and never stops.
         if procfs::program_unless_ending(tid).is_none() {
             continue;
         }
-        let risk = procfs::system_call(tid).map_or(Risk::Slight, |line| risk_of(&line));
+        let risk = of_thread(tid);
         if risk == Risk::Nothing {
             return Some((risk, tid));
         }
@@ -35,6 +35,10 @@ pub(super) fn safest(tids: impl Iterator<Item = u32>) -> Option<(Risk, u32)> {
         }
     }
     best
+}
+
+pub(super) fn of_thread(tid: u32) -> Risk {
+    procfs::system_call(tid).map_or(Risk::Slight, |line| risk_of(&line))
 }
 
 /// `line` is from a thread's `syscall` file: the number of a call and its arguments, -1 outside calls, or `running`.

@@ -1,0 +1,127 @@
+//! What a snapshot holds. All its text is safe to print.
+
+use indexmap::IndexMap;
+
+/// The stacks of all threads of one process.
+pub struct Snapshot {
+    pub(crate) pid: u32,
+    pub(crate) command: String,
+    /// The thread that has crashed, if one has, is first.
+    pub(crate) threads: Vec<Thread>,
+    /// What is missing, each with its cause and its remedy.
+    pub warnings: Vec<String>,
+}
+
+pub(crate) struct Thread {
+    pub(crate) tid: u32,
+    pub(crate) name: Option<String>,
+    pub(crate) state: ThreadState,
+    pub(crate) stack: ThreadStack,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ThreadState {
+    Running,
+    /// The thread is in a system call.
+    Waiting,
+    /// The thread waits where no signal can reach it, as for a disk.
+    Uninterruptible,
+    Stopped,
+    /// The thread has got the signal that has ended the process.
+    Crashed(FatalSignal),
+    Ended,
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FatalSignal {
+    pub(crate) number: i32,
+    /// The address whose use has caused the signal.
+    pub(crate) address: Option<u64>,
+}
+
+#[derive(Default, PartialEq, Eq, Hash)]
+pub(crate) struct ThreadStack {
+    /// Innermost first.
+    pub(crate) frames: Vec<ThreadFrame>,
+    /// Whether the frames reach the start of the thread.
+    pub(crate) is_whole: bool,
+    /// Whether a caller was found by a search of the stack, for want of a rule.
+    pub(crate) is_searched: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct ThreadFrame {
+    pub(crate) function: String,
+    pub(crate) kind: CodeKind,
+    pub(crate) is_inlined: bool,
+    pub(crate) file: Option<String>,
+    pub(crate) line: Option<u32>,
+    /// The path of the binary, for native code.
+    pub(crate) module: Option<String>,
+    /// For a caller, an address inside its call instruction. Interpreted code has none.
+    pub(crate) address: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum CodeKind {
+    Native,
+    Jit,
+    Interpreted,
+    Unknown,
+}
+
+impl Snapshot {
+    /// Each distinct stack with its threads, in the order of their first threads.
+    pub(crate) fn groups(&self) -> IndexMap<&ThreadStack, Vec<&Thread>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for thread in &self.threads {
+            groups.entry(&thread.stack).or_default().push(thread);
+        }
+        groups
+    }
+}
+
+impl ThreadState {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Uninterruptible => "uninterruptible",
+            Self::Stopped => "stopped",
+            Self::Crashed(_) => "crashed",
+            Self::Ended => "ended",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl FatalSignal {
+    pub(crate) fn name(self) -> String {
+        let name = match self.number {
+            libc::SIGQUIT => "SIGQUIT",
+            libc::SIGILL => "SIGILL",
+            libc::SIGTRAP => "SIGTRAP",
+            libc::SIGABRT => "SIGABRT",
+            libc::SIGBUS => "SIGBUS",
+            libc::SIGFPE => "SIGFPE",
+            libc::SIGSEGV => "SIGSEGV",
+            libc::SIGXCPU => "SIGXCPU",
+            libc::SIGXFSZ => "SIGXFSZ",
+            libc::SIGSYS => "SIGSYS",
+            other => return format!("signal {other}"),
+        };
+        name.to_owned()
+    }
+}
+
+impl CodeKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Jit => "jit",
+            Self::Interpreted => "interpreted",
+            Self::Unknown => "unknown",
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! From captured threads to named frames.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jitperf_code::Detail;
+use jitperf_code::text::{printable, printable_path};
+use jitperf_engine::{Backing, LocatedCode, Location, StillProcess};
+use jitperf_runtimes::{LoadedRuntime, OutsideWalker, Runtime, WalkRefusal};
+use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, WalkerMessage};
+use jitperf_stacks::{Frame, FrameKind};
+use jitperf_unwind::Registers;
+
+use crate::model::{CodeKind, Thread, ThreadFrame, ThreadStack, ThreadState};
+
+/// No more of a stack is read. A fiber's stack may lie in a heap that is far larger.
+pub(crate) const LARGEST_STACK: u64 = 16 << 20;
+
+/// What was read of a thread while it stood still, apart from its stack.
+pub(crate) struct CapturedThread {
+    pub(crate) tid: u32,
+    /// The kernel's name for it.
+    pub(crate) name: Option<String>,
+    pub(crate) state: ThreadState,
+    pub(crate) registers: Option<Registers>,
+    /// The messages of the interpreter's walker.
+    pub(crate) walk: Vec<Vec<u8>>,
+}
+
+impl CapturedThread {
+    /// Reads the thread's interpreted frames. Does nothing without registers.
+    pub(crate) fn walk_with(
+        &mut self,
+        walker: &dyn OutsideWalker,
+        space: AddressSpace,
+        thread: SampledThread,
+    ) {
+        let Some(registers) = &self.registers else { return };
+        let moment = SampleMoment {
+            time: jitperf_sampler::now(),
+            instruction_pointer: registers.pc.inside(),
+            stack_pointer: registers.stack_pointer(),
+        };
+        walker.walk(space, thread, moment, &mut |message| {
+            self.walk.push(message.to_vec());
+            Some(())
+        });
+    }
+
+    /// The interpreter's name for the thread, which is not cut short as the kernel's is.
+    fn name_from_walker(&self) -> Option<String> {
+        self.walk.iter().find_map(|message| match WalkerMessage::parse(message)? {
+            WalkerMessage::ThreadName { name, .. } => Some(printable(&name).into_owned()),
+            _ => None,
+        })
+    }
+}
+
+/// The walker of the first of these runtimes that has one.
+pub(crate) fn find_walker(
+    loaded: &[LoadedRuntime],
+    warnings: &mut Vec<String>,
+) -> Option<Arc<dyn OutsideWalker>> {
+    let (loaded, found) = loaded.iter().find_map(|loaded| Some((loaded, loaded.runtime.walker(loaded)?)))?;
+    let cause = match found {
+        Ok(walker) => return Some(walker),
+        Err(WalkRefusal::Unreadable) => "its memory cannot be read".to_owned(),
+        Err(WalkRefusal::Unknown(cause)) => cause,
+    };
+    warnings.push(format!(
+        "{} gets no {} frames: {cause}",
+        printable_path(&loaded.path),
+        loaded.runtime.name()
+    ));
+    None
+}
+
+/// What the stacks lack.
+#[derive(Default)]
+pub(crate) struct Shortfalls {
+    /// Whether a frame is in generated code that no log names.
+    pub(crate) has_nameless_code: bool,
+    /// The binaries that have frames, and could not be read.
+    pub(crate) unread_binaries: BTreeSet<PathBuf>,
+    /// What the runtimes have to say.
+    pub(crate) warnings: BTreeSet<String>,
+}
+
+/// Unwinds and names one thread. `stack_at` gives the bytes from a stack pointer to the top of its stack.
+pub(crate) fn unwind(
+    process: &mut StillProcess,
+    captured: &CapturedThread,
+    stack_at: &dyn Fn(u64) -> Bytes,
+    shortfalls: &mut Shortfalls,
+) -> Thread {
+    let name = captured.name_from_walker().or_else(|| captured.name.clone());
+    let mut thread = Thread { tid: captured.tid, name, state: captured.state, stack: ThreadStack::default() };
+    let Some(registers) = captured.registers else {
+        process.note_code_in(&captured.walk);
+        return thread;
+    };
+
+    let stack = process.unwind(registers, stack_at, &captured.walk);
+    for gap in process.gaps_in(&stack) {
+        shortfalls.warnings.insert(format!("some stacks {}", gap.what));
+    }
+    let runtimes: Vec<_> =
+        process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str())).collect();
+    for location in &stack.frames {
+        shortfalls.has_nameless_code |= location.is_unlogged();
+        if let Some(mapping) = &location.mapping
+            && matches!(location.code, LocatedCode::Unknown)
+            && mapping.file.backing == Backing::File
+            && mapping.file.binary().is_none()
+        {
+            shortfalls.unread_binaries.insert(mapping.file.path.clone());
+        }
+        for frame in jitperf_stacks::frames_at(location, Detail::Lines) {
+            thread.stack.frames.push(describe(frame, location, &runtimes));
+        }
+    }
+    if let Some(verdict) = stack.verdict {
+        thread.stack.is_whole = verdict.is_whole;
+        thread.stack.is_searched = verdict.is_inferred;
+    }
+    thread
+}
+
+fn describe(frame: Frame, location: &Location, runtimes: &[&dyn Runtime]) -> ThreadFrame {
+    let kind = match (&location.code, frame.kind) {
+        (LocatedCode::Interpreted { .. }, _) => CodeKind::Interpreted,
+        (_, FrameKind::Jit) => CodeKind::Jit,
+        (_, FrameKind::Native | FrameKind::Kernel) => CodeKind::Native,
+        (_, FrameKind::Unknown) => CodeKind::Unknown,
+    };
+    let mut described = ThreadFrame {
+        function: frame.function.to_string(),
+        kind,
+        is_inlined: frame.is_inlined,
+        file: frame.source.as_ref().map(|(file, _)| file.to_string()),
+        line: frame.source.as_ref().map(|&(_, line)| line).filter(|&line| line != 0),
+        module: Some(frame.module.to_string()).filter(|module| !module.is_empty()),
+        address: Some(location.address).filter(|_| kind != CodeKind::Interpreted),
+    };
+    if frame.kind == FrameKind::Jit {
+        read_logged_name(&mut described, runtimes);
+    }
+    described
+}
+
+/// Takes from a name what its runtime has added, such as the tier and the file.
+fn read_logged_name(frame: &mut ThreadFrame, runtimes: &[&dyn Runtime]) {
+    let with_tags = jitperf_runtimes::ALL.iter().filter(|runtime| runtime.tags_its_names());
+    let Some(read) = with_tags.chain(runtimes).find_map(|runtime| runtime.read_name(&frame.function)) else {
+        return;
+    };
+    frame.function = read.name;
+    if read.tier.is_some_and(|tier| tier.is_interpreted()) {
+        frame.kind = CodeKind::Interpreted;
+    }
+    // The line in a name is the one at which the function starts, and not where it is now.
+    if frame.file.is_none() && !read.home.is_empty() {
+        frame.file = Some(read.home);
+    }
+}

@@ -1,0 +1,7 @@
+function inner() {
+  process.abort();
+}
+function outer() {
+  inner();
+}
+outer();
