@@ -28,7 +28,8 @@ COMMANDS = {
 
 
 def run(command: list[str], folder: str) -> str:
-    environment = {**os.environ, "JITPERF_DIR": folder, "DEBUGINFOD_URLS": ""}
+    # LLDB takes its Python's modules from beside the first python3 in PATH.
+    environment = {**os.environ, "JITPERF_DIR": folder, "DEBUGINFOD_URLS": "", "PATH": "/usr/bin:/bin"}
     return subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, check=True
     ).stdout

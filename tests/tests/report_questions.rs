@@ -255,3 +255,18 @@ fn annotate_finds_the_instructions_that_objdump_finds() {
     let shares = listing.lines().filter_map(|line| line[8..14].trim().strip_suffix('%')?.parse::<f64>().ok());
     assert!((shares.sum::<f64>() - 100.0).abs() < 1.0, "{text}");
 }
+
+#[test]
+fn annotate_names_the_target_of_a_call_and_has_true_addresses_for_moved_code() {
+    let scratch = Scratch::new();
+    let include = format!("-I{}", project("capi/include").display());
+    let program = scratch.compile("tests/programs/direct_calls.c", &[&include]);
+    let loop_address = scratch.jitperf(&["record", "--"]).arg(program).succeed();
+    assert!(ask(&scratch, "annotate --asm main").0.contains("call <compile>"));
+
+    // Only the first functions of a recording stay in place.
+    let text = ask(&scratch, "annotate --asm caller_39").0;
+    let has_target =
+        text.contains("call <loop>") || text.contains(&format!("call <{}>", loop_address.trim()));
+    assert!(has_target, "{loop_address}{text}");
+}

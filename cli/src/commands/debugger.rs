@@ -67,9 +67,12 @@ pub(crate) fn run_for_script(args: SymbolsArgs) -> anyhow::Result<ExitCode> {
         Some(pid) => Debuggee::Process(pid),
         None => Debuggee::Core(args.core.unwrap_or_default()),
     };
-    for warning in
-        write_symbols(&debuggee, &args.files.into_options(), &stacks, &args.patterns, &args.output)?
-    {
+    let written =
+        write_symbols(&debuggee, &args.files.into_options(), &stacks, &args.patterns, &args.output)?;
+    for address in written.without_rules {
+        writeln!(io::stdout(), "{address}")?;
+    }
+    for warning in written.warnings {
         eprintln!("warning: {warning}");
     }
     Ok(ExitCode::SUCCESS)

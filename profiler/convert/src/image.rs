@@ -88,9 +88,17 @@ impl ImagePlan {
         for member in &self.members {
             parts.push(parts_of(&member.function, layout, machine_code));
         }
-        let functions: Vec<_> =
-            parts.iter().zip(&self.members).map(|(parts, member)| parts.at(member.offset)).collect();
+        let functions: Vec<_> = parts
+            .iter()
+            .zip(&self.members)
+            .map(|(parts, member)| parts.at(member.offset).origin(self.origin_of(member)))
+            .collect();
         jitperf_genelf::write(first.function.target(), &functions, layout)
+    }
+
+    fn origin_of(&self, member: &Member) -> Option<u64> {
+        let is_moved = matches!(self.kind, ImageKind::Synthetic);
+        Some(member.function.load().filter(|_| is_moved)?.code_addr)
     }
 
     pub(crate) fn write(&self, directory: &ImageDirectory) -> Result<Image> {

@@ -46,6 +46,7 @@ pub struct ElfFunction<'a> {
     pub(crate) code: &'a [u8],
     pub(crate) size: u64,
     pub(crate) offset: u64,
+    pub(crate) origin: Option<u64>,
     pub(crate) lines: &'a [Line<'a>],
     pub(crate) inlines: Option<&'a InlineTree<'a>>,
     pub(crate) rules: Option<UnwindRules<'a>>,
@@ -67,7 +68,22 @@ impl<'a> ElfFunction<'a> {
     /// A function of this size whose code is not at hand. A file that holds code gets zeros for it.
     pub fn without_code(name: &'a str, size: u32) -> Self {
         let name = elf_string(name);
-        Self { name, code: &[], size: size.into(), offset: 0, lines: &[], inlines: None, rules: None }
+        Self {
+            name,
+            code: &[],
+            size: size.into(),
+            offset: 0,
+            origin: None,
+            lines: &[],
+            inlines: None,
+            rules: None,
+        }
+    }
+
+    /// Notes the address at which the function ran, for a file that is mapped elsewhere.
+    #[must_use]
+    pub fn origin(self, origin: Option<u64>) -> Self {
+        Self { origin, ..self }
     }
 
     /// Puts the function this many bytes into the file's code. In a file for a debugger, this is its address.

@@ -23,6 +23,7 @@ mod file;
 mod inlines;
 mod input;
 mod layout;
+pub mod origins;
 mod tables;
 
 use std::fmt;
@@ -77,7 +78,8 @@ pub fn write(target: ElfTarget, functions: &[ElfFunction<'_>], layout: LayoutSty
     let layout = layout.for_code(end_of_code(functions)?).ok_or(Error::TooLarge)?;
     let tables = tables::build(target, functions, &layout);
     let code = layout.code_address..layout.code_address + layout.code_size;
-    let debug = dwarf::for_block(target, functions, code).map_err(encoding_error)?;
+    let mut debug = dwarf::for_block(target, functions, code).map_err(encoding_error)?;
+    debug.extend(origins::section(functions, layout.code_address));
     file::write(target, functions, &layout, tables.as_ref(), &debug).map_err(encoding_error)
 }
 

@@ -37,6 +37,7 @@ fn frame(frame: &ThreadFrame) -> Value {
         "inlined": frame.is_inlined,
         "file": frame.file,
         "line": frame.line,
+        "first_line": frame.first_line,
         "module": frame.module,
         "address": frame.address.map(hexadecimal),
     })

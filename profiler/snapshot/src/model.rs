@@ -57,6 +57,8 @@ pub(crate) struct ThreadFrame {
     pub(crate) is_inlined: bool,
     pub(crate) file: Option<String>,
     pub(crate) line: Option<u32>,
+    /// The line at which the function starts, if its logged name tells that.
+    pub(crate) first_line: Option<u32>,
     /// The path of the binary, for native code.
     pub(crate) module: Option<String>,
     /// For a caller, an address inside its call instruction. Interpreted code has none.

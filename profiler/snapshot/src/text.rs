@@ -76,7 +76,10 @@ fn write_frame(frame: &ThreadFrame, out: &mut dyn Write) -> io::Result<()> {
     }
     match (&frame.file, frame.line, frame.address) {
         (Some(file), Some(line), _) => write!(out, "  {file}:{line}")?,
-        (Some(file), None, _) => write!(out, "  {file}")?,
+        (Some(file), None, _) => match frame.first_line {
+            Some(line) => write!(out, "  {file}:{line} (its first line)")?,
+            None => write!(out, "  {file}")?,
+        },
         // The address is all that tells one nameless frame from another.
         (None, _, Some(address)) if frame.kind == CodeKind::Unknown || frame.function.starts_with('[') => {
             write!(out, "  {address:#x}")?;

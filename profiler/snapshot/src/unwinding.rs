@@ -141,6 +141,7 @@ fn describe(frame: Frame, location: &Location, runtimes: &[&dyn Runtime]) -> Thr
         is_inlined: frame.is_inlined,
         file: frame.source.as_ref().map(|(file, _)| file.to_string()),
         line: frame.source.as_ref().map(|&(_, line)| line).filter(|&line| line != 0),
+        first_line: None,
         module: Some(frame.module.to_string()).filter(|module| !module.is_empty()),
         address: Some(location.address).filter(|_| kind != CodeKind::Interpreted),
     };
@@ -160,7 +161,7 @@ fn read_logged_name(frame: &mut ThreadFrame, runtimes: &[&dyn Runtime]) {
     if read.tier.is_some_and(|tier| tier.is_interpreted()) {
         frame.kind = CodeKind::Interpreted;
     }
-    // The line in a name is the one at which the function starts, and not where it is now.
+    frame.first_line = Some(read.line).filter(|&line| line != 0);
     if frame.file.is_none() && !read.home.is_empty() {
         frame.file = Some(read.home);
     }

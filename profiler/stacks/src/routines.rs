@@ -43,8 +43,12 @@ impl Routines {
         let (start, code) = module.code_around(offset_in_module)?;
         let offset = offset_in_module - start;
         let routine = *self.0.entry(CodeKey { module: module.id(), offset: start }).or_insert_with(|| {
-            let address =
-                Some(location.address.wrapping_sub(offset)).filter(|&start| start < FIRST_SYNTHETIC_ADDRESS);
+            let address = match &location.code {
+                LocatedCode::Native(binary, _) if location.address >= FIRST_SYNTHETIC_ADDRESS => {
+                    binary.origin_of(start)
+                }
+                _ => Some(location.address.wrapping_sub(offset)),
+            };
             let mut routine = Routine { address, machine, code: code.into(), targets: BTreeMap::new() };
             routine.targets = names_of_targets(&routine, sample).unwrap_or_default();
             stacks.routines.push(routine);

@@ -147,5 +147,7 @@ fn a_core_of_node_has_its_frames_with_the_dump_that_record_has_kept() {
     let mut record = scratch.command(built("jitperf"));
     record.args(["record", "--"]).args(dumper.prefix()).arg("node").arg(program("aborting.js")).succeed();
     let shown = Shown::of(&scratch, &["saved"]);
-    require_order(&shown.threads()[0], &["inner aborting.js:", "outer aborting.js:", "node::Start"]);
+    require_order(&shown.threads()[0], &["node::Abort", "outer aborting.js:", "node::Start"]);
+    let frames = shown.threads()[0]["frames"].as_array().unwrap();
+    assert_eq!(frames.iter().find(|frame| frame["function"] == "outer").unwrap()["first_line"], 8);
 }

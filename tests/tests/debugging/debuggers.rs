@@ -4,14 +4,17 @@ use std::fs;
 
 use jitperf_tests::{Run, Scratch, built};
 
-use crate::{CALLERS, Dumper, workplace};
+use crate::{CALLERS, Dumper, program, workplace};
+
+/// LLDB takes its Python's modules from beside the first `python3` that it finds.
+const PATH: &str = "/usr/bin:/bin";
 
 /// Runs `jitperf DEBUGGER` in batch mode, with one option for each command.
 fn debug(scratch: &Scratch, debugger: &str, commands: &[&str], target: &[&str]) -> String {
     let (batch, option) = if debugger == "gdb" { (["-nx", "-batch"], "-ex") } else { (["-x", "-b"], "-o") };
     let mut command = scratch.jitperf(&[debugger]);
     command.args(batch).args(commands.iter().flat_map(|command| [option, command])).args(target);
-    let output = command.finish();
+    let output = command.env("PATH", PATH).finish();
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 
@@ -81,7 +84,7 @@ fn the_script_can_be_loaded_by_hand() {
     Dumper::all()[0].crash(&scratch, &["./crashing_vm", "crash"]);
     fs::write(scratch.path("jitperf_debugger.py"), scratch.jitperf(&["gdb", "--print-script"]).succeed())
         .unwrap();
-    let path = format!("{}:{}", built("").display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{PATH}", built("").display());
     for command in [
         "gdb -nx -batch -ex 'source jitperf_debugger.py' -ex bt crashing_vm saved",
         "lldb -x -b -o 'command script import jitperf_debugger.py' -o bt crashing_vm -c saved",
@@ -89,4 +92,14 @@ fn the_script_can_be_loaded_by_hand() {
         let printed = scratch.command("sh").args(["-c", command]).env("PATH", &path).succeed();
         require_backtrace(&printed, &stack_of_crash());
     }
+}
+
+#[test]
+fn gdb_gets_through_the_builtins_of_node_which_have_no_rules() {
+    let scratch = Scratch::new();
+    let mut record = scratch.jitperf(&["record", "--"]);
+    record.args(Dumper::all()[0].prefix()).arg("node").arg(program("aborting.js")).succeed();
+    let node = scratch.command("sh").args(["-c", "command -v node"]).succeed();
+    let printed = debug(&scratch, "gdb", &["bt"], &[node.trim(), "saved"]);
+    assert!(printed.contains("~outer ") && printed.contains("node::Start("), "{printed}");
 }

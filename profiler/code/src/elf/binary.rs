@@ -8,8 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use jitperf_genelf::origins;
 use jitperf_unwind::{Arch, Rule};
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment};
 
 use super::DebugFile;
 use super::debug_file::DebugSearch;
@@ -130,6 +131,12 @@ impl Binary {
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
         Some(segment.address.wrapping_add(offset - segment.offsets.start))
+    }
+
+    /// In a file that jitperf has made, the address at which the function ran that starts at `start`.
+    pub fn origin_of(&self, start: u64) -> Option<u64> {
+        let file = object::File::parse(&*self.contents).ok()?;
+        origins::find(file.section_by_name(origins::SECTION)?.data().ok()?, start)
     }
 
     /// The code from an address to the end of its segment. It is empty if no segment has the address.

@@ -103,6 +103,12 @@ impl Binary {
         None
     }
 
+    /// Whether the file's own tables describe the code at an address, as other unwinders need them to.
+    pub fn has_fde_for(&self, address: u64) -> bool {
+        let Some(cpu) = Cpu::from_elf_machine(self.machine.into()) else { return false };
+        self.fde_around(address).is_some() || self.debug_frame_fde(cpu, address).is_some()
+    }
+
     /// The addresses of the last FDE that starts at or below an address.
     pub(super) fn fde_below(&self, address: u64) -> Option<Range<u64>> {
         let cpu = Cpu::from_elf_machine(self.machine.into())?;

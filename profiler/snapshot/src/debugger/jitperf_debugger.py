@@ -11,12 +11,14 @@ name or file has that text, so that they take breakpoints. It has the options `-
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
+import types
 from collections.abc import Iterable
 from typing import Any, Callable
 
@@ -34,6 +36,7 @@ class Symbols:
         self.contents = b""
         self.versions = 0
         self.said: set[str] = set()
+        self.without_rules: set[int] = set()
 
     def update(
         self,
@@ -68,12 +71,12 @@ class Symbols:
     def run(self, arguments: list[str], stacks: bytes) -> None:
         command = [os.environ.get("JITPERF_COMMAND", "jitperf"), *arguments]
         try:
-            messages = subprocess.run(command, input=stacks, stderr=subprocess.PIPE).stderr.decode(
-                errors="replace"
-            )
+            result = subprocess.run(command, input=stacks, capture_output=True)
         except OSError as error:
-            messages = f"cannot run jitperf: {error}"
-        for message in messages.splitlines():
+            self.say(f"cannot run jitperf: {error}")
+            return
+        self.without_rules = set(map(int, result.stdout.split()))
+        for message in result.stderr.decode(errors="replace").splitlines():
             self.say(message)
 
     def say(self, message: str) -> None:
@@ -141,6 +144,7 @@ def start_in_gdb(gdb: Any) -> None:
             return
         was_nameless = gdb.newest_frame().name() is None
         symbols.update(debuggee(), stacks_of_threads(), load, unload)
+        gdb.invalidate_cached_frames()
         # gdb has shown the stop already, as `?? ()`.
         if was_nameless and gdb.newest_frame().name() is not None:
             gdb.execute("frame")
@@ -160,10 +164,33 @@ def start_in_gdb(gdb: Any) -> None:
             update()
 
     JitLoad("jit-load", gdb.COMMAND_FILES)
+    follow_frame_pointers(gdb)
     gdb.events.stop.connect(update)
     gdb.events.exited.connect(lambda _event: symbols.forget(unload))
     gdb.events.before_prompt.connect(update_once)
     update_once()
+
+
+def follow_frame_pointers(gdb: Any) -> None:
+    """For code without rules, such as V8's builtins, gdb on x86-64 takes any word for the return address."""
+    unwinders = importlib.import_module("gdb.unwinder")
+
+    class ByFramePointer(unwinders.Unwinder):  # type: ignore[misc, name-defined]
+        def __call__(self, frame: Any) -> Any:
+            if not symbols.without_rules or frame.architecture().name() != "i386:x86-64":
+                return None
+            pc, sp, fp = map(frame.read_register, ["rip", "rsp", "rbp"])
+            if int(pc) not in symbols.without_rules or not 0 <= int(fp) - int(sp) < LARGEST_STACK:
+                return None
+            record = fp.cast(fp.type.pointer())
+            callers_sp = (record + 2).cast(sp.type)
+            info = frame.create_unwind_info(types.SimpleNamespace(sp=callers_sp, pc=pc))
+            info.add_saved_register("rbp", record[0])
+            info.add_saved_register("rip", record[1].cast(pc.type))
+            info.add_saved_register("rsp", callers_sp)
+            return info
+
+    unwinders.register_unwinder(None, ByFramePointer("jitperf"), replace=True)
 
 
 def tops_of_stacks(gdb: Any) -> list[tuple[int, list[int]]]:

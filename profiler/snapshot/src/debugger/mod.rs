@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-pub use self::symbols::{Debuggee, write_symbols};
+pub use self::symbols::{Debuggee, Written, write_symbols};
 
 /// The script for both debuggers.
 pub const SCRIPT: &str = include_str!("jitperf_debugger.py");

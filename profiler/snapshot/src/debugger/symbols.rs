@@ -11,6 +11,7 @@ use jitperf_profile::ReadOptions;
 use jitperf_record::clock;
 
 use crate::core::SavedProcess;
+use crate::cpu::word_at;
 use crate::running::RunningProcess;
 
 /// What a debugger has opened.
@@ -21,15 +22,23 @@ pub enum Debuggee {
     Core(PathBuf),
 }
 
+/// What the debugger's script needs to know beside the file.
+pub struct Written {
+    /// The return addresses in the stacks for which neither the file nor a binary has a rule.
+    pub without_rules: Vec<u64>,
+    /// What is missing.
+    pub warnings: Vec<String>,
+}
+
 /// Writes to `output` the functions that some word of `stacks` points into, and those whose names or files contain one of
-/// `patterns`. Writes nothing if there is no such function. Returns warnings.
+/// `patterns`. Writes nothing if there is no such function.
 pub fn write_symbols(
     debuggee: &Debuggee,
     options: &ReadOptions,
     stacks: &[u8],
     patterns: &[String],
     output: &Path,
-) -> Result<Vec<String>> {
+) -> Result<Written> {
     let (mut process, warnings) = match debuggee {
         Debuggee::Process(pid) => {
             let mut running = RunningProcess::open(*pid, options)?;
@@ -41,25 +50,40 @@ pub fn write_symbols(
             (saved.still, saved.warnings)
         }
     };
-    let wanted = wanted_functions(&mut process, stacks, patterns);
+    let words = distinct_words(&mut process, stacks);
+    let wanted = wanted_functions(&mut process, &words, patterns);
     if let Some(elf) = describe(&wanted)? {
         std::fs::write(output, elf).with_context(|| output.display().to_string())?;
     }
-    Ok(warnings)
+    let without_rules = words.into_iter().filter(|&word| lacks_rule(&mut process, word)).collect();
+    Ok(Written { without_rules, warnings })
+}
+
+/// In ascending order. A process that has logged nothing needs no help, and has none.
+fn distinct_words(process: &mut StillProcess, stacks: &[u8]) -> Vec<u64> {
+    let Some(first) = process.functions().next() else { return Vec::new() };
+    let size = usize::from(first.function.target().word_size());
+    let mut words: Vec<_> = stacks.chunks_exact(size).filter_map(|word| word_at(word, 0, size)).collect();
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
+fn lacks_rule(process: &mut StillProcess, return_address: u64) -> bool {
+    let location = process.locate(return_address.wrapping_sub(1));
+    match &location.code {
+        // A signal's trampoline has no call before it.
+        LocatedCode::Native(binary, address) => {
+            !binary.has_fde_for(*address) && !binary.has_fde_for(address + 1)
+        }
+        _ => location.is_unlogged(),
+    }
 }
 
 /// In ascending order. No two of them overlap.
-fn wanted_functions(process: &mut StillProcess, stacks: &[u8], patterns: &[String]) -> Vec<Placement> {
-    let Some(word_size) =
-        process.functions().next().map(|first| usize::from(first.function.target().word_size()))
-    else {
-        return Vec::new();
-    };
-    let mut addresses = Vec::new();
-    for word in stacks.chunks_exact(word_size).filter_map(|word| crate::cpu::word_at(word, 0, word_size)) {
-        // A return address may be the first byte after its function.
-        addresses.extend([word.wrapping_sub(1), word]);
-    }
+fn wanted_functions(process: &mut StillProcess, words: &[u64], patterns: &[String]) -> Vec<Placement> {
+    // A return address may be the first byte after its function.
+    let mut addresses: Vec<_> = words.iter().flat_map(|&word| [word.wrapping_sub(1), word]).collect();
     addresses.sort_unstable();
     addresses.dedup();
 
