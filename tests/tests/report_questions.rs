@@ -204,14 +204,13 @@ fn diff_finds_a_planted_regression_and_nothing_else() {
         fs::rename(scratch.compile("tests/workloads/shares.c", flags), scratch.path(name)).unwrap();
         ask(&scratch, &format!("record -F 9999 --user-only -o {name}.data -- ./{name}"));
     }
+    let is_unchanged = |row: &&str| row.contains(" noise ") || row.contains(" unknown  [unsampled]");
     let same = ask(&scratch, "diff a.data b.data").0;
-    assert!(rows(&same).len() >= 4 && rows(&same).iter().all(|row| row.contains(" noise ")), "{same}");
+    assert!(rows(&same).len() >= 4 && rows(&same).iter().all(is_unchanged), "{same}");
     let changed = ask(&scratch, "diff a.data slower.data").0;
-    assert!(
-        rows(&changed)[0].contains(" slower   encode") && (share(&changed, "encode", 0) - 5.0).abs() < 2.0,
-        "{changed}"
-    );
-    assert!(rows(&changed)[1..].iter().all(|row| row.contains(" noise ")), "{changed}");
+    let found: Vec<_> = rows(&changed).into_iter().filter(|row| !is_unchanged(row)).collect();
+    assert!(matches!(found[..], [row] if row.contains(" slower   encode")), "{changed}");
+    assert!((share(&changed, "encode", 0) - 5.0).abs() < 2.0, "{changed}");
 
     ask(&scratch, "diff a.data slower.data -o diff.svg");
     let mut browse = scratch.command("node");
@@ -269,4 +268,15 @@ fn annotate_names_the_target_of_a_call_and_has_true_addresses_for_moved_code() {
     let has_target =
         text.contains("call <loop>") || text.contains(&format!("call <{}>", loop_address.trim()));
     assert!(has_target, "{loop_address}{text}");
+}
+
+#[test]
+fn diff_does_not_take_the_copies_of_a_timers_tick_for_evidence() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("tests/workloads/shares.c", &[]);
+    for name in ["a", "b"] {
+        scratch.jitperf(&["record", "-e", "timer", "-F", "50000", "-o", name, "--"]).arg(&program).succeed();
+    }
+    let same = ask(&scratch, "diff a b").0;
+    assert!(rows(&same).len() >= 4 && !same.contains(" slower ") && !same.contains(" faster "), "{same}");
 }

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable_bytes;
 use jitperf_code::{Detail, KernelSymbols};
 use jitperf_engine::{NamedThread, Sink, Unwound};
-use jitperf_perf_data::{Features, Schema};
+use jitperf_perf_data::{Features, Sample, Schema, State};
 use rustc_hash::FxBuildHasher;
 
 use crate::builder::StackBuilder;
@@ -54,6 +54,15 @@ pub struct Collector {
     /// What each period starts with: the events and the clock.
     empty: Stacks,
     period: OpenPeriod,
+    last_tick: Tick,
+}
+
+/// The samples of one thread at one time.
+#[derive(Default)]
+struct Tick {
+    tid: u32,
+    time: u64,
+    samples: u64,
 }
 
 impl Collector {
@@ -78,6 +87,7 @@ impl Collector {
             kernel: LazyCell::new(Box::new(read_kernel_symbols)),
             period: OpenPeriod::new(empty.clone(), wanted),
             empty,
+            last_tick: Tick::default(),
         }
     }
 
@@ -95,6 +105,18 @@ impl Collector {
     fn is_in_window(&mut self, time: u64) -> bool {
         let epoch_offset = self.empty.epoch_offset.unwrap_or(0);
         self.times.get_or_insert_with(|| self.wanted.window.on_clock(time, epoch_offset)).contains(&time)
+    }
+
+    fn count_copy(&mut self, sample: &Sample<'_>) {
+        let tick = &mut self.last_tick;
+        if !self.is_timed || (tick.tid, tick.time) != (sample.tid, sample.time) {
+            *tick = Tick { tid: sample.tid, time: sample.time, samples: 0 };
+        }
+        let copies = &mut self.period.builder.stacks.events[sample.event].copies;
+        copies.samples += 1;
+        // This is what the tick's square grows by.
+        copies.sum_of_squares += 2 * tick.samples + 1;
+        tick.samples += 1;
     }
 
     fn add_stack(&mut self, unwound: &Unwound<'_>) -> StackId {
@@ -116,6 +138,9 @@ impl Sink for Collector {
         let time = if self.is_timed { sample.time } else { 0 };
         if !self.is_in_window(time) {
             return;
+        }
+        if !sample.origin.is_unsampled && sample.origin.state == State::Running {
+            self.count_copy(sample);
         }
         for &runtime in process.runtimes().iter() {
             self.period.builder.stacks.runtimes.insert((process.pid, runtime));

@@ -14,7 +14,8 @@ fn debug(scratch: &Scratch, debugger: &str, commands: &[&str], target: &[&str]) 
     let (batch, option) = if debugger == "gdb" { (["-nx", "-batch"], "-ex") } else { (["-x", "-b"], "-o") };
     let mut command = scratch.jitperf(&[debugger]);
     command.args(batch).args(commands.iter().flat_map(|command| [option, command])).args(target);
-    let output = command.env("PATH", PATH).finish();
+    let output = command.env("PATH", PATH).env("TMPDIR", scratch.root()).finish();
+    assert_eq!(scratch.command("find").args([".", "-name", "jitperf-debugger-*"]).succeed(), "");
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }
 

@@ -2,6 +2,7 @@
 
 mod cores;
 mod debuggers;
+mod go;
 mod kept_dumps;
 mod running;
 

@@ -137,6 +137,13 @@ impl Stack {
         self.cause_of_early_end = Some(cause);
     }
 
+    /// Drops the innermost frame, and puts `location` in place of its caller. The stack must have both.
+    pub fn start_at_caller(&mut self, location: Rc<Location>) {
+        self.frames.remove(0);
+        self.positions.remove(0);
+        self.frames[0] = location;
+    }
+
     fn truncate(&mut self, frames: usize) {
         self.frames.truncate(frames);
         self.positions.truncate(frames);

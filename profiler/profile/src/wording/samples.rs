@@ -155,7 +155,7 @@ impl FindingList<'_> {
             // A converted recording does not say how large its copies were.
             "record with a larger stack size, unless it had the largest".to_owned()
         } else if copied >= LARGEST_COPY {
-            "`jitperf record -e timer` copies up to 1 MiB, and perf no more than this".to_owned()
+            "perf copies no more; timers copy up to 1 MiB, though not of a goroutine or a fiber".to_owned()
         } else {
             let needed = self.census.deepest_cut.clamp(copied + 1, LARGEST_COPY);
             let size = needed.next_power_of_two().min(LARGEST_COPY);
@@ -193,7 +193,7 @@ impl FindingList<'_> {
             "{} of the CPU time has no sample, and is the row [unsampled]",
             share(unsampled_weight, total)
         );
-        let remedy = "docs/sources.md has the usual causes; without -e, most of the time has samples";
+        let remedy = "docs/sources.md has the usual causes; perf and timers together, where both can be had, miss the least";
         let is_fault = unsampled_weight >= total / 100 * FAULT_FROM_PERCENT;
         self.findings.push(Finding { is_fault, ..Finding::fault(self.recording, cause, remedy) });
     }

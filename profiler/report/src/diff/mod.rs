@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::SampledEvent;
+use jitperf_stacks::{Frame, SampledEvent};
 
 use self::noise::Measure;
 pub(crate) use self::noise::NoiseModel;
@@ -46,7 +46,9 @@ impl<'a> Diff<'a> {
                 }
             }
         }
-        Ok(Self { noise: NoiseModel::new(&own), views, pairs, own })
+        let variance_factors =
+            Sides::from_fn(|side| views[side].report.selection.event.copies.variance_factor());
+        Ok(Self { noise: NoiseModel::new(&own, variance_factors), views, pairs, own })
     }
 
     /// Writes the comparison. It is an error unless the format [can compare](Format::can_compare).
@@ -125,7 +127,9 @@ impl<'a> Diff<'a> {
         let whole = self.whole_weight(Side::Before);
         for (measures, function) in rows.into_iter().take(report.options.rows) {
             let change = 100.0 * self.noise.change(measures) / whole;
-            let verdict = if !self.noise.is_significant(measures) {
+            let verdict = if function.caption() == Frame::UNSAMPLED {
+                "unknown"
+            } else if !self.noise.is_significant(measures) {
                 "noise"
             } else if change > 0.0 {
                 "slower"

@@ -56,13 +56,13 @@ pub(crate) struct NoiseModel {
     pub(crate) scale: f64,
     /// A change is significant beyond this many standard deviations.
     pub(crate) threshold: f64,
-    /// The mean weight of a sample.
+    /// The mean weight of a sample, in which the copies of one timer's tick count as a single sample.
     pub(crate) periods: Sides<f64>,
 }
 
 impl NoiseModel {
     /// Fits the model to the own time of each function.
-    pub(super) fn new(functions: &[Sides<Measure>]) -> Self {
+    pub(super) fn new(functions: &[Sides<Measure>], variance_factors: Sides<f64>) -> Self {
         let all = sum(functions.iter());
         // Each function that is tested is one more chance of a false alarm. The formula comes from a bound on the
         // tails of the normal distribution.
@@ -71,7 +71,7 @@ impl NoiseModel {
         let mut model = Self {
             scale: median_ratio(functions).unwrap_or(all.ratio()),
             threshold,
-            periods: Sides::from_fn(|side| all[side].weight / all[side].samples),
+            periods: Sides::from_fn(|side| variance_factors[side] * all[side].weight / all[side].samples),
         };
         // The median is not swayed by the functions that changed, but the sum of the others is more exact.
         let unchanged =
@@ -180,7 +180,7 @@ mod tests {
             let after = run(&mut random, [1.0, 0.5, 1.1][round as usize % 3], planted);
             let functions: Vec<_> =
                 before.into_iter().zip(after).map(|(before, after)| Sides { before, after }).collect();
-            let model = NoiseModel::new(&functions);
+            let model = NoiseModel::new(&functions, Sides { before: 1.0, after: 1.0 });
             let found: Vec<u32> = (1..)
                 .zip(functions)
                 .filter(|&(_, function)| model.is_significant(function))

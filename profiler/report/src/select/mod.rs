@@ -129,6 +129,10 @@ fn merge_events_named(stacks: &Stacks, name: &str) -> SampledEvent {
     let namesakes = stacks.events.iter().filter(|event| event.name == name);
     let unit = namesakes.clone().next().map_or(Unit::Count, |event| event.unit);
     let mut merged = SampledEvent::new(name.to_owned(), unit);
+    for event in namesakes.clone() {
+        merged.copies.samples += event.copies.samples;
+        merged.copies.sum_of_squares += event.copies.sum_of_squares;
+    }
     for periods in namesakes.filter_map(|event| event.periods.as_ref()) {
         merged.observe_period(*periods.start());
         merged.observe_period(*periods.end());

@@ -1,6 +1,8 @@
 //! Go, which is compiled ahead of time, and runs its goroutines on stacks of their own.
 
-use jitperf_engine::{FrameReader, RuntimeId, StackRoots};
+mod frames;
+
+use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::{BinaryContents, Runtime};
 
@@ -20,12 +22,6 @@ impl Runtime for Go {
     }
 
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
-        // The stacks of goroutines and of the scheduler's threads start in these.
-        Some(Box::new(StackRoots(&[
-            "runtime.goexit",
-            "runtime.goexit.abi0",
-            "runtime.mstart.abi0",
-            "runtime.rt0_go.abi0",
-        ])))
+        Some(Box::new(frames::GoFrames))
     }
 }

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import pathlib
 import re
 import shlex
 import subprocess
@@ -30,11 +31,10 @@ class Symbols:
     """The file of JIT functions that the debugger has loaded."""
 
     def __init__(self) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="jitperf-debugger-")
+        self.folder: tempfile.TemporaryDirectory[str] | None = None
         self.arguments: list[str] = []
         self.path: str | None = None
         self.contents = b""
-        self.versions = 0
         self.said: set[str] = set()
         self.without_rules: set[int] = set()
 
@@ -45,28 +45,31 @@ class Symbols:
         load: Callable[[str], object],
         unload: Callable[[str], object],
     ) -> None:
-        # A debugger remembers a file by its path, so each version has a path of its own.
-        self.versions += 1
-        path = os.path.join(self.folder.name, f"jit-{self.versions}")
-        self.run(["debugger-symbols", *debuggee, "--output", path, *self.arguments], stacks)
-        if not os.path.exists(path):
-            return
-        with open(path, "rb") as file:
-            contents = file.read()
+        # A debugger remembers a file by its path, so each version has a folder of its own.
+        folder = tempfile.TemporaryDirectory(prefix="jitperf-debugger-")
+        path = pathlib.Path(folder.name, "jit")
+        self.run(["debugger-symbols", *debuggee, "--output", str(path), *self.arguments], stacks)
+        contents = path.read_bytes() if path.exists() else self.contents
         if contents == self.contents:
-            os.remove(path)
+            folder.cleanup()
             return
         self.forget(unload)
-        self.path = path
+        self.folder = folder
+        self.path = str(path)
         self.contents = contents
-        load(path)
+        load(self.path)
 
     def forget(self, unload: Callable[[str], object]) -> None:
         if self.path:
             unload(self.path)
-            os.remove(self.path)
+        self.remove_file()
         self.path = None
         self.contents = b""
+
+    def remove_file(self) -> None:
+        if self.folder:
+            self.folder.cleanup()
+        self.folder = None
 
     def run(self, arguments: list[str], stacks: bytes) -> None:
         command = [os.environ.get("JITPERF_COMMAND", "jitperf"), *arguments]
@@ -245,7 +248,10 @@ def update_in_lldb(target: Any) -> None:
         return chunk
 
     def load(path: str) -> None:
-        target.SetModuleLoadAddress(target.AddModule(path, None, None), 0)
+        module = target.AddModule(path, None, None)
+        target.SetModuleLoadAddress(module, 0)
+        # This makes LLDB find the debug info while the file is there.
+        module.GetNumCompileUnits()
 
     def unload(path: str) -> None:
         module = target.FindModule(lldb.SBFileSpec(path))
@@ -265,6 +271,8 @@ def update_in_lldb(target: Any) -> None:
         link = frame.FindRegister("lr").GetValueAsUnsigned()
         stacks.append(read_stack(read, frame.GetSP(), [frame.GetPC(), link]))
     symbols.update(debuggee, b"".join(stacks), load, unload)
+    # LLDB has all of the file in memory now, and it runs nothing of ours when it exits.
+    symbols.remove_file()
 
 
 def jit_load_in_lldb(debugger: Any, argument: str, _result: Any, _variables: Any) -> None:

@@ -96,11 +96,27 @@ pub struct SampledEvent {
     pub unit: Unit,
     /// The least and the greatest period of its samples.
     pub periods: Option<RangeInclusive<u64>>,
+    pub copies: SampleCopies,
+}
+
+/// A timer's tick may stand for several periods, and is then recorded as several equal samples.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SampleCopies {
+    pub samples: u64,
+    /// For each tick, the square of its number of samples.
+    pub sum_of_squares: u64,
+}
+
+impl SampleCopies {
+    /// How many times larger the variance of a count is than if each sample were taken by itself.
+    pub fn variance_factor(self) -> f64 {
+        if self.samples == 0 { 1.0 } else { self.sum_of_squares as f64 / self.samples as f64 }
+    }
 }
 
 impl SampledEvent {
     pub fn new(name: String, unit: Unit) -> Self {
-        Self { name, unit, periods: None }
+        Self { name, unit, periods: None, copies: SampleCopies::default() }
     }
 
     /// Whether its periods are nanoseconds.

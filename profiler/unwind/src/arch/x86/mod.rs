@@ -1,6 +1,8 @@
-use jitperf_cfi::{Cfa, Cpu, Frame};
+use jitperf_cfi::x86_64::*;
+use jitperf_cfi::{Cfa, Cpu, Frame, Saved};
 
 use super::Arch;
+use crate::Rule;
 
 pub(super) const X86_64: Arch = Arch {
     cpu: Cpu::X86_64,
@@ -9,15 +11,33 @@ pub(super) const X86_64: Arch = Arch {
     signs_pointers: false,
     frame_record_is_topmost: true,
     plt_frame: |plt, offset| plt_frame(Cpu::X86_64, plt, offset),
-    signal_return: |_| None,
+    signal_return,
 };
 
 pub(super) const I686: Arch = Arch {
     cpu: Cpu::I686,
     kernel_registers: &[0, 2, 3, 1, 7, 6, 4, 5],
     plt_frame: |plt, offset| plt_frame(Cpu::I686, plt, offset),
+    signal_return: |_| None,
     ..X86_64
 };
+
+/// Go's tables describe its trampoline as an ordinary function. The kernel's `ucontext` lies at the stack pointer.
+fn signal_return(code: &[u8]) -> Option<Rule> {
+    const MOV_RAX_SIGRETURN_THEN_SYSCALL: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+    const REGISTERS_AT: i32 = 40;
+    if !code.starts_with(MOV_RAX_SIGRETURN_THEN_SYSCALL) {
+        return None;
+    }
+    // The stack pointer and the interrupted address come after these.
+    let saved = [R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX];
+    let slot = |index: usize| REGISTERS_AT + 8 * index as i32;
+    let mut frame = Frame::new(Cfa::Indirect(RSP, slot(saved.len()), 0));
+    for (index, register) in saved.into_iter().enumerate() {
+        frame.set(register, Saved::AtRegister(RSP, slot(index)));
+    }
+    Some(Rule::signal_with_caller(&frame, Saved::AtRegister(RSP, slot(saved.len() + 1))))
+}
 
 /// An entry may push its number and jump to the first, which pushes one more word.
 fn plt_frame(cpu: Cpu, plt: &[u8], offset: usize) -> Frame {

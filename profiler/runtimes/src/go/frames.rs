@@ -1,0 +1,35 @@
+//! Where Go's stacks start, and the calls that Go's scheduler puts on them.
+
+use jitperf_engine::{FrameReader, Location, ProcessAt, Stack, ThreadCopy};
+
+/// The stacks of goroutines and of the scheduler's threads start in these.
+const ROOTS: [&str; 4] =
+    ["runtime.goexit", "runtime.goexit.abi0", "runtime.mstart.abi0", "runtime.rt0_go.abi0"];
+
+pub(super) struct GoFrames;
+
+impl FrameReader for GoFrames {
+    fn is_stack_root(&self, symbol: &str) -> bool {
+        ROOTS.contains(&symbol)
+    }
+
+    /// To preempt a goroutine, the handler of Go's signal makes it look as if it had called `asyncPreempt`. On a busy
+    /// machine, that signal often overtakes a timer's. The timer's sample is then of a call that has not begun.
+    fn expand(&mut self, stack: &mut Stack, _: &ThreadCopy<'_>, process: &mut ProcessAt<'_>) {
+        if let [innermost, interrupted, ..] = &stack.frames[..]
+            && is_start_of_preemption(innermost)
+        {
+            // What stands for a return address is the instruction that was to run next.
+            let instruction = process.locate(interrupted.address.wrapping_add(1));
+            stack.start_at_caller(instruction);
+        }
+    }
+}
+
+fn is_start_of_preemption(location: &Location) -> bool {
+    let Some((module, offset)) = location.module() else { return false };
+    location
+        .raw_name()
+        .is_some_and(|name| ["runtime.asyncPreempt", "runtime.asyncPreempt.abi0"].contains(&&*name))
+        && module.code_around(offset).is_some_and(|(start, _)| start == offset)
+}
