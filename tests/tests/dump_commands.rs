@@ -70,6 +70,39 @@ fn listing(scratch: &Scratch, dump: &Path) -> Vec<Value> {
 }
 
 #[test]
+fn files_that_are_loaded_into_gdb_side_by_side_do_not_hide_each_other() {
+    let scratch = Scratch::new();
+    let address = |index: u64| BASE + CODE.len() as u64 * index;
+    write_dump(&scratch, |writer| {
+        for index in 1..=5 {
+            let (name, vma) = (format!("f{index}"), address(index));
+            let name = name.as_bytes();
+            writer.load(
+                index,
+                &Load { pid: 7, tid: 7, vma, code_addr: vma, code_index: index, name, code: &CODE },
+            );
+        }
+    });
+    export(&scratch);
+    let mut gdb = scratch.command("gdb");
+    gdb.args(["-nx", "-batch"]);
+    // The code is 0x200 bytes into each file.
+    for index in 1..=5 {
+        gdb.args(["-ex", &format!("add-symbol-file jitted-7-{index}.so -o {:#x}", address(index) - 0x200)]);
+    }
+    let offsets = [1, 80, 102];
+    let mut expected = Vec::new();
+    // Each file's note and tables lie at the addresses of its neighbours.
+    for (index, offset) in (1..=5).flat_map(|index| offsets.map(|offset| (index, offset))) {
+        gdb.args(["-ex", &format!("info symbol {:#x}", address(index) + offset)]);
+        expected.push(format!("f{index} + {offset} in section .text"));
+    }
+    let printed = gdb.succeed();
+    let found: Vec<_> = printed.lines().filter_map(|line| Some(line.split_once(" of ")?.0)).collect();
+    assert_eq!(found, expected, "{printed}");
+}
+
+#[test]
 fn lines_in_a_batch_with_and_without_the_bias() {
     for bias in [0, 0x40] {
         let scratch = Scratch::new();

@@ -1,4 +1,4 @@
-//! `jitperf elf`: an ELF file for each function of a dump, as `perf inject --jit` makes them.
+//! `jitperf elf`: an ELF file for each function of a dump, named as by `perf inject --jit`.
 
 use std::collections::hash_map::Entry;
 use std::fs;
@@ -65,7 +65,7 @@ impl ExportedFile {
     fn write(self, directory: &Path) -> Result<()> {
         let path = directory.join(self.name);
         let member = Member { function: self.function, address: self.address, offset: 0 };
-        let plan = ImagePlan { members: vec![member], kind: ImageKind::InPlace };
+        let plan = ImagePlan { members: vec![member], kind: ImageKind::Exported };
         let elf = plan.build(MachineCode::Included).map_err(|error| Error::new(&path, error))?;
         fs::write(&path, elf.bytes).in_file(&path)
     }

@@ -55,6 +55,8 @@ pub(crate) enum ImageKind {
     /// In place, and with the unwind tables at this address.
     InPlaceWithTables(u64),
     Synthetic,
+    /// Not by a recording. A user may load it into a debugger, beside the files of its neighbours.
+    Exported,
 }
 
 /// Whether an image holds the functions' code and unwind rules. It always has their names and lines.
@@ -84,6 +86,7 @@ impl ImagePlan {
                 LayoutStyle::Detached { tables_distance: tables - first.address }
             }
             ImageKind::InPlace | ImageKind::Synthetic => LayoutStyle::Ordinary,
+            ImageKind::Exported => LayoutStyle::OnlyCodeAllocated,
         };
         let mut parts = Vec::with_capacity(self.members.len());
         for member in &self.members {
@@ -102,7 +105,7 @@ impl ImagePlan {
         directory.write(&path, &elf.bytes)?;
         let tables = match self.kind {
             ImageKind::InPlaceWithTables(address) => Some(MappedTables { address, in_file: elf.tables }),
-            ImageKind::InPlace | ImageKind::Synthetic => None,
+            ImageKind::InPlace | ImageKind::Synthetic | ImageKind::Exported => None,
         };
         Ok(Image {
             path,
@@ -140,7 +143,9 @@ impl<'a> MemberParts<'a> {
         let function = &*member.function;
         let (code, rules) = match (machine_code, layout) {
             (MachineCode::Omitted, _) => (vec![0; function.size as usize].into(), Rules::default()),
-            (MachineCode::Included, LayoutStyle::Ordinary) => (function.code(), function.rules()),
+            (MachineCode::Included, LayoutStyle::Ordinary | LayoutStyle::OnlyCodeAllocated) => {
+                (function.code(), function.rules())
+            }
             (MachineCode::Included, LayoutStyle::Detached { .. }) => {
                 (function.code(), keep_stacks::rules_without_gaps(function))
             }
