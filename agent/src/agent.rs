@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 use jitperf_guest::Slot;
 
 use crate::platform::{self, Logger, keeping_errno};
-use crate::{Error, Function, FunctionId, Settings, Trampoline};
+use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
 
 static GLOBAL: Slot<Agent> = Slot::new();
 
@@ -62,8 +62,8 @@ impl Agent {
 
     /// Logs a function. Call it when the code is final, and before the code runs.
     ///
-    /// While logging is switched off or dormant, this does nothing and succeeds. After a failure it gives
-    /// [`Error::Stopped`].
+    /// While logging is switched off or dormant, this writes nothing and succeeds. After a failure it gives
+    /// [`Error::Stopped`]. [`Settings::unwinder`] and [`Settings::debugger`] are served in each of these cases.
     ///
     /// A fault in the lines, the inlines or the unwind info is an error too, but the function is logged all the
     /// same, with whatever is sound.
@@ -75,15 +75,28 @@ impl Agent {
     /// As [`Agent::log`], but a function that has been logged in spite of a fault gives both its id and the fault.
     #[inline(always)]
     pub fn log_with_report(&self, function: Function<'_>) -> Result<(FunctionId, Option<Error>), Error> {
-        if !self.0.is_logging()? {
+        if !self.0.registry.is_on() && !self.0.is_logging()? {
             return Ok((FunctionId::default(), None));
         }
         let mut fault = None;
         // The copy keeps the compiler from building the function in memory before it has looked.
-        Ok((self.0.log(&Function { ..function }, &mut fault)?, fault))
+        Ok((self.log_in_place(&Function { ..function }, &mut fault)?, fault))
     }
 
-    /// As [`Agent::log_with_report`] while logging is on, with nothing copied. An earlier `fault` is kept.
+    /// As [`Agent::log_with_report`], for the code of a JIT that has not asked for that. Such a JIT looks after the
+    /// unwinder and debuggers by itself, so only the dump hears of the function.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn log_for_profiler(&self, function: Function<'_>) -> Result<(FunctionId, Option<Error>), Error> {
+        if !self.0.is_logging()? {
+            return Ok((FunctionId::default(), None));
+        }
+        let mut fault = None;
+        Ok((self.0.log(&function, &mut fault)?, fault))
+    }
+
+    /// As [`Agent::log_with_report`] while [`Agent::is_enabled`], with nothing copied. An earlier `fault` is kept.
     ///
     /// For jitperf's own crates; no part of the stable interface.
     #[doc(hidden)]
@@ -93,11 +106,41 @@ impl Agent {
         function: &Function<'_>,
         fault: &mut Option<Error>,
     ) -> Result<FunctionId, Error> {
-        self.0.log(function, fault)
+        if self.0.registry.is_on() {
+            self.register_and_log(function, fault)
+        } else {
+            self.0.log(function, fault)
+        }
+    }
+
+    /// A registered function needs an id to be freed by, so the dump's failure is only a fault here.
+    #[inline(never)]
+    fn register_and_log(
+        &self,
+        function: &Function<'_>,
+        fault: &mut Option<Error>,
+    ) -> Result<FunctionId, Error> {
+        self.0.registry.add(function, fault)?;
+        let logged = match self.0.is_logging() {
+            Ok(true) => self.0.log(function, fault).map(|id| id.index),
+            Ok(false) => Ok(0),
+            Err(error) => Err(error),
+        };
+        let index = logged.unwrap_or_else(|error| {
+            *fault = Some(error);
+            0
+        });
+        Ok(function.id(index))
     }
 
     /// Logs that a function's code now runs at `new_address`. Returns the id to use for its next move.
     pub fn moved(&self, id: FunctionId, new_address: u64) -> Result<FunctionId, Error> {
+        if self.is_registered(id) {
+            self.0.registry.relocate(id, new_address)?;
+            // The id must follow the registration, even if the dump has failed. `failure` tells of that.
+            let index = if id.index == 0 { 0 } else { self.0.moved(id, new_address).unwrap_or(id.index) };
+            return Ok(FunctionId { index, address: new_address, ..id });
+        }
         if id.index == 0 {
             return Ok(id);
         }
@@ -108,7 +151,28 @@ impl Agent {
     /// Logs that a function is gone. Call it when the code no longer runs, and before its memory is used again.
     #[inline]
     pub fn freed(&self, id: FunctionId) -> Result<(), Error> {
+        if self.is_registered(id) {
+            self.0.registry.remove(id)?;
+        }
         if id.index == 0 { Ok(()) } else { self.0.freed(id) }
+    }
+
+    #[inline]
+    fn is_registered(&self, id: FunctionId) -> bool {
+        id.size != 0 && self.0.registry.is_on()
+    }
+
+    /// Gives `visit` the name and line of each address that lies in a logged function, in the order of the addresses.
+    /// An address in inlined code has several frames, the innermost first. For a return address, pass one less.
+    ///
+    /// This is safe in a signal handler, even one that has interrupted the agent. It reads the whole dump, so pass all
+    /// the addresses of a stack at once. It fails if there is no dump, as while the agent is dormant.
+    pub fn resolve(
+        &self,
+        addresses: &[usize],
+        mut visit: impl FnMut(&ResolvedFrame<'_>),
+    ) -> Result<(), Error> {
+        self.0.resolve(addresses, &mut visit)
     }
 
     /// The process's agent, if anything has asked for it.
@@ -200,8 +264,19 @@ impl Agent {
     }
 
     /// Whether functions are being logged. Ask before doing work that only logging needs.
+    ///
+    /// With [`Settings::unwinder`] or [`Settings::debugger`], this is always true.
     #[inline]
     pub fn is_enabled(&self) -> bool {
+        self.0.registry.is_on() || self.is_writing()
+    }
+
+    /// Whether functions are being written to the dump.
+    ///
+    /// For jitperf's own crates; no part of the stable interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_writing(&self) -> bool {
         matches!(self.0.is_logging(), Ok(true))
     }
 
@@ -211,13 +286,14 @@ impl Agent {
     /// While logging is off or dormant this costs a load and a branch, so ask at safepoints or in the event loop.
     #[inline]
     pub fn wants_replay(&self) -> bool {
-        self.is_enabled() && self.0.takes_replay()
+        self.is_writing() && self.0.takes_replay()
     }
 
     /// A byte that is not 0 only while [`Agent::is_enabled`] is false, for `jitperf.h` to read without a call.
     #[doc(hidden)]
     pub fn state_address(&self) -> *const u8 {
-        self.0.state_address()
+        static ALWAYS_ON: u8 = 0;
+        if self.0.registry.is_on() { &ALWAYS_ON } else { self.0.state_address() }
     }
 
     /// Switches logging on or off. No profiler can wake an agent that is off, and one that was dormant is so again

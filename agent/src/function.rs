@@ -5,7 +5,7 @@ use crate::{Error, Inline, Line, LineTable, Unwind};
 pub(crate) const MAX_SIZE: usize = 1 << 30;
 pub(crate) const MAX_NAME: usize = 1 << 20;
 
-/// A compiled function, described for [`Agent::log`](crate::Agent::log). Nothing of it is kept after the call.
+/// A compiled function, described for [`Agent::log`](crate::Agent::log). Nothing stays borrowed after the call.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Function<'a> {
@@ -96,6 +96,11 @@ impl<'a> Function<'a> {
     }
 
     #[inline]
+    pub(crate) fn id(&self, index: u64) -> FunctionId {
+        FunctionId { index, address: self.address, size: self.size() as u64 }
+    }
+
+    #[inline]
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.size() == 0 {
             Err(Error::Invalid("the code is empty"))
@@ -128,7 +133,7 @@ pub(crate) fn has_nul(text: &[u8]) -> bool {
 /// A logged function and where it is, for [`Agent::moved`](crate::Agent::moved) and
 /// [`Agent::freed`](crate::Agent::freed).
 ///
-/// The agent keeps nothing for each function, so this holds all that they need. The default stands for a
+/// By default the agent keeps nothing for each function, so this holds all that they need. The default stands for a
 /// function that was not logged, because logging was switched off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C)]
@@ -139,7 +144,7 @@ pub struct FunctionId {
 }
 
 impl FunctionId {
-    /// The `code_index` of the function's records, counted from 1. It is 0 if the function was not logged.
+    /// The `code_index` of the function's records, counted from 1. It is 0 if the function is not in a dump.
     pub fn index(self) -> u64 {
         self.index
     }

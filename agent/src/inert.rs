@@ -5,15 +5,37 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::{Error, Function, FunctionId, Settings, Trampoline};
+use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
 
 pub(crate) struct Logger {
     pub(crate) settings: Settings,
+    pub(crate) registry: Registry,
+}
+
+pub(crate) struct Registry;
+
+impl Registry {
+    #[inline]
+    pub(crate) fn is_on(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn add(&self, _: &Function<'_>, _: &mut Option<Error>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    pub(crate) fn relocate(&self, _: FunctionId, _: u64) -> Result<(), Error> {
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, _: FunctionId) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 impl Logger {
     pub(crate) fn new(settings: Settings) -> Self {
-        Self { settings }
+        Self { settings, registry: Registry }
     }
 
     #[inline]
@@ -63,6 +85,10 @@ impl Logger {
 
     pub(crate) fn path(&self) -> Option<PathBuf> {
         None
+    }
+
+    pub(crate) fn resolve(&self, _: &[usize], _: &mut dyn FnMut(&ResolvedFrame<'_>)) -> Result<(), Error> {
+        Ok(())
     }
 
     pub(crate) fn takes_replay(&self) -> bool {

@@ -43,6 +43,7 @@ mod function;
     path = "inert.rs"
 )]
 mod platform;
+mod resolved;
 mod settings;
 mod source;
 mod trampoline;
@@ -53,9 +54,15 @@ pub use function::{Function, FunctionId};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
 pub use platform::read_memory;
+pub use resolved::ResolvedFrame;
 pub use settings::{Backend, Settings};
 pub use source::{Inline, Line, LineTable};
 pub use trampoline::Trampoline;
+
+/// The offset and the bytes by which the preload library knows the agent's own files in GDB's JIT interface. They fill
+/// the padding of the ELF identification. No part of the stable interface.
+#[doc(hidden)]
+pub const DEBUGGER_FILE_MARK: (usize, [u8; 7]) = (9, *b"jitperf");
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

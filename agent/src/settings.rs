@@ -48,6 +48,13 @@ pub struct Settings {
     pub arch_timestamp: bool,
     /// Whether to keep the one warning about a failure off standard error. `JITPERF_QUIET`; false by default.
     pub quiet: bool,
+    /// Whether each function's unwind info is registered with the process's own unwinder, so that exceptions, panics and
+    /// `backtrace()` pass through its code. That goes on while logging is dormant or off. `JITPERF_UNWINDER`; false by
+    /// default. It needs the feature `unwinder`.
+    pub unwinder: bool,
+    /// Whether each function is described to gdb and LLDB through GDB's JIT interface. That goes on while logging is
+    /// dormant or off. `JITPERF_DEBUGGER`; false by default. It needs the feature `debugger`.
+    pub debugger: bool,
     /// Whether the dump is a profiler's wish, so that the program must not hear of its failure. `JITPERF_OPTIONAL`.
     pub(crate) optional: bool,
 }
@@ -66,6 +73,8 @@ impl Default for Settings {
             background_thread: false,
             arch_timestamp: false,
             quiet: false,
+            unwinder: false,
+            debugger: false,
             optional: false,
         }
     }
@@ -90,6 +99,8 @@ impl Settings {
             // The variable is perf's, whose own agent takes any value but 0 as yes.
             arch_timestamp: variable("JITDUMP_USE_ARCH_TIMESTAMP").is_some_and(|value| value != "0"),
             quiet: switch("JITPERF_QUIET")?.unwrap_or(default.quiet),
+            unwinder: switch("JITPERF_UNWINDER")?.unwrap_or(default.unwinder),
+            debugger: switch("JITPERF_DEBUGGER")?.unwrap_or(default.debugger),
             optional: switch("JITPERF_OPTIONAL")?.unwrap_or(default.optional),
         })
     }

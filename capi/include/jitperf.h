@@ -167,7 +167,9 @@ enum {
     JITPERF_ARCH_TIMESTAMP = 8,    /* Times come from the CPU's counter. */
     JITPERF_QUIET = 16,            /* No warning on standard error when logging fails. */
     JITPERF_IGNORE_ENVIRONMENT = 32,
-    JITPERF_DORMANT = 64 /* Log only while a profiler wants it, as under JITPERF_ENABLED=auto. */
+    JITPERF_DORMANT = 64,   /* Log only while a profiler wants it, as under JITPERF_ENABLED=auto. */
+    JITPERF_UNWINDER = 128, /* Let exceptions and backtrace() pass through the code, even while dormant or off. */
+    JITPERF_DEBUGGER = 256  /* Describe the code to gdb and LLDB, even while dormant or off. */
 };
 
 /* What is left zero comes from the environment, or else from the defaults. */
@@ -184,6 +186,20 @@ typedef struct jitperf_settings {
  * Exceptions, longjmp and pthread_exit pass through it. */
 typedef void *(*jitperf_evaluator)(void *a, void *b, void *c);
 typedef void *(*jitperf_trampoline)(void *a, void *b, void *c, jitperf_evaluator evaluate);
+
+/* A function that an address lies in, and the place in its source. */
+typedef struct jitperf_frame {
+    size_t struct_size;   /* Later releases may add fields. */
+    size_t address_index; /* Which of the given addresses this is a frame of. */
+    const char *name;
+    const char *file;    /* "" if it is not known. */
+    uint32_t line;       /* From 1, or 0. In all but the innermost frame it is that of the call. */
+    uint32_t offset;     /* Of the address in the code of the compiled function. */
+    uint32_t is_inlined; /* 1 if the function is inlined into that of the next frame. */
+} jitperf_frame;
+
+/* The frame and its strings are valid until this returns. It must not throw or jump out. */
+typedef void (*jitperf_frame_visitor)(const jitperf_frame *frame, void *context);
 
 /* The structs with their size set, and all else zero. C++ warns about an initialiser that leaves fields out. */
 static inline jitperf_function jitperf_describe(const char *name, const void *code, size_t code_size) {
@@ -221,10 +237,11 @@ static inline jitperf_settings jitperf_default_settings(void) {
  * Any other comes from the system, such as -ENOSPC. Then jitperf_failure says whether logging has stopped.
  */
 
-/* 1 if functions are being logged, else 0. Ask before doing work that only logging needs. */
+/* 1 if functions are being logged, else 0. Ask before doing work that only logging needs.
+ * With JITPERF_UNWINDER or JITPERF_DEBUGGER it is always 1. */
 JITPERF_API int jitperf_enabled(void);
 
-/* Logs a function, whose code is final and has not yet run. While logging is off, does nothing and gives 0.
+/* Logs a function, whose code is final and has not yet run. While logging is off, writes nothing and gives 0.
  * A fault in its lines, inlines or unwind info is an error, but it is logged all the same, with what is sound. */
 JITPERF_API int jitperf_log(const jitperf_function *function);
 
@@ -267,6 +284,14 @@ JITPERF_API const char *jitperf_error_message(void);
 
 /* Copies the dump's path as snprintf would, and gives its length: 0 while there is no dump. */
 JITPERF_API size_t jitperf_path(char *buffer, size_t size);
+
+/* Calls visit with the name and line of each address that lies in a logged function, in the order of the addresses.
+ * An address in inlined code has several frames, the innermost first. For a return address, pass one less.
+ * Gives the number of frames, or -ENOENT if there is no dump, as while the agent is dormant. It sets no message.
+ *
+ * Safe in a signal handler, even one that has interrupted another call. With the header alone, the same source
+ * file must have called one of these functions before. It reads the whole dump, so pass a stack's addresses at once. */
+JITPERF_API int jitperf_resolve(const uintptr_t *addresses, size_t count, jitperf_frame_visitor visit, void *context);
 
 #undef JITPERF_API
 
@@ -324,6 +349,7 @@ struct jitperf_api_ {
     int (*open_descriptor)(int);
     jitperf_trampoline (*trampoline_for)(const char *, const char *, uint32_t);
     void (*trampoline_release)(jitperf_trampoline);
+    int (*resolve)(const uintptr_t *, size_t, jitperf_frame_visitor, void *);
 };
 
 #define JITPERF_HAS_(api, member) ((api) && (api)->struct_size > offsetof(struct jitperf_api_, member))
@@ -438,6 +464,11 @@ static inline size_t jitperf_path(char *buffer, size_t size) {
     if (buffer && size)
         buffer[0] = '\0';
     return 0;
+}
+
+static inline int jitperf_resolve(const uintptr_t *addresses, size_t count, jitperf_frame_visitor visit, void *context) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    return JITPERF_HAS_(api, resolve) ? api->resolve(addresses, count, visit, context) : -2 /* ENOENT */;
 }
 
 #undef JITPERF_HAS_

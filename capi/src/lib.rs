@@ -9,11 +9,12 @@ mod argument;
 mod function;
 mod observer;
 mod outcome;
+mod resolve;
 mod settings;
 mod source;
 mod steps;
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
@@ -24,6 +25,7 @@ use jitperf_guest::NoCancel;
 #[doc(hidden)]
 pub use observer::{OBSERVER, Observer};
 use outcome::status;
+pub use resolve::{CFrame, Visitor, jitperf_resolve};
 pub use settings::CSettings;
 
 /// Whether functions are being logged.
@@ -192,6 +194,7 @@ struct Api {
     open_descriptor: unsafe extern "C" fn(c_int) -> c_int,
     trampoline_for: unsafe extern "C" fn(*const c_char, *const c_char, u32) -> usize,
     trampoline_release: extern "C" fn(usize),
+    resolve: unsafe extern "C" fn(*const usize, usize, Visitor, *mut c_void) -> c_int,
 }
 
 /// The one symbol that the header looks up.
@@ -213,4 +216,5 @@ static API: Api = Api {
     open_descriptor: jitperf_open_descriptor,
     trampoline_for: jitperf_trampoline_for,
     trampoline_release: jitperf_trampoline_release,
+    resolve: jitperf_resolve,
 };

@@ -18,7 +18,9 @@ const ARCH_TIMESTAMP: u64 = 8;
 const QUIET: u64 = 16;
 const IGNORE_ENVIRONMENT: u64 = 32;
 const DORMANT: u64 = 64;
-const ALL_FLAGS: u64 = 127;
+const UNWINDER: u64 = 128;
+const DEBUGGER: u64 = 256;
+const ALL_FLAGS: u64 = 511;
 
 /// `jitperf_settings`.
 #[repr(C)]
@@ -69,6 +71,8 @@ impl CSettings {
         settings.background_thread |= has(BACKGROUND_THREAD);
         settings.arch_timestamp |= has(ARCH_TIMESTAMP);
         settings.quiet |= has(QUIET);
+        settings.unwinder |= has(UNWINDER);
+        settings.debugger |= has(DEBUGGER);
         Ok(settings)
     }
 }

@@ -4,6 +4,7 @@ mod cpu;
 mod error;
 mod llvm;
 mod log;
+mod settings;
 mod trampolines;
 
 /// The native half of jitperf. Import from `jitperf` itself.
@@ -13,6 +14,8 @@ mod native {
     use crate::llvm::log_object;
     #[pymodule_export]
     use crate::log::{CodeId, EhFrame, Inline, Prologue, freed, log, moved, wants_replay};
+    #[pymodule_export]
+    use crate::settings::configure;
     #[pymodule_export]
     use crate::trampolines::{clear_hook, has_foreign_hook, resume, set_hook, wants_hook};
 

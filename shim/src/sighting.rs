@@ -29,7 +29,7 @@ pub(crate) struct Sighting<'a> {
 
 /// Whether `hook` should do the work of finding code.
 pub(crate) fn is_wanted(hook: Hook) -> bool {
-    hook.is_on() && Agent::global().is_ok_and(Agent::is_enabled)
+    hook.is_on() && Agent::global().is_ok_and(Agent::is_writing)
 }
 
 impl<'a> From<Code<'a>> for Sighting<'a> {
@@ -89,14 +89,14 @@ impl Sighting<'_> {
         let name = self.loggable_name();
         let unwind = self.rules.map_or(Unwind::None, Unwind::Table);
         let function = self.with_source(Function::checked(&name, self.address, self.size)).unwind(unwind);
-        let (id, fault) = match agent.log_with_report(function) {
+        let (id, fault) = match agent.log_for_profiler(function) {
             Err(Error::Unreadable { .. }) if self.size <= MAX_ZEROS && sys::is_mapped(self.address) => {
                 hook.debug(format_args!("skipped the bytes of {self}: they cannot be read"));
                 let mut zeros = Vec::new();
                 zeros.try_reserve(self.size).map_err(|_| Error::Exhausted(libc::ENOMEM))?;
                 zeros.resize(self.size, 0);
                 let function = Function::new(&name, &zeros).at(self.address as u64);
-                agent.log_with_report(self.with_source(function))?
+                agent.log_for_profiler(self.with_source(function))?
             }
             logged => logged?,
         };

@@ -193,7 +193,9 @@ fn a_cmake_project_finds_the_package_and_its_plug_in_exports_only_our_names() {
     assert!(scratch.command("readelf").args(["-d", "with_shared"]).succeed().contains("[libjitperf.so.0]"));
     for library in ["libplug_in.so", "moved/lib/libjitperf.so"] {
         let exports = scratch.command("nm").args(["-D", "--defined-only", "-j", library]).succeed();
-        let is_expected = |name: &str| name.starts_with("jitperf_") || name == "main";
+        let is_for_debuggers = |name: &str| library == "libplug_in.so" && name.starts_with("__jit_debug_");
+        let is_expected =
+            |name: &str| name.starts_with("jitperf_") || name == "main" || is_for_debuggers(name);
         assert!(
             exports.contains("jitperf_log") && exports.lines().all(is_expected),
             "{library}: {exports:.2000}"

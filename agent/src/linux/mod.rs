@@ -2,6 +2,7 @@
 //!
 //! A call goes from the `logger`, which knows whether logging is on, to the process's `session`, which holds the
 //! lock and encodes a `group` of records. The `output` keeps a `dump` for them to be appended to.
+//! Apart from all that, the `registry` serves the process's own unwinder and debuggers.
 
 mod buffer;
 mod debug_record;
@@ -12,6 +13,8 @@ mod group;
 mod logger;
 mod output;
 mod procfs;
+mod registry;
+mod resolve;
 mod session;
 mod stock_perf;
 mod sys;

@@ -18,11 +18,12 @@ use super::dump::{Logged, Parts};
 use super::footprint::Footprint;
 use super::group::{Group, Stamp};
 use super::output::{Call, Output};
+use super::resolve::{DumpViews, InheritedDump};
 use super::stock_perf::Reserve;
 use super::sys;
 use super::tables::TableBuffers;
 use crate::function::Code;
-use crate::{Error, Function, FunctionId, Settings, Unwind};
+use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Unwind};
 
 /// A child inherits its parent's functions, so it must not reuse their numbers or their shadow addresses.
 ///
@@ -47,6 +48,8 @@ pub(crate) struct Session {
     pub(crate) process: Process,
     pub(crate) pid: u32,
     path: Mutex<Option<PathBuf>>,
+    /// The oldest comes first.
+    inherited_dumps: Vec<InheritedDump>,
     // Not parking_lot's, whose global table of waiters can be left locked in a forked child.
     state: Mutex<State>,
 }
@@ -80,7 +83,17 @@ struct Buffers {
 }
 
 impl Session {
-    pub(crate) fn new(process: Process, settings: &Settings, lineage: &Lineage) -> Self {
+    /// `parent` is the session that has been inherited through a fork.
+    pub(crate) fn new(
+        process: Process,
+        settings: &Settings,
+        lineage: &Lineage,
+        parent: Option<&Self>,
+    ) -> Self {
+        let mut inherited_dumps = parent.map(|parent| parent.inherited_dumps.clone()).unwrap_or_default();
+        if let Some(path) = parent.and_then(|parent| parent.path.try_lock().ok()?.clone()) {
+            inherited_dumps.push(InheritedDump { path, last_index: lineage.last_index.load(Relaxed) });
+        }
         let state = State {
             output: Output::new(
                 settings.compact,
@@ -92,11 +105,44 @@ impl Session {
             switches_marked: (0, !settings.enabled),
             waking: Waking::default(),
         };
-        Self { process, pid: process::id(), path: Mutex::default(), state: Mutex::new(state) }
+        Self {
+            process,
+            pid: process::id(),
+            path: Mutex::default(),
+            inherited_dumps,
+            state: Mutex::new(state),
+        }
     }
 
     pub(crate) fn path(&self) -> Option<PathBuf> {
         self.path.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// It is safe in a signal handler. In a forked child that has not logged yet, this is still the parent's session.
+    pub(crate) fn resolve(
+        &self,
+        lineage: &Lineage,
+        addresses: &[usize],
+        visit: &mut dyn FnMut(&ResolvedFrame<'_>),
+    ) -> Result<(), Error> {
+        /// The lock is held only while a path is copied or a file is opened, but perhaps by this very thread.
+        const TRIES: u32 = 10_000;
+        let mut views = DumpViews::default();
+        for dump in &self.inherited_dumps {
+            views.open(&dump.path, Some(dump.last_index));
+        }
+        let is_inherited = self.process != jitperf_guest::process();
+        for _ in 0..TRIES {
+            let Ok(path) = self.path.try_lock() else {
+                thread::yield_now();
+                continue;
+            };
+            if let Some(path) = &*path {
+                views.open(path, is_inherited.then(|| lineage.last_index.load(Relaxed)));
+            }
+            break;
+        }
+        views.resolve(addresses, visit)
     }
 
     /// A panic in a caller's line table poisons the lock, but it comes before anything is written.
@@ -280,12 +326,5 @@ impl Buffers {
         {
             *self = Self::default();
         }
-    }
-}
-
-impl Function<'_> {
-    #[inline]
-    pub(super) fn id(&self, index: u64) -> FunctionId {
-        FunctionId { index, address: self.address, size: self.size() as u64 }
     }
 }

@@ -50,7 +50,7 @@ impl TableBuffers {
             _ => None,
         };
         if self.last_size.take() != Some(size) || steps != Some(&self.last_steps) {
-            self.encode_program(function, code)?;
+            encode(&mut self.program, function, code, Ending::Plain)?;
             self.make_room(steps.map_or(0, <[_]>::len)).map_err(|_| Error::NO_MEMORY)?;
             self.write_eh_frame(size);
             if reserve.is_some() {
@@ -70,35 +70,6 @@ impl TableBuffers {
         let (eh_frame, eh_frame_hdr) = self.sections.split_at(self.eh_frame_size);
         // With any other size, perf maps the tables over whatever follows the code.
         Ok(Tables { info: UnwindingInfo { mapped_size: 0, eh_frame, eh_frame_hdr }, shadow })
-    }
-
-    #[inline]
-    fn encode_program(&mut self, function: &Function<'_>, code: &[u8]) -> Result<(), Error> {
-        match (self.encode_at(&function.unwind, code, function.address), function.code) {
-            // A table may describe the code where it was written, and a checked copy is not there.
-            (Err(error @ Error::Unwind(UnwindError::NotCovered { .. })), Code::Unchecked { address, .. }) => {
-                self.encode_at(&function.unwind, code, address as u64).map_err(|_| error)?;
-            }
-            (result, _) => result?,
-        }
-        if self.program.len() > MAX_SIZE / 4 {
-            return Err(Error::Invalid("the unwind rules take more than 256 MiB"));
-        }
-        Ok(())
-    }
-
-    fn encode_at(&mut self, unwind: &Unwind<'_>, code: &[u8], address: u64) -> Result<(), Error> {
-        self.program.clear();
-        let mut program = Program::new(CPU, &mut self.program);
-        let mut whole = true;
-        unwind.rows_with_returns(CPU, code, address, |range, frame| {
-            whole = whole && program.try_row(range, frame).is_ok()
-        })?;
-        if !whole {
-            return Err(Error::NO_MEMORY);
-        }
-        program.finish(code.len() as u32);
-        Ok(())
     }
 
     /// Empties the buffers that follow from the program, and grows them while that can still fail.
@@ -126,6 +97,58 @@ impl TableBuffers {
         let header_at = eh_frame_at(size) + self.eh_frame_size as u64;
         eh_frame::write_header(&mut self.sections, header_at, eh_frame_at(size), &[(0, self.fde_at)], false);
     }
+}
+
+/// How the instructions of an FDE end.
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Plain,
+    /// So that those of another function may follow them.
+    Joinable,
+}
+
+/// Puts the instructions of the function's FDE into `out`.
+#[inline]
+pub(crate) fn encode(
+    out: &mut Vec<u8>,
+    function: &Function<'_>,
+    code: &[u8],
+    ending: Ending,
+) -> Result<(), Error> {
+    match (encode_at(out, &function.unwind, code, function.address, ending), function.code) {
+        // A table may describe the code where it was written, and a checked copy is not there.
+        (Err(error @ Error::Unwind(UnwindError::NotCovered { .. })), Code::Unchecked { address, .. }) => {
+            encode_at(out, &function.unwind, code, address as u64, ending).map_err(|_| error)?;
+        }
+        (result, _) => result?,
+    }
+    if out.len() > MAX_SIZE / 4 {
+        return Err(Error::Invalid("the unwind rules take more than 256 MiB"));
+    }
+    Ok(())
+}
+
+fn encode_at(
+    out: &mut Vec<u8>,
+    unwind: &Unwind<'_>,
+    code: &[u8],
+    address: u64,
+    ending: Ending,
+) -> Result<(), Error> {
+    out.clear();
+    let mut program = Program::new(CPU, out);
+    let mut whole = true;
+    unwind.rows_with_returns(CPU, code, address, |range, frame| {
+        whole = whole && program.try_row(range, frame).is_ok()
+    })?;
+    if !whole {
+        return Err(Error::NO_MEMORY);
+    }
+    match ending {
+        Ending::Plain => program.finish(code.len() as u32),
+        Ending::Joinable => program.finish_joinable(code.len() as u32),
+    }
+    Ok(())
 }
 
 /// Addresses count from the code's start, as in the file that perf makes.

@@ -9,6 +9,14 @@ pub struct InlineInfo<'a> {
     pub(crate) endian: Endian,
 }
 
+/// The three tables of inline data, still encoded.
+#[derive(Default)]
+struct Parts<'a> {
+    rows: &'a [u8],
+    positions: &'a [u8],
+    strings: &'a [u8],
+}
+
 impl<'a> InlineInfo<'a> {
     /// The address of the function.
     pub fn code_addr(&self) -> u64 {
@@ -24,31 +32,70 @@ impl<'a> InlineInfo<'a> {
         Ok(inlines)
     }
 
-    fn decode(&self) -> Option<Inlines<'a>> {
-        let count = |at| usize::try_from(self.endian.u64_at(self.body, at)?).ok();
+    /// The frames at a code offset, from the innermost out. This allocates nothing, and so is slow and checks little:
+    /// the frames end at the first fault in the data.
+    pub fn frames_at(self, offset: u32) -> impl Iterator<Item = SourceFrame<'a>> {
+        let Parts { rows, positions, strings } = self.parts().unwrap_or_default();
+        let started =
+            rows.chunks(ROW_SIZE).map_while(|row| self.row(row)).take_while(|&(start, _)| start <= offset);
+        let position = move |index: u32| self.position(positions.chunks(POSITION_SIZE).nth(index as usize)?);
+        let string =
+            move |index: u32| strings.split(|&byte| byte == 0).nth(index as usize).unwrap_or_default();
+        let innermost = started.last().and_then(|(_, index)| position(index));
+        let outwards = std::iter::successors(innermost, move |inner| position(inner.caller));
+        outwards.take(Inlines::MAX_FRAMES).map(
+            move |Position { name, file, first_line, line, column, .. }| SourceFrame {
+                name: string(name),
+                file: string(file),
+                line,
+                column,
+                first_line,
+            },
+        )
+    }
+
+    fn count(&self, at: usize) -> Option<usize> {
+        usize::try_from(self.endian.u64_at(self.body, at)?).ok()
+    }
+
+    fn parts(&self) -> Option<Parts<'a>> {
         let (rows, rest) =
-            self.body.get(COUNTS_SIZE..)?.split_at_checked(count(8)?.checked_mul(ROW_SIZE)?)?;
-        let (positions, mut rest) = rest.split_at_checked(count(16)?.checked_mul(POSITION_SIZE)?)?;
-        let field = |item: &[u8], index: usize| self.endian.u32_at(item, 4 * index);
-        let position = |item| {
-            Some(Position {
-                caller: field(item, 0)?,
-                name: field(item, 1)?,
-                file: field(item, 2)?,
-                first_line: field(item, 3)?,
-                line: field(item, 5)?,
-                column: field(item, 6)?,
-            })
-        };
+            self.body.get(COUNTS_SIZE..)?.split_at_checked(self.count(8)?.checked_mul(ROW_SIZE)?)?;
+        let (positions, strings) = rest.split_at_checked(self.count(16)?.checked_mul(POSITION_SIZE)?)?;
+        Some(Parts { rows, positions, strings })
+    }
+
+    /// A code offset, and the index of its position.
+    fn row(&self, item: &[u8]) -> Option<(u32, u32)> {
+        self.endian.u32_at(item, 0).zip(self.endian.u32_at(item, 4))
+    }
+
+    fn position(&self, item: &[u8]) -> Option<Position> {
+        let field = |index: usize| self.endian.u32_at(item, 4 * index);
+        Some(Position {
+            caller: field(0)?,
+            name: field(1)?,
+            file: field(2)?,
+            first_line: field(3)?,
+            line: field(5)?,
+            column: field(6)?,
+        })
+    }
+
+    fn decode(&self) -> Option<Inlines<'a>> {
+        let Parts { rows, positions, strings: mut rest } = self.parts()?;
         let string = |_| {
             let (text, after) = rest.split_at(memchr::memchr(0, rest)?);
             rest = &after[1..];
             Some(text)
         };
         Some(Inlines {
-            rows: rows.chunks(ROW_SIZE).map(|row| field(row, 0).zip(field(row, 1))).collect::<Option<_>>()?,
-            positions: positions.chunks(POSITION_SIZE).map(position).collect::<Option<_>>()?,
-            strings: (0..count(24)?).map(string).collect::<Option<_>>()?,
+            rows: rows.chunks(ROW_SIZE).map(|row| self.row(row)).collect::<Option<_>>()?,
+            positions: positions
+                .chunks(POSITION_SIZE)
+                .map(|item| self.position(item))
+                .collect::<Option<_>>()?,
+            strings: (0..self.count(24)?).map(string).collect::<Option<_>>()?,
         })
     }
 }

@@ -9,7 +9,7 @@ import os
 
 from ._activation import _autostart as _autostart
 from ._activation import activate, deactivate, is_active, trampolines
-from ._native import CodeId, EhFrame, Inline, Prologue, freed, log, moved, wants_replay
+from ._native import CodeId, EhFrame, Inline, Prologue, configure, freed, log, moved, wants_replay
 from ._native import __version__ as __version__
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Inline",
     "Prologue",
     "activate",
+    "configure",
     "deactivate",
     "freed",
     "get_include",

@@ -41,8 +41,9 @@ pub(crate) fn log_object(image: &[u8], locate: &Bound<'_, PyAny>, rename: &Bound
         let function = Function::checked(&name, code.start, code.len()).unwind(unwind);
         let function =
             function.line_rows(&source.lines).inlines(&source.inlines).first_line(source.first_line);
+        let fault = agent.log_for_profiler(function).map_or_else(Some, |(_, fault)| fault);
         // If the agent has stopped, it has said why.
-        if let Some(error) = agent.log(function).err().filter(|_| agent.failure().is_none()) {
+        if let Some(error) = fault.filter(|_| agent.failure().is_none()) {
             first_fault.get_or_insert_with(|| exception(error));
         }
     }

@@ -91,7 +91,7 @@ impl Binder {
         let [name, file, line] = self.attributes.each_ref().map(|attribute| code.getattr(attribute).ok());
         let (name, file) = (name?.cast_into().ok()?, file?.cast_into().ok()?);
         let line = line?.extract().unwrap_or(0);
-        let is_logging = Agent::global().is_ok_and(Agent::is_enabled);
+        let is_logging = Agent::global().is_ok_and(Agent::is_writing);
         let trampoline = is_logging.then(|| lease(&text(&name), &text(&file), line).ok()).flatten();
         let extra = Binding { trampoline, cache_index: cache::index(code.as_ptr().addr()) }.pack();
         // SAFETY: as in `bound`.

@@ -29,7 +29,7 @@ pub(crate) fn set_hook(py: Python<'_>) -> PyResult<()> {
     if let Some(failure) = agent.failure() {
         return Err(exception(failure.clone()));
     }
-    if !agent.is_enabled() {
+    if !agent.is_writing() {
         return Ok(());
     }
     if has_foreign_hook(py) {

@@ -13,6 +13,7 @@ mod allocator;
 mod interpose;
 mod loader;
 mod memory;
+mod no_debugger;
 pub(crate) mod stdio;
 mod unwinder;
 

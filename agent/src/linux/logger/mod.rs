@@ -13,11 +13,13 @@ use dormancy::Dormancy;
 use jitdump_format::{Logging, doorbell};
 use jitperf_guest::{self as guest, Shared, Slot};
 
+use super::registry::Registry;
+use super::resolve::NO_DUMP;
 use super::session::{Lineage, Locked, Session};
 use super::sys::Visit;
 use super::trampolines::Pool;
 use crate::function::check_range;
-use crate::{Error, Function, FunctionId, Settings, Trampoline};
+use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
 
 /// `jitperf.h` reads the state, and knows this value.
 const ON: u8 = 0;
@@ -32,6 +34,7 @@ pub(crate) struct Logger {
     state: AtomicU8,
     failure: OnceLock<Error>,
     pub(crate) settings: Settings,
+    pub(crate) registry: Registry,
     dormancy: Option<Dormancy>,
     /// How often the host has switched logging.
     switches: AtomicU32,
@@ -61,6 +64,7 @@ impl Logger {
         Self {
             state: AtomicU8::new(state),
             failure: failure.map(OnceLock::from).unwrap_or_default(),
+            registry: Registry::new(&settings),
             settings,
             dormancy: dormancy.unwrap_or(None),
             switches: AtomicU32::new(0),
@@ -185,6 +189,19 @@ impl Logger {
         self.own_session()?.path()
     }
 
+    pub(crate) fn resolve(
+        &self,
+        addresses: &[usize],
+        visit: &mut dyn FnMut(&ResolvedFrame<'_>),
+    ) -> Result<(), Error> {
+        let _errno = guest::SavedErrno::new();
+        // A sandbox may kill the process for opening a file.
+        if self.state.load(Relaxed) == RETIRED {
+            return Err(NO_DUMP);
+        }
+        self.session.get().ok_or(NO_DUMP)?.resolve(&self.lineage, addresses, visit)
+    }
+
     /// Whether this caller is the one to replay the VM's code.
     #[inline]
     pub(crate) fn takes_replay(&self) -> bool {
@@ -284,7 +301,7 @@ impl Logger {
     /// it is left as it is.
     #[cold]
     fn new_session<'a>(&'a self, inherited: Option<&'a Session>, visit: &Visit) -> &'a Session {
-        let session = Session::new(visit.process, &self.settings, &self.lineage);
+        let session = Session::new(visit.process, &self.settings, &self.lineage, inherited);
         self.session.replace(inherited, session).unwrap_or_else(|earlier| earlier)
     }
 

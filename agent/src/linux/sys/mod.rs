@@ -6,6 +6,7 @@
 mod cpu;
 mod descriptor;
 mod file;
+mod file_view;
 mod memory;
 mod process;
 mod shared_page;
@@ -15,6 +16,7 @@ mod window;
 pub(crate) use cpu::{cpu_counter, flush_instruction_cache, trampoline};
 pub(crate) use descriptor::Descriptor;
 pub(crate) use file::*;
+pub(crate) use file_view::FileView;
 pub use memory::read_memory;
 pub(crate) use memory::{read_into, reserve};
 pub(crate) use process::*;

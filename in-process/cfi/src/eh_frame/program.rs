@@ -59,6 +59,27 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// Ends the program at the end of the code, with the frame of a function's entry. So in an FDE over several
+    /// functions, the next one's program can follow.
+    pub fn finish_joinable(mut self, code_size: u32) {
+        self.skip_to(code_size);
+        self.advance(code_size);
+        self.change_to(code_size, &Frame::entry(self.cpu));
+    }
+
+    /// Appends to a joinable little-endian program, so that stacks end in whatever follows its code.
+    pub fn begin_gap(cpu: Cpu, out: &mut Vec<u8>) {
+        out.extend([DW_CFA_undefined, cpu.return_address().0 as u8]);
+    }
+
+    /// Ends such a gap after `size` bytes of code, so that the next function's program can follow.
+    pub fn resume_after_gap(cpu: Cpu, out: &'a mut Vec<u8>, size: u32) {
+        let mut program = Self::new(cpu, out);
+        program.advance(size);
+        // The rule is spelt out, since LLVM's libunwind cannot restore one that the CIE has given.
+        program.register(cpu.return_address().0 as u8, Frame::entry(cpu).get(cpu.return_address()));
+    }
+
     /// An FDE has no gaps, so code without a rule gets one that stops every unwinder.
     #[inline]
     fn skip_to(&mut self, offset: u32) {

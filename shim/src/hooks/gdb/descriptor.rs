@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::iter;
 use std::ops::Range;
 
+use jitperf_agent::DEBUGGER_FILE_MARK;
 use jitperf_guest::Shared;
 
 use crate::settings::Hook;
@@ -43,6 +44,12 @@ fn hidden_in(library: LoadedLibrary) -> Option<usize> {
     }
     SEARCHED.with(|searched| searched.push(SearchedLibrary { library, descriptor }));
     descriptor
+}
+
+/// Whether an agent that the program links has listed this object. That agent logs its functions by itself.
+pub(super) fn is_an_agents(object: &Range<usize>) -> bool {
+    let (offset, mark) = DEBUGGER_FILE_MARK;
+    sys::read_value(object.start.wrapping_add(offset)) == Some(mark)
 }
 
 /// Where each object lies, newest first.

@@ -70,7 +70,8 @@ pub(super) fn log_new_objects() -> bool {
         !log_object(outline, &fdes, FunctionsToLog::All)
     });
     for descriptor in descriptors {
-        for outline in descriptor::objects(descriptor).take(MAX_OBJECTS).filter_map(Outline::read) {
+        let objects = descriptor::objects(descriptor).take(MAX_OBJECTS);
+        for outline in objects.filter(|object| !descriptor::is_an_agents(object)).filter_map(Outline::read) {
             let is_new = remember(&outline);
             let fdes = nameless::take(&outline.code);
             // The newest objects come first, so the rest of the list is known too.

@@ -23,7 +23,7 @@ pub(super) fn log_class(jvmti: Jvmti, layout: &MethodLayout, class: ClassRef) ->
         let log = |address: usize, size: usize, lines: &[(u32, u32)]| {
             let function =
                 Function::new(&name, &zeros[..size]).at(address as u64).lines(&description.file, lines);
-            agent.log_with_report(function).ok()
+            agent.log_for_profiler(function).ok()
         };
         log(addresses.method, 1, &[(0, description.first_line())])?;
         if bytecode_size > 0 {
