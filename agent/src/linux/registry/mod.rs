@@ -4,12 +4,12 @@
 //! must not depend on a profiler. A process has one unwinder and one list for debuggers, so all its agents share what
 //! is kept here, and a function is known by its address.
 
-#[cfg(feature = "debugger")]
+#[cfg_attr(not(feature = "debugger"), path = "no_debugger.rs")]
 mod debugger;
 mod fork_gate;
 #[cfg(any(feature = "debugger", feature = "unwinder"))]
 mod overlap;
-#[cfg(feature = "unwinder")]
+#[cfg_attr(not(feature = "unwinder"), path = "no_unwinder.rs")]
 mod unwinder;
 
 use std::ops::Range;
@@ -45,14 +45,11 @@ impl Registry {
     pub(crate) fn new(settings: &Settings) -> Self {
         let mut listeners = Vec::new();
         if settings.unwinder {
-            #[cfg(feature = "unwinder")]
-            listeners.push(&unwinder::Unwinder as &dyn Listener);
+            listeners.extend(unwinder::if_linked());
         }
         if settings.debugger {
-            #[cfg(feature = "debugger")]
             listeners.extend(debugger::if_linked());
         }
-        listeners.shrink_to_fit();
         Self { listeners }
     }
 
@@ -71,7 +68,9 @@ impl Registry {
                 sys::read_into(&mut checked_copy, address, size, visit.thread)?
             }
         };
-        let mut instructions = Vec::new();
+        // The encoder wants room for its largest row at each step. This much spares it from growing, and is still a size that
+        // allocators keep at hand.
+        let mut instructions = Vec::with_capacity(1000);
         let mut rules = None;
         if !matches!(function.unwind, Unwind::None) {
             match tables::encode(&mut instructions, function, code, Ending::Joinable) {

@@ -4,6 +4,7 @@ use std::iter;
 use std::ops::Range;
 
 use jitperf_genelf::{ElfFunction, ElfTarget, InlineFrame, InlineTree};
+use jitperf_guest::NoCancel;
 
 use crate::platform::sys::CPU;
 use crate::{Error, Function, Line};
@@ -146,6 +147,8 @@ impl Description {
 
 /// One ELF file for functions that are in ascending order.
 pub(super) fn write_elf(functions: &[&Description]) -> Result<Vec<u8>, Error> {
+    // A thread's first hash table calls `getrandom`, which is a cancellation point.
+    let _no_cancel = NoCancel::new();
     let sources: Vec<_> = functions.iter().map(|function| function.source()).collect();
     let functions: Vec<_> =
         functions.iter().zip(&sources).map(|(function, source)| function.as_elf_function(source)).collect();

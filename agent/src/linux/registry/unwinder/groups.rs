@@ -41,7 +41,10 @@ impl Group {
 
 impl Groups {
     pub(super) fn new(calls: ArrayCalls) -> Self {
-        Self { groups: Vec::new(), objects: Objects { calls, retired: VecDeque::new() } }
+        Self {
+            groups: Vec::new(),
+            objects: Objects { calls, retired: VecDeque::new(), spare_pointers: Vec::new() },
+        }
     }
 
     /// How many groups start at or below an address.
@@ -127,6 +130,8 @@ struct Objects {
     calls: ArrayCalls,
     /// Objects in which an FDE may have been found, oldest first.
     retired: VecDeque<RetiredObject>,
+    /// The last array that was deregistered, whose memory serves for the next.
+    spare_pointers: Vec<usize>,
 }
 
 struct RetiredObject {
@@ -136,15 +141,18 @@ struct RetiredObject {
 
 impl Objects {
     /// Registers the FDEs of both slices as one array.
-    fn register(&self, first: &[usize], second: &[usize]) -> RegisteredArray {
+    fn register(&mut self, first: &[usize], second: &[usize]) -> RegisteredArray {
         /// libgcc ignores the deregistration of an array whose first 32 bits are zero. The second half of this word is
         /// an empty table whose address cannot end so.
         static ZEROS: AtomicU64 = AtomicU64::new(0);
         let empty_table = ZEROS.as_ptr().expose_provenance() + 4;
-        let array = RegisteredArray {
-            pointers: [&[empty_table], first, second, &[0]].concat(),
-            object: Box::default(),
-        };
+        let mut pointers = mem::take(&mut self.spare_pointers);
+        pointers.clear();
+        pointers.reserve(first.len() + second.len() + 2);
+        for part in [&[empty_table], first, second, &[0]] {
+            pointers.extend_from_slice(part);
+        }
+        let array = RegisteredArray { pointers, object: Box::default() };
         // SAFETY: the array, its tables and the object stay in place until `deregister`.
         unsafe { (self.calls.register)(array.pointers.as_ptr().expose_provenance(), &*array.object) };
         array
@@ -158,6 +166,7 @@ impl Objects {
         const KEPT_AT_LEAST: usize = 4096;
         // SAFETY: the array is registered, and its tables are still in memory.
         unsafe { (self.calls.deregister)(array.pointers.as_ptr().expose_provenance()) };
+        self.spare_pointers = array.pointers;
         // The first word is the lowest address, which libgcc works out at the first search.
         if array.object[0].load(Relaxed) == usize::MAX {
             return;

@@ -96,7 +96,11 @@ impl Registered {
     }
 }
 
-pub(super) struct Unwinder;
+pub(super) fn if_linked() -> Option<&'static dyn Listener> {
+    Some(&Unwinder)
+}
+
+struct Unwinder;
 
 impl Listener for Unwinder {
     fn prepare(&self) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! For LLVM's libunwind, which searches a list of all registered FDEs for each frame of JIT code.
 //!
-//! A window is one FDE from a function's start to the end of a page. The rules of later functions in that page are
+//! A window is one FDE from a function's start to the end of its page at most. The rules of later functions there are
 //! appended to it in place. That works only upwards, so when code is logged below a window's last function, the window
 //! ends and its functions get an entry each.
 #![allow(unsafe_code)]
@@ -20,7 +20,7 @@ use crate::platform::sys::CPU;
 
 pub(super) struct Windows {
     library: &'static Library,
-    /// In ascending order. Two windows share only a function that crosses from one's page to the other's.
+    /// In ascending order. Two windows share only a function that crosses from one into the other.
     windows: Vec<Window>,
 }
 
@@ -83,13 +83,13 @@ impl Strategy for Windows {
         const NEAR: u64 = 256;
         let has_function_in =
             |range: Range<u64>| last_overlapping(functions, &range, |table| table.code.end).is_some();
-        let rest_of_page = code.end..code.end.checked_next_multiple_of(PAGE).unwrap_or(code.end);
+        let room = code.end..window_end(&code);
         if has_function_in(code.start.saturating_sub(NEAR)..code.start)
-            && !rest_of_page.is_empty()
-            && !has_function_in(rest_of_page.clone())
-            && self.overlapping(&rest_of_page).is_empty()
+            && !room.is_empty()
+            && !has_function_in(room.clone())
+            && self.overlapping(&room).is_empty()
         {
-            self.open(table, rest_of_page.end);
+            self.open(table, room.end);
         } else {
             table.register_alone(self.library);
         }
@@ -110,6 +110,14 @@ impl Strategy for Windows {
             }
         }
     }
+}
+
+/// Where a window should end that starts with this function. An unwinder runs through a window's rules from their start,
+/// so small functions get only a part of a page.
+fn window_end(first: &Range<u64>) -> u64 {
+    const FUNCTIONS: u64 = 32;
+    let size = (FUNCTIONS * (first.end - first.start)).next_power_of_two().clamp(PAGE / 4, PAGE);
+    first.end.checked_next_multiple_of(size).unwrap_or(first.end)
 }
 
 impl Window {

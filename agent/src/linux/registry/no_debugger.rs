@@ -1,0 +1,5 @@
+//! Stands for the module `debugger` in a build without that feature.
+
+pub(super) fn if_linked() -> Option<&'static dyn super::Listener> {
+    None
+}
