@@ -4,7 +4,7 @@
 /// is missing here costs a little time. A function that the standard library refers to weakly must not be here.
 const LAZY: &str = "
     __xpg_strerror_r abort access getrlimit setenv bcmp chmod clock_gettime clock_nanosleep close dl_iterate_phdr
-    dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd
+    dladdr dlclose dlerror dlopen fallocate64 fchmod fclose fcntl fopencookie free fstat64 ftruncate64 getauxval getcwd
     __errno_location getenv getpid getppid getrlimit64 linkat lseek64 madvise malloc memcmp memcpy memmove memset mkdtemp mmap
     mmap64 mprotect msync mtx_unlock pause pipe2 poll posix_memalign process_vm_readv
     pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack pthread_attr_getstacksize pthread_attr_init

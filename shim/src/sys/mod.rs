@@ -10,6 +10,7 @@ compile_error!("the preload library needs glibc");
 pub(crate) mod cpu;
 
 mod allocator;
+mod dso_handle;
 mod interpose;
 mod loader;
 mod memory;
