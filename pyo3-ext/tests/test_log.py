@@ -2,6 +2,7 @@
 
 import platform
 import struct
+import sys
 
 import pytest
 
@@ -136,3 +137,32 @@ assert not jitperf.wants_replay()
     address = int(scratch.python(PAGES + source).stdout)
     dump = scratch.dumps()[0].read_bytes()
     assert dump.count(b"FREE") == 1 and dump.endswith(struct.pack("<3Q4s", address, 0, 8, b"FREE"))
+
+
+def test_configure_registers_code_while_the_agent_is_dormant(scratch):
+    source = """
+find = ctypes.CDLL("libgcc_s.so.1")._Unwind_Find_FDE
+find.restype = ctypes.c_void_p
+is_registered = lambda: find(ctypes.c_void_p(address), ctypes.create_string_buffer(24)) is not None
+jitperf.configure(unwinder=True)
+kernel = jitperf.log("kernel", address, 16, unwind=jitperf.LEAF)
+assert is_registered()
+jitperf.freed(kernel)
+assert not is_registered()
+jitperf.configure(unwinder=True)
+with pytest.raises(RuntimeError, match="in use already"):
+    jitperf.configure(debugger=True)
+"""
+    scratch.python(PAGES + source, JITPERF_ENABLED="auto")
+    assert not scratch.dumps()
+
+
+def test_gdb_knows_code_under_the_debugger_setting(scratch):
+    source = """
+jitperf.configure(debugger=True)
+jitperf.log("kernel", address, 16, lines=[(0, "kernel.lox", 3)])
+import os; os.abort()
+"""
+    program = scratch.write("main.py", PAGES + source)
+    gdb = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "info line kernel", "--args", sys.executable, program]
+    assert 'Line 3 of "kernel.lox"' in scratch.succeed(*gdb).stdout

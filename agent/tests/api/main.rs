@@ -5,6 +5,7 @@ mod compaction;
 mod life;
 mod marks;
 mod records;
+mod resolve;
 mod source;
 mod trampolines;
 
