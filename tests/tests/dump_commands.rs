@@ -94,11 +94,11 @@ fn files_that_are_loaded_into_gdb_side_by_side_do_not_hide_each_other() {
     let mut expected = Vec::new();
     // Each file's note and tables lie at the addresses of its neighbours.
     for (index, offset) in (1..=5).flat_map(|index| offsets.map(|offset| (index, offset))) {
-        gdb.args(["-ex", &format!("info symbol {:#x}", address(index) + offset)]);
-        expected.push(format!("f{index} + {offset} in section .text"));
+        gdb.args(["-ex", &format!("print/a {:#x}", address(index) + offset)]);
+        expected.push(format!("<f{index}+{offset}>"));
     }
     let printed = gdb.succeed();
-    let found: Vec<_> = printed.lines().filter_map(|line| Some(line.split_once(" of ")?.0)).collect();
+    let found: Vec<_> = printed.lines().filter_map(|line| Some(&line[line.find('<')?..])).collect();
     assert_eq!(found, expected, "{printed}");
 }
 

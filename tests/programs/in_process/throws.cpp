@@ -12,6 +12,7 @@
 #include "jit.h"
 
 extern "C" const void *_Unwind_Find_FDE(void *address, void *bases);
+extern "C" void __register_frame(void *table);
 
 // The compiler neither saves nor restores these, so only the unwinder can.
 register long in_rbx asm("rbx");
@@ -189,6 +190,20 @@ static void once() {
     throw_through(code);
 }
 
+// Another JIT registers a table, at which the preload library reads the list that the agent keeps for debuggers.
+static void beside() {
+    unsigned char *code = code_memory(2 * STRIDE);
+    jitperf_function ours = jitperf_describe("ours", code, STRIDE);
+    CHECK(jitperf_log(&ours) == 0);
+    static struct {
+        unsigned char cie[16] = {12, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0x78, 16};
+        uint32_t length = 20, distance_to_cie = 20;
+        uint64_t start, size = STRIDE, end = 0;
+    } table;
+    table.start = (uintptr_t)code + STRIDE;
+    __register_frame(&table);
+}
+
 static void configured() {
     jitperf_settings settings = jitperf_default_settings();
     settings.flags = JITPERF_UNWINDER | JITPERF_DORMANT;
@@ -202,7 +217,8 @@ int main(int count, char **arguments) {
         std::string name;
         void (*run)();
     } cases[] = {{"in_order", in_order}, {"reuse", reuse}, {"threads", threads}, {"replay", replay},
-                 {"forks", forks},       {"walk", walk},   {"once", once},       {"configured", configured}};
+                 {"forks", forks},       {"walk", walk},   {"once", once},       {"configured", configured},
+                 {"beside", beside}};
     for (const auto &each : cases)
         if (count == 2 && each.name == arguments[1]) {
             each.run();

@@ -103,3 +103,16 @@ fn the_preload_library_serves_the_header_and_logs_nothing_twice() {
         assert_eq!(logged_names(&scratch), ["once"; 3], "{flag}");
     }
 }
+
+#[test]
+fn the_preload_library_passes_over_a_linked_agents_files_for_debuggers() {
+    let scratch = linked_to("libjitperf.a");
+    let mut command = vm(&scratch, library("libjitperf_preload.so"), "beside");
+    passes(command.env("JITPERF_ENABLED", "1").env("JITPERF_DEBUGGER", "1"));
+    let mut names = logged_names(&scratch);
+    names.sort();
+    assert!(
+        matches!(&names[..], [other, ours] if other.starts_with("jit_0x") && ours == "ours"),
+        "{names:?}"
+    );
+}
