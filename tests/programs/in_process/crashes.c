@@ -8,7 +8,11 @@
 
 #include "jit.h"
 
-enum { COUNT = 900 };
+#ifndef FEW
+#define FEW 0 /* With 1, a debugger that runs the program has far fewer stops to make. */
+#endif
+
+enum { COUNT = FEW ? 60 : 900, MOVED_TO = COUNT / 3 };
 
 static unsigned char *outer, *inner;
 
@@ -72,10 +76,10 @@ int main(int count, char **arguments) {
     CHECK(jitperf_freed(&ids[6]) == 0);
 
     /* One function moves over another, and one is compiled over parts of two. */
-    outer = memory + 300 * STRIDE;
+    outer = memory + MOVED_TO * STRIDE;
     memcpy(outer, memory + 5 * STRIDE, CODE_SIZE);
     CHECK(jitperf_moved(&ids[5], (uintptr_t)outer) == 0);
-    inner = memory + 301 * STRIDE + 8;
+    inner = memory + (MOVED_TO + 1) * STRIDE + 8;
     emit(inner, 3);
     memcpy(inner + CALL_OFFSET, "\x0f\x0b", 2); /* ud2 */
     if (count > 1) {
@@ -86,7 +90,7 @@ int main(int count, char **arguments) {
             return wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 1;
     }
     announce("inner", inner, 3, 20);
-    for (unsigned i = 700; i < 740; i++)
+    for (unsigned i = COUNT - 20; i < COUNT; i++)
         compile("later", memory + i * STRIDE, i + 1, 500);
 
     ((compiled)outer)(between);

@@ -10,7 +10,7 @@ type Stack = [(&'static str, &'static str)];
 const AT_THE_CRASH: &Stack = &[
     ("helper", "lib.lox:1020"),
     ("inner", "main.lox:21"),
-    ("between", "crashes.c:16"),
+    ("between", "crashes.c:20"),
     ("helper", "lib.lox:1010"),
     ("outer", "main.lox:11"),
     ("main", "crashes.c:"),
@@ -48,16 +48,17 @@ fn both_show_the_whole_stack_in_a_process_and_from_its_core_alone() {
     compile(&scratch, "crashes.c", &[&library("libjitperf.so")]);
     assert_stack(&gdb(&scratch, &["run", "gcore core", "bt"], &["./vm"]), AT_THE_CRASH);
     assert_stack(&gdb(&scratch, &["bt"], &["./vm", "core"]), AT_THE_CRASH);
-    let live = ["lldb", "-x", "-b", "-o", "run", "-k", "bt", "-k", "kill", "-k", "quit", "./vm"];
-    assert_stack(&debug(&scratch, &live), AT_THE_CRASH);
     assert_stack(&debug(&scratch, &["lldb", "-x", "-b", "-c", "core", "-o", "bt", "./vm"]), AT_THE_CRASH);
     assert_eq!(scratch.command("find").args([".", "-name", "*.dump"]).succeed(), "");
+    compile(&scratch, "crashes.c", &["-DFEW=1", &library("libjitperf.so")]);
+    let live = ["lldb", "-x", "-b", "-o", "run", "-k", "bt", "-k", "kill", "-k", "quit", "./vm"];
+    assert_stack(&debug(&scratch, &live), AT_THE_CRASH);
 }
 
 #[test]
 fn both_stop_at_a_line_of_code_that_is_compiled_and_moved_later() {
     let scratch = Scratch::new();
-    compile(&scratch, "crashes.c", &[&library("libjitperf.a")]);
+    compile(&scratch, "crashes.c", &["-DFEW=1", &library("libjitperf.a")]);
     assert_stack(&gdb(&scratch, &["break lib.lox:1010", "run", "bt"], &["./vm"]), AT_THE_BREAKPOINT);
     let lldb = ["lldb", "-x", "-b", "-o", "b lib.lox:1010", "-o", "run", "-o", "bt", "-o", "kill", "./vm"];
     assert_stack(&debug(&scratch, &lldb), AT_THE_BREAKPOINT);
@@ -83,6 +84,17 @@ fn the_installed_library_shares_one_list_with_another_copy_of_the_symbols() {
     let scratch = Scratch::new();
     scratch.command(project("capi/install")).arg("prefix").succeed();
     let other = project("tests/programs/in_process/other_jit.c").display().to_string();
-    compile(&scratch, "crashes.c", &["-DOTHER_JIT", "prefix/lib/libjitperf.a", &other]);
+    compile(&scratch, "crashes.c", &["-DFEW=1", "-DOTHER_JIT", "prefix/lib/libjitperf.a", &other]);
     assert_stack(&gdb(&scratch, &["run", "bt"], &["./vm"]), AT_THE_CRASH);
+}
+
+#[test]
+fn a_stripped_program_needs_only_the_two_symbols() {
+    let scratch = Scratch::new();
+    compile(&scratch, "crashes.c", &["-DFEW=1", &library("libjitperf.a")]);
+    scratch
+        .command("strip")
+        .args(["-K", "__jit_debug_descriptor", "-K", "__jit_debug_register_code", "vm"])
+        .succeed();
+    assert_stack(&gdb(&scratch, &["run", "bt"], &["./vm"]), &AT_THE_CRASH[..2]);
 }
