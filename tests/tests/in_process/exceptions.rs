@@ -116,3 +116,12 @@ fn the_preload_library_passes_over_a_linked_agents_files_for_debuggers() {
         "{names:?}"
     );
 }
+
+#[test]
+fn a_sanitizers_stack_goes_on_beyond_jit_code() {
+    let scratch = Scratch::new();
+    compile(&scratch, "overflows.c", &["-fsanitize=address", &library("libjitperf.so")]);
+    let report = String::from_utf8(vm(&scratch, "", "").finish().stderr).unwrap();
+    let third_frame = report.lines().find(|line| line.contains("#2 ")).unwrap_or_default();
+    assert!(third_frame.contains(" in main "), "{report}");
+}

@@ -68,8 +68,8 @@ impl Registry {
                 sys::read_into(&mut checked_copy, address, size, visit.thread)?
             }
         };
-        // The encoder wants room for its largest row at each step. This much spares it from growing, and is still a size that
-        // allocators keep at hand.
+        // The encoder wants room for its largest row at each step. This much spares it from growing, and is
+        // still a size that allocators keep at hand.
         let mut instructions = Vec::with_capacity(1000);
         let mut rules = None;
         if !matches!(function.unwind, Unwind::None) {
