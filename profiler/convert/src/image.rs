@@ -54,6 +54,8 @@ pub(crate) enum ImageKind {
     /// In place, and with the unwind tables at this address.
     InPlaceWithTables(u64),
     Synthetic,
+    /// Not by a recording. A user may load it into a debugger, beside the files of its neighbours.
+    Exported,
 }
 
 /// Whether an image holds the functions' code and unwind rules. It always has their names and lines.
@@ -83,6 +85,7 @@ impl ImagePlan {
                 LayoutStyle::Detached { tables_distance: tables - first.address }
             }
             ImageKind::InPlace | ImageKind::Synthetic => LayoutStyle::Ordinary,
+            ImageKind::Exported => LayoutStyle::OnlyCodeAllocated,
         };
         let mut parts = Vec::with_capacity(self.members.len());
         for member in &self.members {
@@ -110,7 +113,7 @@ impl ImagePlan {
         directory.write(&path, &elf.bytes)?;
         let tables = match self.kind {
             ImageKind::InPlaceWithTables(address) => Some(MappedTables { address, in_file: elf.tables }),
-            ImageKind::InPlace | ImageKind::Synthetic => None,
+            ImageKind::InPlace | ImageKind::Synthetic | ImageKind::Exported => None,
         };
         Ok(Image {
             path,

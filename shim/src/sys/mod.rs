@@ -10,9 +10,11 @@ compile_error!("the preload library needs glibc");
 pub(crate) mod cpu;
 
 mod allocator;
+mod dso_handle;
 mod interpose;
 mod loader;
 mod memory;
+mod no_debugger;
 pub(crate) mod stdio;
 mod unwinder;
 
