@@ -8,7 +8,7 @@ use crate::{LocatedCode, Location, Placement, Process};
 
 pub struct ProcessAt<'a> {
     pub(crate) process: &'a mut Process,
-    time: u64,
+    pub(crate) time: u64,
 }
 
 impl<'a> ProcessAt<'a> {

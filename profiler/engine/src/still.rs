@@ -48,11 +48,13 @@ struct InnerFrames {
 
 impl StillProcess {
     pub fn new(pid: u32, machine: Machine, runtimes: KnownRuntimes) -> Self {
+        let mut processes = Processes::default();
+        processes.get(pid).evidence.is_of_one_moment = true;
         Self {
             pid,
             machine,
             runtimes,
-            processes: Processes::default(),
+            processes,
             round: EngineRound::default(),
             time: 0,
             last_serial: 0,

@@ -31,15 +31,23 @@ pub(super) struct NativeFunctionId {
 }
 
 #[derive(Default)]
+struct Votes {
+    count: u8,
+    time_of_last: u64,
+}
+
+#[derive(Default)]
 pub(crate) struct CallerEvidence {
     /// For each function that has been examined, its largest frame at a jump to a computed address, if it has such a jump.
     pub(super) host_frames: FxHashMap<NativeFunctionId, Option<Frame>>,
     /// By instruction, how far above the stack pointer the return address is at least.
     distances: FxHashMap<u64, u64>,
-    /// The return addresses that some sample has found beyond doubt.
-    pub(super) undoubted_returns: FxHashSet<u64>,
-    /// By return address, how many samples have found it with only distant hosts above.
-    votes: FxHashMap<u64, u8>,
+    /// The return addresses that some sample has found beyond doubt, each with the time of the first such sample.
+    pub(super) undoubted_returns: FxHashMap<u64, u64>,
+    /// By return address, the samples that have found it with only distant hosts above.
+    votes: FxHashMap<u64, Votes>,
+    /// Whether the process stands still, so that no later sample could confirm what a search finds.
+    pub(crate) is_of_one_moment: bool,
     /// The return addresses of calls that have been seen to call native code, and so may be left stale on the stack.
     pub(super) returns_from_native_code: FxHashSet<u64>,
 }
@@ -77,17 +85,33 @@ impl CallerEvidence {
     }
 
     /// Counts a sample's vote for a return address. Returns whether the earlier samples confirm that address.
-    pub(super) fn vote(&mut self, return_address: u64, doubt: Doubt) -> bool {
+    ///
+    /// A timer's tick may come as several samples with the same time, and those are no evidence for one another.
+    pub(super) fn vote(&mut self, return_address: u64, doubt: Doubt, time: u64) -> bool {
+        if self.is_of_one_moment {
+            return doubt == Doubt::NoOtherHost;
+        }
         let votes = self.votes.entry(return_address).or_default();
-        let has_quorum = *votes >= QUORUM && doubt < Doubt::Rival;
-        let is_confirmed = has_quorum || self.undoubted_returns.contains(&return_address);
+        let has_quorum = votes.count >= QUORUM && doubt < Doubt::Rival;
+        let was_undoubted = self.undoubted_returns.get(&return_address).is_some_and(|&first| first != time);
         match doubt {
             Doubt::NoOtherHost => {
-                self.undoubted_returns.insert(return_address);
+                self.undoubted_returns.entry(return_address).or_insert(time);
             }
-            Doubt::DistantHost => *votes = votes.saturating_add(1),
-            Doubt::NearbyHost | Doubt::Rival => {}
+            Doubt::DistantHost if votes.time_of_last != time => {
+                *votes = Votes { count: votes.count.saturating_add(1), time_of_last: time };
+            }
+            Doubt::DistantHost | Doubt::NearbyHost | Doubt::Rival => {}
         }
-        is_confirmed
+        has_quorum || was_undoubted
+    }
+}
+
+#[test]
+fn the_copies_of_one_tick_do_not_confirm_one_another() {
+    for doubt in [Doubt::NoOtherHost, Doubt::DistantHost] {
+        let mut evidence = CallerEvidence::default();
+        assert!((0..100).all(|_| !evidence.vote(0x1000, doubt, 1)));
+        assert!((2..100).any(|time| evidence.vote(0x1000, doubt, time)));
     }
 }

@@ -93,9 +93,10 @@ impl CallerSearch<'_, '_> {
         for distance in (least_distance..LARGEST_FRAME).step_by(word_size.into()) {
             let word = self.stack.word(self.registers.stack_pointer() + distance, word_size).ok()?;
             if let Some(candidate) = self.candidate(word, distance) {
+                let time = self.process.time;
                 let evidence = self.evidence();
                 evidence.set_least_distance(instruction, distance);
-                let is_confirmed = evidence.vote(word, candidate.doubt);
+                let is_confirmed = evidence.vote(word, candidate.doubt, time);
                 return is_confirmed.then_some(candidate.caller);
             }
         }
@@ -213,9 +214,9 @@ impl CallerSearch<'_, '_> {
             }
 
             let evidence = self.evidence();
-            let runs_generated_code = callers
-                .get(index + 1)
-                .is_some_and(|caller| evidence.undoubted_returns.contains(&caller.location.return_address()));
+            let runs_generated_code = callers.get(index + 1).is_some_and(|caller| {
+                evidence.undoubted_returns.contains_key(&caller.location.return_address())
+            });
             let may_be_stale =
                 evidence.returns_from_native_code.contains(&callers[0].location.return_address());
             let doubt_from_host = if runs_generated_code || may_be_stale {
