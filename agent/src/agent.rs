@@ -30,6 +30,11 @@ impl Agent {
             return Err(error.clone());
         }
         keeping_errno(|| {
+            if Settings::env_needs_agent() {
+                return Ok(
+                    Self::set_global(Settings::from_env_or_disabled()).unwrap_or_else(|earlier| earlier)
+                );
+            }
             let settings = Settings::from_env().inspect_err(|error| {
                 if REFUSED.replace(None, error.clone()).is_ok() && !Settings::quiet_in_env() {
                     platform::warn_of(error);

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::Error;
-use crate::platform::variable;
+use crate::platform::{self, variable};
 
 /// How bytes get into the dump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -105,6 +105,24 @@ impl Settings {
         })
     }
 
+    /// As [`Self::from_env`], for a VM that needs its agent for the unwinder or a debugger. A variable that makes no sense
+    /// gives the one warning and switches logging off, and those two settings hold.
+    pub fn from_env_or_disabled() -> Self {
+        Self::from_env().unwrap_or_else(|error| {
+            let quiet = Self::quiet_in_env();
+            if !quiet {
+                platform::warn_of(&error);
+            }
+            let unwinder = is_on("JITPERF_UNWINDER");
+            Self { enabled: false, quiet, unwinder, debugger: is_on("JITPERF_DEBUGGER"), ..Self::default() }
+        })
+    }
+
+    /// Whether the environment asks for something that must not fail with the logging.
+    pub(crate) fn env_needs_agent() -> bool {
+        is_on("JITPERF_UNWINDER") || is_on("JITPERF_DEBUGGER")
+    }
+
     /// A profiler that starts the program says so in the environment, which a dormant agent must not miss.
     pub(crate) fn heed_profiler(&mut self) {
         if self.dormant && Start::in_env() == Ok(Some(Start::On)) {
@@ -122,8 +140,12 @@ impl Settings {
 
     /// For when the rest of the environment makes no sense.
     pub(crate) fn quiet_in_env() -> bool {
-        switch("JITPERF_QUIET") == Ok(Some(true))
+        is_on("JITPERF_QUIET")
     }
+}
+
+fn is_on(name: &'static str) -> bool {
+    switch(name) == Ok(Some(true))
 }
 
 /// What `JITPERF_ENABLED` says.

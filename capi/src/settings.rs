@@ -46,7 +46,13 @@ impl CSettings {
             return Err(Error::Invalid("flags holds an unknown flag"));
         }
         let has = |flag| self.flags & flag != 0;
-        let mut settings = if has(IGNORE_ENVIRONMENT) { Settings::default() } else { Settings::from_env()? };
+        let mut settings = if has(IGNORE_ENVIRONMENT) {
+            Settings::default()
+        } else if has(UNWINDER | DEBUGGER) {
+            Settings::from_env_or_disabled()
+        } else {
+            Settings::from_env()?
+        };
         // SAFETY: the caller's promise.
         if let Some(directory) = unsafe { string(self.directory) } {
             settings.directory = Some(OsStr::from_bytes(directory).into());

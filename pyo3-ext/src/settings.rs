@@ -12,7 +12,7 @@ use crate::error::exception;
 #[pyfunction]
 #[pyo3(signature = (*, unwinder=false, debugger=false))]
 pub(crate) fn configure(unwinder: bool, debugger: bool) -> PyResult<()> {
-    let mut settings = Settings::from_env().map_err(exception)?;
+    let mut settings = Settings::from_env_or_disabled();
     settings.unwinder |= unwinder;
     settings.debugger |= debugger;
     let agent = Agent::configure(settings).or_else(|_| Agent::global()).map_err(exception)?;

@@ -37,8 +37,8 @@ pub trait ProcessFiles {
         Vec::new()
     }
 
-    /// What tells how a process ends, if the process generates code.
-    fn ending_of(&self, _pid: u32) -> Option<Ending> {
+    /// What tells how a process ends, if the process has generated code or has inherited some.
+    fn take_ending(&mut self, _pid: u32) -> Option<Ending> {
         None
     }
 

@@ -48,6 +48,12 @@ pub fn process_stat(pid: u32) -> Option<Stat> {
     parse(format!("/proc/{pid}/stat"), Stat::from_read).ok()
 }
 
+/// Whether a thread's descriptor is of a device that gives zeros or random bytes without end.
+pub fn is_endless_device(tid: u32, descriptor: u32) -> bool {
+    let path = fs::read_link(format!("/proc/{tid}/fd/{descriptor}")).unwrap_or_default();
+    ["/dev/zero", "/dev/random", "/dev/urandom"].iter().any(|device| path == Path::new(device))
+}
+
 /// The arguments with which a process was started, unless it has overwritten them.
 pub fn command_line(pid: u32) -> Vec<Vec<u8>> {
     let text = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();

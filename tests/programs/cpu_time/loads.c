@@ -176,6 +176,14 @@ static void calls(void) {
     printf("interrupted: %ld; cut short: %ld\n", interrupted, cut_short);
 }
 
+// Is nearly always in a call that a stop would cut short, and aborts if one is.
+static void long_reads(void) {
+    static char bytes[1 << 20];
+    int random = dup2(open("/dev/urandom", O_RDONLY), 9);
+    while (getrandom(bytes, sizeof bytes, 0) == sizeof bytes && read(random, bytes, sizeof bytes) == sizeof bytes) {}
+    abort();
+}
+
 static volatile long own_signals;
 
 static void count_signal(int number) { own_signals++; }
@@ -225,7 +233,7 @@ int main(int count, char **words) {
 #define LOAD(name) {#name, name}
         LOAD(split), LOAD(short_threads), LOAD(blocked_signals), LOAD(deep),   LOAD(untouched), LOAD(family),
         LOAD(after_exec), LOAD(libraries), LOAD(calls),          LOAD(own_timers), LOAD(sleeps), LOAD(becomes),
-        LOAD(starts),
+        LOAD(starts), LOAD(long_reads),
     };
     arguments = words;
     size = count > 2 ? atol(words[2]) : 0;

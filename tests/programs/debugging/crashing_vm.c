@@ -6,8 +6,8 @@
  *   overflow   calls a function that never stops calling itself
  *   hang       waits for a line on its standard input, which it copies to its standard output
  *   spin       loops
+ *   child      writes to the address 8, in a forked child that has moved "leaf" and wiped its old place
  *   reuse      stops itself in a debugger, and then puts "later" where "leaf" was
- *
  * A second argument is a number of further functions to log. Three more threads wait meanwhile.
  */
 #define _GNU_SOURCE
@@ -20,6 +20,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Neither function keeps a frame pointer. */
@@ -89,7 +90,8 @@ int main(int argc, char **argv) {
     void *outer = compile((jitperf_function){.name = "outer", .file = "main.toy", .first_line = 10, .inlines = inlines,
         .inline_count = 1, .positions = in_outer, .position_count = 3}, OUTER, sizeof OUTER - 1);
     jitperf_position in_leaf[] = {{0, 30, 0, 0, NULL}, {3, 31, 0, 0, NULL}, {5, 32, 0, 0, NULL}, {7, 33, 0, 0, NULL}};
-    jitperf_function described = {.name = "leaf", .file = "main.toy", .first_line = 30, .positions = in_leaf, .position_count = 4};
+    jitperf_id id;
+    jitperf_function described = {.id = &id, .name = "leaf", .file = "main.toy", .first_line = 30, .positions = in_leaf, .position_count = 4};
     void *leaf = compile(described, LEAF, sizeof LEAF - 1);
     for (long number = 0; number < further; number++) {
         char name[32];
@@ -110,6 +112,15 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "handled")) {
         sigaltstack(&(stack_t){.ss_sp = malloc(1 << 20), .ss_size = 1 << 20}, NULL);
         sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_ONSTACK}, NULL);
+    }
+    if (!strcmp(mode, "child")) {
+        /* The pauses let a recorder hear of both processes while they are there. */
+        if (usleep(500000), fork() != 0) return wait(NULL), 0;
+        usleep(500000);
+        jitperf_moved(&id, (uintptr_t)memcpy(next_code, leaf, sizeof LEAF));
+        memset(leaf, 0xcc, sizeof LEAF - 1);
+        leaf = next_code;
+        mode = "crash";
     }
     void *target = !strcmp(mode, "crash") || !strcmp(mode, "handled") ? (void *)8 : &word;
     void (*callback)(void) = !strcmp(mode, "overflow") ? overflow : is_hanging ? hang

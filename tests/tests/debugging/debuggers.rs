@@ -72,7 +72,7 @@ fn a_function_that_is_asked_for_takes_breakpoints() {
         &debug(&scratch, "gdb", &commands, &["--args", "./crashing_vm", "crash"]),
         &CALLERS[1..],
     );
-    let commands = ["b crashing_vm.c:78", "run", "jit-load leaf", "b main.toy:31", "continue", "bt", "kill"];
+    let commands = ["b crashing_vm.c:79", "run", "jit-load leaf", "b main.toy:31", "continue", "bt", "kill"];
     require_backtrace(
         &debug(&scratch, "lldb", &commands, &["--", "./crashing_vm", "null"]),
         &stack_of_crash(),

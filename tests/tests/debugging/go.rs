@@ -39,5 +39,6 @@ fn a_timers_sample_is_not_charged_to_a_preemption_that_has_overtaken_it() {
     scratch.jitperf(&command).env("GOMAXPROCS", "2").succeed();
     let stacks = scratch.stacks("perf.data");
     let in_spin = stacks.iter().filter(|stack| stack.frames[0].contains("main.spin")).count();
-    assert!(in_spin * 100 >= stacks.len() * 92, "{in_spin} of {}", stacks.len());
+    let preempted = stacks.iter().filter(|stack| stack.frames[0].contains("asyncPreempt")).count();
+    assert!(preempted * 20 <= in_spin && in_spin > 0, "{preempted} and {in_spin} of {}", stacks.len());
 }

@@ -19,8 +19,8 @@ const CALLERS: [&str; 5] = [
     "leaf main.toy:32",
     "helper lib.toy:21",
     "outer main.toy:12",
-    "run crashing_vm.c:78",
-    "main crashing_vm.c:117",
+    "run crashing_vm.c:79",
+    "main crashing_vm.c:128",
 ];
 
 fn program(name: &str) -> PathBuf {

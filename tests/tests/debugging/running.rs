@@ -64,7 +64,7 @@ fn a_hung_vm_shows_every_thread_without_perf_or_privileges_and_goes_on_unharmed(
         shown.threads().iter().all(|thread| thread["state"] == "waiting").then_some(shown)
     });
     require_run(shown.thread_named("crashing_vm"), &CALLERS);
-    require_order(shown.thread_named("poller"), &["epoll_wait", "poller crashing_vm.c:56"]);
+    require_order(shown.thread_named("poller"), &["epoll_wait", "poller crashing_vm.c:57"]);
     assert_eq!(shown.warnings(), "");
 
     let mut contained = scratch.unprivileged("./forbid_perf_events");

@@ -64,6 +64,8 @@ fn only_the_setting_decides_and_not_the_state_of_the_dump() {
     }
     passes(vm(&scratch, "", "reuse").env("JITPERF_ENABLED", "1"));
     passes(vm(&scratch, "", "configured").env_remove("JITPERF_UNWINDER").env_remove("JITPERF_ENABLED"));
+    passes(vm(&scratch, "", "in_order").env("JITPERF_MAX_SIZE", "nonsense"));
+    passes(vm(&scratch, "", "configured").env_remove("JITPERF_UNWINDER").env("JITPERF_MODE", "9"));
     let mut unusable_dump = vm(&scratch, "", "in_order");
     passes(
         unusable_dump.env("JITPERF_ENABLED", "1").env("JITPERF_OPTIONAL", "1").env("JITPERF_DIR", "/missing"),

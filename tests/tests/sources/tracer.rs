@@ -125,3 +125,16 @@ fn a_setuid_program_gets_its_privileges_from_a_traced_process_and_from_its_child
         assert!(crate::Profile::of(&scratch, "perf.data").share(&["in_user"]) > 50.0, "{command}");
     }
 }
+
+#[test]
+fn the_stop_for_attaching_cuts_no_long_read_short() {
+    let scratch = workplace();
+    let target = Background::start(scratch.unprivileged("./static").arg("long_reads"));
+    wait_for(|| fs::read_link(format!("/proc/{}/fd/9", target.pid())).ok());
+    let pid = target.pid().to_string();
+    for _ in 0..6 {
+        Contained.record(&scratch, &["-d", "0.1", "-p", &pid]);
+        scratch.jitperf(&["stacks", "-p", &pid]).succeed();
+    }
+    assert_ne!(process_status(target.pid()).unwrap()[0], "Z");
+}

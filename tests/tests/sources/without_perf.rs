@@ -137,3 +137,12 @@ fn a_daemon_deletes_its_timer_when_the_recording_has_ended() {
     scratch.command("kill").arg(pid.to_string()).succeed();
     assert_eq!(timers.unwrap(), "");
 }
+
+#[test]
+fn a_static_program_is_sampled_after_a_wrapper_that_ends_before_it_is_heard_of() {
+    let scratch = workplace();
+    for _ in 0..6 {
+        let recorded = Contained.record(&scratch, &["env", "./static", "deep", "500"]);
+        recorded.require_share(&["[unsampled]"], 0.0, 60.0);
+    }
+}

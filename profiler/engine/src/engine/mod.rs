@@ -210,7 +210,7 @@ impl Engine {
         }
         for mut process in mem::take(&mut self.processes.ended) {
             if process.has_exited() {
-                process.exit_status = self.files.ending_of(process.pid).and_then(|ending| ending.status());
+                process.exit_status = self.files.take_ending(process.pid).and_then(|ending| ending.status());
             }
             sink.process_ended(&process);
             if !self.processes.contains(process.pid) {

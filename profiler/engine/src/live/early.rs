@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use jitperf_perf_data::{Event, FileIdentity, Mmap};
-use jitperf_target::Target;
+use jitperf_target::{Ending, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jit_process::JitProcess;
@@ -44,20 +44,41 @@ impl EarlyFileKey {
 
 /// What has been opened for the mappings that are on their way to the engine. Both threads have a clone.
 #[derive(Clone, Default)]
-pub struct EarlyFiles(Arc<Mutex<FxHashMap<EarlyFileKey, OpenedEarly>>>);
+pub struct EarlyFiles {
+    by_mapping: Arc<Mutex<FxHashMap<EarlyFileKey, OpenedEarly>>>,
+    /// By pid, for the processes that generate code or have inherited some.
+    endings: Arc<Mutex<FxHashMap<u32, Ending>>>,
+}
 
 impl EarlyFiles {
     fn put(&self, mmap: &Mmap<'_>, opened: OpenedEarly) {
-        if let Ok(mut waiting) = self.0.lock()
+        if let Ok(mut waiting) = self.by_mapping.lock()
             && waiting.len() < MOST_WAITING
         {
             waiting.insert(EarlyFileKey::of(mmap), opened);
         }
     }
 
+    fn watch_for_end(&self, pid: u32) {
+        if let Ok(mut endings) = self.endings.lock()
+            && endings.len() < MOST_WAITING
+            && let Some(ending) = Ending::of(pid)
+        {
+            endings.insert(pid, ending);
+        }
+    }
+
+    fn is_watched(&self, pid: u32) -> bool {
+        self.endings.lock().is_ok_and(|endings| endings.contains_key(&pid))
+    }
+
+    pub(super) fn take_ending(&self, pid: u32) -> Option<Ending> {
+        self.endings.lock().ok()?.remove(&pid)
+    }
+
     pub(super) fn take(&self, mmap: &Mmap<'_>) -> OpenedEarly {
         let key = EarlyFileKey::of(mmap);
-        self.0.lock().ok().and_then(|mut waiting| waiting.remove(&key)).unwrap_or_default()
+        self.by_mapping.lock().ok().and_then(|mut waiting| waiting.remove(&key)).unwrap_or_default()
     }
 }
 
@@ -80,13 +101,23 @@ impl EarlyOpener {
     pub fn observe(&mut self, event: &Event<'_>) {
         if let Event::Mmap(mmap) = event {
             self.open(mmap);
+        } else if let Event::Fork { child, parent, inherits: true } = event {
+            if child.pid != parent.pid && self.files.is_watched(parent.pid) {
+                self.files.watch_for_end(child.pid);
+            }
         } else if let Some(pid) = address_space_ended_by(event) {
             self.jit_pids.remove(&pid);
+            if matches!(event, Event::Comm { .. }) {
+                self.files.take_ending(pid);
+            }
         }
     }
 
     fn open(&mut self, mmap: &Mmap<'_>) {
         let is_new_jit = JitProcess::is_shown_by(mmap) && self.jit_pids.insert(mmap.pid);
+        if is_new_jit {
+            self.files.watch_for_end(mmap.pid);
+        }
         let version = (mmap.path.to_vec(), mmap.identity.clone());
         let is_new_file = match (backing_of(path_of(mmap.path)), &mmap.identity) {
             (Backing::Memory | Backing::Vdso, _) => false,

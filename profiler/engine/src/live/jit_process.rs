@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jitperf_perf_data::Mmap;
-use jitperf_target::{Ending, Target, procfs};
+use jitperf_target::{Target, procfs};
 use rustc_hash::FxHashSet;
 use rustix::param::clock_ticks_per_second;
 use rustix::time::{ClockId, clock_gettime};
@@ -17,7 +17,6 @@ use crate::{Backing, SECOND};
 /// A process that has executable memory of its own.
 pub(super) struct JitProcess {
     pub(super) target: Target,
-    pub(super) ending: Option<Ending>,
     /// When the process started, in nanoseconds since 1970.
     pub(super) started: u64,
     /// The device and the inode of each log that is being read.
@@ -42,7 +41,6 @@ impl JitProcess {
         let started =
             procfs::stat(target.pid).map_or(0, |stat| since_1970(ClockId::Boottime, stat.starttime * tick));
         Self {
-            ending: Ending::of(target.pid),
             target,
             started,
             opened_logs: FxHashSet::default(),

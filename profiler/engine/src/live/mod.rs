@@ -94,8 +94,8 @@ impl ProcessFiles for LiveFiles {
         self.logs.open_unannounced(jit, pid, program_start)
     }
 
-    fn ending_of(&self, pid: u32) -> Option<Ending> {
-        self.jits.get(&pid)?.ending.clone()
+    fn take_ending(&mut self, pid: u32) -> Option<Ending> {
+        self.early_files.take_ending(pid)
     }
 
     fn is_sandboxed(&self, pid: u32) -> bool {

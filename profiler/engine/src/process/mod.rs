@@ -6,7 +6,7 @@ mod threads;
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::rc::Rc;
 
@@ -105,6 +105,15 @@ impl Process {
     /// Whether all its threads are known to have ended.
     pub fn has_exited(&self) -> bool {
         self.threads.have_all_exited()
+    }
+
+    /// The dumps that name code which it has inherited through a fork.
+    pub fn inherited_dumps(&self) -> Vec<PathBuf> {
+        let feeds = self.feeds.iter().map(|feed| feed.borrow());
+        feeds
+            .filter(|feed| feed.is_dump() && !feed.is_owned_by(self))
+            .map(|feed| feed.log.path().to_owned())
+            .collect()
     }
 
     /// Whether a dump or a perf map describes it.

@@ -24,6 +24,8 @@ pub(crate) struct EndedDumps {
     pub(super) target: Target,
     /// The paths as the process saw them.
     pub(super) paths: Vec<PathBuf>,
+    /// The dumps of its ancestors, which are not this process's to remove.
+    pub(super) inherited: Vec<PathBuf>,
 }
 
 /// The dumps that have not been removed, although their processes have ended.
@@ -39,7 +41,8 @@ impl Crashes {
     /// Takes the dumps of a process that has just ended. Returns dumps that are no longer needed, maybe another's.
     pub(super) fn sort_out(&mut self, dumps: EndedDumps, status: Option<ExitStatus>) -> Option<EndedDumps> {
         match status {
-            _ if dumps.paths.is_empty() => Some(dumps),
+            _ if dumps.paths.is_empty() && dumps.inherited.is_empty() => Some(dumps),
+            None if dumps.paths.is_empty() => Some(dumps),
             None => self.undecided.replace(dumps),
             Some(status) if status.core_dumped() || status.signal().is_some_and(is_fault) => {
                 self.crashed.push_back(dumps);
@@ -58,12 +61,19 @@ impl Crashes {
         self.undecided.take()
     }
 
+    /// Whether a forked child that has crashed needs this dump.
+    pub(super) fn is_inherited_by_a_crash(&self, dump: &PathBuf) -> bool {
+        self.crashed.iter().any(|crashed| crashed.inherited.contains(dump))
+    }
+
     /// A message for each dump that stays.
     pub(super) fn messages(&self) -> Vec<String> {
         let mut messages = Vec::new();
-        for EndedDumps { target, paths } in &self.crashed {
+        for EndedDumps { target, paths, inherited } in &self.crashed {
             // A dump that has been continued in another is gone.
-            for path in paths.iter().filter(|path| target.open(&target.own_path(path)).is_ok()) {
+            for path in
+                paths.iter().chain(inherited).filter(|path| target.open(&target.own_path(path)).is_ok())
+            {
                 messages.push(format!(
                     "process {} has crashed, so its dump is kept for `jitperf stacks CORE` and `jitperf gdb`: {}; \
                      `jitperf clean` removes it",
@@ -81,7 +91,11 @@ mod tests {
     use super::*;
 
     fn dumps(pid: u32) -> EndedDumps {
-        EndedDumps { target: Target::of_or_like_us(pid), paths: vec![format!("/jit-{pid}.dump").into()] }
+        EndedDumps {
+            target: Target::of_or_like_us(pid),
+            paths: vec![format!("/jit-{pid}.dump").into()],
+            inherited: Vec::new(),
+        }
     }
 
     fn pid_of(dumps: Option<EndedDumps>) -> Option<u32> {

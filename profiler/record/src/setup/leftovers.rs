@@ -60,13 +60,19 @@ impl Leftovers {
     }
 
     fn take_dumps_of(&mut self, target: &Target) -> EndedDumps {
-        EndedDumps { target: target.clone(), paths: self.dumps.remove(&target.pid).unwrap_or_default() }
+        EndedDumps {
+            target: target.clone(),
+            paths: self.dumps.remove(&target.pid).unwrap_or_default(),
+            inherited: Vec::new(),
+        }
     }
 
     fn remove(&self, dumps: EndedDumps) {
-        let EndedDumps { target, paths: dumps } = &dumps;
+        let target = &dumps.target;
+        let mut dumps = dumps.paths;
+        dumps.retain(|dump| !self.crashes.is_inherited_by_a_crash(dump));
         if let Some(directory) = &self.directory {
-            directory.remove_files_of(target, dumps);
+            directory.remove_files_of(target, &dumps);
             return;
         }
         for dump in dumps.iter().map(|dump| target.own_path(dump)) {
@@ -120,7 +126,7 @@ impl Sink for Leftovers {
         let target = process.target.clone().unwrap_or_else(|| Target::of_or_like_us(process.pid));
         if process.has_exited() {
             self.survivors.remove(&process.pid);
-            let dumps = self.take_dumps_of(&target);
+            let dumps = EndedDumps { inherited: process.inherited_dumps(), ..self.take_dumps_of(&target) };
             if let Some(unneeded) = self.crashes.sort_out(dumps, process.exit_status) {
                 self.remove(unneeded);
             }

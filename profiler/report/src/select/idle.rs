@@ -10,6 +10,8 @@ use crate::names::{Author, FrameNames, Role};
 const PARKED_RUNNING_SHARE: f64 = 0.001;
 /// or has no more running samples than this, which its start alone may give it.
 const SAMPLES_OF_A_START: u64 = 2;
+/// A timer's tick gives a thread up to this many nanoseconds, however briefly the thread has run.
+const LONGEST_TICK: f64 = 1e7;
 /// A parked thread also spends more than this share of its time blocked in one stack.
 const PARKED_WAITING_SHARE: f64 = 0.95;
 
@@ -28,7 +30,8 @@ struct ThreadActivity {
 impl ThreadActivity {
     fn is_parked(&self) -> bool {
         let hardly_runs = self.running_time < PARKED_RUNNING_SHARE * self.time
-            || self.running_samples <= SAMPLES_OF_A_START;
+            || self.running_samples <= SAMPLES_OF_A_START
+            || self.running_time <= LONGEST_TICK;
         hardly_runs && self.longest_wait > PARKED_WAITING_SHARE * self.time
     }
 }

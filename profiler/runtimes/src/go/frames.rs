@@ -1,10 +1,16 @@
 //! Where Go's stacks start, and the calls that Go's scheduler puts on them.
 
-use jitperf_engine::{FrameReader, Location, ProcessAt, Stack, ThreadCopy};
+use jitperf_engine::{FrameReader, Gap, Location, ProcessAt, Stack, ThreadCopy};
 
 /// The stacks of goroutines and of the scheduler's threads start in these.
 const ROOTS: [&str; 4] =
     ["runtime.goexit", "runtime.goexit.abi0", "runtime.mstart.abi0", "runtime.rt0_go.abi0"];
+
+static FAULT_AT_ENTRY: Gap = Gap {
+    what: "end at a Go function that has faulted in its first instruction",
+    remedy: "none: Go's own trace has the callers",
+    fault_from_percent: None,
+};
 
 pub(super) struct GoFrames;
 
@@ -22,6 +28,12 @@ impl FrameReader for GoFrames {
             // What stands for a return address is the instruction that was to run next.
             let instruction = process.locate(interrupted.address.wrapping_add(1));
             stack.start_at_caller(instruction);
+        }
+        // Go makes a fault look like a call too. A return to a function's start then passes for the root of a fiber.
+        if let [.., callee, _] = &stack.frames[..]
+            && callee.raw_name().is_some_and(|name| name == "runtime.sigpanic")
+        {
+            stack.end_early(stack.frames.len(), &FAULT_AT_ENTRY);
         }
     }
 }

@@ -3,12 +3,12 @@
 //! The core does not hold those files. The process may have gone on after a debugger saved the core, and a later process
 //! may have written a file of the same name. So a log counts only as far as the core's memory bears it out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jitperf_code::roots::Roots;
 use jitperf_code::text::printable_path;
-use jitperf_code::{Change, DumpReader, Effect, JitFunction, PerfMapReader};
+use jitperf_code::{Change, CodeLog, DumpReader, Effect, JitFunction, PerfMapReader};
 use jitperf_engine::StillProcess;
 use jitperf_engine::mapped_file::{path_of, perf_map_path, pid_of_dump, pid_of_perf_map};
 use jitperf_profile::Finding;
@@ -28,15 +28,34 @@ pub(super) struct LogSearch<'a> {
     pub(super) warnings: &'a mut Vec<String>,
 }
 
+struct WholeDump {
+    reader: DumpReader,
+    changes: Vec<Change>,
+}
+
+/// By the number of a function, the addresses that it has been moved to.
+type Destinations = BTreeMap<u64, Vec<u64>>;
+
+fn destinations_of_moves(dumps: &[WholeDump]) -> Destinations {
+    let mut destinations = Destinations::new();
+    for change in dumps.iter().flat_map(|dump| &dump.changes) {
+        if let Effect::Move(moved) = &change.effect {
+            destinations.entry(moved.code_index).or_default().push(moved.to);
+        }
+    }
+    destinations
+}
+
 impl LogSearch<'_> {
     pub(super) fn add_all(&mut self, pid: u32) {
         let paths = self.core.notes.files.iter().map(|file| path_of(&file.path));
         let announced: BTreeSet<_> = paths.filter(|path| pid_of_dump(path).is_some()).collect();
+        let mut dumps = Vec::new();
         for path in announced {
             let is_given = self.given.iter().any(|given| given.file_name() == path.file_name());
             match self.find(path) {
                 _ if is_given => {}
-                Some(found) => self.add_dump(&found),
+                Some(found) => dumps.extend(self.read_dump(&found)),
                 None if self.given.is_empty() => self.warnings.push(format!(
                     "the dump {} is missing, so JIT frames have no names; if it has moved, give it with --dump",
                     printable_path(path)
@@ -48,8 +67,13 @@ impl LogSearch<'_> {
             if pid_of_perf_map(given).is_some() {
                 self.add_perf_map(given);
             } else {
-                self.add_dump(given);
+                dumps.extend(self.read_dump(given));
             }
+        }
+        // A forked child logs the moves of inherited code in a dump of its own.
+        let destinations = destinations_of_moves(&dumps);
+        for dump in dumps {
+            self.add_dump(dump, &destinations);
         }
         if let Some(map) = self.find(&perf_map_path(pid)) {
             self.add_perf_map(&map);
@@ -62,24 +86,33 @@ impl LogSearch<'_> {
         self.roots.copies_of(path).chain([beside, path.to_owned()]).find(|candidate| candidate.is_file())
     }
 
-    fn add_dump(&mut self, path: &Path) {
-        let (reader, mut changes) = match DumpReader::whole(path, self.core.layout.machine().elf_machine()) {
-            Ok(read) => read,
-            Err(finding) => return self.warnings.push(Finding::from(finding).to_string()),
-        };
-        let is_possible_load = |change: &Change| match &change.effect {
-            Effect::Load { start, function } => self.may_hold(*start, function),
-            _ => false,
-        };
-        let Some(last_load) = changes.iter().rposition(is_possible_load) else {
-            if changes.iter().any(|change| change.effect.is_function()) {
-                self.warn_of_foreign(path);
+    fn read_dump(&mut self, path: &Path) -> Option<WholeDump> {
+        match DumpReader::whole(path, self.core.layout.machine().elf_machine()) {
+            Ok((reader, changes)) => Some(WholeDump { reader, changes }),
+            Err(finding) => {
+                self.warnings.push(Finding::from(finding).to_string());
+                None
             }
-            return;
+        }
+    }
+
+    fn add_dump(&mut self, dump: WholeDump, destinations: &Destinations) {
+        let WholeDump { reader, mut changes } = dump;
+        let is_possible_load = |change: &Change| {
+            let Effect::Load { start, function } = &change.effect else { return false };
+            let moved_to = function.code_index().and_then(|index| destinations.get(&index));
+            moved_to.into_iter().flatten().chain([start]).any(|&address| self.may_hold(address, function))
+        };
+        let certain_changes = match changes.iter().rposition(is_possible_load) {
+            Some(last_load) => last_load + 1,
+            None if changes.iter().any(|change| change.effect.is_function()) => {
+                return self.warn_of_foreign(reader.path());
+            }
+            None => 0,
         };
         // It is not known when the core was made between this load and the next. A function that has been freed
         // does no harm by keeping its name, while one that has moved would lose it.
-        let later = changes.split_off(last_load + 1).into_iter();
+        let later = changes.split_off(certain_changes).into_iter();
         let before_next_load = later.take_while(|change| !change.effect.is_function());
         changes.extend(
             before_next_load.filter(|change| matches!(change.effect, Effect::Move(_) | Effect::Load { .. })),

@@ -38,7 +38,12 @@ impl Debugger {
                      sys.modules['jitperf_debugger'] = jitperf_debugger = types.ModuleType('jitperf_debugger'); \
                      exec(os.environ.pop('JITPERF_DEBUGGER_SCRIPT'), vars(jitperf_debugger))";
         match self {
-            Self::Gdb => command.args(["-ex", &format!("python {start}")]),
+            Self::Gdb => command.args([
+                "-ex",
+                &format!("python {start}"),
+                "-ex",
+                "unset environment JITPERF_DEBUGGER_SCRIPT",
+            ]),
             Self::Lldb => command
                 .args(["-o", &format!("script {start}; jitperf_debugger.start_in_lldb(lldb.debugger)")]),
         };

@@ -78,7 +78,10 @@ impl Untimed {
     pub(super) fn add(&mut self, pid: u32) {
         if self.tracing == Tracing::Everything || self.is_only_source {
             let start = sys::cpu_time_of(pid).unwrap_or(0);
-            self.candidates.entry(pid).or_insert(Candidate { start, patience: FIRST_LOOK });
+            // The time that an earlier program was given to load is not the new program's.
+            let patience =
+                self.candidates.get(&pid).map_or(FIRST_LOOK, |earlier| earlier.patience.min(FIRST_LOOK));
+            self.candidates.insert(pid, Candidate { start, patience });
         }
     }
 

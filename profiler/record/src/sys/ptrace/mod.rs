@@ -195,6 +195,10 @@ pub(crate) fn release_for_good(thread: u32, stop: Stop) {
 }
 
 fn resume(thread: u32, stop: Stop, how: libc::c_long) {
+    // A sample's signal comes only when a call has run to its end.
+    if stop == Stop::Paused {
+        cpu::repeat_short_fill(thread);
+    }
     // A request fails only if the thread has been killed meanwhile.
     let _ = match stop {
         Stop::PerfSample | Stop::Tick { .. } | Stop::Paused => {

@@ -21,7 +21,7 @@ use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
 use self::obstacles::{Inspector, Traits};
-pub(super) use self::obstacles::{Obstacle, is_glibcs_loader};
+pub(super) use self::obstacles::{Obstacle, is_glibcs_loader, is_traced};
 use self::process::TracedProcess;
 use crate::clock;
 use crate::sources::interpreter::ProcessInterpreter;

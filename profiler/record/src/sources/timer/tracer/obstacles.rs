@@ -157,7 +157,7 @@ pub(in crate::sources) fn is_glibcs_loader(file_name: &str) -> bool {
     file_name.starts_with("ld-linux") || file_name.starts_with("ld-2.")
 }
 
-pub(super) fn is_traced(pid: u32) -> bool {
+pub(in crate::sources::timer) fn is_traced(pid: u32) -> bool {
     Confinement::parse(&procfs::status_text(pid).unwrap_or_default()).is_traced
 }
 

@@ -16,6 +16,7 @@ use jitperf_target::procfs;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::mappings::KnownMappings;
+use super::tracer::is_traced;
 use crate::sources::pace::Pace;
 use crate::sources::round::Round;
 use crate::{attach, clock};
@@ -46,6 +47,8 @@ struct WatchedProcess {
     /// By tid, the name that the recording has for each thread, or else nothing.
     threads: FxHashMap<u32, Vec<u8>>,
     program: Option<PathBuf>,
+    /// Whether `program` was read on a notice, by which time the process may have gone on to yet another.
+    is_program_in_doubt: bool,
     /// When the recording says that it started that program.
     since: u64,
     mappings: KnownMappings,
@@ -115,7 +118,10 @@ impl Watcher {
         let Some(process) = self.processes.get_mut(&pid) else { return false };
         let records = &mut self.records;
         match news {
-            News::ProgramStarted { name, .. } => process.start_program(until_zero(name), time - 1, records),
+            News::ProgramStarted { name, .. } => {
+                process.start_program(until_zero(name), time - 1, records);
+                process.is_program_in_doubt = true;
+            }
             News::ThreadStarted => process.add_thread(tid, time - 1, records),
             News::ThreadEnded => process.remove_thread(tid, time, records),
             News::Mappings { lines, is_last_part } => {
@@ -202,6 +208,7 @@ impl Watcher {
                 self.strangers.insert(pid);
             }
         }
+        let mailbox_name = self.mailbox_address.split(' ').next().unwrap_or_default();
         for (&pid, process) in &mut self.processes {
             let program = procfs::program(pid);
             if program.is_none() && !procfs::is_running(pid) {
@@ -209,7 +216,10 @@ impl Watcher {
                 continue;
             }
             // A process that has gained privileges no longer shows its program, and can have no samples.
-            if program.is_some() && !is_same_program(&program, &process.program) {
+            let has_changed = !is_same_program(&program, &process.program)
+                || (mem::take(&mut process.is_program_in_doubt)
+                    && cannot_have_sent_notices(pid, mailbox_name));
+            if program.is_some() && has_changed {
                 process.start_program(&name_of(pid), time, &mut self.records);
             }
             if self.lists_threads {
@@ -234,7 +244,14 @@ impl Watcher {
 impl WatchedProcess {
     fn new(pid: u32, since: u64) -> Self {
         let threads = FxHashMap::from_iter([(pid, Vec::new())]);
-        Self { pid, threads, program: procfs::program(pid), since, mappings: KnownMappings::new(pid) }
+        Self {
+            pid,
+            threads,
+            program: procfs::program(pid),
+            is_program_in_doubt: false,
+            since,
+            mappings: KnownMappings::new(pid),
+        }
     }
 
     fn start_program(&mut self, name: &[u8], time: u64, records: &mut Records) {
@@ -287,6 +304,13 @@ impl WatchedProcess {
 fn is_same_program(now: &Option<PathBuf>, before: &Option<PathBuf>) -> bool {
     now == before
         || now.as_ref().is_some_and(|path| path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)"))
+}
+
+/// A program sends notices through the mailbox, or its tracer does. One that has neither came after the last notice.
+fn cannot_have_sent_notices(pid: u32, mailbox_name: &str) -> bool {
+    let mappings = procfs::mappings_text(pid).unwrap_or_default();
+    let has_mailbox = memchr::memmem::find(&mappings, mailbox_name.as_bytes()).is_some();
+    !mappings.is_empty() && !has_mailbox && !is_traced(pid)
 }
 
 fn first_thread(pid: u32) -> Task {

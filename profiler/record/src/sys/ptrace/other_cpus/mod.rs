@@ -53,6 +53,8 @@ pub(super) enum Restarting {
 
 pub(super) fn restart_interrupted_call(_: u32, _: Restarting) {}
 
+pub(super) fn repeat_short_fill(_: u32) {}
+
 pub(crate) fn can_be_interrupted(_: libc::c_long, _: &[u64]) -> bool {
     false
 }

@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use jitperf_target::procfs;
+
 use super::request;
 
 /// Whether a thread can be made to call `timer_create`.
@@ -118,6 +120,22 @@ pub(super) fn restart_interrupted_call(tid: u32, restarting: Restarting) {
     };
     if is_wanted {
         registers.rax = (-ERESTARTNOHAND).cast_unsigned();
+        Registers(registers).apply_to(tid);
+    }
+}
+
+/// A stop makes a long read of zeros or of random bytes return early. Such a read has no other effect, so it is made anew.
+pub(super) fn repeat_short_fill(tid: u32) {
+    /// Restarts the call in any case.
+    const ERESTARTNOINTR: i64 = 513;
+    let Some(Registers(mut registers)) = Registers::of(tid) else { return };
+    let wanted = match registers.orig_rax.cast_signed() {
+        libc::SYS_getrandom => registers.rsi,
+        libc::SYS_read if procfs::is_endless_device(tid, registers.rdi as u32) => registers.rdx,
+        _ => return,
+    };
+    if (1..wanted).contains(&registers.rax) && registers.rax.cast_signed() > 0 {
+        registers.rax = (-ERESTARTNOINTR).cast_unsigned();
         Registers(registers).apply_to(tid);
     }
 }
