@@ -176,6 +176,22 @@ fn a_mapped_dump_ends_quietly_before_its_unfinished_group() {
 }
 
 #[test]
+fn the_last_record_before_an_unfinished_group_is_not_torn_by_bytes_that_look_like_a_record() {
+    let one_group = dump(&mut Rng::with_seed(5), Endian::Little, 1);
+    let mut writer = Writer::new(Vec::new(), Endian::Little);
+    writer.header(&Header::new(62, 1234, 5));
+    let code = &one_group[Header::SIZE..];
+    writer.load(
+        7,
+        &Load { pid: 1234, tid: 9, vma: 0x1000, code_addr: 0x1000, code_index: 0, name: b"f", code },
+    );
+    let mut bytes = writer.into_inner();
+    bytes.extend(b"\x02\0\0\0\0\0\0\0\x08");
+    bytes.resize(bytes.len() + 4096, 0);
+    assert_eq!((read(&bytes).0.len(), read(&bytes).1), (1, vec![]));
+}
+
+#[test]
 fn any_damage_accounts_for_each_byte_once() {
     let mut random = Rng::with_seed(6);
     for _ in 0..3000 {

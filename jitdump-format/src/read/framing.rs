@@ -96,6 +96,14 @@ impl<'a> Records<'a> {
         false
     }
 
+    /// Whether a writer that maps its dump was killed in the group at `offset`. Such a writer tears no record.
+    #[cold]
+    fn was_killed_in_group(&self, offset: usize) -> bool {
+        /// Such a writer keeps zeros ahead of its records. No record ends in so many.
+        const ZEROS_AHEAD: usize = 256;
+        self.bytes.len() - self.zero_tail >= ZEROS_AHEAD && self.is_unfinished_group(offset)
+    }
+
     fn skip_to(&mut self, next: Option<Entry<'a>>, kind: ErrorKind) -> Error {
         let start = self.offset;
         self.offset = next.map_or(self.bytes.len(), |entry| entry.offset as usize);
@@ -142,7 +150,10 @@ impl<'a> Iterator for Records<'a> {
         self.parsed = self.record(end(&entry));
         let is_suspect =
             self.parsed.is_none_or(|next| next.timestamp < entry.timestamp) && end(&entry) < self.zero_tail;
-        if let Some(inside) = is_suspect.then(|| self.search(self.offset + 1, end(&entry))).flatten() {
+        if is_suspect
+            && let Some(inside) = self.search(self.offset + 1, end(&entry))
+            && !self.was_killed_in_group(end(&entry))
+        {
             return Some(Err(self.skip_to(Some(inside), ErrorKind::Torn)));
         }
         self.offset = end(&entry);

@@ -143,10 +143,12 @@ fn pythons_signal_from_perf_brings_the_whole_stack_too() {
     let python = tool("python-3.13/bin/python3");
     for function in ["deep_thread", "with_buffer"] {
         let source = format!(
-            "import ctypes, threading; loads = ctypes.CDLL('./loads'); ctypes.c_long.in_dll(loads, 'size').value = 400\n\
+            "import ctypes, threading; loads = ctypes.CDLL('./loads'); ctypes.c_long.in_dll(loads, 'size').value = 1000\n\
              def caller(): loads.{function}()\nthreading.Thread(target=caller).start()"
         );
-        let recorded = User.record(&scratch, &["-e", "cpu-clock", python.to_str().unwrap(), "-c", &source]);
+        // At this rate, the buffers outlast a moment in which the recorder gets no CPU.
+        let recorded =
+            User.record(&scratch, &["-e", "cpu-clock", "-F", "199", python.to_str().unwrap(), "-c", &source]);
         let whole = recorded.profile.weight(&["start_thread", "py::caller", function, "in_user"]);
         assert!(whole > 0.95 * recorded.profile.weight(&["in_user"]) && whole > 0.0, "{}", recorded.summary);
     }

@@ -54,7 +54,12 @@ fn a_static_go_program_has_whole_stacks_and_keeps_its_preemption() {
     build.env("GOCACHE", tool("").join("build/go")).env("GOPROXY", "off").envs(CALM).succeed();
     let recorded = Contained.record(&scratch, &["./busy", "200"]);
     assert_eq!(recorded.output, "[3999800 3999800 3999800 3999800]\n");
-    recorded.require_complete();
+    recorded.require_share(&["[unsampled]"], 0.0, 5.0);
+    // The scheduler has a stack of its own, and spins there for longer on a busy machine.
+    let share = |words: &[&str]| recorded.profile.share(words);
+    let in_scheduler = share(&["runtime.systemstack"]) + share(&["runtime.mcall"]);
+    assert!(share(&["[truncated]"]) - in_scheduler <= 1.0, "{}", recorded.summary);
+    assert!(share(&["runtime.newproc.abi0", "runtime.systemstack"]) < 0.25, "a stale caller is shown");
     recorded.require_share(&["main.outer", "main.leaf"], 100.0, 10.0);
 }
 

@@ -1,6 +1,9 @@
 //! Where Go's stacks start, and the calls that Go's scheduler puts on them.
 
-use jitperf_engine::{FrameReader, Gap, Location, ProcessAt, Stack, ThreadCopy};
+use jitperf_engine::{FrameReader, FrameRole, Gap, Location, ProcessAt, Stack, ThreadCopy};
+
+use super::Go;
+use crate::Runtime;
 
 /// The stacks of goroutines and of the scheduler's threads start in these.
 const ROOTS: [&str; 4] =
@@ -9,6 +12,12 @@ const ROOTS: [&str; 4] =
 static FAULT_AT_ENTRY: Gap = Gap {
     what: "end at a Go function that has faulted in its first instruction",
     remedy: "none: Go's own trace has the callers",
+    fault_from_percent: None,
+};
+
+static SYSTEM_STACK: Gap = Gap {
+    what: "are on the stack of Go's scheduler, and lack the goroutine's frames",
+    remedy: "none: those frames are on another stack",
     fault_from_percent: None,
 };
 
@@ -29,6 +38,9 @@ impl FrameReader for GoFrames {
             let instruction = process.locate(interrupted.address.wrapping_add(1));
             stack.start_at_caller(instruction);
         }
+        if let Some(depth) = stack.frames.iter().skip(1).position(|caller| switches_stacks(caller)) {
+            stack.end_early(depth + 2, &SYSTEM_STACK);
+        }
         // Go makes a fault look like a call too. A return to a function's start then passes for the root of a fiber.
         if let [.., callee, _] = &stack.frames[..]
             && callee.raw_name().is_some_and(|name| name == "runtime.sigpanic")
@@ -44,4 +56,14 @@ fn is_start_of_preemption(location: &Location) -> bool {
         .raw_name()
         .is_some_and(|name| ["runtime.asyncPreempt", "runtime.asyncPreempt.abi0"].contains(&&*name))
         && module.code_around(offset).is_some_and(|(start, _)| start == offset)
+}
+
+/// The rules of these functions do not tell of the switch, so they lead to a stale caller.
+fn switches_stacks(location: &Location) -> bool {
+    const NAMES: [&str; 3] = ["runtime.systemstack", "runtime.systemstack.abi0", "runtime.mcall"];
+    let role = location.role_in(Go.id(), || {
+        let switches = location.raw_name().is_some_and(|name| NAMES.contains(&&*name));
+        if switches { FrameRole::ReturnBarrier } else { FrameRole::Ordinary }
+    });
+    role == FrameRole::ReturnBarrier
 }
