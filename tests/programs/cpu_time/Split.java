@@ -9,15 +9,22 @@ public class Split {
     static final byte[] BYTES = new byte[1 << 16];
     static long sum;
 
+    /** When the thread's CPU time can reach `end`. That clock is seldom read, for the reason that loads.c gives. */
+    static long earliest(long end) {
+        return System.nanoTime() + end - THREADS.getCurrentThreadCpuTime();
+    }
+
     static void in_user(long nanoseconds) {
         for (long end = THREADS.getCurrentThreadCpuTime() + nanoseconds; THREADS.getCurrentThreadCpuTime() < end; ) {
-            for (long number = 0; number < 50000; number++) sum = (sum + number * number) % 1009;
+            for (long until = earliest(end); System.nanoTime() < until; ) {
+                for (long number = 0; number < 50000; number++) sum = (sum + number * number) % 1009;
+            }
         }
     }
 
     static void in_calls(FileInputStream random, long nanoseconds) throws IOException {
         for (long end = THREADS.getCurrentThreadCpuTime() + nanoseconds; THREADS.getCurrentThreadCpuTime() < end; ) {
-            random.read(BYTES);
+            for (long until = earliest(end); System.nanoTime() < until; ) random.read(BYTES);
         }
     }
 

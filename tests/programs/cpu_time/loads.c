@@ -32,8 +32,14 @@ static long nanoseconds(clockid_t clock) {
 
 static long thread_time(void) { return nanoseconds(CLOCK_THREAD_CPUTIME_ID); }
 
+// Repeats a statement for so much CPU time. On a busy machine, the kernel preempts a thread that reads its CPU clock,
+// which then runs between ticks and is missed by timers. So that clock is read only when the time may be up.
+#define FOR_CPU_TIME(duration)                                                               \
+    for (long end = thread_time() + (duration), left = (duration); left > 0; left = end - thread_time()) \
+        for (long until = nanoseconds(CLOCK_MONOTONIC) + left; nanoseconds(CLOCK_MONOTONIC) < until;)
+
 static inline __attribute__((always_inline)) void spin(long duration) {
-    for (long end = thread_time() + duration; thread_time() < end;)
+    FOR_CPU_TIME(duration)
         for (volatile int i = 0; i < 50000; i++) {}
 }
 
@@ -41,13 +47,13 @@ OWN_FRAME void in_user(long duration) { spin(duration); }
 
 OWN_FRAME void in_calls(long duration) {
     static char bytes[1 << 16];
-    for (long end = thread_time() + duration; thread_time() < end;)
+    FOR_CPU_TIME(duration)
         if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes) abort();
 }
 
 OWN_FRAME void in_faults(long duration) {
     const long length = 1 << 20;
-    for (long end = thread_time() + duration; thread_time() < end;) {
+    FOR_CPU_TIME(duration) {
         volatile char *pages = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (long offset = 0; offset < length; offset += 4096) pages[offset] = 1;
         munmap((void *)pages, length);

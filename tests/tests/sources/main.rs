@@ -9,8 +9,12 @@ mod without_perf;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::RwLock;
 
 use jitperf_tests::{Run, Scratch, ShownSample, built, needs_root, project};
+
+/// Timers miss more of a program's time when other programs compete for its CPUs.
+static CPUS: RwLock<()> = RwLock::new(());
 
 /// Who records. Each gets other sources by default.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +60,19 @@ impl Recorder {
     /// `arguments` are the options and the command.
     #[track_caller]
     fn record(self, scratch: &Scratch, arguments: &[impl AsRef<OsStr>]) -> Recorded {
+        let _shared = CPUS.read();
+        self.run(scratch, arguments)
+    }
+
+    /// As [`Self::record`], while no other test records.
+    #[track_caller]
+    fn record_alone(self, scratch: &Scratch, arguments: &[impl AsRef<OsStr>]) -> Recorded {
+        let _exclusive = CPUS.write();
+        self.run(scratch, arguments)
+    }
+
+    #[track_caller]
+    fn run(self, scratch: &Scratch, arguments: &[impl AsRef<OsStr>]) -> Recorded {
         let output = self.jitperf(scratch).arg("record").args(arguments).finish();
         let summary = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{self:?}: {summary}");

@@ -36,7 +36,7 @@ fn runtimes_have_whole_stacks_for_nearly_all_their_time() {
         vec!["java".into(), "Chain".into(), "2".into()],
         vec![tool("dart-sdk/bin/dart"), workload("chain.dart"), "100000".into()],
     ] {
-        let recorded = Contained.record(&scratch, &command);
+        let recorded = Contained.record_alone(&scratch, &command);
         recorded.require_complete();
         assert!(
             recorded.profile.share(&["wl_outer", "wl_middle", "wl_inner"]) > 25.0,
@@ -52,7 +52,7 @@ fn a_static_go_program_has_whole_stacks_and_keeps_its_preemption() {
     let mut build = scratch.command("go");
     build.args(["build", "-o", "busy"]).arg(program("busy.go")).env("CGO_ENABLED", "0");
     build.env("GOCACHE", tool("").join("build/go")).env("GOPROXY", "off").envs(CALM).succeed();
-    let recorded = Contained.record(&scratch, &["./busy", "200"]);
+    let recorded = Contained.record_alone(&scratch, &["./busy", "200"]);
     assert_eq!(recorded.output, "[3999800 3999800 3999800 3999800]\n");
     recorded.require_share(&["[unsampled]"], 0.0, 5.0);
     // The scheduler has a stack of its own, and spins there for longer on a busy machine.
