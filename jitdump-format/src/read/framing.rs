@@ -150,10 +150,8 @@ impl<'a> Iterator for Records<'a> {
         self.parsed = self.record(end(&entry));
         let is_suspect =
             self.parsed.is_none_or(|next| next.timestamp < entry.timestamp) && end(&entry) < self.zero_tail;
-        if is_suspect
-            && let Some(inside) = self.search(self.offset + 1, end(&entry))
-            && !self.was_killed_in_group(end(&entry))
-        {
+        let inside = is_suspect.then(|| self.search(self.offset + 1, end(&entry))).flatten();
+        if let Some(inside) = inside.filter(|_| !self.was_killed_in_group(end(&entry))) {
             return Some(Err(self.skip_to(Some(inside), ErrorKind::Torn)));
         }
         self.offset = end(&entry);
