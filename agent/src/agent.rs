@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 use jitperf_guest::Slot;
 
 use crate::platform::{self, Logger, keeping_errno};
-use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
+use crate::{Declaration, Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline, Unwind};
 
 static GLOBAL: Slot<Agent> = Slot::new();
 
@@ -111,11 +111,41 @@ impl Agent {
         function: &Function<'_>,
         fault: &mut Option<Error>,
     ) -> Result<FunctionId, Error> {
-        if self.0.registry.is_on() {
+        if function.is_bytecode {
+            self.log_bytecode(function, fault)
+        } else if self.0.registry.is_on() {
             self.register_and_log(function, fault)
         } else {
             self.0.log(function, fault)
         }
+    }
+
+    /// No unwinder or debugger has a use for bytecode, so only the dump hears of it.
+    #[inline(never)]
+    fn log_bytecode(&self, function: &Function<'_>, fault: &mut Option<Error>) -> Result<FunctionId, Error> {
+        if !self.0.is_logging()? {
+            return Ok(FunctionId::default());
+        }
+        let name = keeping_errno(|| platform::name_of_bytecode(function.name));
+        self.0.log(&Function { name: &name, unwind: Unwind::None, ..*function }, fault)
+    }
+
+    /// Tells profilers where the interpreter's frames are. Call it once, at start-up, and then [`Agent::set_root`] in
+    /// each thread that interprets. Log each function's [bytecode](Function::bytecode).
+    ///
+    /// It holds even while logging is off or dormant. A process can have only one declaration.
+    pub fn declare_frames(&self, declaration: &Declaration) -> Result<(), Error> {
+        declaration.check().map_err(Error::Invalid)?;
+        keeping_errno(|| platform::declare(declaration))
+    }
+
+    /// Gives the structure from which the routes of the [declaration](Agent::declare_frames) start in this thread.
+    ///
+    /// Pass null before that structure is freed, unless the thread ends first. After a thread's first call, a call costs
+    /// one store.
+    #[inline]
+    pub fn set_root<T>(&self, root: *const T) {
+        platform::set_root(root.addr());
     }
 
     /// A registered function needs an id to be freed by, so the dump's failure is only a fault here.

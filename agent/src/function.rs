@@ -16,6 +16,7 @@ pub struct Function<'a> {
     pub(crate) inlines: &'a [Inline<'a>],
     pub(crate) first_line: u32,
     pub(crate) unwind: Unwind<'a>,
+    pub(crate) is_bytecode: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +42,7 @@ impl<'a> Function<'a> {
     #[inline]
     fn with_code(name: &'a [u8], code: Code<'a>, address: usize) -> Self {
         let (address, lines) = (address as u64, Lines::Rows(&[]));
-        Self { name, code, address, lines, inlines: &[], first_line: 0, unwind: Unwind::None }
+        Self { name, code, address, lines, inlines: &[], first_line: 0, unwind: Unwind::None, is_bytecode: false }
     }
 
     /// Says where the code runs, if it is read from a copy or through a second mapping.
@@ -85,6 +86,13 @@ impl<'a> Function<'a> {
     #[inline]
     pub fn unwind(self, unwind: Unwind<'a>) -> Self {
         Self { unwind, ..self }
+    }
+
+    /// Says that the code is an interpreter's bytecode, for the frames of a [`Declaration`](crate::Declaration). Its
+    /// lines go by offsets in bytes, and it needs no unwind info.
+    #[inline]
+    pub fn bytecode(self) -> Self {
+        Self { is_bytecode: true, ..self }
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::{Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
+use crate::{Declaration, Error, Function, FunctionId, ResolvedFrame, Settings, Trampoline};
 
 pub(crate) struct Logger {
     pub(crate) settings: Settings,
@@ -124,3 +124,13 @@ pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) fn warn_of(_: &Error) {}
 
 pub(crate) fn at_exit(_: fn()) {}
+
+pub(crate) fn name_of_bytecode(_: &[u8]) -> Vec<u8> {
+    Vec::new()
+}
+
+pub(crate) fn declare(_: &Declaration) -> Result<(), Error> {
+    Ok(())
+}
+
+pub(crate) fn set_root(_: usize) {}

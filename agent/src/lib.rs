@@ -53,6 +53,7 @@ pub use error::Error;
 pub use function::{Function, FunctionId};
 pub use jitperf_cfi::eh_frame::Table;
 pub use jitperf_cfi::{Cpu, Error as UnwindError, Register, Step, Unwind, aarch64, i686, x86_64};
+pub use jitperf_declaration::{Declaration, Route, Test};
 pub use platform::read_memory;
 pub use resolved::ResolvedFrame;
 pub use settings::{Backend, Settings};

@@ -41,7 +41,9 @@ enum {
 /* jitperf_function.flags */
 enum {
     /* The kernel copies code and eh_frame, so unreadable memory gives -EFAULT. Costs a system call each. */
-    JITPERF_CHECKED_COPY = 1
+    JITPERF_CHECKED_COPY = 1,
+    /* The code is an interpreter's bytecode, for the frames of a jitperf_declaration. Lines go by offsets in bytes. */
+    JITPERF_BYTECODE = 2
 };
 
 /* jitperf_step.kind */
@@ -187,6 +189,46 @@ typedef struct jitperf_settings {
 typedef void *(*jitperf_evaluator)(void *a, void *b, void *c);
 typedef void *(*jitperf_trampoline)(void *a, void *b, void *c, jitperf_evaluator evaluate);
 
+/* Leads from the address of a struct to a value, through up to four fields. Make it with the functions below. */
+typedef struct jitperf_route {
+    int32_t offsets[4];
+    int32_t addend;
+    uint8_t loads;
+    uint8_t size;
+    uint16_t state;
+} jitperf_route;
+
+/* Holds for a frame if the value that the route leads to, cut to the mask, equals the given value. */
+typedef struct jitperf_test {
+    jitperf_route route;
+    uint64_t mask;
+    uint64_t value;
+} jitperf_test;
+
+/* Where an interpreter's chain of frames starts, and how it is linked. Linked frames need top, previous and position.
+ * Frames in an array need first, stride, position, and one of top and count. The rest is optional. */
+typedef struct jitperf_declaration {
+    size_t struct_size;      /* sizeof(jitperf_declaration) */
+    uintptr_t dispatch_loop; /* The function that runs bytecode. Interpreted frames take its place in a stack. */
+
+    jitperf_route top;         /* From a coroutine to its innermost frame, or to NULL. */
+    jitperf_route previous;    /* From a frame to its caller's, or to NULL. */
+    jitperf_route position;    /* From a frame to the address of its instruction. Store that before each call. */
+    uint32_t position_is_next; /* 1 if that is the next instruction, as after *pc++. */
+    uint32_t position_scale;   /* If the position is an index and no address, the bytes of one step. */
+    jitperf_route bytecode;    /* From a frame to its function's bytecode, for an index or a position that starts unset. */
+
+    jitperf_test is_entry;  /* A call of the dispatch loop has begun with this frame. Without it, any may have. */
+    jitperf_test is_native; /* The frame runs no bytecode, and is left out. */
+
+    jitperf_route first; /* From a coroutine to the outermost frame of its array. */
+    jitperf_route count; /* From a coroutine to the number of frames in its array. */
+    int64_t stride;      /* The bytes from a frame of the array to its callee's. It may be negative. */
+
+    jitperf_route coroutine; /* From the root to the running coroutine. Without it, the root is the only one. */
+    jitperf_route resumer;   /* From a coroutine to the one that has resumed it, or to NULL. */
+} jitperf_declaration;
+
 /* A function that an address lies in, and the place in its source. */
 typedef struct jitperf_frame {
     size_t struct_size;   /* Later releases may add fields. */
@@ -219,6 +261,77 @@ static inline jitperf_settings jitperf_default_settings(void) {
     return settings;
 }
 
+static inline jitperf_declaration jitperf_declaration_for(uintptr_t dispatch_loop) {
+    jitperf_declaration declaration;
+    memset(&declaration, 0, sizeof declaration);
+    declaration.struct_size = sizeof declaration;
+    declaration.dispatch_loop = dispatch_loop;
+    return declaration;
+}
+
+#ifdef __cplusplus
+#define JITPERF_NARROW_(type, value) static_cast<type>(value)
+#else
+#define JITPERF_NARROW_(type, value) ((type)(value))
+#endif
+
+/* The route that leads to the struct's own address. */
+static inline jitperf_route jitperf_itself(void) {
+    jitperf_route route;
+    memset(&route, 0, sizeof route);
+    route.state = 1;
+    return route;
+}
+
+/* Adds a number of bytes, as for an array or a struct that lies within another. */
+static inline jitperf_route jitperf_plus(jitperf_route route, int64_t bytes) {
+    if (bytes > 0x7fffffffLL - route.addend || bytes < -0x7fffffffLL - route.addend)
+        route.state = 2; /* jitperf_declare_frames refuses it. */
+    else
+        route.addend = JITPERF_NARROW_(int32_t, route.addend + bytes);
+    return route;
+}
+
+/* Goes on to a field of the struct that the route has led to. */
+static inline jitperf_route jitperf_then(jitperf_route route, size_t offset) {
+    route = jitperf_plus(route, JITPERF_NARROW_(ptrdiff_t, offset));
+    if (route.loads < 4)
+        route.offsets[route.loads] = route.addend;
+    if (route.loads <= 4)
+        route.loads++;
+    route.addend = 0;
+    return route;
+}
+
+/* Leads to the pointer at this offset. x->a->b is jitperf_then(jitperf_field(offsetof(X, a)), offsetof(A, b)). */
+static inline jitperf_route jitperf_field(size_t offset) {
+    return jitperf_then(jitperf_itself(), offset);
+}
+
+/* Says that the last field is an unsigned number of 1, 2, 4 or 8 bytes, and no pointer. */
+static inline jitperf_route jitperf_sized(jitperf_route route, uint8_t bytes) {
+    route.size = bytes;
+    return route;
+}
+
+static inline jitperf_test jitperf_masked(jitperf_route route, uint64_t mask, uint64_t value) {
+    jitperf_test test;
+    test.route = route;
+    test.mask = mask;
+    test.value = value;
+    return test;
+}
+
+static inline jitperf_test jitperf_equals(jitperf_route route, uint64_t value) {
+    return jitperf_masked(route, 0xffffffffffffffffULL, value);
+}
+
+static inline jitperf_test jitperf_has_bits(jitperf_route route, uint64_t bits) {
+    return jitperf_masked(route, bits, bits);
+}
+
+#undef JITPERF_NARROW_
+
 #if defined(__linux__) && defined(JITPERF_LINK)
 #define JITPERF_API extern
 #else
@@ -227,9 +340,9 @@ static inline jitperf_settings jitperf_default_settings(void) {
 
 /* A result below zero is a negative errno:
  *
- *     -EINVAL     a null pointer, an impossible size, or malformed lines, inlines or unwind info
+ *     -EINVAL     a null pointer, an impossible size, malformed lines, inlines or unwind info, or a faulty declaration
  *     -EFAULT     a checked copy met unreadable memory
- *     -E2BIG      this library is too old to know a field that is set, or jitperf_open_descriptor
+ *     -E2BIG      this library is too old to know a field that is set, or the function
  *     -EDEADLK    called from a signal handler that interrupted another call, or from a child of vfork
  *     -EALREADY   jitperf_configure came too late
  *     -ECANCELED  an earlier failure has stopped logging
@@ -261,6 +374,14 @@ JITPERF_API jitperf_trampoline jitperf_trampoline_for(const char *name, const ch
 
 /* Gives a trampoline back when its function is gone, so that it can get another name. */
 JITPERF_API void jitperf_trampoline_release(jitperf_trampoline trampoline);
+
+/* Tells profilers where the interpreter's frames are. Call it once, at start-up. It holds even while logging is off or
+ * dormant. A process can have only one declaration. Log each function's bytecode with JITPERF_BYTECODE. */
+JITPERF_API int jitperf_declare_frames(const jitperf_declaration *declaration);
+
+/* Gives the struct from which the declaration's routes start in this thread. Unlike all other pointers, this one is
+ * kept: pass NULL before the struct is freed, unless the thread ends first. */
+JITPERF_API void jitperf_set_root(const void *root);
 
 /* Gives the settings. Optional; it must come before every other call. */
 JITPERF_API int jitperf_configure(const jitperf_settings *settings);
@@ -350,6 +471,8 @@ struct jitperf_api_ {
     jitperf_trampoline (*trampoline_for)(const char *, const char *, uint32_t);
     void (*trampoline_release)(jitperf_trampoline);
     int (*resolve)(const uintptr_t *, size_t, jitperf_frame_visitor, void *);
+    int (*declare_frames)(const jitperf_declaration *);
+    void (*set_root)(const void *);
 };
 
 #define JITPERF_HAS_(api, member) ((api) && (api)->struct_size > offsetof(struct jitperf_api_, member))
@@ -422,6 +545,19 @@ static inline void jitperf_trampoline_release(jitperf_trampoline trampoline) {
     const struct jitperf_api_ *api = jitperf_find_();
     if (JITPERF_HAS_(api, trampoline_release))
         api->trampoline_release(trampoline);
+}
+
+static inline int jitperf_declare_frames(const jitperf_declaration *declaration) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    if (JITPERF_HAS_(api, declare_frames))
+        return api->declare_frames(declaration);
+    return api ? -7 /* E2BIG */ : 0;
+}
+
+static inline void jitperf_set_root(const void *root) {
+    const struct jitperf_api_ *api = jitperf_find_();
+    if (JITPERF_HAS_(api, set_root))
+        api->set_root(root);
 }
 
 static inline int jitperf_configure(const jitperf_settings *settings) {

@@ -19,6 +19,7 @@ const UNWIND_LEAF: u32 = 3;
 const UNWIND_STEPS: u32 = 4;
 
 const CHECKED_COPY: u32 = 1;
+const BYTECODE: u32 = 2;
 
 /// Only a function with more steps than this costs an allocation.
 const STEPS_ON_STACK: usize = 64;
@@ -92,7 +93,7 @@ impl CFunction {
         agent: &Agent,
         fault: &mut Option<Error>,
     ) -> Result<FunctionId, Error> {
-        if self.flags & !CHECKED_COPY != 0 {
+        if self.flags & !(CHECKED_COPY | BYTECODE) != 0 {
             return Err(Error::Invalid("flags holds an unknown flag"));
         }
         // SAFETY: the caller's promise.
@@ -177,6 +178,7 @@ impl CFunction {
                 return Err(Error::Invalid(BAD_CODE));
             }
         };
+        let function = if self.flags & BYTECODE == 0 { function } else { function.bytecode() };
         Ok(if self.address == 0 { function } else { function.at(self.address as u64) })
     }
 

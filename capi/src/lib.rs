@@ -6,6 +6,7 @@
 #![allow(clippy::missing_safety_doc, reason = "each pointer is null or what the header says")]
 
 mod argument;
+mod declaration;
 mod function;
 mod observer;
 mod outcome;
@@ -19,6 +20,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
+pub use declaration::CDeclaration;
 pub use function::CFunction;
 use jitperf_agent::{Agent, Error, FunctionId, Trampoline};
 use jitperf_guest::NoCancel;
@@ -105,6 +107,26 @@ pub extern "C" fn jitperf_trampoline_release(trampoline: usize) {
         Agent::global()?.release_at(trampoline);
         Ok(())
     });
+}
+
+/// Tells profilers where the interpreter's frames are.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitperf_declare_frames(declaration: *const CDeclaration) -> c_int {
+    status(|| {
+        let mut widened = None;
+        // SAFETY: the caller's promise.
+        let declaration = unsafe { argument::sized(declaration, &mut widened) }?.declaration();
+        let declaration = declaration.ok_or(Error::Invalid("the declaration's stride is beyond 2 GiB"))?;
+        if observer::allows_logging() { Ok(Agent::global()?.declare_frames(&declaration)?) } else { Ok(()) }
+    })
+}
+
+/// Gives the structure from which the declaration's routes start in this thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitperf_set_root(root: *const c_void) {
+    if let Ok(agent) = Agent::global() {
+        agent.set_root(root);
+    }
 }
 
 /// Gives the settings.
@@ -195,6 +217,8 @@ struct Api {
     trampoline_for: unsafe extern "C" fn(*const c_char, *const c_char, u32) -> usize,
     trampoline_release: extern "C" fn(usize),
     resolve: unsafe extern "C" fn(*const usize, usize, Visitor, *mut c_void) -> c_int,
+    declare_frames: unsafe extern "C" fn(*const CDeclaration) -> c_int,
+    set_root: extern "C" fn(*const c_void),
 }
 
 /// The one symbol that the header looks up.
@@ -217,4 +241,6 @@ static API: Api = Api {
     trampoline_for: jitperf_trampoline_for,
     trampoline_release: jitperf_trampoline_release,
     resolve: jitperf_resolve,
+    declare_frames: jitperf_declare_frames,
+    set_root: jitperf_set_root,
 };

@@ -20,6 +20,7 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = {
         // SAFETY: glibc gives constructors the arguments of `main`.
         unsafe { runtimes::at_load(count, arguments) };
         sampler::timer::start_in_process();
+        runtimes::before_main();
     }
     construct
 };

@@ -6,6 +6,7 @@
 
 mod buffer;
 mod debug_record;
+mod declaration;
 mod doorbell;
 mod dump;
 mod footprint;
@@ -21,6 +22,7 @@ mod sys;
 mod tables;
 mod trampolines;
 
+pub(crate) use declaration::{declare, name_of_bytecode, set_root};
 pub(crate) use jitperf_guest::{keeping_errno, variable};
 pub(crate) use logger::{Logger, warn_of};
 pub(crate) use sys::at_exit;

@@ -1,5 +1,8 @@
-//! A toy VM whose hand-written JIT is visible to profilers. All that takes is in [`log`].
+//! A toy VM whose hand-written JIT and whose interpreter are visible to profilers. All that takes is in [`log`], in
+//! [`declare`], and in the declaration itself.
 
+mod bytecode;
+mod interpreter;
 mod memory;
 mod options;
 mod parse;
@@ -10,6 +13,8 @@ use std::process::ExitCode;
 
 use jitperf_agent::{Agent, Function, Unwind};
 
+use crate::bytecode::Bytecode;
+use crate::interpreter::{Entry, Interpreter};
 use crate::options::Options;
 use crate::x86_64::Compiled;
 
@@ -19,6 +24,41 @@ fn log(function: &Compiled, code: &[u8], options: &Options) -> Result<(), jitper
     let described = Function::new(function.name, code).line_rows(&function.lines).inlines(&function.inlines);
     Agent::global()?.log(described.unwind(unwind))?;
     Ok(())
+}
+
+/// Tells profilers where the interpreter's frames are, and what the functions are that those may run.
+fn declare(
+    interpreter: &Interpreter<'_>,
+    program: &[parse::Function],
+    functions: &[Bytecode],
+    file: &str,
+) -> Result<(), jitperf_agent::Error> {
+    let agent = Agent::global()?;
+    agent.declare_frames(&interpreter::declaration())?;
+    agent.set_root(interpreter);
+    for (function, Bytecode { instructions, lines }) in program.iter().zip(functions) {
+        let code = Function::checked(&function.name, instructions.as_ptr().addr(), size_of_val(&instructions[..]));
+        agent.log(code.bytecode().lines(file, lines))?;
+    }
+    Ok(())
+}
+
+/// Compiles and logs the functions, and returns their code.
+fn compile(program: &[parse::Function], file: &str, options: &Options) -> Result<Vec<Entry>, Box<dyn Error>> {
+    if program.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (code, mut functions) = x86_64::compile(program, file, options.inline);
+    let code = memory::install(&code, options.heap)?;
+    let entries = functions.iter().map(|function| memory::entry(&code[function.range.clone()])).collect();
+    options.order.apply(&mut functions);
+    for function in &functions {
+        // A VM should run even if it cannot be profiled.
+        if let Err(error) = log(function, &code[function.range.clone()], options) {
+            eprintln!("example-vm: profilers will not see {}: {error}", function.name);
+        }
+    }
+    Ok(entries)
 }
 
 fn run(options: &Options) -> Result<u64, Box<dyn Error>> {
@@ -34,18 +74,22 @@ fn run(options: &Options) -> Result<u64, Box<dyn Error>> {
         ),
     };
     let program = parse::parse(&source)?;
-    let (code, mut functions) = x86_64::compile(&program, &file, options.inline);
-    let code = memory::install(&code, options.heap)?;
-    let entry = memory::entry(&code[functions[functions.len() - 1].range.clone()]);
-
-    options.order.apply(&mut functions);
-    for function in &functions {
-        // A VM should run even if it cannot be profiled.
-        if let Err(error) = log(function, &code[function.range.clone()], options) {
-            eprintln!("example-vm: profilers will not see {}: {error}", function.name);
-        }
+    let compilable = program.iter().take_while(|function| !options.no_jit && !function.needs_interpreter()).count();
+    let compiled = compile(&program[..compilable], &file, options)?;
+    if let Some(main) = compiled.get(program.len() - 1) {
+        return Ok((0..options.rounds).fold(1, |number, _| main(number)));
     }
-    Ok((0..options.rounds).fold(1, |number, _| entry(number)))
+
+    let functions: Vec<_> = program.iter().map(bytecode::assemble).collect();
+    let interpreter = Interpreter::new(&functions, &compiled);
+    if let Err(error) = declare(&interpreter, &program, &functions, &file) {
+        eprintln!("example-vm: profilers will not see interpreted functions: {error}");
+    }
+    let result = (0..options.rounds).try_fold(1, |number, _| interpreter.run(number));
+    if let Ok(agent) = Agent::global() {
+        agent.set_root(std::ptr::null::<Interpreter<'_>>());
+    }
+    Ok(result.map_err(|_| "nothing has caught a `throw`, or there is a `yield` outside any coroutine")?)
 }
 
 fn main() -> ExitCode {

@@ -5,6 +5,7 @@ Usage: example-vm [OPTIONS] [PROGRAM.toy]
 
   --rounds N     Run the program N times, each about a millisecond [default: 1000]
   --inline       Inline small functions
+  --no-jit       Interpret every function
   --heap         Put the code on the heap, not in a mapping of its own
   --order ORDER  Log functions by address: ascending, descending or mixed [default: ascending]
   --no-unwind    Log no unwind info, so that it must be derived from the code";
@@ -14,6 +15,7 @@ pub(crate) struct Options {
     pub(crate) program: Option<String>,
     pub(crate) rounds: u64,
     pub(crate) inline: bool,
+    pub(crate) no_jit: bool,
     pub(crate) heap: bool,
     pub(crate) order: Order,
     pub(crate) no_unwind: bool,
@@ -42,6 +44,7 @@ impl Options {
             match &*argument {
                 "--rounds" => options.rounds = arguments.next()?.parse().ok()?,
                 "--inline" => options.inline = true,
+                "--no-jit" => options.no_jit = true,
                 "--heap" => options.heap = true,
                 "--no-unwind" => options.no_unwind = true,
                 "--order" => {

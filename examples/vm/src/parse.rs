@@ -18,6 +18,26 @@ pub(crate) enum Op {
     Repeat(i32),
     EndRepeat,
     Return,
+    /// Only the interpreter has this and the next. The operand is a function's position, or a number of frames.
+    Transfer(Transfer, usize),
+    Yield,
+}
+
+/// A way to leave a function for a while. `tiers.toy` explains them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Transfer {
+    Call,
+    Recurse,
+    Try,
+    Throw,
+    Resume,
+    Largest,
+}
+
+impl Function {
+    pub(crate) fn needs_interpreter(&self) -> bool {
+        self.body.iter().any(|(_, op)| matches!(op, Op::Transfer(..) | Op::Yield))
+    }
 }
 
 pub(crate) fn parse(source: &str) -> Result<Vec<Function>, String> {
@@ -26,7 +46,11 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Function>, String> {
     for (line, text) in (1..).zip(source.lines()) {
         let words: Vec<&str> = text.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
         let fault = || format!("line {line}: cannot use {:?} here", text.trim());
-        let number = |word: &str| word.parse().map_err(|_| fault());
+        let number = |word: &str| word.parse::<i32>().map_err(|_| fault());
+        let earlier = |name: &str| {
+            let name = format!("toy::{name}");
+            program[..program.len() - 1].iter().position(|function| function.name == name).ok_or_else(fault)
+        };
         let op = match (depth, &words[..]) {
             (_, []) => continue,
             (0, ["fn", name]) => {
@@ -39,11 +63,13 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Function>, String> {
             (1.., ["mul", value]) => Op::Mul(number(value)?),
             (1.., ["xor", value]) => Op::Xor(number(value)?),
             (1.., ["repeat", count]) if number(count)? > 0 => Op::Repeat(number(count)?),
-            (1.., ["call", name]) => {
-                let earlier = &program[..program.len() - 1];
-                let name = format!("toy::{name}");
-                Op::Call(earlier.iter().position(|function| function.name == name).ok_or_else(fault)?)
-            }
+            (1.., ["call", name]) => Op::Call(earlier(name)?),
+            (1.., ["recurse", count]) => Op::Transfer(Transfer::Recurse, number(count)?.max(0) as usize),
+            (1.., ["try", name]) => Op::Transfer(Transfer::Try, earlier(name)?),
+            (1.., ["throw"]) => Op::Transfer(Transfer::Throw, 0),
+            (1.., ["resume", name]) => Op::Transfer(Transfer::Resume, earlier(name)?),
+            (1.., ["largest", name]) => Op::Transfer(Transfer::Largest, earlier(name)?),
+            (1.., ["yield"]) => Op::Yield,
             _ => return Err(fault()),
         };
         depth += i32::from(matches!(op, Op::Enter | Op::Repeat(_)));

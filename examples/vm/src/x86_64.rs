@@ -94,6 +94,7 @@ impl Assembler<'_, '_> {
                     self.emit(b"\xe8").target(offset); // call callee
                     self.emit(b"\x48\x89\xc3"); // mov rbx, rax
                 }
+                Op::Transfer(..) | Op::Yield => unreachable!("such a function is left to the interpreter"),
                 Op::Repeat(count) => {
                     let slot = 8 * self.open_loops.len() as i32;
                     self.emit(b"\xc7\x84\x24").int(slot).int(count); // mov dword [rsp + slot], count

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use jitperf_sampler::{
-    EPOCH, Fields, MOST_PIECES, MemoryReader, MessageBuilder, PAGE_SIZE, SendMessage, WalkEntry,
+    CodeHeader, EPOCH, Fields, MOST_PIECES, MemoryReader, MessageBuilder, PAGE_SIZE, SendMessage, WalkEntry,
 };
 use rustc_hash::FxBuildHasher;
 
@@ -198,7 +198,9 @@ impl CodeObjects {
         parts: CodeParts,
     ) -> Option<&[u8]> {
         // The minor version is what `Lines` needs to know of the line table's format.
-        self.message.start_code(id, layout.minor, parts.first_line);
+        let header =
+            CodeHeader { id, runtime: crate::ID, line_format: layout.minor, first_line: parts.first_line, ..CodeHeader::default() };
+        self.message.start_code(header);
         for text in [parts.name, parts.file] {
             PyStr::at(layout, memory, text)?.add_to(&mut self.message, memory)?;
         }

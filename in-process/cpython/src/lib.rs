@@ -18,3 +18,6 @@ mod walker;
 pub use interpreter::{Cpython, UnknownCpython};
 pub use lines::Lines;
 pub use walker::CpythonWalker;
+
+/// The id of the runtime.
+pub const ID: &str = "cpython";

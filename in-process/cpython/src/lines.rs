@@ -19,10 +19,10 @@ impl Lines {
     /// `code` must come from a [`CpythonWalker`](crate::CpythonWalker), which gives the minor version as the format.
     pub fn decode(code: &CodeDescription<'_>) -> Self {
         let mut lines = Self::default();
-        match code.line_format {
-            9 => lines.read_lnotab(code.first_line, code.line_table),
-            11.. => lines.read_locations(code.first_line, code.line_table),
-            _ => lines.read_linetable(code.first_line, code.line_table),
+        match code.header.line_format {
+            9 => lines.read_lnotab(code.header.first_line, code.line_table),
+            11.. => lines.read_locations(code.header.first_line, code.line_table),
+            _ => lines.read_linetable(code.header.first_line, code.line_table),
         }
         lines
     }

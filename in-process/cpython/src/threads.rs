@@ -6,8 +6,6 @@ use crate::Cpython;
 
 /// Other threads change the lists while we read them, and a list may then seem endless.
 const MOST_STEPS: usize = 10_000;
-/// libc's descriptor of a thread is smaller than this.
-const DESCRIPTOR_SIZE: u64 = 2048;
 
 /// A `PyThreadState`.
 pub(crate) struct PyThreadState {
@@ -32,11 +30,8 @@ impl PyThreadState {
         // From 3.13 on the offsets come from the process, so they may be anything.
         let size = u16::try_from(last_offset.checked_add(8)?).ok()?;
         let fields = memory.fields(address, size.into())?;
-        let is_own = if thread.descriptor != 0 {
-            thread.descriptor.wrapping_sub(fields.word(offsets.id)) < DESCRIPTOR_SIZE
-        } else {
-            offsets.native_id != 0 && fields.word(offsets.native_id) == thread.tid.into()
-        };
+        let native_id = if offsets.native_id == 0 { 0 } else { fields.word(offsets.native_id) };
+        let is_own = thread.is(fields.word(offsets.id), native_id);
         Some(Self { address, is_own, frame: fields.word(offsets.frame), next: fields.word(next_offset) })
     }
 }

@@ -10,8 +10,6 @@ use crate::threads::{self, PyThreadState};
 use crate::{Cpython, thread_name};
 
 const REMEMBERED_THREADS: usize = 256;
-/// The longest that the kernel takes from one signal's return to the next signal, in nanoseconds.
-const SIGNAL_LATENCY: u64 = 30_000;
 /// The bounds of the time between two readings of a thread's name, in nanoseconds. A thread often names itself when
 /// it starts, so the interval starts short and doubles.
 const SHORTEST_NAME_INTERVAL: u64 = 2_000_000;
@@ -40,14 +38,6 @@ struct LastWalk {
 }
 
 impl LastWalk {
-    /// Whether the thread has not run since this walk. A sample that is taken during a walk brings its signal right
-    /// after the walk.
-    fn has_just_ended_at(&self, moment: SampleMoment) -> bool {
-        moment.instruction_pointer == self.end.instruction_pointer
-            && moment.stack_pointer == self.end.stack_pointer
-            && moment.time < self.end.time + SIGNAL_LATENCY
-    }
-
     fn is_name_due(&self, time: u64) -> bool {
         self.name_read_at + self.name_interval <= time
     }
@@ -85,11 +75,8 @@ impl Walker for CpythonWalker {
         if last.thread != thread {
             last = LastWalk { thread, ..LastWalk::default() };
         }
-        // If each walk led to another, the thread would never get to run.
-        if last.has_just_ended_at(moment) {
-            // This walk without frames marks the time since the last as ours, and so also a timer's sample of it.
-            self.codes.message.start_walk(thread.tid, last.end, moment.time, WalkOutcome::Dropped);
-            send(self.codes.message.finish());
+        if moment.is_right_after(last.end) {
+            send(self.codes.message.walk_between(thread.tid, last.end, moment.time));
             return;
         }
 

@@ -23,12 +23,12 @@ mod walker;
 pub use lanes::{Lane, Lanes};
 pub use memory::{AddressSpace, Fields, MemoryReader, PAGE_SIZE, SavedMemory};
 pub use message::{
-    CodeDescription, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, RECORD_KIND, Walk, WalkEntry,
-    WalkOutcome, WalkerMessage,
+    ChainStyle, CodeDescription, CodeHeader, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, NO_OFFSET,
+    RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage,
 };
 pub use stack::{LONGEST_STACK, STACK_IN_A_SAMPLE, StackPiece, send_stack};
 pub use sys::{MOST_PIECES, now};
-pub use walker::{SampleMoment, SampledThread, SendMessage, Walker};
+pub use walker::{SampleMoment, SampledThread, SendMessage, WalkRefusal, Walker};
 
 /// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.
 pub const SIGNAL: i32 = libc::SIGURG;

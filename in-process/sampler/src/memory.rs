@@ -50,7 +50,8 @@ pub enum AddressSpace {
 }
 
 impl AddressSpace {
-    fn read<'a>(&self, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
+    /// Fills up to [`MOST_PIECES`](crate::MOST_PIECES) buffers, each from its address, in one system call.
+    pub fn read<'a>(&self, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
         match self {
             Self::OfThread(tid) => sys::read(*tid, pieces),
             Self::Saved(memory) => {

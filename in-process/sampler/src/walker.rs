@@ -29,6 +29,15 @@ pub trait Walker: Default {
     );
 }
 
+/// Why the frames of an interpreter cannot be read.
+#[derive(Debug, PartialEq, Eq)]
+pub enum WalkRefusal {
+    /// The process's memory may not be read, or the process has ended.
+    Unreadable,
+    /// The walker does not know this version or build. The text says how it differs.
+    Unknown(String),
+}
+
 /// The thread whose frames are read.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct SampledThread {
@@ -43,6 +52,17 @@ impl SampledThread {
     pub fn of_another_process(pid: u32, tid: u32) -> Self {
         Self { pid, tid, descriptor: sys::robust_list(tid) }
     }
+
+    /// Whether this is the thread for which an interpreter has noted this `pthread_self` and this id.
+    pub fn is(&self, pthread_self: u64, tid: u64) -> bool {
+        /// libc's descriptor of a thread is smaller than this.
+        const DESCRIPTOR_SIZE: u64 = 2048;
+        if self.descriptor != 0 {
+            self.descriptor.wrapping_sub(pthread_self) < DESCRIPTOR_SIZE
+        } else {
+            tid == self.tid.into()
+        }
+    }
 }
 
 /// When and where a thread stood still.
@@ -51,4 +71,18 @@ pub struct SampleMoment {
     pub time: u64,
     pub instruction_pointer: u64,
     pub stack_pointer: u64,
+}
+
+impl SampleMoment {
+    /// Whether the thread has not run since a walk that ended at `end`.
+    ///
+    /// A sample that is taken during a walk brings its signal right after the walk. If each walk led to another, the
+    /// thread would never get to run. So a walker answers with [`walk_between`](crate::MessageBuilder::walk_between).
+    pub fn is_right_after(self, end: Self) -> bool {
+        /// The longest that the kernel takes from one signal's return to the next signal, in nanoseconds.
+        const SIGNAL_LATENCY: u64 = 30_000;
+        self.instruction_pointer == end.instruction_pointer
+            && self.stack_pointer == end.stack_pointer
+            && self.time < end.time + SIGNAL_LATENCY
+    }
 }

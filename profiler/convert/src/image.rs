@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jitperf_cfi::Rules;
 use jitperf_code::text::hex;
 use jitperf_code::{ElfParts, JitFunction};
+use jitperf_engine::mapped_file::INTERPRETED_IMAGE_PREFIX;
 use jitperf_genelf::{Elf, LayoutStyle};
 use jitperf_profile::{Error, Result};
 
@@ -131,6 +132,7 @@ impl ImagePlan {
             ([_], ImageKind::InPlace) => format!("jitted-{id}.so"),
             // libunwind finds a file's base from all its mappings, so this file can serve only one address.
             ([member], ImageKind::InPlaceWithTables(_)) => format!("jit-{id}-{:x}.so", member.address),
+            ([first, ..], _) if first.function.is_interpreted() => format!("{INTERPRETED_IMAGE_PREFIX}{id}.so"),
             _ => format!("jit-{id}.so"),
         }
     }

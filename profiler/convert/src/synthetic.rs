@@ -3,7 +3,7 @@
 //! A live recording learns of its functions a few at a time, in no order. With a file for each function, perf takes
 //! quadratic time. With files that overlap, Hotspot loses names. So the new functions of each batch are lined up in one
 //! image at synthetic addresses, and the call chains are rewritten to match. Interpreted functions, which ran at no
-//! address, go there too.
+//! address, go there too, in images of their own.
 
 use std::sync::Arc;
 
@@ -83,7 +83,9 @@ impl SyntheticImages {
     /// Appends the function to an image of this batch, and returns the function's address.
     fn add(&mut self, function: &Arc<JitFunction>) -> u64 {
         let has_room = |plan: &ImagePlan| {
-            plan.code_size() < FULL_IMAGE && plan.members[0].function.target() == function.target()
+            let first = &plan.members[0].function;
+            let is_alike = first.target() == function.target() && first.is_interpreted() == function.is_interpreted();
+            is_alike && plan.code_size() < FULL_IMAGE
         };
         let index = self.planned.iter().position(has_room).unwrap_or(self.planned.len());
         if index == self.planned.len() {

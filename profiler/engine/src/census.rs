@@ -83,7 +83,7 @@ impl Census {
         }
 
         let gaps = runtimes.readers(process.runtimes()).filter_map(|reader| reader.gap_in(stack));
-        for gap in gaps.chain(stack.cause_of_early_end) {
+        for gap in gaps.chain(stack.own_gaps()) {
             *self.gaps.entry(gap).or_default() += 1;
         }
         if let Some(verdict) = stack.verdict {

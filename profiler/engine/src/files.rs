@@ -10,8 +10,10 @@
 //! What they have in common is in [`mapped_file`](crate::mapped_file): what a path stands for, whether a file is the one
 //! that was mapped, and where logs lie by convention.
 
+use std::path::Path;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use jitperf_code::CodeLog;
 use jitperf_perf_data::Mmap;
 use jitperf_target::{Ending, Target};
@@ -35,6 +37,11 @@ pub trait ProcessFiles {
     /// Looks for further logs of a process that has run code without a name at `time`.
     fn find_unannounced_logs(&mut self, _pid: u32, _time: u64) -> Vec<Box<dyn CodeLog>> {
         Vec::new()
+    }
+
+    /// Reads a source file of a process, by the path that its interpreter has for it.
+    fn read_source(&self, _pid: u32, _path: &Path) -> Option<Bytes> {
+        None
     }
 
     /// What tells how a process ends, if the process has generated code or has inherited some.

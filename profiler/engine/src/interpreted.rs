@@ -28,6 +28,12 @@ impl InterpretedFunction {
         Self { function, locations: vec![OnceCell::new(); lines.len()], lines }
     }
 
+    /// The same function, for frames that a JIT's code runs in place of the interpreter.
+    pub(crate) fn as_compiled(&self) -> Self {
+        let locations = vec![OnceCell::new(); self.lines.len()];
+        Self { function: self.function.as_compiled(), lines: self.lines.clone(), locations }
+    }
+
     pub fn name(&self) -> Cow<'_, str> {
         self.function.name()
     }

@@ -1,8 +1,10 @@
 //! What the engine asks of runtimes. The answers are in the crate `jitperf-runtimes`, and the engine names none.
 
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use jitperf_perf_data::{FileIdentity, Mmap};
 use jitperf_sampler::CodeDescription;
 use jitperf_unwind::{Registers, StackCopy};
@@ -60,8 +62,8 @@ pub trait FrameReader {
     /// Replaces physical frames by the frames that they run, as far as the copy of the stack tells those.
     fn expand(&mut self, _: &mut Stack, _: &ThreadCopy<'_>, _: &mut ProcessAt<'_>) {}
 
-    /// Decodes what the runtime's walker has said of a function. `None` if another runtime's walker has said it.
-    fn read_bytecode(&self, _: &CodeDescription<'_>) -> Option<Bytecode> {
+    /// Decodes what the runtime's walker has said of a function. `read_source` reads a file of the process.
+    fn read_bytecode(&self, _: &CodeDescription<'_>, _read_source: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
         None
     }
 
@@ -97,6 +99,8 @@ pub enum FrameRole {
     Ordinary,
     /// It runs interpreted functions, whose frames take its place.
     DispatchLoop,
+    /// It is the work of a JIT that keeps the interpreter's frames. Those take its place.
+    CompiledCode,
     /// It only lends an interpreted function a physical frame.
     Trampoline,
     /// It stands in for frames that are elsewhere than on the stack.
@@ -145,8 +149,8 @@ impl KnownRuntimes {
         self.all.iter().map(|runtime| runtime.id).find(|known| known.0.as_bytes() == id)
     }
 
-    pub(crate) fn all_readers(&self) -> impl Iterator<Item = &dyn FrameReader> {
-        self.all.iter().filter_map(|runtime| runtime.frame_reader.as_deref())
+    pub(crate) fn reader_named(&self, id: &str) -> Option<&dyn FrameReader> {
+        self.all.iter().find(|runtime| runtime.id.0 == id)?.frame_reader.as_deref()
     }
 
     /// The stages of the runtimes with these ids.

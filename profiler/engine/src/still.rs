@@ -3,6 +3,7 @@
 //! Unlike an [`Engine`](crate::Engine), this has no records to order and nothing to wait for, and all of each stack is
 //! at hand.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -16,7 +17,7 @@ use crate::feed::{EngineRound, Feed};
 use crate::location::PrecedingCall;
 use crate::process_at::WalkStart;
 use crate::processes::Processes;
-use crate::walks::Walks;
+use crate::walks::{SampledProcess, Walks};
 use crate::{
     Finding, Gap, KnownRuntimes, LocatedCode, Location, MappedFile, Mapping, Placement, ProcessAt, RuntimeId,
     Stack, ThreadCopy,
@@ -37,7 +38,11 @@ pub struct StillProcess {
     time: u64,
     last_serial: u64,
     walks: Walks,
+    read_source: Box<ReadSource>,
 }
+
+/// Reads a source file of the process, by the path that its interpreter has for it.
+type ReadSource = dyn Fn(&Path) -> Option<Bytes>;
 
 /// The innermost frames of a thread, which an ordinary walk over one copy of a stack does not get past.
 struct InnerFrames {
@@ -47,7 +52,7 @@ struct InnerFrames {
 }
 
 impl StillProcess {
-    pub fn new(pid: u32, machine: Machine, runtimes: KnownRuntimes) -> Self {
+    pub fn new(pid: u32, machine: Machine, runtimes: KnownRuntimes, read_source: Box<ReadSource>) -> Self {
         let mut processes = Processes::default();
         processes.get(pid).evidence.is_of_one_moment = true;
         Self {
@@ -59,6 +64,7 @@ impl StillProcess {
             time: 0,
             last_serial: 0,
             walks: Walks::default(),
+            read_source,
         }
     }
 
@@ -138,24 +144,29 @@ impl StillProcess {
         while process.process.detect_runtimes(&self.runtimes, &stack) {
             stack = Stack::of_copy(&thread, &mut process, &mut self.runtimes);
         }
-        let own_runtimes = process.process.runtimes();
-        self.walks.take_as_joined(walk, stack.stack_pointer, self.machine, &self.runtimes);
-        self.walks
-            .splice(0, &mut stack, |location| self.runtimes.role_among_walked_frames(own_runtimes, location));
+        self.walks.take_as_joined(walk, stack.stack_pointer);
+        let sampled = SampledProcess {
+            process: process.process,
+            time: self.time,
+            machine: self.machine,
+            runtimes: &self.runtimes,
+            read_source: &*self.read_source,
+        };
+        self.walks.splice(0, &mut stack, &sampled);
         stack.frames.splice(0..0, inner_frames);
         stack
     }
 
     /// Takes the descriptions of code from a walk that has no stack to go with it.
     pub fn note_code_in(&mut self, walk: &[Vec<u8>]) {
-        self.walks.take_as_joined(walk, 0, self.machine, &self.runtimes);
+        self.walks.take_as_joined(walk, 0);
     }
 
     /// What a stack from [`Self::unwind`] lacks, as far as the process's runtimes can tell.
     pub fn gaps_in(&mut self, stack: &Stack) -> Vec<&'static Gap> {
         let own_runtimes = self.runtimes();
         let gaps = self.runtimes.readers(&own_runtimes).filter_map(|reader| reader.gap_in(stack));
-        gaps.chain(stack.cause_of_early_end).collect()
+        gaps.chain(stack.own_gaps()).collect()
     }
 
     /// What is wrong with the logs.

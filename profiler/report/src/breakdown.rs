@@ -79,7 +79,8 @@ pub(crate) fn breakdowns(view: &View) -> FxHashMap<u32, Breakdown> {
         // Only this shape merges a function's tiers and inlined copies.
         if view.shape == Shape::Own {
             let place = view.place(leaf);
-            if let Some(tier) = place.tier {
+            // The kind of a function that has never been compiled says so already.
+            if let Some(tier) = place.tier.filter(|_| !view.names.is_interpreted(function)) {
                 breakdown.add(Part::Tier(Reverse(tier)), amount);
             }
             if place.is_inlined {

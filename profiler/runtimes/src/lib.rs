@@ -16,11 +16,13 @@
 mod bun;
 mod cpython;
 mod dart;
+mod declared;
 mod dotnet;
 mod erlang;
 mod go;
 mod hotspot;
 mod julia;
+mod lua;
 mod luajit;
 mod onednn;
 mod php;
@@ -30,17 +32,19 @@ mod toy;
 mod v8;
 
 mod interface;
+mod walked;
 #[cfg(test)]
 mod tests;
 
 pub use interface::Runtime;
-pub use interface::attach::{Attachment, OutsideWalker, PreloadLibrary, WalkRefusal};
+pub use interface::attach::{Attachment, FoundWalker, OutsideWalker, PreloadLibrary, find_walker};
 pub use interface::detection::{
     BinaryContents, LoadedRuntime, file_stem, for_engine, in_file_named, in_process, that_names,
 };
 pub use interface::names::{Author, Service, SourceName, SourcePath, SymbolRole, Tier, path_in_url};
 pub use interface::switch::{Condition, Switch, Variable};
 pub use jitperf_engine::RuntimeId;
+pub use jitperf_sampler::WalkRefusal;
 
 /// Every runtime. A binary has the first one that detects it, and a name is read by the first one that can read it.
 pub static ALL: &[&dyn Runtime] = &[
@@ -61,6 +65,9 @@ pub static ALL: &[&dyn Runtime] = &[
     &ruby::Ruby,
     &onednn::OneDnn,
     &go::Go,
+    &declared::Declared,
+    // Many programs have Lua linked into them for a side job, also some of the above.
+    &lua::Lua,
     #[cfg(test)]
     &toy::Toy,
 ];

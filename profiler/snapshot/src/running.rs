@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use jitperf_code::text::{printable, printable_bytes, printable_path};
-use jitperf_engine::live::{EarlyFiles, LiveFiles};
+use jitperf_engine::live::{EarlyFiles, LiveFiles, read_source};
 use jitperf_engine::{ProcessFiles, StillProcess};
 use jitperf_profile::ReadOptions;
 use jitperf_record::halt::{Halter, position, with_halter};
 use jitperf_record::{AwakeProcess, Messages, as_mmap, clock};
 use jitperf_runtimes::OutsideWalker;
 use jitperf_sampler::{AddressSpace, SampledThread};
-use jitperf_target::memory;
+use jitperf_target::{Target, memory};
 use jitperf_target::procfs::{self, MMPermissions, MemoryMap};
 use jitperf_unwind::{Machine, Registers};
 
@@ -86,7 +86,8 @@ impl RunningProcess {
             machine.elf_machine(),
             EarlyFiles::default(),
         );
-        let still = StillProcess::new(pid, machine, jitperf_runtimes::for_engine());
+        let read_source = Box::new(move |path: &Path| read_source(&Target::of(pid)?, path));
+        let still = StillProcess::new(pid, machine, jitperf_runtimes::for_engine(), read_source);
         Ok(Self { pid, machine, files, still, mappings: Vec::new() })
     }
 

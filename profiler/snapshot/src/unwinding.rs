@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use jitperf_code::Detail;
-use jitperf_code::text::{printable, printable_path};
+use jitperf_code::text::printable;
 use jitperf_engine::{Backing, LocatedCode, Location, StillProcess};
-use jitperf_runtimes::{LoadedRuntime, OutsideWalker, Runtime, WalkRefusal};
+use jitperf_runtimes::{FoundWalker, LoadedRuntime, OutsideWalker, Runtime, WalkRefusal};
 use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, WalkerMessage};
 use jitperf_stacks::{Frame, FrameKind};
 use jitperf_unwind::Registers;
@@ -58,22 +58,17 @@ impl CapturedThread {
     }
 }
 
-/// The walker of the first of these runtimes that has one.
 pub(crate) fn find_walker(
     loaded: &[LoadedRuntime],
     warnings: &mut Vec<String>,
 ) -> Option<Arc<dyn OutsideWalker>> {
-    let (loaded, found) = loaded.iter().find_map(|loaded| Some((loaded, loaded.runtime.walker(loaded)?)))?;
-    let cause = match found {
+    let FoundWalker { loaded, walker } = jitperf_runtimes::find_walker(loaded)?;
+    let cause = match walker {
         Ok(walker) => return Some(walker),
         Err(WalkRefusal::Unreadable) => "its memory cannot be read".to_owned(),
         Err(WalkRefusal::Unknown(cause)) => cause,
     };
-    warnings.push(format!(
-        "{} gets no {} frames: {cause}",
-        printable_path(&loaded.path),
-        loaded.runtime.name()
-    ));
+    warnings.push(loaded.without_frames(&cause));
     None
 }
 
@@ -129,12 +124,13 @@ pub(crate) fn unwind(
 }
 
 fn describe(frame: Frame, location: &Location, runtimes: &[&dyn Runtime]) -> ThreadFrame {
-    let kind = match (&location.code, frame.kind) {
-        (LocatedCode::Interpreted { .. }, _) => CodeKind::Interpreted,
-        (_, FrameKind::Jit) => CodeKind::Jit,
-        (_, FrameKind::Native | FrameKind::Kernel) => CodeKind::Native,
-        (_, FrameKind::Unknown) => CodeKind::Unknown,
+    let kind = match frame.kind {
+        FrameKind::Jit if frame.is_interpreted => CodeKind::Interpreted,
+        FrameKind::Jit => CodeKind::Jit,
+        FrameKind::Native | FrameKind::Kernel => CodeKind::Native,
+        FrameKind::Unknown => CodeKind::Unknown,
     };
+    let has_address = !matches!(location.code, LocatedCode::Interpreted { .. });
     let mut described = ThreadFrame {
         function: frame.function.to_string(),
         kind,
@@ -143,7 +139,7 @@ fn describe(frame: Frame, location: &Location, runtimes: &[&dyn Runtime]) -> Thr
         line: frame.source.as_ref().map(|&(_, line)| line).filter(|&line| line != 0),
         first_line: None,
         module: Some(frame.module.to_string()).filter(|module| !module.is_empty()),
-        address: Some(location.address).filter(|_| kind != CodeKind::Interpreted),
+        address: Some(location.address).filter(|_| has_address),
     };
     if frame.kind == FrameKind::Jit {
         read_logged_name(&mut described, runtimes);

@@ -50,8 +50,12 @@ pub(crate) fn kernel_frames(symbols: &KernelSymbols, address: u64) -> Vec<Frame>
 
 /// The frame that a location has if no symbol names it. Returns `None` for memory that nothing describes.
 fn nameless_frame(location: &Location) -> Option<Frame> {
-    if matches!(location.code, LocatedCode::Jit { .. } | LocatedCode::Interpreted { .. }) {
-        return Some(Frame { kind: FrameKind::Jit, ..unknown() });
+    match &location.code {
+        LocatedCode::Jit { .. } => return Some(Frame { kind: FrameKind::Jit, ..unknown() }),
+        LocatedCode::Interpreted { function, .. } => {
+            return Some(Frame { kind: FrameKind::Jit, is_interpreted: function.is_interpreted(), ..unknown() });
+        }
+        LocatedCode::Native(..) | LocatedCode::Unknown => {}
     }
     let file = &location.mapping.as_ref()?.file;
     if file.backing == Backing::Memory {
@@ -60,7 +64,7 @@ fn nameless_frame(location: &Location) -> Option<Frame> {
     let file_name = printable_path(Path::new(file.path.file_name().unwrap_or_default()));
     let function = format!("[{}]", file_name.trim_matches(['[', ']'])).into();
     if file.holds_jit_code() {
-        return Some(Frame { function, kind: FrameKind::Jit, ..Frame::default() });
+        return Some(Frame { function, kind: FrameKind::Jit, is_interpreted: file.holds_interpreted_functions(), ..Frame::default() });
     }
     Some(Frame {
         function,
@@ -82,6 +86,7 @@ fn frames_of_symbols(symbols: Vec<Symbol>, nameless: &Frame) -> Vec<Frame> {
             source: symbol.source,
             instruction: None,
             kind: nameless.kind,
+            is_interpreted: nameless.is_interpreted,
             is_inlined: index + 1 < count,
         });
     }

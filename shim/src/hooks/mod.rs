@@ -6,6 +6,7 @@ pub(crate) mod c_api;
 pub(crate) mod confinement;
 mod frames;
 pub(crate) mod gdb;
+mod interpreter_start;
 mod nameless;
 pub(crate) mod perf_map;
 pub(crate) mod unmap;

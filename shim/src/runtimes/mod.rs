@@ -7,11 +7,14 @@
 mod bun;
 mod cpython;
 mod dart;
+mod declared;
 mod deno;
 mod erlang;
 mod hotspot;
+mod lua;
 mod node;
 mod php;
+mod ruby;
 mod support;
 mod v8;
 
@@ -21,7 +24,7 @@ use libc::FILE;
 
 use crate::guard::as_guest;
 use crate::settings::{self, Hook, Switching};
-use crate::sys;
+use crate::sys::{self, LoadedLibrary};
 
 /// Runs `$body` once for each runtime, in this order, with `$R` as the runtime's type.
 ///
@@ -35,8 +38,10 @@ macro_rules! for_each_runtime {
             dart::Dart,
             deno::Deno,
             hotspot::Hotspot,
+            lua::Lua,
             node::Node,
             php::Php,
+            ruby::Ruby,
             v8::V8,
             // Erlang ignores the program's name, so the runtimes that go by the name come first.
             erlang::Erlang,
@@ -56,6 +61,15 @@ macro_rules! for_each_runtime {
 trait RuntimeHooks {
     /// Runs before `main` in every process, so it must cost next to nothing where the runtime is absent.
     fn at_load() {}
+
+    /// The same, but after the process's timers have started.
+    fn before_main() {}
+
+    /// Starts the sampler if this file holds the runtime's interpreter. The file has just called a function that
+    /// interpreters call at their start. This runs inside [`as_guest`], and only if a recorder listens.
+    fn start_interpreter_in(_library: &LoadedLibrary) -> Option<()> {
+        None
+    }
 
     /// Whether this process may be the runtime. `name` is the last component of its first argument.
     ///
@@ -109,6 +123,20 @@ pub(crate) unsafe fn at_load(count: c_int, arguments: *const *const c_char) {
         let arguments: Vec<_> = (0..count as usize).map(argument).collect();
         start(&arguments);
     }
+}
+
+/// See [`RuntimeHooks::before_main`].
+#[inline]
+pub(crate) fn before_main() {
+    for_each_runtime!(R => R::before_main());
+}
+
+/// See [`RuntimeHooks::start_interpreter_in`].
+pub(crate) fn start_interpreter_in(library: &LoadedLibrary) -> Option<()> {
+    for_each_runtime!(R => if R::start_interpreter_in(library).is_some() {
+        return Some(());
+    });
+    None
 }
 
 /// The [`start`] of the first runtime that a program with this name may be.

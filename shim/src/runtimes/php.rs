@@ -1,18 +1,28 @@
-//! PHP's JIT writes a perf map if a setting says so. The setting does not switch the JIT on.
+//! Finds PHP in the process, and has the [`sampler`] read its frames at each sample.
+//!
+//! PHP's JIT also writes a perf map if a setting says so. The setting does not switch the JIT on.
 
 use std::env;
 use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use jitperf_chain::ChainWalker;
+
 use super::RuntimeHooks;
 use super::support::start;
+use crate::sampler::{self, Rank};
 use crate::settings::Switching;
-use crate::sys;
+use crate::sys::{self, LoadedLibrary};
 
 pub(super) struct Php;
 
 impl RuntimeHooks for Php {
+    fn start_interpreter_in(library: &LoadedLibrary) -> Option<()> {
+        let php = jitperf_php::Php::identify(&sampler::own_space(), library.if_program_or_named(b"libphp")?)?;
+        sampler::start::<ChainWalker<_>>(php.ok(), Rank::Main)
+    }
+
     #[inline]
     fn is_program(name: &[u8]) -> bool {
         matches!(name, [b'p', b'h', b'p', ..])

@@ -1,38 +1,34 @@
 //! Takes the process's share of each sample of `jitperf record`. Nothing here knows a language.
 //!
 //! A [`signal`] reaches the sampled thread, from its own [`timer`] or from one of the recorder's perf events. For a
-//! timer, the handler copies the registers and the stack. For both, it has a [`Walker`] read the interpreted frames. All
+//! timer, the handler copies the registers and the stack. For both, it has a walker read the interpreted frames. All
 //! goes to the recorder's [`Mailbox`]. A fork inherits the handler and the mailbox.
 //!
-//! A runtime keeps a [`ProcessSampler`] for its walker in a static, and starts it when it has found its interpreter. If
-//! a process has several interpreters, only the first to start is sampled.
+//! A runtime calls [`start`] when it has found its interpreter. If a process has several, only one is sampled.
 
+mod interpreter;
 mod mailbox;
 mod own_stack;
 mod signal;
 pub(crate) mod timer;
 
 use std::ffi::OsString;
-use std::sync::Mutex;
 
 use jitperf_guest::{self as guest, Slot};
-use jitperf_sampler::timer::News;
 use jitperf_sampler::{
-    AddressSpace, LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread,
-    Walker, send_stack,
+    LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread,
+    send_stack,
 };
 
-pub(crate) use self::mailbox::Mailbox;
+use self::interpreter::WALKERS;
+pub(crate) use self::interpreter::{Rank, has_its_interpreter, own_space, start};
+use self::mailbox::Mailbox;
 use self::signal::{Interrupted, ThreadSignalState, Trigger};
 pub(crate) use self::signal::{shielded, with_programs_mask};
 use crate::settings::Hook;
 use crate::sys::cpu;
 
-/// Only so many threads can be walked at once.
-const MOST_WALKERS: usize = 64;
-
 static LANES: Slot<Lanes<'static>> = Slot::new();
-static WALKERS: Slot<&'static dyn WalkFrames> = Slot::new();
 
 /// Looks up the functions that the hooks hide.
 #[inline]
@@ -55,7 +51,7 @@ pub(crate) fn prepare_threads() {
 
 /// Lets samples reach this thread even if the program has blocked their signal.
 ///
-/// Call this after [`ProcessSampler::start`], and outside `as_guest`, which blocks all signals and restores the mask.
+/// Call this after [`start`], and outside `as_guest`, which blocks all signals and restores the mask.
 pub(crate) fn unblock_signal() {
     signal::unblock_in_kernel();
 }
@@ -129,51 +125,3 @@ fn send_what_perf_misses(
     Some(lane)
 }
 
-/// The walkers of one interpreter, whatever their type.
-trait WalkFrames: Sync {
-    fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()>;
-}
-
-/// Samples the interpreter of this process with walkers of type `W`.
-pub(crate) struct ProcessSampler<W: Walker<Interpreter: Send + Sync> + Send>(Slot<Started<W>>);
-
-struct Started<W: Walker> {
-    interpreter: W::Interpreter,
-    /// Nothing ever waits for one of these locks.
-    walkers: Vec<Mutex<W>>,
-}
-
-impl<W: Walker<Interpreter: Send + Sync> + Send> ProcessSampler<W> {
-    pub(crate) const fn new() -> Self {
-        Self(Slot::new())
-    }
-
-    pub(crate) fn has_started(&self) -> bool {
-        self.0.get().is_some()
-    }
-
-    /// Allocates all that samples need, installs the signal's handler, and tells the recorder.
-    pub(crate) fn start(&'static self, interpreter: W::Interpreter, mailbox: &Mailbox) -> Option<()> {
-        let lanes = connect(mailbox)?;
-        let walkers = (0..lanes.count().min(MOST_WALKERS)).map(|_| Mutex::default()).collect();
-        let started = self.0.replace(None, Started { interpreter, walkers }).ok()?;
-        WALKERS.replace(None, started).ok()?;
-        timer::notify(News::InterpreterFound { is_readable: true });
-        mailbox.announce_readiness()
-    }
-
-    /// Tells the recorder that this process has an interpreter whose frames cannot be read.
-    pub(crate) fn refuse(&self, mailbox: &Mailbox) -> Option<()> {
-        timer::notify(News::InterpreterFound { is_readable: false });
-        mailbox.announce_refusal()
-    }
-}
-
-impl<W: Walker<Interpreter: Sync> + Send> WalkFrames for Started<W> {
-    fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()> {
-        let mut walker = self.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
-        let space = AddressSpace::OfThread(thread.tid);
-        walker.walk(&self.interpreter, space, thread, moment, &mut |message| lane.send(message));
-        Some(())
-    }
-}

@@ -1,5 +1,6 @@
 //! Asks the dynamic loader for libraries and their symbols.
 
+use std::cmp::Reverse;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +9,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{mem, slice};
 
+use jitperf_chain::LoadedBinary;
 use jitperf_guest::keeping_errno;
 use jitperf_object::Header;
 use object::read::elf::{FileHeader, Sym};
@@ -96,6 +98,7 @@ struct Segment {
     size: usize,
     size_in_file: usize,
     is_writable: bool,
+    is_executable: bool,
 }
 
 impl LoadedFile<'_> {
@@ -125,6 +128,7 @@ impl LoadedFile<'_> {
             size: header.p_memsz as usize,
             size_in_file: header.p_filesz as usize,
             is_writable: header.p_flags & libc::PF_W != 0,
+            is_executable: header.p_flags & libc::PF_X != 0,
         })
     }
 
@@ -192,6 +196,12 @@ impl LoadedLibrary {
         self.path().file_name().is_some_and(|name| name.as_bytes().starts_with(prefix))
     }
 
+    /// A search for symbols takes the loader's lock, for which an unrelated library's thread must not wait. So an
+    /// interpreter is looked for only in the program, and in a library whose name starts with `prefix`.
+    pub(crate) fn if_program_or_named(&self, prefix: &[u8]) -> Option<&Self> {
+        (self.is_program() || self.is_named(prefix)).then_some(self)
+    }
+
     /// Loads libgcc for good, if it is not there yet.
     pub(crate) fn libgcc() -> Option<Self> {
         const NAME: &CStr = c"libgcc_s.so.1";
@@ -231,5 +241,29 @@ impl LoadedLibrary {
         unsafe { libc::dlclose(handle.as_ptr()) };
         let address_in_shim = (non_null as *const ()).addr();
         symbol.filter(|symbol| Self::at(symbol.addr().get()) != Self::at(address_in_shim))
+    }
+}
+
+impl LoadedBinary for LoadedLibrary {
+    fn symbol(&self, name: &CStr) -> Option<u64> {
+        Some(self.symbol(name)?.addr().get() as u64)
+    }
+
+    fn find_text(&self, text: &str) -> Option<u64> {
+        let mut segments = LoadedFile::find_map(|loaded| {
+            let constants = loaded.segments().filter(|segment| !segment.is_writable);
+            (loaded.library() == *self).then(|| Vec::from_iter(constants))
+        })?;
+        // Constants come last, and only older linkers put them in one segment with the code.
+        segments.sort_by_key(|segment| (segment.is_executable, Reverse(segment.start)));
+        segments.iter().find_map(|segment| {
+            // SAFETY: the segment is readable and never changes, and the library is the one whose code has called us.
+            let bytes = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(segment.start), segment.size_in_file) };
+            Some((segment.start + memchr::memmem::find(bytes, text.as_bytes())?) as u64)
+        })
+    }
+
+    fn is_64_bit(&self) -> bool {
+        usize::BITS == 64
     }
 }

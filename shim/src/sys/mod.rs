@@ -17,6 +17,7 @@ mod memory;
 mod no_debugger;
 pub(crate) mod stdio;
 mod unwinder;
+mod weak;
 
 pub(crate) use interpose::hooks;
 use jitperf_agent::Cpu;
@@ -24,6 +25,7 @@ pub(crate) use loader::{LoadedLibrary, Next, global_symbol, lies_in_go_code, nex
 pub(crate) use memory::{
     Zeroed, is_mapped, map, map_file, read_bytes, read_value, read_words, unmap, unmap_unseen,
 };
+pub(crate) use weak::is_linked;
 
 pub(crate) const CPU: Cpu = Cpu::HOST.expect("the agent supports this CPU");
 

@@ -1,7 +1,7 @@
 //! Writes messages, without allocating.
 
 use super::{
-    ANCHOR, ARRAY_HEADER_SIZE, CODE, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry, WalkOutcome,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry, WalkOutcome,
 };
 use crate::{SampleMoment, SampledThread};
 
@@ -18,8 +18,10 @@ impl Default for MessageBuilder {
 
 impl MessageBuilder {
     /// Starts a [`CodeDescription`](super::CodeDescription). Add three arrays: the name, the file and the line table.
-    pub fn start_code(&mut self, id: u64, line_format: u8, first_line: i32) {
-        self.start(CODE, &[id, line_format.into(), first_line as u64]);
+    pub fn start_code(&mut self, header: CodeHeader<'_>) {
+        let CodeHeader { id, runtime, line_format, first_line, last_line, start, size } = header;
+        let runtime = runtime.bytes().rev().fold(0, |word, letter| word << 8 | u64::from(letter));
+        self.start(CODE, &[id, runtime, line_format.into(), first_line as u64, last_line.into(), start, size.into()]);
     }
 
     /// Starts a message that names a thread. Add one array: the name.
@@ -31,6 +33,13 @@ impl MessageBuilder {
     pub fn start_walk(&mut self, tid: u32, moment: SampleMoment, end_time: u64, outcome: WalkOutcome) {
         let SampleMoment { time, instruction_pointer, stack_pointer } = moment;
         self.start(WALK, &[tid.into(), end_time, time, instruction_pointer, stack_pointer, outcome as u64]);
+    }
+
+    /// Makes a whole walk without frames. It marks the time from `start` to `end_time` as the walker's, and so also any
+    /// sample of that time.
+    pub fn walk_between(&mut self, tid: u32, start: SampleMoment, end_time: u64) -> &[u8] {
+        self.start_walk(tid, start, end_time, WalkOutcome::Dropped);
+        self.finish()
     }
 
     fn start(&mut self, variant: u16, words: &[u64]) {
@@ -57,12 +66,7 @@ impl MessageBuilder {
 
     #[inline]
     pub fn add_entry(&mut self, entry: WalkEntry) {
-        let (word, offset) = match entry {
-            WalkEntry::Frame { code, offset } => (code, offset),
-            WalkEntry::Anchor(address) => (address, ANCHOR),
-        };
-        self.0.extend(word.to_le_bytes());
-        self.0.extend(offset.to_le_bytes());
+        self.0.extend(entry.encode());
     }
 
     /// Pads the message, and returns its bytes.

@@ -5,19 +5,21 @@
 //!
 //! | Variant | Its 64-bit words | What follows them |
 //! | --- | --- | --- |
-//! | Code | id, format of the line table, first line | Three arrays: name, file, line table |
+//! | Code | id, runtime, format of the line table, first line, last line, address and size of the bytecode | Three arrays: name, file, line table |
 //! | Walk | tid, end time, time, instruction pointer, stack pointer, outcome | Entries |
 //! | Thread name | pid, tid, time | One array: the name |
 //!
 //! Pieces of stacks and the messages of timers have the same header. Their last word is a count of bytes, which follow.
 //!
 //! An array is the width of an element in 8 bits, the size of all elements in 16, and the elements. A text is an array
-//! of code points. An entry is 64 bits for a code's id or an address, and 32 bits for an offset.
+//! of code points. An entry is 64 bits for a code's id or an address, 28 bits for an offset, and 4 for its kind.
 
 mod build;
+mod entry;
 mod parse;
 
 pub use build::MessageBuilder;
+pub use entry::{ChainStyle, NO_OFFSET, WalkEntry};
 pub use parse::{CodeDescription, Walk, WalkerMessage};
 
 /// The type in the header of every message. Neither the kernel nor perf has a record of this type.
@@ -60,8 +62,22 @@ pub(crate) fn fields<const N: usize>(message: &[u8], variant: u16) -> Option<([u
     Some((words.first_chunk()?.map(u64::from_le_bytes), bytes))
 }
 
-/// An entry with this offset is an anchor.
-const ANCHOR: u32 = u32::MAX;
+/// What a description says of a function, beside its name, its file and its lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CodeHeader<'a> {
+    /// Walks refer to the function by this.
+    pub id: u64,
+    /// The id of the runtime that decodes the description. It has at most 8 letters.
+    pub runtime: &'a str,
+    /// Says how the line table is encoded. The walker chooses the number, and its crate has the decoder.
+    pub line_format: u8,
+    pub first_line: i32,
+    /// It is 0 if it is not known, and so are the next two.
+    pub last_line: u32,
+    /// The address of the bytecode.
+    pub start: u64,
+    pub size: u32,
+}
 
 /// How much of a thread's stack a walk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,15 +88,6 @@ pub enum WalkOutcome {
     Cut = 1,
     /// The frames failed the walker's checks, so the walk has none.
     Dropped = 2,
-}
-
-/// One step of a walk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WalkEntry {
-    /// An interpreted frame: the id of its code, and the offset of its current instruction in that code.
-    Frame { code: u64, offset: u32 },
-    /// An address in the native frame that runs the frames since the last anchor. Not every interpreter has these.
-    Anchor(u64),
 }
 
 #[cfg(test)]
@@ -105,7 +112,7 @@ mod tests {
 
         let (header, body) = message.split_at(HEADER_SIZE);
         assert_eq!(header, b"jPy1\x01\x00\x50\x00");
-        assert_eq!(body, bytes_of(&[1, 2, 3, 4, 5, 1, 6, 8 << 32 | 7, 0xffff_ffff << 32]));
+        assert_eq!(body, bytes_of(&[1, 2, 3, 4, 5, 1, 6, 8 << 32 | 7, 1 << 60]));
         let Some(WalkerMessage::Walk(walk)) = WalkerMessage::parse(message) else { panic!("not a walk") };
         assert!(walk.moment == moment);
         assert_eq!((walk.tid, walk.end_time, walk.outcome), (1, 2, WalkOutcome::Cut));
@@ -115,14 +122,16 @@ mod tests {
     #[test]
     fn a_description_reads_back_unless_it_is_cut_short() {
         let mut builder = MessageBuilder::default();
-        builder.start_code(1, 2, 3);
+        let header =
+            CodeHeader { id: 1, runtime: "ruby", line_format: 2, first_line: 3, last_line: 4, start: 5, size: 6 };
+        builder.start_code(header);
         builder.add_array(2, 1).copy_from_slice(&0x3bb_u16.to_le_bytes());
         builder.add_array(1, 4).copy_from_slice(b"a.rb");
         builder.add_array(1, 1).copy_from_slice(&[9]);
         let message = builder.finish();
 
         let Some(WalkerMessage::Code(code)) = WalkerMessage::parse(message) else { panic!("not code") };
-        assert_eq!((code.id, code.line_format, code.first_line), (1, 2, 3));
+        assert_eq!(code.header, header);
         assert_eq!([code.name(), code.file()], ["\u{3bb}", "a.rb"]);
         assert_eq!(code.line_table, [9]);
         for size in 0..message.len() {

@@ -1,7 +1,7 @@
 //! Reads messages. A profiled process can send any bytes at all.
 
 use super::{
-    ANCHOR, ARRAY_HEADER_SIZE, CODE, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
     WalkOutcome,
 };
 use crate::SampleMoment;
@@ -15,10 +15,7 @@ pub enum WalkerMessage<'a> {
 
 /// Describes a function, or another unit of interpreted code, to which walks refer by its id.
 pub struct CodeDescription<'a> {
-    pub id: u64,
-    /// Says how `line_table` is encoded. The walker chooses the number, and its crate has the decoder.
-    pub line_format: u8,
-    pub first_line: i32,
+    pub header: CodeHeader<'a>,
     /// The interpreter's own table from offsets to lines.
     pub line_table: &'a [u8],
     name: Array<'a>,
@@ -65,10 +62,17 @@ impl<'a> WalkerMessage<'a> {
 
 impl<'a> CodeDescription<'a> {
     fn parse(mut body: Body<'a>) -> Option<Self> {
-        Some(Self {
+        let header = CodeHeader {
             id: body.word()?,
+            runtime: str::from_utf8(body.0.split_off(..8)?).ok()?.trim_end_matches('\0'),
             line_format: body.word()? as u8,
             first_line: body.word()? as i32,
+            last_line: body.word()? as u32,
+            start: body.word()?,
+            size: body.word()? as u32,
+        };
+        Some(Self {
+            header,
             name: body.array()?,
             file: body.array()?,
             line_table: body.array()?.bytes,
@@ -81,6 +85,15 @@ impl<'a> CodeDescription<'a> {
 
     pub fn file(&self) -> String {
         self.file.to_text()
+    }
+
+    /// For an interpreter whose strings are bytes, and not code points.
+    pub fn name_bytes(&self) -> &'a [u8] {
+        self.name.bytes
+    }
+
+    pub fn file_bytes(&self) -> &'a [u8] {
+        self.file.bytes
     }
 }
 
@@ -114,13 +127,7 @@ impl<'a> Walk<'a> {
 
     /// The entries, from the innermost frame on.
     pub fn entries(&self) -> impl Iterator<Item = WalkEntry> {
-        self.entries.iter().map(|&[word @ .., a, b, c, d]| {
-            let word = u64::from_le_bytes(word);
-            match u32::from_le_bytes([a, b, c, d]) {
-                ANCHOR => WalkEntry::Anchor(word),
-                offset => WalkEntry::Frame { code: word, offset },
-            }
-        })
+        self.entries.iter().copied().filter_map(WalkEntry::decode)
     }
 }
 

@@ -38,6 +38,7 @@ pub struct Binary {
     pub(super) frames: OnceCell<FrameTables>,
     pub(super) symbols: OnceCell<SymbolIndex>,
     pub(super) dwarf: OnceCell<Option<DebugInfo>>,
+    pub(super) code_pointers: OnceCell<Vec<u64>>,
 }
 
 /// An executable segment.
@@ -102,6 +103,7 @@ impl Binary {
             frames: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
+            code_pointers: OnceCell::new(),
         })
     }
 

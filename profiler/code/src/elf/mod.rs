@@ -5,6 +5,7 @@ mod debug_file;
 mod debug_sections;
 mod fde_index;
 mod frames;
+mod labels;
 mod lines;
 mod segments;
 mod symbols;

@@ -38,11 +38,14 @@ pub(super) enum FunctionSource {
     Interpreted(Box<InterpretedSource>),
 }
 
+#[derive(Clone)]
 pub(super) struct InterpretedSource {
     name: Box<str>,
     pub(super) file: Box<str>,
     pub(super) lines: Box<[u32]>,
     machine: u16,
+    /// Whether it stands for the function while a JIT's code runs it.
+    is_compiled: bool,
 }
 
 /// Where a function's records are.
@@ -94,8 +97,21 @@ impl JitFunction {
             file: printable(file).into(),
             lines: lines.into(),
             machine,
+            is_compiled: false,
         };
         Self::new(lines.len() as u32, FunctionSource::Interpreted(Box::new(source)))
+    }
+
+    /// For a function that an interpreter runs, a twin that stands for its compiled code.
+    pub fn as_compiled(self: &Arc<Self>) -> Arc<Self> {
+        let FunctionSource::Interpreted(source) = &self.source else { return Arc::clone(self) };
+        let source = InterpretedSource { is_compiled: true, ..(**source).clone() };
+        Self::new(self.size, FunctionSource::Interpreted(Box::new(source)))
+    }
+
+    /// Whether an interpreter runs the function.
+    pub fn is_interpreted(&self) -> bool {
+        matches!(&self.source, FunctionSource::Interpreted(source) if !source.is_compiled)
     }
 
     pub(super) fn details(&self) -> &FunctionDetails {

@@ -121,7 +121,7 @@ impl Engine {
             let now = jitperf_sampler::now();
             match StackPiece::parse(&record.bytes) {
                 Some(piece) => self.long_stacks.receive(piece, now),
-                None => self.walks.receive(&record, now, self.settings.machine, &self.runtimes),
+                None => self.walks.receive(&record, now),
             }
         } else {
             self.enqueue(record);

@@ -8,8 +8,8 @@ use super::Engine;
 use super::order::{Application, Wait};
 use crate::backlog::Awaited;
 use crate::stack::SampleInput;
-use crate::walks::Join;
-use crate::{Location, ProcessAt, Sink, Unwound};
+use crate::walks::{Join, SampledProcess};
+use crate::{ProcessAt, Sink, Unwound};
 
 impl Engine {
     pub(super) fn apply_sample(
@@ -66,6 +66,7 @@ impl Engine {
         // A signal from perf comes a moment after its sample. A timer's signal is the sample.
         let long_stack = self.long_stacks.get(sample.tid, self.walks.time_of_joined().unwrap_or(sample.time));
         let input = SampleInput { sample, attr, machine: self.settings.machine, deferred_chain, long_stack };
+        self.stack.keeps_registers = self.walks.needs_registers();
         let mut process_at = ProcessAt::new(process, sample.time);
         loop {
             self.stack.unwind(&input, &mut process_at, &mut self.runtimes);
@@ -81,8 +82,13 @@ impl Engine {
     }
 
     fn splice_walked_frames(&mut self, sample: &Sample<'_>) {
-        let runtimes = self.processes.get(sample.pid).runtimes();
-        let role_of = |location: &Location| self.runtimes.role_among_walked_frames(runtimes, location);
-        self.walks.splice(sample.tid, &mut self.stack, role_of);
+        let process = SampledProcess {
+            process: self.processes.get(sample.pid),
+            time: sample.time,
+            machine: self.settings.machine,
+            runtimes: &self.runtimes,
+            read_source: &|path| self.files.read_source(sample.pid, path),
+        };
+        self.walks.splice(sample.tid, &mut self.stack, &process);
     }
 }

@@ -12,10 +12,11 @@ use std::fs::File;
 use std::mem;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use jitperf_code::CodeLog;
 use jitperf_code::roots::Roots;
 use jitperf_perf_data::Mmap;
-use jitperf_target::{Ending, Target, procfs};
+use jitperf_target::{Ending, Target, contents, procfs};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 
@@ -28,6 +29,9 @@ use crate::mapped_file::{backing_of, inode_of, path_of, perf_map_path};
 use crate::recorded::GivenPaths;
 use crate::{Backing, Finding, MappingFiles, Problem, ProcessEvent, ProcessFiles};
 
+/// A larger source file is not read for the names of its functions.
+pub const LARGEST_SOURCE: u64 = 4 << 20;
+
 pub struct LiveFiles {
     early_files: EarlyFiles,
     binaries: LiveBinaries,
@@ -36,6 +40,8 @@ pub struct LiveFiles {
     woken: Vec<u32>,
     /// By pid, the processes whose present program generates code.
     jits: FxHashMap<u32, JitProcess>,
+    /// By pid, each process as it was when it last mapped a file. Its samples may come after its end.
+    last_seen: FxHashMap<u32, Target>,
     /// By pid, when each process last called `exec`, on the monotonic clock.
     last_execs: FxHashMap<u32, u64>,
     /// By pid, the programs of the processes that ran on after the kernel had reported their end.
@@ -52,6 +58,7 @@ impl LiveFiles {
             logs: LogFinder { roots, given: given.logs.to_vec(), machine, findings: Vec::new() },
             woken: Vec::new(),
             jits: FxHashMap::default(),
+            last_seen: FxHashMap::default(),
             last_execs: FxHashMap::default(),
             privileged: FxHashMap::default(),
         }
@@ -66,6 +73,9 @@ impl ProcessFiles for LiveFiles {
     fn open_mapping(&mut self, mmap: &Mmap<'_>) -> MappingFiles {
         let OpenedEarly { target: early_target, file: early_file, jit: early_jit } =
             self.early_files.take(mmap);
+        if let Some(target) = &early_target {
+            self.last_seen.insert(mmap.pid, target.clone());
+        }
         if !JitProcess::is_shown_by(mmap) {
             let file = self.binaries.file(mmap, early_target, early_file);
             return MappingFiles { file, log: None, target: None };
@@ -92,6 +102,10 @@ impl ProcessFiles for LiveFiles {
         jit.target = jit.target.refreshed();
         let program_start = last_exec.map_or(jit.started, |exec| since_1970(ClockId::Monotonic, exec));
         self.logs.open_unannounced(jit, pid, program_start)
+    }
+
+    fn read_source(&self, pid: u32, path: &Path) -> Option<Bytes> {
+        read_source(&Target::of(pid).or_else(|| self.last_seen.get(&pid).cloned())?, path)
     }
 
     fn take_ending(&mut self, pid: u32) -> Option<Ending> {
@@ -126,6 +140,7 @@ impl ProcessFiles for LiveFiles {
     }
 
     fn forget_process(&mut self, pid: u32) {
+        self.last_seen.remove(&pid);
         self.last_execs.remove(&pid);
         // A stale map is reported only now, since the process might still have written it anew.
         if let Some(jit) = self.jits.remove(&pid)
@@ -143,6 +158,14 @@ impl ProcessFiles for LiveFiles {
         }
         findings
     }
+}
+
+/// Reads a source file of a process, by the path that its interpreter has for it.
+pub fn read_source(target: &Target, path: &Path) -> Option<Bytes> {
+    // A process that has ended is likely to have kept the directory in which we have started it.
+    let directory = procfs::working_directory(target.pid).or_else(|| std::env::current_dir().ok())?;
+    let file = target.open(&target.own_path(&directory).join(path)).ok()?;
+    contents::copy(&file, LARGEST_SOURCE).ok()
 }
 
 /// Opens the mapping's file, or else what the process has at its path now.

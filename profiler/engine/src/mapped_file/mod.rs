@@ -21,6 +21,9 @@ pub(crate) use self::log_names::{is_older, unmarked_dump_path};
 pub use self::log_names::{perf_map_path, pid_in_name, pid_of_perf_map};
 use crate::RuntimeId;
 
+/// How the name of an image starts if it holds interpreted functions, and no others.
+pub const INTERPRETED_IMAGE_PREFIX: &str = "jit-interpreted-";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backing {
     /// Memory with no file that could be read later: anonymous, the heap, a memfd.
@@ -86,6 +89,12 @@ impl MappedFile {
 
     pub fn holds_jit_code(&self) -> bool {
         matches!(self.backing, Backing::Image | Backing::PerfImage)
+    }
+
+    /// Whether this is an image whose functions an interpreter has run.
+    pub fn holds_interpreted_functions(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().as_bytes();
+        self.backing == Backing::Image && name.starts_with(INTERPRETED_IMAGE_PREFIX.as_bytes())
     }
 
     /// Where a copy of the file goes in a directory of images.

@@ -54,11 +54,15 @@ impl Process {
         location
     }
 
-    /// The name of the function that starts at an address.
-    pub fn function_starting_at(&self, address: u64, time: u64) -> Option<Arc<str>> {
+    pub(crate) fn locate_uncached(&self, address: u64, time: u64) -> Location {
         let mapping = self.mappings.get(address).cloned();
         let code = self.code_at(address, mapping.as_deref(), time);
-        let location = Location::new(address, mapping, code);
+        Location::new(address, mapping, code)
+    }
+
+    /// The name of the function that starts at an address.
+    pub fn function_starting_at(&self, address: u64, time: u64) -> Option<Arc<str>> {
+        let location = self.locate_uncached(address, time);
         let (module, offset) = location.module()?;
         let (start, _) = module.code_around(offset)?;
         if start != offset {

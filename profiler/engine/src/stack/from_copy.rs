@@ -94,9 +94,13 @@ impl Stack {
             self.positions.push(FramePosition {
                 stack_pointer: frame.registers.stack_pointer(),
                 frame_pointer: frame.registers.get(frame.registers.arch.cpu.frame_pointer()),
+                registers: self.keeps_registers.then_some(self.registers.len()),
                 by_frame_pointer: frame.by_frame_pointer,
                 host: None,
             });
+            if self.keeps_registers {
+                self.registers.push(*frame.registers);
+            }
         })
     }
 

@@ -7,9 +7,11 @@ mod fibers;
 mod from_chain;
 mod from_copy;
 
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
+use jitperf_cfi::Register;
 use jitperf_perf_data::{Attr, Mode, Sample, State, Verdict};
 use jitperf_unwind::{Machine, Registers, StackCopy};
 
@@ -34,8 +36,13 @@ pub struct Stack {
     pub(crate) positions: Vec<FramePosition>,
     /// Why a runtime has ended the stack before its root.
     pub(crate) cause_of_early_end: Option<&'static Gap>,
+    /// What the frames of a VM's declaration lack.
+    pub(crate) gap_of_walk: Option<&'static Gap>,
     /// Where the copy of the stack starts.
     pub(crate) stack_pointer: u64,
+    /// Whether the unwinder is to fill `registers`. That takes time, and few stacks need it.
+    pub(crate) keeps_registers: bool,
+    pub(crate) registers: Vec<Registers>,
 }
 
 /// A frame lies from its stack pointer up to its caller's.
@@ -43,6 +50,8 @@ pub struct Stack {
 pub(crate) struct FramePosition {
     pub(crate) stack_pointer: u64,
     pub(crate) frame_pointer: Option<u64>,
+    /// The index of the frame's registers in [`Stack::registers`].
+    pub(crate) registers: Option<usize>,
     /// Whether the caller was found by the frame pointer, for want of a rule.
     pub(crate) by_frame_pointer: bool,
     /// The function in whose frame this code runs, if a search has found one. It gets a place in the stack at the end.
@@ -98,6 +107,7 @@ impl Stack {
         self.frames.clear();
         self.as_recorded.clear();
         self.positions.clear();
+        self.registers.clear();
         self.cause_of_early_end = None;
         if input.sample.origin.is_unsampled {
             self.verdict = None;
@@ -121,7 +131,7 @@ impl Stack {
         process: &mut ProcessAt<'_>,
         runtimes: &mut KnownRuntimes,
     ) -> Self {
-        let mut stack = Self { stack_pointer: thread.stack.start, ..Self::default() };
+        let mut stack = Self { stack_pointer: thread.stack.start, keeps_registers: true, ..Self::default() };
         stack.verdict = Some(stack.unwind_copy(thread, process, runtimes));
         stack
     }
@@ -129,6 +139,23 @@ impl Stack {
     /// The value that the frame pointer has in a physical frame, if the unwinder knows it.
     pub fn frame_pointer_at(&self, depth: usize) -> Option<u64> {
         self.positions.get(depth)?.frame_pointer
+    }
+
+    /// The addresses that a physical frame takes on the stack, if its caller is known.
+    pub(crate) fn extent_of(&self, depth: usize) -> Option<Range<u64>> {
+        Some(self.positions.get(depth)?.stack_pointer..self.positions.get(depth + 1)?.stack_pointer)
+    }
+
+    /// The registers that are known in a physical frame, if the stack keeps registers. A caller has only those that
+    /// calls preserve.
+    pub(crate) fn registers_at(&self, depth: usize) -> impl Iterator<Item = (Register, u64)> {
+        let index = self.positions.get(depth).and_then(|position| position.registers);
+        index.into_iter().flat_map(|index| self.registers[index].known())
+    }
+
+    /// What the stack lacks, as far as no runtime has to be asked.
+    pub(crate) fn own_gaps(&self) -> impl Iterator<Item = &'static Gap> {
+        self.cause_of_early_end.into_iter().chain(self.gap_of_walk)
     }
 
     /// Keeps only so many of the innermost frames, since the frames beyond them are not their callers.

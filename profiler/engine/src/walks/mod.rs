@@ -3,6 +3,11 @@
 //! For each sample, [`Walks::join`] finds the walk, and [`Walks::splice`] puts its frames among the physical ones.
 
 mod bytecode;
+mod frames;
+mod hosts;
+mod position;
+mod process;
+mod runs;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -10,14 +15,15 @@ mod tests;
 use std::collections::VecDeque;
 
 use jitperf_perf_data::{Record, Sample};
-use jitperf_sampler::{CodeDescription, Walk, WalkEntry, WalkOutcome, WalkerMessage};
-use jitperf_unwind::Machine;
+use jitperf_sampler::{Walk, WalkEntry, WalkOutcome, WalkerMessage};
 use rustc_hash::FxHashMap;
 
-use self::bytecode::DescribedCode;
+use self::bytecode::KnownCode;
 pub use self::bytecode::{Bytecode, LineRun};
-use self::splice::{WalkAnchor, WalkedFrames};
-use crate::{FrameRole, KnownRuntimes, Location, SECOND, Stack};
+use self::frames::WalkedFrames;
+use self::position::PositionRegisters;
+pub(crate) use self::process::{SampledProcess, WalkedProcess};
+use crate::{FrameRole, Gap, Location, SECOND, Stack};
 
 /// A process can write any messages at all. Beyond this size, the walks that no sample has claimed keep new ones out.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -26,6 +32,14 @@ const OVERHEAD: usize = 256;
 /// So many threads are remembered as having a walker while none of their walks is kept.
 const MOST_IDLE_THREADS: usize = 100_000;
 const SWEEP_INTERVAL: u64 = SECOND / 10;
+
+/// A VM that has declared its frames is no runtime, so the engine speaks for it.
+static UNREAD_DECLARED_FRAMES: Gap = Gap {
+    what: "lack the interpreted frames that their VM has declared",
+    remedy: "check that each thread sets its root, that all bytecode is logged, and the declaration's routes; \
+             docs/interpreters.md has the rules",
+    fault_from_percent: Some(1),
+};
 
 /// Whether a stack has the frames of a walker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,11 +65,15 @@ pub(crate) struct Walks {
     /// At least as many bytes as `by_thread` takes. They are counted anew at each sweep.
     kept_bytes: usize,
     swept_at: u64,
-    code: DescribedCode,
-    /// The frames of the current sample, if `outcome` says that it has any.
-    frames: WalkedFrames,
+    code: KnownCode,
+    /// The walk of the current sample, if `outcome` says that it has one.
+    entries: Vec<WalkEntry>,
+    stack_pointer: u64,
     /// `None` if no walk belongs to the current sample.
     outcome: Option<WalkOutcome>,
+    /// It is kept so that its buffers are reused.
+    frames: WalkedFrames,
+    position_registers: PositionRegisters,
     time_of_joined: Option<u64>,
 }
 
@@ -77,9 +95,9 @@ pub(crate) enum Join {
 
 impl Walks {
     /// Takes a walker's message, which has arrived at `now`.
-    pub(crate) fn receive(&mut self, record: &Record, now: u64, machine: Machine, runtimes: &KnownRuntimes) {
+    pub(crate) fn receive(&mut self, record: &Record, now: u64) {
         match WalkerMessage::parse(&record.bytes) {
-            Some(WalkerMessage::Code(code)) => self.describe(&code, now, machine, runtimes),
+            Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, &record.bytes, now),
             Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
                 self.kept_bytes += record.bytes.len() + OVERHEAD;
                 let kept =
@@ -91,28 +109,17 @@ impl Walks {
         }
     }
 
-    fn describe(&mut self, code: &CodeDescription<'_>, now: u64, machine: Machine, runtimes: &KnownRuntimes) {
-        if let Some(bytecode) = runtimes.all_readers().find_map(|reader| reader.read_bytecode(code)) {
-            self.code.add(code.id, bytecode, now, machine);
-        }
-    }
-
     /// In place of [`Self::join`], takes the messages of a walk that is known to belong to the next stack.
-    pub(crate) fn take_as_joined(
-        &mut self,
-        messages: &[Vec<u8>],
-        stack_pointer: u64,
-        machine: Machine,
-        runtimes: &KnownRuntimes,
-    ) {
+    pub(crate) fn take_as_joined(&mut self, messages: &[Vec<u8>], stack_pointer: u64) {
         self.outcome = None;
+        self.entries.clear();
         for message in messages {
             match WalkerMessage::parse(message) {
-                Some(WalkerMessage::Code(code)) => self.describe(&code, 0, machine, runtimes),
+                Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, message, 0),
                 Some(WalkerMessage::Walk(walk)) => {
-                    let is_resolved = resolve(&walk, &self.code, &mut self.frames).is_some();
-                    self.outcome = Some(if is_resolved { walk.outcome } else { WalkOutcome::Dropped });
-                    self.frames.stack_pointer = stack_pointer;
+                    self.entries = walk.entries().collect();
+                    self.outcome = Some(walk.outcome);
+                    self.stack_pointer = stack_pointer;
                 }
                 _ => {}
             }
@@ -144,6 +151,7 @@ impl Walks {
         let is_expected = sample.origin.is_walked;
         self.outcome = is_expected.then_some(WalkOutcome::Dropped);
         self.time_of_joined = None;
+        self.entries.clear();
         if sample.origin.is_unsampled {
             return Join::Done;
         }
@@ -160,9 +168,11 @@ impl Walks {
         if !is_expected || !is_at_same_instruction {
             return Join::Done;
         }
-        if resolve(&walk, &self.code, &mut self.frames).is_none() {
+        if !is_described(&walk, &self.code) {
             return Join::Missing;
         }
+        self.entries.extend(walk.entries());
+        self.stack_pointer = walk.moment.stack_pointer;
         // The delivery of the signal is the walker's work too.
         kept.start = sample.time;
         self.outcome = Some(walk.outcome);
@@ -175,15 +185,48 @@ impl Walks {
         self.time_of_joined
     }
 
+    /// Whether the walk that has been joined is placed by the registers of the physical frames.
+    pub(crate) fn needs_registers(&self) -> bool {
+        matches!(self.entries.first(), Some(WalkEntry::Style(_)))
+    }
+
     /// Puts the frames that [`Self::join`] has found among the physical ones, and sets [`Stack::walk`].
-    pub(crate) fn splice(&mut self, tid: u32, stack: &mut Stack, role_of: impl Fn(&Location) -> FrameRole) {
+    pub(crate) fn splice(&mut self, tid: u32, stack: &mut Stack, process: &dyn WalkedProcess) {
+        let declared_loop = match self.entries.first() {
+            Some(WalkEntry::Style(style)) => style.dispatch_loop,
+            _ => 0,
+        };
         stack.walk = match self.outcome.take() {
             Some(WalkOutcome::Dropped) => WalkState::Dropped,
-            Some(_) if self.frames.stack_pointer != stack.stack_pointer => WalkState::Dropped,
-            Some(outcome) => self.frames.splice(stack, outcome, role_of),
+            Some(_) if self.stack_pointer != stack.stack_pointer => WalkState::Dropped,
+            Some(_) if stack.verdict.is_none() => WalkState::Spliced,
+            Some(outcome) => self.splice_entries(outcome, stack, process, declared_loop),
             None if !stack.kernel.is_empty() && self.by_thread.contains_key(&tid) => WalkState::InKernel,
             None => WalkState::NoWalker,
         };
+        let is_declared_loop = |frame: &Location| process.role_of(frame, declared_loop) == FrameRole::DispatchLoop;
+        let lacks_declared_frames = declared_loop != 0
+            && stack.walk == WalkState::Dropped
+            && stack.frames.iter().any(|frame| is_declared_loop(frame));
+        stack.gap_of_walk = lacks_declared_frames.then_some(&UNREAD_DECLARED_FRAMES);
+    }
+
+    fn splice_entries(
+        &mut self,
+        outcome: WalkOutcome,
+        stack: &mut Stack,
+        process: &dyn WalkedProcess,
+        declared_loop: u64,
+    ) -> WalkState {
+        if self.frames.fill(&self.entries, &mut self.code, process).is_none() {
+            return WalkState::Dropped;
+        }
+        let role_of = |location: &Location| process.role_of(location, declared_loop);
+        let roles: Vec<_> = stack.frames.iter().map(|frame| role_of(frame)).collect();
+        match self.frames.style {
+            Some(style) => runs::splice(&mut self.frames, style, outcome, stack, &roles, &mut self.position_registers),
+            None => splice::splice(&self.frames, outcome, stack, &roles, role_of),
+        }
     }
 }
 
@@ -191,18 +234,9 @@ fn drop_walks_before(walks: &mut VecDeque<KeptWalk>, time: u64) {
     while walks.pop_front_if(|walk| walk.end < time).is_some() {}
 }
 
-/// Fills `frames` from a walk. `None` if some of its code has not been described.
-fn resolve(walk: &Walk<'_>, described: &DescribedCode, frames: &mut WalkedFrames) -> Option<()> {
-    frames.locations.clear();
-    frames.anchors.clear();
-    frames.stack_pointer = walk.moment.stack_pointer;
-    for entry in walk.entries() {
-        match entry {
-            WalkEntry::Frame { code, offset } => frames.locations.push(described.locate(code, offset)?),
-            WalkEntry::Anchor(address) => {
-                frames.anchors.push(WalkAnchor { address, end: frames.locations.len() })
-            }
-        }
-    }
-    Some(())
+fn is_described(walk: &Walk<'_>, known: &KnownCode) -> bool {
+    walk.entries().all(|entry| match entry {
+        WalkEntry::Frame { code, .. } => known.has(code),
+        _ => true,
+    })
 }

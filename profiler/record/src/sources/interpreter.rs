@@ -3,9 +3,8 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use jitperf_code::text::printable;
 use jitperf_perf_data::Task;
-use jitperf_runtimes::{OutsideWalker, WalkRefusal};
+use jitperf_runtimes::{FoundWalker, OutsideWalker, WalkRefusal};
 use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage};
 use jitperf_target::procfs;
 
@@ -22,25 +21,16 @@ pub(super) struct ProcessInterpreter {
 impl ProcessInterpreter {
     /// Looks for an interpreter in the process. Warns of an interpreter whose frames cannot be read.
     pub(super) fn find(pid: u32, warnings: &mut Warnings) -> Option<Self> {
-        for loaded in jitperf_runtimes::in_process(pid) {
-            let name = loaded.runtime.name();
-            match loaded.runtime.walker(&loaded) {
-                None => continue,
-                Some(Ok(walker)) => return Some(Self { name, walker }),
-                Some(Err(WalkRefusal::Unreadable)) if !procfs::is_running(pid) => {}
-                Some(Err(WalkRefusal::Unreadable)) => {
-                    warnings.cannot_read(
-                        &format!("{name}'s frames"),
-                        pid,
-                        &ErrorKind::PermissionDenied.into(),
-                    );
-                }
-                Some(Err(WalkRefusal::Unknown(cause))) => {
-                    let path = loaded.path.to_string_lossy();
-                    warnings.add(format!("{} gets no {name} frames: {cause}", printable(&path)));
-                }
+        let all_loaded = jitperf_runtimes::in_process(pid);
+        let FoundWalker { loaded, walker } = jitperf_runtimes::find_walker(&all_loaded)?;
+        let name = loaded.runtime.name();
+        match walker {
+            Ok(walker) => return Some(Self { name, walker }),
+            Err(WalkRefusal::Unreadable) if !procfs::is_running(pid) => {}
+            Err(WalkRefusal::Unreadable) => {
+                warnings.cannot_read(&format!("{name}'s frames"), pid, &ErrorKind::PermissionDenied.into());
             }
-            break;
+            Err(WalkRefusal::Unknown(cause)) => warnings.add(loaded.without_frames(&cause)),
         }
         None
     }

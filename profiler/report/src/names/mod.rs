@@ -13,7 +13,7 @@ use jitperf_code::text::printable;
 pub(crate) use jitperf_runtimes::{Author, Tier};
 use jitperf_runtimes::{Service, SourceName};
 use jitperf_stacks::{Frame, FrameKind};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::paths::file_name;
 pub(crate) use self::paths::short_path;
@@ -67,6 +67,8 @@ pub(crate) struct FrameNames {
     pub(crate) functions: IndexSet<ShownFunction, FxBuildHasher>,
     /// Each frame's place has the frame's index. The places of the services follow.
     pub(crate) places: Vec<FramePlace>,
+    /// The functions that have a frame which no interpreter runs.
+    not_interpreted: FxHashSet<u32>,
 }
 
 impl FrameNames {
@@ -74,11 +76,11 @@ impl FrameNames {
     pub(crate) fn new(report: &Report, maps: Option<&SourceMaps>) -> Self {
         let runtimes = runtimes::of_frames(report.stacks);
         let hosts = Hosts::find(report.stacks, &runtimes);
-        let mut names = Self { functions: IndexSet::default(), places: Vec::new() };
+        let mut names = Self { functions: IndexSet::default(), places: Vec::new(), not_interpreted: FxHashSet::default() };
         // The frames of one function differ only in their lines, so its name is read once.
         let mut by_function = FxHashMap::default();
         for (frame, runtimes) in report.stacks.frames.iter().zip(runtimes) {
-            let key = (&frame.function, &frame.module, frame.kind, runtimes);
+            let key = (&frame.function, &frame.module, frame.kind, frame.is_interpreted, runtimes);
             let function = by_function.entry(key).or_insert_with(|| {
                 let mut name = reading::read(frame, runtimes);
                 if let Some(maps) = maps {
@@ -106,9 +108,13 @@ impl FrameNames {
     ) -> FramePlace {
         let own = own_function(frame, &name);
         let logged = logged_function(frame, own.author);
+        let (own, logged) = (self.intern(own), self.intern(logged));
+        if name.tier != Some(Tier::INTERPRETED) {
+            self.not_interpreted.extend([own, logged]);
+        }
         FramePlace {
-            own: self.intern(own),
-            logged: self.intern(logged),
+            own,
+            logged,
             tier: name.tier,
             role: hosts.role(frame, &name, runtimes),
             is_dispatch_loop: roles::is_dispatch_loop(frame, runtimes),
@@ -148,6 +154,16 @@ impl FrameNames {
 
     pub(crate) fn function(&self, function: u32) -> &ShownFunction {
         &self.functions[function as usize]
+    }
+
+    /// Whether every frame of the function is interpreted.
+    pub(crate) fn is_interpreted(&self, function: u32) -> bool {
+        self.function(function).kind == FunctionKind::Code(FrameKind::Jit) && !self.not_interpreted.contains(&function)
+    }
+
+    /// What reports call the kind of a function.
+    pub(crate) fn kind_name(&self, function: u32) -> &'static str {
+        if self.is_interpreted(function) { Tier::INTERPRETED.name() } else { self.function(function).kind.name() }
     }
 
     /// A place's function as it reads in the source.

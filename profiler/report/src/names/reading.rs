@@ -1,6 +1,6 @@
 //! Reads a frame's name as it stands in the source. A name in no known form stays as it is.
 
-use jitperf_runtimes::SourceName;
+use jitperf_runtimes::{SourceName, Tier};
 use jitperf_stacks::{Frame, FrameKind};
 
 use super::runtimes::RuntimeSet;
@@ -13,7 +13,8 @@ pub(super) fn read(frame: &Frame, runtimes: RuntimeSet) -> SourceName {
     let logged = &*frame.function;
     if frame.kind == FrameKind::Jit {
         let read = runtimes.that_may_know(frame).find_map(|runtime| runtime.read_name(logged));
-        return read.unwrap_or_else(|| SourceName::plain(logged));
+        let name = read.unwrap_or_else(|| SourceName::plain(logged));
+        return if frame.is_interpreted { SourceName { tier: Some(Tier::INTERPRETED), ..name } } else { name };
     }
     let end = CLONE_MARKS.iter().filter_map(|mark| logged.find(mark)).min().unwrap_or(logged.len());
     SourceName::plain(&logged[..end])

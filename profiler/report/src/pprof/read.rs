@@ -205,12 +205,12 @@ impl Merger {
         for mapping in &profile.mapping {
             let file = strings.get(mapping.filename)?;
             let (module, kind) = match &**file {
-                "[jit]" | "[runtime]" => ("".into(), FrameKind::Jit),
+                "[jit]" | "[interpreted]" | "[runtime]" => ("".into(), FrameKind::Jit),
                 "[unknown]" => ("".into(), FrameKind::Unknown),
                 "[kernel]" => (file.clone(), FrameKind::Kernel),
                 _ => (file.clone(), FrameKind::Native),
             };
-            frames.insert(mapping.id, Frame { module, kind, ..Frame::default() });
+            frames.insert(mapping.id, Frame { module, kind, is_interpreted: &**file == "[interpreted]", ..Frame::default() });
             if mapping.build_id != 0 {
                 self.stacks.build_ids.insert(file.clone(), strings.get(mapping.build_id)?.to_string());
             }

@@ -12,6 +12,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::messages::{self, SAMPLE_FIELD};
 use super::runtimes;
+use crate::names::Tier;
 use crate::{Amount, Shape, View, output};
 
 pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
@@ -184,6 +185,9 @@ impl<'a> PprofBuilder<'a> {
             Some(frame) if !frame.module.is_empty() => {
                 let build_id = view.report.stacks.build_ids.get(&frame.module).map_or("", String::as_str);
                 MappingKey { filename: self.string(&frame.module), build_id: self.string(build_id) }
+            }
+            _ if view.place(place).tier == Some(Tier::INTERPRETED) => {
+                MappingKey { filename: self.string("[interpreted]"), build_id: 0 }
             }
             _ => MappingKey {
                 filename: self.string(&format!("[{}]", view.names.own(place).kind.name())),

@@ -9,6 +9,7 @@ use crate::{Amount, View};
 
 struct HotFunction<'a> {
     function: &'a ShownFunction,
+    kind: &'static str,
     breakdown: Breakdown,
     total: Amount,
 }
@@ -19,7 +20,7 @@ pub(super) fn table(view: &View) -> Table {
     let mut functions = Vec::new();
     for (function, total) in view.amounts().into_totals().sum_by(|node| view.function_at(node)) {
         let breakdown = breakdowns.remove(&function).unwrap_or_default();
-        functions.push(HotFunction { function: view.function(function), breakdown, total });
+        functions.push(HotFunction { function: view.function(function), kind: view.names.kind_name(function), breakdown, total });
     }
     functions.sort_by_key(|hot| {
         let own = hot.breakdown.own;
@@ -29,7 +30,7 @@ pub(super) fn table(view: &View) -> Table {
     let all = view.total();
     Table {
         caption: super::caption(view),
-        heading: "  Self   Total  Samples  Kind     Function",
+        heading: "  Self   Total  Samples  Kind         Function",
         rows: functions.iter().take(options.rows).map(|hot| hot.row(all)).collect(),
     }
 }
@@ -38,11 +39,11 @@ impl HotFunction<'_> {
     fn row(&self, all: Amount) -> Row {
         let own = self.breakdown.own;
         let text = format!(
-            "{}  {} {:8}  {:7}  {}{}",
+            "{}  {} {:8}  {:11}  {}{}",
             own.share_of(all),
             self.total.share_of(all),
             own.samples,
-            self.function.kind.name(),
+            self.kind,
             self.function.caption(),
             self.breakdown.suffix(),
         );

@@ -1,40 +1,28 @@
 //! Tells the engine which native frames stand for Python functions, so that it can put a walk's frames there.
 
+use std::path::Path;
+
+use bytes::Bytes;
 use jitperf_code::{Detail, Module};
 use jitperf_cpython::Lines;
 use jitperf_engine::{
-    Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode, Location, Stack, WalkState,
+    Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode, Location, Stack,
 };
 use jitperf_sampler::CodeDescription;
 
 use super::{ID, names};
+use crate::walked::{WalkGaps, walk_gaps};
 
-static NO_WALKER: Gap = Gap {
-    what: "are in CPython and have no Python frames",
-    remedy: "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p; \
-             one that is linked into a program must export its symbols",
-    fault_from_percent: Some(1),
-};
-static DROPPED: Gap = Gap {
-    what: "lack their Python frames, which could not be read at that moment",
-    remedy: "if they are many, record at a lower frequency, and do not let the program block SIGURG, or SIGWINCH with -p",
-    fault_from_percent: Some(1),
-};
-static IN_KERNEL: Gap = Gap {
-    what: "are perf's samples in the kernel, which have no Python frames",
-    remedy: "start the program under `jitperf record` without -e, or use `-e timer`",
-    fault_from_percent: Some(5),
-};
-static BRIDGED: Gap = Gap {
-    what: "have all their Python frames, but not the native frames among the outer ones",
-    remedy: "none: the native stack is deeper than its copy, or cannot be unwound",
-    fault_from_percent: None,
-};
+static GAPS: WalkGaps = walk_gaps!(
+    "Python",
+    "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p; \
+     one that is linked into a program must export its symbols"
+);
 
 pub(super) struct CpythonFrames;
 
 impl FrameReader for CpythonFrames {
-    fn read_bytecode(&self, code: &CodeDescription<'_>) -> Option<Bytecode> {
+    fn read_bytecode(&self, code: &CodeDescription<'_>, _: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
         let file = code.file();
         let lines = Lines::decode(code).runs().map(|(end, line)| LineRun { end, line }).collect();
         Some(Bytecode { name: names::make(&code.name(), &file), file, lines })
@@ -45,16 +33,9 @@ impl FrameReader for CpythonFrames {
     }
 
     fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
-        let gap = match stack.walk {
-            WalkState::NotExpected | WalkState::Spliced => return None,
-            WalkState::Bridged => return Some(&BRIDGED),
-            WalkState::NoWalker => &NO_WALKER,
-            WalkState::Dropped => &DROPPED,
-            WalkState::InKernel => &IN_KERNEL,
-        };
         // With trampolines, the native stack has the names of the Python functions.
         let has = |role| stack.frames.iter().any(|frame| role_of(frame) == role);
-        (has(FrameRole::DispatchLoop) && !has(FrameRole::Trampoline)).then_some(gap)
+        GAPS.of(stack, || has(FrameRole::DispatchLoop) && !has(FrameRole::Trampoline))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
 };
 
-const ID: RuntimeId = RuntimeId::new("cpython");
+const ID: RuntimeId = RuntimeId::new(jitperf_cpython::ID);
 
 const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &["_PyEval_EvalFrame", "_TAIL_CALL_"],

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::{Author, SourceName, SourcePath};
+use crate::{Author, SourceName, SourcePath, Tier};
 
 pub(super) const TAG: &str = "py::";
 
@@ -17,7 +17,7 @@ pub(super) fn make(name: &str, file: &str) -> String {
 
 pub(super) fn read(logged: &str) -> Option<SourceName> {
     let (name, file) = logged.strip_prefix(TAG)?.split_once(':')?;
-    Some(SourceName { home: file.into(), ..SourceName::plain(name) })
+    Some(SourceName { home: file.into(), tier: Some(Tier::INTERPRETED), ..SourceName::plain(name) })
 }
 
 pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {
@@ -30,7 +30,7 @@ pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {
 
 #[test]
 fn names_read_as_in_the_source() {
-    assert_eq!(read(&make("View.get", "/srv/a:b.py")).unwrap().summary(), "View.get|/srv/a:b.py|0|");
+    assert_eq!(read(&make("View.get", "/srv/a:b.py")).unwrap().summary(), "View.get|/srv/a:b.py|0|interpreted");
     let package = read_path("/usr/lib/python3.13/site-packages/django/views.py").unwrap();
     assert_eq!((package.author, package.short), (Author::Package, "django/views.py"));
     let standard = read_path("/usr/lib/python3.13/json/decoder.py").unwrap();

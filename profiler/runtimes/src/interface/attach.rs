@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage};
+use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage, WalkRefusal};
+
+use crate::{ALL, LoadedRuntime};
 
 /// The recorder's preload library, which a runtime may load into a process.
 pub trait PreloadLibrary {
@@ -24,6 +27,20 @@ pub trait Attachment {
     fn replay(&self) -> Result<String>;
 }
 
+/// The interpreter whose frames are read in a process.
+pub struct FoundWalker<'a> {
+    /// The binary that holds the interpreter.
+    pub loaded: &'a LoadedRuntime,
+    /// The walker, or why there can be none.
+    pub walker: Result<Arc<dyn OutsideWalker>, WalkRefusal>,
+}
+
+/// Only one interpreter of a process is read. That is the first in [`ALL`] of those that the process has.
+pub fn find_walker(all_loaded: &[LoadedRuntime]) -> Option<FoundWalker<'_>> {
+    let mut in_order = ALL.iter().flat_map(|runtime| all_loaded.iter().filter(|loaded| loaded.runtime.id() == runtime.id()));
+    in_order.find_map(|loaded| Some(FoundWalker { loaded, walker: loaded.runtime.walker(loaded)? }))
+}
+
 /// Reads the interpreted frames of one process from outside.
 pub trait OutsideWalker: Send + Sync {
     /// As [`jitperf_sampler::Walker::walk`]. The thread must stand still.
@@ -34,12 +51,4 @@ pub trait OutsideWalker: Send + Sync {
         moment: SampleMoment,
         send: &mut SendMessage<'_>,
     );
-}
-
-/// Why the frames of an interpreter cannot be read.
-pub enum WalkRefusal {
-    /// The recorder may not read the process's memory, or the process has ended.
-    Unreadable,
-    /// The walker does not know this version or build. The text says how it differs.
-    Unknown(String),
 }

@@ -1,9 +1,12 @@
 //! Tells which runtime a binary holds. This is the only place that decides it.
 
+use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use jitperf_chain::LoadedBinary;
+use jitperf_code::text::printable_path;
 use jitperf_engine::mapped_file::path_of;
 use jitperf_engine::{KnownRuntime, KnownRuntimes, MappedFile, RuntimeId};
 use jitperf_sampler::AddressSpace;
@@ -44,8 +47,13 @@ impl<'a> BinaryContents<'a> {
 
     /// Whether this text is among the file's constants. The search reads megabytes, so test for a symbol first.
     pub fn has_text(&self, text: &str) -> bool {
-        let constants = self.file.section_by_name(".rodata").and_then(|section| section.data().ok());
-        memchr::memmem::find(constants.unwrap_or_default(), text.as_bytes()).is_some()
+        self.address_of_text(text).is_some()
+    }
+
+    fn address_of_text(&self, text: &str) -> Option<u64> {
+        let constants = self.file.section_by_name(".rodata")?;
+        let offset = memchr::memmem::find(constants.data().ok()?, text.as_bytes())?;
+        Some(constants.address().wrapping_add(offset as u64))
     }
 
     fn runtime(mut self) -> Option<&'static dyn Runtime> {
@@ -110,7 +118,8 @@ pub fn for_engine() -> KnownRuntimes {
 
 fn in_mapped_file(file: &MappedFile) -> Option<RuntimeId> {
     let binary = file.binary().filter(|binary| binary.is_readable());
-    Some(in_binary(&file.path, binary.map(|binary| &*binary.contents))?.id())
+    let runtime = in_binary(&file.path, binary.map(|binary| &*binary.contents))?;
+    runtime.is_shown_by_its_binary().then(|| runtime.id())
 }
 
 /// A binary that holds a runtime, in a process that is running or in a core file.
@@ -138,14 +147,47 @@ impl LoadedRuntime {
         Some(Self { runtime, space, path: path.to_owned(), start, bytes })
     }
 
-    /// The addresses in the process of the symbols that the binary exports.
-    pub(crate) fn exports(&self) -> FxHashMap<&[u8], u64> {
-        let Some(binary) = self.bytes.as_deref().ok().and_then(BinaryContents::parse) else {
-            return FxHashMap::default();
-        };
-        let linked_start = binary.file.segments().next().map_or(0, |segment| segment.address());
-        let bias = self.start.wrapping_sub(linked_start);
-        binary.symbols.into_iter().map(|(name, address)| (name, address.wrapping_add(bias))).collect()
+    /// The warning that the runtime's frames cannot be read, for this cause.
+    pub fn without_frames(&self, cause: &str) -> String {
+        format!("{} gets no {} frames: {cause}", printable_path(&self.path), self.runtime.name())
+    }
+
+    /// `None` if the binary cannot be read.
+    pub(crate) fn binary(&self) -> Option<MappedBinary<'_>> {
+        let contents = BinaryContents::parse(self.bytes.as_deref().ok()?)?;
+        let linked_start = contents.file.segments().next().map_or(0, |segment| segment.address());
+        Some(MappedBinary { contents, bias: self.start.wrapping_sub(linked_start) })
+    }
+}
+
+/// A binary at the addresses that it has in a process.
+pub(crate) struct MappedBinary<'a> {
+    contents: BinaryContents<'a>,
+    bias: u64,
+}
+
+impl MappedBinary<'_> {
+    /// The names and the addresses of the symbols that the binary exports.
+    pub(crate) fn exports(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.contents.symbols.iter().map(|(&name, address)| (name, address.wrapping_add(self.bias)))
+    }
+
+    pub(crate) fn section(&self, name: &str) -> Option<u64> {
+        Some(self.contents.file.section_by_name(name)?.address().wrapping_add(self.bias))
+    }
+}
+
+impl LoadedBinary for MappedBinary<'_> {
+    fn symbol(&self, name: &CStr) -> Option<u64> {
+        Some(self.contents.symbols.get(name.to_bytes())?.wrapping_add(self.bias))
+    }
+
+    fn find_text(&self, text: &str) -> Option<u64> {
+        Some(self.contents.address_of_text(text)?.wrapping_add(self.bias))
+    }
+
+    fn is_64_bit(&self) -> bool {
+        self.contents.file.is_64()
     }
 }
 

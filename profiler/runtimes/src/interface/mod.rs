@@ -26,6 +26,11 @@ pub trait Runtime: Sync {
     /// Whether this binary holds the runtime.
     fn detect(&self, binary: &BinaryContents<'_>) -> bool;
 
+    /// Whether a process whose stacks pass through such a binary has the runtime. If not, only [`Self::walker`] is used.
+    fn is_shown_by_its_binary(&self) -> bool {
+        true
+    }
+
     /// The usual [stems](crate::file_stem) of its programs and libraries.
     ///
     /// They stand in for [`Self::detect`] if a binary cannot be read. Under `-p`, they also make the recorder look again

@@ -82,7 +82,8 @@ pub struct Tier {
 }
 
 impl Tier {
-    pub(crate) const INTERPRETED: Self = Self { rank: 0, name: "interpreted" };
+    /// The tier of a function that has not been compiled.
+    pub const INTERPRETED: Self = Self { rank: 0, name: "interpreted" };
     pub(crate) const UNOPTIMIZED: Self = Self { rank: 1, name: "unoptimized" };
     pub(crate) const BASELINE: Self = Self { rank: 2, name: "baseline" };
     pub(crate) const OPTIMIZED: Self = Self { rank: 4, name: "optimized" };

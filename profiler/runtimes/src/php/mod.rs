@@ -1,14 +1,29 @@
-//! PHP, whose JIT writes a perf map.
+//! PHP. A walker reads its frames at each sample, in the process or from outside. Its JIT keeps the same frames.
 
-use jitperf_engine::RuntimeId;
+mod frames;
 
-use crate::{BinaryContents, Runtime};
+use std::sync::Arc;
+
+use jitperf_engine::{FrameReader, RuntimeId};
+
+use crate::interface::names::RolePrefixes;
+use crate::walked::{self, NameTag};
+use crate::{BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal};
+
+const ID: RuntimeId = RuntimeId::new(jitperf_php::ID);
+const TAG: NameTag = NameTag("php::");
+
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &["execute_ex"],
+    collectors: &["zend_gc_collect_cycles"],
+    compilers: &["compile_file", "compile_string"],
+};
 
 pub(crate) struct Php;
 
 impl Runtime for Php {
     fn id(&self) -> RuntimeId {
-        RuntimeId::new("php")
+        ID
     }
 
     fn name(&self) -> &'static str {
@@ -23,10 +38,31 @@ impl Runtime for Php {
         &["php", "php-fpm", "php-cgi", "libphp"]
     }
 
-    fn advice_without_names(&self) -> Option<&'static str> {
-        Some(
-            "only compiled functions have frames: start it with -d opcache.enable_cli=1 -d opcache.jit=tracing \
-             -d opcache.jit_buffer_size=64M -d opcache.jit_debug=16",
-        )
+    fn folded_file_stems(&self) -> &'static [&'static str] {
+        self.file_stems()
+    }
+
+    fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
+        walked::chain_from_outside(jitperf_php::Php::identify(&loaded.space, &loaded.binary()?))
+    }
+
+    fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
+        Some(Box::new(frames::PhpFrames))
+    }
+
+    fn read_name(&self, logged: &str) -> Option<SourceName> {
+        TAG.read(logged)
+    }
+
+    fn tags_its_names(&self) -> bool {
+        true
+    }
+
+    fn read_path<'a>(&self, path: &'a str) -> Option<SourcePath<'a>> {
+        SourcePath::in_packages(path, &["/vendor/", "/share/php/"]).filter(|_| path.ends_with(".php"))
+    }
+
+    fn role(&self, symbol: &str) -> Option<SymbolRole> {
+        ROLES.role_of(symbol)
     }
 }

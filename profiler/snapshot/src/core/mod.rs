@@ -15,6 +15,8 @@ use bytes::Bytes;
 use jitperf_code::roots::Roots;
 use jitperf_code::text::{hex, printable_path};
 use jitperf_engine::StillProcess;
+use jitperf_engine::live::LARGEST_SOURCE;
+use jitperf_target::contents;
 use jitperf_perf_data::FileIdentity;
 use jitperf_profile::ReadOptions;
 use jitperf_record::Size;
@@ -68,7 +70,12 @@ impl SavedProcess {
         }
 
         let roots = Roots::new(path, given.symfs);
-        let mut still = StillProcess::new(pid, core.layout.machine(), jitperf_runtimes::for_engine());
+        let source_roots = roots.clone();
+        let read_source = Box::new(move |path: &Path| {
+            let file = source_roots.everywhere(path).find_map(|path| contents::open_regular(&path).ok())?;
+            contents::copy(&file, LARGEST_SOURCE).ok()
+        });
+        let mut still = StillProcess::new(pid, core.layout.machine(), jitperf_runtimes::for_engine(), read_source);
         let mappings = binaries::map_all(&core, pid, &roots, &mut still);
         LogSearch {
             core: &core,

@@ -178,6 +178,8 @@ pub struct Frame {
     /// Where it is in the machine code, if that was asked for.
     pub instruction: Option<RoutineOffset>,
     pub kind: FrameKind,
+    /// Whether an interpreter runs it. Its kind is then [`FrameKind::Jit`], since the function is the same once compiled.
+    pub is_interpreted: bool,
     /// Whether it has no frame of its own, but runs inside its caller's.
     pub is_inlined: bool,
 }

@@ -14,6 +14,8 @@ pub struct Arch {
     pub kernel_registers: &'static [u8],
     /// The kernel's number for the instruction pointer.
     pub kernel_pc: u8,
+    /// One bit for each register that a call preserves, by DWARF's numbers.
+    pub preserved_registers: u32,
     /// Whether a return address may carry an authentication code in its upper bits.
     pub signs_pointers: bool,
     /// Whether the frame pointer says where the frame ends. On aarch64 it may point to any part of it.

@@ -1,7 +1,6 @@
 //! Logs each `Method` and its bytecode as if they were code. An interpreted frame holds pointers to both, by which
 //! the profiler names it.
 
-use jitdump_format::INTERPRETED;
 use jitperf_agent::{Agent, Function};
 
 use super::ffi::{ClassRef, Jvmti};
@@ -17,13 +16,12 @@ pub(super) fn log_class(jvmti: Jvmti, layout: &MethodLayout, class: ClassRef) ->
         let bytecode_size = jvmti.bytecode_size(method);
         let Some(addresses) = layout.addresses(method, bytecode_size) else { continue };
         let description = MethodDescription::new(jvmti, &class, method)?;
-        let name = [INTERPRETED, description.name.as_bytes()].concat();
         // Only the addresses matter, so zeros are logged in place of the bytes.
         let zeros = vec![0; bytecode_size.max(1)];
         let log = |address: usize, size: usize, lines: &[(u32, u32)]| {
             let function =
-                Function::new(&name, &zeros[..size]).at(address as u64).lines(&description.file, lines);
-            agent.log_for_profiler(function).ok()
+                Function::new(&description.name, &zeros[..size]).bytecode().at(address as u64).lines(&description.file, lines);
+            agent.log_with_report(function).ok()
         };
         log(addresses.method, 1, &[(0, description.first_line())])?;
         if bytecode_size > 0 {

@@ -40,13 +40,13 @@ impl RunningJvm {
                 Ok(bytes) => bytes,
                 Err(error) => bail!("its {} cannot be read: {error}", printable_path(&library.path)),
             };
-            let exports = library.exports();
-            let has_export = |name: &str| exports.contains_key(name.as_bytes());
+            let Some(binary) = library.binary() else { continue };
+            let has_export = |wanted: &str| binary.exports().any(|(name, _)| name == wanted.as_bytes());
             if has_export("gHotSpotVMStructs") {
-                let variables = exports.iter().filter(|(name, _)| name.starts_with(b"gHotSpotVM"));
+                let variables = binary.exports().filter(|(name, _)| name.starts_with(b"gHotSpotVM"));
                 return Ok(Some(Self {
                     pid,
-                    symbols: variables.map(|(name, address)| (name.to_vec(), *address)).collect(),
+                    symbols: variables.map(|(name, address)| (name.to_vec(), address)).collect(),
                     names_threads: has_export("JVM_DefineModule"),
                     // That came in updates of several releases, so the version does not tell.
                     restarts_listener: memmem::find(bytes, b"Restart Attach Listener").is_some(),

@@ -11,6 +11,8 @@ pub(super) const AARCH64: Arch = Arch {
         28, 29, 30, 31,
     ],
     kernel_pc: 32,
+    // They are x19 to x29.
+    preserved_registers: 0x7ff << 19,
     signs_pointers: true,
     frame_record_is_topmost: false,
     plt_frame,

@@ -8,6 +8,7 @@ pub(super) const X86_64: Arch = Arch {
     cpu: Cpu::X86_64,
     kernel_registers: &[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23],
     kernel_pc: 8,
+    preserved_registers: 1 << RBX.0 | 1 << RBP.0 | 1 << R12.0 | 1 << R13.0 | 1 << R14.0 | 1 << R15.0,
     signs_pointers: false,
     frame_record_is_topmost: true,
     plt_frame: |plt, offset| plt_frame(Cpu::X86_64, plt, offset),
@@ -17,6 +18,8 @@ pub(super) const X86_64: Arch = Arch {
 pub(super) const I686: Arch = Arch {
     cpu: Cpu::I686,
     kernel_registers: &[0, 2, 3, 1, 7, 6, 4, 5],
+    // They are ebx, ebp, esi and edi.
+    preserved_registers: 1 << 3 | 1 << 5 | 1 << 6 | 1 << 7,
     plt_frame: |plt, offset| plt_frame(Cpu::I686, plt, offset),
     signal_return: |_| None,
     ..X86_64

@@ -3,17 +3,23 @@
 //! A stack is written as its names, innermost first. A physical frame called `loop` is a dispatch loop, and each walked
 //! function has a capital letter for its name. In a walk, `@2` is an anchor in the physical frame at depth 2.
 
-use jitperf_perf_data::{Event, Origin, Record, SampleBuilder, Task, Verdict};
-use jitperf_sampler::{MessageBuilder, SampleMoment, WalkEntry, WalkOutcome};
+mod runs;
 
-use super::{Bytecode, Join, WalkState, Walks};
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use jitperf_perf_data::{Event, Origin, Record, SampleBuilder, Task, Verdict};
+use jitperf_sampler::{CodeDescription, CodeHeader, MessageBuilder, SampleMoment, WalkEntry, WalkOutcome};
+
+use super::{Bytecode, Join, LineRun, WalkState, WalkedProcess, Walks};
 use crate::stack::FramePosition;
 use crate::tests::world::{machine, schema};
-use crate::{FrameRole, InterpretedFunction, KnownRuntimes, Location, Stack};
+use crate::{FrameRole, InterpretedFunction, Location, Placement, Stack};
 
 const TID: u32 = 10;
 const SAMPLE_TIME: u64 = 1000;
 const FRAME_SIZE: u64 = 0x100;
+const CODE_SIZE: u32 = 16;
 /// When and where the walker has read the thread, just after the sample.
 const MOMENT: SampleMoment =
     SampleMoment { time: SAMPLE_TIME + 10, instruction_pointer: 0x4000, stack_pointer: 0x8000 };
@@ -22,6 +28,11 @@ const WALK_END: u64 = SAMPLE_TIME + 20;
 const WHOLE: Verdict = Verdict { is_whole: true, is_cut: false, by_frame_pointer: false, is_inferred: false };
 const CUT: Verdict = Verdict { is_whole: false, is_cut: true, ..WHOLE };
 
+thread_local! {
+    /// All stacks of a test have the same dispatch loop.
+    static LOOP: OnceCell<Rc<Location>> = const { OnceCell::new() };
+}
+
 fn stack_pointer_at(depth: i64) -> u64 {
     MOMENT.stack_pointer.wrapping_add_signed(depth * FRAME_SIZE as i64)
 }
@@ -29,7 +40,8 @@ fn stack_pointer_at(depth: i64) -> u64 {
 fn physical(names: &str, verdict: Verdict) -> Stack {
     let mut stack = Stack { verdict: Some(verdict), stack_pointer: MOMENT.stack_pointer, ..Stack::default() };
     for (depth, name) in (0..).zip(names.split_whitespace()) {
-        stack.frames.push(InterpretedFunction::new(name, "", [], machine().elf_machine()).at_line(0));
+        let new_frame = || InterpretedFunction::new(name, "", [], machine().elf_machine()).at_line(0);
+        stack.frames.push(if name == "loop" { LOOP.with(|frame| Rc::clone(frame.get_or_init(new_frame))) } else { new_frame() });
         stack
             .positions
             .push(FramePosition { stack_pointer: stack_pointer_at(depth), ..FramePosition::default() });
@@ -37,31 +49,62 @@ fn physical(names: &str, verdict: Verdict) -> Stack {
     stack
 }
 
-fn role_of(location: &Location) -> FrameRole {
-    match location.raw_name().as_deref() {
-        Some("loop") => FrameRole::DispatchLoop,
-        Some("trampoline") => FrameRole::Trampoline,
-        _ => FrameRole::Ordinary,
+struct FakeProcess;
+
+impl WalkedProcess for FakeProcess {
+    fn elf_machine(&self) -> u16 {
+        machine().elf_machine()
     }
+
+    /// Each byte of a function has a line of its own.
+    fn read_bytecode(&self, code: &CodeDescription<'_>) -> Option<Bytecode> {
+        let lines = LineRun::from_starts((0..CODE_SIZE).map(|offset| (offset, offset + 1)));
+        Some(Bytecode { name: code.name(), file: "file".into(), lines })
+    }
+
+    fn bytecode_at(&self, _: u64) -> Option<Placement> {
+        None
+    }
+
+    fn role_of(&self, location: &Location, _: u64) -> FrameRole {
+        match location.raw_name().as_deref() {
+            Some("loop") => FrameRole::DispatchLoop,
+            Some("jit") => FrameRole::CompiledCode,
+            Some("trampoline") => FrameRole::Trampoline,
+            _ => FrameRole::Ordinary,
+        }
+    }
+}
+
+/// The address of a function's bytecode.
+fn code_of(letter: u8) -> u64 {
+    u64::from(letter) << 20
 }
 
 /// Walks that know the functions `A` to `D`, and have one walk.
 fn walked(entries: &str, outcome: WalkOutcome) -> Walks {
+    let entries = entries.split_whitespace().map(|entry| match entry.strip_prefix('@') {
+        Some(depth) => WalkEntry::Anchor(stack_pointer_at(depth.parse().unwrap()) + 8),
+        None => WalkEntry::Frame { code: entry.as_bytes()[0].into(), offset: 0 },
+    });
+    with_entries(entries, outcome)
+}
+
+fn with_entries(entries: impl IntoIterator<Item = WalkEntry>, outcome: WalkOutcome) -> Walks {
     let mut walks = Walks::default();
-    for letter in 'A'..='D' {
-        let bytecode = Bytecode { name: letter.into(), file: String::new(), lines: Vec::new() };
-        walks.code.add(letter.into(), bytecode, 0, machine());
-    }
     let mut message = MessageBuilder::default();
-    message.start_walk(TID, MOMENT, WALK_END, outcome);
-    for entry in entries.split_whitespace() {
-        message.add_entry(match entry.strip_prefix('@') {
-            Some(depth) => WalkEntry::Anchor(stack_pointer_at(depth.parse().unwrap()) + 8),
-            None => WalkEntry::Frame { code: entry.as_bytes()[0].into(), offset: 0 },
-        });
+    for letter in b'A'..=b'D' {
+        let id = letter.into();
+        message.start_code(CodeHeader { id, start: code_of(letter), size: CODE_SIZE, ..CodeHeader::default() });
+        message.add_array(1, 1)[0] = letter;
+        message.add_array(1, 0);
+        message.add_array(1, 0);
+        walks.code.add(id, message.finish(), 0);
     }
+    message.start_walk(TID, MOMENT, WALK_END, outcome);
+    entries.into_iter().for_each(|entry| message.add_entry(entry));
     let record = Record { bytes: message.finish().to_vec().into(), time: 0, offset: 0 };
-    walks.receive(&record, WALK_END, machine(), &KnownRuntimes::none());
+    walks.receive(&record, WALK_END);
     walks
 }
 
@@ -80,7 +123,7 @@ fn join(walks: &mut Walks, time: u64, instruction: u64) -> Join {
 
 fn spliced(mut stack: Stack, mut walks: Walks) -> Stack {
     assert!(matches!(join(&mut walks, SAMPLE_TIME, MOMENT.instruction_pointer), Join::Done));
-    walks.splice(TID, &mut stack, role_of);
+    walks.splice(TID, &mut stack, &FakeProcess);
     stack
 }
 
@@ -171,7 +214,7 @@ fn a_walk_from_another_instruction_is_dropped() {
     let mut walks = walked("A @1", WalkOutcome::Whole);
     let mut stack = physical("leaf loop main", WHOLE);
     assert!(matches!(join(&mut walks, SAMPLE_TIME, MOMENT.instruction_pointer + 1), Join::Done));
-    walks.splice(TID, &mut stack, role_of);
+    walks.splice(TID, &mut stack, &FakeProcess);
     assert_eq!((names(&stack).as_str(), stack.walk), ("leaf loop main", WalkState::Dropped));
 }
 
