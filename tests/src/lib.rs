@@ -26,6 +26,6 @@ pub use runtimes::{CALM, calls_on};
 pub use samply::samply_functions;
 pub use score::Score;
 pub use scratch::{Run, SOURCES, Scratch};
-pub use stacks::ShownSample;
+pub use stacks::{ShownSample, has_warning};
 pub use tools::{built, corpus, needs_cranelift, needs_root, project, require_programs_of, tool};
 pub use toy::Toy;

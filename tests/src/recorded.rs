@@ -16,6 +16,8 @@ pub struct RecordedSample {
     pub thread: u32,
     /// The frames from the root to the leaf, without the marker of a truncated stack.
     pub frames: Vec<Frame>,
+    /// Whether the stack lacks its outer frames.
+    pub is_truncated: bool,
 }
 
 impl RecordedSample {
@@ -29,13 +31,13 @@ impl RecordedSample {
             let mut frames: Vec<Frame> = stacks
                 .frames_of(sample.stack)
                 .map(|index| stacks.frames[index as usize].clone())
-                .filter(|frame| &*frame.function != Frame::TRUNCATED)
                 .collect();
+            let is_truncated = frames.pop_if(|root| &*root.function == Frame::TRUNCATED).is_some();
             if frames.iter().any(|frame| &*frame.function == Frame::UNSAMPLED) {
                 continue;
             }
             frames.reverse();
-            samples.push(Self { time: sample.time, weight: sample.weight, thread: sample.thread, frames });
+            samples.push(Self { time: sample.time, weight: sample.weight, thread: sample.thread, frames, is_truncated });
         }
         samples
     }

@@ -128,3 +128,8 @@ fn stands_for_jit_code(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     name.is_empty() || NAME_STARTS.iter().any(|start| name.starts_with(start))
 }
+
+/// Whether a summary warns of anything but CPU time without a sample, which depends on how busy the machine is.
+pub fn has_warning(summary: &str) -> bool {
+    summary.lines().any(|line| line.starts_with("warning") && !line.contains(UNSAMPLED))
+}

@@ -84,8 +84,8 @@ pub fn require_programs_of(command: &Command) {
 
 fn is_absent_on_a_bare_machine(program: &str) -> bool {
     /// `unshare` stands for user namespaces, which many systems forbid.
-    const NAMES: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lldb lli \
-        musl-gcc node openssl perf pgrep php pkg-config pkill python3 runsc strace tmux unshare zstd";
+    const NAMES: &str = "bwrap chromium clang cmake curl dpkg g++ gdb git go i686-linux-gnu-gcc java javac jcmd lldb lli lua5.4 \
+        musl-gcc node openssl perf pgrep php pkg-config pkill python3 ruby runsc strace tmux unshare zstd";
     const PREFIXES: [&str; 5] = ["llvm-", "eu-", "aarch64-", "qemu-", "hotspot"];
     NAMES.split_whitespace().any(|name| name == program)
         || PREFIXES.iter().any(|prefix| program.starts_with(prefix))

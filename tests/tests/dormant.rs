@@ -189,7 +189,7 @@ fn record_wakes_it_and_a_late_replay_names_the_whole_recording() {
         let_run(pid);
         recorder.signal("INT");
         let messages = String::from_utf8(recorder.finish().stderr).unwrap();
-        assert!(!messages.contains("warning"), "{messages}");
+        assert!(!jitperf_tests::has_warning(&messages), "{messages}");
         assert!(!vm.is_logging() && vm.dumps().is_empty());
         let chain = Chain::new(&["inner", "outer"]).called_by(&["run", "main"]).in_at_least(90);
         chain.score(&vm.scratch.stacks("perf.data")).require(100.0, rarely);

@@ -146,7 +146,7 @@ fn cpu_time_without_samples_is_reported() {
     compile(&scratch, &[]);
     let recorded = Recorded::new(scratch, &["-e", "cpu-clock", "--", "./evidence", "brief-threads", "none"]);
     assert!(recorded.messages.contains("of the CPU time has no sample"), "{}", recorded.messages);
-    assert!(!Recorded::scene("rich-first", "none").messages.contains("warning"));
+    assert!(!jitperf_tests::has_warning(&Recorded::scene("rich-first", "none").messages));
 }
 
 #[test]

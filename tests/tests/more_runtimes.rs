@@ -98,22 +98,30 @@ fn onednn() {
 
 #[test]
 fn php() {
-    require_names("php", &["$leaf$"]);
+    require_names("php", &["php::leaf ", "php::middle ", "php::outer "]);
 }
 
 #[test]
-fn the_summary_names_a_switch_that_is_missing_and_not_one_that_is_given() {
+fn ruby() {
+    require_names("ruby", &["rb::leaf ", "rb::middle ", "rb::outer "]);
+}
+
+#[test]
+fn the_summary_names_a_switch_that_is_missing() {
     for (runtime, options, switch) in [
-        ("ruby", &[][..], "--yjit-perf"),
-        ("luajit", &[], "LUAJIT_USE_PERFTOOLS"),
+        ("luajit", &[][..], "LUAJIT_USE_PERFTOOLS"),
         ("bun", &["--no-setup"], "BUN_JSC_useJITDump=1"),
     ] {
         let scratch = Scratch::new();
         let summary = record(&scratch, options, &calls_on(runtime, &scratch));
         assert!(summary.contains(switch), "{summary}");
     }
+}
+
+#[test]
+fn yjits_own_names_give_way_to_the_frames_of_its_methods() {
     let scratch = Scratch::new();
     let output = scratch.jitperf(&["record", "--"]).args(calls_on("ruby-perf", &scratch)).arg("300").finish();
     let summary = String::from_utf8(output.stderr).unwrap();
-    assert!(summary.contains("leaf@") && !summary.contains("--yjit-perf"), "{summary}");
+    assert!(summary.contains(" jit          leaf  (") && !summary.contains("leaf@"), "{summary}");
 }

@@ -1,5 +1,6 @@
 //! `jitperf report` in each format, read by Chromium and by Go's pprof. Scenario: names stay text.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use jitperf_tests::{Run, Scratch, ShownSample, built, project};
@@ -24,6 +25,12 @@ fn stacks(scratch: &Scratch, arguments: &str) -> Vec<ShownSample> {
     ShownSample::from_folded(&report(scratch, &format!("--format folded {arguments}")))
 }
 
+/// How many samples stand for CPU time that has none, as on a busy machine. Totals include them.
+fn unsampled(scratch: &Scratch) -> usize {
+    let folded = report(scratch, "--format folded");
+    folded.lines().find_map(|line| line.strip_prefix("[unsampled] ")).map_or(0, |count| count.parse().unwrap())
+}
+
 #[track_caller]
 fn assert_is_text(text: &str) {
     assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
@@ -43,7 +50,7 @@ fn names_stay_text_in_folded_stacks_and_in_top() {
     for format in ["folded", "top", "svg"] {
         assert_is_text(&report(&scratch, &format!("--format {format}")));
     }
-    assert!(report(&scratch, "--rows 100").contains("jit      new\\nline 7\n"));
+    assert!(report(&scratch, "--rows 100").contains("jit          new\\nline 7\n"));
 
     let samples = stacks(&scratch, "--fold-interpreter");
     let deepest =
@@ -96,13 +103,13 @@ fn gos_pprof_reads_the_same_stacks() {
     };
     let samples = stacks(&scratch, "");
     let top = pprof("-top -sample_index=samples");
-    assert!(top.contains(&format!("of {} total", samples.len())), "{top}");
+    assert!(top.contains(&format!("of {} total", samples.len() + unsampled(&scratch))), "{top}");
     let row = top.lines().find(|row| row.ends_with("</text><script>window.injected=1</script>")).expect(&top);
     let below = samples.iter().filter(|sample| sample.has("window.injected")).count();
     assert_eq!(row.split_whitespace().nth(3), Some(&*below.to_string()), "{top}");
     assert_eq!(
         top.lines()
-            .find(|row| row.contains('%') && row.starts_with(' ') && !row.contains("flat"))
+            .find(|row| row.contains('%') && row.starts_with(' ') && !row.contains("flat") && !row.ends_with("[unsampled]"))
             .map(|row| row.ends_with(" spin")),
         Some(true),
         "{top}"
@@ -117,7 +124,8 @@ fn firefox_files_hold_the_same_stacks() {
     let (scratch, _) = record_subject();
     let profile: Value = serde_json::from_str(&report(&scratch, "--format firefox")).unwrap();
     let threads = profile["threads"].as_array().unwrap();
-    assert!(threads.len() == 3 && threads.iter().any(|thread| thread["name"] == "worker"));
+    let tids = BTreeSet::from_iter(threads.iter().map(|thread| thread["tid"].to_string()));
+    assert!(tids.len() == 3 && threads.iter().any(|thread| thread["name"] == "worker"));
 
     let mut found = Vec::new();
     for thread in threads {
@@ -136,6 +144,7 @@ fn firefox_files_hold_the_same_stacks() {
         }
     }
     let mut expected: Vec<_> = stacks(&scratch, "").into_iter().map(|sample| sample.frames).collect();
+    found.retain(|frames| frames != &["[unsampled]"]);
     found.sort();
     expected.sort();
     assert_eq!(found, expected);
@@ -154,7 +163,7 @@ fn top_shows_hot_functions_and_lines() {
         samples.iter().filter_map(|sample| sample.frames.iter().find(|it| it.starts_with("toy::")));
     let own = innermost.filter(|&function| function == "toy::mix").count();
     let total =
-        100.0 * samples.iter().filter(|sample| sample.has("toy::mix")).count() as f64 / samples.len() as f64;
+        100.0 * samples.iter().filter(|sample| sample.has("toy::mix")).count() as f64 / (samples.len() + unsampled(&scratch)) as f64;
     assert_eq!(row[1..4], [&format!("{total:.1}%"), &own.to_string(), "jit"]);
     let is_in_loop =
         |row: &str| (16..=19).any(|line| row.ends_with(&format!("checksum.toy:{line}  (toy::squeeze)")));

@@ -52,11 +52,15 @@ pub struct Frame {
     pub address: u64,
     /// The coroutine in whose chain the frame is.
     pub coroutine: u64,
+    /// The frame before it in that chain, or 0.
+    pub callee: u64,
 }
 
 pub enum FrameFunction {
     /// The frame runs no bytecode.
     Absent,
+    /// The frame should have a caller, and has none at this moment.
+    Detached,
     /// The VM has logged the function's bytecode, so the frame's position says the rest.
     Logged,
     Decoded(Function),

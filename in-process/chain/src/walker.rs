@@ -43,6 +43,7 @@ struct FrameReader {
 /// What a frame has turned out to be.
 enum Reading {
     Native,
+    Detached,
     Interpreted(WalkEntry),
 }
 
@@ -125,24 +126,28 @@ impl<V: Vm> ChainWalker<V> {
         for &mut chain in chains.as_mut_slice() {
             links.follow(vm, &mut frames.memory, chain)?;
             let mut starts_run = true;
+            let mut callee = 0;
             for &address in &links.frames {
                 if entries.len() + 2 > MOST_ENTRIES {
                     return Some(WalkOutcome::Cut);
                 }
-                match frames.read(vm, Frame { address, coroutine: chain.coroutine }, send) {
-                    Some(Reading::Interpreted(entry)) => {
-                        if starts_run {
-                            entries.push(WalkEntry::Run(address));
-                        }
-                        entries.push(entry);
-                        starts_run = false;
-                    }
-                    Some(Reading::Native) => {}
-                    None if is_innermost => {}
+                let entry = match frames.read(vm, Frame { address, coroutine: chain.coroutine, callee }, send) {
+                    Some(Reading::Interpreted(entry)) => Some(entry),
+                    Some(Reading::Native) => None,
+                    Some(Reading::Detached) => return Some(WalkOutcome::Detached),
+                    None if is_innermost => None,
                     None => return None,
+                };
+                let ends_run = frames.memory.holds(is_entry, address).unwrap_or(true);
+                // A run without any interpreted frame may have a dispatch loop all the same.
+                if starts_run && (entry.is_some() || ends_run) {
+                    entries.push(WalkEntry::Run(address));
+                    starts_run = false;
                 }
-                starts_run |= frames.memory.holds(is_entry, address).unwrap_or(true);
+                entries.extend(entry);
+                starts_run |= ends_run;
                 is_innermost = false;
+                callee = address;
             }
             if links.is_cut {
                 return Some(WalkOutcome::Cut);
@@ -162,6 +167,7 @@ impl FrameReader {
         let position = self.memory.follow(&declaration.position, frame.address)?;
         let entry = match vm.function_of(&mut self.memory, frame)? {
             FrameFunction::Absent => return Some(Reading::Native),
+            FrameFunction::Detached => return Some(Reading::Detached),
             FrameFunction::Logged if declaration.bytecode.is_set() => {
                 let start = self.memory.follow(&declaration.bytecode, frame.address)?;
                 let offset = match declaration.position_scale {

@@ -24,7 +24,6 @@ const THIS: u64 = 32;
 const CALL_INFO: usize = 40;
 const PREV_EXECUTE_DATA: usize = 48;
 const ZEND_CALL_TOP: u64 = 1 << 17;
-const ZEND_INTERNAL_FUNCTION: u64 = 1;
 
 /// The fields of a `zend_generator`.
 const GENERATOR_FRAME: u64 = 56;
@@ -58,7 +57,6 @@ impl Php {
         declaration.previous = Route::field(PREV_EXECUTE_DATA);
         declaration.position = Route::field(OPLINE);
         declaration.is_entry = Test::has_bits(Route::field(CALL_INFO).sized(4), ZEND_CALL_TOP);
-        declaration.is_native = Test::equals(Route::field(FUNC).then(0).sized(1), ZEND_INTERNAL_FUNCTION);
         Ok(Self { declaration, layout, globals, found_at: jitperf_chain::now() })
     }
 }
@@ -85,10 +83,16 @@ impl Vm for Php {
     }
 
     fn function_of(&self, memory: &mut Memory, frame: Frame) -> Option<FrameFunction> {
-        match memory.word(frame.address, FUNC as u64)? {
-            0 => Some(FrameFunction::Absent),
-            function => op_array::at(self.layout, memory, function),
+        let function = memory.word(frame.address, FUNC as u64)?;
+        if function == 0 {
+            return Some(FrameFunction::Absent);
         }
+        // A fiber that is being suspended has been cut off from the frames that have resumed it.
+        let is_outermost = memory.word(frame.address, PREV_EXECUTE_DATA as u64)? == 0;
+        if is_outermost && op_array::is_bottom_of_fiber(memory, function)? {
+            return Some(FrameFunction::Detached);
+        }
+        op_array::at(self.layout, memory, function)
     }
 
     fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {

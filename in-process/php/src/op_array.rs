@@ -9,6 +9,7 @@ const TYPE: u64 = 0;
 const FLAGS: u64 = 4;
 const FUNCTION_NAME: u64 = 8;
 const SCOPE: u64 = 16;
+const ZEND_INTERNAL_FUNCTION: u8 = 1;
 const ZEND_USER_FUNCTION: u8 = 2;
 const ZEND_EVAL_CODE: u8 = 4;
 /// A closure that is made of a named function has both flags.
@@ -28,8 +29,10 @@ const LINE: u64 = 24;
 const MOST_INSTRUCTIONS: u32 = 1 << 16;
 
 pub(crate) fn at(layout: &Layout, memory: &mut Memory, op_array: u64) -> Option<FrameFunction> {
-    if !matches!(memory.byte(op_array, TYPE)?, ZEND_USER_FUNCTION | ZEND_EVAL_CODE) {
-        return None;
+    match memory.byte(op_array, TYPE)? {
+        ZEND_INTERNAL_FUNCTION => return Some(FrameFunction::Absent),
+        ZEND_USER_FUNCTION | ZEND_EVAL_CODE => {}
+        _ => return None,
     }
     // The function that leads to `__call` has no instructions of its own.
     let count = memory.int(op_array, layout.last)?;
@@ -47,6 +50,11 @@ pub(crate) fn at(layout: &Layout, memory: &mut Memory, op_array: u64) -> Option<
         marks: [mark_of(memory, name)?, mark_of(memory, class)?, mark_of(memory, file)?],
         structure: op_array,
     }))
+}
+
+/// Each fiber starts with a frame of the only internal function that has no name.
+pub(crate) fn is_bottom_of_fiber(memory: &mut Memory, function: u64) -> Option<bool> {
+    Some(memory.byte(function, TYPE)? == ZEND_INTERNAL_FUNCTION && memory.word(function, FUNCTION_NAME)? == 0)
 }
 
 /// The string with the name of the function's class, or 0.

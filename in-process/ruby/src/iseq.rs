@@ -28,24 +28,27 @@ const POSITION_SET: u64 = 24;
 /// A row starts with its line.
 const ROW_SIZE: u64 = 12;
 
-pub(crate) fn at(layout: &Layout, memory: &mut Memory, iseq: u64) -> Option<FrameFunction> {
-    if memory.word(iseq, 0)? & KIND_MASK != ISEQ_KIND {
-        return None;
-    }
-    let body = memory.word(iseq, BODY)?;
+/// The function has the bytecode of `iseq`, and the name and the first line of `owner`.
+pub(crate) fn at(layout: &Layout, memory: &mut Memory, iseq: u64, owner: u64) -> Option<FrameFunction> {
+    let body = body_of(memory, iseq)?;
+    let owners_body = body_of(memory, owner)?;
     // A file that is being parsed has a frame without bytecode.
     let words = memory.int(body, ISEQ_SIZE)?;
     if words == 0 {
         return Some(FrameFunction::Absent);
     }
-    let first_line = memory.int(body, FIRST_LINE)? as i32 >> u8::from(layout.has_tagged_first_line);
+    let first_line = memory.int(owners_body, FIRST_LINE)? as i32 >> u8::from(layout.has_tagged_first_line);
     Some(FrameFunction::Decoded(Function {
         start: memory.word(body, ISEQ_ENCODED)?,
         size: words.checked_mul(WORD)?,
         first_line: first_line.max(0) as u32,
-        marks: [iseq, memory.word(body, LABEL)?, memory.word(body, PATH)?],
+        marks: [iseq, memory.word(owners_body, LABEL)?, memory.word(body, PATH)?],
         structure: body,
     }))
+}
+
+fn body_of(memory: &mut Memory, iseq: u64) -> Option<u64> {
+    if memory.word(iseq, 0)? & KIND_MASK == ISEQ_KIND { memory.word(iseq, BODY) } else { None }
 }
 
 pub(crate) fn describe(
@@ -55,7 +58,7 @@ pub(crate) fn describe(
     description: &mut Description,
 ) -> Option<()> {
     let body = function.structure;
-    let label = memory.word(body, LABEL)?;
+    let [_iseq, label, _path] = function.marks;
     let label = Text::of(layout, memory, label)?;
     description.read_name(memory, label.address, label.length)?;
     let path = path_of(layout, memory, body)?;

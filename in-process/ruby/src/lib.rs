@@ -23,6 +23,8 @@ const EP: usize = 32;
 /// A frame's flags are the first word of its environment. They look like an integer, whose lowest bit is set.
 const FLAGS: Route = Route::field(EP).then(0);
 const INTEGER_TAG: u64 = 1;
+const MAGIC_MASK: u64 = 0x7fff_0001;
+const VM_FRAME_MAGIC_RESCUE: u64 = 0x7888_0001;
 const VM_FRAME_FLAG_FINISH: u64 = 0x20;
 const VM_FRAME_FLAG_CFRAME: u64 = 0x80;
 
@@ -78,18 +80,32 @@ impl Vm for Ruby {
     }
 
     fn function_of(&self, memory: &mut Memory, frame: Frame) -> Option<FrameFunction> {
-        // For a moment while an environment moves to the heap, a pointer stands in place of the flags.
-        let environment = memory.word(frame.address, EP as u64)?;
-        if memory.word(environment, 0)? & INTEGER_TAG == 0 {
-            return None;
+        let is_handler = |memory: &mut Memory, frame| Some(flags_of(memory, frame)? & MAGIC_MASK == VM_FRAME_MAGIC_RESCUE);
+        // A `rescue` or an `ensure` clause has a frame of its own, and the frame that it belongs to is already at the
+        // instruction after it. So the clause stands for both, as in the backtraces of Ruby 3.4.
+        if frame.callee != 0 && is_handler(memory, frame.callee)? {
+            return Some(FrameFunction::Absent);
+        }
+        let mut owner = frame.address;
+        while is_handler(memory, owner)? {
+            owner += u64::from(self.layout.frame_size);
         }
         match memory.word(frame.address, ISEQ)? {
             0 => Some(FrameFunction::Absent),
-            iseq => iseq::at(self.layout, memory, iseq),
+            iseq => {
+                let owners_iseq = memory.word(owner, ISEQ)?;
+                iseq::at(self.layout, memory, iseq, owners_iseq)
+            }
         }
     }
 
     fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {
         iseq::describe(self.layout, memory, function, description)
     }
+}
+
+/// Returns `None` while the frame's environment moves to the heap, when a pointer stands in place of the flags.
+fn flags_of(memory: &mut Memory, frame: u64) -> Option<u64> {
+    let environment = memory.word(frame, EP as u64)?;
+    memory.word(environment, 0).filter(|flags| flags & INTEGER_TAG != 0)
 }

@@ -9,7 +9,7 @@ use jitperf_perf_data::{State, Verdict};
 use rustc_hash::FxHashSet;
 
 use crate::location::Naming;
-use crate::{Backing, Finding, Gap, KnownRuntimes, LocatedCode, Problem, Stack, Unwound};
+use crate::{Backing, Finding, Gap, KnownRuntimes, LocatedCode, Location, Problem, Stack, Unwound};
 
 /// Further findings are dropped, so that a recording of any length takes bounded memory.
 const MAX_FINDINGS: usize = 10_000;
@@ -143,7 +143,7 @@ impl Census {
     fn count_missing_symbol(&mut self, stack: &Stack) -> bool {
         let Some(leaf) = stack.frames.first() else { return false };
         let Some(mapping) = &leaf.mapping else { return false };
-        if !leaf.is_native() || leaf.naming() != Naming::Nameless {
+        if !leaf.is_native() || leaf.naming() != Naming::Nameless || is_runtimes_own_work(stack) {
             return false;
         }
         // An entry would need a copy of the path for each sample.
@@ -211,4 +211,11 @@ impl Census {
         let room = MAX_FINDINGS.saturating_sub(self.findings.len());
         self.findings.extend(findings.into_iter().take(room));
     }
+}
+
+/// Whether the leaf is in a runtime's binary, below a function of the program. Reports charge it to that function, so it
+/// needs no name, and distributions strip their runtimes.
+fn is_runtimes_own_work(stack: &Stack) -> bool {
+    let is_programs = |frame: &Location| frame.is_generated() || matches!(frame.code, LocatedCode::Interpreted { .. });
+    stack.frames.first().is_some_and(|leaf| leaf.runtime_of_binary().is_some()) && stack.frames.iter().any(|frame| is_programs(frame))
 }

@@ -42,14 +42,14 @@ pub fn of_process(id: u32, options: &ReadOptions, messages: &mut dyn Write) -> R
     }
     let mut process = RunningProcess::open(pid, options)?;
     let mut attempt = process.snapshot()?;
-    if !attempt.has_nameless_code {
+    if !attempt.needs_log {
         return Ok(process.finish(attempt));
     }
 
     // Only a process that needs it is woken, since that changes the process for a while.
     if let Some(_awake) = AwakeProcess::new(pid, &mut Messages(messages)) {
         let start = Instant::now();
-        while attempt.has_nameless_code && start.elapsed() < TIME_TO_REPLAY {
+        while attempt.needs_log && start.elapsed() < TIME_TO_REPLAY {
             std::thread::sleep(POLL_INTERVAL);
             attempt = process.snapshot()?;
         }
@@ -68,6 +68,8 @@ pub(crate) struct RunningProcess {
 struct Attempt {
     snapshot: Snapshot,
     has_nameless_code: bool,
+    /// Whether more of the process's log would give more frames or names.
+    needs_log: bool,
 }
 
 struct LiveThread {
@@ -131,7 +133,8 @@ impl RunningProcess {
         }
         let command = printable_bytes(&procfs::command_line(pid).join(&b' ')).into_owned();
         let snapshot = Snapshot { pid, command, threads, warnings };
-        Ok(Attempt { snapshot, has_nameless_code: shortfalls.has_nameless_code })
+        let Shortfalls { has_nameless_code, lacks_declared_frames, .. } = shortfalls;
+        Ok(Attempt { snapshot, has_nameless_code, needs_log: has_nameless_code || lacks_declared_frames })
     }
 
     fn finish(mut self, attempt: Attempt) -> Snapshot {

@@ -77,6 +77,7 @@ pub(crate) fn find_walker(
 pub(crate) struct Shortfalls {
     /// Whether a frame is in generated code that no log names.
     pub(crate) has_nameless_code: bool,
+    pub(crate) lacks_declared_frames: bool,
     /// The binaries that have frames, and could not be read.
     pub(crate) unread_binaries: BTreeSet<PathBuf>,
     /// What the runtimes have to say.
@@ -103,6 +104,7 @@ pub(crate) fn unwind(
     }
     let runtimes: Vec<_> =
         process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str())).collect();
+    shortfalls.lacks_declared_frames |= stack.lacks_declared_frames();
     for location in &stack.frames {
         shortfalls.has_nameless_code |= location.is_unlogged();
         if let Some(mapping) = &location.mapping

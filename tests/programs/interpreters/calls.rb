@@ -29,7 +29,7 @@ def thrower(depth)
 end
 
 def catcher
-  thrower(8) rescue 0 # rescue in catcher
+  thrower(8) rescue 0
 end
 
 def yielder(n)

@@ -168,6 +168,27 @@ void blocked_signals(void) {
     printf("within the wait: %ld\n", received);
 }
 
+/* Each round gives a sample a few microseconds in which to get ahead of the signal that is waiting. */
+void waits_for_pending_signals(void) {
+    sigset_t urgent, none;
+    sigemptyset(&none), sigemptyset(&urgent), sigaddset(&urgent, SIGURG);
+    signal(SIGURG, count);
+    long wrong = 0;
+    for (int round = 0; round < 40000; round++) {
+        sigprocmask(SIG_BLOCK, &urgent, NULL);
+        received = 0;
+        send_to_process();
+        if (round % 2)
+            sigsuspend(&none);
+        else
+            sigwaitinfo(&urgent, NULL);
+        wrong += received != round % 2;
+        sigprocmask(SIG_UNBLOCK, &urgent, NULL);
+        wrong += received != round % 2;
+    }
+    printf("wrong: %ld\n", wrong);
+}
+
 static atomic_int receiver_id, is_over;
 
 static void *receive(void *unused) {

@@ -73,6 +73,11 @@ fn a_signal_that_the_program_has_blocked_waits_for_it() {
 }
 
 #[test]
+fn no_sample_ends_a_wait_in_place_of_a_signal_that_is_pending() {
+    assert_eq!(touchy("waits_for_pending_signals"), "wrong: 0\n");
+}
+
+#[test]
 fn a_signal_to_a_thread_is_never_lost_in_a_sample() {
     assert_eq!(touchy("signals_to_a_thread"), "more than were sent: 0\n");
     assert_eq!(touchy("raw_signals_to_a_thread"), "none is lost: 1\n");

@@ -88,6 +88,8 @@ pub enum WalkOutcome {
     Cut = 1,
     /// The frames failed the walker's checks, so the walk has none.
     Dropped = 2,
+    /// The walk has the frames of a coroutine that is not linked to its callers at this moment.
+    Detached = 3,
 }
 
 #[cfg(test)]

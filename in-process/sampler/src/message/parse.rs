@@ -110,6 +110,7 @@ impl<'a> Walk<'a> {
             0 => WalkOutcome::Whole,
             1 => WalkOutcome::Cut,
             2 => WalkOutcome::Dropped,
+            3 => WalkOutcome::Detached,
             _ => return None,
         };
         let (entries, _padding) = body.0.as_chunks();

@@ -202,6 +202,11 @@ impl Stack {
             || innermost_calls.any(|pair| is_ours(&pair[0]) && is_trampoline(&pair[1]))
     }
 
+    /// Whether a VM's declared frames are missing, as they are if the VM has not logged its bytecode.
+    pub fn lacks_declared_frames(&self) -> bool {
+        self.gap_of_walk.is_some()
+    }
+
     pub(crate) fn has_unknown_code(&self) -> bool {
         self.frames.iter().any(|frame| matches!(frame.code, LocatedCode::Unknown))
     }

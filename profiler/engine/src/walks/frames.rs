@@ -16,6 +16,8 @@ pub(super) struct WalkedFrames {
     pub(super) anchors: Vec<WalkAnchor>,
     pub(super) runs: Vec<Run>,
     pub(super) style: Option<ChainStyle>,
+    /// Whether the walk's innermost frame is missing here, since no logged bytecode has its position.
+    pub(super) lacks_innermost: bool,
 }
 
 pub(super) struct WalkedFrame {
@@ -68,6 +70,7 @@ impl WalkedFrames {
         self.anchors.clear();
         self.runs.clear();
         self.style = None;
+        self.lacks_innermost = false;
         let mut is_innermost = true;
         for &entry in entries {
             match entry {
@@ -79,9 +82,11 @@ impl WalkedFrames {
                     self.push(code, Some(offset).filter(|&offset| offset != NO_OFFSET));
                 }
                 WalkEntry::InLoggedCode { .. } | WalkEntry::AtLoggedPosition(_) => {
-                    // The innermost frame may be half made, and is then left out.
-                    if self.push_logged(entry, is_innermost, known, process).is_none() && !is_innermost {
-                        return None;
+                    match self.push_logged(entry, is_innermost, known, process) {
+                        Some(()) => {}
+                        // The innermost frame may be half made.
+                        None if is_innermost => self.lacks_innermost = true,
+                        None => return None,
                     }
                     is_innermost = false;
                 }

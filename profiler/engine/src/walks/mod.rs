@@ -41,6 +41,12 @@ static UNREAD_DECLARED_FRAMES: Gap = Gap {
     fault_from_percent: Some(1),
 };
 
+static UNREAD_INNERMOST_FRAME: Gap = Gap {
+    what: "lack their innermost interpreted frame, whose position is in no logged bytecode",
+    remedy: "log all bytecode; give each new frame a position, or add `bytecode` to the declaration",
+    fault_from_percent: Some(3),
+};
+
 /// Whether a stack has the frames of a walker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WalkState {
@@ -190,12 +196,21 @@ impl Walks {
         matches!(self.entries.first(), Some(WalkEntry::Style(_)))
     }
 
+    /// Whether the walk that has been joined has a frame in bytecode that `is_logged` does not know.
+    pub(crate) fn has_unlogged_bytecode(&self, is_logged: impl Fn(u64) -> bool) -> bool {
+        self.entries.iter().any(|entry| match *entry {
+            WalkEntry::InLoggedCode { start: address, .. } | WalkEntry::AtLoggedPosition(address) => !is_logged(address),
+            _ => false,
+        })
+    }
+
     /// Puts the frames that [`Self::join`] has found among the physical ones, and sets [`Stack::walk`].
     pub(crate) fn splice(&mut self, tid: u32, stack: &mut Stack, process: &dyn WalkedProcess) {
         let declared_loop = match self.entries.first() {
             Some(WalkEntry::Style(style)) => style.dispatch_loop,
             _ => 0,
         };
+        self.frames.lacks_innermost = false;
         stack.walk = match self.outcome.take() {
             Some(WalkOutcome::Dropped) => WalkState::Dropped,
             Some(_) if self.stack_pointer != stack.stack_pointer => WalkState::Dropped,
@@ -208,7 +223,11 @@ impl Walks {
         let lacks_declared_frames = declared_loop != 0
             && stack.walk == WalkState::Dropped
             && stack.frames.iter().any(|frame| is_declared_loop(frame));
-        stack.gap_of_walk = lacks_declared_frames.then_some(&UNREAD_DECLARED_FRAMES);
+        stack.gap_of_walk = if lacks_declared_frames {
+            Some(&UNREAD_DECLARED_FRAMES)
+        } else {
+            self.frames.lacks_innermost.then_some(&UNREAD_INNERMOST_FRAME)
+        };
     }
 
     fn splice_entries(

@@ -33,7 +33,7 @@ impl PositionRegisters {
             self.0.clear();
         }
         let records = self.0.entry(module.id()).or_insert([RegisterRecord::default(); _]);
-        let frame = walked.frames.first()?;
+        let frame = walked.frames[walked.frames_of(0)].first()?;
         // Many loops keep the bounds of the bytecode in registers, so those prove nothing.
         let inner_offset = |value| frame.offset_of(value).filter(|&offset| offset != 0 && offset != frame.code.size);
         for (register, value) in stack.registers_at(depth) {

@@ -21,12 +21,17 @@ pub(super) fn splice(
 ) -> WalkState {
     let is_whole = stack.verdict.is_some_and(|verdict| verdict.is_whole);
     if walked.frames.is_empty() {
-        // The walker has not found what the loop runs.
-        let has_loop = roles.contains(&FrameRole::DispatchLoop);
-        return if has_loop { WalkState::Dropped } else { WalkState::Spliced };
+        let has_found_nothing = walked.runs.is_empty() || walked.lacks_innermost;
+        return if has_found_nothing && roles.contains(&FrameRole::DispatchLoop) { WalkState::Dropped } else { WalkState::Spliced };
     }
     let mut hosts = hosts::find(stack, roles, walked);
-    hosts.retain(|host| host.run.is_some());
+    // Compiled code that runs no frame is on its way into or out of one, and so it works for the caller.
+    let mut physical: Vec<_> = stack.frames.iter().cloned().map(Some).collect();
+    for host in hosts.extract_if(.., |host| host.run.is_none()) {
+        for depth in host.depths.filter(|&depth| roles[depth] == FrameRole::CompiledCode) {
+            physical[depth] = None;
+        }
+    }
     let Some(innermost) = hosts.first() else {
         // A VM's root may lead to frames that the thread has left by `longjmp`, or that a forked child has inherited.
         let is_disproved = style.dispatch_loop != 0 && is_whole;
@@ -51,7 +56,7 @@ pub(super) fn splice(
     let locations = walked.locations();
     let last_run = hosts.last().and_then(|host| host.run).unwrap_or(0);
     let reaches_root = is_whole && outcome == WalkOutcome::Whole && last_run + 1 == walked.runs.len();
-    let merged = merge(&stack.frames, &hosts, walked, &locations, reaches_root);
+    let merged = merge(&physical, &hosts, walked, &locations, reaches_root);
     finish(stack, merged, outcome, reaches_root)
 }
 
@@ -68,7 +73,7 @@ fn mark_as_compiled(walked: &mut WalkedFrames, host: &Host) {
 /// A run without a host follows the run that it has called. The physical frames beyond the last host stay only if they
 /// are known to have called all walked frames.
 fn merge(
-    physical: &[Rc<Location>],
+    physical: &[Option<Rc<Location>>],
     hosts: &[Host],
     walked: &WalkedFrames,
     locations: &[Rc<Location>],
@@ -80,17 +85,17 @@ fn merge(
     for (index, host) in hosts.iter().enumerate() {
         let next_hosted_run = hosts.get(index + 1).and_then(|next| next.run);
         let end = next_hosted_run.map_or(locations.len(), |run| walked.runs[run].start);
-        merged.extend_from_slice(&physical[next_physical..host.depths.start]);
-        if end == next_walked {
-            // The loop's only frame is half made, so the time is the loop's own.
-            merged.extend_from_slice(&physical[host.depths.clone()]);
+        merged.extend(physical[next_physical..host.depths.start].iter().flatten().cloned());
+        if end == next_walked && !host.is_compiled {
+            // The loop has no interpreted frame at this moment, so the time is its own.
+            merged.extend(physical[host.depths.clone()].iter().flatten().cloned());
         }
         merged.extend_from_slice(&locations[next_walked..end]);
         next_physical = host.depths.end;
         next_walked = end;
     }
     if reaches_root {
-        merged.extend_from_slice(&physical[next_physical..]);
+        merged.extend(physical[next_physical..].iter().flatten().cloned());
     }
     merged
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use jitperf_perf_data::Task;
-use jitperf_runtimes::{FoundWalker, OutsideWalker, WalkRefusal};
+use jitperf_runtimes::{FoundWalker, LoadedRuntime, OutsideWalker, WalkRefusal};
 use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, SendMessage};
 use jitperf_target::procfs;
 
@@ -21,8 +21,12 @@ pub(super) struct ProcessInterpreter {
 impl ProcessInterpreter {
     /// Looks for an interpreter in the process. Warns of an interpreter whose frames cannot be read.
     pub(super) fn find(pid: u32, warnings: &mut Warnings) -> Option<Self> {
-        let all_loaded = jitperf_runtimes::in_process(pid);
-        let FoundWalker { loaded, walker } = jitperf_runtimes::find_walker(&all_loaded)?;
+        Self::among(&jitperf_runtimes::in_process(pid), pid, warnings)
+    }
+
+    /// As [`Self::find`], if the process's runtimes are known.
+    pub(super) fn among(all_loaded: &[LoadedRuntime], pid: u32, warnings: &mut Warnings) -> Option<Self> {
+        let FoundWalker { loaded, walker } = jitperf_runtimes::find_walker(all_loaded)?;
         let name = loaded.runtime.name();
         match walker {
             Ok(walker) => return Some(Self { name, walker }),

@@ -7,15 +7,22 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value, json};
 
 use crate::View;
-use crate::names::FunctionKind;
+use crate::names::{FunctionKind, Tier};
 
 /// The name and the colour of each category. [`category_of`] gives indices into this.
-pub(super) const CATEGORIES: [(&str, &str); 5] =
-    [("Other", "grey"), ("JIT", "green"), ("Native", "blue"), ("Kernel", "orange"), ("Runtime", "purple")];
+pub(super) const CATEGORIES: [(&str, &str); 6] = [
+    ("Other", "grey"),
+    ("JIT", "green"),
+    ("Native", "blue"),
+    ("Kernel", "orange"),
+    ("Runtime", "purple"),
+    ("Interpreted", "yellow"),
+];
 
-fn category_of(kind: FunctionKind) -> u32 {
-    match kind {
+fn category_of(view: &View, place: u32) -> u32 {
+    match view.names.own(place).kind {
         FunctionKind::Code(FrameKind::Unknown) => 0,
+        FunctionKind::Code(FrameKind::Jit) if view.place(place).tier == Some(Tier::INTERPRETED) => 5,
         FunctionKind::Code(FrameKind::Jit) => 1,
         FunctionKind::Code(FrameKind::Native) => 2,
         FunctionKind::Code(FrameKind::Kernel) => 3,
@@ -104,7 +111,7 @@ impl<'a> ThreadTables<'a> {
         });
         json!({
             "address": column(frames, |_| -1),
-            "category": column(frames, |frame| category_of(view.names.own(frame.place).kind)),
+            "category": column(frames, |frame| category_of(view, frame.place)),
             "column": column(frames, |_| Value::Null),
             "func": function_rows,
             "inlineDepth": column(frames, |frame| frame.inline_depth),

@@ -8,7 +8,7 @@ use std::mem;
 
 use jitperf_guest as guest;
 use jitperf_sampler::SIGNAL;
-use libc::{pid_t, pthread_t, sighandler_t, sigset_t, stack_t};
+use libc::{pid_t, pthread_t, sighandler_t, siginfo_t, sigset_t, stack_t};
 
 use super::mask::{wait_for_signal, wait_with_mask};
 use super::thread::{self, StartRoutine, ThreadSignalState};
@@ -71,12 +71,17 @@ hooks! {
     // The timeout is a number for `epoll_pwait` and a pointer for `epoll_pwait2`. Either arrives in a word.
     [epoll_pwait epoll_pwait2] (epoll: c_int, events: Opaque, count: c_int, timeout: usize, set: Set) -> c_int =
         |next| wait_with_mask(set, |set| next(epoll, events, count, timeout, set));
-    [sigwait] (set: Set, taken: *mut c_int) -> c_int =
-        |next| wait_for_signal(set, || next(set, taken), |error| error == 0 && *taken == SIGNAL);
-    [sigwaitinfo] (set: Set, info: Opaque) -> c_int =
-        |next| wait_for_signal(set, || next(set, info), |taken| taken == SIGNAL);
-    [sigtimedwait] (set: Set, info: Opaque, timeout: Opaque) -> c_int =
-        |next| wait_for_signal(set, || next(set, info, timeout), |taken| taken == SIGNAL);
+    [sigwait] (set: Set, taken: *mut c_int) -> c_int = |next| {
+        let hand_over = |_| {
+            *taken = SIGNAL;
+            0
+        };
+        wait_for_signal(set, || next(set, taken), |error| error == 0 && *taken == SIGNAL, hand_over)
+    };
+    [sigwaitinfo] (set: Set, info: *mut siginfo_t) -> c_int =
+        |next| wait_for_signal(set, || next(set, info), |taken| taken == SIGNAL, |ours| fill_in(info, ours));
+    [sigtimedwait] (set: Set, info: *mut siginfo_t, timeout: Opaque) -> c_int =
+        |next| wait_for_signal(set, || next(set, info, timeout), |taken| taken == SIGNAL, |ours| fill_in(info, ours));
 
     [raise] (number: c_int) -> c_int = |next| {
         announce(number, || Some(guest::thread_id()));
@@ -127,4 +132,17 @@ fn announce(number: c_int, receiver: impl FnOnce() -> Option<u32>) {
     {
         senders::announce(thread);
     }
+}
+
+/// Ends `sigwaitinfo` with a signal that we have taken for it. `room` must be null or valid.
+unsafe fn fill_in(room: *mut siginfo_t, mut info: siginfo_t) -> c_int {
+    // glibc does the same, since `raise` uses `tgkill`.
+    if info.si_code == libc::SI_TKILL {
+        info.si_code = libc::SI_USER;
+    }
+    // SAFETY: the caller's promise.
+    if let Some(room) = unsafe { room.as_mut() } {
+        *room = info;
+    }
+    SIGNAL
 }

@@ -63,6 +63,11 @@ struct SignalInfo {
 }
 
 impl SignalInfo {
+    fn of(info: &mut siginfo_t) -> &mut Self {
+        // SAFETY: this struct is the start of that one, and any bytes are a valid value of either.
+        unsafe { &mut *std::ptr::from_mut(info).cast() }
+    }
+
     /// `None` if the signal is the program's.
     fn trigger(&self) -> Option<Trigger> {
         match self.code {
@@ -86,7 +91,7 @@ type HandlerFunction = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c
 pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel gives both pointers. Each of our CPUs lets a handler ignore further arguments.
     unsafe {
-        let Some(handler) = keeping_errno(|| receive(&mut *info.cast(), &mut *context.cast())) else {
+        let Some(handler) = keeping_errno(|| receive(&mut *info, &mut *context.cast())) else {
             return;
         };
         let interrupted_mask = SignalSet::read(&(*context.cast::<ucontext_t>()).uc_sigmask);
@@ -96,8 +101,17 @@ pub(super) unsafe extern "C-unwind" fn on_signal(number: c_int, info: *mut sigin
 }
 
 /// Takes the sample, if the signal is a sample's. Returns the program's handler if that is to run too.
-fn receive(info: &mut SignalInfo, context: &mut ucontext_t) -> Option<ProgramHandler> {
+fn receive(whole_info: &mut siginfo_t, context: &mut ucontext_t) -> Option<ProgramHandler> {
     let is_blocked = mask::is_blocked_for_program(context);
+    // A sample can be pending only behind a signal of the program's. If it has ended a wait in that signal's place, the
+    // program's handler must still run before the wait returns.
+    if SignalInfo::of(whole_info).trigger().is_some()
+        && SignalSet::read(&context.uc_sigmask).includes(SAMPLE_SIGNAL_SET)
+        && let Some(waiting) = take_waiting_signal()
+    {
+        *whole_info = waiting;
+    }
+    let info = SignalInfo::of(whole_info);
     if let Some(trigger) = info.trigger() {
         sample(trigger, context);
         // The kernel may have merged a signal of the program's with this one. See `senders`.
@@ -119,6 +133,24 @@ fn receive(info: &mut SignalInfo, context: &mut ucontext_t) -> Option<ProgramHan
         return None;
     }
     action::handler_to_call()
+}
+
+/// Takes a signal of the program's that the kernel holds back, and drops any sample that is pending before it.
+pub(super) fn take_waiting_signal() -> Option<siginfo_t> {
+    let no_time = [0_u64; 2];
+    loop {
+        // SAFETY: zeros are a valid `siginfo_t`.
+        let mut info = unsafe { mem::zeroed() };
+        let set = SAMPLE_SIGNAL_SET.0;
+        // SAFETY: the set has the kernel's size, and the timeout is at least as large as a `timespec`.
+        let taken = unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &raw const set, &raw mut info, &raw const no_time, 8_usize) };
+        if taken < 0 {
+            return None;
+        }
+        if SignalInfo::of(&mut info).trigger().is_none() {
+            return Some(info);
+        }
+    }
 }
 
 fn sample(trigger: Trigger, context: &mut ucontext_t) {

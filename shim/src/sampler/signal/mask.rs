@@ -10,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use jitperf_guest::{SignalSet, keeping_errno};
-use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t, ucontext_t};
+use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, siginfo_t, sigset_t, ucontext_t};
 
 use super::thread::ThreadSignalState;
-use super::{SAMPLE_SIGNAL_SET, action, senders, shield};
+use super::{SAMPLE_SIGNAL_SET, action, handler, senders, shield};
 use crate::sys::cpu;
 
 /// A thread's signal mask as the program sees it.
@@ -157,12 +157,13 @@ pub(super) unsafe fn wait_with_mask(
 }
 
 /// Runs a wait for one of the signals in `set`, which must be null or valid. `took_ours` says whether the
-/// wait's result means that it has taken our signal.
+/// wait's result means that it has taken our signal. `hand_over` gives the result for a signal that we have taken.
 #[inline]
 pub(super) unsafe fn wait_for_signal(
     set: *const sigset_t,
     wait: impl FnOnce() -> c_int + Copy,
     took_ours: impl FnOnce(c_int) -> bool,
+    hand_over: impl FnOnce(siginfo_t) -> c_int,
 ) -> c_int {
     // SAFETY: the caller's promise.
     let waits_for_ours =
@@ -171,6 +172,14 @@ pub(super) unsafe fn wait_for_signal(
         return shield::shielded(wait);
     }
     unblock_in_kernel();
+    // If a signal of the program's is waiting, the kernel blocks it again by now, and a sample may get ahead of it.
+    if SignalSet::blocked().includes(SAMPLE_SIGNAL_SET) {
+        if let Some(info) = keeping_errno(handler::take_waiting_signal) {
+            senders::forget_announced();
+            return hand_over(info);
+        }
+        unblock_in_kernel();
+    }
     let result = wait();
     if took_ours(result) {
         senders::forget_announced();

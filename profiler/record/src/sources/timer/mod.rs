@@ -10,6 +10,7 @@
 
 mod plan;
 mod samples;
+mod searches;
 mod tracer;
 mod untimed;
 mod watcher;

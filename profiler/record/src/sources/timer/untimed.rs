@@ -8,10 +8,11 @@ use std::time::Duration;
 use jitperf_code::text::printable;
 use jitperf_perf_data::Event;
 use jitperf_sampler::timer::TimerSettings;
-use jitperf_target::procfs;
+use jitperf_target::procfs::{self, MemoryMap};
 use rustc_hash::FxHashMap;
 
 use super::plan::{Plan, Tracing};
+use super::searches::Searches;
 use super::tracer::{Obstacle, TimerTracer, TraceRequest, is_glibcs_loader};
 use crate::clock;
 use crate::setup::shim;
@@ -23,11 +24,11 @@ use crate::sources::tasks::TaskEvent;
 use crate::sources::tracer_thread::TracerThread;
 use crate::sys::{self, Mailbox, ptrace};
 
-const MILLISECOND: u64 = 1_000_000;
+pub(super) const MILLISECOND: u64 = 1_000_000;
 /// A child that has used less CPU time may only be on its way to an `exec`, perhaps under a debugger of the program's.
 const FIRST_LOOK: u64 = 2 * MILLISECOND;
 /// So much CPU time lets glibc's loader map the preload library.
-const TIME_TO_LOAD: u64 = 20 * MILLISECOND;
+pub(super) const TIME_TO_LOAD: u64 = 20 * MILLISECOND;
 /// So much more lets the constructors of the largest programs run, which come before the library's.
 const TIME_TO_CONSTRUCT: u64 = 200 * MILLISECOND;
 /// Where the tracer was lately needed for one process, as in a build, the next must be found soon.
@@ -42,6 +43,7 @@ pub(super) struct Untimed {
     is_only_source: bool,
     /// By pid, the processes that may yet make timers.
     candidates: FxHashMap<u32, Candidate>,
+    searches: Searches,
     /// The process that we have started, whose end the wrapper collects.
     command: Option<u32>,
     /// Whether the command is still to be looked at for the first time.
@@ -67,6 +69,7 @@ impl Untimed {
             mailbox: Arc::clone(mailbox),
             is_only_source,
             candidates: FxHashMap::default(),
+            searches: Searches::default(),
             command: None,
             is_command_new: false,
             tracer: None,
@@ -76,6 +79,9 @@ impl Untimed {
     }
 
     pub(super) fn add(&mut self, pid: u32) {
+        if self.tracing != Tracing::Nothing && self.command.is_some() {
+            self.searches.add(pid);
+        }
         if self.tracing == Tracing::Everything || self.is_only_source {
             let start = sys::cpu_time_of(pid).unwrap_or(0);
             // The time that an earlier program was given to load is not the new program's.
@@ -145,7 +151,13 @@ impl Untimed {
         self.pace.note_done(now);
         for pid in due {
             let interpreter = ProcessInterpreter::find(pid, &mut shared.warnings);
+            if interpreter.is_some() {
+                self.searches.remove(pid);
+            }
             self.trace(pid, interpreter, shared);
+        }
+        for (pid, interpreter) in self.searches.run(&mut shared.warnings) {
+            self.trace(pid, Some(interpreter), shared);
         }
         if let Some(tracer) = &self.tracer {
             tracer.wake();
@@ -190,15 +202,21 @@ impl Untimed {
 /// How much CPU time the process may use before it is clear that it makes no timers.
 fn patience_with(pid: u32) -> u64 {
     let mappings = procfs::mappings(pid).unwrap_or_default();
-    let names: Vec<_> =
-        mappings.iter().filter_map(|map| procfs::path_of(map)?.file_name()?.to_str()).collect();
-    if names.contains(&shim::NAME) {
+    if has_preload_library(&mappings) {
         TIME_TO_CONSTRUCT
-    } else if names.into_iter().any(is_glibcs_loader) || !has_been_loaded(pid) {
+    } else if file_names(&mappings).any(is_glibcs_loader) || !has_been_loaded(pid) {
         TIME_TO_LOAD
     } else {
         0
     }
+}
+
+pub(super) fn has_preload_library(mappings: &[MemoryMap]) -> bool {
+    file_names(mappings).any(|name| name == shim::NAME)
+}
+
+fn file_names(mappings: &[MemoryMap]) -> impl Iterator<Item = &str> {
+    mappings.iter().filter_map(|map| procfs::path_of(map)?.file_name()?.to_str())
 }
 
 /// False while the kernel is still loading the process's program.

@@ -166,7 +166,10 @@ impl Tracer for TimerTracer {
     type Answer = Result<(), Obstacle>;
 
     fn seize(&mut self, TraceRequest { pid, interpreter, is_our_child }: TraceRequest) -> Self::Answer {
-        if self.processes.contains_key(&pid) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            if let Some(interpreter) = interpreter {
+                process.set_interpreter(interpreter);
+            }
             return Ok(());
         }
         if obstacles::is_traced(pid) {

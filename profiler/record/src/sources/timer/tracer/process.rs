@@ -116,6 +116,10 @@ impl TracedProcess {
         Ok(process)
     }
 
+    pub(super) fn set_interpreter(&mut self, interpreter: ProcessInterpreter) {
+        self.samples.set_interpreter(interpreter);
+    }
+
     /// A new child of this process, which is traced already.
     pub(super) fn child(&self, pid: u32) -> Option<Self> {
         if self.is_leaving() {

@@ -30,6 +30,10 @@ impl SampleTaker {
         Self { interpreter, top_of_first_stack, has_go_code, has_sent_mappings: false }
     }
 
+    pub(super) fn set_interpreter(&mut self, interpreter: ProcessInterpreter) {
+        self.interpreter = Some(interpreter);
+    }
+
     pub(super) fn in_child(&self) -> Self {
         Self { interpreter: self.interpreter.clone(), has_sent_mappings: false, ..*self }
     }
