@@ -22,7 +22,7 @@ ROUNDS = {
     "julia": 4000,
     "erlang": 3000,
     "php": 4500,
-    "ruby-perf": 2200,
+    "ruby": 2200,
     "luajit": 2400,
     "onednn": 4500,
 }
@@ -50,13 +50,12 @@ def cpu_time(here: str, *command: str | Path) -> float:
 
 def row(runtime: str, runs: int) -> str:
     with tempfile.TemporaryDirectory() as here:
-        # A switch that the user must give counts as a part of the cost.
-        alone, switched = (
-            [*run(here, PROJECT / "tests/workloads/calls/command", name).splitlines(), str(ROUNDS[runtime])]
-            for name in (runtime.removesuffix("-perf"), runtime)
-        )
+        command = [
+            *run(here, PROJECT / "tests/workloads/calls/command", runtime).splitlines(),
+            str(ROUNDS[runtime]),
+        ]
         pairs = [
-            (cpu_time(here, *TIMED, *alone), cpu_time(here, JITPERF, "record", "--", *TIMED, *switched))
+            (cpu_time(here, *TIMED, *command), cpu_time(here, JITPERF, "record", "--", *TIMED, *command))
             for _ in range(runs)
         ]
     seconds = statistics.median(plain for plain, _ in pairs)

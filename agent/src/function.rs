@@ -42,7 +42,16 @@ impl<'a> Function<'a> {
     #[inline]
     fn with_code(name: &'a [u8], code: Code<'a>, address: usize) -> Self {
         let (address, lines) = (address as u64, Lines::Rows(&[]));
-        Self { name, code, address, lines, inlines: &[], first_line: 0, unwind: Unwind::None, is_bytecode: false }
+        Self {
+            name,
+            code,
+            address,
+            lines,
+            inlines: &[],
+            first_line: 0,
+            unwind: Unwind::None,
+            is_bytecode: false,
+        }
     }
 
     /// Says where the code runs, if it is read from a copy or through a second mapping.

@@ -28,16 +28,20 @@ impl RecordedSample {
         let (stacks, _summary) = read_stacks(recording, &Default::default(), wanted).expect("a recording");
         let mut samples = Vec::new();
         for sample in &stacks.samples {
-            let mut frames: Vec<Frame> = stacks
-                .frames_of(sample.stack)
-                .map(|index| stacks.frames[index as usize].clone())
-                .collect();
+            let mut frames: Vec<Frame> =
+                stacks.frames_of(sample.stack).map(|index| stacks.frames[index as usize].clone()).collect();
             let is_truncated = frames.pop_if(|root| &*root.function == Frame::TRUNCATED).is_some();
             if frames.iter().any(|frame| &*frame.function == Frame::UNSAMPLED) {
                 continue;
             }
             frames.reverse();
-            samples.push(Self { time: sample.time, weight: sample.weight, thread: sample.thread, frames, is_truncated });
+            samples.push(Self {
+                time: sample.time,
+                weight: sample.weight,
+                thread: sample.thread,
+                frames,
+                is_truncated,
+            });
         }
         samples
     }

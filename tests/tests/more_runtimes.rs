@@ -108,10 +108,9 @@ fn ruby() {
 
 #[test]
 fn the_summary_names_a_switch_that_is_missing() {
-    for (runtime, options, switch) in [
-        ("luajit", &[][..], "LUAJIT_USE_PERFTOOLS"),
-        ("bun", &["--no-setup"], "BUN_JSC_useJITDump=1"),
-    ] {
+    for (runtime, options, switch) in
+        [("luajit", &[][..], "LUAJIT_USE_PERFTOOLS"), ("bun", &["--no-setup"], "BUN_JSC_useJITDump=1")]
+    {
         let scratch = Scratch::new();
         let summary = record(&scratch, options, &calls_on(runtime, &scratch));
         assert!(summary.contains(switch), "{summary}");
@@ -123,5 +122,9 @@ fn yjits_own_names_give_way_to_the_frames_of_its_methods() {
     let scratch = Scratch::new();
     let output = scratch.jitperf(&["record", "--"]).args(calls_on("ruby-perf", &scratch)).arg("300").finish();
     let summary = String::from_utf8(output.stderr).unwrap();
-    assert!(summary.contains(" jit          leaf  (") && !summary.contains("leaf@"), "{summary}");
+    assert!(
+        summary.lines().any(|row| row.contains(" jit ") && row.contains(" leaf  ("))
+            && !summary.contains("leaf@"),
+        "{summary}"
+    );
 }

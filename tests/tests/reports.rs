@@ -28,7 +28,10 @@ fn stacks(scratch: &Scratch, arguments: &str) -> Vec<ShownSample> {
 /// How many samples stand for CPU time that has none, as on a busy machine. Totals include them.
 fn unsampled(scratch: &Scratch) -> usize {
     let folded = report(scratch, "--format folded");
-    folded.lines().find_map(|line| line.strip_prefix("[unsampled] ")).map_or(0, |count| count.parse().unwrap())
+    folded
+        .lines()
+        .find_map(|line| line.strip_prefix("[unsampled] "))
+        .map_or(0, |count| count.parse().unwrap())
 }
 
 #[track_caller]
@@ -50,7 +53,7 @@ fn names_stay_text_in_folded_stacks_and_in_top() {
     for format in ["folded", "top", "svg"] {
         assert_is_text(&report(&scratch, &format!("--format {format}")));
     }
-    assert!(report(&scratch, "--rows 100").contains("jit          new\\nline 7\n"));
+    assert!(report(&scratch, "--rows 100").contains("jit      new\\nline 7\n"));
 
     let samples = stacks(&scratch, "--fold-interpreter");
     let deepest =
@@ -109,7 +112,10 @@ fn gos_pprof_reads_the_same_stacks() {
     assert_eq!(row.split_whitespace().nth(3), Some(&*below.to_string()), "{top}");
     assert_eq!(
         top.lines()
-            .find(|row| row.contains('%') && row.starts_with(' ') && !row.contains("flat") && !row.ends_with("[unsampled]"))
+            .find(|row| row.contains('%')
+                && row.starts_with(' ')
+                && !row.contains("flat")
+                && !row.ends_with("[unsampled]"))
             .map(|row| row.ends_with(" spin")),
         Some(true),
         "{top}"
@@ -162,8 +168,8 @@ fn top_shows_hot_functions_and_lines() {
     let innermost =
         samples.iter().filter_map(|sample| sample.frames.iter().find(|it| it.starts_with("toy::")));
     let own = innermost.filter(|&function| function == "toy::mix").count();
-    let total =
-        100.0 * samples.iter().filter(|sample| sample.has("toy::mix")).count() as f64 / (samples.len() + unsampled(&scratch)) as f64;
+    let total = 100.0 * samples.iter().filter(|sample| sample.has("toy::mix")).count() as f64
+        / (samples.len() + unsampled(&scratch)) as f64;
     assert_eq!(row[1..4], [&format!("{total:.1}%"), &own.to_string(), "jit"]);
     let is_in_loop =
         |row: &str| (16..=19).any(|line| row.ends_with(&format!("checksum.toy:{line}  (toy::squeeze)")));

@@ -97,9 +97,11 @@ fn claim_free_slot(pthread_self: u64) -> &'static RootSlot {
     let mut link = &FIRST_BLOCK;
     let mut published_link = &FRAMES_SECTION.first_block;
     loop {
-        let block = link.get().unwrap_or_else(|| link.replace(None, Block::new()).unwrap_or_else(|other| other));
+        let block =
+            link.get().unwrap_or_else(|| link.replace(None, Block::new()).unwrap_or_else(|other| other));
         published_link.store(address_of(block), Relaxed);
-        let is_claimed = |slot: &&RootSlot| slot.pthread_self.compare_exchange(0, pthread_self, Acquire, Relaxed).is_ok();
+        let is_claimed =
+            |slot: &&RootSlot| slot.pthread_self.compare_exchange(0, pthread_self, Acquire, Relaxed).is_ok();
         if let Some(slot) = block.slots.iter().find(is_claimed) {
             return slot;
         }
@@ -110,7 +112,11 @@ fn claim_free_slot(pthread_self: u64) -> &'static RootSlot {
 
 impl Block {
     fn new() -> Self {
-        Self { next_address: AtomicU64::new(0), slots: std::array::from_fn(|_| RootSlot::default()), next: Slot::new() }
+        Self {
+            next_address: AtomicU64::new(0),
+            slots: std::array::from_fn(|_| RootSlot::default()),
+            next: Slot::new(),
+        }
     }
 }
 

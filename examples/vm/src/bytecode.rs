@@ -13,7 +13,9 @@ pub(crate) enum Instruction {
     Compute(Operation, i32),
     Repeat(i32),
     /// `top` is the index of the loop's first instruction.
-    EndRepeat { top: u32 },
+    EndRepeat {
+        top: u32,
+    },
     Transfer(Transfer, u32),
     Yield,
     Return,
@@ -51,7 +53,9 @@ pub(crate) fn assemble(function: &Function) -> Bytecode {
                 loop_tops.push(index + 1);
                 Instruction::Repeat(count)
             }
-            Op::EndRepeat => Instruction::EndRepeat { top: loop_tops.pop().expect("the parser pairs `repeat` and `end`") },
+            Op::EndRepeat => {
+                Instruction::EndRepeat { top: loop_tops.pop().expect("the parser pairs `repeat` and `end`") }
+            }
             Op::Call(callee) => Instruction::Transfer(Transfer::Call, callee as u32),
             Op::Transfer(transfer, operand) => Instruction::Transfer(transfer, operand as u32),
             Op::Yield => Instruction::Yield,

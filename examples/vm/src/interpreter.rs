@@ -154,7 +154,13 @@ impl<'a> Interpreter<'a> {
 
     /// Carries out an instruction that leads to another function.
     #[inline(never)]
-    fn transfer(&self, coroutine: &Coroutine, transfer: Transfer, operand: usize, number: &mut u64) -> Result<(), Stop> {
+    fn transfer(
+        &self,
+        coroutine: &Coroutine,
+        transfer: Transfer,
+        operand: usize,
+        number: &mut u64,
+    ) -> Result<(), Stop> {
         match transfer {
             Transfer::Call | Transfer::Try => match self.compiled.get(operand) {
                 Some(entry) => *number = entry(*number),

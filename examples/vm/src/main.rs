@@ -37,7 +37,8 @@ fn declare(
     agent.declare_frames(&interpreter::declaration())?;
     agent.set_root(interpreter);
     for (function, Bytecode { instructions, lines }) in program.iter().zip(functions) {
-        let code = Function::checked(&function.name, instructions.as_ptr().addr(), size_of_val(&instructions[..]));
+        let code =
+            Function::checked(&function.name, instructions.as_ptr().addr(), size_of_val(&instructions[..]));
         agent.log(code.bytecode().lines(file, lines))?;
     }
     Ok(())
@@ -74,7 +75,8 @@ fn run(options: &Options) -> Result<u64, Box<dyn Error>> {
         ),
     };
     let program = parse::parse(&source)?;
-    let compilable = program.iter().take_while(|function| !options.no_jit && !function.needs_interpreter()).count();
+    let compilable =
+        program.iter().take_while(|function| !options.no_jit && !function.needs_interpreter()).count();
     let compiled = compile(&program[..compilable], &file, options)?;
     if let Some(main) = compiled.get(program.len() - 1) {
         return Ok((0..options.rounds).fold(1, |number, _| main(number)));

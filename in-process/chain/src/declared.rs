@@ -23,7 +23,11 @@ impl DeclaredVm {
     /// has not declared anything.
     pub fn identify(space: &AddressSpace, section: u64) -> Option<Result<Self, WalkRefusal>> {
         let address = space.word(section, published::DECLARATION_AT).filter(|&address| address != 0)?;
-        Some(read(space, address).map(|published| Self { published, section, found_at: jitperf_sampler::now() }))
+        Some(read(space, address).map(|published| Self {
+            published,
+            section,
+            found_at: jitperf_sampler::now(),
+        }))
     }
 
     /// Returns 0 if the thread has no root.
@@ -54,7 +58,9 @@ fn read(space: &AddressSpace, address: u64) -> Result<Published, WalkRefusal> {
     }
     for index in WORDS as u64..words[0].min(MOST_WORDS) {
         if word(index)? != 0 {
-            return Err(WalkRefusal::Unknown("its declaration has a field that is newer than this jitperf".into()));
+            return Err(WalkRefusal::Unknown(
+                "its declaration has a field that is newer than this jitperf".into(),
+            ));
         }
     }
     published::decode(&words).map_err(|fault| WalkRefusal::Unknown(fault.into()))

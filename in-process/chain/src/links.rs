@@ -27,7 +27,8 @@ impl Chain {
         }
         if declaration.count.is_set() {
             let count = i64::try_from(memory.follow(&declaration.count, coroutine)?).ok()?;
-            chain.top = chain.first.checked_add_signed((count - 1).checked_mul(declaration.stride.into())?)?;
+            chain.top =
+                chain.first.checked_add_signed((count - 1).checked_mul(declaration.stride.into())?)?;
         } else {
             chain.top = memory.follow(&declaration.top, coroutine)?;
         }

@@ -5,7 +5,11 @@ use jitperf_sampler::{AddressSpace, WalkRefusal};
 use crate::LoadedBinary;
 
 /// Reads a text such as `3.4.8` at `address`. A number that the text lacks is 0.
-pub fn read_version(space: &AddressSpace, binary: &dyn LoadedBinary, address: u64) -> Result<[u32; 3], WalkRefusal> {
+pub fn read_version(
+    space: &AddressSpace,
+    binary: &dyn LoadedBinary,
+    address: u64,
+) -> Result<[u32; 3], WalkRefusal> {
     if !binary.is_64_bit() {
         return Err(WalkRefusal::Unknown("it is a 32-bit build".into()));
     }

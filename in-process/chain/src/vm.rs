@@ -22,10 +22,16 @@ pub trait Vm {
     fn function_of(&self, memory: &mut Memory, frame: Frame) -> Option<FrameFunction>;
 
     /// Reads the name and the lines of a function that [`Self::function_of`] has returned.
-    fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()>;
+    fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description)
+    -> Option<()>;
 
     /// If a frame only stands for others that are not linked into the chain, visits those, outermost first.
-    fn visit_frames_behind(&self, _: &mut Memory, _frame: u64, _visit: &mut dyn FnMut(u64) -> Option<()>) -> Option<()> {
+    fn visit_frames_behind(
+        &self,
+        _: &mut Memory,
+        _frame: u64,
+        _visit: &mut dyn FnMut(u64) -> Option<()>,
+    ) -> Option<()> {
         Some(())
     }
 }

@@ -117,7 +117,12 @@ impl<V: Vm> Walker for ChainWalker<V> {
 
 impl<V: Vm> ChainWalker<V> {
     /// Adds the entries of all of the thread's frames.
-    fn read_chains(&mut self, vm: &V, thread: &mut Thread, send: &mut SendMessage<'_>) -> Option<WalkOutcome> {
+    fn read_chains(
+        &mut self,
+        vm: &V,
+        thread: &mut Thread,
+        send: &mut SendMessage<'_>,
+    ) -> Option<WalkOutcome> {
         let Self { chains, links, frames, entries, .. } = self;
         chains.clear();
         vm.find_chains(&mut frames.memory, thread, chains)?;
@@ -131,7 +136,8 @@ impl<V: Vm> ChainWalker<V> {
                 if entries.len() + 2 > MOST_ENTRIES {
                     return Some(WalkOutcome::Cut);
                 }
-                let entry = match frames.read(vm, Frame { address, coroutine: chain.coroutine, callee }, send) {
+                let entry = match frames.read(vm, Frame { address, coroutine: chain.coroutine, callee }, send)
+                {
                     Some(Reading::Interpreted(entry)) => Some(entry),
                     Some(Reading::Native) => None,
                     Some(Reading::Detached) => return Some(WalkOutcome::Detached),
@@ -198,7 +204,14 @@ impl FrameReader {
             self.description.clear();
             vm.describe(&mut self.memory, function, &mut self.description)?;
             let runtime = vm.traits().runtime;
-            let header = CodeHeader { id, runtime, start, size, first_line: first_line as i32, ..CodeHeader::default() };
+            let header = CodeHeader {
+                id,
+                runtime,
+                start,
+                size,
+                first_line: first_line as i32,
+                ..CodeHeader::default()
+            };
             self.description.write(header, &mut self.message);
             send(self.message.finish())?;
             self.described[slot] = id;

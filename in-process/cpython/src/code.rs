@@ -198,8 +198,13 @@ impl CodeObjects {
         parts: CodeParts,
     ) -> Option<&[u8]> {
         // The minor version is what `Lines` needs to know of the line table's format.
-        let header =
-            CodeHeader { id, runtime: crate::ID, line_format: layout.minor, first_line: parts.first_line, ..CodeHeader::default() };
+        let header = CodeHeader {
+            id,
+            runtime: crate::ID,
+            line_format: layout.minor,
+            first_line: parts.first_line,
+            ..CodeHeader::default()
+        };
         self.message.start_code(header);
         for text in [parts.name, parts.file] {
             PyStr::at(layout, memory, text)?.add_to(&mut self.message, memory)?;

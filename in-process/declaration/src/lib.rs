@@ -4,9 +4,9 @@
 //! while a thread stands still, so the VM does no work between samples.
 #![no_std]
 
-mod route;
 #[doc(hidden)]
 pub mod published;
+mod route;
 
 pub use route::{Route, Test};
 
@@ -105,7 +105,11 @@ impl Declaration {
         let is_array = self.stride != 0 || self.first.is_set() || self.count.is_set();
         if !is_array {
             let is_complete = self.top.is_set() && self.previous.is_set();
-            return if is_complete { Ok(()) } else { Err("a declaration of linked frames needs top and previous") };
+            return if is_complete {
+                Ok(())
+            } else {
+                Err("a declaration of linked frames needs top and previous")
+            };
         }
         if self.previous.is_set() {
             Err("a declaration has either previous, or first and stride")

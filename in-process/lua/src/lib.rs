@@ -6,8 +6,8 @@ mod proto;
 mod states;
 
 use jitperf_chain::{
-    AddressSpace, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary, Memory, Route,
-    Test, Thread, Vm, VmTraits, WalkRefusal,
+    AddressSpace, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary, Memory,
+    Route, Test, Thread, Vm, VmTraits, WalkRefusal,
 };
 
 /// The id of the runtime.
@@ -34,7 +34,10 @@ impl Lua {
     /// Returns `None` if the binary does not hold Lua.
     pub fn identify(space: &AddressSpace, binary: &dyn LoadedBinary) -> Option<Result<Self, WalkRefusal>> {
         let text = binary.symbol(c"lua_ident").or_else(|| binary.find_text(IDENTIFICATION))?;
-        if space.word(text, 0).is_some_and(|start| !IDENTIFICATION.as_bytes().starts_with(&start.to_le_bytes())) {
+        if space
+            .word(text, 0)
+            .is_some_and(|start| !IDENTIFICATION.as_bytes().starts_with(&start.to_le_bytes()))
+        {
             return Some(Err(WalkRefusal::Unknown("it is older than Lua 5.2".into())));
         }
         let version = jitperf_chain::read_version(space, binary, text + IDENTIFICATION.len() as u64);
@@ -87,7 +90,12 @@ impl Vm for Lua {
         proto::of_value(memory, slot).map(FrameFunction::Decoded)
     }
 
-    fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {
+    fn describe(
+        &self,
+        memory: &mut Memory,
+        function: &Function,
+        description: &mut Description,
+    ) -> Option<()> {
         proto::describe(memory, function, description)
     }
 }

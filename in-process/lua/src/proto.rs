@@ -52,12 +52,20 @@ pub(crate) fn of_value(memory: &mut Memory, slot: u64) -> Option<Function> {
     })
 }
 
-pub(crate) fn describe(memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {
+pub(crate) fn describe(
+    memory: &mut Memory,
+    function: &Function,
+    description: &mut Description,
+) -> Option<()> {
     let proto = function.structure;
     let source = memory.word(proto, SOURCE)?;
     if source != 0 {
         let is_short = memory.byte(source, OBJECT_TYPE)? == SHORT_STRING;
-        let length = if is_short { memory.byte(source, SHORT_LENGTH)?.into() } else { memory.word(source, LONG_LENGTH)? };
+        let length = if is_short {
+            memory.byte(source, SHORT_LENGTH)?.into()
+        } else {
+            memory.word(source, LONG_LENGTH)?
+        };
         description.read_file(memory, source + CONTENTS, length)?;
     }
     description.last_line = memory.int(proto, LAST_LINE_DEFINED)?;

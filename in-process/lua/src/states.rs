@@ -42,7 +42,8 @@ impl RunningState {
             return None;
         }
         let innermost_frame = memory.word(address, CI)?;
-        let has_stack = memory.word(address, STACK)? < memory.word(address, STACK_LAST)? && memory.word(address, TOP)? != 0;
+        let has_stack = memory.word(address, STACK)? < memory.word(address, STACK_LAST)?
+            && memory.word(address, TOP)? != 0;
         if innermost_frame == address + BASE_CI || !has_stack {
             return None;
         }
@@ -51,7 +52,12 @@ impl RunningState {
         if memory.byte(main, TYPE)? != LUA_TTHREAD || memory.word(main, GLOBAL)? != global {
             return None;
         }
-        Some(Self { address, innermost_frame, jump_buffer: memory.word(address, ERROR_JUMP)?, is_main: main == address })
+        Some(Self {
+            address,
+            innermost_frame,
+            jump_buffer: memory.word(address, ERROR_JUMP)?,
+            is_main: main == address,
+        })
     }
 
     /// Frames are linked, so `first` is free to keep the jump buffer.
@@ -91,7 +97,9 @@ fn search(memory: &mut Memory, thread: &Thread, end: u64, chains: &mut Chains) -
     let mut unprotected = None;
     let searched_end = thread.search_stack(memory, end, |memory, word| {
         match RunningState::at(memory, word) {
-            Some(state) if (thread.stack_pointer()..end).contains(&state.jump_buffer) => _ = chains.push(state.chain()),
+            Some(state) if (thread.stack_pointer()..end).contains(&state.jump_buffer) => {
+                _ = chains.push(state.chain())
+            }
             Some(state) if state.jump_buffer == 0 && end == u64::MAX => _ = unprotected.get_or_insert(state),
             _ => {}
         }

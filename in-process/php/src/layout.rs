@@ -12,8 +12,14 @@ pub(crate) struct Layout {
     pub(crate) execute_fake: u64,
 }
 
-const PHP_8_0: Layout =
-    Layout { current_execute_data: 488, last: 68, opcodes: 72, filename: 144, line_start: 152, execute_fake: 192 };
+const PHP_8_0: Layout = Layout {
+    current_execute_data: 488,
+    last: 68,
+    opcodes: 72,
+    filename: 144,
+    line_start: 152,
+    execute_fake: 192,
+};
 const PHP_8_1: Layout = Layout { execute_fake: 184, ..PHP_8_0 };
 const PHP_8_2: Layout = Layout { last: 80, opcodes: 88, filename: 152, line_start: 160, ..PHP_8_1 };
 const PHP_8_3: Layout = Layout { last: 76, opcodes: 80, filename: 144, line_start: 152, ..PHP_8_1 };

@@ -6,8 +6,8 @@ mod layout;
 mod op_array;
 
 use jitperf_chain::{
-    AddressSpace, Chain, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary, Memory,
-    Route, Test, Thread, Vm, VmTraits, WalkRefusal,
+    AddressSpace, Chain, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary,
+    Memory, Route, Test, Thread, Vm, VmTraits, WalkRefusal,
 };
 
 use crate::layout::Layout;
@@ -49,8 +49,10 @@ impl Php {
         let unknown = |cause: &str| WalkRefusal::Unknown(cause.into());
         let text = binary.find_text(IDENTIFICATION).ok_or_else(|| unknown("it does not tell its version"))?;
         let version = jitperf_chain::read_version(space, binary, text + IDENTIFICATION.len() as u64)?;
-        let layout = layout::of(version).ok_or_else(|| jitperf_chain::unknown_version(version, "8.0 to 8.5"))?;
-        let globals = binary.symbol(c"executor_globals").ok_or_else(|| unknown("it is a thread-safe build"))?;
+        let layout =
+            layout::of(version).ok_or_else(|| jitperf_chain::unknown_version(version, "8.0 to 8.5"))?;
+        let globals =
+            binary.symbol(c"executor_globals").ok_or_else(|| unknown("it is a thread-safe build"))?;
 
         let mut declaration = Declaration::new(0);
         declaration.top = Route::field(layout.current_execute_data);
@@ -95,14 +97,25 @@ impl Vm for Php {
         op_array::at(self.layout, memory, function)
     }
 
-    fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {
+    fn describe(
+        &self,
+        memory: &mut Memory,
+        function: &Function,
+        description: &mut Description,
+    ) -> Option<()> {
         op_array::describe(self.layout, memory, function, description)
     }
 
     /// The generators that wait in `yield from` are not linked. One frame inside the outermost of them stands for all.
-    fn visit_frames_behind(&self, memory: &mut Memory, frame: u64, visit: &mut dyn FnMut(u64) -> Option<()>) -> Option<()> {
+    fn visit_frames_behind(
+        &self,
+        memory: &mut Memory,
+        frame: u64,
+        visit: &mut dyn FnMut(u64) -> Option<()>,
+    ) -> Option<()> {
         let mut generator = memory.word(frame, THIS)?;
-        if frame != generator.wrapping_add(self.layout.execute_fake) || memory.word(frame, FUNC as u64)? != 0 {
+        if frame != generator.wrapping_add(self.layout.execute_fake) || memory.word(frame, FUNC as u64)? != 0
+        {
             return Some(());
         }
         loop {

@@ -84,7 +84,8 @@ pub(crate) fn describe(
 ) -> Option<()> {
     let op_array = function.structure;
     let name = memory.word(op_array, FUNCTION_NAME)?;
-    let is_anonymous = memory.int(op_array, FLAGS)? & (ZEND_ACC_CLOSURE | ZEND_ACC_FAKE_CLOSURE) == ZEND_ACC_CLOSURE;
+    let is_anonymous =
+        memory.int(op_array, FLAGS)? & (ZEND_ACC_CLOSURE | ZEND_ACC_FAKE_CLOSURE) == ZEND_ACC_CLOSURE;
     if name != 0 && !is_anonymous {
         let class = class_name(memory, op_array)?;
         if class != 0 {
@@ -101,7 +102,11 @@ pub(crate) fn describe(
 
     for index in 0..function.size / INSTRUCTION_SIZE {
         let offset = index * INSTRUCTION_SIZE;
-        let line = if index < MOST_INSTRUCTIONS { memory.int(function.start, u64::from(offset) + LINE)? } else { 0 };
+        let line = if index < MOST_INSTRUCTIONS {
+            memory.int(function.start, u64::from(offset) + LINE)?
+        } else {
+            0
+        };
         if !description.add_line(offset, line) || index == MOST_INSTRUCTIONS {
             break;
         }

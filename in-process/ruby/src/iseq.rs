@@ -102,7 +102,12 @@ fn path_of(layout: &Layout, memory: &mut Memory, body: u64) -> Option<Text> {
 
 /// The set of positions has two parts. For each of the first positions it counts the rows that have started, in 7 bits.
 /// For the rest it has one bit each, in blocks that start with two words of counts.
-fn describe_lines(memory: &mut Memory, insns_info: u64, words: u32, description: &mut Description) -> Option<()> {
+fn describe_lines(
+    memory: &mut Memory,
+    insns_info: u64,
+    words: u32,
+    description: &mut Description,
+) -> Option<()> {
     const COUNTED_POSITIONS: u32 = 54;
     const COUNTS_IN_A_WORD: u32 = 9;
     const FIRST_BLOCK: u64 = 48;
@@ -127,7 +132,8 @@ fn describe_lines(memory: &mut Memory, insns_info: u64, words: u32, description:
             }
             Some(bit) => {
                 let block = FIRST_BLOCK + u64::from(bit / BITS_IN_A_BLOCK) * BLOCK_SIZE;
-                memory.byte(set, block + BITS_AT + u64::from(bit % BITS_IN_A_BLOCK / 8))? >> (bit % 8) & 1 == 1
+                memory.byte(set, block + BITS_AT + u64::from(bit % BITS_IN_A_BLOCK / 8))? >> (bit % 8) & 1
+                    == 1
             }
         };
         if starts_row {

@@ -7,8 +7,8 @@ mod iseq;
 mod layout;
 
 use jitperf_chain::{
-    AddressSpace, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary, Memory, Route,
-    Test, Thread, Vm, VmTraits, WalkRefusal,
+    AddressSpace, Chains, Declaration, Description, Frame, FrameFunction, Function, LoadedBinary, Memory,
+    Route, Test, Thread, Vm, VmTraits, WalkRefusal,
 };
 
 use crate::layout::Layout;
@@ -43,7 +43,8 @@ impl Ruby {
     }
 
     fn of_version(version: [u32; 3]) -> Result<Self, WalkRefusal> {
-        let layout = layout::of(version).ok_or_else(|| jitperf_chain::unknown_version(version, "3.1 to 4.0"))?;
+        let layout =
+            layout::of(version).ok_or_else(|| jitperf_chain::unknown_version(version, "3.1 to 4.0"))?;
         let mut declaration = Declaration::new(0);
         declaration.stride = -i32::from(layout.frame_size);
         declaration.position = Route::field(PC);
@@ -80,7 +81,8 @@ impl Vm for Ruby {
     }
 
     fn function_of(&self, memory: &mut Memory, frame: Frame) -> Option<FrameFunction> {
-        let is_handler = |memory: &mut Memory, frame| Some(flags_of(memory, frame)? & MAGIC_MASK == VM_FRAME_MAGIC_RESCUE);
+        let is_handler =
+            |memory: &mut Memory, frame| Some(flags_of(memory, frame)? & MAGIC_MASK == VM_FRAME_MAGIC_RESCUE);
         // A `rescue` or an `ensure` clause has a frame of its own, and the frame that it belongs to is already at the
         // instruction after it. So the clause stands for both, as in the backtraces of Ruby 3.4.
         if frame.callee != 0 && is_handler(memory, frame.callee)? {
@@ -99,7 +101,12 @@ impl Vm for Ruby {
         }
     }
 
-    fn describe(&self, memory: &mut Memory, function: &Function, description: &mut Description) -> Option<()> {
+    fn describe(
+        &self,
+        memory: &mut Memory,
+        function: &Function,
+        description: &mut Description,
+    ) -> Option<()> {
         iseq::describe(self.layout, memory, function, description)
     }
 }

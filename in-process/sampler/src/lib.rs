@@ -27,7 +27,7 @@ pub use message::{
     RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage,
 };
 pub use stack::{LONGEST_STACK, STACK_IN_A_SAMPLE, StackPiece, send_stack};
-pub use sys::{MOST_PIECES, now};
+pub use sys::{MOST_BLOCKS, MOST_PIECES, now};
 pub use walker::{SampleMoment, SampledThread, SendMessage, WalkRefusal, Walker};
 
 /// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.

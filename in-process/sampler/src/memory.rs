@@ -46,6 +46,8 @@ pub trait SavedMemory: Send + Sync {
 pub enum AddressSpace {
     /// In the running process that has the thread with this id.
     OfThread(u32),
+    /// In this process, by the thread with this id.
+    Own(u32),
     Saved(Arc<dyn SavedMemory>),
 }
 
@@ -53,11 +55,30 @@ impl AddressSpace {
     /// Fills up to [`MOST_PIECES`](crate::MOST_PIECES) buffers, each from its address, in one system call.
     pub fn read<'a>(&self, pieces: impl IntoIterator<Item = (u64, &'a mut [u8])>) -> Option<()> {
         match self {
-            Self::OfThread(tid) => sys::read(*tid, pieces),
+            Self::OfThread(tid) | Self::Own(tid) => sys::read(*tid, pieces),
             Self::Saved(memory) => {
                 pieces.into_iter().try_for_each(|(address, buffer)| memory.read(address, buffer))
             }
         }
+    }
+
+    /// Fills `buffer` with the blocks at up to [`MOST_BLOCKS`](crate::MOST_BLOCKS) addresses, one after another.
+    pub fn gather(
+        &self,
+        addresses: impl Iterator<Item = u64> + Clone,
+        block_size: usize,
+        buffer: &mut [u8],
+    ) -> Option<()> {
+        if let Self::Own(tid) = *self
+            && let Some(size) = sys::gather_own(tid, addresses.clone(), block_size, buffer)
+        {
+            return (size == buffer.len()).then_some(());
+        }
+        let mut pieces = addresses.zip(buffer.chunks_mut(block_size)).peekable();
+        while pieces.peek().is_some() {
+            self.read(pieces.by_ref().take(sys::MOST_PIECES))?;
+        }
+        Some(())
     }
 
     /// Reads the 64-bit field at `offset` of a structure.

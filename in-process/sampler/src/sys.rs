@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 
@@ -24,6 +25,45 @@ pub(crate) fn read<'a>(tid: u32, pieces: impl IntoIterator<Item = (u64, &'a mut 
     // SAFETY: the local buffers are borrowed for the call.
     let read_size = unsafe { read_pieces(tid, &local[..count], &remote[..count]) }?;
     (read_size == total_size).then_some(())
+}
+
+/// The largest number of blocks that one system call gathers.
+pub const MOST_BLOCKS: usize = 128;
+
+/// Fills `buffer` with the blocks at these addresses of this process, of which `tid` is a thread. Returns how many bytes
+/// were read, or `None` if the kernel refuses the call.
+///
+/// The kernel pins the pages of each remote piece, which takes far longer than copying a local one. So the blocks are the
+/// local side of a write, and the buffer is its one remote piece.
+pub(crate) fn gather_own(
+    tid: u32,
+    addresses: impl Iterator<Item = u64>,
+    block_size: usize,
+    buffer: &mut [u8],
+) -> Option<usize> {
+    let mut blocks = [const { MaybeUninit::uninit() }; MOST_BLOCKS];
+    let mut count = 0_usize;
+    for (block, address) in blocks.iter_mut().zip(addresses) {
+        block.write(remote_piece(address, block_size)?);
+        count += 1;
+    }
+    let destination = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    // SAFETY: only the buffer is written, which is borrowed for the call. The kernel checks the blocks' addresses.
+    let size = unsafe {
+        libc::syscall(
+            libc::SYS_process_vm_writev,
+            tid,
+            blocks.as_ptr(),
+            count,
+            &raw const destination,
+            1usize,
+            0usize,
+        )
+    };
+    match usize::try_from(size) {
+        Ok(size) => Some(size),
+        Err(_) => (io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)).then_some(0),
+    }
 }
 
 /// Reads `size` bytes into the first part of shared memory and then the second, up to the first page that cannot be

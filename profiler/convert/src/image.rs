@@ -132,7 +132,9 @@ impl ImagePlan {
             ([_], ImageKind::InPlace) => format!("jitted-{id}.so"),
             // libunwind finds a file's base from all its mappings, so this file can serve only one address.
             ([member], ImageKind::InPlaceWithTables(_)) => format!("jit-{id}-{:x}.so", member.address),
-            ([first, ..], _) if first.function.is_interpreted() => format!("{INTERPRETED_IMAGE_PREFIX}{id}.so"),
+            ([first, ..], _) if first.function.is_interpreted() => {
+                format!("{INTERPRETED_IMAGE_PREFIX}{id}.so")
+            }
             _ => format!("jit-{id}.so"),
         }
     }

@@ -84,7 +84,8 @@ impl SyntheticImages {
     fn add(&mut self, function: &Arc<JitFunction>) -> u64 {
         let has_room = |plan: &ImagePlan| {
             let first = &plan.members[0].function;
-            let is_alike = first.target() == function.target() && first.is_interpreted() == function.is_interpreted();
+            let is_alike =
+                first.target() == function.target() && first.is_interpreted() == function.is_interpreted();
             is_alike && plan.code_size() < FULL_IMAGE
         };
         let index = self.planned.iter().position(has_room).unwrap_or(self.planned.len());

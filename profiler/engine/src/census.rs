@@ -216,6 +216,8 @@ impl Census {
 /// Whether the leaf is in a runtime's binary, below a function of the program. Reports charge it to that function, so it
 /// needs no name, and distributions strip their runtimes.
 fn is_runtimes_own_work(stack: &Stack) -> bool {
-    let is_programs = |frame: &Location| frame.is_generated() || matches!(frame.code, LocatedCode::Interpreted { .. });
-    stack.frames.first().is_some_and(|leaf| leaf.runtime_of_binary().is_some()) && stack.frames.iter().any(|frame| is_programs(frame))
+    let is_programs =
+        |frame: &Location| frame.is_generated() || matches!(frame.code, LocatedCode::Interpreted { .. });
+    stack.frames.first().is_some_and(|leaf| leaf.runtime_of_binary().is_some())
+        && stack.frames.iter().any(|frame| is_programs(frame))
 }

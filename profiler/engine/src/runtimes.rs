@@ -63,7 +63,11 @@ pub trait FrameReader {
     fn expand(&mut self, _: &mut Stack, _: &ThreadCopy<'_>, _: &mut ProcessAt<'_>) {}
 
     /// Decodes what the runtime's walker has said of a function. `read_source` reads a file of the process.
-    fn read_bytecode(&self, _: &CodeDescription<'_>, _read_source: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
+    fn read_bytecode(
+        &self,
+        _: &CodeDescription<'_>,
+        _read_source: &dyn Fn(&Path) -> Option<Bytes>,
+    ) -> Option<Bytecode> {
         None
     }
 

@@ -32,9 +32,9 @@ mod toy;
 mod v8;
 
 mod interface;
-mod walked;
 #[cfg(test)]
 mod tests;
+mod walked;
 
 pub use interface::Runtime;
 pub use interface::attach::{Attachment, FoundWalker, OutsideWalker, PreloadLibrary, find_walker};

@@ -18,8 +18,8 @@ use jitperf_record::halt::{Halter, position, with_halter};
 use jitperf_record::{AwakeProcess, Messages, as_mmap, clock};
 use jitperf_runtimes::OutsideWalker;
 use jitperf_sampler::{AddressSpace, SampledThread};
-use jitperf_target::{Target, memory};
 use jitperf_target::procfs::{self, MMPermissions, MemoryMap};
+use jitperf_target::{Target, memory};
 use jitperf_unwind::{Machine, Registers};
 
 use crate::Snapshot;

@@ -53,7 +53,11 @@ fn nameless_frame(location: &Location) -> Option<Frame> {
     match &location.code {
         LocatedCode::Jit { .. } => return Some(Frame { kind: FrameKind::Jit, ..unknown() }),
         LocatedCode::Interpreted { function, .. } => {
-            return Some(Frame { kind: FrameKind::Jit, is_interpreted: function.is_interpreted(), ..unknown() });
+            return Some(Frame {
+                kind: FrameKind::Jit,
+                is_interpreted: function.is_interpreted(),
+                ..unknown()
+            });
         }
         LocatedCode::Native(..) | LocatedCode::Unknown => {}
     }
@@ -64,7 +68,12 @@ fn nameless_frame(location: &Location) -> Option<Frame> {
     let file_name = printable_path(Path::new(file.path.file_name().unwrap_or_default()));
     let function = format!("[{}]", file_name.trim_matches(['[', ']'])).into();
     if file.holds_jit_code() {
-        return Some(Frame { function, kind: FrameKind::Jit, is_interpreted: file.holds_interpreted_functions(), ..Frame::default() });
+        return Some(Frame {
+            function,
+            kind: FrameKind::Jit,
+            is_interpreted: file.holds_interpreted_functions(),
+            ..Frame::default()
+        });
     }
     Some(Frame {
         function,

@@ -65,8 +65,12 @@ impl Registers {
 
     /// The registers whose values are the frame's own. In a frame that has made a call, the others are its callee's.
     pub fn known(&self) -> impl Iterator<Item = (Register, u64)> {
-        let own = if self.was_interrupted() { self.known } else { self.known & self.arch.preserved_registers };
-        (0..).zip(self.values).filter(move |(number, _)| own & (1_u32 << number) != 0).map(|(number, value)| (Register(number), value))
+        let own =
+            if self.was_interrupted() { self.known } else { self.known & self.arch.preserved_registers };
+        (0..)
+            .zip(self.values)
+            .filter(move |(number, _)| own & (1_u32 << number) != 0)
+            .map(|(number, value)| (Register(number), value))
     }
 
     /// Unlike the other registers, the stack pointer is always known.

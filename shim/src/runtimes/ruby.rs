@@ -10,7 +10,8 @@ pub(super) struct Ruby;
 
 impl RuntimeHooks for Ruby {
     fn start_interpreter_in(library: &LoadedLibrary) -> Option<()> {
-        let ruby = jitperf_ruby::Ruby::identify(&sampler::own_space(), library.if_program_or_named(b"libruby")?)?;
+        let ruby =
+            jitperf_ruby::Ruby::identify(&sampler::own_space(), library.if_program_or_named(b"libruby")?)?;
         sampler::start::<ChainWalker<_>>(ruby.ok(), Rank::Main)
     }
 }

@@ -36,7 +36,7 @@ struct Walkers<W: Walker> {
 }
 
 pub(crate) fn own_space() -> AddressSpace {
-    AddressSpace::OfThread(guest::thread_id())
+    AddressSpace::Own(guest::thread_id())
 }
 
 /// Whether no interpreter that starts from now on would be sampled.
@@ -73,7 +73,7 @@ impl<W: Walker<Interpreter: Send + Sync> + Send> WalkFrames for Walkers<W> {
 
     fn walk(&self, thread: SampledThread, moment: SampleMoment, lane: &mut Lane<'_>) -> Option<()> {
         let mut walker = self.walkers.iter().find_map(|walker| walker.try_lock().ok())?;
-        let space = AddressSpace::OfThread(thread.tid);
+        let space = AddressSpace::Own(thread.tid);
         walker.walk(&self.interpreter, space, thread, moment, &mut |message| lane.send(message));
         Some(())
     }

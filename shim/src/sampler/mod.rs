@@ -16,8 +16,7 @@ use std::ffi::OsString;
 
 use jitperf_guest::{self as guest, Slot};
 use jitperf_sampler::{
-    LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread,
-    send_stack,
+    LONGEST_STACK, Lane, Lanes, MAILBOX_VARIABLE, MessageBuilder, SampleMoment, SampledThread, send_stack,
 };
 
 use self::interpreter::WALKERS;
@@ -124,4 +123,3 @@ fn send_what_perf_misses(
     send_stack(&mut lane, thread.tid, moment, size)?;
     Some(lane)
 }
-

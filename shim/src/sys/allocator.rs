@@ -103,6 +103,18 @@ unsafe impl GlobalAlloc for Allocator {
         }
     }
 
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise, and the block has the layout's size.
+        unsafe {
+            let block = self.alloc(layout);
+            // A new mapping has zeros already. Writing them would bring in pages that may never be used.
+            if !block.is_null() && self.list(layout).is_some() {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller gives up a block that `alloc` gave for the same layout.
         unsafe {

@@ -258,7 +258,9 @@ impl LoadedBinary for LoadedLibrary {
         segments.sort_by_key(|segment| (segment.is_executable, Reverse(segment.start)));
         segments.iter().find_map(|segment| {
             // SAFETY: the segment is readable and never changes, and the library is the one whose code has called us.
-            let bytes = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(segment.start), segment.size_in_file) };
+            let bytes = unsafe {
+                slice::from_raw_parts(ptr::with_exposed_provenance(segment.start), segment.size_in_file)
+            };
             Some((segment.start + memchr::memmem::find(bytes, text.as_bytes())?) as u64)
         })
     }

@@ -8,11 +8,23 @@ macro_rules! is_linked {
 
             // The loader fills this word in if some file has the symbol. Rust has no weak references.
             std::arch::global_asm!(concat!(
-                ".weak ", stringify!($symbol), "\n",
-                ".pushsection .data.rel.ro.jitperf_weak_", stringify!($symbol), ", \"aw\"\n",
+                ".weak ",
+                stringify!($symbol),
+                "\n",
+                ".pushsection .data.rel.ro.jitperf_weak_",
+                stringify!($symbol),
+                ", \"aw\"\n",
                 ".balign 8\n",
-                ".globl jitperf_weak_", stringify!($symbol), "; .hidden jitperf_weak_", stringify!($symbol), "\n",
-                "jitperf_weak_", stringify!($symbol), ": .dc.a ", stringify!($symbol), "\n",
+                ".globl jitperf_weak_",
+                stringify!($symbol),
+                "; .hidden jitperf_weak_",
+                stringify!($symbol),
+                "\n",
+                "jitperf_weak_",
+                stringify!($symbol),
+                ": .dc.a ",
+                stringify!($symbol),
+                "\n",
                 ".popsection"
             ));
 

@@ -53,13 +53,16 @@ fn every_viewer_has_the_frames_and_reports_call_them_interpreted() {
     }
     assert!(report(&["--format", "firefox"]).contains("\"Interpreted\""));
     let in_perf = Perf::DEBIAN.samples(&scratch, "perf.data");
-    assert!(in_perf.iter().any(|sample| sample.frames.starts_with(&["toy::count", "toy::walk", "toy::start", "main"].map(String::from))));
+    assert!(in_perf.iter().any(|sample| {
+        sample.frames.starts_with(&["toy::count", "toy::walk", "toy::start", "main"].map(String::from))
+    }));
 }
 
 #[test]
 fn a_trace_takes_the_place_of_its_interpreted_frame() {
     let scratch = Scratch::new();
-    let recorded = Recorded::of(&scratch, &[], &[compile(&scratch, "examples/recipes/tracing_jit.c", Linking::Archive)]);
+    let recorded =
+        Recorded::of(&scratch, &[], &[compile(&scratch, "examples/recipes/tracing_jit.c", Linking::Archive)]);
     recorded.require(80, &["main", "start", "walk", "count"]);
     for calls in recorded.calls().iter().filter(|calls| calls.last().unwrap().name == "count") {
         let frames = Vec::from_iter(calls.iter().map(|call| (&*call.name, call.line, call.is_interpreted)));
@@ -86,7 +89,11 @@ fn a_wrong_declaration_gives_a_warning_and_no_invented_frame() {
     let program = compile(&scratch, DECLARATIONS, Linking::HeaderAlone);
     for fault in ["stride", "count", "bytecode", "wild", "cycle"] {
         let recorded = Recorded::of(&scratch, &[], &[program.as_os_str(), fault.as_ref()]);
-        assert!(recorded.summary.contains("frames that their VM has declared"), "{fault}: {}", recorded.summary);
+        assert!(
+            recorded.summary.contains("frames that their VM has declared"),
+            "{fault}: {}",
+            recorded.summary
+        );
         for calls in recorded.calls() {
             assert!(calls.len() == 1 && calls[0].name == "outer", "{fault}: {calls:?}");
         }
@@ -98,7 +105,10 @@ fn a_faulty_or_a_second_declaration_is_refused() {
     let scratch = Scratch::new();
     let printed = scratch.command(compile(&scratch, DECLARATIONS, Linking::Archive)).arg("refused").succeed();
     let expected = "needs first and stride\n0 0 -22 ";
-    assert!(printed.starts_with("-22 ") && printed.contains(expected) && printed.contains("another declaration"), "{printed}");
+    assert!(
+        printed.starts_with("-22 ") && printed.contains(expected) && printed.contains("another declaration"),
+        "{printed}"
+    );
 }
 
 #[test]

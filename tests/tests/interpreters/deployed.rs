@@ -25,11 +25,17 @@ fn each_ruby_thread_has_its_own_frames() {
 #[test]
 fn an_embedded_lua_has_its_frames_among_the_hosts() {
     let scratch = Scratch::new();
-    let host = scratch.compile("tests/programs/interpreters/embed_lua.c", &["-pthread", "-I/usr/include/lua5.4", "-llua5.4"]);
+    let host = scratch.compile(
+        "tests/programs/interpreters/embed_lua.c",
+        &["-pthread", "-I/usr/include/lua5.4", "-llua5.4"],
+    );
     let recorded = Recorded::of(&scratch, &[], &[host]);
     recorded.require(25, &["host_calls", "called", "native_sort", "call_compare", "compare", "work"]);
     recorded.require(25, &["host_resumes", "resumed", "work"]);
-    assert_eq!([recorded.count(&["host_calls", "resumed"]), recorded.count(&["host_resumes", "called"])], [0, 0]);
+    assert_eq!(
+        [recorded.count(&["host_calls", "resumed"]), recorded.count(&["host_resumes", "called"])],
+        [0, 0]
+    );
 }
 
 #[test]
@@ -56,7 +62,9 @@ fn php_fpms_workers_have_the_functions_of_each_request() {
     );
     fs::write(scratch.path("fpm.conf"), settings).unwrap();
     for name in ["one", "two"] {
-        let source = format!("<?php function {name}() {{ for ($i = 0; $i < 1e7; $i++); }}\n{name}(); echo 'from {name}';");
+        let source = format!(
+            "<?php function {name}() {{ for ($i = 0; $i < 1e7; $i++); }}\n{name}(); echo 'from {name}';"
+        );
         fs::write(scratch.path(format!("{name}.php")), source).unwrap();
     }
     let server = ["record", "--", "/usr/sbin/php-fpm8.2", "-n", "-F", "-R", "-y", "fpm.conf"];
@@ -86,11 +94,38 @@ fn an_unknown_version_gets_native_stacks_and_a_warning() {
 }
 
 #[test]
-fn real_programs_print_what_they_print_alone() {
+fn rdoc_prints_what_it_prints_alone() {
     let scratch = Scratch::new();
     let rdoc = "require 'rdoc'; text = File.read(RDoc::Markup::Parser.instance_method(:parse).source_location[0]); \
                 puts Array.new(60) { RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(text).size }.uniq";
     let recorded = Recorded::of(&scratch, &[], &["ruby", "-e", rdoc]);
     recorded.require(30, &["<main>", "convert"]);
     recorded.require_no_warning();
+}
+
+#[test]
+fn luacheck_prints_what_it_prints_alone() {
+    let modules = "LUA_PATH=;;/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua";
+    let command = [
+        "env",
+        modules,
+        "lua5.4",
+        "/usr/bin/luacheck",
+        "--no-cache",
+        "--only",
+        "0",
+        "--",
+        "/usr/share/lua/5.1/luacheck",
+    ];
+    let recorded = Recorded::of(&Scratch::new(), &[], &command);
+    recorded.require(10, &["main chunk", "parser.parse", "lexer.next_token"]);
+    recorded.require_no_warning();
+}
+
+#[test]
+fn symfony_prints_what_it_prints_alone() {
+    let scratch = Scratch::new();
+    fs::copy(program("symfony.php"), scratch.path("index.php")).unwrap();
+    let recorded = Recorded::of(&scratch, &[], &["sh", "-c", "for run in $(seq 20); do php index.php; done"]);
+    recorded.require(5, &["{main}", r"Symfony\Component\HttpKernel\Kernel::handle", "Shop::listProducts"]);
 }

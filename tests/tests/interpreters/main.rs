@@ -92,7 +92,11 @@ impl Recorded {
     #[track_caller]
     fn require(&self, percent: usize, names: &[&str]) {
         let (count, all) = (self.count(names), self.samples.len());
-        assert!(count > 0 && 100 * count >= percent * all, "{count} of {all} have {names:?}\n{}", self.summary);
+        assert!(
+            count > 0 && 100 * count >= percent * all,
+            "{count} of {all} have {names:?}\n{}",
+            self.summary
+        );
     }
 
     /// A stripped interpreter has nameless samples while it starts, so that warning is allowed.

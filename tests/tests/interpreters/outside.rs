@@ -10,7 +10,8 @@ use crate::{Recorded, installed, program};
 /// Records a process for as long as it takes to use a second of CPU time.
 pub(crate) fn attach(scratch: &Scratch, target: &Background, options: &[&str]) -> Recorded {
     let _ = fs::remove_file(scratch.path("perf.data"));
-    let recorder = Background::start(scratch.jitperf(&["record", "-p", &target.pid().to_string()]).args(options));
+    let recorder =
+        Background::start(scratch.jitperf(&["record", "-p", &target.pid().to_string()]).args(options));
     wait_for(|| scratch.path("perf.data").exists().then_some(()));
     (0..10).for_each(|_| let_run(target.pid()));
     recorder.signal("INT");
@@ -18,12 +19,16 @@ pub(crate) fn attach(scratch: &Scratch, target: &Background, options: &[&str]) -
 }
 
 pub(crate) fn save_core(scratch: &Scratch, target: &Background) {
-    scratch.command("gdb").args(["-nx", "-batch", "-p", &target.pid().to_string(), "-ex", "gcore saved"]).succeed();
+    scratch
+        .command("gdb")
+        .args(["-nx", "-batch", "-p", &target.pid().to_string(), "-ex", "gcore saved"])
+        .succeed();
 }
 
 /// What `jitperf stacks` shows of each thread that has interpreted frames: `FUNCTION FILE:LINE`, innermost first.
 pub(crate) fn interpreted_frames(scratch: &Scratch, arguments: &[&str]) -> Vec<Vec<String>> {
-    let shown: Value = serde_json::from_str(&scratch.jitperf(&["stacks", "--json"]).args(arguments).succeed()).unwrap();
+    let shown: Value =
+        serde_json::from_str(&scratch.jitperf(&["stacks", "--json"]).args(arguments).succeed()).unwrap();
     let describe = |frame: &Value| {
         let file = frame["file"].as_str().unwrap().rsplit('/').next().unwrap();
         format!("{} {file}:{}", frame["function"].as_str().unwrap(), frame["line"])
@@ -84,9 +89,15 @@ fn a_hung_program_has_its_frames_live_in_a_core_and_as_waiting_time() {
         fs::write(scratch.path(file), source).unwrap();
         scratch.command("mkfifo").arg("fifo").succeed();
         let target = Background::start(scratch.command(interpreter).arg(file));
-        wait_for(|| (scratch.path("ready").exists() && process_status(target.pid())?[0] == "S").then_some(()));
+        wait_for(|| {
+            (scratch.path("ready").exists() && process_status(target.pid())?[0] == "S").then_some(())
+        });
         let pid = target.pid().to_string();
-        wait_for(|| fs::read_to_string(format!("/proc/{pid}/wchan")).ok().filter(|place| place.contains("partner") || place.contains("fifo")));
+        wait_for(|| {
+            fs::read_to_string(format!("/proc/{pid}/wchan"))
+                .ok()
+                .filter(|place| place.contains("partner") || place.contains("fifo"))
+        });
         assert_eq!(interpreted_frames(&scratch, &["-p", &pid]), [expected]);
 
         let output = scratch.jitperf(&["record", "--wall", "--duration", "0.5", "-p", &pid]).finish();

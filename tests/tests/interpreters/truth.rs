@@ -14,7 +14,8 @@ use crate::{Call, Recorded, installed, program};
 
 /// The functions in which a stack may start. A Ruby fiber has a stack of its own.
 const ROOTS: [&str; 5] = ["main chunk", "{main}", "<main>", "block in consume", "driver"];
-const PHP_JIT: [&str; 3] = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M"];
+const PHP_JIT: [&str; 3] =
+    ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M"];
 
 struct Case {
     command: Vec<OsString>,
@@ -50,10 +51,18 @@ impl Case {
         let impossible: Vec<_> = stacks.iter().filter(|stack| !is_possible(stack, &lines)).collect();
         let dropped = count_dropped(&recorded, &text);
         let truncated = stacks.iter().filter(|stack| stack[0].lacks_callers).count();
-        println!("{:?} {options:?}: {} stacks, {} impossible, {dropped} dropped, {truncated} truncated", self.command, stacks.len(), impossible.len());
+        println!(
+            "{:?} {options:?}: {} stacks, {} impossible, {dropped} dropped, {truncated} truncated",
+            self.command,
+            stacks.len(),
+            impossible.len()
+        );
         let examples = Vec::from_iter(impossible.iter().take(6).map(|stack| brief(stack)));
         // A run of a few thousand samples may have one of the few in a hundred thousand.
-        assert!(stacks.len() > 50 && impossible.len() <= 1 + stacks.len() / 10_000, "{examples:#?}\n{context}");
+        assert!(
+            stacks.len() > 50 && impossible.len() <= 1 + stacks.len() / 10_000,
+            "{examples:#?}\n{context}"
+        );
         assert!(dropped <= 2 + stacks.len() / 100, "{dropped} of {}\n{context}", stacks.len());
 
         assert!(truncated <= 2 + stacks.len() / 30, "{truncated} of {}\n{context}", stacks.len());
@@ -66,7 +75,10 @@ impl Case {
         if self.is_compiled {
             assert!(!hottest.is_interpreted, "{in_hot:?}\n{context}");
         } else {
-            assert!(hottest.is_interpreted && lines[hottest.line as usize].contains("hottest"), "{in_hot:?}\n{context}");
+            assert!(
+                hottest.is_interpreted && lines[hottest.line as usize].contains("hottest"),
+                "{in_hot:?}\n{context}"
+            );
         }
         recorded
     }
@@ -100,10 +112,14 @@ fn count_dropped(recorded: &Recorded, text: &str) -> usize {
     samples.sort_by_key(|sample| sample.time);
     let names = |index: usize| samples[index].frames.iter().map(Call::of);
     let is_in_driver = |&index: &usize| names(index).any(|call| call.name == "driver");
-    let (Some(first), Some(last)) = ((0..samples.len()).find(is_in_driver), (0..samples.len()).rfind(is_in_driver)) else {
+    let (Some(first), Some(last)) =
+        ((0..samples.len()).find(is_in_driver), (0..samples.len()).rfind(is_in_driver))
+    else {
         return 0;
     };
-    (first..last).filter(|&index| !names(index).any(|call| ROOTS.contains(&&*call.name) || defines(text, &call.name))).count()
+    (first..last)
+        .filter(|&index| !names(index).any(|call| ROOTS.contains(&&*call.name) || defines(text, &call.name)))
+        .count()
 }
 
 fn brief(stack: &[Call]) -> String {
@@ -179,7 +195,13 @@ fn the_example_vm() {
     let source = project("examples/vm/tiers.toy");
     for (flag, options) in [("--inline", SOURCES[0]), ("--no-jit", SOURCES[1])] {
         let rounds = scaled(if flag == "--inline" { 2000 } else { 400 });
-        let command = vec![built("example-vm").into(), flag.into(), "--rounds".into(), rounds.into(), source.clone().into()];
+        let command = vec![
+            built("example-vm").into(),
+            flag.into(),
+            "--rounds".into(),
+            rounds.into(),
+            source.clone().into(),
+        ];
         let recorded = Case { command, source: source.clone(), is_compiled: false }.check_with(options);
         recorded.require_no_warning();
         recorded.require(0, &["driver", "produce", "churn"]);

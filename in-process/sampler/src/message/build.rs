@@ -1,7 +1,8 @@
 //! Writes messages, without allocating.
 
 use super::{
-    ARRAY_HEADER_SIZE, CODE, CodeHeader, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry, WalkOutcome,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
+    WalkOutcome,
 };
 use crate::{SampleMoment, SampledThread};
 
@@ -21,7 +22,10 @@ impl MessageBuilder {
     pub fn start_code(&mut self, header: CodeHeader<'_>) {
         let CodeHeader { id, runtime, line_format, first_line, last_line, start, size } = header;
         let runtime = runtime.bytes().rev().fold(0, |word, letter| word << 8 | u64::from(letter));
-        self.start(CODE, &[id, runtime, line_format.into(), first_line as u64, last_line.into(), start, size.into()]);
+        self.start(
+            CODE,
+            &[id, runtime, line_format.into(), first_line as u64, last_line.into(), start, size.into()],
+        );
     }
 
     /// Starts a message that names a thread. Add one array: the name.

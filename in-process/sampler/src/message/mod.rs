@@ -124,8 +124,15 @@ mod tests {
     #[test]
     fn a_description_reads_back_unless_it_is_cut_short() {
         let mut builder = MessageBuilder::default();
-        let header =
-            CodeHeader { id: 1, runtime: "ruby", line_format: 2, first_line: 3, last_line: 4, start: 5, size: 6 };
+        let header = CodeHeader {
+            id: 1,
+            runtime: "ruby",
+            line_format: 2,
+            first_line: 3,
+            last_line: 4,
+            start: 5,
+            size: 6,
+        };
         builder.start_code(header);
         builder.add_array(2, 1).copy_from_slice(&0x3bb_u16.to_le_bytes());
         builder.add_array(1, 4).copy_from_slice(b"a.rb");

@@ -71,12 +71,7 @@ impl<'a> CodeDescription<'a> {
             start: body.word()?,
             size: body.word()? as u32,
         };
-        Some(Self {
-            header,
-            name: body.array()?,
-            file: body.array()?,
-            line_table: body.array()?.bytes,
-        })
+        Some(Self { header, name: body.array()?, file: body.array()?, line_table: body.array()?.bytes })
     }
 
     pub fn name(&self) -> String {

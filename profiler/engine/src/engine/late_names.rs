@@ -45,7 +45,8 @@ impl Engine {
             may_wait_for_log
         } else if self.files.has_woken(pid) && !has_finished_replay(process, self.round.now) {
             let is_logged = |address| process.bytecode_at(address, time).is_some();
-            may_wait_for_log && (self.stack.has_unlogged_code() || self.walks.has_unlogged_bytecode(is_logged))
+            may_wait_for_log
+                && (self.stack.has_unlogged_code() || self.walks.has_unlogged_bytecode(is_logged))
         } else {
             may_wait_for_name && self.stack.has_unlogged_code()
         }

@@ -113,7 +113,8 @@ impl Functions {
     fn intern(&mut self, bytecode: Bytecode, process: &dyn WalkedProcess) -> Rc<KnownFunction> {
         let function = self.0.entry(Rc::new(bytecode)).or_insert_with_key(|bytecode| {
             let lines = bytecode.lines.iter().map(|run| run.line);
-            let interpreted = InterpretedFunction::new(&bytecode.name, &bytecode.file, lines, process.elf_machine());
+            let interpreted =
+                InterpretedFunction::new(&bytecode.name, &bytecode.file, lines, process.elf_machine());
             Rc::new(KnownFunction { bytecode: Rc::clone(bytecode), interpreted, compiled: OnceCell::new() })
         });
         Rc::clone(function)
@@ -136,7 +137,8 @@ impl KnownCode {
             let message = std::mem::take(&mut described.message);
             let WalkerMessage::Code(code) = WalkerMessage::parse(&message)? else { return None };
             let function = self.functions.intern(process.read_bytecode(&code)?, process);
-            described.decoded = Some(PlacedFunction { function, start: code.header.start, size: code.header.size });
+            described.decoded =
+                Some(PlacedFunction { function, start: code.header.start, size: code.header.size });
         }
         described.decoded.clone()
     }

@@ -65,7 +65,12 @@ impl WalkedFrame {
 
 impl WalkedFrames {
     /// Replaces the frames by those of a walk. Returns `None` if a function is not known.
-    pub(super) fn fill(&mut self, entries: &[WalkEntry], known: &mut KnownCode, process: &dyn WalkedProcess) -> Option<()> {
+    pub(super) fn fill(
+        &mut self,
+        entries: &[WalkEntry],
+        known: &mut KnownCode,
+        process: &dyn WalkedProcess,
+    ) -> Option<()> {
         self.frames.clear();
         self.anchors.clear();
         self.runs.clear();
@@ -74,7 +79,9 @@ impl WalkedFrames {
         let mut is_innermost = true;
         for &entry in entries {
             match entry {
-                WalkEntry::Anchor(address) => self.anchors.push(WalkAnchor { address, end: self.frames.len() }),
+                WalkEntry::Anchor(address) => {
+                    self.anchors.push(WalkAnchor { address, end: self.frames.len() })
+                }
                 WalkEntry::Run(address) => self.runs.push(Run { address, start: self.frames.len() }),
                 WalkEntry::Style(style) => self.style = Some(style),
                 WalkEntry::Frame { code, offset } => {

@@ -48,7 +48,11 @@ fn list(stack: &Stack, roles: &[FrameRole]) -> Vec<Host> {
         } else if !is_compiled {
             depth += 1;
             continue;
-        } else if stack.frames.get(depth).is_some_and(|caller| caller.is_native() && caller.runtime_of_binary().is_none()) {
+        } else if stack
+            .frames
+            .get(depth)
+            .is_some_and(|caller| caller.is_native() && caller.runtime_of_binary().is_none())
+        {
             // A library has generated this code, as PCRE does for a pattern.
             continue;
         }

@@ -199,7 +199,9 @@ impl Walks {
     /// Whether the walk that has been joined has a frame in bytecode that `is_logged` does not know.
     pub(crate) fn has_unlogged_bytecode(&self, is_logged: impl Fn(u64) -> bool) -> bool {
         self.entries.iter().any(|entry| match *entry {
-            WalkEntry::InLoggedCode { start: address, .. } | WalkEntry::AtLoggedPosition(address) => !is_logged(address),
+            WalkEntry::InLoggedCode { start: address, .. } | WalkEntry::AtLoggedPosition(address) => {
+                !is_logged(address)
+            }
             _ => false,
         })
     }
@@ -219,7 +221,8 @@ impl Walks {
             None if !stack.kernel.is_empty() && self.by_thread.contains_key(&tid) => WalkState::InKernel,
             None => WalkState::NoWalker,
         };
-        let is_declared_loop = |frame: &Location| process.role_of(frame, declared_loop) == FrameRole::DispatchLoop;
+        let is_declared_loop =
+            |frame: &Location| process.role_of(frame, declared_loop) == FrameRole::DispatchLoop;
         let lacks_declared_frames = declared_loop != 0
             && stack.walk == WalkState::Dropped
             && stack.frames.iter().any(|frame| is_declared_loop(frame));
@@ -243,7 +246,9 @@ impl Walks {
         let role_of = |location: &Location| process.role_of(location, declared_loop);
         let roles: Vec<_> = stack.frames.iter().map(|frame| role_of(frame)).collect();
         match self.frames.style {
-            Some(style) => runs::splice(&mut self.frames, style, outcome, stack, &roles, &mut self.position_registers),
+            Some(style) => {
+                runs::splice(&mut self.frames, style, outcome, stack, &roles, &mut self.position_registers)
+            }
             None => splice::splice(&self.frames, outcome, stack, &roles, role_of),
         }
     }

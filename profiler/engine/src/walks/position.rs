@@ -27,7 +27,13 @@ struct RegisterRecord {
 
 impl PositionRegisters {
     /// Corrects the innermost frame by the registers of the dispatch loop at `depth`, which runs it.
-    pub(super) fn correct(&mut self, walked: &mut WalkedFrames, style: ChainStyle, stack: &Stack, depth: usize) -> Option<()> {
+    pub(super) fn correct(
+        &mut self,
+        walked: &mut WalkedFrames,
+        style: ChainStyle,
+        stack: &Stack,
+        depth: usize,
+    ) -> Option<()> {
         let (module, _) = stack.frames[depth].module()?;
         if self.0.len() >= MOST_BINARIES {
             self.0.clear();
@@ -35,7 +41,8 @@ impl PositionRegisters {
         let records = self.0.entry(module.id()).or_insert([RegisterRecord::default(); _]);
         let frame = walked.frames[walked.frames_of(0)].first()?;
         // Many loops keep the bounds of the bytecode in registers, so those prove nothing.
-        let inner_offset = |value| frame.offset_of(value).filter(|&offset| offset != 0 && offset != frame.code.size);
+        let inner_offset =
+            |value| frame.offset_of(value).filter(|&offset| offset != 0 && offset != frame.code.size);
         for (register, value) in stack.registers_at(depth) {
             let record = &mut records[usize::from(register.0)];
             if inner_offset(value).is_some() && value != record.last_value {
@@ -44,7 +51,8 @@ impl PositionRegisters {
         }
 
         let most_votes = records.iter().map(|record| record.votes).max().filter(|&votes| votes > 0)?;
-        let is_leading = |&(register, _): &(Register, u64)| records[usize::from(register.0)].votes == most_votes;
+        let is_leading =
+            |&(register, _): &(Register, u64)| records[usize::from(register.0)].votes == most_votes;
         let mut values = stack.registers_at(depth).filter(is_leading).map(|(_, value)| value);
         let position = values.next()?;
         let line_of = |value| Some(frame.line_at(frame.offset_of(value)?, style));

@@ -62,7 +62,8 @@ fn is_part_of(location: &Location, function: &Location) -> bool {
         let (module, offset) = location.module()?;
         Some((module.id(), module.code_around(offset)?.0))
     };
-    let (Some((module, start)), Some((other_module, other_start))) = (start_of(location), start_of(function)) else {
+    let (Some((module, start)), Some((other_module, other_start))) = (start_of(location), start_of(function))
+    else {
         return false;
     };
     let has_its_name = || match (location.raw_name(), function.raw_name()) {

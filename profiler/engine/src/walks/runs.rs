@@ -22,7 +22,11 @@ pub(super) fn splice(
     let is_whole = stack.verdict.is_some_and(|verdict| verdict.is_whole);
     if walked.frames.is_empty() {
         let has_found_nothing = walked.runs.is_empty() || walked.lacks_innermost;
-        return if has_found_nothing && roles.contains(&FrameRole::DispatchLoop) { WalkState::Dropped } else { WalkState::Spliced };
+        return if has_found_nothing && roles.contains(&FrameRole::DispatchLoop) {
+            WalkState::Dropped
+        } else {
+            WalkState::Spliced
+        };
     }
     let mut hosts = hosts::find(stack, roles, walked);
     // Compiled code that runs no frame is on its way into or out of one, and so it works for the caller.
@@ -101,7 +105,12 @@ fn merge(
 }
 
 /// The walked frames have called whatever the thread is running, but it is not known which physical frames came first.
-fn splice_without_hosts(walked: &WalkedFrames, outcome: WalkOutcome, stack: &mut Stack, is_whole: bool) -> WalkState {
+fn splice_without_hosts(
+    walked: &WalkedFrames,
+    outcome: WalkOutcome,
+    stack: &mut Stack,
+    is_whole: bool,
+) -> WalkState {
     // A whole stack also has the frames that have started the interpreter. The interpreter is in one binary with the
     // first of its own functions, so the frames up to that one are certainly callees.
     let in_runtime = stack.frames.iter().position(|frame| frame.runtime_of_binary().is_some());

@@ -26,7 +26,8 @@ pub(super) fn splice(
     if walked.frames.is_empty() {
         return WalkState::Spliced;
     }
-    let both_are_whole = outcome == WalkOutcome::Whole && stack.verdict.is_some_and(|verdict| verdict.is_whole);
+    let both_are_whole =
+        outcome == WalkOutcome::Whole && stack.verdict.is_some_and(|verdict| verdict.is_whole);
     let physical = PhysicalFrames { stack, roles, both_are_whole };
     let locations = walked.locations();
     let mut merged = if walked.anchors.is_empty() {
@@ -39,7 +40,12 @@ pub(super) fn splice(
 }
 
 /// Gives the stack its new frames. `reaches_root` says whether they end with the outermost physical frame.
-pub(super) fn finish(stack: &mut Stack, frames: Vec<Rc<Location>>, outcome: WalkOutcome, reaches_root: bool) -> WalkState {
+pub(super) fn finish(
+    stack: &mut Stack,
+    frames: Vec<Rc<Location>>,
+    outcome: WalkOutcome,
+    reaches_root: bool,
+) -> WalkState {
     stack.frames = frames;
     let Some(verdict) = stack.verdict.as_mut().filter(|_| !reaches_root) else { return WalkState::Spliced };
     // The stack now ends with the walked frames, so the walk says how it ends.
@@ -51,7 +57,8 @@ pub(super) fn finish(stack: &mut Stack, frames: Vec<Rc<Location>>, outcome: Walk
 impl PhysicalFrames<'_> {
     /// The index of the frame in which a stack address lies, from the frame `first` on.
     fn frame_around(&self, address: u64, first: usize) -> Option<usize> {
-        (first..self.roles.len()).find(|&depth| self.stack.extent_of(depth).is_some_and(|extent| extent.contains(&address)))
+        (first..self.roles.len())
+            .find(|&depth| self.stack.extent_of(depth).is_some_and(|extent| extent.contains(&address)))
     }
 
     fn is_loop(&self, depth: usize) -> bool {

@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jitperf_perf_data::{Attr, Event, Unit};
+use jitperf_sampler::timer::Coverage;
 
 use self::perf::SampleEvents;
 use self::round::{Round, Wakeups};
@@ -124,8 +125,8 @@ struct Opening<'a> {
     perf_events: Option<SampleEvents>,
     /// Why the source [`perf`] has not opened, if the kernel has refused it.
     perf_refusal: Option<io::Error>,
-    /// Whether a timer, where a thread has one, takes all samples of an interpreter.
-    timers_keep_interpreters: bool,
+    /// What a timer, where a thread has one, goes on sampling in an interpreter.
+    timers_of_interpreters: Coverage,
     mailbox: &'a Arc<Mailbox>,
 }
 

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use jitperf_engine::live::{EarlyFiles, EarlyOpener};
 use jitperf_perf_data::{Record, Schema};
 use jitperf_sampler::MAILBOX_VARIABLE;
-use jitperf_sampler::timer::Notice;
+use jitperf_sampler::timer::{Coverage, Notice};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::interpreter::ProcessInterpreter;
@@ -66,7 +66,7 @@ impl Sampler {
             event: None,
             perf_events: None,
             perf_refusal: None,
-            timers_keep_interpreters: false,
+            timers_of_interpreters: Coverage::Nothing,
             mailbox: &mailbox,
         };
         let mut sources = Vec::new();

@@ -113,10 +113,11 @@ impl Tasks {
         !self.signalled_since.is_empty()
     }
 
-    /// Whether there are threads, and each of them is signalled.
-    pub(super) fn is_every_thread_signalled(&self) -> bool {
+    /// Whether some threads are signalled, and `is_exempt` holds for all others.
+    pub(super) fn is_every_thread_signalled_or(&self, is_exempt: impl Fn(u32) -> bool) -> bool {
         let mut threads = self.processes.values().flat_map(|process| &process.threads);
-        self.is_any_thread_signalled() && threads.all(|tid| self.signalled_since.contains_key(tid))
+        self.is_any_thread_signalled()
+            && threads.all(|&tid| self.signalled_since.contains_key(&tid) || is_exempt(tid))
     }
 }
 
@@ -174,9 +175,9 @@ mod tests {
     #[test]
     fn a_new_thread_is_not_signalled_before_it_has_events() {
         let mut tasks = interpreter_with_two_threads();
-        assert!(!tasks.is_every_thread_signalled());
+        assert!(!tasks.is_every_thread_signalled_or(|_| false));
         tasks.set_signalled(WORKER, 30);
-        assert!(tasks.is_every_thread_signalled());
+        assert!(tasks.is_every_thread_signalled_or(|_| false));
         assert!(!tasks.was_signalled_at(WORKER.tid, 29) && tasks.was_signalled_at(WORKER.tid, 30));
     }
 }

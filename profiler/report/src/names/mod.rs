@@ -76,7 +76,11 @@ impl FrameNames {
     pub(crate) fn new(report: &Report, maps: Option<&SourceMaps>) -> Self {
         let runtimes = runtimes::of_frames(report.stacks);
         let hosts = Hosts::find(report.stacks, &runtimes);
-        let mut names = Self { functions: IndexSet::default(), places: Vec::new(), not_interpreted: FxHashSet::default() };
+        let mut names = Self {
+            functions: IndexSet::default(),
+            places: Vec::new(),
+            not_interpreted: FxHashSet::default(),
+        };
         // The frames of one function differ only in their lines, so its name is read once.
         let mut by_function = FxHashMap::default();
         for (frame, runtimes) in report.stacks.frames.iter().zip(runtimes) {
@@ -158,12 +162,17 @@ impl FrameNames {
 
     /// Whether every frame of the function is interpreted.
     pub(crate) fn is_interpreted(&self, function: u32) -> bool {
-        self.function(function).kind == FunctionKind::Code(FrameKind::Jit) && !self.not_interpreted.contains(&function)
+        self.function(function).kind == FunctionKind::Code(FrameKind::Jit)
+            && !self.not_interpreted.contains(&function)
     }
 
     /// What reports call the kind of a function.
     pub(crate) fn kind_name(&self, function: u32) -> &'static str {
-        if self.is_interpreted(function) { Tier::INTERPRETED.name() } else { self.function(function).kind.name() }
+        if self.is_interpreted(function) {
+            Tier::INTERPRETED.name()
+        } else {
+            self.function(function).kind.name()
+        }
     }
 
     /// A place's function as it reads in the source.

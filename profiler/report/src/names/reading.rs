@@ -14,7 +14,11 @@ pub(super) fn read(frame: &Frame, runtimes: RuntimeSet) -> SourceName {
     if frame.kind == FrameKind::Jit {
         let read = runtimes.that_may_know(frame).find_map(|runtime| runtime.read_name(logged));
         let name = read.unwrap_or_else(|| SourceName::plain(logged));
-        return if frame.is_interpreted { SourceName { tier: Some(Tier::INTERPRETED), ..name } } else { name };
+        return if frame.is_interpreted {
+            SourceName { tier: Some(Tier::INTERPRETED), ..name }
+        } else {
+            name
+        };
     }
     let end = CLONE_MARKS.iter().filter_map(|mark| logged.find(mark)).min().unwrap_or(logged.len());
     SourceName::plain(&logged[..end])

@@ -210,7 +210,10 @@ impl Merger {
                 "[kernel]" => (file.clone(), FrameKind::Kernel),
                 _ => (file.clone(), FrameKind::Native),
             };
-            frames.insert(mapping.id, Frame { module, kind, is_interpreted: &**file == "[interpreted]", ..Frame::default() });
+            frames.insert(
+                mapping.id,
+                Frame { module, kind, is_interpreted: &**file == "[interpreted]", ..Frame::default() },
+            );
             if mapping.build_id != 0 {
                 self.stacks.build_ids.insert(file.clone(), strings.get(mapping.build_id)?.to_string());
             }

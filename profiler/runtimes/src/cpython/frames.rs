@@ -5,9 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use jitperf_code::{Detail, Module};
 use jitperf_cpython::Lines;
-use jitperf_engine::{
-    Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode, Location, Stack,
-};
+use jitperf_engine::{Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode, Location, Stack};
 use jitperf_sampler::CodeDescription;
 
 use super::{ID, names};
@@ -22,7 +20,11 @@ static GAPS: WalkGaps = walk_gaps!(
 pub(super) struct CpythonFrames;
 
 impl FrameReader for CpythonFrames {
-    fn read_bytecode(&self, code: &CodeDescription<'_>, _: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
+    fn read_bytecode(
+        &self,
+        code: &CodeDescription<'_>,
+        _: &dyn Fn(&Path) -> Option<Bytes>,
+    ) -> Option<Bytecode> {
         let file = code.file();
         let lines = Lines::decode(code).runs().map(|(end, line)| LineRun { end, line }).collect();
         Some(Bytecode { name: names::make(&code.name(), &file), file, lines })

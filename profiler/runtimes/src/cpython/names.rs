@@ -30,7 +30,10 @@ pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {
 
 #[test]
 fn names_read_as_in_the_source() {
-    assert_eq!(read(&make("View.get", "/srv/a:b.py")).unwrap().summary(), "View.get|/srv/a:b.py|0|interpreted");
+    assert_eq!(
+        read(&make("View.get", "/srv/a:b.py")).unwrap().summary(),
+        "View.get|/srv/a:b.py|0|interpreted"
+    );
     let package = read_path("/usr/lib/python3.13/site-packages/django/views.py").unwrap();
     assert_eq!((package.author, package.short), (Author::Package, "django/views.py"));
     let standard = read_path("/usr/lib/python3.13/json/decoder.py").unwrap();

@@ -37,7 +37,8 @@ pub struct FoundWalker<'a> {
 
 /// Only one interpreter of a process is read. That is the first in [`ALL`] of those that the process has.
 pub fn find_walker(all_loaded: &[LoadedRuntime]) -> Option<FoundWalker<'_>> {
-    let mut in_order = ALL.iter().flat_map(|runtime| all_loaded.iter().filter(|loaded| loaded.runtime.id() == runtime.id()));
+    let mut in_order =
+        ALL.iter().flat_map(|runtime| all_loaded.iter().filter(|loaded| loaded.runtime.id() == runtime.id()));
     in_order.find_map(|loaded| Some(FoundWalker { loaded, walker: loaded.runtime.walker(loaded)? }))
 }
 

@@ -11,18 +11,27 @@ use super::names::{self, Chunk};
 use super::{ID, TAG};
 use crate::walked::{self, WalkGaps, walk_gaps};
 
-static GAPS: WalkGaps = walk_gaps!("Lua", "run Lua 5.4 under `jitperf record` with its environment kept; attach with -p to a program that loads \
-     Lua later, or does not export it");
+static GAPS: WalkGaps = walk_gaps!(
+    "Lua",
+    "run Lua 5.4 under `jitperf record` with its environment kept; attach with -p to a program that loads \
+     Lua later, or does not export it"
+);
 
 pub(super) struct LuaFrames;
 
 impl FrameReader for LuaFrames {
-    fn read_bytecode(&self, code: &CodeDescription<'_>, read_source: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
+    fn read_bytecode(
+        &self,
+        code: &CodeDescription<'_>,
+        read_source: &dyn Fn(&Path) -> Option<Bytes>,
+    ) -> Option<Bytecode> {
         let chunk = Chunk::named(code.file_bytes());
         let CodeHeader { first_line, last_line, .. } = code.header;
         let name = match first_line {
             ..=0 => Some("main chunk".to_owned()),
-            _ => chunk.source(read_source).and_then(|source| names::in_source(&source, first_line as usize, last_line as usize)),
+            _ => chunk
+                .source(read_source)
+                .and_then(|source| names::in_source(&source, first_line as usize, last_line as usize)),
         };
         Some(walked::bytecode_of(code, TAG, &name.unwrap_or_default(), &printable_bytes(&chunk.file_name())))
     }

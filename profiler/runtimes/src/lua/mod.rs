@@ -9,7 +9,9 @@ use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::interface::names::RolePrefixes;
 use crate::walked::{self, NameTag};
-use crate::{BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal};
+use crate::{
+    BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
+};
 
 const ID: RuntimeId = RuntimeId::new(jitperf_lua::ID);
 const TAG: NameTag = NameTag("lua::");

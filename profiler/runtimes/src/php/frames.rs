@@ -10,14 +10,26 @@ use jitperf_sampler::CodeDescription;
 use super::{ID, TAG};
 use crate::walked::{self, WalkGaps, walk_gaps};
 
-static GAPS: WalkGaps = walk_gaps!("PHP", "run PHP 8.0 to 8.5, not built thread-safe, under `jitperf record` with its environment kept, or attach \
-     to it with -p");
+static GAPS: WalkGaps = walk_gaps!(
+    "PHP",
+    "run PHP 8.0 to 8.5, not built thread-safe, under `jitperf record` with its environment kept, or attach \
+     to it with -p"
+);
 
 pub(super) struct PhpFrames;
 
 impl FrameReader for PhpFrames {
-    fn read_bytecode(&self, code: &CodeDescription<'_>, _: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
-        Some(walked::bytecode_of(code, TAG, &printable_bytes(code.name_bytes()), &printable_bytes(code.file_bytes())))
+    fn read_bytecode(
+        &self,
+        code: &CodeDescription<'_>,
+        _: &dyn Fn(&Path) -> Option<Bytes>,
+    ) -> Option<Bytecode> {
+        Some(walked::bytecode_of(
+            code,
+            TAG,
+            &printable_bytes(code.name_bytes()),
+            &printable_bytes(code.file_bytes()),
+        ))
     }
 
     fn role_among_walked_frames(&self, location: &Location) -> FrameRole {

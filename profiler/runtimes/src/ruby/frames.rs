@@ -10,7 +10,10 @@ use jitperf_sampler::CodeDescription;
 use super::{ID, TAG};
 use crate::walked::{self, WalkGaps, walk_gaps};
 
-static GAPS: WalkGaps = walk_gaps!("Ruby", "run CRuby 3.1 to 4.0 under `jitperf record` with its environment kept, or attach to it with -p");
+static GAPS: WalkGaps = walk_gaps!(
+    "Ruby",
+    "run CRuby 3.1 to 4.0 under `jitperf record` with its environment kept, or attach to it with -p"
+);
 
 pub(super) struct RubyFrames;
 
@@ -20,8 +23,17 @@ impl FrameReader for RubyFrames {
         symbol == "coroutine_trampoline"
     }
 
-    fn read_bytecode(&self, code: &CodeDescription<'_>, _: &dyn Fn(&Path) -> Option<Bytes>) -> Option<Bytecode> {
-        Some(walked::bytecode_of(code, TAG, &printable_bytes(code.name_bytes()), &printable_bytes(code.file_bytes())))
+    fn read_bytecode(
+        &self,
+        code: &CodeDescription<'_>,
+        _: &dyn Fn(&Path) -> Option<Bytes>,
+    ) -> Option<Bytecode> {
+        Some(walked::bytecode_of(
+            code,
+            TAG,
+            &printable_bytes(code.name_bytes()),
+            &printable_bytes(code.file_bytes()),
+        ))
     }
 
     fn role_among_walked_frames(&self, location: &Location) -> FrameRole {

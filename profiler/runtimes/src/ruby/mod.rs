@@ -9,7 +9,10 @@ use regex_lite::Regex;
 
 use crate::interface::names::RolePrefixes;
 use crate::walked::{self, NameTag};
-use crate::{Author, BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal};
+use crate::{
+    Author, BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole,
+    WalkRefusal,
+};
 
 const ID: RuntimeId = RuntimeId::new(jitperf_ruby::ID);
 const TAG: NameTag = NameTag("rb::");
@@ -63,8 +66,9 @@ impl Runtime for Ruby {
     }
 
     fn read_path<'a>(&self, path: &'a str) -> Option<SourcePath<'a>> {
-        let in_standard_library =
-            || Some(SourcePath { author: Author::Standard, short: &path[STANDARD_LIBRARY.find(path)?.end()..] });
+        let in_standard_library = || {
+            Some(SourcePath { author: Author::Standard, short: &path[STANDARD_LIBRARY.find(path)?.end()..] })
+        };
         SourcePath::in_packages(path, &["/gems/", "/vendor_ruby/", "/site_ruby/"])
             .filter(|_| path.ends_with(".rb"))
             .or_else(|| SourcePath::built_in(path, &["<internal:"]))

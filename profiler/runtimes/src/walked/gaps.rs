@@ -42,7 +42,11 @@ pub(crate) use walk_gaps;
 
 impl WalkGaps {
     /// `is_in_interpreter` tells whether the physical frames show that the stack should have walked ones.
-    pub(crate) fn of(&'static self, stack: &Stack, is_in_interpreter: impl FnOnce() -> bool) -> Option<&'static Gap> {
+    pub(crate) fn of(
+        &'static self,
+        stack: &Stack,
+        is_in_interpreter: impl FnOnce() -> bool,
+    ) -> Option<&'static Gap> {
         let gap = match stack.walk {
             WalkState::NotExpected | WalkState::Spliced => return None,
             WalkState::Bridged => return Some(&self.bridged),

@@ -32,7 +32,13 @@ pub(crate) fn chain_from_outside<V: Vm + Send + Sync + 'static>(
 }
 
 impl<W: Walker<Interpreter: Send + Sync> + 'static> OutsideWalker for Outside<W> {
-    fn walk(&self, space: AddressSpace, thread: SampledThread, moment: SampleMoment, send: &mut SendMessage<'_>) {
+    fn walk(
+        &self,
+        space: AddressSpace,
+        thread: SampledThread,
+        moment: SampleMoment,
+        send: &mut SendMessage<'_>,
+    ) {
         WALKERS.with_borrow_mut(|walkers| {
             let walker = walkers.entry(TypeId::of::<W>()).or_insert_with(|| Box::new(W::default()));
             let walker = walker.downcast_mut::<W>().expect("each walker is kept under its own type");

@@ -16,12 +16,12 @@ use jitperf_code::roots::Roots;
 use jitperf_code::text::{hex, printable_path};
 use jitperf_engine::StillProcess;
 use jitperf_engine::live::LARGEST_SOURCE;
-use jitperf_target::contents;
 use jitperf_perf_data::FileIdentity;
 use jitperf_profile::ReadOptions;
 use jitperf_record::Size;
 use jitperf_runtimes::LoadedRuntime;
 use jitperf_sampler::{AddressSpace, SampledThread};
+use jitperf_target::contents;
 
 use self::binaries::FileMapping;
 use self::file::CoreFile;
@@ -75,7 +75,8 @@ impl SavedProcess {
             let file = source_roots.everywhere(path).find_map(|path| contents::open_regular(&path).ok())?;
             contents::copy(&file, LARGEST_SOURCE).ok()
         });
-        let mut still = StillProcess::new(pid, core.layout.machine(), jitperf_runtimes::for_engine(), read_source);
+        let mut still =
+            StillProcess::new(pid, core.layout.machine(), jitperf_runtimes::for_engine(), read_source);
         let mappings = binaries::map_all(&core, pid, &roots, &mut still);
         LogSearch {
             core: &core,

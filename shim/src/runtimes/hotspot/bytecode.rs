@@ -19,8 +19,10 @@ pub(super) fn log_class(jvmti: Jvmti, layout: &MethodLayout, class: ClassRef) ->
         // Only the addresses matter, so zeros are logged in place of the bytes.
         let zeros = vec![0; bytecode_size.max(1)];
         let log = |address: usize, size: usize, lines: &[(u32, u32)]| {
-            let function =
-                Function::new(&description.name, &zeros[..size]).bytecode().at(address as u64).lines(&description.file, lines);
+            let function = Function::new(&description.name, &zeros[..size])
+                .bytecode()
+                .at(address as u64)
+                .lines(&description.file, lines);
             agent.log_with_report(function).ok()
         };
         log(addresses.method, 1, &[(0, description.first_line())])?;

@@ -143,7 +143,15 @@ pub(super) fn take_waiting_signal() -> Option<siginfo_t> {
         let mut info = unsafe { mem::zeroed() };
         let set = SAMPLE_SIGNAL_SET.0;
         // SAFETY: the set has the kernel's size, and the timeout is at least as large as a `timespec`.
-        let taken = unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &raw const set, &raw mut info, &raw const no_time, 8_usize) };
+        let taken = unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigtimedwait,
+                &raw const set,
+                &raw mut info,
+                &raw const no_time,
+                8_usize,
+            )
+        };
         if taken < 0 {
             return None;
         }

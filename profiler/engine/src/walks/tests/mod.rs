@@ -41,7 +41,11 @@ fn physical(names: &str, verdict: Verdict) -> Stack {
     let mut stack = Stack { verdict: Some(verdict), stack_pointer: MOMENT.stack_pointer, ..Stack::default() };
     for (depth, name) in (0..).zip(names.split_whitespace()) {
         let new_frame = || InterpretedFunction::new(name, "", [], machine().elf_machine()).at_line(0);
-        stack.frames.push(if name == "loop" { LOOP.with(|frame| Rc::clone(frame.get_or_init(new_frame))) } else { new_frame() });
+        stack.frames.push(if name == "loop" {
+            LOOP.with(|frame| Rc::clone(frame.get_or_init(new_frame)))
+        } else {
+            new_frame()
+        });
         stack
             .positions
             .push(FramePosition { stack_pointer: stack_pointer_at(depth), ..FramePosition::default() });
@@ -95,7 +99,12 @@ fn with_entries(entries: impl IntoIterator<Item = WalkEntry>, outcome: WalkOutco
     let mut message = MessageBuilder::default();
     for letter in b'A'..=b'D' {
         let id = letter.into();
-        message.start_code(CodeHeader { id, start: code_of(letter), size: CODE_SIZE, ..CodeHeader::default() });
+        message.start_code(CodeHeader {
+            id,
+            start: code_of(letter),
+            size: CODE_SIZE,
+            ..CodeHeader::default()
+        });
         message.add_array(1, 1)[0] = letter;
         message.add_array(1, 0);
         message.add_array(1, 0);

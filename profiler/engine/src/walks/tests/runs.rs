@@ -10,8 +10,12 @@ use super::*;
 use crate::LocatedCode;
 
 const STORED: u32 = 4;
-const IN_REGISTER: ChainStyle =
-    ChainStyle { dispatch_loop: 0, position_is_next: false, keeps_position_in_register: true, may_be_of_another_thread: false };
+const IN_REGISTER: ChainStyle = ChainStyle {
+    dispatch_loop: 0,
+    position_is_next: false,
+    keeps_position_in_register: true,
+    may_be_of_another_thread: false,
+};
 
 fn with_registers(frames: &str, verdict: Verdict) -> Stack {
     /// The kernel's numbers for rbx and rsp.
@@ -42,7 +46,9 @@ fn result(frames: &str, walk: &str) -> Stack {
 }
 
 fn innermost_line(stack: &Stack) -> Option<u32> {
-    let LocatedCode::Interpreted { function, offset } = &stack.frames[0].code else { panic!("not interpreted") };
+    let LocatedCode::Interpreted { function, offset } = &stack.frames[0].code else {
+        panic!("not interpreted")
+    };
     Some(function.line_at(*offset)?.1)
 }
 

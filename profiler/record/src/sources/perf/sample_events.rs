@@ -38,12 +38,17 @@ impl SampleEvents {
     }
 
     /// Opens events for one thread, which are still disabled.
-    pub(in crate::sources) fn open_for_thread(&self, tid: u32, signal: i32) -> io::Result<ThreadEvents> {
+    pub(in crate::sources) fn open_for_thread(
+        &self,
+        tid: u32,
+        signal: i32,
+        wants_kernel: bool,
+    ) -> io::Result<ThreadEvents> {
         let mut events = ThreadEvents::default();
         for cpu in &self.cpus {
             let user = self.open_one(CpuMode::User, None, tid, cpu)?;
             user.signal(tid, signal)?;
-            if self.request.includes_kernel {
+            if self.request.includes_kernel && wants_kernel {
                 events.kernel.push(self.open_one(CpuMode::Kernel, Some(&user), tid, cpu)?);
             }
             events.user.push(user);

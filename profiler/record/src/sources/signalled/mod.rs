@@ -16,6 +16,7 @@ use std::{io, mem};
 use anyhow::Result;
 use jitperf_perf_data::{Event, Mmap, Task};
 use jitperf_sampler::READY_OFFSET;
+use jitperf_sampler::timer::Coverage;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
@@ -40,6 +41,8 @@ struct SignalledSource {
     is_attached: bool,
     /// Whether a process with timers of its own needs nothing from this source.
     leaves_timed_processes: bool,
+    /// Whether such a process needs no samples in the kernel from this source.
+    leaves_kernel_to_timers: bool,
     /// Whether the recorder reads frames too, and so must find each interpreter itself.
     reads_from_outside: bool,
     /// By pid, when to search a process that may have become an interpreter.
@@ -61,7 +64,8 @@ pub(super) fn open(opening: &mut Opening<'_>, _: &mut Messages) -> Result<Option
         perf_events: perf_events.clone(),
         mailbox: Arc::clone(opening.mailbox),
         is_attached,
-        leaves_timed_processes: opening.timers_keep_interpreters,
+        leaves_timed_processes: opening.timers_of_interpreters == Coverage::All,
+        leaves_kernel_to_timers: opening.timers_of_interpreters == Coverage::Kernel,
         reads_from_outside: is_attached || opening.options.wall,
         due_searches: FxHashMap::default(),
         new_threads: Vec::new(),
@@ -91,7 +95,7 @@ impl Source for SignalledSource {
         if !round.is_last {
             self.run_due_searches(shared);
             self.signal_new_threads(shared);
-            self.pause.update(round.now, &shared.tasks, &self.perf_events);
+            self.pause.update(round.now, shared, &self.perf_events);
         }
     }
 
@@ -172,7 +176,7 @@ impl SignalledSource {
             {
                 continue;
             }
-            if let Err(error) = self.signal_thread(task, &mut shared.tasks)
+            if let Err(error) = self.signal_thread(task, shared)
                 && error.raw_os_error() != Some(libc::ESRCH)
                 && procfs::is_running(task.tid)
             {
@@ -185,14 +189,19 @@ impl SignalledSource {
         }
     }
 
-    fn signal_thread(&mut self, task: Task, tasks: &mut Tasks) -> io::Result<()> {
+    fn signal_thread(
+        &mut self,
+        task: Task,
+        SharedState { tasks, timed, .. }: &mut SharedState,
+    ) -> io::Result<()> {
         // No frames could be read of a traced thread that blocks the signal, and its `sigwait` or `signalfd` would
         // take a sample for a signal of the program's.
         if self.is_attached && tracer::blocks_signal(task.tid) {
             return Ok(());
         }
         let signal = if self.is_attached { ptrace::PERF_SIGNAL } else { jitperf_sampler::SIGNAL };
-        let events = self.perf_events.open_for_thread(task.tid, signal)?;
+        let wants_kernel = !(self.leaves_kernel_to_timers && timed.has_timers(task.pid));
+        let events = self.perf_events.open_for_thread(task.tid, signal, wants_kernel)?;
         if self.is_attached
             && let Some(interpreter) = tasks.interpreter(task.pid)
         {

@@ -23,7 +23,7 @@ use std::{io, mem};
 use anyhow::{Context, Result, bail};
 use jitperf_engine::SECOND;
 use jitperf_perf_data::{Schema, Unit};
-use jitperf_sampler::timer::{Coverage, News, Notice, SETTINGS_VARIABLE, Tick};
+use jitperf_sampler::timer::{News, Notice, SETTINGS_VARIABLE, Tick};
 
 use self::plan::{Kernel, PerfReach, Plan};
 use self::samples::TickWriter;
@@ -78,7 +78,7 @@ pub(super) fn open(opening: &mut Opening<'_>, messages: &mut Messages) -> Result
     let frequency = opening.event.as_ref().map_or(opening.frequency, |event| event.frequency);
     let plan = Plan::new(options, frequency, reach, &Kernel::running());
     let is_preloaded = options.setup && opening.attached.is_empty();
-    opening.timers_keep_interpreters = plan.settings.later_coverage_with_walker == Coverage::All;
+    opening.timers_of_interpreters = plan.settings.later_coverage_with_walker;
     let event = match &mut opening.event {
         Some(event) => {
             if !options.user_only && !plan.misses_kernel {

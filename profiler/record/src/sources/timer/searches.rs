@@ -39,7 +39,9 @@ impl Searches {
     pub(super) fn run(&mut self, warnings: &mut Warnings) -> Vec<(u32, ProcessInterpreter)> {
         let mut found = Vec::new();
         self.0.retain(|&pid, search| {
-            let Some(used) = sys::cpu_time_of(pid).map(|time| time.saturating_sub(search.start)) else { return false };
+            let Some(used) = sys::cpu_time_of(pid).map(|time| time.saturating_sub(search.start)) else {
+                return false;
+            };
             if used < search.patience {
                 return true;
             }
