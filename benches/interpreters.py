@@ -21,7 +21,8 @@ FPM_SETTINGS = (
 # Only the server is recorded and timed. It takes the place of the shell that has noted its id.
 FPM = ["sh", "-c", "echo $$ >pid; exec /usr/sbin/php-fpm8.2 -F -R -y fpm.conf"]
 REQUESTS = """until [ -S socket ]; do sleep 0.01; done
-for request in $(seq 200); do SCRIPT_FILENAME=$PWD/symfony.php REQUEST_METHOD=GET cgi-fcgi -bind -connect socket; done
+export SCRIPT_FILENAME=$PWD/symfony.php REQUEST_METHOD=GET
+for request in $(seq 200); do cgi-fcgi -bind -connect socket; done
 kill -QUIT $(cat pid)"""
 RDOC = ["-S", "rdoc", "-q", "--force-output", "-O", "-o", "doc", "/usr/lib/ruby/3.1.0/rdoc"]
 COMMANDS: dict[str, list[str | Path]] = {

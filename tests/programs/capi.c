@@ -140,7 +140,7 @@ static void bad_calls(void) {
     REFUSES(0, f.code_size = 0, EINVAL, "empty");
     REFUSES(0, f.code_size = huge, EINVAL, "code_size");
     REFUSES(0, f.address = huge, EINVAL, "address space");
-    REFUSES(0, f.flags = 2, EINVAL, "flag");
+    REFUSES(0, f.flags = 1u << 31, EINVAL, "flag");
     REPORTS(0, (f.inline_count = 1), EINVAL, "inlines is null");
     REPORTS(0, (f.inlines = unnamed, f.inline_count = 1), EINVAL, "name is null");
     REPORTS(0, (f.inlines = inlines, f.inline_count = 1), EINVAL, "no file");
