@@ -158,10 +158,13 @@ enum Start {
 
 impl Start {
     fn in_env() -> Result<Option<Self>, Error> {
-        parsed("JITPERF_ENABLED", "0, 1 or auto", |text| match text {
+        let start = parsed("JITPERF_ENABLED", "0, 1 or auto", |text| match text {
             "auto" => Some(Self::Dormant),
             _ => yes_or_no(text).map(|yes| if yes { Self::On } else { Self::Off }),
-        })
+        })?;
+        // A launcher may replace or drop what the recorder has put in that variable, so the recorder sets a second one.
+        let is_recorded = start != Some(Self::Off) && is_on("JITPERF_RECORDING");
+        Ok(if is_recorded { Some(Self::On) } else { start })
     }
 }
 

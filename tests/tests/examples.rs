@@ -12,7 +12,7 @@ const CALLS: &[(&str, &str)] = &[
     ("toy::mix", "toy::block"),
     ("toy::squeeze", "toy::block"),
     ("toy::block", "toy::checksum"),
-    ("toy::checksum", "example_vm::run"),
+    ("toy::checksum", "example_vm"),
     ("clif::leaf", "clif::inner"),
     ("clif::inner", "clif::middle"),
     ("clif::middle", "clif::outer"),

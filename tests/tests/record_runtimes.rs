@@ -182,7 +182,7 @@ fn node_keeps_its_output_clean_in_a_read_only_directory() {
 #[test]
 fn the_manuals_commands_work() {
     let scratch = Scratch::new();
-    for (name, text) in [("app.py", ""), ("app.js", ""), ("app.dart", "main() {}")] {
+    for (name, text) in [("app.py", ""), ("app.js", ""), ("app.rb", ""), ("app.dart", "main() {}")] {
         fs::write(scratch.path(name), text).unwrap();
     }
     fs::write(scratch.path("App.java"), "class App { public static void main(String[] a) {} }").unwrap();

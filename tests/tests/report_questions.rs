@@ -52,7 +52,8 @@ fn the_first_row_for_django_is_the_users_function() {
 fn tiers_are_one_row_and_the_runtime_is_charged_to_the_program() {
     let scratch = record_phases();
     let table = ask(&scratch, "report -n 10000").0;
-    assert!(rows(&table)[0].contains("jit      hash  (phases.js:2)  [optimized "), "{table:.2000}");
+    let first = rows(&table)[0];
+    assert!(first.contains(" jit ") && first.contains(" hash  (phases.js:2)  [optimized "), "{table:.2000}");
     assert_eq!(rows(&table).iter().filter(|row| row.contains(" hash  (")).count(), 1);
     assert!(table.contains(" Line\n") && table.contains("phases.js:4  (hash)"), "{table:.2000}");
 

@@ -23,12 +23,18 @@ fn copied(name: &str) -> Scratch {
     scratch
 }
 
-/// A later release may word a finding differently, so only its severity and its file count.
+/// A later release may word a finding differently, so only its severity and its file count. And 0.2.0 had no kind
+/// `interpreted`, which makes its column wider.
 fn without_wording(printed: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for line in printed.lines() {
         if line.starts_with("fault: ") || line.starts_with("warning: ") {
             lines.push(line.split(": ").take(2).collect::<Vec<_>>().join(": "));
+        } else if line.contains("%  ") || line.contains("  Kind  ") {
+            let cells = line.split("  ").map(str::trim).filter(|cell| !cell.is_empty());
+            lines.push(
+                Vec::from_iter(cells.map(|cell| if cell == "interpreted" { "jit" } else { cell })).join("  "),
+            );
         } else if !line.starts_with("  remedy: ") {
             lines.push(line.to_owned());
         }

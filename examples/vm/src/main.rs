@@ -81,10 +81,20 @@ fn run(options: &Options) -> Result<u64, Box<dyn Error>> {
     if let Some(main) = compiled.get(program.len() - 1) {
         return Ok((0..options.rounds).fold(1, |number, _| main(number)));
     }
+    interpret(&program, &compiled, &file, options)
+}
 
+/// The interpreter's frames take kilobytes of stack. Apart, they do not crowd perf's copy when all code is compiled.
+#[inline(never)]
+fn interpret(
+    program: &[parse::Function],
+    compiled: &[Entry],
+    file: &str,
+    options: &Options,
+) -> Result<u64, Box<dyn Error>> {
     let functions: Vec<_> = program.iter().map(bytecode::assemble).collect();
-    let interpreter = Interpreter::new(&functions, &compiled);
-    if let Err(error) = declare(&interpreter, &program, &functions, &file) {
+    let interpreter = Interpreter::new(&functions, compiled);
+    if let Err(error) = declare(&interpreter, program, &functions, file) {
         eprintln!("example-vm: profilers will not see interpreted functions: {error}");
     }
     let result = (0..options.rounds).try_fold(1, |number, _| interpreter.run(number));

@@ -4,7 +4,6 @@
 
 mod dart;
 mod line_buffer;
-mod line_index;
 mod table;
 mod v8;
 

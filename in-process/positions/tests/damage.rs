@@ -33,7 +33,7 @@ fn inlines_in(bytes: &[u8]) -> usize {
     };
     dart.named(b"*::_f", 0x200, 16);
     LineBuffer::default().push(bytes, |line| {
-        v8.read(line, &mut take);
+        v8.read(line, &(), &mut take);
         dart.read(line).iter().for_each(|code| code.with(&mut take));
     });
     inlines

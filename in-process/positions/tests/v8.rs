@@ -16,7 +16,7 @@ fn read(rest: &str, mut check: impl FnMut(Code<'_>)) -> Vec<String> {
     let (mut log, mut buffer, mut names) = (V8Log::default(), LineBuffer::default(), Vec::new());
     for piece in format!("{START}{rest}").as_bytes().chunks(3) {
         buffer.push(piece, |line| {
-            log.read(line, &mut |code| {
+            log.read(line, &(), &mut |code| {
                 names.push(code.name.to_owned());
                 if !code.positions.lines.is_empty() {
                     check(code);

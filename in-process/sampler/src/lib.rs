@@ -23,8 +23,8 @@ mod walker;
 pub use lanes::{Lane, Lanes};
 pub use memory::{AddressSpace, Fields, MemoryReader, PAGE_SIZE, SavedMemory};
 pub use message::{
-    ChainStyle, CodeDescription, CodeHeader, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder, NO_OFFSET,
-    RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage,
+    ChainStyle, CodeDescription, CodeHeader, DumpPiece, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder,
+    NO_OFFSET, RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage,
 };
 pub use stack::{LONGEST_STACK, STACK_IN_A_SAMPLE, StackPiece, send_stack};
 pub use sys::{MOST_BLOCKS, MOST_PIECES, now};

@@ -13,7 +13,10 @@ mod numba;
 pub mod roots;
 pub mod text;
 
-pub use elf::{Binary, DebugFile, build_id_path, same_build_id, split_hex};
+pub use elf::{
+    Binary, DebugFile, ExportedSymbol, build_id_path, debuginfod_entry, exported_symbols, same_build_id,
+    split_hex,
+};
 pub use finding::{Finding, Occurrences, Problem};
 pub use jit::{
     Change, CodeLog, CodeMove, DumpReader, Effect, ElfParts, JitFunction, MAX_CODE_SIZE, PerfMapReader,

@@ -38,7 +38,7 @@ pub struct Census {
     pub without_symbols: BTreeMap<PathBuf, u64>,
     /// A runtime has found something lacking in the stack. These samples are counted by what they lack.
     pub gaps: BTreeMap<&'static Gap, u64>,
-    /// A runtime has ended the stack before its root. `gaps` has the causes.
+    /// A runtime has ended the stack before its root, or its frames are missing. `gaps` has the causes.
     pub ended_by_runtime: u64,
     /// A frame is in code that was logged only afterwards.
     pub early: u64,
@@ -167,7 +167,7 @@ impl Census {
                 _ => u64::MAX,
             };
             self.deepest_cut = self.deepest_cut.max(size);
-        } else if stack.cause_of_early_end.is_some() && !verdict.is_whole {
+        } else if !verdict.is_whole && (stack.cause_of_early_end.is_some() || stack.lacks_walked_frames) {
             self.ended_by_runtime += 1;
         }
     }

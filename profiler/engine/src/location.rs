@@ -46,7 +46,7 @@ impl Mapping {
         }
         let binary = self.file.binary()?;
         let file_offset = (address - self.range.start).wrapping_add(self.file_offset);
-        Some((binary, binary.address_of(file_offset)?))
+        binary.code_at_offset(file_offset)
     }
 }
 

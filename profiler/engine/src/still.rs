@@ -124,6 +124,8 @@ impl StillProcess {
         stack_at: &dyn Fn(u64) -> Bytes,
         walk: &[Vec<u8>],
     ) -> Stack {
+        self.walks.take_as_joined(walk);
+        self.walks.load_found_code(self.processes.get(self.pid), self.time, self.machine.elf_machine());
         let mut process = ProcessAt::new(self.processes.get(self.pid), self.time);
         let mut inner_frames = Vec::new();
         let mut bytes = stack_at(registers.stack_pointer());
@@ -144,7 +146,7 @@ impl StillProcess {
         while process.process.detect_runtimes(&self.runtimes, &stack) {
             stack = Stack::of_copy(&thread, &mut process, &mut self.runtimes);
         }
-        self.walks.take_as_joined(walk, stack.stack_pointer);
+        self.walks.set_stack_pointer(stack.stack_pointer);
         let sampled = SampledProcess {
             process: process.process,
             time: self.time,
@@ -159,7 +161,7 @@ impl StillProcess {
 
     /// Takes the descriptions of code from a walk that has no stack to go with it.
     pub fn note_code_in(&mut self, walk: &[Vec<u8>]) {
-        self.walks.take_as_joined(walk, 0);
+        self.walks.take_as_joined(walk);
     }
 
     /// What a stack from [`Self::unwind`] lacks, as far as the process's runtimes can tell.

@@ -31,6 +31,16 @@ pub fn open_jumps(cpu: Cpu, code: &[u8]) -> Vec<u32> {
     }
 }
 
+/// The addresses outside a function at `address` at which it goes on without a call: by a direct jump, or by running
+/// past its end. Only x86 code is searched.
+pub fn continuations(cpu: Cpu, code: &[u8], address: u64) -> Vec<u64> {
+    match cpu {
+        Cpu::Aarch64 => Vec::new(),
+        _ if code.len() > crate::MAX_CODE_SIZE => Vec::new(),
+        _ => x86::continuations(8 * u32::from(cpu.word_size()), code, address),
+    }
+}
+
 /// The addresses that a function at `address` calls or jumps to directly.
 pub fn direct_targets(cpu: Cpu, code: &[u8], address: u64) -> Vec<u64> {
     let code = &code[..code.len().min(crate::MAX_CODE_SIZE)];

@@ -100,7 +100,7 @@ pub(crate) fn unwind(
 
     let stack = process.unwind(registers, stack_at, &captured.walk);
     for gap in process.gaps_in(&stack) {
-        shortfalls.warnings.insert(format!("some stacks {}", gap.what));
+        shortfalls.warnings.insert(format!("some threads {}", gap.what));
     }
     let runtimes: Vec<_> =
         process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str())).collect();

@@ -1,7 +1,10 @@
 //! Finds CPython in the process, and has the [`sampler`] read its frames at each sample.
 
+use std::ffi::CStr;
+
 use jitperf_chain::LoadedBinary;
-use jitperf_cpython::{Cpython, CpythonWalker};
+use jitperf_cpython::{Cpython, CpythonWalker, UnknownCpython};
+use jitperf_guest::Shared;
 
 use super::RuntimeHooks;
 use crate::guard::as_guest;
@@ -20,8 +23,37 @@ impl RuntimeHooks for CpythonRuntime {
     }
 
     fn start_interpreter_in(library: &LoadedLibrary) -> Option<()> {
-        let library = library.if_program_or_named(b"libpython")?;
-        let python = Cpython::identify(&sampler::own_space(), |name| LoadedBinary::symbol(library, name))?;
+        let python = identify_by_loader(library).or_else(|| identify_by_file(library))?;
         sampler::start::<CpythonWalker>(python.ok(), Rank::Main)
     }
+}
+
+fn identify_by_loader(library: &LoadedLibrary) -> Option<Result<Cpython, UnknownCpython>> {
+    let library = library.if_program_or_named(b"libpython")?;
+    let program = LoadedLibrary::program();
+    // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
+    let copy_of = |name: &CStr| {
+        let address = program.symbol(name)?.addr().get();
+        LoadedLibrary::at(address)?.is_program().then_some(address as u64)
+    };
+    Cpython::identify(&sampler::own_space(), |name| {
+        let own = LoadedBinary::symbol(library, name)?;
+        Some(copy_of(name).unwrap_or(own))
+    })
+}
+
+/// Finds a CPython that is not exported, or is in a library of any name. Each file is read once.
+fn identify_by_file(library: &LoadedLibrary) -> Option<Result<Cpython, UnknownCpython>> {
+    static EXAMINED: Shared<Vec<usize>> = Shared::new();
+    let is_new = EXAMINED.with(|examined| {
+        let is_new = !examined.contains(&library.bias);
+        if is_new {
+            examined.push(library.bias);
+        }
+        is_new
+    });
+    if !is_new {
+        return None;
+    }
+    Cpython::identify(&sampler::own_space(), |name| Some(library.symbol_in_file(name)? as u64))
 }

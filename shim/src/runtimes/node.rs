@@ -1,4 +1,5 @@
-//! V8's flags for its log are not allowed in `NODE_OPTIONS`, but Node exports the function that sets them.
+//! Node exports V8's interface. So the library can follow its isolates, or else set the flags for V8's log, which are not
+//! allowed in `NODE_OPTIONS`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
@@ -6,9 +7,9 @@ use std::ops::Range;
 
 use super::{RuntimeHooks, v8};
 use crate::settings::{self, Hook, Switching};
-use crate::sys;
+use crate::sys::{self, is_linked};
 
-/// With these flags, Node is left as it is. It refuses a snapshot that was made with other flags for V8, and has no code
+/// With these flags, Node gets none of ours. It refuses a snapshot that was made with other flags for V8, and has no code
 /// to name without a JIT.
 const LEAVE_ALONE: [&str; 4] =
     ["--snapshot-blob", "--build-snapshot", "--jitless", "--experimental-sea-config"];
@@ -29,7 +30,7 @@ pub(super) struct Node;
 impl RuntimeHooks for Node {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
-        matches!(name, [b'n', b'o', b'd', b'e', ..])
+        is_named_node(name) || is_linked!(node_module_register)
     }
 
     fn switch_on(switching: Switching, arguments: &[&CStr]) {
@@ -37,8 +38,19 @@ impl RuntimeHooks for Node {
         // SAFETY: the function's mangled name says that it has this type.
         let set_flags = unsafe { mem::transmute::<*mut c_void, SetFlags>(set_flags.as_ptr()) };
         let given = names_of_given_flags(arguments);
+        let is_followed = v8::isolates::follow_isolates().is_some();
         if let Some(flag) = given.iter().find(|flag| LEAVE_ALONE.contains(&flag.as_str())) {
-            Hook::RuntimeLog.debug(format_args!("left Node as it is, because of {flag}"));
+            Hook::RuntimeLog.debug(format_args!("gave Node no flags, because of {flag}"));
+            return;
+        }
+        // A packaged application may carry only a snapshot or cached code, which V8 refuses under other flags.
+        if !is_named_node(sys::file_name(arguments[0].to_bytes())) {
+            return;
+        }
+        if is_followed {
+            if !switching.keeps_inlining {
+                give_to_v8(&v8::NO_INLINING_FLAGS, set_flags);
+            }
             return;
         }
 
@@ -58,6 +70,11 @@ impl RuntimeHooks for Node {
         }
         give_to_v8(&flags, set_flags);
     }
+}
+
+#[inline]
+fn is_named_node(name: &[u8]) -> bool {
+    matches!(name, [b'n', b'o', b'd', b'e', ..])
 }
 
 /// Whether V8's own profiler can hang with native frames for interpreted functions. Its signal handler then looks code

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
@@ -12,7 +13,7 @@ use std::{mem, slice};
 use jitperf_chain::LoadedBinary;
 use jitperf_guest::keeping_errno;
 use jitperf_object::Header;
-use object::read::elf::{FileHeader, Sym};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{NativeEndian, elf};
 
 type SymbolAddress = NonNull<c_void>;
@@ -218,17 +219,30 @@ impl LoadedLibrary {
         }
     }
 
-    /// The address of a variable that only the file's own symbol table has.
-    pub(crate) fn hidden_variable(&self, name: &CStr) -> Option<usize> {
+    /// The address of a symbol by the tables in the library's file. This takes no lock of the loader's, and finds a symbol
+    /// that is not exported too.
+    pub(crate) fn symbol_in_file(&self, name: &CStr) -> Option<usize> {
+        Some(self.extent_in_file(name)?.start)
+    }
+
+    /// As [`Self::symbol_in_file`], with the symbol's end.
+    pub(crate) fn extent_in_file(&self, name: &CStr) -> Option<Range<usize>> {
         let file = &*super::map_file(self.path())?;
         let sections = Header::parse(file).ok()?.sections(NativeEndian, file).ok()?;
-        let symbols = sections.symbols(NativeEndian, file, elf::SHT_SYMTAB).ok()?;
-        let mut data = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT);
-        let symbol = data.find(|symbol| {
-            !symbol.is_undefined(NativeEndian)
-                && symbol.name(NativeEndian, symbols.strings()) == Ok(name.to_bytes())
+        let mut tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| {
+            let symbols = sections.symbols(NativeEndian, file, kind).ok()?;
+            // Most files lack the name, which one pass over their strings shows.
+            let strings = sections.section(symbols.string_section()).ok()?.data(NativeEndian, file).ok()?;
+            memchr::memmem::find(strings, name.to_bytes_with_nul()).map(|_| symbols)
+        });
+        let symbol = tables.find_map(|symbols| {
+            symbols.iter().find(|symbol| {
+                !symbol.is_undefined(NativeEndian)
+                    && symbol.name(NativeEndian, symbols.strings()) == Ok(name.to_bytes())
+            })
         })?;
-        Some((symbol.st_value(NativeEndian) as usize).wrapping_add(self.bias))
+        let start = (symbol.st_value(NativeEndian) as usize).wrapping_add(self.bias);
+        Some(start..start.checked_add(symbol.st_size(NativeEndian) as usize)?)
     }
 
     /// The first definition in the library or in those that it needs, unless that definition is our own hook.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
-use crate::line_index::LineIndex;
+use jitperf_lines::LineIndex;
 
 const LARGEST_FILE: u64 = 16 << 20;
 const MOST_REMEMBERED: usize = 50_000;

@@ -12,6 +12,7 @@ mod text;
 
 use std::collections::BTreeSet;
 
+use jitperf_lines::SourceFiles;
 use sources::{Function, Sources};
 use text::Row;
 
@@ -44,13 +45,13 @@ pub struct V8Log {
 
 impl V8Log {
     /// Reads a line, and gives the code that is then known in full. A line that makes no sense is skipped.
-    pub fn read(&mut self, line: &[u8], take: &mut impl FnMut(Code<'_>)) {
+    pub fn read(&mut self, line: &[u8], files: &dyn SourceFiles, take: &mut impl FnMut(Code<'_>)) {
         let Some([event, rest]) = text::fields(line) else { return };
         let _skipped = match event {
             b"code-creation" => self.creation(rest, take),
             b"code-source-info" => self.positions(rest, take),
             b"script-source" => text::fields(rest).and_then(|[id, name, text]| {
-                text::number(id).map(|id| self.sources.add_script(id, name, text))
+                text::number(id).map(|id| self.sources.add_script(id, name, text, files))
             }),
             b"sfi-move" => text::fields(rest)
                 .and_then(|[from, to]| text::address(from).zip(text::address(to)))
@@ -96,10 +97,11 @@ impl V8Log {
 
     fn positions(&mut self, line: &[u8], take: &mut impl FnMut(Code<'_>)) -> Option<()> {
         let [address, script, start, _end, rows, inlinings, inlined] = text::fields(line)?;
-        let code = self.waiting.take_if(|code| Some(code.address) == text::address(address))?;
+        let mut code = self.waiting.take_if(|code| Some(code.address) == text::address(address))?;
         self.kinds_with_positions.insert(code.kind);
         let start = text::number(script).zip(text::number(start));
         let outer = self.sources.add_function(code.function?, &code.name, start);
+        code.name.clone_from(&outer.name);
         let unknown = Function::default();
         let named = |function: &Function| match &*function.name {
             "" => format!("{}(inlined)", code.prefix),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+use jitperf_lines::{LineIndex, Origin, Place, SourceFiles};
+
 use super::text;
 use crate::Frame;
-use crate::line_index::LineIndex;
 
 /// The log does not say when one is collected. Past these numbers, some are forgotten.
 const MOST_SCRIPTS: usize = 20_000;
@@ -18,6 +19,7 @@ const SMALLEST_FUNCTION: usize = 32;
 struct Script {
     name: String,
     lines: LineIndex,
+    origin: Origin,
 }
 
 /// V8's `SharedFunctionInfo`.
@@ -33,12 +35,27 @@ pub(super) struct Function {
 
 impl Function {
     pub(super) fn frame<'a>(&'a self, name: &'a str, source_offset: Option<u32>) -> Frame<'a> {
-        let script = self.script.as_deref();
-        let (line, column) = script.zip(source_offset).map_or((0, 0), |(script, offset)| {
-            let (line, column) = script.lines.place(offset);
-            (line.wrapping_add(self.line_shift), column)
-        });
-        Frame { name, file: script.map_or("", |it| &it.name), first_line: self.first_line, line, column }
+        let mut frame = Frame { name, first_line: self.first_line, ..Frame::default() };
+        let Some(script) = &self.script else { return frame };
+        frame.file = &script.name;
+        if let Some((line, column)) = source_offset.map(|offset| script.lines.place(offset)) {
+            let ran = Place { file: &script.name, line: line.wrapping_add(self.line_shift), column };
+            if let Place { file, line: line @ 1.., column } = script.origin.trace(ran) {
+                frame = Frame { file, line, column, ..frame };
+            }
+        }
+        frame
+    }
+
+    /// Puts the place in the source into the name, if a loader has made the script. The function starts at `offset`.
+    fn trace_start(&mut self, offset: u32) -> Option<()> {
+        let script = self.script.as_ref().filter(|script| !script.origin.is_as_named())?;
+        let (own_name, _) = self.name.rsplit_once(&script.name)?;
+        let (_, column) = script.lines.place(offset);
+        let start = script.origin.trace(Place { file: &script.name, line: self.first_line, column });
+        self.first_line = start.line;
+        self.name = format!("{own_name}{start}");
+        Some(())
     }
 }
 
@@ -51,7 +68,7 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    pub(super) fn add_script(&mut self, id: u32, name: &[u8], source: &[u8]) {
+    pub(super) fn add_script(&mut self, id: u32, name: &[u8], source: &[u8], files: &dyn SourceFiles) {
         if self.scripts.len() >= MOST_SCRIPTS {
             // The oldest are the program's own files, and the newest may have functions to come.
             let middle = self.scripts.keys().skip(MOST_SCRIPTS / 2).take(MOST_SCRIPTS / 4);
@@ -62,7 +79,10 @@ impl Sources {
             let surplus = self.nameless_scripts.len().saturating_sub(MOST_NAMELESS_SCRIPTS);
             self.nameless_scripts.drain(..surplus).for_each(|id| drop(self.scripts.remove(&id)));
         }
-        let script = Script { name: text::name(name), lines: LineIndex::new(text::units(source)) };
+        let name = text::name(name);
+        let units = Vec::from_iter(text::units(source));
+        let origin = Origin::of(&name, units.len(), 1, || Some(String::from_utf16_lossy(&units)), files);
+        let script = Script { name, lines: LineIndex::new(units.into_iter()), origin };
         self.scripts.insert(id, Rc::new(script));
     }
 
@@ -82,7 +102,11 @@ impl Sources {
             .filter(|_| first_line > 0)
             .map_or(0, |(script, offset)| first_line.wrapping_sub(script.lines.place(offset).0));
         let script = start.map(|(script, _)| Rc::clone(script));
-        let function = Rc::new(Function { name: name.to_owned(), script, first_line, line_shift });
+        let mut function = Function { name: name.to_owned(), script, first_line, line_shift };
+        if let Some((_, offset)) = start {
+            function.trace_start(offset);
+        }
+        let function = Rc::new(function);
         self.place(address, Some(Rc::clone(&function)));
         function
     }

@@ -1,10 +1,10 @@
 //! Writes messages, without allocating.
 
 use super::{
-    ARRAY_HEADER_SIZE, CODE, CodeHeader, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
-    WalkOutcome,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK,
+    WalkEntry, WalkOutcome,
 };
-use crate::{SampleMoment, SampledThread};
+use crate::{SampleMoment, SampledThread, SendMessage};
 
 /// Makes one message at a time, in a buffer that has room for the largest.
 ///
@@ -26,6 +26,19 @@ impl MessageBuilder {
             CODE,
             &[id, runtime, line_format.into(), first_line as u64, last_line.into(), start, size.into()],
         );
+    }
+
+    /// Sends a jitdump of the code that a walker has found in a process, in as many [pieces](super::DumpPiece) as it takes.
+    pub fn send_dump(&mut self, pid: u32, time: u64, dump: &[u8], send: &mut SendMessage<'_>) -> Option<()> {
+        let mut offset = 0;
+        while offset < dump.len() {
+            self.start(DUMP_PIECE, &[pid.into(), time, offset as u64, dump.len() as u64]);
+            let piece = self.add_array(1, (dump.len() - offset) as u64);
+            piece.copy_from_slice(&dump[offset..][..piece.len()]);
+            offset += piece.len();
+            send(self.finish())?;
+        }
+        Some(())
     }
 
     /// Starts a message that names a thread. Add one array: the name.

@@ -1,8 +1,8 @@
 //! Reads messages. A profiled process can send any bytes at all.
 
 use super::{
-    ARRAY_HEADER_SIZE, CODE, CodeHeader, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK, WalkEntry,
-    WalkOutcome,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK,
+    WalkEntry, WalkOutcome,
 };
 use crate::SampleMoment;
 
@@ -11,6 +11,17 @@ pub enum WalkerMessage<'a> {
     Code(CodeDescription<'a>),
     Walk(Walk<'a>),
     ThreadName { pid: u32, tid: u32, time: u64, name: String },
+    DumpPiece(DumpPiece<'a>),
+}
+
+/// A part of a jitdump, in which a walker describes code that the process has not logged.
+pub struct DumpPiece<'a> {
+    pub pid: u32,
+    /// When the walk began that has found the code.
+    pub time: u64,
+    pub offset: u64,
+    pub size_of_dump: u64,
+    pub bytes: &'a [u8],
 }
 
 /// Describes a function, or another unit of interpreted code, to which walks refer by its id.
@@ -54,6 +65,13 @@ impl<'a> WalkerMessage<'a> {
                 time: body.word()?,
                 name: body.array()?.to_text(),
             }),
+            DUMP_PIECE => Some(Self::DumpPiece(DumpPiece {
+                pid: body.word()? as u32,
+                time: body.word()?,
+                offset: body.word()?,
+                size_of_dump: body.word()?,
+                bytes: body.array()?.bytes,
+            })),
             CODE => CodeDescription::parse(body).map(Self::Code),
             _ => None,
         }

@@ -14,7 +14,9 @@ use object::{Object, ObjectSection, ObjectSegment};
 
 use super::DebugFile;
 use super::debug_file::DebugSearch;
+use super::embedded::EmbeddedBinary;
 use super::frames::FrameTables;
+use super::go_table::GoTable;
 use super::lines::DebugInfo;
 use super::symbols::SymbolIndex;
 use crate::text::demangle;
@@ -35,6 +37,9 @@ pub struct Binary {
     backing: Backing,
     pub(super) debug_search: DebugSearch,
     pub(super) debug: OnceCell<Option<DebugFile>>,
+    pub(super) mini_debug_info: OnceCell<Vec<u8>>,
+    pub(super) go_table: OnceCell<Option<GoTable>>,
+    pub(super) embedded: OnceCell<Vec<EmbeddedBinary>>,
     pub(super) frames: OnceCell<FrameTables>,
     pub(super) symbols: OnceCell<SymbolIndex>,
     pub(super) dwarf: OnceCell<Option<DebugInfo>>,
@@ -48,11 +53,12 @@ struct CodeSegment {
 }
 
 /// Where a binary's contents come from.
+#[derive(Clone)]
 enum Backing {
     /// Memory, or a file of a finished recording.
     Stable,
     /// A file that someone may overwrite while it is in use. `version` is the version that was opened.
-    Open { file: File, version: Option<FileVersion>, is_copied: bool },
+    Open { file: Arc<File>, version: Option<FileVersion>, is_copied: bool },
 }
 
 /// What changes when a file is overwritten.
@@ -100,6 +106,9 @@ impl Binary {
             backing: Backing::Stable,
             debug_search: DebugSearch::default(),
             debug: OnceCell::new(),
+            mini_debug_info: OnceCell::new(),
+            go_table: OnceCell::new(),
+            embedded: OnceCell::new(),
             frames: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
@@ -111,7 +120,12 @@ impl Binary {
     #[must_use]
     pub fn in_file(self, file: File, is_copied: bool) -> Self {
         let version = FileVersion::of_file(&file);
-        Self { backing: Backing::Open { file, version, is_copied }, ..self }
+        Self { backing: Backing::Open { file: Arc::new(file), version, is_copied }, ..self }
+    }
+
+    /// The ELF file that starts at an offset within this one, if there is one.
+    pub(super) fn nested_at(&self, offset: usize) -> Option<Self> {
+        Some(Self { backing: self.backing.clone(), ..Self::parse(self.contents.slice(offset..))? })
     }
 
     /// Whether `contents` may be read. A mapping of a file that has been overwritten would mislead.
@@ -130,7 +144,7 @@ impl Binary {
     }
 
     /// The address that the file's own tables use for the code at this file offset.
-    pub fn address_of(&self, offset: u64) -> Option<u64> {
+    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
         Some(segment.address.wrapping_add(offset - segment.offsets.start))
     }
@@ -164,12 +178,6 @@ impl Binary {
         // A native symbol may carry its version after an `@`.
         demangle(if self.is_generated { name } else { name.split('@').next().unwrap_or(name) }).into()
     }
-
-    /// The file itself, then its debug file. The debug file is looked for only if the iteration gets that far.
-    pub(super) fn files(&self) -> impl Iterator<Item = object::File<'_>> {
-        let debug = std::iter::once_with(|| self.debug_file()).flatten().map(|debug| &debug.contents);
-        [&self.contents].into_iter().chain(debug).filter_map(|contents| object::File::parse(&**contents).ok())
-    }
 }
 
 impl Module for Binary {
@@ -190,6 +198,12 @@ impl Module for Binary {
         }
         let mut frames =
             if detail == Detail::Frugal { Vec::new() } else { self.source_frames_at(address, detail) };
+        if frames.is_empty()
+            && detail == Detail::Lines
+            && let Some(source) = self.go_table().and_then(|table| table.line_at(address))
+        {
+            frames.push(Symbol { source: Some(source), ..Symbol::default() });
+        }
         // The outermost frame takes its name from the symbol table, and only its source line from the DWARF.
         let outermost = frames.pop().unwrap_or_default();
         frames.push(Symbol {

@@ -1,18 +1,23 @@
 //! Finds the file in which a stripped binary's symbols and lines are kept.
 
+use std::env;
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use jitperf_target::contents;
-use object::Object;
+use lzma_rust2::XzReader;
+use object::{Object, ObjectSection};
 
 use super::Binary;
 use crate::roots::{SearchRoot, directory_of, relative};
 use crate::text::hex;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
+/// In bytes, after decompression. A larger one gives no names.
+const LARGEST_MINI_DEBUG_INFO: u32 = 256 << 20;
 
 /// A file that holds the symbols and the DWARF of a stripped binary.
 pub struct DebugFile {
@@ -45,9 +50,24 @@ impl Binary {
         self
     }
 
-    /// The binary's debug file, found by the build id or else by `.gnu_debuglink`.
+    /// The binary's debug file, found by the build id, by `.gnu_debuglink`, or in debuginfod's cache.
     pub fn debug_file(&self) -> Option<&DebugFile> {
-        self.debug.get_or_init(|| self.by_build_id().or_else(|| self.by_link())).as_ref()
+        let find = || self.by_build_id().or_else(|| self.by_link()).or_else(|| self.in_debuginfod_cache());
+        self.debug.get_or_init(find).as_ref()
+    }
+
+    /// The symbol table that Fedora and its relatives leave in a stripped binary, as an ELF file. It is empty if there
+    /// is none.
+    pub(super) fn mini_debug_info(&self) -> &[u8] {
+        let decompress = || {
+            let elf = object::File::parse(&*self.contents).ok()?;
+            let compressed = elf.section_by_name(".gnu_debugdata")?.data().ok()?;
+            let mut bytes = Vec::new();
+            let mut reader = XzReader::new_mem_limit(compressed, false, LARGEST_MINI_DEBUG_INFO >> 10);
+            reader.by_ref().take(LARGEST_MINI_DEBUG_INFO.into()).read_to_end(&mut bytes).ok()?;
+            Some(bytes)
+        };
+        self.mini_debug_info.get_or_init(|| decompress().unwrap_or_default())
     }
 
     /// The name that `.gnu_debuglink` gives, and the checksum of that file.
@@ -59,6 +79,14 @@ impl Binary {
 
     fn by_build_id(&self) -> Option<DebugFile> {
         self.debug_file_at(build_id_path(self.build_id.as_ref()?, ".debug"), None)
+    }
+
+    /// The cache is this user's, on this machine. An archive keeps the file where a distribution would.
+    fn in_debuginfod_cache(&self) -> Option<DebugFile> {
+        let id = self.build_id.as_ref()?;
+        let contents = contents::read(&debuginfod_entry(id)?.join("debuginfo")).ok()?;
+        let has_same_id = object::File::parse(&*contents).ok()?.build_id().ok()? == Some(id);
+        has_same_id.then(|| DebugFile { recorded_path: build_id_path(id, ".debug"), contents })
     }
 
     fn by_link(&self) -> Option<DebugFile> {
@@ -102,4 +130,16 @@ pub fn split_hex(id: &[u8]) -> String {
 /// Where distributions keep a binary, or with the suffix `.debug` its debug file.
 pub fn build_id_path(id: &[u8], suffix: &str) -> PathBuf {
     Path::new(DEBUG_ROOT).join(".build-id").join(split_hex(id) + suffix)
+}
+
+/// The folder in which debuginfod's clients, such as gdb, keep what they have downloaded for a build id. jitperf itself
+/// downloads nothing.
+pub fn debuginfod_entry(id: &[u8]) -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let old_cache = || Some(env::home_dir()?.join(".debuginfod_client_cache")).filter(|cache| cache.is_dir());
+    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = variable("DEBUGINFOD_CACHE_PATH")
+        .or_else(old_cache)
+        .or_else(|| Some(caches()?.join("debuginfod_client")))?;
+    Some(cache.join(hex(id)))
 }

@@ -50,7 +50,7 @@ struct FdeLocation<S> {
 
 impl FrameTables {
     fn of(binary: &Binary) -> Self {
-        let Some(elf) = binary.files().next() else { return Self::default() };
+        let Ok(elf) = object::File::parse(&*binary.contents) else { return Self::default() };
         let section = |name| {
             let section = elf.section_by_name(name)?;
             let (offset, size) = section.file_range()?;
@@ -86,6 +86,7 @@ impl Binary {
             .or_else(|| self.plt_rule(arch, address))
             .or_else(|| self.eh_frame_fde(arch.cpu, address)?.rule(arch.cpu, address))
             .or_else(|| self.debug_frame_fde(arch.cpu, address)?.rule(arch.cpu, address))
+            .or_else(|| self.go_table()?.rule_at(arch.cpu, address))
             .or_else(|| self.entry_point_rule(arch.cpu, address))
             .or_else(|| self.derived_rule(arch.cpu, address))
     }

@@ -28,11 +28,13 @@ pub(super) struct UnwindSections {
     pub(super) eh_frame_hdr: LoadedRange,
 }
 
-/// A function in the dynamic symbol table.
-pub(super) struct ExportedFunction {
-    pub(super) addresses: Range<u64>,
+/// A function or a variable in the dynamic symbol table.
+pub struct ExportedSymbol {
+    /// As the file's own tables have them.
+    pub addresses: Range<u64>,
     /// The file offsets of the name.
-    pub(super) name: Range<u32>,
+    pub name: Range<u32>,
+    pub(super) is_function: bool,
 }
 
 /// Both sections are taken to reach to the end of their segment.
@@ -43,10 +45,11 @@ pub(super) fn unwind_sections(file: &[u8]) -> Option<UnwindSections> {
     }
 }
 
-pub(super) fn exported_functions(file: &[u8]) -> Option<Vec<ExportedFunction>> {
+/// The symbols that the loader can find. This needs no section headers.
+pub fn exported_symbols(file: &[u8]) -> Option<Vec<ExportedSymbol>> {
     match Segments::<FileHeader64<LE>>::of(file) {
-        Some(segments) => segments.exported_functions(),
-        None => Segments::<FileHeader32<LE>>::of(file)?.exported_functions(),
+        Some(segments) => segments.exported_symbols(),
+        None => Segments::<FileHeader32<LE>>::of(file)?.exported_symbols(),
     }
 }
 
@@ -82,7 +85,7 @@ impl<'a, Elf: FileHeader<Endian = LE>> Segments<'a, Elf> {
         Some(UnwindSections { eh_frame: self.range_from(eh_frame_address)?, eh_frame_hdr })
     }
 
-    fn exported_functions(&self) -> Option<Vec<ExportedFunction>> {
+    fn exported_symbols(&self) -> Option<Vec<ExportedSymbol>> {
         let dynamic = self.headers.iter().find_map(|header| header.dynamic(LE, self.file).ok()?)?;
         let table = |tag| {
             let entry = dynamic.iter().find(|entry| entry.d_tag(LE) == tag)?;
@@ -96,21 +99,22 @@ impl<'a, Elf: FileHeader<Endian = LE>> Segments<'a, Elf> {
         };
         let (symbols, _) = pod::slice_from_bytes::<Elf::Sym>(bytes(elf::DT_SYMTAB)?, count as usize).ok()?;
         let strings = table(elf::DT_STRTAB)?.offsets;
-        Some(symbols.iter().filter_map(|symbol| self.exported_function(symbol, &strings)).collect())
+        Some(symbols.iter().filter_map(|symbol| self.exported_symbol(symbol, &strings)).collect())
     }
 
     /// `strings` are the file offsets of the dynamic string table.
-    fn exported_function(&self, symbol: &Elf::Sym, strings: &Range<usize>) -> Option<ExportedFunction> {
+    fn exported_symbol(&self, symbol: &Elf::Sym, strings: &Range<usize>) -> Option<ExportedSymbol> {
         let start: u64 = symbol.st_value(LE).into();
         let size: u64 = symbol.st_size(LE).into();
-        if symbol.st_type() != elf::STT_FUNC || size == 0 || symbol.is_undefined(LE) {
+        if size == 0 || symbol.is_undefined(LE) {
             return None;
         }
         let name_start = strings.start.checked_add(symbol.st_name(LE) as usize)?;
         let name_end = name_start + memchr::memchr(0, self.file.get(name_start..strings.end)?)?;
-        Some(ExportedFunction {
+        Some(ExportedSymbol {
             addresses: start..start.saturating_add(size),
             name: name_start as u32..u32::try_from(name_end).ok()?,
+            is_function: symbol.st_type() == elf::STT_FUNC,
         })
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
+use super::go_table::GoTable;
 use super::{Binary, segments};
 use crate::text::printable_bytes;
 
@@ -35,6 +36,8 @@ enum SymbolTable {
 enum SymbolFile {
     Binary,
     DebugFile,
+    /// The file in `.gnu_debugdata`.
+    MiniDebugInfo,
 }
 
 /// A binary's functions in order of address, with one symbol for each.
@@ -45,6 +48,9 @@ impl SymbolIndex {
         let mut symbols = listed_symbols(binary);
         if symbols.is_empty() {
             symbols = exported_symbols(binary);
+        }
+        if symbols.iter().all(|symbol| symbol.table == SymbolTable::Dynamic) {
+            symbols.extend(go_symbols(binary));
         }
         symbols.sort_by_key(|symbol| symbol.addresses.start);
         for aliases in symbols.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start) {
@@ -68,7 +74,8 @@ impl SymbolIndex {
 /// The functions in the symbol sections of the binary and of its debug file.
 fn listed_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
     let mut functions = Vec::new();
-    for (elf, file) in binary.files().zip([SymbolFile::Binary, SymbolFile::DebugFile]) {
+    for file in [SymbolFile::Binary, SymbolFile::DebugFile, SymbolFile::MiniDebugInfo] {
+        let Ok(elf) = object::File::parse(binary.bytes_of(file)) else { continue };
         let file_start = binary.bytes_of(file).as_ptr().addr();
         for (table, symbols) in
             [(SymbolTable::Full, elf.symbols()), (SymbolTable::Dynamic, elf.dynamic_symbols())]
@@ -99,8 +106,8 @@ fn listed_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
 
 /// The functions that the loader can find, for a binary without section headers.
 fn exported_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
-    let functions = segments::exported_functions(&binary.contents).unwrap_or_default();
-    let symbols = functions.into_iter().map(|function| FunctionSymbol {
+    let functions = segments::exported_symbols(&binary.contents).unwrap_or_default();
+    let symbols = functions.into_iter().filter(|symbol| symbol.is_function).map(|function| FunctionSymbol {
         addresses: function.addresses,
         is_sized: true,
         is_local: false,
@@ -109,6 +116,19 @@ fn exported_symbols(binary: &Binary) -> Vec<FunctionSymbol> {
         name: function.name,
     });
     symbols.collect()
+}
+
+/// The functions in the table that Go keeps for its own stack traces, which stripping leaves.
+fn go_symbols(binary: &Binary) -> impl Iterator<Item = FunctionSymbol> {
+    let functions = binary.go_table().into_iter().flat_map(GoTable::functions);
+    functions.map(|function| FunctionSymbol {
+        addresses: function.addresses,
+        is_sized: true,
+        is_local: true,
+        table: SymbolTable::Full,
+        file: SymbolFile::Binary,
+        name: function.name,
+    })
 }
 
 /// The end of the code that a symbol names, or of its section if it has no size. `None` if it names no code.
@@ -134,6 +154,7 @@ impl Binary {
         match file {
             SymbolFile::Binary => &self.contents,
             SymbolFile::DebugFile => self.debug_file().map_or(&[], |debug| &debug.contents),
+            SymbolFile::MiniDebugInfo => self.mini_debug_info(),
         }
     }
 

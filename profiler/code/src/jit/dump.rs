@@ -100,6 +100,11 @@ impl DumpReader {
         Ok((reader, changes))
     }
 
+    /// The changes in a dump that is in no file.
+    pub fn changes_in(dump: Bytes, machine: u16) -> Vec<Change> {
+        Self::new(Path::new("[code read from the process]"), DumpStore::Whole(dump), machine).read(true)
+    }
+
     /// Follows the dump of a running process.
     pub fn growing(path: &Path, file: File, machine: u16) -> Self {
         Self::new(path, DumpStore::Growing(GrowingDump::new(file)), machine)

@@ -58,6 +58,8 @@ impl Engine {
         self.processes.apply_logs(sample.pid, sample.time, self.round, &self.backlog);
         let process = self.processes.get(sample.pid);
         if self.settings.is_live() {
+            let machine = self.settings.machine.elf_machine();
+            self.census.functions += self.walks.load_found_code(process, sample.time, machine);
             let end = self.lookahead.next_end(sample.pid).unwrap_or(u64::MAX);
             process.lasts_until = end.min(self.round.now);
         }

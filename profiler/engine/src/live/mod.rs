@@ -8,14 +8,17 @@ mod jit_process;
 mod logs;
 mod memory_image;
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::mem;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::{io, mem};
 
 use bytes::Bytes;
 use jitperf_code::CodeLog;
 use jitperf_code::roots::Roots;
-use jitperf_perf_data::Mmap;
+use jitperf_perf_data::{FileIdentity, Mmap};
+use jitperf_target::procfs::MemoryMap;
 use jitperf_target::{Ending, Target, contents, procfs};
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
@@ -25,7 +28,7 @@ use self::early::OpenedEarly;
 pub use self::early::{EarlyFiles, EarlyOpener};
 use self::jit_process::{JitProcess, since_1970};
 use self::logs::LogFinder;
-use crate::mapped_file::{backing_of, inode_of, path_of, perf_map_path};
+use crate::mapped_file::{InodeMatch, backing_of, inode_of, path_of, perf_map_path};
 use crate::recorded::GivenPaths;
 use crate::{Backing, Finding, MappingFiles, Problem, ProcessEvent, ProcessFiles};
 
@@ -161,11 +164,42 @@ impl ProcessFiles for LiveFiles {
 }
 
 /// Reads a source file of a process, by the path that its interpreter has for it.
+///
+/// A relative path held in the working directory of its time. So it is tried in the first one and in the present one, and
+/// gives nothing if those have different files.
 pub fn read_source(target: &Target, path: &Path) -> Option<Bytes> {
+    let read_in = |directory: &Path| {
+        let file = target.open(&directory.join(path)).ok()?;
+        contents::copy(&file, LARGEST_SOURCE).ok()
+    };
+    if path.is_absolute() {
+        return read_in(Path::new("/"));
+    }
     // A process that has ended is likely to have kept the directory in which we have started it.
-    let directory = procfs::working_directory(target.pid).or_else(|| std::env::current_dir().ok())?;
-    let file = target.open(&target.own_path(&directory).join(path)).ok()?;
-    contents::copy(&file, LARGEST_SOURCE).ok()
+    let present = procfs::working_directory(target.pid).or_else(|| std::env::current_dir().ok())?;
+    let first = procfs::variable(target.pid, "PWD").map(OsString::from_vec);
+    match (read_in(&target.own_path(&present)), first.and_then(|first| read_in(first.as_ref()))) {
+        (Some(one), Some(other)) if one != other => None,
+        (one, other) => one.or(other),
+    }
+}
+
+/// The contents of a binary that `/proc` lists among a process's mappings. If the file has been deleted or replaced, or
+/// is outside the process's root, they may be only the parts that are loaded.
+pub fn read_listed_binary(target: &Target, mapping: &MemoryMap) -> io::Result<Bytes> {
+    let (major, minor) = mapping.dev;
+    let identity = FileIdentity::Inode { major: major as u32, minor: minor as u32, inode: mapping.inode };
+    let open_if = |target: &Target, accepted: &[InodeMatch]| {
+        let file = target.open_listed(mapping)?;
+        if !accepted.contains(&InodeMatch::of(&identity, &file.metadata()?)) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        contents::of(&file)
+    };
+    // Under `chroot`, the listed path starts at our root.
+    open_if(target, &[InodeMatch::Same, InodeMatch::Incomparable])
+        .or_else(|_| open_if(&target.on_this_machine(), &[InodeMatch::Same]))
+        .or_else(|error| memory_image::read(target.pid, mapping.address.0).ok_or(error))
 }
 
 /// Opens the mapping's file, or else what the process has at its path now.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use jitperf_code::roots::{Roots, SearchRoot};
-use jitperf_code::{Binary, build_id_path, split_hex};
+use jitperf_code::{Binary, build_id_path, debuginfod_entry, split_hex};
 use jitperf_perf_data::{FileIdentity, Mmap};
 use jitperf_target::contents;
 use rustc_hash::FxHashMap;
@@ -121,6 +121,7 @@ impl BinarySearch {
         paths.extend(self.beside_recording(path));
         if let Some(id) = build_id {
             paths.extend(self.roots.everywhere(&build_id_path(id, "")));
+            paths.extend(debuginfod_entry(id).map(|entry| entry.join("executable")));
             if let Some(cache) = perf_build_id_cache() {
                 let entry = cache.join(".build-id").join(split_hex(id));
                 paths.extend([entry.join("elf"), entry.join("vdso"), entry]);

@@ -5,20 +5,25 @@
 //! A word is accepted only if all of these hold:
 //!
 //! - It follows a call instruction, and so does every return address from there to the root.
-//! - That call can have led to generated code. Either it is indirect, or its callee jumps to computed addresses from a
-//!   frame that fits below the word.
+//! - That call can have led to generated code. Either it is indirect, or its callee comes to a jump to a computed
+//!   address in a frame that fits below the word.
+//! - No words below it read as the return addresses of functions that the call has led to. Those may still be running.
+//! - It lies in the frame of no other host.
 //! - No sample at the same instruction has shown that the frame is larger.
 //! - Earlier samples have found the same return address, and had no other host to choose from, or only a distant one.
 
 mod evidence;
+mod hosts;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use jitperf_cfi::{Cfa, Cpu, Frame, Saved};
 use jitperf_unwind::{End, Memory, Registers, Rule, StackCopy};
 
 pub(crate) use self::evidence::CallerEvidence;
-use self::evidence::{Doubt, NativeFunctionId};
+use self::evidence::Doubt;
+use self::hosts::{frame_as_host, is_plt_entry, size_of_frame};
 use crate::location::PrecedingCall;
 use crate::process_at::WalkStart;
 use crate::{Location, ProcessAt};
@@ -62,7 +67,13 @@ struct CallerSearch<'a, 'p> {
 
 /// What a word would mean if it were the return address.
 struct ReturnCandidate {
+    return_address: u64,
+    /// How many bytes the word lies above the stack pointer.
+    distance: u64,
     caller: FoundCaller,
+    /// The size of the host's frame, if the call shows which function that is.
+    host_size: Option<i32>,
+    callers: Vec<ChainLink>,
     doubt: Doubt,
 }
 
@@ -92,15 +103,61 @@ impl CallerSearch<'_, '_> {
         let least_distance = self.evidence().least_distance(instruction);
         for distance in (least_distance..LARGEST_FRAME).step_by(word_size.into()) {
             let word = self.stack.word(self.registers.stack_pointer() + distance, word_size).ok()?;
-            if let Some(candidate) = self.candidate(word, distance) {
-                let time = self.process.time;
-                let evidence = self.evidence();
-                evidence.set_least_distance(instruction, distance);
-                let is_confirmed = evidence.vote(word, candidate.doubt, time);
-                return is_confirmed.then_some(candidate.caller);
+            let Some(candidate) = self.candidate(word, distance) else { continue };
+            if self.has_callees_below(least_distance..distance, &candidate) {
+                return None;
             }
+            let candidate = self.settle_with_covering_host(candidate)?;
+            let time = self.process.time;
+            let evidence = self.evidence();
+            evidence.set_least_distance(instruction, candidate.distance);
+            let is_confirmed = evidence.vote(candidate.return_address, candidate.doubt, time);
+            return is_confirmed.then_some(candidate.caller);
         }
         None
+    }
+
+    /// The candidate may be a stale word within the frame of a host, and its callers may lead past that host's return
+    /// address. If such a host's frame starts just at the stack pointer, the host wins. Otherwise neither is believed.
+    fn settle_with_covering_host(&mut self, candidate: ReturnCandidate) -> Option<ReturnCandidate> {
+        let word_size = self.cpu.word_size();
+        for distance in (candidate.distance..candidate.distance + NEARBY).step_by(word_size.into()).skip(1) {
+            let Ok(word) = self.stack.word(self.registers.stack_pointer() + distance, word_size) else {
+                break;
+            };
+            let frame_size = distance + u64::from(word_size);
+            if candidate.callers.iter().any(|link| link.distance == frame_size) {
+                continue;
+            }
+            let Some(rival) = self.candidate(word, distance) else { continue };
+            match rival.host_size.map(|size| frame_size - size as u64) {
+                Some(0) => return Some(rival),
+                Some(start_of_host) if start_of_host <= candidate.distance => return None,
+                _ => {}
+            }
+        }
+        Some(candidate)
+    }
+
+    /// Whether a word at one of these distances is a return address from which the rules lead to the candidate, which
+    /// lies at their end. The code may then run in that inner frame, by a way that [`frame_as_host`] does not know.
+    fn has_callees_below(&mut self, distances: Range<u64>, candidate: &ReturnCandidate) -> bool {
+        // A host's own calls leave their return addresses just below its frame, and would add no frame if they were live.
+        let frames_that_agree = usize::from(candidate.caller.host.is_some());
+        let candidates_frame = distances.end + self.word_size() as u64;
+        distances.step_by(self.word_size() as usize).any(|distance| {
+            let callers = self.callers_if_return_address(distance).unwrap_or_default();
+            let position = callers.iter().position(|link| link.distance == candidates_frame);
+            position.is_some_and(|inner_frames| inner_frames > frames_that_agree)
+        })
+    }
+
+    fn callers_if_return_address(&mut self, distance: u64) -> Option<Vec<ChainLink>> {
+        let word = self.stack.word(self.registers.stack_pointer() + distance, self.cpu.word_size()).ok()?;
+        self.process.process.mappings.get(word).filter(|mapping| mapping.executable)?;
+        let frame = Frame::new(Cfa::Offset(self.cpu.stack_pointer(), distance as i32 + self.word_size()))
+            .with(self.cpu.return_address(), Saved::AtCfa(-self.word_size()));
+        self.native_callers(&Rc::new(self.location.with_rule(Rule::call(self.cpu, &frame))))
     }
 
     fn evidence(&mut self) -> &mut CallerEvidence {
@@ -122,6 +179,7 @@ impl CallerSearch<'_, '_> {
             CalledHost::Known { function, frame } => {
                 let mut candidate = self.try_frame(frame, frame_size)?;
                 candidate.caller.host = Some(function);
+                candidate.host_size = Some(size_of_frame(&frame, self.cpu));
                 candidate.doubt = Doubt::NoOtherHost;
                 Some(candidate)
             }
@@ -149,7 +207,7 @@ impl CallerSearch<'_, '_> {
         if is_plt_entry(&function, self.cpu) {
             return Some(CalledHost::Unknown);
         }
-        let frame = self.frame_as_host(&function)?;
+        let frame = frame_as_host(&function, self.registers.arch, self.process)?;
         let host_size = size_of_frame(&frame, self.cpu);
         if host_size > frame_size {
             None
@@ -167,7 +225,14 @@ impl CallerSearch<'_, '_> {
         let location = Rc::new(self.location.with_rule(Rule::call(self.cpu, &frame)));
         let callers = self.native_callers(&location)?;
         let doubt = self.doubt_from(&callers);
-        Some(ReturnCandidate { caller: FoundCaller { location, host: None }, doubt })
+        Some(ReturnCandidate {
+            return_address: callers.first()?.location.return_address(),
+            distance: (frame_size - self.word_size()) as u64,
+            caller: FoundCaller { location, host: None },
+            host_size: None,
+            callers,
+            doubt,
+        })
     }
 
     /// The callers of `location` up to the next generated code, which needs a search of its own. `None` if they are too
@@ -204,7 +269,9 @@ impl CallerSearch<'_, '_> {
             if link.distance > LARGEST_FRAME {
                 break;
             }
-            let Some(frame) = self.frame_as_host(&link.location) else { continue };
+            let Some(frame) = frame_as_host(&link.location, self.registers.arch, self.process) else {
+                continue;
+            };
             if size_of_frame(&frame, self.cpu) <= self.word_size() {
                 continue;
             }
@@ -230,44 +297,4 @@ impl CallerSearch<'_, '_> {
         }
         doubt
     }
-
-    /// The largest frame from which the function around `location` jumps to a computed address, if it does.
-    fn frame_as_host(&mut self, location: &Location) -> Option<Frame> {
-        if location.is_generated() {
-            return None;
-        }
-        let arch = self.registers.arch;
-        let (module, offset) = location.module()?;
-        let (start, code) = module.code_around(offset)?;
-        let function = NativeFunctionId { module: module.id(), start };
-        *self.evidence().host_frames.entry(function).or_insert_with(|| {
-            let jumps = jitperf_infer::open_jumps(arch.cpu, code);
-            let rules = jumps.into_iter().filter_map(|jump| module.rule_at(arch, start + u64::from(jump)));
-            rules.map(|rule| rule.frame()).max_by_key(|frame| size_of_frame(frame, arch.cpu))
-        })
-    }
-}
-
-/// Whether the code at `location` jumps on at once.
-fn is_plt_entry(location: &Location, cpu: Cpu) -> bool {
-    const ENTRY_SIZE: usize = 16;
-    /// The jump may follow an `endbr` of this size.
-    const LATEST_JUMP: u32 = 4;
-
-    let Some((module, offset)) = location.module() else { return false };
-    let Some((start, code)) = module.code_around(offset) else { return false };
-    let Some(code) = code.get((offset - start) as usize..) else { return false };
-    let entry = &code[..code.len().min(ENTRY_SIZE)];
-    jitperf_infer::open_jumps(cpu, entry).first().is_some_and(|&jump| jump <= LATEST_JUMP)
-}
-
-/// The size in bytes, with the return address. Of a frame with a frame pointer, only the saved registers are known.
-fn size_of_frame(frame: &Frame, cpu: Cpu) -> i32 {
-    if let Cfa::Offset(base, size) = frame.cfa
-        && base == cpu.stack_pointer()
-    {
-        return size;
-    }
-    let depths = frame.saved().map(|(_, saved)| if let Saved::AtCfa(offset) = saved { -offset } else { 0 });
-    depths.max().unwrap_or(0)
 }

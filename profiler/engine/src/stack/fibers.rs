@@ -36,6 +36,7 @@ impl Stack {
             if is_planted || is_known_root(&returned_to, process.process, runtimes) {
                 self.truncate(depth + 1);
                 self.frames[depth] = returned_to;
+                self.ends_at_fiber_root = true;
                 return true;
             }
         }
@@ -48,7 +49,7 @@ fn is_start_of_native_function(location: &Location) -> bool {
     location.is_native() && module.code_around(offset).is_some_and(|(start, _)| start == offset)
 }
 
-fn is_known_root(location: &Location, process: &Process, runtimes: &KnownRuntimes) -> bool {
+pub(crate) fn is_known_root(location: &Location, process: &Process, runtimes: &KnownRuntimes) -> bool {
     let Some(name) = location.raw_name() else { return false };
     ROOTS.contains(&&*name) || runtimes.readers(process.runtimes()).any(|reader| reader.is_stack_root(&name))
 }

@@ -15,6 +15,7 @@ use jitperf_cfi::Register;
 use jitperf_perf_data::{Attr, Mode, Sample, State, Verdict};
 use jitperf_unwind::{Machine, Registers, StackCopy};
 
+pub(crate) use self::fibers::is_known_root;
 use crate::{Gap, KnownRuntimes, LocatedCode, Location, ProcessAt, ThreadCopy, WalkState};
 
 /// The kernel shortens a stack copy by the rest of the sample, to fit a record. A copy of this size may be a full one.
@@ -38,6 +39,10 @@ pub struct Stack {
     pub(crate) cause_of_early_end: Option<&'static Gap>,
     /// What the frames of a VM's declaration lack.
     pub(crate) gap_of_walk: Option<&'static Gap>,
+    /// Whether a dispatch loop stands in the stack in place of the frames that a walker should have read.
+    pub(crate) lacks_walked_frames: bool,
+    /// Whether the stack is one that the thread has switched to.
+    pub(crate) ends_at_fiber_root: bool,
     /// Where the copy of the stack starts.
     pub(crate) stack_pointer: u64,
     /// Whether the unwinder is to fill `registers`. That takes time, and few stacks need it.
@@ -109,6 +114,8 @@ impl Stack {
         self.positions.clear();
         self.registers.clear();
         self.cause_of_early_end = None;
+        self.lacks_walked_frames = false;
+        self.ends_at_fiber_root = false;
         if input.sample.origin.is_unsampled {
             self.verdict = None;
             return;
@@ -204,7 +211,7 @@ impl Stack {
 
     /// Whether a VM's declared frames are missing, as they are if the VM has not logged its bytecode.
     pub fn lacks_declared_frames(&self) -> bool {
-        self.gap_of_walk.is_some()
+        self.gap_of_walk.is_some_and(crate::walks::gaps::is_of_unlogged_bytecode)
     }
 
     pub(crate) fn has_unknown_code(&self) -> bool {

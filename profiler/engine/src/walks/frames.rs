@@ -18,6 +18,8 @@ pub(super) struct WalkedFrames {
     pub(super) style: Option<ChainStyle>,
     /// Whether the walk's innermost frame is missing here, since no logged bytecode has its position.
     pub(super) lacks_innermost: bool,
+    /// Whether the physical stack has a dispatch loop, or code that stands for one.
+    pub(super) has_host: bool,
 }
 
 pub(super) struct WalkedFrame {
@@ -64,18 +66,22 @@ impl WalkedFrame {
 }
 
 impl WalkedFrames {
-    /// Replaces the frames by those of a walk. Returns `None` if a function is not known.
+    pub(super) fn clear(&mut self) {
+        self.frames.clear();
+        self.anchors.clear();
+        self.runs.clear();
+        self.style = None;
+        self.lacks_innermost = false;
+        self.has_host = false;
+    }
+
+    /// Adds the frames of a walk. Returns `None` if a function is not known.
     pub(super) fn fill(
         &mut self,
         entries: &[WalkEntry],
         known: &mut KnownCode,
         process: &dyn WalkedProcess,
     ) -> Option<()> {
-        self.frames.clear();
-        self.anchors.clear();
-        self.runs.clear();
-        self.style = None;
-        self.lacks_innermost = false;
         let mut is_innermost = true;
         for &entry in entries {
             match entry {

@@ -3,7 +3,9 @@
 //! For each sample, [`Walks::join`] finds the walk, and [`Walks::splice`] puts its frames among the physical ones.
 
 mod bytecode;
+mod dumps;
 mod frames;
+pub(crate) mod gaps;
 mod hosts;
 mod position;
 mod process;
@@ -20,10 +22,11 @@ use rustc_hash::FxHashMap;
 
 use self::bytecode::KnownCode;
 pub use self::bytecode::{Bytecode, LineRun};
+use self::dumps::FoundCode;
 use self::frames::WalkedFrames;
 use self::position::PositionRegisters;
 pub(crate) use self::process::{SampledProcess, WalkedProcess};
-use crate::{FrameRole, Gap, Location, SECOND, Stack};
+use crate::{FrameRole, Location, Process, SECOND, Stack};
 
 /// A process can write any messages at all. Beyond this size, the walks that no sample has claimed keep new ones out.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -32,20 +35,6 @@ const OVERHEAD: usize = 256;
 /// So many threads are remembered as having a walker while none of their walks is kept.
 const MOST_IDLE_THREADS: usize = 100_000;
 const SWEEP_INTERVAL: u64 = SECOND / 10;
-
-/// A VM that has declared its frames is no runtime, so the engine speaks for it.
-static UNREAD_DECLARED_FRAMES: Gap = Gap {
-    what: "lack the interpreted frames that their VM has declared",
-    remedy: "check that each thread sets its root, that all bytecode is logged, and the declaration's routes; \
-             docs/interpreters.md has the rules",
-    fault_from_percent: Some(1),
-};
-
-static UNREAD_INNERMOST_FRAME: Gap = Gap {
-    what: "lack their innermost interpreted frame, whose position is in no logged bytecode",
-    remedy: "log all bytecode; give each new frame a position, or add `bytecode` to the declaration",
-    fault_from_percent: Some(3),
-};
 
 /// Whether a stack has the frames of a walker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +61,7 @@ pub(crate) struct Walks {
     kept_bytes: usize,
     swept_at: u64,
     code: KnownCode,
+    found_code: FoundCode,
     /// The walk of the current sample, if `outcome` says that it has one.
     entries: Vec<WalkEntry>,
     stack_pointer: u64,
@@ -104,6 +94,7 @@ impl Walks {
     pub(crate) fn receive(&mut self, record: &Record, now: u64) {
         match WalkerMessage::parse(&record.bytes) {
             Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, &record.bytes, now),
+            Some(WalkerMessage::DumpPiece(piece)) => self.found_code.receive(&piece),
             Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
                 self.kept_bytes += record.bytes.len() + OVERHEAD;
                 let kept =
@@ -116,20 +107,26 @@ impl Walks {
     }
 
     /// In place of [`Self::join`], takes the messages of a walk that is known to belong to the next stack.
-    pub(crate) fn take_as_joined(&mut self, messages: &[Vec<u8>], stack_pointer: u64) {
+    pub(crate) fn take_as_joined(&mut self, messages: &[Vec<u8>]) {
         self.outcome = None;
         self.entries.clear();
         for message in messages {
             match WalkerMessage::parse(message) {
                 Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, message, 0),
+                Some(WalkerMessage::DumpPiece(piece)) => self.found_code.receive(&piece),
                 Some(WalkerMessage::Walk(walk)) => {
                     self.entries = walk.entries().collect();
                     self.outcome = Some(walk.outcome);
-                    self.stack_pointer = stack_pointer;
+                    self.time_of_joined = Some(walk.moment.time);
                 }
                 _ => {}
             }
         }
+    }
+
+    /// Says at which stack pointer the walk from [`Self::take_as_joined`] starts. The unwinder may have left a handler's stack.
+    pub(crate) fn set_stack_pointer(&mut self, stack_pointer: u64) {
+        self.stack_pointer = stack_pointer;
     }
 
     pub(crate) fn forget_thread(&mut self, tid: u32) {
@@ -143,6 +140,7 @@ impl Walks {
         }
         self.swept_at = time;
         self.code.forget_old(time);
+        self.found_code.forget_before(time);
         self.kept_bytes = 0;
         let keeps_idle_threads = self.by_thread.len() <= MOST_IDLE_THREADS;
         self.by_thread.retain(|_, walks| {
@@ -186,6 +184,12 @@ impl Walks {
         Join::Done
     }
 
+    /// Gives the process the code that walkers have found in it, up to the walk for a sample at `time`. Returns the number
+    /// of functions.
+    pub(crate) fn load_found_code(&mut self, process: &mut Process, time: u64, machine: u16) -> u64 {
+        self.found_code.load(process, self.time_of_joined.unwrap_or(time), time, machine)
+    }
+
     /// When the walk began that [`Self::join`] has found.
     pub(crate) fn time_of_joined(&self) -> Option<u64> {
         self.time_of_joined
@@ -212,7 +216,8 @@ impl Walks {
             Some(WalkEntry::Style(style)) => style.dispatch_loop,
             _ => 0,
         };
-        self.frames.lacks_innermost = false;
+        self.frames.clear();
+        stack.gap_of_walk = None;
         stack.walk = match self.outcome.take() {
             Some(WalkOutcome::Dropped) => WalkState::Dropped,
             Some(_) if self.stack_pointer != stack.stack_pointer => WalkState::Dropped,
@@ -221,16 +226,17 @@ impl Walks {
             None if !stack.kernel.is_empty() && self.by_thread.contains_key(&tid) => WalkState::InKernel,
             None => WalkState::NoWalker,
         };
-        let is_declared_loop =
-            |frame: &Location| process.role_of(frame, declared_loop) == FrameRole::DispatchLoop;
-        let lacks_declared_frames = declared_loop != 0
-            && stack.walk == WalkState::Dropped
-            && stack.frames.iter().any(|frame| is_declared_loop(frame));
-        stack.gap_of_walk = if lacks_declared_frames {
-            Some(&UNREAD_DECLARED_FRAMES)
-        } else {
-            self.frames.lacks_innermost.then_some(&UNREAD_INNERMOST_FRAME)
-        };
+        let has_role = |role| stack.frames.iter().any(|frame| process.role_of(frame, declared_loop) == role);
+        // With trampolines, the physical frames have the names of the interpreted functions.
+        stack.lacks_walked_frames = !matches!(stack.walk, WalkState::Spliced | WalkState::Bridged)
+            && has_role(FrameRole::DispatchLoop)
+            && !has_role(FrameRole::Trampoline);
+        if let Some(verdict) = stack.verdict.as_mut().filter(|_| stack.lacks_walked_frames) {
+            verdict.is_whole = false;
+        }
+        if declared_loop != 0 {
+            stack.gap_of_walk = gaps::of_declaration(stack, &self.frames);
+        }
     }
 
     fn splice_entries(
@@ -249,7 +255,7 @@ impl Walks {
             Some(style) => {
                 runs::splice(&mut self.frames, style, outcome, stack, &roles, &mut self.position_registers)
             }
-            None => splice::splice(&self.frames, outcome, stack, &roles, role_of),
+            None => splice::splice(&self.frames, outcome, stack, &roles, process),
         }
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use jitperf_sampler::CodeDescription;
 use jitperf_unwind::Machine;
 
+use crate::stack::is_known_root;
 use crate::{Bytecode, FrameRole, KnownRuntimes, Location, Placement, Process, RuntimeId};
 
 /// A location remembers under this id whether it is a declared dispatch loop.
@@ -21,6 +22,11 @@ pub(crate) trait WalkedProcess {
 
     /// `declared_loop` is the address of the dispatch loop that the VM has declared, or 0.
     fn role_of(&self, location: &Location, declared_loop: u64) -> FrameRole;
+
+    /// Whether this frame starts a stack that a thread may switch to.
+    fn is_root_of_fiber(&self, _: &Location) -> bool {
+        false
+    }
 }
 
 /// A process at the time of a sample.
@@ -43,6 +49,10 @@ impl WalkedProcess for SampledProcess<'_> {
 
     fn bytecode_at(&self, address: u64) -> Option<Placement> {
         self.process.bytecode_at(address, self.time)
+    }
+
+    fn is_root_of_fiber(&self, location: &Location) -> bool {
+        is_known_root(location, self.process, self.runtimes)
     }
 
     fn role_of(&self, location: &Location, declared_loop: u64) -> FrameRole {

@@ -20,6 +20,7 @@ pub(super) fn splice(
     position_registers: &mut PositionRegisters,
 ) -> WalkState {
     let is_whole = stack.verdict.is_some_and(|verdict| verdict.is_whole);
+    walked.has_host = roles.iter().any(|&role| role != FrameRole::Ordinary);
     if walked.frames.is_empty() {
         let has_found_nothing = walked.runs.is_empty() || walked.lacks_innermost;
         return if has_found_nothing && roles.contains(&FrameRole::DispatchLoop) {

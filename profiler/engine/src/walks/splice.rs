@@ -5,6 +5,7 @@ use std::rc::Rc;
 use jitperf_sampler::WalkOutcome;
 
 use super::frames::{WalkAnchor, WalkedFrames};
+use super::{WalkedProcess, gaps};
 use crate::{FrameRole, Location, Stack, WalkState};
 
 /// The stack as the unwinder has found it.
@@ -15,19 +16,24 @@ struct PhysicalFrames<'a> {
     both_are_whole: bool,
 }
 
-/// `role_of` is asked about the physical frames that stay.
+/// `roles` has the role of each physical frame.
 pub(super) fn splice(
     walked: &WalkedFrames,
     outcome: WalkOutcome,
     stack: &mut Stack,
     roles: &[FrameRole],
-    role_of: impl Fn(&Location) -> FrameRole,
+    process: &dyn WalkedProcess,
 ) -> WalkState {
     if walked.frames.is_empty() {
         return WalkState::Spliced;
     }
-    let both_are_whole =
-        outcome == WalkOutcome::Whole && stack.verdict.is_some_and(|verdict| verdict.is_whole);
+    // Code that has moved to a stack of its own, as Go's does, has left its interpreted callers on the thread's stack.
+    let has_left_the_interpreter = !roles.contains(&FrameRole::DispatchLoop)
+        && (stack.ends_at_fiber_root
+            || stack.frames.last().is_some_and(|root| process.is_root_of_fiber(root)));
+    let both_are_whole = outcome == WalkOutcome::Whole
+        && stack.verdict.is_some_and(|verdict| verdict.is_whole)
+        && !has_left_the_interpreter;
     let physical = PhysicalFrames { stack, roles, both_are_whole };
     let locations = walked.locations();
     let mut merged = if walked.anchors.is_empty() {
@@ -35,7 +41,7 @@ pub(super) fn splice(
     } else {
         physical.merge_by_address(&locations, &walked.anchors)
     };
-    merged.retain(|frame| role_of(frame) != FrameRole::Trampoline);
+    merged.retain(|frame| process.role_of(frame, 0) != FrameRole::Trampoline);
     finish(stack, merged, outcome, both_are_whole)
 }
 
@@ -50,7 +56,12 @@ pub(super) fn finish(
     let Some(verdict) = stack.verdict.as_mut().filter(|_| !reaches_root) else { return WalkState::Spliced };
     // The stack now ends with the walked frames, so the walk says how it ends.
     verdict.is_whole = outcome == WalkOutcome::Whole;
-    verdict.is_cut = outcome == WalkOutcome::Cut;
+    verdict.is_cut = false;
+    stack.cause_of_early_end = match outcome {
+        WalkOutcome::Cut => Some(&gaps::TOO_MANY_FRAMES),
+        WalkOutcome::Detached => Some(&gaps::DETACHED_COROUTINE),
+        WalkOutcome::Whole | WalkOutcome::Dropped => None,
+    };
     if verdict.is_whole { WalkState::Bridged } else { WalkState::Spliced }
 }
 
@@ -59,6 +70,12 @@ impl PhysicalFrames<'_> {
     fn frame_around(&self, address: u64, first: usize) -> Option<usize> {
         (first..self.roles.len())
             .find(|&depth| self.stack.extent_of(depth).is_some_and(|extent| extent.contains(&address)))
+    }
+
+    /// Whether an address that is in none of the frames cannot be in any frame of this thread.
+    fn rules_out(&self, address: u64) -> bool {
+        let is_on_interpreters_stack = self.roles.contains(&FrameRole::DispatchLoop);
+        self.both_are_whole || (is_on_interpreters_stack && address < self.stack.stack_pointer)
     }
 
     fn is_loop(&self, depth: usize) -> bool {
@@ -77,8 +94,8 @@ impl PhysicalFrames<'_> {
             let host = match self.frame_around(anchor.address, next_physical) {
                 Some(index) => index,
                 // This thread has made these frames' state, but another thread runs it.
-                None if self.both_are_whole || anchor.address < self.stack.stack_pointer => continue,
-                // The anchor is beyond the end of the physical frames.
+                None if self.rules_out(anchor.address) => continue,
+                // The anchor is beyond the end of the physical frames, or on the stack that the thread has come from.
                 None => physical.len().saturating_sub(1),
             };
             if host >= next_physical {

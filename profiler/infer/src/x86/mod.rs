@@ -6,7 +6,7 @@ mod sites;
 
 use iced_x86::{DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind};
 
-pub(crate) use self::sites::{call_ending, direct_targets, open_jumps};
+pub(crate) use self::sites::{call_ending, continuations, direct_targets, open_jumps};
 use crate::instruction::{
     BranchCondition, Convention, Decode, Decoded, Destination, Flow, InstructionEffect, SCRATCH,
 };

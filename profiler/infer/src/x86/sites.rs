@@ -32,6 +32,27 @@ pub(crate) fn direct_targets(bits: u32, code: &[u8], address: u64) -> Vec<u64> {
     instructions.map(|instruction| instruction.near_branch_target()).filter(|&target| target != 0).collect()
 }
 
+pub(crate) fn continuations(bits: u32, code: &[u8], address: u64) -> Vec<u64> {
+    let own_code = address..address.saturating_add(code.len() as u64);
+    let mut targets = Vec::new();
+    let mut runs_on = false;
+    for instruction in Decoder::with_ip(bits, code, address, DecoderOptions::NONE) {
+        let flow = instruction.flow_control();
+        let is_jump = matches!(flow, FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch);
+        if is_jump && !own_code.contains(&instruction.near_branch_target()) {
+            targets.push(instruction.near_branch_target());
+        }
+        // Padding may follow the last instruction. A call at the end is one that never returns.
+        if instruction.mnemonic() != Mnemonic::Nop {
+            runs_on = matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch);
+        }
+    }
+    if runs_on {
+        targets.push(own_code.end);
+    }
+    targets
+}
+
 pub(crate) fn open_jumps(bits: u32, code: &[u8]) -> Vec<u32> {
     let mut jumps = Vec::new();
     // The destination of the previous instruction, if that added two registers.
@@ -59,6 +80,9 @@ fn tells_calls_and_switches_from_the_rest() {
     assert_eq!(call_ending(64, b"\x90\xe8\x10\0\0\0", 0x100), Some(CallSite::Direct(0x110)));
     assert_eq!(call_ending(64, b"\x90\x90\x41\xff\x55\x08", 0x100), Some(CallSite::Indirect));
     assert_eq!(call_ending(64, b"\x5d\xc3\x0f\x1f\x40\0", 0x100), None);
+    // je +16; jmp -2; ret; nop, and then push rbx
+    assert_eq!(continuations(64, b"\x74\x10\xeb\xfe\xc3\x90", 0x100), [0x112]);
+    assert_eq!(continuations(64, b"\x53", 0x100), [0x101]);
     // add rax, rdx; jmp rax; jmp [rax*8+0]; jmp rcx
     assert_eq!(open_jumps(64, b"\x48\x01\xd0\xff\xe0\xff\x24\xc5\0\0\0\0\xff\xe1"), [12]);
 }

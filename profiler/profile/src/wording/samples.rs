@@ -89,11 +89,10 @@ impl FindingList<'_> {
                     "give --symfs the recorded version, or use `jitperf archive` where it was recorded",
                 )
             };
-            let fault_from = if is_snapshot { FaultFrom::Never } else { USUALLY };
             self.add_for_file(
                 path,
                 count,
-                fault_from,
+                USUALLY,
                 &format!("pass through this file, which {state}"),
                 remedy,
             );

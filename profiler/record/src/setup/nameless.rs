@@ -66,6 +66,7 @@ impl Sink for NamelessProcesses {
                 LocatedCode::Jit { placement, .. } if placement.function.is_named() => {
                     code.has_named_code = true
                 }
+                LocatedCode::Interpreted { .. } => code.has_named_code = true,
                 LocatedCode::Jit { .. } => code.has_nameless_code = true,
                 _ => code.has_nameless_code |= frame.is_unlogged(),
             }

@@ -8,6 +8,7 @@ const RUNTIMES: Variable = Variable::Append { name: "JITPERF_RUNTIMES", separato
 const OWN: &[Switch] = &[
     // Dormant agents wake, and the records that only `perf inject --jit` needs are left out.
     Switch { when: &[], variable: Variable::Replace("JITPERF_ENABLED"), value: "1" },
+    Switch { when: &[], variable: Variable::Replace("JITPERF_RECORDING"), value: "1" },
     Switch { when: &[], variable: Variable::Default("JITPERF_STOCK_PERF"), value: "0" },
     Switch { when: &[Live], variable: Variable::Default("JITPERF_COMPACT"), value: "1" },
     // The program has not asked for a dump, so it must not hear of a failure to make one.

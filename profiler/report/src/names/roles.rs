@@ -24,8 +24,26 @@ pub(crate) enum Role {
 }
 
 /// Each service, with the name of its row.
-pub(super) const SERVICES: [(Service, &str); 2] =
-    [(Service::Collection, "[garbage collection]"), (Service::Compilation, "[compilation]")];
+pub(super) const SERVICES: [(Service, &str); 3] = [
+    (Service::Collection, "[garbage collection]"),
+    (Service::Compilation, "[compilation]"),
+    (Service::Profiling, "[jitperf]"),
+];
+
+/// How the names start of the functions in which jitperf works inside a process. The preload library's other functions only
+/// pass the program's calls on.
+const OWN_WORK: &[&str] = &[
+    "jitperf_agent::agent::Agent::log",
+    "jitperf_agent::platform::logger::",
+    "jitperf_guest::linux::interruptions::",
+    "jitperf_preload::guard::",
+    "jitperf_preload::runtimes::start",
+    "jitperf_preload::runtimes::v8::",
+    "jitperf_preload::runtimes::hotspot::events::",
+    "jitperf_preload::runtimes::hotspot::exports::start_late",
+    "jitperf_preload::sighting::",
+    "jitperf_preload::start::",
+];
 
 /// The [stems](file_stem) of the libraries that everything uses.
 const SYSTEM_LIBRARIES: &[&str] = &[
@@ -97,6 +115,9 @@ impl Hosts {
     }
 
     fn native_role(&self, frame: &Frame, runtimes: RuntimeSet) -> Role {
+        if OWN_WORK.iter().any(|prefix| frame.function.starts_with(prefix)) {
+            return Role::Service(Service::Profiling);
+        }
         let stem = file_stem(&frame.module);
         if SYSTEM_LIBRARIES.contains(&stem) || &*frame.function == "_start" {
             return Role::System;

@@ -1,10 +1,11 @@
 //! One decoded source map. Lines and columns count from 1 here, and from 0 in a [`Token`].
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use jitperf_code::text::printable;
+use jitperf_lines::without_parent_steps;
 use jitperf_runtimes::path_in_url;
 use oxc_sourcemap::{SourceMap, Token};
 
@@ -104,17 +105,4 @@ impl ScriptMap {
             tokens.iter().take(MOST_COMPARED_TOKENS).all(|token| origin(token) == origin(first));
         has_one_origin.then_some(first)
     }
-}
-
-/// Resolves each `..` as a URL would, without looking at the files.
-fn without_parent_steps(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir && resolved.file_name().is_some() {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-        }
-    }
-    resolved
 }

@@ -3,6 +3,7 @@
 //! A stack is read from its root down. Whether a runtime's frame is shown can depend on what follows it, so each
 //! step keeps two results: one for a stack that ends there, and one for a stack that goes on into the language.
 
+use jitperf_runtimes::Service;
 use jitperf_stacks::{Frame, FrameKind, Node, ROOT, Stacks, Tree};
 
 use crate::names::{FrameNames, FramePlace, Role};
@@ -106,11 +107,13 @@ impl ShapedStack {
     fn step_own(self, tree: &mut Tree, names: &FrameNames, place: u32, role: Role) -> Self {
         match (role, self.inside) {
             (Role::Language, _) => self.enter(tree, place, Inside::Runtime),
-            // A service is one frame, whatever it calls.
-            (_, Inside::Service) => self,
-            (Role::Service(service), _) => {
+            // A service is one frame, whatever it calls. But a compiler does not pay for the logging of its code.
+            (Role::Service(service), inside)
+                if inside != Inside::Service || service == Service::Profiling =>
+            {
                 Self { shown: tree.push(self.kept, names.place_of(service)), inside: Inside::Service, ..self }
             }
+            (Role::Service(_), _) | (_, Inside::Service) => self,
             // A stack without a frame of the language is shown whole.
             (Role::Library | Role::Truncated, Inside::Start) => self.keep(tree, place),
             (_, Inside::Start) => self.show(tree, place),

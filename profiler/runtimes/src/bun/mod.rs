@@ -11,6 +11,7 @@ const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &[],
     collectors: &["JSC::Heap::collect"],
     compilers: &["JSC::JITPlan::compile"],
+    loggers: &[],
 };
 
 pub(crate) struct Bun;

@@ -9,12 +9,13 @@ use jitperf_engine::{Bytecode, FrameReader, FrameRole, Gap, LineRun, LocatedCode
 use jitperf_sampler::CodeDescription;
 
 use super::{ID, names};
+use crate::interface::names::starts_with_any;
 use crate::walked::{WalkGaps, walk_gaps};
 
 static GAPS: WalkGaps = walk_gaps!(
     "Python",
     "run CPython 3.9 or later under `jitperf record` with its environment kept, or attach to it with -p; \
-     one that is linked into a program must export its symbols"
+     one that is linked into a program must export its symbols, or not be stripped"
 );
 
 pub(super) struct CpythonFrames;
@@ -60,6 +61,7 @@ fn role_of(location: &Location) -> FrameRole {
 }
 
 fn evaluates_bytecode(symbol: &str) -> bool {
-    // The compiler may have split the first into parts such as `.cold`. The second is Python 2's.
-    symbol.starts_with("_PyEval_EvalFrameDefault") || symbol == "PyEval_EvalFrameEx"
+    // The compiler may have split the first into parts such as `.cold`. In a tail-calling build, each instruction is a
+    // function that jumps to the next. The last is Python 2's.
+    starts_with_any(symbol, &["_PyEval_EvalFrameDefault", "_TAIL_CALL_"]) || symbol == "PyEval_EvalFrameEx"
 }

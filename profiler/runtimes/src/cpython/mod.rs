@@ -26,6 +26,7 @@ const ROLES: RolePrefixes = RolePrefixes {
         "Py_CompileString",
         "_PyOptimizer_Optimize",
     ],
+    loggers: &[],
 };
 
 pub(crate) struct Python;

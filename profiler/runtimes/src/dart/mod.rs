@@ -11,6 +11,7 @@ const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &[],
     collectors: &["dart::Heap::Collect", "dart::GCMarker"],
     compilers: &["dart::Compiler::"],
+    loggers: &["dart::CodeObservers::NotifyAll", "dart::Disassembler::"],
 };
 
 pub(crate) enum Dart {

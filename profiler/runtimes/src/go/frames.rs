@@ -6,8 +6,7 @@ use super::Go;
 use crate::Runtime;
 
 /// The stacks of goroutines and of the scheduler's threads start in these.
-const ROOTS: [&str; 4] =
-    ["runtime.goexit", "runtime.goexit.abi0", "runtime.mstart.abi0", "runtime.rt0_go.abi0"];
+const ROOTS: [&str; 3] = ["runtime.goexit", "runtime.mstart", "runtime.rt0_go"];
 
 static FAULT_AT_ENTRY: Gap = Gap {
     what: "end at a Go function that has faulted in its first instruction",
@@ -25,7 +24,7 @@ pub(super) struct GoFrames;
 
 impl FrameReader for GoFrames {
     fn is_stack_root(&self, symbol: &str) -> bool {
-        ROOTS.contains(&symbol)
+        ROOTS.contains(&without_abi(symbol))
     }
 
     /// To preempt a goroutine, the handler of Go's signal makes it look as if it had called `asyncPreempt`. On a busy
@@ -52,18 +51,21 @@ impl FrameReader for GoFrames {
 
 fn is_start_of_preemption(location: &Location) -> bool {
     let Some((module, offset)) = location.module() else { return false };
-    location
-        .raw_name()
-        .is_some_and(|name| ["runtime.asyncPreempt", "runtime.asyncPreempt.abi0"].contains(&&*name))
+    location.raw_name().is_some_and(|name| without_abi(&name) == "runtime.asyncPreempt")
         && module.code_around(offset).is_some_and(|(start, _)| start == offset)
 }
 
 /// The rules of these functions do not tell of the switch, so they lead to a stale caller.
 fn switches_stacks(location: &Location) -> bool {
-    const NAMES: [&str; 3] = ["runtime.systemstack", "runtime.systemstack.abi0", "runtime.mcall"];
+    const NAMES: [&str; 2] = ["runtime.systemstack", "runtime.mcall"];
     let role = location.role_in(Go.id(), || {
-        let switches = location.raw_name().is_some_and(|name| NAMES.contains(&&*name));
+        let switches = location.raw_name().is_some_and(|name| NAMES.contains(&without_abi(&name)));
         if switches { FrameRole::ReturnBarrier } else { FrameRole::Ordinary }
     });
     role == FrameRole::ReturnBarrier
+}
+
+/// The symbol table adds this ending to some functions in assembly, and Go's own table does not.
+fn without_abi(symbol: &str) -> &str {
+    symbol.trim_end_matches(".abi0")
 }

@@ -40,8 +40,9 @@ static FROZEN_FRAMES: Gap = Gap {
 
 #[derive(Default)]
 pub(super) struct HotSpotFrames {
-    /// The methods that have been sampled, by their logged `Method` or their logged bytecode.
-    methods: FxHashMap<ModuleId, Rc<InterpretedFunction>>,
+    /// The methods that have been sampled, by their logged `Method` or their logged bytecode, and by file. A method has
+    /// lines in several files if Kotlin has inlined functions into it.
+    methods: FxHashMap<(ModuleId, Arc<str>), Rc<InterpretedFunction>>,
 }
 
 impl FrameReader for HotSpotFrames {
@@ -131,7 +132,8 @@ impl HotSpotFrames {
     /// The method whose `Method` is at this address.
     fn method_at(&mut self, process: &ProcessAt<'_>, address: u64) -> Option<Rc<InterpretedFunction>> {
         let logged = process.bytecode_at(address).filter(|logged| logged.start == address)?;
-        Some(self.method_of(&logged.function))
+        let (file, _) = logged.function.line_at(0).unwrap_or_default();
+        Some(self.method_of(&logged.function, file))
     }
 
     /// The frame with the line of the bytecode at `address`, if that bytecode is the method's.
@@ -142,22 +144,20 @@ impl HotSpotFrames {
         address: u64,
     ) -> Option<Rc<Location>> {
         let bytecode = process.bytecode_at(address)?;
-        let owner = self.method_of(&bytecode.function);
-        if owner.name() != method.name() {
+        if bytecode.function.name() != method.name() {
             return None;
         }
-        let offset = (address - bytecode.start) as u32;
-        Some(owner.at_line(bytecode.function.line_at(offset).map_or(0, |(_, line)| line)))
+        let (file, line) = bytecode.function.line_at((address - bytecode.start) as u32).unwrap_or_default();
+        Some(self.method_of(&bytecode.function, file).at_line(line))
     }
 
-    fn method_of(&mut self, logged: &Arc<JitFunction>) -> Rc<InterpretedFunction> {
+    fn method_of(&mut self, logged: &Arc<JitFunction>, file: Arc<str>) -> Rc<InterpretedFunction> {
         if self.methods.len() >= MOST_METHODS {
             self.methods.clear();
         }
-        let method = self.methods.entry(logged.id()).or_insert_with(|| {
+        let method = self.methods.entry((logged.id(), file)).or_insert_with_key(|(_, file)| {
             let rows = logged.lines();
-            let file = rows.first().map_or("", |row| &row.file);
-            let lines = rows.iter().map(|row| row.line);
+            let lines = rows.iter().filter(|row| *row.file == **file).map(|row| row.line);
             Rc::new(InterpretedFunction::new(&logged.name(), file, lines, logged.machine()))
         });
         Rc::clone(method)

@@ -43,6 +43,12 @@ const ROLES: RolePrefixes = RolePrefixes {
         "Compiler::",
         "JvmtiExport::post_compiled_method",
     ],
+    loggers: &[
+        "JvmtiCodeBlobEvents::",
+        "JvmtiDeferredEvent::post",
+        "JvmtiExport::post_compiled_method",
+        "JvmtiExport::post_dynamic_code",
+    ],
 };
 
 pub(crate) struct HotSpot;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use jitperf_chain::LoadedBinary;
 use jitperf_code::text::printable_path;
+use jitperf_engine::live::read_listed_binary;
 use jitperf_engine::mapped_file::path_of;
 use jitperf_engine::{KnownRuntime, KnownRuntimes, MappedFile, RuntimeId};
 use jitperf_sampler::AddressSpace;
@@ -25,12 +26,31 @@ pub struct BinaryContents<'a> {
 }
 
 impl<'a> BinaryContents<'a> {
-    /// Reads the exported symbols. `None` if the bytes are not ELF, or have no table of sections.
+    /// Reads the exported symbols. `None` if the bytes are not ELF, or have neither sections nor symbols.
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let file = object::File::parse(bytes).ok()?;
-        file.sections().next()?;
-        let symbols = defined(file.dynamic_symbols()).collect();
+        if file.sections().next().is_some() {
+            let symbols = defined(file.dynamic_symbols()).collect();
+            return Some(Self { file, symbols });
+        }
+        let mut symbols = FxHashMap::default();
+        for symbol in jitperf_code::exported_symbols(bytes)? {
+            symbols
+                .insert(&bytes[symbol.name.start as usize..symbol.name.end as usize], symbol.addresses.start);
+        }
         Some(Self { file, symbols })
+    }
+
+    /// A program that has a runtime linked into it need not export any of that. A library has to.
+    fn add_hidden_symbols_of_program(&mut self) {
+        let is_program = self.file.kind() == object::ObjectKind::Executable
+            || self.has_section(".interp")
+            || !self.file.imports().is_ok_and(|mut imports| imports.next().is_some());
+        if is_program {
+            for (name, address) in defined(self.file.symbols()) {
+                self.symbols.entry(name).or_insert(address);
+            }
+        }
     }
 
     /// Whether the file defines a function or a variable with this name. One that it only imports does not count.
@@ -60,12 +80,7 @@ impl<'a> BinaryContents<'a> {
         if let Some(runtime) = ALL.iter().find(|runtime| runtime.detect(&self)) {
             return Some(*runtime);
         }
-        // A program that has a runtime linked into it need not export any of that. A library has to.
-        let is_program = self.file.kind() == object::ObjectKind::Executable || self.has_section(".interp");
-        if !is_program {
-            return None;
-        }
-        self.symbols.extend(defined(self.file.symbols()));
+        self.add_hidden_symbols_of_program();
         ALL.iter().copied().find(|runtime| runtime.detect(&self))
     }
 }
@@ -133,6 +148,8 @@ pub struct LoadedRuntime {
     /// Where the binary's first byte is mapped.
     start: u64,
     pub(crate) bytes: std::io::Result<Bytes>,
+    /// The process's program and where it is mapped, if the runtime is in a library.
+    program: Option<(Bytes, u64)>,
 }
 
 impl LoadedRuntime {
@@ -144,7 +161,7 @@ impl LoadedRuntime {
         bytes: std::io::Result<Bytes>,
     ) -> Option<Self> {
         let runtime = in_binary(path, bytes.as_deref().ok())?;
-        Some(Self { runtime, space, path: path.to_owned(), start, bytes })
+        Some(Self { runtime, space, path: path.to_owned(), start, bytes, program: None })
     }
 
     /// The warning that the runtime's frames cannot be read, for this cause.
@@ -154,9 +171,22 @@ impl LoadedRuntime {
 
     /// `None` if the binary cannot be read.
     pub(crate) fn binary(&self) -> Option<MappedBinary<'_>> {
-        let contents = BinaryContents::parse(self.bytes.as_deref().ok()?)?;
-        let linked_start = contents.file.segments().next().map_or(0, |segment| segment.address());
-        Some(MappedBinary { contents, bias: self.start.wrapping_sub(linked_start) })
+        let mut binary = MappedBinary::at(self.bytes.as_deref().ok()?, self.start)?;
+        if !self.runtime.detect(&binary.contents) {
+            binary.contents.add_hidden_symbols_of_program();
+        }
+        // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
+        if let Some(program) =
+            self.program.as_ref().and_then(|(bytes, start)| MappedBinary::at(bytes, *start))
+            && !self.runtime.detect(&program.contents)
+        {
+            for (name, address) in program.exports() {
+                if let Some(own) = binary.contents.symbols.get_mut(name) {
+                    *own = address.wrapping_sub(binary.bias);
+                }
+            }
+        }
+        Some(binary)
     }
 }
 
@@ -166,10 +196,28 @@ pub(crate) struct MappedBinary<'a> {
     bias: u64,
 }
 
-impl MappedBinary<'_> {
+impl<'a> MappedBinary<'a> {
+    /// `start` is where the first byte is mapped.
+    fn at(bytes: &'a [u8], start: u64) -> Option<Self> {
+        let contents = BinaryContents::parse(bytes)?;
+        let linked_start = contents.file.segments().next().map_or(0, |segment| segment.address());
+        Some(Self { contents, bias: start.wrapping_sub(linked_start) })
+    }
+
     /// The names and the addresses of the symbols that the binary exports.
-    pub(crate) fn exports(&self) -> impl Iterator<Item = (&[u8], u64)> {
+    pub(crate) fn exports(&self) -> impl Iterator<Item = (&'a [u8], u64)> {
         self.contents.symbols.iter().map(|(&name, address)| (name, address.wrapping_add(self.bias)))
+    }
+
+    /// The bytes of a constant, which need not be exported.
+    pub(crate) fn constant(&self, name: &CStr) -> Option<&'a [u8]> {
+        let file = &self.contents.file;
+        let mut symbols = file.dynamic_symbols().chain(file.symbols());
+        let symbol = symbols.find(|symbol| symbol.name_bytes() == Ok(name.to_bytes()))?;
+        file.section_by_index(symbol.section_index()?)
+            .ok()?
+            .data_range(symbol.address(), symbol.size())
+            .ok()?
     }
 
     pub(crate) fn section(&self, name: &str) -> Option<u64> {
@@ -197,16 +245,21 @@ pub fn in_process(pid: u32) -> Vec<LoadedRuntime> {
     let program = procfs::program(pid);
     let mappings = procfs::mappings(pid).unwrap_or_default();
     let mut found = Vec::new();
+    let mut loaded_program = None;
     for first in first_mappings_of_binaries(&mappings) {
         let Some(listed_path) = procfs::path_of(first) else { continue };
-        let file = if program.as_deref() == Some(listed_path) {
-            target.open_program()
+        let bytes = if program.as_deref() == Some(listed_path) {
+            let bytes = target.open_program().and_then(|file| contents::of(&file));
+            loaded_program = bytes.as_ref().ok().map(|bytes| (bytes.clone(), first.address.0));
+            bytes
         } else {
-            target.open_listed(first)
+            read_listed_binary(&target, first)
         };
-        let bytes = file.and_then(|file| contents::of(&file));
         let path = path_of(listed_path.as_os_str().as_bytes());
         found.extend(LoadedRuntime::in_binary(AddressSpace::OfThread(pid), path, first.address.0, bytes));
+    }
+    for loaded in &mut found {
+        loaded.program = loaded_program.clone().filter(|&(_, start)| start != loaded.start);
     }
     found
 }

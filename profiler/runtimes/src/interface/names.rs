@@ -113,13 +113,15 @@ pub enum SymbolRole {
     EntryOf(Service),
 }
 
-/// Work that a runtime does for itself.
+/// Work that a runtime does beside the program's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
     /// Collecting garbage.
     Collection,
     /// Parsing and compiling.
     Compilation,
+    /// Telling jitperf of its code, which it would not do otherwise.
+    Profiling,
 }
 
 /// How the names start of a runtime's functions in each role.
@@ -127,6 +129,8 @@ pub(crate) struct RolePrefixes {
     pub(crate) dispatch_loops: &'static [&'static str],
     pub(crate) collectors: &'static [&'static str],
     pub(crate) compilers: &'static [&'static str],
+    /// The runtime runs these only because jitperf listens to its events or reads its log.
+    pub(crate) loggers: &'static [&'static str],
 }
 
 impl RolePrefixes {
@@ -134,6 +138,8 @@ impl RolePrefixes {
         let symbol = symbol.trim_start_matches("(anonymous namespace)::");
         if starts_with_any(symbol, self.dispatch_loops) {
             Some(SymbolRole::DispatchLoop)
+        } else if starts_with_any(symbol, self.loggers) {
+            Some(SymbolRole::EntryOf(Service::Profiling))
         } else if starts_with_any(symbol, self.collectors) {
             Some(SymbolRole::EntryOf(Service::Collection))
         } else if starts_with_any(symbol, self.compilers) {

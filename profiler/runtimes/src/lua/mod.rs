@@ -20,6 +20,7 @@ const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &["luaV_execute"],
     collectors: &["luaC_step", "luaC_fullgc"],
     compilers: &["luaY_parser"],
+    loggers: &[],
 };
 
 pub(crate) struct Lua;

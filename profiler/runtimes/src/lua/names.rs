@@ -15,7 +15,7 @@ const LONGEST_EXCERPT: usize = 40;
 static KEYWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bfunction\b").expect("a valid pattern"));
 /// `function M.name(`, `name = function` and `["name"] = function`.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\bfunction\s+([\w.:]+)|(?:^|[\s{;(]|^\s*,)([A-Za-z_][\w.]*)\s*=\s*function\b|\[["']([\w.-]+)["']\]\s*=\s*function\b"#)
+    Regex::new(r#"\bfunction\s+([\w.:]+)|(?:^|[\s{;(]|^\s*,)([A-Za-z_][\w.]*)(?:\s*<const>)?\s*=\s*function\b|\[["']([\w.-]+)["']\]\s*=\s*function\b"#)
         .expect("a valid pattern")
 });
 
@@ -99,6 +99,7 @@ mod tests {
         let cases = [
             ("local function parse(text) -- the main function", Some("parse")),
             ("function M.Stack:push (value)", Some("M.Stack:push")),
+            ("local fixed <const> = function()", Some("fixed")),
             ("M.helper = function(a)", Some("M.helper")),
             ("local t = { __index = function(t, k)", Some("__index")),
             ("  [\"on-close\"] = function()", Some("on-close")),

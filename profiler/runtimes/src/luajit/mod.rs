@@ -6,7 +6,7 @@ use crate::interface::names::RolePrefixes;
 use crate::{BinaryContents, Runtime, SymbolRole};
 
 const ROLES: RolePrefixes =
-    RolePrefixes { dispatch_loops: &[], collectors: &["lj_gc_step"], compilers: &["lj_trace_ins"] };
+    RolePrefixes { dispatch_loops: &[], collectors: &["lj_gc_step"], compilers: &["lj_trace_ins"], loggers: &[] };
 
 pub(crate) struct LuaJit;
 

@@ -24,12 +24,8 @@ impl FrameReader for PhpFrames {
         code: &CodeDescription<'_>,
         _: &dyn Fn(&Path) -> Option<Bytes>,
     ) -> Option<Bytecode> {
-        Some(walked::bytecode_of(
-            code,
-            TAG,
-            &printable_bytes(code.name_bytes()),
-            &printable_bytes(code.file_bytes()),
-        ))
+        let name = printable_bytes(&without_origin_of_class(code.name_bytes())).into_owned();
+        Some(walked::bytecode_of(code, TAG, &name, &printable_bytes(code.file_bytes())))
     }
 
     fn role_among_walked_frames(&self, location: &Location) -> FrameRole {
@@ -46,4 +42,18 @@ fn role_of(location: &Location) -> FrameRole {
         return FrameRole::CompiledCode;
     }
     walked::role_by_dispatch_loop(location, ID, "execute_ex")
+}
+
+/// The name of an anonymous class goes on after a NUL with its file and a counter, which PHP itself never shows.
+fn without_origin_of_class(name: &[u8]) -> Vec<u8> {
+    match (memchr::memchr(0, name), memchr::memmem::rfind(name, b"::")) {
+        (Some(origin), Some(method)) if origin < method => [&name[..origin], &name[method..]].concat(),
+        _ => name.to_vec(),
+    }
+}
+
+#[test]
+fn an_anonymous_class_reads_as_php_shows_it() {
+    assert_eq!(without_origin_of_class(b"class@anonymous\0/a.php:13$1::run"), b"class@anonymous::run");
+    assert_eq!(without_origin_of_class(b"App\\Job::run"), b"App\\Job::run");
 }

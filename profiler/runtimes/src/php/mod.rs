@@ -19,6 +19,7 @@ const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &["execute_ex"],
     collectors: &["zend_gc_collect_cycles"],
     compilers: &["compile_file", "compile_string"],
+    loggers: &[],
 };
 
 pub(crate) struct Php;

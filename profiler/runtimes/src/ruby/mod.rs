@@ -21,6 +21,7 @@ const ROLES: RolePrefixes = RolePrefixes {
     dispatch_loops: &["vm_exec_core"],
     collectors: &["gc_start", "gc_continue"],
     compilers: &["rb_yjit_compile"],
+    loggers: &[],
 };
 
 static STANDARD_LIBRARY: LazyLock<Regex> =

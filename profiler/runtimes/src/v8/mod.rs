@@ -2,11 +2,16 @@
 
 mod frames;
 mod names;
+mod outside;
+
+use std::sync::Arc;
 
 use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::interface::names::RolePrefixes;
-use crate::{BinaryContents, Runtime, SourceName, SourcePath, SymbolRole};
+use crate::{
+    BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
+};
 
 /// Without the namespace `v8::internal`.
 const ROLES: RolePrefixes = RolePrefixes {
@@ -32,6 +37,15 @@ const ROLES: RolePrefixes = RolePrefixes {
         "BackgroundCompileTask",
         "Deoptimizer::",
         "wasm::WasmCompilationUnit::",
+    ],
+    loggers: &[
+        "CodeEventLogger::",
+        "Compiler::LogFunctionCompilation",
+        "ExistingCodeLogger::",
+        "JitLogger::",
+        "Logger::Code",
+        "V8FileLogger::Code",
+        "V8FileLogger::Log",
     ],
 };
 
@@ -108,8 +122,12 @@ impl Runtime for Embedder {
         self.file_stems()
     }
 
+    fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
+        if self.id == NODE.id { outside::find(loaded) } else { None }
+    }
+
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {
-        Some(Box::new(frames::V8Frames))
+        Some(Box::new(frames::V8Frames::new(self.id)))
     }
 
     fn read_name(&self, logged: &str) -> Option<SourceName> {

@@ -38,7 +38,7 @@ fn hidden_in(library: LoadedLibrary) -> Option<usize> {
     if let Some(descriptor) = earlier_result {
         return descriptor;
     }
-    let descriptor = library.hidden_variable(NAME);
+    let descriptor = library.symbol_in_file(NAME);
     if descriptor.is_some() {
         Hook::Gdb.debug(format_args!("found a descriptor in the symbol table of {:?}", library.path()));
     }

@@ -198,7 +198,9 @@ unsafe fn start_late(vm: Interface, detail: LoggedDetail) {
 
 /// Logs the methods of all classes, present and to come. `address_in_jvm` is any address in the JVM's library.
 fn log_interpreted_methods(jvmti: Jvmti, address_in_jvm: usize) {
-    let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&LoadedLibrary::at(address_in_jvm)?));
+    let Some(jvm) = LoadedLibrary::at(address_in_jvm) else { return };
+    internals::keep_source_maps(&jvm);
+    let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&jvm));
     if layout.is_some() {
         for class in jvmti.follow_classes().unwrap_or_default() {
             events::log_class(jvmti, class);

@@ -17,7 +17,7 @@ pub(super) struct MethodId(pub(super) usize);
 /// A `jclass`, which lasts until the end of the event or of the local frame.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct ClassRef(usize);
+pub(super) struct ClassRef(pub(super) usize);
 
 /// A `jvmtiEnv *` that the JVM has given out.
 #[derive(Clone, Copy)]

@@ -12,6 +12,7 @@ mod internals;
 mod interpreter;
 mod methods;
 mod names;
+mod source_map;
 mod stubs;
 mod thread_name;
 

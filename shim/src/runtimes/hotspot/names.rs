@@ -17,7 +17,21 @@ pub(super) fn source_path(class: &str, file: &str) -> String {
 
 /// Turns `Ljava/lang/String;` into `java/lang/String`.
 fn class_path(descriptor: &str) -> &str {
-    descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor)
+    without_serial(descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor))
+}
+
+/// The name of a hidden class ends in its address or its hash, and that of a lambda may have a counter before that.
+/// Both differ from run to run.
+fn without_serial(path: &str) -> &str {
+    let is_number = |text: &str| text.starts_with(|first: char| first.is_ascii_digit());
+    let class = match path.rsplit_once(['.', '/']) {
+        Some((class, serial)) if is_number(serial) => class,
+        _ => return path,
+    };
+    match class.rsplit_once('$') {
+        Some((lambda, counter)) if lambda.ends_with("$$Lambda") && is_number(counter) => lambda,
+        _ => class,
+    }
 }
 
 /// Takes one type off the front of `rest`.
@@ -78,6 +92,16 @@ mod tests {
         );
         assert_eq!(method("LTop;", "<init>", "()V"), "Top.<init>()");
         assert_eq!([source_path("La/b/C$D;", "C.java"), source_path("LC;", "C.kt")], ["a/b/C.java", "C.kt"]);
+    }
+
+    #[test]
+    fn hidden_classes_have_the_same_name_in_every_run() {
+        for class in
+            ["La/B$$Lambda$14/1831932724;", "La/B$$Lambda$2.0x0000000800c03000;", "La/B$$Lambda.0x7f00;"]
+        {
+            assert_eq!(method(class, "run", "()V"), "a.B$$Lambda.run()");
+        }
+        assert_eq!(method("La/B$1.0x7f00;", "run", "()V"), "a.B$1.run()");
     }
 
     #[test]

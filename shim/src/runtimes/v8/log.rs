@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use jitperf_positions::{LineBuffer, V8Log};
 use libc::FILE;
 
+use super::files::OwnFiles;
 use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sighting::{self, Sighting};
@@ -82,7 +83,7 @@ unsafe extern "C-unwind" fn write(reader: *mut LogReader, bytes: *const u8, size
     let piece = unsafe { slice::from_raw_parts(bytes, size) };
     as_guest(|| {
         lines.push(piece, |line| {
-            parser.read(line, &mut |code| {
+            parser.read(line, &OwnFiles, &mut |code| {
                 if sighting::is_wanted(Hook::RuntimeLog) {
                     Sighting::from(code).log(Hook::RuntimeLog);
                 }

@@ -1,5 +1,11 @@
-//! V8, the engine of Node and Deno: its flags and its log. Those two runtimes differ in how the flags reach V8.
+//! V8, the engine of Node and Deno.
+//!
+//! A Node whose objects are known tells of its code in events: see `isolates` and `events`. Deno and any other Node get
+//! flags that make V8 write its `log`.
 
+mod events;
+mod files;
+pub(super) mod isolates;
 pub(super) mod log;
 
 use std::ffi::c_char;

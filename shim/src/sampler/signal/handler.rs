@@ -68,6 +68,14 @@ impl SignalInfo {
         unsafe { &mut *std::ptr::from_mut(info).cast() }
     }
 
+    /// Makes it look as if the program had sent the signal to this thread.
+    fn pose_as_raised(&mut self) {
+        self.code = libc::SI_TKILL;
+        self.pid = own_pid();
+        // SAFETY: the call takes no argument.
+        self.uid = unsafe { libc::syscall(libc::SYS_getuid) } as u32;
+    }
+
     /// `None` if the signal is the program's.
     fn trigger(&self) -> Option<Trigger> {
         match self.code {
@@ -120,11 +128,7 @@ fn receive(whole_info: &mut siginfo_t, context: &mut ucontext_t) -> Option<Progr
         if !stands_for_another {
             return None;
         }
-        // The program gets the signal as if it had sent it to this thread.
-        info.code = libc::SI_TKILL;
-        info.pid = own_pid();
-        // SAFETY: the call takes no argument.
-        info.uid = unsafe { libc::syscall(libc::SYS_getuid) } as u32;
+        info.pose_as_raised();
     } else if info.code == libc::SI_TKILL && info.pid == own_pid() && !senders::signal_is_new() {
         return None;
     }
@@ -138,6 +142,7 @@ fn receive(whole_info: &mut siginfo_t, context: &mut ucontext_t) -> Option<Progr
 /// Takes a signal of the program's that the kernel holds back, and drops any sample that is pending before it.
 pub(super) fn take_waiting_signal() -> Option<siginfo_t> {
     let no_time = [0_u64; 2];
+    let mut dropped = None;
     loop {
         // SAFETY: zeros are a valid `siginfo_t`.
         let mut info = unsafe { mem::zeroed() };
@@ -153,11 +158,15 @@ pub(super) fn take_waiting_signal() -> Option<siginfo_t> {
             )
         };
         if taken < 0 {
-            return None;
+            // The kernel may have merged the program's signal with a sample. See `senders`.
+            let mut sample = dropped.filter(|_| senders::sample_stands_for_a_signal())?;
+            SignalInfo::of(&mut sample).pose_as_raised();
+            return Some(sample);
         }
         if SignalInfo::of(&mut info).trigger().is_none() {
             return Some(info);
         }
+        dropped = Some(info);
     }
 }
 

@@ -1,8 +1,9 @@
 /// Where the lines of a source text start. V8 and Dart both count UTF-16 units.
-pub(crate) struct LineIndex(Vec<u32>);
+pub struct LineIndex(Vec<u32>);
 
 impl LineIndex {
-    pub(crate) fn new(text: impl Iterator<Item = u16>) -> Self {
+    /// `text` is in UTF-16.
+    pub fn new(text: impl Iterator<Item = u16>) -> Self {
         const CR: u16 = b'\r' as u16;
         const LF: u16 = b'\n' as u16;
         let (mut starts, mut previous) = (vec![0], 0);
@@ -20,7 +21,7 @@ impl LineIndex {
     }
 
     /// The line and the column, both from 1.
-    pub(crate) fn place(&self, offset: u32) -> (u32, u32) {
+    pub fn place(&self, offset: u32) -> (u32, u32) {
         let line = self.0.partition_point(|&start| start <= offset);
         (line as u32, (offset - self.0[line - 1]).saturating_add(1))
     }

@@ -1,0 +1,103 @@
+//! Has each isolate of a Node tell us of its code, through V8's `JitCodeEventHandler`.
+//!
+//! That needs no flag, so V8 goes on accepting its code caches and snapshots. But nothing tells a library of a new isolate.
+//! So this file exports `getpid`, which Node calls in each isolate before any of the program's code, to set `process.pid`.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use jitperf_chain::LoadedBinary;
+use jitperf_v8::Layout;
+
+use super::events::{self, Event};
+use crate::guard::as_guest;
+use crate::sampler;
+use crate::sys::{self, LoadedLibrary};
+
+type Isolate = *mut c_void;
+type InterruptCallback = unsafe extern "C" fn(Isolate, *mut c_void);
+
+/// The functions of V8's public interface that are needed.
+struct Interface {
+    try_get_current: unsafe extern "C" fn() -> Isolate,
+    in_context: unsafe extern "C" fn(Isolate) -> bool,
+    request_interrupt: unsafe extern "C" fn(Isolate, InterruptCallback, *mut c_void),
+    set_handler: unsafe extern "C" fn(Isolate, c_int, unsafe extern "C" fn(&Event)),
+    /// Node 18 keeps the current isolate under a key of pthreads, and answers with another library's data until it has made
+    /// that key. This is the address of the key that it makes next, which cannot be 0.
+    later_key: Option<usize>,
+}
+
+static INTERFACE: OnceLock<Interface> = OnceLock::new();
+
+thread_local! {
+    static FOLLOWED: Cell<Isolate> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// Prepares to follow the isolates to come. Returns `None` if this version of V8 is not known.
+pub(crate) fn follow_isolates() -> Option<()> {
+    let program = LoadedLibrary::program();
+    let symbol = |name: &CStr| Some(sys::global_symbol(name)?.as_ptr());
+    let layout = Layout::identify(&sampler::own_space(), |name| LoadedBinary::symbol(&program, name))?;
+    let try_get_current = symbol(c"_ZN2v87Isolate13TryGetCurrentEv")?;
+    // SAFETY: the mangled names say that the functions have these types.
+    #[expect(clippy::missing_transmute_annotations, reason = "the fields have the types")]
+    let interface = unsafe {
+        Interface {
+            try_get_current: mem::transmute(try_get_current),
+            in_context: mem::transmute(symbol(c"_ZN2v87Isolate9InContextEv")?),
+            request_interrupt: mem::transmute(symbol(c"_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_")?),
+            set_handler: mem::transmute(symbol(
+                c"_ZN2v87Isolate22SetJitCodeEventHandlerENS_19JitCodeEventOptionsEPFvPKNS_12JitCodeEventEE",
+            )?),
+            later_key: symbol(c"_ZN2v88internal7Isolate28per_isolate_thread_data_key_E")
+                .map(|key| key.addr()),
+        }
+    };
+    events::prepare(layout, LoadedLibrary::at(try_get_current.addr())?);
+    INTERFACE.set(interface).ok()
+}
+
+/// This makes the system call itself, as libc's does. A look-up of that function would not be safe in a signal's handler.
+#[unsafe(no_mangle)]
+extern "C" fn getpid() -> libc::pid_t {
+    if let Some(interface) = INTERFACE.get() {
+        interface.follow_current_isolate();
+    }
+    // SAFETY: the call takes no argument, and cannot fail.
+    unsafe { libc::syscall(libc::SYS_getpid) as libc::pid_t }
+}
+
+impl Interface {
+    fn follow_current_isolate(&self) {
+        // SAFETY: the key is an `int` that is written once. The isolate is the one that this thread has entered.
+        unsafe {
+            if self
+                .later_key
+                .is_some_and(|key| ptr::with_exposed_provenance::<c_int>(key).read_volatile() == 0)
+            {
+                return;
+            }
+            let isolate = (self.try_get_current)();
+            if isolate.is_null() || FOLLOWED.get() == isolate || !(self.in_context)(isolate) {
+                return;
+            }
+            // Here V8 may be in any state. It runs the callback when the isolate next enters a function.
+            as_guest(|| {
+                FOLLOWED.set(isolate);
+                (self.request_interrupt)(isolate, set_handler, ptr::null_mut());
+            });
+        }
+    }
+}
+
+unsafe extern "C" fn set_handler(isolate: Isolate, _: *mut c_void) {
+    const WITH_EXISTING_CODE: c_int = 1;
+    if let Some(interface) = INTERFACE.get() {
+        as_guest(events::forget_scripts);
+        // SAFETY: V8 has interrupted this isolate for us.
+        unsafe { (interface.set_handler)(isolate, WITH_EXISTING_CODE, events::on_event) };
+    }
+}
