@@ -1,5 +1,7 @@
 //! Machine code, and the frames of the source that each of its instructions runs in.
 
+use std::sync::Arc;
+
 use jitperf_lines::{Place, SourceFiles};
 use jitperf_sampler::PAGE_SIZE;
 
@@ -10,8 +12,7 @@ use crate::{Function, Scripts};
 /// An `InstructionStream` leads to its `Code`, and that has the address of the first instruction.
 const CODE_OF_STREAM: usize = 8;
 const INSTRUCTION_START: usize = 40;
-/// No object's instructions start later than this. Where the `Code` holds them itself, they start just there.
-const LARGEST_HEADER: u64 = 128;
+const HEADER_ALIGNMENT: u64 = 16;
 const KIND_MASK: u32 = 15;
 /// The header of larger code is not found from its end.
 const LARGEST_CODE: u64 = 1 << 20;
@@ -62,7 +63,7 @@ pub struct CodeSource {
 
 struct NamedFunction {
     name: String,
-    function: Function,
+    function: Arc<Function>,
 }
 
 struct Inlining {
@@ -118,40 +119,38 @@ impl CodeSource {
 impl Heap {
     /// The code that has an instruction at this address. Its header is the last before the address.
     pub fn code_around(&mut self, address: u64) -> Option<Code> {
-        let mut end = address & !7;
-        // Mostly the address is that of the first instruction, so little is read at first.
-        let mut size = LARGEST_HEADER;
+        let mut end = address & !(HEADER_ALIGNMENT - 1);
         while address - end < LARGEST_CODE {
-            let start = end.checked_sub(size)?.max((end - 1) & !(PAGE_SIZE as u64 - 1));
+            let start = end.checked_sub(1)? & !(PAGE_SIZE as u64 - 1);
             let bytes = self.bytes(start, (end - start) as usize)?;
-            for (index, &word) in bytes.as_chunks().0.iter().enumerate().rev() {
-                if let Some(code) = self.code_with_header(start + 8 * index as u64, u64::from_ne_bytes(word))
+            for (index, piece) in
+                bytes.as_chunks::<{ HEADER_ALIGNMENT as usize }>().0.iter().enumerate().rev()
+            {
+                // Few instructions pass for a pointer, which has 48 bits.
+                let map = u64::from_ne_bytes(*piece.first_chunk()?);
+                if map >> 48 == 0
+                    && self.type_by_map(map) == Some(self.layout.types.instruction_stream)
+                    && let Some(code) =
+                        self.code_at(start + HEADER_ALIGNMENT * index as u64 + self.layout.code.header_size)
                 {
                     return Some(code).filter(|code| address.wrapping_sub(code.start) <= code.size.into());
                 }
             }
             end = start;
-            size = PAGE_SIZE as u64;
         }
         None
     }
 
-    /// `map` is the word at `address`.
-    fn code_with_header(&mut self, address: u64, map: u64) -> Option<Code> {
-        /// Headers are aligned to this at least. Few instructions pass for a pointer, which has 48 bits.
-        const ALIGNMENT: u64 = 32;
+    /// The code whose first instruction is at this address.
+    pub fn code_at(&mut self, start: u64) -> Option<Code> {
         let types = &self.layout.types;
-        if !address.is_multiple_of(ALIGNMENT)
-            || map >> 48 != 0
-            || self.type_by_map(map)? != types.instruction_stream
-        {
-            return None;
-        }
-        let mut object = self.object(address | 1)?;
-        let mut start = address + LARGEST_HEADER;
+        let header = start.checked_sub(self.layout.code.header_size)?;
+        let mut object = self.object_of_type(header | 1, types.instruction_stream)?;
         if object.instance_type != types.code {
             object = self.object_of_type(object.word(CODE_OF_STREAM), types.code)?;
-            start = Some(object.word(INSTRUCTION_START)).filter(|first| (address..=start).contains(first))?;
+            if object.word(INSTRUCTION_START) != start {
+                return None;
+            }
         }
         let layout = &self.layout.code;
         let kind = object.int(layout.flags) & KIND_MASK;
@@ -197,7 +196,10 @@ impl Heap {
                 offsets.get(offsets.partition_point(|&(in_bytecode, _)| in_bytecode < offset))?;
             Some((*in_code, position))
         };
-        positions::rows(&table, &self.layout.code).map(in_code).collect()
+        let mut rows = positions::rows(&table, &self.layout.code).map(in_code).collect::<Option<Vec<_>>>()?;
+        // The prologue has no bytecode.
+        rows.first_mut()?.0 = 0;
+        Some(rows)
     }
 }
 

@@ -10,6 +10,8 @@ use crate::heap::{Heap, Object, small_integer};
 /// The first field of a `SharedFunctionInfo` has its bytecode, or an object that leads to that.
 const FUNCTION_DATA: usize = 8;
 const SCRIPT_AFTER_SCOPE_INFO: usize = 16;
+/// A script numbers its functions, and its own code has the number 0.
+const NUMBER_AFTER_SCOPE_INFO: usize = 36;
 /// While a debugger watches a function, its script may be behind a `DebugInfo`.
 const SCRIPT_IN_DEBUG_INFO: usize = 24;
 const BYTECODE_IN_INTERPRETER_DATA: usize = 8;
@@ -27,12 +29,18 @@ const POSITION: usize = 32;
 /// From so many variables on, their names are in one hash table.
 const MOST_LISTED_VARIABLES: u64 = 75;
 
-/// Nothing tells when a script is collected. Beyond this number, all are forgotten.
+/// Nothing tells when a script is collected. Beyond these numbers, all are forgotten.
 const MOST_SCRIPTS: usize = 20_000;
+const MOST_FUNCTIONS: usize = 100_000;
 
-/// The scripts of one isolate that have been read, by their ids.
+/// What has been read of one isolate's scripts.
 #[derive(Default)]
-pub struct Scripts(FxHashMap<i32, Arc<Script>>);
+pub struct Scripts {
+    /// By their ids.
+    scripts: FxHashMap<i32, Arc<Script>>,
+    /// By the script's id and the function's number in it. A function may be inlined in many others.
+    functions: FxHashMap<(i32, u32), Arc<Function>>,
+}
 
 pub(crate) struct Script {
     name: String,
@@ -80,19 +88,36 @@ impl Scripts {
     }
 
     /// Reads a function that has been compiled.
-    pub fn function(&mut self, heap: &mut Heap, shared: u64, files: &dyn SourceFiles) -> Option<Function> {
+    pub fn function(
+        &mut self,
+        heap: &mut Heap,
+        shared: u64,
+        files: &dyn SourceFiles,
+    ) -> Option<Arc<Function>> {
         let shared = heap.object_of_type(shared, heap.layout.types.shared_function_info)?;
         let object = script_of(heap, &shared)?;
+        let number = shared.int(heap.layout.scope_info + NUMBER_AFTER_SCOPE_INFO);
+        let key = (object.small_integer(ID)?, number);
+        if let Some(known) = self.functions.get(&key) {
+            return Some(Arc::clone(known));
+        }
+
         let script = self.read(heap, &object, files)?;
-        script.lines.get_or_init(|| Some(LineIndex::new(heap.units(object.word(SOURCE))?.into_iter())));
-        let Scope { name, start, is_top_level } = Scope::of(heap, &shared)?;
+        script.lines.get_or_init(|| heap.lines_of(object.word(SOURCE)));
+        let Scope { name, start } = Scope::of(heap, &shared)?;
         let place = script.place(start).unwrap_or(Place { file: &script.name, line: 0, column: start });
-        Some(Function { name: format!("{name} {place}"), first_line: place.line, is_top_level, script })
+        let name = format!("{name} {place}");
+        let function = Arc::new(Function { name, first_line: place.line, is_top_level: number == 0, script });
+        if self.functions.len() >= MOST_FUNCTIONS {
+            self.functions.clear();
+        }
+        self.functions.insert(key, Arc::clone(&function));
+        Some(function)
     }
 
     fn read(&mut self, heap: &mut Heap, object: &Object, files: &dyn SourceFiles) -> Option<Arc<Script>> {
         let id = object.small_integer(ID)?;
-        if let Some(known) = self.0.get(&id) {
+        if let Some(known) = self.scripts.get(&id) {
             return Some(Arc::clone(known));
         }
         let source = object.word(SOURCE);
@@ -102,10 +127,10 @@ impl Scripts {
         let origin = Origin::of(&name, length, i64::from(line_offset) + 1, || heap.text(source), files);
         let column_offset = object.small_integer(COLUMN_OFFSET)?;
         let script = Arc::new(Script { name, line_offset, column_offset, origin, lines: OnceLock::new() });
-        if self.0.len() >= MOST_SCRIPTS {
-            self.0.clear();
+        if self.scripts.len() >= MOST_SCRIPTS {
+            self.scripts.clear();
         }
-        self.0.insert(id, Arc::clone(&script));
+        self.scripts.insert(id, Arc::clone(&script));
         Some(script)
     }
 }
@@ -124,7 +149,6 @@ struct Scope {
     name: String,
     /// The function's offset in its script.
     start: u32,
-    is_top_level: bool,
 }
 
 impl Scope {
@@ -136,21 +160,17 @@ impl Scope {
         let position_words = if layout.scope_starts_with_position { 2 } else { 0 };
         let names = scope.address + POSITION as u64 + 8 * (position_words + variable_words);
         // The name comes with the index of a slot. Then a function, unlike a script, has the name that V8 has inferred.
-        let slot = |heap: &Heap, index: u64| heap.space.word(names, 8 * index);
-        let own_name = heap.text(slot(heap, 0)?).filter(|name| !name.is_empty());
-        let third = slot(heap, 2)?;
+        let mut slots = [[0; 8]; 4];
+        heap.space.read([(names, slots.as_flattened_mut())])?;
+        let [own_name, _, third, fourth] = slots.map(u64::from_ne_bytes);
+        let own_name = heap.text(own_name).filter(|name| !name.is_empty());
         let start = match (layout.scope_starts_with_position, small_integer(third)) {
             (true, _) => scope.small_integer(POSITION)?,
             (false, Some(start)) => start,
-            (false, None) => small_integer(slot(heap, 3)?)?,
+            (false, None) => small_integer(fourth)?,
         };
-        let inferred_name = heap.text(third);
-        let is_top_level = start == 0 && own_name.is_none() && inferred_name.is_none();
-        Some(Self {
-            name: own_name.or(inferred_name).unwrap_or_default(),
-            start: start.try_into().ok()?,
-            is_top_level,
-        })
+        let name = own_name.or_else(|| heap.text(third)).unwrap_or_default();
+        Some(Self { name, start: start.try_into().ok()? })
     }
 }
 

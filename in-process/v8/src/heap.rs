@@ -1,5 +1,6 @@
 //! Objects, arrays and strings.
 
+use jitperf_lines::LineIndex;
 use jitperf_sampler::{AddressSpace, PAGE_SIZE};
 use rustc_hash::FxHashMap;
 
@@ -35,6 +36,8 @@ const FIRST_FIELD: usize = 16;
 const SECOND_FIELD: usize = 24;
 /// A string that is made of more pieces than this is not read.
 const MOST_PIECES: usize = 1000;
+/// In bytes. A script may have megabytes, which are read through a buffer of this size.
+const LARGEST_PART: usize = 32 << 10;
 
 /// The memory of a process with V8 in it.
 pub struct Heap {
@@ -56,6 +59,18 @@ struct Piece {
     string: u64,
     start: usize,
     length: usize,
+}
+
+/// Some of a string's characters.
+enum Part<'a> {
+    Latin1(&'a [u8]),
+    Utf16(&'a [[u8; 2]]),
+}
+
+impl<'a> Part<'a> {
+    fn of(bytes: &'a [u8], unit_size: usize) -> Self {
+        if unit_size == 1 { Self::Latin1(bytes) } else { Self::Utf16(bytes.as_chunks().0) }
+    }
 }
 
 impl Object {
@@ -156,27 +171,52 @@ impl Heap {
 
     /// `None` if `pointer` leads to no string.
     pub(crate) fn text(&mut self, pointer: u64) -> Option<String> {
-        Some(String::from_utf16_lossy(&self.units(pointer)?))
+        let mut text = String::new();
+        let mut units = Vec::new();
+        self.visit_string(pointer, &mut |part| match part {
+            Part::Latin1(bytes) if units.is_empty() && bytes.is_ascii() => {
+                text.push_str(&String::from_utf8_lossy(bytes))
+            }
+            Part::Latin1(bytes) => units.extend(bytes.iter().map(|&byte| u16::from(byte))),
+            Part::Utf16(part) => units.extend(part.iter().map(|&unit| u16::from_ne_bytes(unit))),
+        })?;
+        Some(text + &String::from_utf16_lossy(&units))
     }
 
-    pub(crate) fn units(&mut self, string: u64) -> Option<Vec<u16>> {
-        let length = self.object(string)?.string_length().filter(|&length| length <= LONGEST)?;
-        let mut units = Vec::new();
-        units.try_reserve_exact(length).ok()?;
-        let mut pieces = vec![Piece { string, start: 0, length }];
+    pub(crate) fn lines_of(&mut self, string: u64) -> Option<LineIndex> {
+        let mut lines = LineIndex::default();
+        self.visit_string(string, &mut |part| match part {
+            Part::Latin1(bytes) => lines.append_latin1(bytes),
+            Part::Utf16(units) => lines.append(units.iter().map(|&unit| u16::from_ne_bytes(unit))),
+        })?;
+        Some(lines)
+    }
+
+    /// Gives `visit` the whole string, part by part.
+    fn visit_string(&mut self, pointer: u64, visit: &mut dyn FnMut(Part<'_>)) -> Option<()> {
+        let mut string = self.object(pointer)?;
+        let length = string.string_length().filter(|&length| length <= LONGEST)?;
+        let mut piece = Piece { string: pointer, start: 0, length };
+        let mut later_pieces = Vec::new();
         for _ in 0..MOST_PIECES {
-            let Some(piece) = pieces.pop() else { return Some(units) };
-            if piece.length > 0 {
-                self.read_piece(&piece, &mut units, &mut pieces)?;
-            }
+            self.read_piece(&string, &piece, visit, &mut later_pieces)?;
+            later_pieces.retain(|piece| piece.length > 0);
+            let Some(next) = later_pieces.pop() else { return Some(()) };
+            string = self.object(next.string)?;
+            piece = next;
         }
         None
     }
 
-    /// Appends the piece to `units`, or else what it is made of to `pieces`, with the first part last.
-    fn read_piece(&mut self, piece: &Piece, units: &mut Vec<u16>, pieces: &mut Vec<Piece>) -> Option<()> {
+    /// Visits the piece, or else adds what it is made of to `pieces`, with the first part last.
+    fn read_piece(
+        &mut self,
+        string: &Object,
+        piece: &Piece,
+        visit: &mut dyn FnMut(Part<'_>),
+        pieces: &mut Vec<Piece>,
+    ) -> Option<()> {
         let &Piece { start, length, .. } = piece;
-        let string = self.object(piece.string)?;
         string.string_length().filter(|&whole| start + length <= whole)?;
         let (first, second) = (string.word(FIRST_FIELD), string.word(SECOND_FIELD));
         let characters = match string.instance_type & SHAPE {
@@ -201,13 +241,20 @@ impl Heap {
             }
             _ => return None,
         };
-        if string.instance_type & ONE_BYTE != 0 {
-            units.extend(
-                self.bytes(characters.checked_add(start as u64)?, length)?.into_iter().map(u16::from),
-            );
-        } else {
-            let bytes = self.bytes(characters.checked_add(2 * start as u64)?, 2 * length)?;
-            units.extend(bytes.as_chunks().0.iter().map(|&unit| u16::from_ne_bytes(unit)));
+        let unit_size = if string.instance_type & ONE_BYTE != 0 { 1 } else { 2 };
+        let offsets = start * unit_size..(start + length) * unit_size;
+        // Most names have come with the head.
+        if string.instance_type & SHAPE == SEQUENTIAL
+            && let Some(bytes) = string.head[FIRST_FIELD..].get(offsets.clone())
+        {
+            visit(Part::of(bytes, unit_size));
+            return Some(());
+        }
+        let mut buffer = vec![0; offsets.len().min(LARGEST_PART)];
+        for offset in offsets.clone().step_by(LARGEST_PART) {
+            let bytes = &mut buffer[..(offsets.end - offset).min(LARGEST_PART)];
+            self.space.read([(characters.checked_add(offset as u64)?, &mut *bytes)])?;
+            visit(Part::of(bytes, unit_size));
         }
         Some(())
     }

@@ -36,6 +36,8 @@ pub(crate) struct InstanceTypes {
 }
 
 pub(crate) struct CodeLayout {
+    /// How many bytes of their object precede the instructions.
+    pub(crate) header_size: u64,
     /// The offset of the deoptimisation data, or of baseline code's bytecode. The table of positions is the next word.
     pub(crate) data: usize,
     pub(crate) flags: usize,
@@ -62,6 +64,7 @@ const NODE_18: Layout = Layout {
         instruction_stream: 240,
     },
     code: CodeLayout {
+        header_size: 128,
         data: 16,
         flags: 48,
         size: 40,
@@ -90,7 +93,7 @@ const NODE_20: Layout = Layout {
         code: 245,
         instruction_stream: 252,
     },
-    code: CodeLayout { size: 56, ..NODE_18.code },
+    code: CodeLayout { header_size: 16, size: 56, ..NODE_18.code },
     bytecode_start: 54,
     names_have_columns: true,
     ..NODE_18
@@ -107,7 +110,7 @@ const NODE_22: Layout = Layout {
         code: 206,
         instruction_stream: 210,
     },
-    code: CodeLayout { data: 8, size: 52, baseline_kind: 10, ..NODE_20.code },
+    code: CodeLayout { header_size: 32, data: 8, size: 52, baseline_kind: 10, ..NODE_20.code },
     shared: 32,
     bytecode_start: 64,
     bytecode_positions: 24,

@@ -52,7 +52,8 @@ fn identify_by_file(library: &LoadedLibrary) -> Option<Result<Cpython, UnknownCp
         }
         is_new
     });
-    if !is_new {
+    // Node's tables have megabytes, and a script may start it thousands of times.
+    if !is_new || super::node::is_linked() {
         return None;
     }
     Cpython::identify(&sampler::own_space(), |name| Some(library.symbol_in_file(name)? as u64))

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{RuntimeHooks, v8};
 use crate::settings::{self, Hook, Switching};
-use crate::sys::{self, is_linked};
+use crate::sys;
 
 /// With these flags, Node gets none of ours. It refuses a snapshot that was made with other flags for V8, and has no code
 /// to name without a JIT.
@@ -30,7 +30,7 @@ pub(super) struct Node;
 impl RuntimeHooks for Node {
     #[inline]
     fn is_program(name: &[u8]) -> bool {
-        is_named_node(name) || is_linked!(node_module_register)
+        is_named_node(name) || is_linked()
     }
 
     fn switch_on(switching: Switching, arguments: &[&CStr]) {
@@ -70,6 +70,12 @@ impl RuntimeHooks for Node {
         }
         give_to_v8(&flags, set_flags);
     }
+}
+
+/// Whether the program is Node, or has been linked with it.
+#[inline]
+pub(super) fn is_linked() -> bool {
+    sys::is_linked!(node_module_register)
 }
 
 #[inline]

@@ -229,16 +229,13 @@ impl LoadedLibrary {
     pub(crate) fn extent_in_file(&self, name: &CStr) -> Option<Range<usize>> {
         let file = &*super::map_file(self.path())?;
         let sections = Header::parse(file).ok()?.sections(NativeEndian, file).ok()?;
-        let mut tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| {
+        let symbol = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().find_map(|kind| {
             let symbols = sections.symbols(NativeEndian, file, kind).ok()?;
-            // Most files lack the name, which one pass over their strings shows.
+            // One pass over the strings is much quicker than a look at each symbol's name.
             let strings = sections.section(symbols.string_section()).ok()?.data(NativeEndian, file).ok()?;
-            memchr::memmem::find(strings, name.to_bytes_with_nul()).map(|_| symbols)
-        });
-        let symbol = tables.find_map(|symbols| {
-            symbols.iter().find(|symbol| {
-                !symbol.is_undefined(NativeEndian)
-                    && symbol.name(NativeEndian, symbols.strings()) == Ok(name.to_bytes())
+            memchr::memmem::find_iter(strings, name.to_bytes_with_nul()).find_map(|offset| {
+                let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(NativeEndian));
+                defined.find(|symbol| symbol.st_name(NativeEndian) as usize == offset)
             })
         })?;
         let start = (symbol.st_value(NativeEndian) as usize).wrapping_add(self.bias);

@@ -5,8 +5,12 @@ use jitperf_engine::RuntimeId;
 use crate::interface::names::RolePrefixes;
 use crate::{BinaryContents, Runtime, SymbolRole};
 
-const ROLES: RolePrefixes =
-    RolePrefixes { dispatch_loops: &[], collectors: &["lj_gc_step"], compilers: &["lj_trace_ins"], loggers: &[] };
+const ROLES: RolePrefixes = RolePrefixes {
+    dispatch_loops: &[],
+    collectors: &["lj_gc_step"],
+    compilers: &["lj_trace_ins"],
+    loggers: &[],
+};
 
 pub(crate) struct LuaJit;
 

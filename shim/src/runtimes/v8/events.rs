@@ -6,8 +6,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::slice;
 use std::sync::OnceLock;
+use std::{ptr, slice};
 
 use jitperf_agent::{Agent, Function, FunctionId};
 use jitperf_guest::Shared;
@@ -15,7 +15,7 @@ use jitperf_positions::{Code, Frame, Positions};
 use jitperf_v8::{BYTECODE_SIZES, BytecodeSizes, CodeSource, Heap, Layout, Scripts};
 
 use super::files::OwnFiles;
-use crate::guard::as_guest;
+use crate::guard::as_guest_amid_signals;
 use crate::sampler;
 use crate::settings::Hook;
 use crate::sighting::{self, Sighting};
@@ -83,7 +83,7 @@ pub(super) fn forget_scripts() {
 pub(super) unsafe extern "C" fn on_event(event: &Event) {
     // Most events are single rows of positions, which lack the inlined calls.
     let (Some(v8), CODE_ADDED | CODE_MOVED) = (V8.get(), event.kind) else { return };
-    as_guest(|| {
+    as_guest_amid_signals(|| {
         if !sighting::is_wanted(Hook::RuntimeLog) {
             return;
         }
@@ -96,6 +96,11 @@ pub(super) unsafe extern "C" fn on_event(event: &Event) {
         if event.code_kind == BYTECODE {
             let traced = shared.and_then(|shared| v8.traced_name(name, shared));
             v8.log_bytecode(event.start, traced.as_ref().map_or(name, String::as_bytes).into());
+        } else if name.starts_with(b"Builtin:") || name.starts_with(b"BytecodeHandler:") {
+            // SAFETY: the builtins are readable, and never change.
+            log_builtin(name, unsafe {
+                slice::from_raw_parts(ptr::with_exposed_provenance(event.start), event.size)
+            });
         } else {
             v8.log_machine_code(event, name, shared);
         }
@@ -129,22 +134,16 @@ impl KnownV8 {
     fn log_bytecode(&self, start: usize, name: Box<[u8]>) {
         let pointer = (start as u64).wrapping_sub(self.layout.bytecode_start) | 1;
         if let Ok(agent) = Agent::global() {
-            let _only_lacks_a_name =
-                agent.log_for_profiler(Function::new(&name, &[0]).bytecode().at(pointer));
+            let _only_lacks_a_name = agent.log_with_report(Function::new(&name, &[0]).bytecode().at(pointer));
         }
         remember(start, Logged::Bytecode { name });
     }
 
     fn log_machine_code(&self, event: &Event, name: &[u8], shared: Option<u64>) {
         let Event { start: address, size, .. } = *event;
-        // Each isolate tells of the builtins, which all of them share.
-        let is_builtin = name.starts_with(b"Builtin:") || name.starts_with(b"BytecodeHandler:");
-        if is_builtin && LOGGED.with(|logged| logged.contains_key(&address)) {
-            return;
-        }
         let source = shared.and_then(|shared| {
             self.read(|IsolateReader { heap, scripts }| {
-                let code = heap.code_around(address as u64)?;
+                let code = heap.code_at(address as u64)?;
                 scripts.source_of(heap, &code, shared, self.bytecode_sizes(), &OwnFiles)
             })
         });
@@ -183,6 +182,17 @@ impl KnownV8 {
             sys::read_bytes(table.start, table.len()).map(BytecodeSizes)
         };
         self.bytecode_sizes.get_or_init(read).as_ref()
+    }
+}
+
+/// There are thousands, and each isolate tells of the same ones. So this takes a shorter way than a [`Sighting`].
+fn log_builtin(name: &[u8], code: &[u8]) {
+    let start = code.as_ptr().addr();
+    if !LOGGED.with(|logged| logged.contains_key(&start))
+        && let Ok((id, _)) =
+            Agent::global().and_then(|agent| agent.log_for_profiler(Function::new(name, code)))
+    {
+        remember(start, Logged::MachineCode(id));
     }
 }
 

@@ -33,6 +33,9 @@ struct Interface {
 static INTERFACE: OnceLock<Interface> = OnceLock::new();
 
 thread_local! {
+    /// The last isolate that this thread has asked to interrupt. V8's helper threads enter isolates too, and may ask again.
+    static INTERRUPTED: Cell<Isolate> = const { Cell::new(ptr::null_mut()) };
+    /// The isolate that this thread runs, once it has our handler.
     static FOLLOWED: Cell<Isolate> = const { Cell::new(ptr::null_mut()) };
 }
 
@@ -81,12 +84,12 @@ impl Interface {
                 return;
             }
             let isolate = (self.try_get_current)();
-            if isolate.is_null() || FOLLOWED.get() == isolate || !(self.in_context)(isolate) {
+            if isolate.is_null() || INTERRUPTED.get() == isolate || !(self.in_context)(isolate) {
                 return;
             }
             // Here V8 may be in any state. It runs the callback when the isolate next enters a function.
             as_guest(|| {
-                FOLLOWED.set(isolate);
+                INTERRUPTED.set(isolate);
                 (self.request_interrupt)(isolate, set_handler, ptr::null_mut());
             });
         }
@@ -95,7 +98,9 @@ impl Interface {
 
 unsafe extern "C" fn set_handler(isolate: Isolate, _: *mut c_void) {
     const WITH_EXISTING_CODE: c_int = 1;
-    if let Some(interface) = INTERFACE.get() {
+    if let Some(interface) = INTERFACE.get()
+        && FOLLOWED.replace(isolate) != isolate
+    {
         as_guest(events::forget_scripts);
         // SAFETY: V8 has interrupted this isolate for us.
         unsafe { (interface.set_handler)(isolate, WITH_EXISTING_CODE, events::on_event) };

@@ -189,7 +189,7 @@ impl CodeSearch {
 impl KnownCode {
     /// Returns whether the same code is still there.
     fn check(&mut self, heap: &mut Heap, time: u64) -> bool {
-        let is_same = heap.code_around(self.code.start) == Some(self.code);
+        let is_same = heap.code_at(self.code.start) == Some(self.code);
         if is_same {
             self.checked_at = time;
         }
