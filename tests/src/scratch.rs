@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{ShownSample, built, project};
+use crate::{Background, ShownSample, built, let_run, project, wait_for};
 
 /// The options of `record` for its default sources of samples, and for timers alone.
 pub const SOURCES: [&[&str]; 2] = [&[], &["-e", "timer"]];
@@ -71,6 +71,16 @@ impl Scratch {
     #[track_caller]
     pub fn stacks(&self, recording: &str) -> Vec<ShownSample> {
         ShownSample::from_folded(&self.jitperf(&["report", "--format", "folded", "-i", recording]).succeed())
+    }
+
+    /// Records a process for as long as it takes to use a second of CPU time, and returns the summary.
+    pub fn attach(&self, pid: u32, options: &[&str]) -> String {
+        let _ = std::fs::remove_file(self.path("perf.data"));
+        let recorder = Background::start(self.jitperf(&["record", "-p", &pid.to_string()]).args(options));
+        wait_for(|| self.path("perf.data").exists().then_some(()));
+        (0..10).for_each(|_| let_run(pid));
+        recorder.signal("INT");
+        String::from_utf8(recorder.finish().stderr).expect("a summary is text")
     }
 
     /// Converts `perf.data` to `out.data`, and returns what that printed.

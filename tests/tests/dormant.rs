@@ -199,9 +199,10 @@ fn record_wakes_it_and_a_late_replay_names_the_whole_recording() {
 
 #[test]
 fn record_switches_on_an_agent_that_is_dormant_or_off() {
-    for enabled in ["auto", "0"] {
+    let launchers = ["JITPERF_ENABLED=auto", "--unset=JITPERF_ENABLED"];
+    for (enabled, launcher) in [("auto", "--"), ("0", "--"), ("0", launchers[0]), ("0", launchers[1])] {
         let mut vm = Vm::start_with(|scratch| {
-            let mut command = scratch.jitperf(&["record", "./dormant_vm"]);
+            let mut command = scratch.jitperf(&["record", "--", "env", launcher, "./dormant_vm"]);
             command.env("BY_FLAG", "1").env("JITPERF_ENABLED", enabled).env("BUSY", "1");
             command
         });
@@ -209,7 +210,9 @@ fn record_switches_on_an_agent_that_is_dormant_or_off() {
         assert!(is_logging);
         let_run(pid);
         vm.process.wait().unwrap();
-        Chain::new(&["inner", "outer"]).score(&vm.scratch.stacks("perf.data")).require(100.0, enabled);
+        Chain::new(&["inner", "outer"])
+            .score(&vm.scratch.stacks("perf.data"))
+            .require(100.0, (enabled, launcher));
     }
 }
 

@@ -82,6 +82,16 @@ fn dotnet() {
 }
 
 #[test]
+fn dotnets_precompiled_code_has_names_and_all_read_as_in_the_source() {
+    let scratch = Scratch::new();
+    let summary = record(&scratch, &["-F", "4999"], &calls_on("dotnet", &scratch));
+    assert!(!summary.contains(".dll") && !summary.contains(".dump"), "{summary}");
+    let table = scratch.jitperf(&["report", "-n", "1000"]).succeed();
+    assert!(table.contains(" Calls.Main(string[])") && !table.contains("::Main"), "{table}");
+    assert!(scratch.stacks("perf.data").iter().any(|sample| sample.has("[PreJIT]")), "{table}");
+}
+
+#[test]
 fn erlang() {
     require_names("erlang", &["calls:leaf/3", "calls:middle/1", "calls:outer/2"]);
 }

@@ -72,6 +72,9 @@ pub(crate) fn run_for_script(args: SymbolsArgs) -> anyhow::Result<ExitCode> {
     for address in written.without_rules {
         writeln!(io::stdout(), "{address}")?;
     }
+    for (address, name) in written.interpreted {
+        writeln!(io::stdout(), "{address} {name}")?;
+    }
     for warning in written.warnings {
         eprintln!("warning: {warning}");
     }

@@ -55,8 +55,8 @@ pub struct Place<'a> {
 }
 
 impl Origin {
-    /// Examines a script of `length` UTF-16 units, whose first line counts as `first_line`. Most scripts have their
-    /// file's length, and then neither `text` nor the file is read.
+    /// Examines a script of `length` UTF-16 units, whose first line counts as `first_line`. One that has just its
+    /// file's length is taken to be that file, and then `text` is not called.
     pub fn of(
         name: &str,
         length: usize,
@@ -69,13 +69,14 @@ impl Origin {
             if files.size(&path)? == length as u64 {
                 return None;
             }
-            let text = text()?;
             let file = files.read(&path)?;
             let file = String::from_utf8_lossy(&file);
             let file = file.trim_start_matches('\u{feff}');
-            if file == text.trim_start_matches('\u{feff}') {
+            // Some loaders keep a byte order mark, and others drop it.
+            if length.checked_sub(utf16_length(file)).is_some_and(|surplus| surplus <= 1) {
                 return None;
             }
+            let text = text()?;
             if let Some(map) = InlineMap::of(&text, &path, first_line) {
                 return Some(Relation::Mapped(map));
             }
@@ -104,6 +105,12 @@ impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
+}
+
+/// This counts bytes, which is many times quicker than going through the characters.
+fn utf16_length(text: &str) -> usize {
+    let units = |byte: u8| usize::from(!matches!(byte, 0x80..0xc0)) + usize::from(byte >= 0xf0);
+    text.bytes().map(units).sum()
 }
 
 /// The file that a script's name stands for, if the name is an absolute path or a `file:` URL.

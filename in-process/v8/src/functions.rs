@@ -9,7 +9,6 @@ use crate::heap::{Heap, Object, small_integer};
 
 /// The first field of a `SharedFunctionInfo` has its bytecode, or an object that leads to that.
 const FUNCTION_DATA: usize = 8;
-const SCRIPT_AFTER_SCOPE_INFO: usize = 16;
 /// A script numbers its functions, and its own code has the number 0.
 const NUMBER_AFTER_SCOPE_INFO: usize = 36;
 /// While a debugger watches a function, its script may be behind a `DebugInfo`.
@@ -137,7 +136,7 @@ impl Scripts {
 
 fn script_of(heap: &mut Heap, shared: &Object) -> Option<Object> {
     let types = &heap.layout.types;
-    let object = heap.object(shared.word(heap.layout.scope_info + SCRIPT_AFTER_SCOPE_INFO))?;
+    let object = heap.object(shared.word(heap.layout.script_of_function()))?;
     if object.instance_type == types.debug_info {
         return heap.object_of_type(object.word(SCRIPT_IN_DEBUG_INFO), types.script);
     }

@@ -10,7 +10,7 @@ pub struct Layout {
     pub(crate) code: CodeLayout,
     /// The offset of a `JSFunction`'s `SharedFunctionInfo`.
     pub(crate) shared: usize,
-    /// The offset of a `SharedFunctionInfo`'s `ScopeInfo`. Its script comes two words later.
+    /// The offset of a `SharedFunctionInfo`'s `ScopeInfo`.
     pub(crate) scope_info: usize,
     /// Whether a `ScopeInfo` has its place in the source before its variables, or after them.
     pub(crate) scope_starts_with_position: bool,
@@ -154,6 +154,11 @@ static LAYOUTS: [Layout; 5] = [NODE_18, NODE_20, NODE_22, NODE_24, NODE_26];
 impl Layout {
     /// The releases of Node that [`Self::identify`] knows.
     pub const RELEASES: &str = "18, 20, 22, 24 and 26";
+
+    /// The offset of the word in a `SharedFunctionInfo` that leads to its script.
+    pub fn script_of_function(&self) -> usize {
+        self.scope_info + 16
+    }
 
     /// Goes by the constants that Node exports for debuggers, since V8 numbers its types anew in nearly every version.
     /// `symbol` gives the address of an export.

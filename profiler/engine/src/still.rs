@@ -104,6 +104,10 @@ impl StillProcess {
         self.processes.get(self.pid).locate(address, self.time)
     }
 
+    pub fn bytecode_at(&mut self, address: u64) -> Option<Placement> {
+        self.processes.get(self.pid).bytecode_at(address, self.time)
+    }
+
     /// The functions that the logs have, and that are still there.
     pub fn functions(&mut self) -> impl Iterator<Item = &Placement> {
         self.processes.get(self.pid).logged_functions()

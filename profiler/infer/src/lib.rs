@@ -33,7 +33,7 @@ mod x86;
 use jitperf_cfi::{Cpu, Rules};
 
 use crate::rules::AnalysedCode;
-pub use crate::sites::{CallSite, call_ending, continuations, direct_targets, open_jumps};
+pub use crate::sites::{CallSite, Continuation, call_ending, continuations, direct_targets, open_jumps};
 
 /// Larger code gets no derived rules. Up to this size, time and memory grow linearly.
 pub const MAX_CODE_SIZE: usize = 1 << 20;

@@ -31,9 +31,17 @@ pub fn open_jumps(cpu: Cpu, code: &[u8]) -> Vec<u32> {
     }
 }
 
-/// The addresses outside a function at `address` at which it goes on without a call: by a direct jump, or by running
-/// past its end. Only x86 code is searched.
-pub fn continuations(cpu: Cpu, code: &[u8], address: u64) -> Vec<u64> {
+/// A place at which a function goes on in other code without a call: by a direct jump, or by running past its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Continuation {
+    /// The address of the function's last instruction on that way.
+    pub from: u64,
+    /// The address of the next instruction.
+    pub to: u64,
+}
+
+/// The continuations of a function at `address`. Only x86 code is searched.
+pub fn continuations(cpu: Cpu, code: &[u8], address: u64) -> Vec<Continuation> {
     match cpu {
         Cpu::Aarch64 => Vec::new(),
         _ if code.len() > crate::MAX_CODE_SIZE => Vec::new(),

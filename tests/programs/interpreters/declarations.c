@@ -95,6 +95,12 @@ int main(int count, char **arguments) {
         frames.top = frames.first, frames.previous = jitperf_field(offsetof(struct frame, itself));
         memset(&frames.first, 0, sizeof frames.first), memset(&frames.count, 0, sizeof frames.count), frames.stride = 0;
     }
+    if (!strcmp(fault, "loop"))
+        frames.dispatch_loop = (uintptr_t)run_everywhere;
+    if (!strcmp(fault, "native"))
+        frames.is_native = jitperf_equals(jitperf_field(offsetof(struct vm, work)), 0), frames.is_native.mask = 0;
+    if (!strcmp(fault, "scale"))
+        frames.position_scale = 0;
     if (!strcmp(fault, "refused")) {
         frames.stride = 0;
         int result = jitperf_declare_frames(&frames);

@@ -101,6 +101,18 @@ fn a_wrong_declaration_gives_a_warning_and_no_invented_frame() {
 }
 
 #[test]
+fn a_declaration_that_loses_frames_or_lines_is_named_in_a_warning() {
+    let scratch = Scratch::new();
+    let program = compile(&scratch, DECLARATIONS, Linking::HeaderAlone);
+    for (fault, field) in
+        [("loop", "`dispatch_loop`"), ("native", "`is_native`"), ("scale", "`position_scale`")]
+    {
+        let recorded = Recorded::of(&scratch, &[], &[program.as_os_str(), fault.as_ref()]);
+        assert!(recorded.summary.contains(field), "{fault}: {}", recorded.summary);
+    }
+}
+
+#[test]
 fn a_faulty_or_a_second_declaration_is_refused() {
     let scratch = Scratch::new();
     let printed = scratch.command(compile(&scratch, DECLARATIONS, Linking::Archive)).arg("refused").succeed();

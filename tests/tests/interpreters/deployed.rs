@@ -129,3 +129,22 @@ fn symfony_prints_what_it_prints_alone() {
     let recorded = Recorded::of(&scratch, &[], &["sh", "-c", "for run in $(seq 20); do php index.php; done"]);
     recorded.require(5, &["{main}", r"Symfony\Component\HttpKernel\Kernel::handle", "Shop::listProducts"]);
 }
+
+#[test]
+fn a_lua_function_gets_no_name_from_a_namesake_of_its_file() {
+    let scratch = Scratch::new();
+    let source = |name: &str| {
+        format!("local function {name}()\n  for _ = 1, 5e7 do end\nend\nassert(require('move'))\n{name}()\n")
+    };
+    fs::create_dir(scratch.path("elsewhere")).unwrap();
+    fs::write(scratch.path("job.lua"), source("real")).unwrap();
+    fs::write(scratch.path("elsewhere/job.lua"), source("impostor")).unwrap();
+    fs::write(
+        scratch.path("move.c"),
+        "int chdir(char *); int luaopen_move() { return chdir(\"elsewhere\"); }",
+    )
+    .unwrap();
+    scratch.command("gcc").args(["-shared", "-fPIC", "-o", "move.so", "move.c"]).succeed();
+    let recorded = Recorded::of(&scratch, &[], &["sh", "-c", "lua5.4 job.lua"]);
+    recorded.require(50, &["<job.lua:1>"]);
+}

@@ -7,15 +7,8 @@ use serde_json::Value;
 
 use crate::{Recorded, installed, program};
 
-/// Records a process for as long as it takes to use a second of CPU time.
 pub(crate) fn attach(scratch: &Scratch, target: &Background, options: &[&str]) -> Recorded {
-    let _ = fs::remove_file(scratch.path("perf.data"));
-    let recorder =
-        Background::start(scratch.jitperf(&["record", "-p", &target.pid().to_string()]).args(options));
-    wait_for(|| scratch.path("perf.data").exists().then_some(()));
-    (0..10).for_each(|_| let_run(target.pid()));
-    recorder.signal("INT");
-    Recorded::read(scratch, String::from_utf8(recorder.finish().stderr).unwrap())
+    Recorded::read(scratch, scratch.attach(target.pid(), options))
 }
 
 pub(crate) fn save_core(scratch: &Scratch, target: &Background) {

@@ -34,13 +34,8 @@ fn frames_at_open_jumps(module: &dyn Module, function: u64, arch: &Arch) -> Vec<
         for jump in jitperf_infer::open_jumps(arch.cpu, code) {
             frames.extend(module.rule_at(arch, start + u64::from(jump)).map(|rule| rule.frame()));
         }
-        for target in jitperf_infer::continuations(arch.cpu, code, start) {
-            // After a tail call, the function is gone from the stack, and so it is no host.
-            let keeps_frame = module
-                .rule_at(arch, target)
-                .is_some_and(|rule| size_of_frame(&rule.frame(), arch.cpu) > arch.cpu.word_size().into());
-            if keeps_frame
-                && let Some((part, _)) = module.code_around(target)
+        for target in continuations_in_frame(module, start, code, arch) {
+            if let Some((part, _)) = module.code_around(target)
                 && parts.len() < MOST_PARTS
                 && !parts.contains(&part)
             {
@@ -49,6 +44,27 @@ fn frames_at_open_jumps(module: &dyn Module, function: u64, arch: &Arch) -> Vec<
         }
     }
     frames
+}
+
+/// Where a function goes on with its frame still in place. After a tail call it is gone from the stack, and so is no host.
+fn continuations_in_frame(module: &dyn Module, start: u64, code: &[u8], arch: &Arch) -> Vec<u64> {
+    let has_frame = |address| {
+        let rule = module.rule_at(arch, address);
+        rule.is_some_and(|rule| size_of_frame(&rule.frame(), arch.cpu) > arch.cpu.word_size().into())
+    };
+    let all = jitperf_infer::continuations(arch.cpu, code, start);
+    all.into_iter()
+        .filter(|continuation| has_frame(continuation.from))
+        .map(|continuation| continuation.to)
+        .collect()
+}
+
+/// Whether the function at `location` may come to generated code by a way that [`frame_as_host`] does not know. It can if its
+/// code is not at hand, or if it goes on elsewhere with its frame in place.
+pub(super) fn may_be_hidden_host(location: &Location, arch: &Arch) -> bool {
+    let Some((module, offset)) = location.module() else { return true };
+    let Some((start, code)) = module.code_around(offset) else { return true };
+    !continuations_in_frame(module, start, code, arch).is_empty()
 }
 
 /// Whether the code at `location` jumps on at once.

@@ -7,7 +7,7 @@
 //! - It follows a call instruction, and so does every return address from there to the root.
 //! - That call can have led to generated code. Either it is indirect, or its callee comes to a jump to a computed
 //!   address in a frame that fits below the word.
-//! - No words below it read as the return addresses of functions that the call has led to. Those may still be running.
+//! - No word below it reads as the return address of a function that may be a host, although its code does not show that.
 //! - It lies in the frame of no other host.
 //! - No sample at the same instruction has shown that the frame is larger.
 //! - Earlier samples have found the same return address, and had no other host to choose from, or only a distant one.
@@ -23,7 +23,7 @@ use jitperf_unwind::{End, Memory, Registers, Rule, StackCopy};
 
 pub(crate) use self::evidence::CallerEvidence;
 use self::evidence::Doubt;
-use self::hosts::{frame_as_host, is_plt_entry, size_of_frame};
+use self::hosts::{frame_as_host, is_plt_entry, may_be_hidden_host, size_of_frame};
 use crate::location::PrecedingCall;
 use crate::process_at::WalkStart;
 use crate::{Location, ProcessAt};
@@ -104,7 +104,7 @@ impl CallerSearch<'_, '_> {
         for distance in (least_distance..LARGEST_FRAME).step_by(word_size.into()) {
             let word = self.stack.word(self.registers.stack_pointer() + distance, word_size).ok()?;
             let Some(candidate) = self.candidate(word, distance) else { continue };
-            if self.has_callees_below(least_distance..distance, &candidate) {
+            if self.has_hidden_host_below(least_distance..distance) {
                 return None;
             }
             let candidate = self.settle_with_covering_host(candidate)?;
@@ -139,22 +139,25 @@ impl CallerSearch<'_, '_> {
         Some(candidate)
     }
 
-    /// Whether a word at one of these distances is a return address from which the rules lead to the candidate, which
-    /// lies at their end. The code may then run in that inner frame, by a way that [`frame_as_host`] does not know.
-    fn has_callees_below(&mut self, distances: Range<u64>, candidate: &ReturnCandidate) -> bool {
-        // A host's own calls leave their return addresses just below its frame, and would add no frame if they were live.
-        let frames_that_agree = usize::from(candidate.caller.host.is_some());
+    /// Whether a word at one of these distances is the return address of a hidden host, from which the rules lead to the
+    /// candidate. That lies at their end. The code may then run in the hidden host's frame.
+    fn has_hidden_host_below(&mut self, distances: Range<u64>) -> bool {
         let candidates_frame = distances.end + self.word_size() as u64;
         distances.step_by(self.word_size() as usize).any(|distance| {
-            let callers = self.callers_if_return_address(distance).unwrap_or_default();
-            let position = callers.iter().position(|link| link.distance == candidates_frame);
-            position.is_some_and(|inner_frames| inner_frames > frames_that_agree)
+            let callers = self.callers_of_hidden_host(distance).unwrap_or_default();
+            callers.iter().any(|link| link.distance == candidates_frame)
         })
     }
 
-    fn callers_if_return_address(&mut self, distance: u64) -> Option<Vec<ChainLink>> {
+    fn callers_of_hidden_host(&mut self, distance: u64) -> Option<Vec<ChainLink>> {
         let word = self.stack.word(self.registers.stack_pointer() + distance, self.cpu.word_size()).ok()?;
         self.process.process.mappings.get(word).filter(|mapping| mapping.executable)?;
+        let PrecedingCall::Direct(target) = self.process.locate(word - 1).preceding_call(self.cpu) else {
+            return None;
+        };
+        if !may_be_hidden_host(&self.process.locate(target), self.registers.arch) {
+            return None;
+        }
         let frame = Frame::new(Cfa::Offset(self.cpu.stack_pointer(), distance as i32 + self.word_size()))
             .with(self.cpu.return_address(), Saved::AtCfa(-self.word_size()));
         self.native_callers(&Rc::new(self.location.with_rule(Rule::call(self.cpu, &frame))))

@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
-use crate::CallSite;
+use crate::{CallSite, Continuation};
 
 /// The lengths that a call can have, the most common first.
 const CALL_LENGTHS: [usize; 6] = [5, 2, 3, 6, 7, 4];
@@ -32,25 +32,24 @@ pub(crate) fn direct_targets(bits: u32, code: &[u8], address: u64) -> Vec<u64> {
     instructions.map(|instruction| instruction.near_branch_target()).filter(|&target| target != 0).collect()
 }
 
-pub(crate) fn continuations(bits: u32, code: &[u8], address: u64) -> Vec<u64> {
+pub(crate) fn continuations(bits: u32, code: &[u8], address: u64) -> Vec<Continuation> {
     let own_code = address..address.saturating_add(code.len() as u64);
-    let mut targets = Vec::new();
-    let mut runs_on = false;
+    let mut found = Vec::new();
+    let mut past_end = None;
     for instruction in Decoder::with_ip(bits, code, address, DecoderOptions::NONE) {
-        let flow = instruction.flow_control();
+        let (from, flow) = (instruction.ip(), instruction.flow_control());
         let is_jump = matches!(flow, FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch);
         if is_jump && !own_code.contains(&instruction.near_branch_target()) {
-            targets.push(instruction.near_branch_target());
+            found.push(Continuation { from, to: instruction.near_branch_target() });
         }
         // Padding may follow the last instruction. A call at the end is one that never returns.
         if instruction.mnemonic() != Mnemonic::Nop {
-            runs_on = matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch);
+            let runs_on = matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch);
+            past_end = runs_on.then_some(Continuation { from, to: own_code.end });
         }
     }
-    if runs_on {
-        targets.push(own_code.end);
-    }
-    targets
+    found.extend(past_end);
+    found
 }
 
 pub(crate) fn open_jumps(bits: u32, code: &[u8]) -> Vec<u32> {
@@ -81,8 +80,11 @@ fn tells_calls_and_switches_from_the_rest() {
     assert_eq!(call_ending(64, b"\x90\x90\x41\xff\x55\x08", 0x100), Some(CallSite::Indirect));
     assert_eq!(call_ending(64, b"\x5d\xc3\x0f\x1f\x40\0", 0x100), None);
     // je +16; jmp -2; ret; nop, and then push rbx
-    assert_eq!(continuations(64, b"\x74\x10\xeb\xfe\xc3\x90", 0x100), [0x112]);
-    assert_eq!(continuations(64, b"\x53", 0x100), [0x101]);
+    assert_eq!(
+        continuations(64, b"\x74\x10\xeb\xfe\xc3\x90", 0x100),
+        [Continuation { from: 0x100, to: 0x112 }]
+    );
+    assert_eq!(continuations(64, b"\x53", 0x100), [Continuation { from: 0x100, to: 0x101 }]);
     // add rax, rdx; jmp rax; jmp [rax*8+0]; jmp rcx
     assert_eq!(open_jumps(64, b"\x48\x01\xd0\xff\xe0\xff\x24\xc5\0\0\0\0\xff\xe1"), [12]);
 }

@@ -37,6 +37,7 @@ class Symbols:
         self.contents = b""
         self.said: set[str] = set()
         self.without_rules: set[int] = set()
+        self.interpreted: dict[int, str] = {}
 
     def update(
         self,
@@ -78,7 +79,10 @@ class Symbols:
         except OSError as error:
             self.say(f"cannot run jitperf: {error}")
             return
-        self.without_rules = set(map(int, result.stdout.split()))
+        # Each line is an address, and for bytecode its function's name.
+        lines = [line.partition(" ") for line in result.stdout.decode(errors="replace").split("\n") if line]
+        self.without_rules = {int(address) for address, _, name in lines if not name}
+        self.interpreted = {int(address): name for address, _, name in lines if name}
         for message in result.stderr.decode(errors="replace").splitlines():
             self.say(message)
 
@@ -168,6 +172,7 @@ def start_in_gdb(gdb: Any) -> None:
 
     JitLoad("jit-load", gdb.COMMAND_FILES)
     follow_frame_pointers(gdb)
+    name_interpreted_frames(gdb, read)
     gdb.events.stop.connect(update)
     gdb.events.exited.connect(lambda _event: symbols.forget(unload))
     gdb.events.before_prompt.connect(update_once)
@@ -194,6 +199,34 @@ def follow_frame_pointers(gdb: Any) -> None:
             return info
 
     unwinders.register_unwinder(None, ByFramePointer("jitperf"), replace=True)
+
+
+def name_interpreted_frames(gdb: Any, read: Callable[[int, int], bytes | None]) -> None:
+    """V8's interpreted frames all run one builtin. Each has a pointer to its bytecode, which has been logged."""
+    bytecode_slot = 32
+    decorators = importlib.import_module("gdb.FrameDecorator")
+
+    class Named(decorators.FrameDecorator):  # type: ignore[misc, name-defined]
+        def function(self) -> Any:
+            frame = self.inferior_frame()
+            if "InterpreterEntryTrampoline" not in (frame.name() or ""):
+                return super().function()
+            register = "rbp" if frame.architecture().name() == "i386:x86-64" else "x29"
+            pointer = read(int(frame.read_register(register)) - bytecode_slot, 8) or b""
+            return symbols.interpreted.get(int.from_bytes(pointer, "little")) or super().function()
+
+    class Filter:
+        name = "jitperf"
+        priority = 100
+
+        @property
+        def enabled(self) -> bool:
+            return bool(symbols.interpreted)
+
+        def filter(self, frames: Iterable[Any]) -> Iterable[Any]:
+            return map(Named, frames)
+
+    gdb.frame_filters[Filter.name] = Filter()
 
 
 def tops_of_stacks(gdb: Any) -> list[tuple[int, list[int]]]:

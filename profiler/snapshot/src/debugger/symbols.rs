@@ -26,6 +26,8 @@ pub enum Debuggee {
 pub struct Written {
     /// The return addresses in the stacks for which neither the file nor a binary has a rule.
     pub without_rules: Vec<u64>,
+    /// The functions whose bytecode the stacks point to, by those pointers. They have no machine code for the file.
+    pub interpreted: BTreeMap<u64, String>,
     /// What is missing.
     pub warnings: Vec<String>,
 }
@@ -55,8 +57,10 @@ pub fn write_symbols(
     if let Some(elf) = describe(&wanted)? {
         std::fs::write(output, elf).with_context(|| output.display().to_string())?;
     }
+    let interpreted =
+        words.iter().filter_map(|&word| Some((word, interpreted_at(&mut process, word)?))).collect();
     let without_rules = words.into_iter().filter(|&word| lacks_rule(&mut process, word)).collect();
-    Ok(Written { without_rules, warnings })
+    Ok(Written { without_rules, interpreted, warnings })
 }
 
 /// In ascending order. A process that has logged nothing needs no help, and has none.
@@ -67,6 +71,12 @@ fn distinct_words(process: &mut StillProcess, stacks: &[u8]) -> Vec<u64> {
     words.sort_unstable();
     words.dedup();
     words
+}
+
+/// Only V8's frames are known to the script, and its names have a tag.
+fn interpreted_at(process: &mut StillProcess, pointer: u64) -> Option<String> {
+    let name = process.bytecode_at(pointer)?.function.name().into_owned();
+    jitperf_runtimes::that_names(&name).map(|_| name)
 }
 
 fn lacks_rule(process: &mut StillProcess, return_address: u64) -> bool {

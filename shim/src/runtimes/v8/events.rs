@@ -26,6 +26,7 @@ const CODE_MOVED: c_int = 1;
 const BYTECODE: c_int = 0;
 /// V8 does not tell when code is collected. Beyond this number, what has been logged is forgotten.
 const MOST_REMEMBERED: usize = 500_000;
+const MOST_PLAIN_SCRIPTS: usize = 10_000;
 /// What stands for bytecode that has been forgotten, so that it does not take the name of what was at its new place.
 const FORGOTTEN: &[u8] = b"JS:~(unknown)";
 
@@ -61,6 +62,8 @@ enum Logged {
 struct IsolateReader {
     heap: Heap,
     scripts: Scripts,
+    /// Scripts whose functions need no other names, by their addresses. Since a script may move, each has its file too.
+    plain_scripts: BTreeMap<u64, Box<[u8]>>,
 }
 
 static V8: OnceLock<KnownV8> = OnceLock::new();
@@ -112,22 +115,33 @@ impl KnownV8 {
         let new = || IsolateReader {
             heap: Heap::new(sampler::own_space(), self.layout),
             scripts: Scripts::default(),
+            plain_scripts: BTreeMap::new(),
         };
         READER.try_with(|reader| work(reader.borrow_mut().get_or_insert_with(new))).ok()?
     }
 
     /// The name of an interpreted function, if V8's own lacks a column or has a place that is not the source's.
     fn traced_name(&self, name: &[u8], shared: u64) -> Option<String> {
-        // Node's own modules and the code of `eval` are no files. They are most of what a start compiles.
-        let has_file = name.windows(2).any(|pair| pair == b" /" || pair == b":/");
-        if self.layout.names_have_columns && !has_file {
-            return None;
+        if !self.layout.names_have_columns {
+            return self.read(|reader| reader.interpreted_name(shared));
         }
-        self.read(|IsolateReader { heap, scripts }| {
-            if self.layout.names_have_columns && scripts.is_as_named(heap, shared, &OwnFiles)? {
+        let file = file_in(name)?;
+        let field = (shared as usize & !1) + self.layout.script_of_function();
+        // A checked read for each function would cost more than all the rest.
+        // SAFETY: V8 has given us this object, which has the field.
+        let script = unsafe { ptr::with_exposed_provenance::<u64>(field).read() };
+        self.read(|reader| {
+            if reader.plain_scripts.get(&script).is_some_and(|known| **known == *file) {
                 return None;
             }
-            Some(scripts.function(heap, shared, &OwnFiles)?.logged_name('~'))
+            if !reader.scripts.is_as_named(&mut reader.heap, shared, &OwnFiles)? {
+                return reader.interpreted_name(shared);
+            }
+            if reader.plain_scripts.len() >= MOST_PLAIN_SCRIPTS {
+                reader.plain_scripts.clear();
+            }
+            reader.plain_scripts.insert(script, file.into());
+            None
         })
     }
 
@@ -141,8 +155,11 @@ impl KnownV8 {
 
     fn log_machine_code(&self, event: &Event, name: &[u8], shared: Option<u64>) {
         let Event { start: address, size, .. } = *event;
-        let source = shared.and_then(|shared| {
-            self.read(|IsolateReader { heap, scripts }| {
+        // Each start compiles dozens of Node's own functions to baseline code, and nobody has their source at hand.
+        let needs_no_lines =
+            self.layout.names_have_columns && name.starts_with(b"JS:^") && has(name, b" node:");
+        let source = shared.filter(|_| !needs_no_lines).and_then(|shared| {
+            self.read(|IsolateReader { heap, scripts, .. }| {
                 let code = heap.code_at(address as u64)?;
                 scripts.source_of(heap, &code, shared, self.bytecode_sizes(), &OwnFiles)
             })
@@ -185,6 +202,23 @@ impl KnownV8 {
     }
 }
 
+impl IsolateReader {
+    fn interpreted_name(&mut self, shared: u64) -> Option<String> {
+        Some(self.scripts.function(&mut self.heap, shared, &OwnFiles)?.logged_name('~'))
+    }
+}
+
+/// The path in `NAME FILE:LINE:COLUMN`. Node's own modules and the code of `eval` have none.
+fn file_in(name: &[u8]) -> Option<&[u8]> {
+    let place = &name[memchr::memchr(b'/', name)?..];
+    let file = place.rsplitn(3, |&byte| byte == b':').nth(2)?;
+    (!has(name, b" node:")).then_some(file)
+}
+
+fn has(name: &[u8], part: &[u8]) -> bool {
+    memchr::memchr_iter(part[0], name).any(|start| name[start..].starts_with(part))
+}
+
 /// There are thousands, and each isolate tells of the same ones. So this takes a shorter way than a [`Sighting`].
 fn log_builtin(name: &[u8], code: &[u8]) {
     let start = code.as_ptr().addr();
@@ -200,7 +234,7 @@ fn remember(start: usize, code: Logged) {
     LOGGED.with(|logged| {
         if logged.len() >= MOST_REMEMBERED {
             // Only `eval` and its relatives make so many functions, and their scripts have no names.
-            logged.retain(|_, code| !matches!(code, Logged::Bytecode { name } if name.windows(2).any(|pair| pair == b" :")));
+            logged.retain(|_, code| !matches!(code, Logged::Bytecode { name } if has(name, b" :")));
             if logged.len() >= MOST_REMEMBERED / 4 * 3 {
                 logged.clear();
             }

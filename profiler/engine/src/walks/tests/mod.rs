@@ -201,7 +201,8 @@ fn a_walk_that_is_cut_cuts_the_stack() {
     for (walk, expected) in [("A @1 B", "leaf A B"), ("A B", "leaf A B")] {
         let stack = spliced(physical("leaf loop call loop main", WHOLE), walked(walk, WalkOutcome::Cut));
         assert_eq!((names(&stack).as_str(), stack.walk), (expected, WalkState::Spliced));
-        assert!(matches!(stack.verdict, Some(Verdict { is_whole: false, is_cut: true, .. })));
+        assert!(matches!(stack.verdict, Some(Verdict { is_whole: false, .. })));
+        assert_eq!(stack.cause_of_early_end, Some(&super::gaps::TOO_MANY_FRAMES));
     }
 }
 
