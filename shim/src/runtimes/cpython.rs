@@ -30,16 +30,7 @@ impl RuntimeHooks for CpythonRuntime {
 
 fn identify_by_loader(library: &LoadedLibrary) -> Option<Result<Cpython, UnknownCpython>> {
     let library = library.if_program_or_named(b"libpython")?;
-    let program = LoadedLibrary::program();
-    // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
-    let copy_of = |name: &CStr| {
-        let address = program.symbol(name)?.addr().get();
-        LoadedLibrary::at(address)?.is_program().then_some(address as u64)
-    };
-    Cpython::identify(&sampler::own_space(), |name| {
-        let own = LoadedBinary::symbol(library, name)?;
-        Some(copy_of(name).unwrap_or(own))
-    })
+    identify(|name| LoadedBinary::symbol(library, name))
 }
 
 /// Finds a CPython that is not exported, or is in a library of any name. Each file is read once.
@@ -56,5 +47,14 @@ fn identify_by_file(library: &LoadedLibrary) -> Option<Result<Cpython, UnknownCp
     if !is_new || super::node::is_linked() {
         return None;
     }
-    Cpython::identify(&sampler::own_space(), |name| Some(library.symbol_in_file(name)? as u64))
+    identify(|name| Some(library.symbol_in_file(name)? as u64))
+}
+
+fn identify(own_symbol: impl Fn(&CStr) -> Option<u64>) -> Option<Result<Cpython, UnknownCpython>> {
+    // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
+    let copy_of = |name: &CStr| {
+        let address = LoadedLibrary::program().symbol(name)?.addr().get();
+        LoadedLibrary::at(address)?.is_program().then_some(address as u64)
+    };
+    Cpython::identify(&sampler::own_space(), |name| own_symbol(name).map(|own| copy_of(name).unwrap_or(own)))
 }

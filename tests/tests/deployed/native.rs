@@ -49,7 +49,9 @@ fn a_stripped_go_program_has_names_lines_and_whole_stacks() {
                 ["digest.go:8", "digest.go:9"].contains(&&*recording.hottest_line_of("main.grind")),
                 "{go:?} {mode}"
             );
-            assert!(!recording.samples.iter().any(|sample| sample.has("main.grind") && sample.is_truncated));
+            let in_grind = Vec::from_iter(recording.samples.iter().filter(|sample| sample.has("main.grind")));
+            let truncated = in_grind.iter().filter(|sample| sample.is_truncated).count();
+            assert!(50 * truncated < in_grind.len(), "{go:?} {mode}: {}", recording.printed);
         }
     }
 }

@@ -149,7 +149,8 @@ fn code_that_a_loader_has_compiled_has_its_sources_lines_or_none() {
             "hot.ts:9",
         ),
         (vec![tool("node-latest/bin/node"), "hot.ts".into()], "hot.ts:9"),
-        (vec![tool("deno/bin/deno"), "run".into(), "hot.ts".into()], "hot.ts:9"),
+        // Deno keeps its map to itself.
+        (vec![tool("deno/bin/deno"), "run".into(), "hot.ts".into()], ""),
     ];
     for (command, line) in cases {
         let recording = Recording::of(&scratch, &command);

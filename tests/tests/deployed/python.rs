@@ -123,8 +123,8 @@ fn the_frames_survive_a_call_onto_another_stack() {
 fn a_stack_without_its_python_frames_is_not_called_whole() {
     let scratch = scratch_with_service();
     let python = tool("python-3.13/bin/python3");
-    let recording =
-        Recording::of(&scratch, &["env".into(), "-i".into(), python, "service.py".into(), "0.3".into()]);
+    let output = scratch.jitperf(&["record", "--no-setup"]).arg(python).args(["service.py", "0.3"]).finish();
+    let recording = Recording::read(&scratch, String::from_utf8(output.stderr).unwrap());
     assert!(recording.printed.contains("have no Python frames"), "{}", recording.printed);
     let mut in_interpreter =
         recording.samples.iter().filter(|sample| sample.has("_PyEval_EvalFrameDefault")).peekable();

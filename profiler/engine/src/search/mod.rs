@@ -129,7 +129,12 @@ impl CallerSearch<'_, '_> {
             if candidate.callers.iter().any(|link| link.distance == frame_size) {
                 continue;
             }
-            let Some(rival) = self.candidate(word, distance) else { continue };
+            let Some(rival) = self.candidate(word, distance) else {
+                if self.callers_of_hidden_host(distance).is_some() {
+                    return None;
+                }
+                continue;
+            };
             match rival.host_size.map(|size| frame_size - size as u64) {
                 Some(0) => return Some(rival),
                 Some(start_of_host) if start_of_host <= candidate.distance => return None,

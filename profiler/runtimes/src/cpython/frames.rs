@@ -65,3 +65,8 @@ fn evaluates_bytecode(symbol: &str) -> bool {
     // function that jumps to the next. The last is Python 2's.
     starts_with_any(symbol, &["_PyEval_EvalFrameDefault", "_TAIL_CALL_"]) || symbol == "PyEval_EvalFrameEx"
 }
+
+#[test]
+fn the_instructions_of_a_tail_calling_build_are_its_loop() {
+    assert!(evaluates_bytecode("_TAIL_CALL_BINARY_OP.llvm.1234") && !evaluates_bytecode("PyNumber_Add"));
+}

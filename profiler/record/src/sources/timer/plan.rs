@@ -108,7 +108,15 @@ impl Plan {
             // No tracer can keep gVisor's signals out of system calls.
             PerfReach::Nothing if kernel.delivery == Delivery::AtAnyTime => Tracing::Nothing,
             PerfReach::Nothing => Tracing::Everything,
-            _ if clock == Clock::User || insists_on_rate || leaves_command_alone => Tracing::Nothing,
+            _ if misses_kernel || leaves_command_alone => Tracing::Nothing,
+            // Nothing else reads the frames of a command's interpreter that lacks the preload library.
+            _ if options.user_only || insists_on_rate => {
+                if options.attach.is_empty() {
+                    Tracing::Interpreters
+                } else {
+                    Tracing::Nothing
+                }
+            }
             PerfReach::UserSpace => Tracing::Everything,
             PerfReach::Everything => Tracing::Interpreters,
         };
