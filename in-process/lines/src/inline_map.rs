@@ -1,8 +1,8 @@
 //! The source map that a loader appends to the script that it has made.
+//!
+//! Reports read their maps with a full decoder. That would add a sixth to the library that every recorded process loads.
 
 use std::path::{Component, Path, PathBuf};
-
-use oxc_sourcemap::SourceMap;
 
 use crate::Place;
 use crate::origin::path_in;
@@ -36,24 +36,17 @@ impl InlineMap {
             return None;
         }
         let json = base64_simd::forgiving_decode_to_vec(encoded.as_bytes()).ok()?;
-        let map = SourceMap::from_json_string(str::from_utf8(&json).ok()?).ok()?;
+        let map = jzon::parse(str::from_utf8(&json).ok()?).ok()?;
 
-        let root = path.with_file_name(map.get_source_root().unwrap_or_default());
+        let root = path.with_file_name(map["sourceRoot"].as_str().unwrap_or_default());
         let mut files = Vec::new();
-        for name in map.get_sources().map(Option::unwrap_or_default) {
+        for name in map["sources"].members().map(|name| name.as_str().unwrap_or_default()) {
             let file = path_in(name).unwrap_or_else(|| without_parent_steps(&root.join(name)));
             files.push(file.to_string_lossy().into_owned());
         }
         // A negative start makes up for lines of a wrapper, of which the map knows nothing.
         let first_line = u32::try_from(first_line.max(1)).ok()?;
-        let segments = map.get_tokens().map(|token| Segment {
-            line: token.get_dst_line().saturating_add(first_line),
-            column: token.get_dst_col().saturating_add(1),
-            file: token.get_source_id(),
-            original_line: token.get_src_line().saturating_add(1),
-            original_column: token.get_src_col().saturating_add(1),
-        });
-        let mut segments = Vec::from_iter(segments);
+        let mut segments = segments_in(map["mappings"].as_str()?, first_line)?;
         segments.sort_unstable_by_key(|segment| (segment.line, segment.column));
         Some(Self { files, segments })
     }
@@ -66,6 +59,30 @@ impl InlineMap {
         let file = self.files.get(segment.file? as usize)?;
         Some(Place { file, line: segment.original_line, column: segment.original_column })
     }
+}
+
+/// Each number of a segment is the difference from the last segment that has such a number. Columns start anew in each line.
+fn segments_in(mappings: &str, first_line: u32) -> Option<Vec<Segment>> {
+    let mut segments = Vec::new();
+    let [mut file, mut original_line, mut original_column] = [0, 1, 1];
+    for (line, encoded_line) in (first_line..u32::MAX).zip(mappings.split(';')) {
+        let mut column = 1;
+        for encoded in encoded_line.split(',').filter(|encoded| !encoded.is_empty()) {
+            let mut digits = encoded.bytes();
+            let mut advance =
+                |number: u32| u32::try_from(vlq::decode(&mut digits).ok()?.checked_add(number.into())?).ok();
+            column = advance(column)?;
+            let own_file = advance(file);
+            if let Some(own_file) = own_file {
+                file = own_file;
+                original_line = advance(original_line)?;
+                original_column = advance(original_column)?;
+            }
+            segments.try_reserve(1).ok()?;
+            segments.push(Segment { line, column, file: own_file, original_line, original_column });
+        }
+    }
+    Some(segments)
 }
 
 /// Resolves each `..` as a URL would, without looking at the files.
