@@ -22,9 +22,11 @@ FILES = {
         const { Worker, isMainThread } = require("worker_threads");
         ["http", "crypto", "zlib", "stream"].forEach(require);
         if (isMainThread) (async () => {
-          for (let job = 0; job < 8; job++) await new Promise((done) => new Worker(__filename).on("exit", done));
+          for (let job = 0; job < 8; job++)
+            await new Promise((done) => new Worker(__filename).on("exit", done));
         })();""",
-    "templates.js": 'for (let i = 0; i < 30000; i++) new Function("a", `return a + ${i}; //` + "x".repeat(2000))(i);',
+    "templates.js": """
+        for (let i = 0; i < 30000; i++) new Function("a", `return a + ${i}; //` + "x".repeat(2000))(i);""",
     "entry.js": f'export * from "{MODULES}/lodash-es/lodash.js";',
     "typed.ts": "export const doubled: number[] = [1].map((x) => 2 * x);",
     **{f"case{n}.test.js": f'test("adds", () => expect([1, {n}]).toEqual([1, {n}]));' for n in range(12)},
@@ -65,14 +67,18 @@ def cells(node: str, arguments: list[str | Path], seconds: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the programs whose names have one of these")
-    parser.add_argument("--seconds", type=float, default=10, help="of rounds for each program, beyond five rounds")
+    parser.add_argument(
+        "--seconds", type=float, default=10, help="of rounds for each program, beyond five rounds"
+    )
     arguments = parser.parse_args()
     versions = [subprocess.check_output([node, "--version"], text=True).split(".")[0][1:] for node in NODES]
     print("| Program |", *(f"Node {version} alone | `record` | `--cpu-prof` |" for version in versions))
     print("| --- |", *["---: | ---: | ---: |"] * len(NODES))
     for name, program in PROGRAMS.items():
         if not arguments.words or any(word in name for word in arguments.words):
-            print(f"| {name} |", *(f"{cells(node, program, arguments.seconds)} |" for node in NODES), flush=True)
+            print(
+                f"| {name} |", *(f"{cells(node, program, arguments.seconds)} |" for node in NODES), flush=True
+            )
 
 
 if __name__ == "__main__":

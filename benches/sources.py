@@ -78,8 +78,8 @@ def cost(here: Path, runs: int) -> None:
     without_log = ["env", "JITPERF_DISABLE_HOOKS=runtime-log"]
     ways: dict[str, Words] = {
         "Plain": [],
-        "Timers, without Node's log": [*without_log, *RECORDERS["`-e timer`"], "--"],
-        "Timers from the tracer, without the log": [*RECORDERS["`-e timer`"], "--no-setup", "--"],
+        "Timers, without Node's names": [*without_log, *RECORDERS["`-e timer`"], "--"],
+        "Timers from the tracer, without those": [*RECORDERS["`-e timer`"], "--no-setup", "--"],
         "Timers": [*RECORDERS["`-e timer`"], "--"],
         "perf alone, user": [*RECORDERS["`-e cpu-clock`, user"], "--"],
         "Default, user": [*RECORDERS["Default, user"], "--"],

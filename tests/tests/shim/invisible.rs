@@ -80,7 +80,7 @@ fn another_jvmti_agent_still_reaches_its_own_functions() {
 fn the_library_is_small_needs_only_libc_and_exports_what_the_manual_lists() {
     let scratch = Scratch::new();
     scratch.command("strip").args(["-o", "stripped"]).arg(library()).succeed();
-    assert!(scratch.path("stripped").metadata().unwrap().len() < 1_900_000);
+    assert!(scratch.path("stripped").metadata().unwrap().len() < 1_700_000);
 
     let dynamic = scratch.command("readelf").args(["-d", "stripped"]).succeed();
     assert!(!dynamic.contains("libgcc") && !dynamic.contains("libm."), "{dynamic}");

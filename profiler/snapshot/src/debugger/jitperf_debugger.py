@@ -202,7 +202,7 @@ def follow_frame_pointers(gdb: Any) -> None:
 
 
 def name_interpreted_frames(gdb: Any, read: Callable[[int, int], bytes | None]) -> None:
-    """V8's interpreted frames all run one builtin. Each has a pointer to its bytecode, which has been logged."""
+    """V8's interpreted frames all run one builtin. Each points to its bytecode, which has been logged."""
     bytecode_slot = 32
     decorators = importlib.import_module("gdb.FrameDecorator")
 
