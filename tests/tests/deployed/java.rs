@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use jitperf_tests::{Run, Scratch, tool};
+use jitperf_tests::{Background, Run, Scratch, let_run, tool};
 
 use crate::{Recording, program, write};
 
@@ -27,6 +27,19 @@ fn interpreted_frames_have_names_and_a_lambda_has_the_same_one_everywhere() {
         assert_eq!(recording.hottest_line_of("Lambdas.main("), "Lambdas.java:17");
         assert!(!recording.printed.contains("interpreted Java frames"), "{java:?}: {}", recording.printed);
     }
+}
+
+#[test]
+fn the_newest_jvm_is_attached_to() {
+    let scratch = Scratch::new();
+    compile(&scratch, program("Lambdas.java"));
+    let jvm = Background::start(scratch.command(tool("jdk-27/bin/java")).args(["-Xint", "Lambdas"]));
+    (0..3).for_each(|_| let_run(jvm.pid()));
+    Recording::attached(&scratch, &jvm).require_callers(
+        "Lambdas.grind(",
+        99,
+        &["Lambdas.main(", "Lambdas.serve("],
+    );
 }
 
 /// Makes a class as Kotlin's compiler does: the inlined loop has a line beyond the end of the file, and a source map says where

@@ -63,7 +63,8 @@ fn names_follow_code_that_the_collector_moves() {
     for node in ["node".into(), tool("node-latest/bin/node")] {
         let flags = ["--expose-gc", "--compact-on-every-full-gc", "--always-sparkplug"].map(PathBuf::from);
         for flags in [&flags[..2], &flags] {
-            let command = [std::slice::from_ref(&node), flags, &[program("churn.js"), "1000".into()]].concat();
+            let command =
+                [std::slice::from_ref(&node), flags, &[program("churn.js"), "1000".into()]].concat();
             require_true_pairs(&Recording::of(&Scratch::new(), &command));
         }
     }

@@ -99,3 +99,18 @@ fn a_worker_is_read_and_the_program_notices_no_signal() {
     require_the_services_frames(&Recording::attached(&scratch, &service));
     let_run(service.pid());
 }
+
+/// V8's own profiler gives this time to a caller of `loads`.
+#[test]
+fn time_in_a_builtin_without_a_frame_goes_to_the_function_that_has_called_it() {
+    let scratch = Scratch::new();
+    let script = "const shapes = Array.from({ length: 40 }, (_, i) => ({ ['p' + i]: 1, flags: i, id: i }));
+        function loads(shape) { return shape.flags + shape.id; }
+        function outer() { let sum = 0; for (let i = 0; i < 1e5; i++) sum |= loads(shapes[i % 40]); return sum; }
+        require('fs').writeFileSync('ready', '');
+        for (;;) outer();";
+    write(&scratch, "shapes.js", script);
+    let service = Background::start(scratch.command("node").arg("shapes.js"));
+    wait_until_ready(&scratch);
+    Recording::attached(&scratch, &service).require_callers("Builtins_LoadIC", 95, &["outer /", "loads /"]);
+}

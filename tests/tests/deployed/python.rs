@@ -130,3 +130,11 @@ fn a_stack_without_its_python_frames_is_not_called_whole() {
         recording.samples.iter().filter(|sample| sample.has("_PyEval_EvalFrameDefault")).peekable();
     assert!(in_interpreter.peek().is_some() && in_interpreter.all(|sample| sample.is_truncated));
 }
+
+#[test]
+fn one_without_any_symbols_gets_a_warning() {
+    let scratch = scratch_with_service();
+    build_embedder(&scratch, &["-s", ARCHIVE, "-lexpat", "-lz", "-lm"]);
+    let printed = Recording::of(&scratch, &["./shop", "-S", "service.py", "0.3"]).printed;
+    assert!(printed.contains("have no Python frames"), "{printed}");
+}

@@ -26,6 +26,7 @@ pub(super) fn file_name(path: &str) -> &str {
 
 /// The path from its package or the working directory on. Any other absolute path keeps one folder.
 pub(crate) fn short_path(path: &str) -> &str {
+    let path = path.strip_prefix("file://").unwrap_or(path);
     if let Some(reading) = read(path) {
         return reading.short;
     }

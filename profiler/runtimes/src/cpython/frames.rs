@@ -38,8 +38,18 @@ impl FrameReader for CpythonFrames {
     fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
         // With trampolines, the native stack has the names of the Python functions.
         let has = |role| stack.frames.iter().any(|frame| role_of(frame) == role);
-        GAPS.of(stack, || has(FrameRole::DispatchLoop) && !has(FrameRole::Trampoline))
+        GAPS.of(stack, || {
+            (has(FrameRole::DispatchLoop) && !has(FrameRole::Trampoline)) || is_all_nameless(stack)
+        })
     }
+}
+
+/// Whether the stack is deep in a CPython that has no symbols at all, so that its loop cannot be told.
+fn is_all_nameless(stack: &Stack) -> bool {
+    /// A program's own `main` and its neighbours have fewer frames.
+    const DEEP: usize = 6;
+    let own = || stack.frames.iter().filter(|frame| frame.runtime_of_binary() == Some(ID));
+    own().all(|frame| frame.raw_name().is_none()) && own().count() >= DEEP
 }
 
 fn role_of(location: &Location) -> FrameRole {

@@ -42,7 +42,8 @@ impl Runtime for Python {
 
     fn detect(&self, binary: &BinaryContents<'_>) -> bool {
         // A program that links to `libpython` may have copies of its variables, but has none of its functions.
-        binary.defines("Py_Initialize")
+        // From 3.11 on, the section shows even one that is stripped and exports nothing.
+        binary.defines("Py_Initialize") || binary.has_section(".PyRuntime")
     }
 
     fn file_stems(&self) -> &'static [&'static str] {

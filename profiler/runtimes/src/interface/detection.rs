@@ -172,9 +172,7 @@ impl LoadedRuntime {
     /// `None` if the binary cannot be read.
     pub(crate) fn binary(&self) -> Option<MappedBinary<'_>> {
         let mut binary = MappedBinary::at(self.bytes.as_deref().ok()?, self.start)?;
-        if !self.runtime.detect(&binary.contents) {
-            binary.contents.add_hidden_symbols_of_program();
-        }
+        binary.contents.add_hidden_symbols_of_program();
         // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
         if let Some(program) =
             self.program.as_ref().and_then(|(bytes, start)| MappedBinary::at(bytes, *start))

@@ -35,6 +35,12 @@ static UNKNOWN_BYTECODE: Gap = Gap {
     fault_from_percent: Some(5),
 };
 
+static UNKNOWN_CODE: Gap = Gap {
+    what: "are in code that V8 has not told of, and that its objects do not name, such as WebAssembly under -p",
+    remedy: "start Node with --perf-basic-prof",
+    fault_from_percent: Some(5),
+};
+
 /// Each function has its own copy of the interpreter's entry, which names it. Deoptimised code goes on in the original.
 static DEOPTIMISED: Gap = Gap {
     what: "have JavaScript functions without names, which V8 has just taken back into its interpreter",
@@ -90,8 +96,13 @@ impl FrameReader for V8Frames {
         {
             return Some(&MAGLEV_WITHOUT_POSITIONS);
         }
-        let gap = if self.runtime == super::NODE.id() { &UNKNOWN_BYTECODE } else { &DEOPTIMISED };
-        stack.frames.iter().skip(1).any(|caller| is_interpreter(caller)).then_some(gap)
+        let is_node = self.runtime == super::NODE.id();
+        // The outermost frame of a stack that is cut short lies only in part in the copy.
+        let mut callers = stack.frames[..stack.frames.len() - 1].iter().skip(1);
+        if callers.any(|caller| is_interpreter(caller)) {
+            return Some(if is_node { &UNKNOWN_BYTECODE } else { &DEOPTIMISED });
+        }
+        (is_node && stack.frames.iter().any(|frame| frame.is_unlogged())).then_some(&UNKNOWN_CODE)
     }
 }
 

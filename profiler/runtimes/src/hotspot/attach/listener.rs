@@ -73,7 +73,9 @@ fn takes_the_signal(target: &Target, jvm: &RunningJvm) -> Result<bool> {
         ensure!(makes_another, "its socket {} has been removed, and it makes no other", socket.display());
     }
     let is_caught = procfs::status(pid).is_some_and(|it| it.sigcgt & 1 << (Signal::QUIT.as_raw() - 1) != 0);
-    let is_dispatcher = |tid| procfs::stat(tid).is_some_and(|thread| thread.comm == "Signal Dispatch");
+    // Newer JVMs shorten a long name in its middle.
+    let names = ["Signal Dispatch", "Signal ..atcher"];
+    let is_dispatcher = |tid| procfs::stat(tid).is_some_and(|thread| names.contains(&&*thread.comm));
     let has_dispatcher = !jvm.names_threads || procfs::threads(pid)?.into_iter().any(is_dispatcher);
     if !is_caught || !has_dispatcher {
         return Ok(false);

@@ -20,6 +20,8 @@ const MOST_ISOLATES: usize = 256;
 
 /// The words of an interpreted or a baseline frame, from its bytecode up to its return address.
 const FRAME_WORDS: usize = 6;
+/// The innermost frames of a stack are taken to have so many words.
+const NEARBY_WORDS: usize = 96;
 
 pub(super) struct CodeSearch {
     heap: Heap,
@@ -48,8 +50,9 @@ struct KnownCode {
 }
 
 /// The state of one search.
-struct Pass {
+struct Pass<'a> {
     time: u64,
+    stack: &'a [u64],
     scripts: Scripts,
     dump: DumpWriter,
 }
@@ -94,7 +97,7 @@ impl CodeSearch {
         let extent = stack_pointer..stack_pointer + 8 * stack.len() as u64;
 
         let scripts = self.scripts.remove(&thread.tid).unwrap_or_default();
-        let mut pass = Pass { time, scripts, dump: DumpWriter::new(thread) };
+        let mut pass = Pass { time, stack: &stack, scripts, dump: DumpWriter::new(thread) };
         for &[bytecode, argument_count, function, context, saved_frame_pointer, return_address] in
             stack.array_windows::<FRAME_WORDS>()
         {
@@ -124,7 +127,7 @@ impl CodeSearch {
     }
 
     /// `bytecode` is what the frame has in that slot. In an optimised frame it may be anything.
-    fn find_bytecode(&mut self, function: u64, bytecode: u64, pass: &mut Pass) -> Option<()> {
+    fn find_bytecode(&mut self, function: u64, bytecode: u64, pass: &mut Pass<'_>) -> Option<()> {
         let known = self.bytecode.get_mut(&bytecode);
         if bytecode & 1 == 0 || known.as_ref().is_some_and(|known| is_fresh(known.checked_at, pass.time)) {
             return None;
@@ -139,7 +142,7 @@ impl CodeSearch {
         Some(())
     }
 
-    fn find_machine_code(&mut self, address: u64, pass: &mut Pass) -> Option<()> {
+    fn find_machine_code(&mut self, address: u64, pass: &mut Pass<'_>) -> Option<()> {
         let last_before = self.machine_code.range_mut(..=address).next_back().map(|(_, known)| known);
         if let Some(known) = last_before.filter(|known| address - known.code.start <= known.code.size.into())
             && (is_fresh(known.checked_at, pass.time) || known.check(&mut self.heap, pass.time))
@@ -160,12 +163,15 @@ impl CodeSearch {
         Some(())
     }
 
-    fn describe(&mut self, code: &Code, pass: &mut Pass) -> Option<()> {
+    fn describe(&mut self, code: &Code, pass: &mut Pass<'_>) -> Option<()> {
         let shared = match code.kind {
             CodeKind::Baseline => {
                 let bytecode = self.heap.bytecode_of_baseline(code)?;
-                let shared = self.bytecode.get(&bytecode)?.shared;
-                (self.heap.bytecode_of(shared)? == bytecode).then_some(shared)?
+                let known = self.bytecode.get(&bytecode).map(|known| known.shared);
+                let known = known.filter(|&shared| self.heap.bytecode_of(shared) == Some(bytecode));
+                // Code that has not made its frame yet has its function only among its caller's values.
+                let mut nearby = pass.stack.iter().take(NEARBY_WORDS);
+                known.or_else(|| nearby.find_map(|&word| self.heap.shared_of_frame(word, bytecode)))?
             }
             CodeKind::Maglev | CodeKind::TurboFan => self.heap.shared_of_optimised(code)?,
             CodeKind::RegExp => return self.add_stub("RegExp:(compiled)", code, pass),
@@ -180,7 +186,7 @@ impl CodeSearch {
         Some(())
     }
 
-    fn add_stub(&self, name: &str, code: &Code, pass: &mut Pass) -> Option<()> {
+    fn add_stub(&self, name: &str, code: &Code, pass: &mut Pass<'_>) -> Option<()> {
         pass.dump.add_code(code.start, name, &self.heap.instructions_of(code)?);
         Some(())
     }
