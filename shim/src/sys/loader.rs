@@ -188,6 +188,14 @@ impl LoadedLibrary {
         LoadedFile::find_map(|loaded| loaded.holds(address).then(|| loaded.library()))
     }
 
+    /// From the start of the library's first segment to the end of its last.
+    pub(crate) fn extent(&self) -> Option<Range<usize>> {
+        LoadedFile::find_map(|loaded| {
+            let last = loaded.segments().last().filter(|_| loaded.library() == *self)?;
+            Some(loaded.segments().next()?.start..last.start + last.size)
+        })
+    }
+
     pub(crate) fn is_program(&self) -> bool {
         self.name.is_empty()
     }

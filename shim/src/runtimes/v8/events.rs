@@ -25,7 +25,7 @@ const CODE_ADDED: c_int = 0;
 const CODE_MOVED: c_int = 1;
 const BYTECODE: c_int = 0;
 /// V8 does not tell when code is collected. Beyond this number, what has been logged is forgotten.
-const MOST_REMEMBERED: usize = 500_000;
+const MOST_REMEMBERED: usize = 300_000;
 const MOST_PLAIN_SCRIPTS: usize = 10_000;
 /// What stands for bytecode that has been forgotten, so that it does not take the name of what was at its new place.
 const FORGOTTEN: &[u8] = b"JS:~(unknown)";

@@ -3,8 +3,10 @@
 //! That needs no flag, so V8 goes on accepting its code caches and snapshots. But nothing tells a library of a new isolate.
 //! So this file exports `getpid`, which Node calls in each isolate before any of the program's code, to set `process.pid`.
 
+use std::arch::naked_asm;
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
@@ -14,7 +16,10 @@ use jitperf_v8::Layout;
 use super::events::{self, Event};
 use crate::guard::as_guest;
 use crate::sampler;
-use crate::sys::{self, LoadedLibrary};
+use crate::sys::{self, LoadedLibrary, cpu};
+
+/// In bytes of a function that only calls another.
+const SIZE_OF_A_WRAPPER: usize = 32;
 
 type Isolate = *mut c_void;
 type InterruptCallback = unsafe extern "C" fn(Isolate, *mut c_void);
@@ -28,6 +33,8 @@ struct Interface {
     /// Node 18 keeps the current isolate under a key of pthreads, and answers with another library's data until it has made
     /// that key. This is the address of the key that it makes next, which cannot be 0.
     later_key: Option<usize>,
+    /// Node's own code, and the function of libuv through which it may call `getpid`.
+    callers: [Range<usize>; 2],
 }
 
 static INTERFACE: OnceLock<Interface> = OnceLock::new();
@@ -45,10 +52,14 @@ pub(crate) fn follow_isolates() -> Option<()> {
     let symbol = |name: &CStr| Some(sys::global_symbol(name)?.as_ptr());
     let layout = Layout::identify(&sampler::own_space(), |name| LoadedBinary::symbol(&program, name))?;
     let try_get_current = symbol(c"_ZN2v87Isolate13TryGetCurrentEv")?;
+    let library = LoadedLibrary::at(try_get_current.addr())?;
+    let in_libuv = symbol(c"uv_os_getpid")?.addr();
+    let callers = [library.extent()?, in_libuv..in_libuv + SIZE_OF_A_WRAPPER];
     // SAFETY: the mangled names say that the functions have these types.
     #[expect(clippy::missing_transmute_annotations, reason = "the fields have the types")]
     let interface = unsafe {
         Interface {
+            callers,
             try_get_current: mem::transmute(try_get_current),
             in_context: mem::transmute(symbol(c"_ZN2v87Isolate9InContextEv")?),
             request_interrupt: mem::transmute(symbol(c"_ZN2v87Isolate16RequestInterruptEPFvPS0_PvES2_")?),
@@ -59,14 +70,22 @@ pub(crate) fn follow_isolates() -> Option<()> {
                 .map(|key| key.addr()),
         }
     };
-    events::prepare(layout, LoadedLibrary::at(try_get_current.addr())?);
+    events::prepare(layout, library);
     INTERFACE.set(interface).ok()
 }
 
-/// This makes the system call itself, as libc's does. A look-up of that function would not be safe in a signal's handler.
+#[unsafe(naked)]
 #[unsafe(no_mangle)]
-extern "C" fn getpid() -> libc::pid_t {
-    if let Some(interface) = INTERFACE.get() {
+unsafe extern "C" fn getpid() -> libc::pid_t {
+    naked_asm!(cpu::jump_with_caller!(), sym get_pid)
+}
+
+/// This makes the system call itself, as libc's does. A look-up of that function would not be safe in a signal's handler.
+extern "C" fn get_pid(_no_argument: usize, caller: usize) -> libc::pid_t {
+    // Any other caller may be a signal's handler, as our sampler is, and V8 must not be called there.
+    if let Some(interface) = INTERFACE.get()
+        && interface.callers.iter().any(|code| code.contains(&caller))
+    {
         interface.follow_current_isolate();
     }
     // SAFETY: the call takes no argument, and cannot fail.
