@@ -59,6 +59,9 @@ fn check_calls(scratch: &Scratch, depth: usize, case: &str) -> Vec<Vec<Frame>> {
         assert!(matches!(name(frames[0]), Some("<module>" | "_bootstrap")), "{case}: {frames:#?}");
         let own = &frames[frames.iter().position(|frame| name(frame) == Some("descend")).unwrap()..];
         assert_eq!(own.iter().filter(|frame| name(frame) == Some("descend")).count(), depth + 1, "{case}");
+        // The collector may run the callback of a weak reference at any line.
+        let is_callback = |frame: &&Frame| name(frame).is_some_and(|name| name.ends_with("_remove"));
+        let own = &own[..own.iter().position(is_callback).unwrap_or(own.len())];
         for pair in own.windows(2) {
             let line = pair[0].source.as_ref().map_or("", |(_, line)| lines[*line as usize - 1]);
             let callees = line.split_once("# calls ").unwrap_or_default().1;
