@@ -41,6 +41,7 @@ pub use interface::attach::{Attachment, FoundWalker, OutsideWalker, PreloadLibra
 pub use interface::detection::{
     BinaryContents, LoadedRuntime, file_stem, for_engine, in_file_named, in_process, that_names,
 };
+pub use interface::locks::{BlockedThread, KnownThread, LockReader, LockWait};
 pub use interface::names::{Author, Service, SourceName, SourcePath, SymbolRole, Tier, path_in_url};
 pub use interface::switch::{Condition, Switch, Variable};
 pub use jitperf_engine::RuntimeId;

@@ -2,6 +2,7 @@
 
 pub(crate) mod attach;
 pub(crate) mod detection;
+pub(crate) mod locks;
 pub(crate) mod names;
 pub(crate) mod switch;
 
@@ -11,8 +12,8 @@ use anyhow::Result;
 use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::{
-    Attachment, BinaryContents, LoadedRuntime, OutsideWalker, PreloadLibrary, SourceName, SourcePath, Switch,
-    SymbolRole, WalkRefusal,
+    Attachment, BinaryContents, LoadedRuntime, LockReader, OutsideWalker, PreloadLibrary, SourceName,
+    SourcePath, Switch, SymbolRole, WalkRefusal,
 };
 
 /// One runtime. Only the first three methods are required.
@@ -58,6 +59,11 @@ pub trait Runtime: Sync {
     /// Finds the interpreter in a process that is running, so that its frames can be read from outside. `None` if
     /// this runtime has no walker.
     fn walker(&self, _loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
+        None
+    }
+
+    /// Prepares to read for which locks the threads of a running process wait. `None` if this runtime has no such reader.
+    fn lock_reader(&self, _loaded: &LoadedRuntime) -> Option<Box<dyn LockReader>> {
         None
     }
 
