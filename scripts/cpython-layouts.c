@@ -7,6 +7,7 @@
 #include <internal/pycore_runtime.h>
 #define MINOR PY_MINOR_VERSION
 #if MINOR >= 14
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
 #elif MINOR >= 11
 #include <internal/pycore_frame.h>
@@ -14,6 +15,10 @@
 #if MINOR >= 11
 #include <internal/pycore_dict.h>
 #include <internal/pycore_object.h>
+#endif
+
+#if MINOR >= 13
+#include <internal/pycore_tstate.h>
 #endif
 
 #ifdef Py_GIL_DISABLED
@@ -41,6 +46,63 @@ static void print_instance(void) {
            offsetof(PyHeapTypeObject, ht_cached_keys), managed_dict, offsetof(PyDictObject, ma_keys),
            offsetof(PyDictObject, ma_values), first_value);
     printf("        keys: DictKeysOffsets { index_size: %zu, kind: %zu, count: %zu, indices: %zu },\n", index_size, kind, count, indices);
+}
+
+static void print_waits(void) {
+    size_t modules, gil, running_loop = 0, running_task = 0, tasks = 0;
+    size_t frame, state, stack = 0, top, bytecode = 0;
+    int created = 0, executing = 1;
+#if MINOR >= 12
+    modules = offsetof(PyInterpreterState, imports.modules);
+    gil = offsetof(PyInterpreterState, _gil);
+#else
+    modules = offsetof(PyInterpreterState, modules);
+    gil = offsetof(_PyRuntimeState, ceval.gil);
+#endif
+#if MINOR >= 13
+    running_loop = offsetof(_PyThreadStateImpl, asyncio_running_loop);
+#endif
+#if MINOR >= 14
+    running_task = offsetof(_PyThreadStateImpl, asyncio_running_task);
+    tasks = offsetof(_PyThreadStateImpl, asyncio_tasks_head);
+#endif
+#if MINOR >= 10
+    created = FRAME_CREATED;
+    executing = FRAME_EXECUTING;
+#endif
+#if MINOR >= 11
+    frame = offsetof(PyGenObject, gi_iframe);
+    state = offsetof(PyGenObject, gi_frame_state);
+#else
+    frame = offsetof(PyGenObject, gi_frame);
+    bytecode = offsetof(PyCodeObject, co_code);
+#endif
+#if MINOR >= 14
+    top = offsetof(_PyInterpreterFrame, stackpointer);
+#elif MINOR >= 11
+    top = offsetof(_PyInterpreterFrame, stacktop);
+#elif MINOR == 10
+    state = offsetof(PyFrameObject, f_state);
+    stack = offsetof(PyFrameObject, f_valuestack);
+    top = offsetof(PyFrameObject, f_stackdepth);
+#else
+    state = offsetof(PyGenObject, gi_running);
+    top = offsetof(PyFrameObject, f_stacktop);
+#endif
+    printf("        interpreter: InterpreterOffsets { modules: %zu, gil: %zu },\n", modules, gil);
+    printf("        gil: GilOffsets { holder: %zu, locked: %zu, first_lock: %zu },\n",
+           offsetof(struct _gil_runtime_state, last_holder), offsetof(struct _gil_runtime_state, locked),
+           offsetof(struct _gil_runtime_state, cond));
+    printf("        event_loop: EventLoopOffsets {\n            dict: %zu, context: %zu, state_size: %zu, running_loop: %zu, "
+           "running_task: %zu, tasks: %zu,\n        },\n", offsetof(PyThreadState, dict), offsetof(PyThreadState, context),
+           sizeof(PyThreadState), running_loop, running_task, tasks);
+    printf("        generator: GeneratorOffsets {\n            frame: %zu, state: %zu, created: %d, executing: %d, stack: %zu, "
+           "top: %zu, bytecode: %zu,\n        },\n", frame, state, created, executing, stack, top, bytecode);
+    printf("        builtins: BuiltinOffsets {\n            header: %zu, class_name: %zu, base: %zu, tuple_items: %zu, "
+           "list_items: %zu,\n            set_mask: %zu, set_table: %zu, function_name: %zu, closure: %zu,\n        },\n",
+           sizeof(PyObject), offsetof(PyTypeObject, tp_name), offsetof(PyTypeObject, tp_base), offsetof(PyTupleObject, ob_item),
+           offsetof(PyListObject, ob_item), offsetof(PySetObject, mask), offsetof(PySetObject, table),
+           offsetof(PyFunctionObject, func_name), offsetof(PyFunctionObject, func_closure));
 }
 
 int main(void) {
@@ -104,15 +166,16 @@ int main(void) {
     printf("        frame: FrameOffsets { previous: %zu, code: %zu, instruction: %zu, owner: %zu, copy: %zu, "
            "locals: %zu, size: %zu },\n", previous, code, instruction, owner, copy, locals, frame_size);
     printf("        code: CodeOffsets {\n            name: %zu, file: %zu, lines: %zu, first_line: %zu, version: %zu, "
-           "first_traceable: %zu,\n            copies: %zu, size: %zu,\n        },\n",
+           "first_traceable: %zu,\n            copies: %zu, flags: %zu, size: %zu,\n        },\n",
            name, offsetof(PyCodeObject, co_filename), lines, offsetof(PyCodeObject, co_firstlineno), version,
-           first_traceable, copies, bytecode ? bytecode : sizeof(PyCodeObject));
+           first_traceable, copies, offsetof(PyCodeObject, co_flags), bytecode ? bytecode : sizeof(PyCodeObject));
     printf("        object: ObjectOffsets { class: %zu, length: %zu, basic_size: %zu, bytes: %zu },\n",
            offsetof(PyObject, ob_type), offsetof(PyVarObject, ob_size), offsetof(PyTypeObject, tp_basicsize),
            offsetof(PyBytesObject, ob_sval));
     printf("        text: StrOffsets { state: %zu, kind_bit: %d, ascii: %zu, compact: %zu },\n", offsetof(PyASCIIObject, state),
            __builtin_ctz(state), sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject));
     print_instance();
+    print_waits();
 #if MINOR >= 13
     printf("        published: Some(PublishedOffsets {\n");
     printf("            lists: ListOffsets { interpreters: %zu, next_interpreter: %zu, threads: %zu, next_thread: %zu },\n",
@@ -121,6 +184,9 @@ int main(void) {
     printf("            thread: ThreadStateOffsets { frame: %zu, id: %zu, native_id: %zu },\n",
            PUBLISHED(thread_state.current_frame), PUBLISHED(thread_state.thread_id),
            PUBLISHED(thread_state.native_thread_id));
+    printf("            interpreter: InterpreterOffsets { modules: %zu, gil: %zu },\n            state_size: %zu,\n",
+           PUBLISHED(interpreter_state.imports_modules), PUBLISHED(interpreter_state.gil_runtime_state),
+           PUBLISHED(thread_state.size));
     printf("            frame: [%zu, %zu, %zu, %zu],\n", PUBLISHED(interpreter_frame.previous),
            PUBLISHED(interpreter_frame.executable), PUBLISHED(interpreter_frame.instr_ptr),
            PUBLISHED(interpreter_frame.owner));

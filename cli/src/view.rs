@@ -41,6 +41,10 @@ enum StateChoice {
     Waiting,
     Blocked,
     Preempted,
+    /// The time for which tasks were suspended
+    Awaiting,
+    /// The stacks that held a lock, by how long others waited for it
+    Holding,
 }
 
 impl ViewArgs {
@@ -51,6 +55,8 @@ impl ViewArgs {
             StateChoice::Waiting => vec![State::Blocked, State::Preempted],
             StateChoice::Blocked => vec![State::Blocked],
             StateChoice::Preempted => vec![State::Preempted],
+            StateChoice::Awaiting => vec![State::Awaiting],
+            StateChoice::Holding => vec![State::Holding],
         };
         ReportOptions {
             states,
@@ -76,6 +82,9 @@ pub(crate) struct RecordedViewArgs {
     /// Only threads with this id or name; may be repeated
     #[arg(short, long, visible_alias = "tid", value_name = "TID|NAME")]
     thread: Vec<String>,
+    /// Only tasks with this name, in which * is any text, and the tasks that they await; may be repeated
+    #[arg(long, value_name = "NAME")]
+    task: Vec<String>,
     /// The event to show, if the recording has several [default: the first]
     #[arg(short, long)]
     event: Option<String>,
@@ -104,6 +113,7 @@ impl RecordedViewArgs {
         let mut options = self.view.into_options();
         options.processes = self.process;
         options.threads = self.thread;
+        options.tasks = self.task;
         options.event = self.event;
         options.source_directories = self.source_dir.into_iter().chain(files.symfs.clone()).collect();
         (InputReader { files, window: Window { from: self.from, to: self.to } }, options)

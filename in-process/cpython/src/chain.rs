@@ -17,7 +17,7 @@ const LAST_ENTRY_OWNER: u8 = 4;
 pub(crate) const TAG_BITS: u64 = 3;
 
 /// A frame or an anchor of the chain.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Link {
     /// What goes into the walk. It is `None` for a frame that is not yet named, or is not to be shown.
     pub(crate) entry: Option<WalkEntry>,
@@ -27,11 +27,15 @@ pub(crate) struct Link {
     pub(crate) instruction: u64,
     /// Which thread's copy of the bytecode the frame runs, or 0 for the original.
     pub(crate) bytecode_copy: i32,
+    /// The address of the frame.
+    pub(crate) frame: u64,
+    /// It is known once the frame is named.
+    pub(crate) is_coroutine: bool,
 }
 
 impl Link {
     /// Returns `None` if the frame has no code object.
-    fn of_frame(layout: &Layout, fields: Fields<'_>) -> Option<Self> {
+    pub(crate) fn of_frame(layout: &Layout, address: u64, fields: Fields<'_>) -> Option<Self> {
         let frame = &layout.frame;
         let code = fields.word(frame.code) & !TAG_BITS;
         if code == 0 {
@@ -44,7 +48,12 @@ impl Link {
             _ => fields.word(frame.instruction),
         };
         let bytecode_copy = if frame.copy == 0 { 0 } else { fields.int(frame.copy) };
-        Some(Self { entry: None, code, instruction, bytecode_copy })
+        Some(Self { code, instruction, bytecode_copy, frame: address, ..Self::default() })
+    }
+
+    /// A link that is no frame.
+    pub(crate) fn of_entry(entry: WalkEntry) -> Self {
+        Self { entry: Some(entry), ..Self::default() }
     }
 
     pub(crate) fn is_frame(&self) -> bool {
@@ -150,7 +159,7 @@ impl Chain {
             let owner = if has_entry_frames { fields.byte(layout.frame.owner) } else { 0 };
             match owner {
                 ..FIRST_ENTRY_OWNER => {
-                    self.push(Link::of_frame(layout, fields)?);
+                    self.push(Link::of_frame(layout, address, fields)?);
                     self.outermost = address;
                     needs_entry_frame = has_entry_frames;
                 }
@@ -168,12 +177,7 @@ impl Chain {
     /// Notes where on the C stack the frames since the last anchor run, if there are such frames.
     fn append_anchor(&mut self, address: u64) {
         if self.links.last().is_some_and(Link::is_frame) {
-            self.push(Link {
-                entry: Some(WalkEntry::Anchor(address)),
-                code: 0,
-                instruction: 0,
-                bytecode_copy: 0,
-            });
+            self.push(Link::of_entry(WalkEntry::Anchor(address)));
         }
     }
 

@@ -17,6 +17,8 @@ const LARGEST_HEADER: usize = 256;
 /// So many bytes hold the header of a `str` and its first characters.
 const NAME_START: usize = 128;
 const REMEMBERED_IDS: usize = 1 << 14;
+/// `CO_COROUTINE`, `CO_ITERABLE_COROUTINE` and `CO_ASYNC_GENERATOR`.
+const COROUTINE_FLAGS: i32 = 0x80 | 0x100 | 0x200;
 
 /// Names frames by their code objects.
 pub(crate) struct CodeObjects {
@@ -71,6 +73,7 @@ struct CheckedCode {
     bytecode_size: u64,
     /// The address of the array of the threads' copies of the bytecode, in a free-threaded build.
     bytecode_copies: u64,
+    is_coroutine: bool,
 }
 
 /// What a code object's description is made from. The first three are addresses of objects.
@@ -116,6 +119,7 @@ impl CodeObjects {
             }
             for link in links.split_off_mut(..batch.link_count)?.iter_mut().filter(|link| link.is_frame()) {
                 let code = checked[addresses.iter().position(|&address| address == link.code)?];
+                link.is_coroutine = code.is_coroutine;
                 if let Some(id) = code.id {
                     let offset = instruction_offset(&python.layout, memory, link, code)?;
                     link.entry = Some(WalkEntry::Frame { code: id, offset });
@@ -123,6 +127,23 @@ impl CodeObjects {
             }
         }
         Some(())
+    }
+
+    /// The entry for a label, which is described if it is new. `name` has code points of `width` bytes each.
+    pub(crate) fn label(
+        &mut self,
+        kind: &str,
+        width: u8,
+        name: &[u8],
+        send: &mut SendMessage<'_>,
+    ) -> Option<Link> {
+        let id = FxBuildHasher.hash_one((self.salt, kind, width, name));
+        let slot = id as usize % REMEMBERED_IDS;
+        if self.described[slot] != id {
+            send(self.message.label(id, kind, width, name))?;
+            self.described[slot] = id;
+        }
+        Some(Link::of_entry(WalkEntry::Frame { code: id, offset: 0 }))
     }
 
     /// Fills `headers`, and `names` if they are needed.
@@ -162,6 +183,7 @@ impl CodeObjects {
             return Some(CheckedCode::default());
         }
         let bytecode_copies = header.word(layout.code.copies);
+        let is_coroutine = header.int(layout.code.flags) & COROUTINE_FLAGS != 0;
         let parts = CodeParts {
             name: header.word(layout.code.name),
             file: header.word(layout.code.file),
@@ -174,7 +196,12 @@ impl CodeObjects {
             send(self.describe(layout, memory, id, parts)?)?;
             self.described[slot] = id;
         }
-        Some(CheckedCode { id: Some(id), bytecode_size: instruction_count.wrapping_mul(2), bytecode_copies })
+        Some(CheckedCode {
+            id: Some(id),
+            bytecode_size: instruction_count.wrapping_mul(2),
+            bytecode_copies,
+            is_coroutine,
+        })
     }
 
     /// Tells a code object of the batch from a dead one. Addresses alone do not: a new object often takes a dead

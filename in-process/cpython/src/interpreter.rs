@@ -5,7 +5,7 @@ use std::fmt;
 
 use jitperf_sampler::AddressSpace;
 
-use crate::layout::{LAYOUTS, Layout, ListOffsets, ThreadStateOffsets};
+use crate::layout::{EventLoopOffsets, InterpreterOffsets, LAYOUTS, Layout, ListOffsets, ThreadStateOffsets};
 
 /// CPython in one address space.
 #[derive(Clone, Copy)]
@@ -112,7 +112,27 @@ fn layout_of(space: &AddressSpace, minor: u8, runtime: u64) -> Result<Layout, Un
         id: read_published(published.thread.id)?,
         native_id: read_published(published.thread.native_id)?,
     };
-    Ok(Layout { lists, thread, ..layout })
+    let interpreter = InterpreterOffsets {
+        modules: read_published(published.interpreter.modules)?,
+        gil: read_published(published.interpreter.gil)?,
+    };
+
+    // The fields of the event loop are not published, but they move with a neighbour that is.
+    let known = layout.event_loop;
+    let state_size = read_published(published.state_size)?;
+    let after_state = |offset: u64| match offset {
+        0 => 0,
+        _ => (offset - known.state_size).wrapping_add(state_size),
+    };
+    let event_loop = EventLoopOffsets {
+        dict: known.dict,
+        context: (known.context - layout.thread.native_id).wrapping_add(thread.native_id),
+        state_size,
+        running_loop: after_state(known.running_loop),
+        running_task: after_state(known.running_task),
+        tasks: after_state(known.tasks),
+    };
+    Ok(Layout { lists, thread, interpreter, event_loop, ..layout })
 }
 
 #[test]

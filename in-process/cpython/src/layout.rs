@@ -17,6 +17,11 @@ pub(crate) struct Layout {
     pub(crate) text: StrOffsets,
     pub(crate) instance: InstanceOffsets,
     pub(crate) keys: DictKeysOffsets,
+    pub(crate) interpreter: InterpreterOffsets,
+    pub(crate) gil: GilOffsets,
+    pub(crate) event_loop: EventLoopOffsets,
+    pub(crate) generator: GeneratorOffsets,
+    pub(crate) builtins: BuiltinOffsets,
     pub(crate) published: Option<PublishedOffsets>,
 }
 
@@ -73,6 +78,7 @@ pub(crate) struct CodeOffsets {
     pub(crate) first_traceable: u64,
     /// `co_tlbc`: the threads' copies of the bytecode, in a free-threaded build.
     pub(crate) copies: u64,
+    pub(crate) flags: u64,
     /// The size of the structure. From 3.11 on, the bytecode follows it.
     pub(crate) size: usize,
 }
@@ -127,11 +133,78 @@ pub(crate) struct DictKeysOffsets {
     pub(crate) indices: u64,
 }
 
+/// `PyInterpreterState`.
+#[derive(Clone, Copy)]
+pub(crate) struct InterpreterOffsets {
+    pub(crate) modules: u64,
+    /// The GIL lies here. Before 3.12 there is only one, and this is its offset in `_PyRuntime`.
+    pub(crate) gil: u64,
+}
+
+/// `_gil_runtime_state`.
+#[derive(Clone, Copy)]
+pub(crate) struct GilOffsets {
+    pub(crate) holder: u64,
+    pub(crate) locked: u64,
+    /// The first of its two condition variables and two mutexes.
+    pub(crate) first_lock: u64,
+}
+
+/// What a thread state knows of the thread's event loop.
+#[derive(Clone, Copy)]
+pub(crate) struct EventLoopOffsets {
+    /// Before 3.13, this dict has the running loop.
+    pub(crate) dict: u64,
+    /// The current `Context`. The next word counts how often that has changed.
+    pub(crate) context: u64,
+    /// The size of `PyThreadState`. The fields below follow it.
+    pub(crate) state_size: u64,
+    pub(crate) running_loop: u64,
+    pub(crate) running_task: u64,
+    /// The head of the list of the tasks that the thread has made.
+    pub(crate) tasks: u64,
+}
+
+/// A generator, a coroutine or an asynchronous generator, which all start alike.
+#[derive(Clone, Copy)]
+pub(crate) struct GeneratorOffsets {
+    /// The frame lies here, or before 3.11 a pointer to it.
+    pub(crate) frame: u64,
+    /// In 3.10 this is in the frame. In 3.9 it says only whether the generator runs.
+    pub(crate) state: u64,
+    /// Two values of the state. Those between them are of a suspended generator.
+    pub(crate) created: i8,
+    pub(crate) executing: i8,
+    /// In the frame: the bottom of its stack of values in 3.10, and the top as an index or a pointer.
+    pub(crate) stack: u64,
+    pub(crate) top: u64,
+    /// Before 3.11, `co_code` of a code object.
+    pub(crate) bytecode: u64,
+}
+
+/// Fields of the built-in types through which one task leads to another.
+#[derive(Clone, Copy)]
+pub(crate) struct BuiltinOffsets {
+    /// The size of `PyObject`, and so the offset of any object's first own field.
+    pub(crate) header: u64,
+    pub(crate) class_name: u64,
+    pub(crate) base: u64,
+    /// A tuple's items lie here, while a list has a pointer to its items.
+    pub(crate) tuple_items: u64,
+    pub(crate) list_items: u64,
+    pub(crate) set_mask: u64,
+    pub(crate) set_table: u64,
+    pub(crate) function_name: u64,
+    pub(crate) closure: u64,
+}
+
 /// From 3.13 on, CPython publishes its own offsets in `_Py_DebugOffsets`. These say where in that each offset lies.
 #[derive(Clone, Copy)]
 pub(crate) struct PublishedOffsets {
     pub(crate) lists: ListOffsets,
     pub(crate) thread: ThreadStateOffsets,
+    pub(crate) interpreter: InterpreterOffsets,
+    pub(crate) state_size: u64,
     /// For `previous`, `code`, `instruction` and `owner`.
     pub(crate) frame: [u64; 4],
     /// For `name`, `file`, `lines` and `first_line`.

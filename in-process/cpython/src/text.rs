@@ -9,10 +9,13 @@ const KIND: i32 = 0b00111;
 const IS_COMPACT: i32 = 0b01000;
 const IS_ASCII: i32 = 0b10000;
 
+/// `Py_TPFLAGS_UNICODE_SUBCLASS`, a flag of a class.
+const IS_STR: u64 = 1 << 28;
+
 /// Where the characters of a `str` lie.
 pub(crate) struct PyStr {
     /// The size of each character, in bytes.
-    width: u8,
+    pub(crate) width: u8,
     /// In characters.
     length: u64,
     characters: u64,
@@ -35,6 +38,24 @@ impl PyStr {
             address + layout.text.ascii
         };
         Some(Self { width, length, characters })
+    }
+
+    /// As [`Self::at`], for an object that may be of any class.
+    pub(crate) fn if_str(layout: &Layout, memory: &mut MemoryReader, address: u64) -> Option<Self> {
+        let class = memory.word(address, layout.object.class)?;
+        if memory.word(class, layout.instance.flags)? & IS_STR == 0 {
+            return None;
+        }
+        Self::at(layout, memory, address)
+    }
+
+    /// Copies as many characters as fit into `buffer`, and returns them.
+    pub(crate) fn copy_start<'a>(&self, memory: &MemoryReader, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let width = usize::from(self.width);
+        let count = self.length.min((buffer.len() / width) as u64) as usize;
+        let start = &mut buffer[..count * width];
+        memory.read(self.characters, start)?;
+        Some(start)
     }
 
     pub(crate) fn equals(&self, ascii: &str, memory: &mut MemoryReader) -> bool {

@@ -4,6 +4,7 @@ use jitperf_sampler::{
     AddressSpace, MemoryReader, SampleMoment, SampledThread, SendMessage, WalkOutcome, Walker,
 };
 
+use crate::asyncio::{RunningTasks, WalkedThread};
 use crate::chain::Chain;
 use crate::code::CodeObjects;
 use crate::threads::{self, PyThreadState};
@@ -20,6 +21,7 @@ pub struct CpythonWalker {
     memory: MemoryReader,
     chain: Chain,
     codes: CodeObjects,
+    running_tasks: RunningTasks,
     /// A hash table by thread id, in which one thread may displace another.
     last_walks: Vec<LastWalk>,
 }
@@ -54,6 +56,7 @@ impl Default for CpythonWalker {
             memory: MemoryReader::default(),
             chain: Chain::new(),
             codes: CodeObjects::new(),
+            running_tasks: RunningTasks::new(),
             last_walks: vec![LastWalk::default(); REMEMBERED_THREADS],
         }
     }
@@ -87,6 +90,12 @@ impl Walker for CpythonWalker {
             Some(()) => WalkOutcome::Whole,
             None => WalkOutcome::Dropped,
         };
+
+        if outcome != WalkOutcome::Dropped {
+            let Self { memory, chain, codes, running_tasks, .. } = self;
+            let walked = WalkedThread { python, pid: thread.pid, state: last.state };
+            running_tasks.insert_into(&mut chain.links, walked, memory, codes, send);
+        }
 
         let has_outermost_frame = outcome == WalkOutcome::Whole && !self.chain.links.is_empty();
         let is_main_thread = thread.tid == thread.pid;
@@ -123,8 +132,8 @@ impl CpythonWalker {
         chain.truncate(0);
         if last.state != 0
             && !threads::has_subinterpreters(python, memory)?
-            && let Some(state) = PyThreadState::read(python, memory, last.state, thread)
-            && state.is_own
+            && let Some(state) = PyThreadState::read(python, memory, last.state)
+            && thread.is_known_as(state.owner)
             && chain.follow(python, memory, state.frame, codes, send).is_some()
             && !chain.links.is_empty()
         {
@@ -134,9 +143,9 @@ impl CpythonWalker {
         // A thread that C has started gets a new state each time that it calls Python.
         chain.truncate(0);
         last.state = 0;
-        threads::visit_own_states(python, memory, thread, |memory, state| {
+        threads::visit_states(python, memory, |memory, state| {
             let length_before = chain.links.len();
-            if !chain.is_cut {
+            if thread.is_known_as(state.owner) && !chain.is_cut {
                 chain.follow(python, memory, state.frame, codes, send)?;
             }
             if chain.links.len() > length_before {

@@ -17,18 +17,20 @@ mod memory;
 mod message;
 mod stack;
 mod sys;
+mod task;
 pub mod timer;
 mod walker;
 
 pub use lanes::{Lane, Lanes};
 pub use memory::{AddressSpace, Fields, MemoryReader, PAGE_SIZE, SavedMemory};
 pub use message::{
-    ChainStyle, CodeDescription, CodeHeader, DumpPiece, EPOCH, LONGEST_TEXT, MOST_ENTRIES, MessageBuilder,
-    NO_OFFSET, RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage,
+    ChainStyle, CodeDescription, CodeHeader, DumpPiece, EPOCH, LONGEST_TEXT, Label, MOST_ENTRIES,
+    MessageBuilder, NO_OFFSET, RECORD_KIND, Walk, WalkEntry, WalkOutcome, WalkerMessage, text_of,
 };
 pub use stack::{LONGEST_STACK, STACK_IN_A_SAMPLE, StackPiece, send_stack};
 pub use sys::{MOST_BLOCKS, MOST_PIECES, now};
-pub use walker::{SampleMoment, SampledThread, SendMessage, WalkRefusal, Walker};
+pub use task::{MOST_LISTED_TASKS, TaskOutline, TaskReading};
+pub use walker::{KnownThread, SampleMoment, SampledThread, SendMessage, WalkRefusal, Walker};
 
 /// The signal that tells a thread of a sample. A process without a handler for this signal ignores it.
 pub const SIGNAL: i32 = libc::SIGURG;

@@ -63,6 +63,19 @@ impl SampledThread {
             tid == self.tid.into()
         }
     }
+
+    pub fn is_known_as(&self, known: KnownThread) -> bool {
+        self.is(known.pthread_self, known.tid)
+    }
+}
+
+/// A thread as its runtime knows it. Compare it with [`SampledThread::is_known_as`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KnownThread {
+    /// What `pthread_self` returns in the thread.
+    pub pthread_self: u64,
+    /// The thread's id in its own pid namespace, or 0 if the runtime does not keep that.
+    pub tid: u64,
 }
 
 /// When and where a thread stood still.

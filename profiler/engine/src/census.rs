@@ -69,6 +69,9 @@ impl Census {
             self.unsampled_weight = self.unsampled_weight.saturating_add(sample.period);
             return;
         }
+        if !sample.origin.state.is_of_thread() {
+            return;
+        }
         if sample.origin.state == State::Running {
             self.sampled_weight = self.sampled_weight.saturating_add(sample.period);
         }

@@ -56,31 +56,62 @@ impl Verdict {
     }
 }
 
-/// What a thread was doing. The period of a sample that is not running is the time that the thread waited.
+/// What the time of a sample was spent on. The period of a sample that is not running is the time of the wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     #[default]
     Running,
-    /// It waited for something, such as a lock, a socket or a timer. Of its registers, only the instruction pointer and
-    /// the stack pointer are known, and the others are 0.
+    /// The thread waited for something, such as a lock, a socket or a timer.
     Blocked,
-    /// It could have run, but had no CPU.
+    /// The thread could have run, but had no CPU.
     Preempted,
+    /// A task of the thread's event loop was suspended. The stack is the task's.
+    Awaiting,
+    /// The thread held a lock. The period is the time that other threads waited for the lock.
+    Holding,
+    /// The thread was blocked during a [stall](crate::Stall). The sample only says where, and its period is 0.
+    Stalled,
 }
 
 impl State {
-    pub const ALL: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
+    /// The states that share a thread's time among them. The time of the others comes on top.
+    pub const OF_THREADS: [Self; 3] = [Self::Running, Self::Blocked, Self::Preempted];
+    pub const ALL: [Self; 6] =
+        [Self::Running, Self::Blocked, Self::Preempted, Self::Awaiting, Self::Holding, Self::Stalled];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
             Self::Blocked => "blocked",
             Self::Preempted => "preempted",
+            Self::Awaiting => "awaiting",
+            Self::Holding => "holding",
+            Self::Stalled => "stalled",
+        }
+    }
+
+    pub fn is_of_thread(self) -> bool {
+        Self::OF_THREADS.contains(&self)
+    }
+
+    /// Of a blocked thread, only the instruction pointer and the stack pointer are known, and the others are 0.
+    pub fn may_lack_registers(self) -> bool {
+        !matches!(self, Self::Running | Self::Preempted)
+    }
+
+    fn bits(self) -> u16 {
+        match self {
+            Self::Running => 0,
+            Self::Blocked => 1 << 5,
+            Self::Preempted => 2 << 5,
+            Self::Awaiting => 3 << 5,
+            Self::Holding => 1 << 3 | 1 << 5,
+            Self::Stalled => 1 << 3 | 2 << 5,
         }
     }
 }
 
-/// How `jitperf record` took a sample. The origin takes bits 4 to 7.
+/// How `jitperf record` took a sample. The origin takes bits 3 to 7.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     pub state: State,
@@ -92,28 +123,19 @@ pub struct Origin {
 
 impl Origin {
     const UNSAMPLED: u16 = 1 << 4;
-    const STATE: u16 = 0b11 << 5;
-    const STATE_BLOCKED: u16 = 1 << 5;
-    const STATE_PREEMPTED: u16 = 2 << 5;
+    const STATE: u16 = 0b11 << 5 | 1 << 3;
     const WALKED: u16 = 1 << 7;
     pub(crate) const MASK: u16 = Self::UNSAMPLED | Self::STATE | Self::WALKED;
 
     #[inline]
     pub(crate) fn of(misc: u16) -> Self {
-        let state = match misc & Self::STATE {
-            Self::STATE_BLOCKED => State::Blocked,
-            Self::STATE_PREEMPTED => State::Preempted,
-            _ => State::Running,
-        };
+        let state =
+            State::ALL.into_iter().find(|state| state.bits() == misc & Self::STATE).unwrap_or_default();
         Self { state, is_walked: misc & Self::WALKED != 0, is_unsampled: misc & Self::UNSAMPLED != 0 }
     }
 
     pub(crate) fn bits(self) -> u16 {
-        let mut bits = match self.state {
-            State::Running => 0,
-            State::Blocked => Self::STATE_BLOCKED,
-            State::Preempted => Self::STATE_PREEMPTED,
-        };
+        let mut bits = self.state.bits();
         if self.is_walked {
             bits |= Self::WALKED;
         }
@@ -133,4 +155,5 @@ fn the_bits_are_those_that_released_recordings_have() {
     assert_eq!(Origin::of(0x22), Origin { state: State::Blocked, ..Origin::default() });
     assert_eq!(Origin::of(0x12), Origin { is_unsampled: true, ..Origin::default() });
     assert_eq!(Origin::of(0xc2), Origin { state: State::Preempted, is_walked: true, is_unsampled: false });
+    assert_eq!([0x62, 0x2a, 0x4a].map(|misc| Origin::of(misc).state), State::ALL[3..]);
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::cursor::Cursor;
 use crate::record::{HEADER_SIZE, MISC_AT};
 use crate::sample::addresses;
-use crate::{Mode, Record, Sample, Schema, kind};
+use crate::{Mode, Record, Sample, Schema, Stall, kind};
 
 // The bits of a record's `misc`.
 pub(crate) const MISC_CPUMODE_MASK: u16 = 7;
@@ -45,6 +45,7 @@ pub enum Event<'a> {
         inherits: bool,
     },
     Exit(Task),
+    Stall(Stall),
     /// The kernel had no room for this many records.
     Lost(u64),
     /// The kernel has paused an event that interrupted too often.
@@ -127,7 +128,10 @@ impl Schema {
         let mut body = Cursor(record.body());
         let is_variant = record.misc() & MISC_VARIANT != 0;
         Some(match record.kind() {
-            kind::MMAP | kind::MMAP2 => Event::Mmap(Mmap::parse(record)?),
+            kind::MMAP | kind::MMAP2 => {
+                let mmap = Mmap::parse(record)?;
+                Stall::in_mapping(&mmap).map_or(Event::Mmap(mmap), Event::Stall)
+            }
             kind::COMM => {
                 // See `Schema::false_exec`.
                 let is_false_exec = record.misc() & MISC_CPUMODE_MASK == MISC_USER;

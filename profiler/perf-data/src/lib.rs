@@ -19,6 +19,7 @@ mod record;
 mod sample;
 mod sample_builder;
 mod schema;
+mod stall;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,7 @@ pub use record::{Record, kind};
 pub use sample::{CONTEXT_KERNEL, CONTEXT_USER, Mode, Sample, UserState};
 pub use sample_builder::SampleBuilder;
 pub use schema::Schema;
+pub use stall::Stall;
 pub use write::{Rounds, Writer};
 
 /// The first bytes of a little-endian recording.

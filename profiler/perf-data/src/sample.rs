@@ -4,7 +4,7 @@ use crate::attr::field::*;
 use crate::cursor::Cursor;
 use crate::event::{MISC_CPUMODE_MASK, MISC_USER};
 use crate::record::{HEADER_SIZE, MISC_AT};
-use crate::{Attr, Origin, Record, Schema, Verdict};
+use crate::{Attr, Origin, Record, Schema, State, Verdict};
 
 /// Values in a call chain that say whose addresses follow.
 pub const CONTEXT_KERNEL: u64 = -128i64 as u64;
@@ -174,6 +174,11 @@ impl<'a> Sample<'a> {
     /// The fields that follow the stack, such as `PERF_SAMPLE_TRANSACTION`. jitperf does not look into them.
     pub fn trailing_fields(&self) -> &'a [u8] {
         self.opaque.trailing
+    }
+
+    /// What the recorder has added for the engine, to a sample of its own making. No converted recording has this.
+    pub fn attachment(&self) -> &'a [u8] {
+        if self.origin.state == State::Running { &[] } else { self.opaque.trailing }
     }
 
     /// The recorded call chain as it stands, up to its part in user space.

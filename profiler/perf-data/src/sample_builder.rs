@@ -94,6 +94,22 @@ impl<'a> SampleBuilder<'a> {
         self
     }
 
+    /// Adds bytes that only the engine reads, to a sample that is not running. See [`Sample::attachment`]. They take their
+    /// room from the end of the stack.
+    pub fn attachment(mut self, bytes: &'a [u8]) -> Self {
+        /// The fields other than the stack and the call chain take less.
+        const OTHER_FIELDS: usize = 512;
+        let chain_size = match self.chain {
+            CallChain::Recorded(chain) => size_of_val(chain),
+            CallChain::Given(chain) => size_of_val(chain),
+        };
+        let room = usize::from(u16::MAX).saturating_sub(OTHER_FIELDS + chain_size + bytes.len()) / 8 * 8;
+        if let Some(user) = &mut self.user {
+            user.stack = &user.stack[..user.stack.len().min(room)];
+        }
+        self.trailing_fields(bytes)
+    }
+
     /// Appends the record to `out`. The caller must keep the stack small enough for a record, whose size has 16 bits.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -194,6 +210,9 @@ impl Sample<'_> {
         out: &mut Vec<u8>,
     ) {
         let mut resolved = SampleBuilder::copy_of(self).call_chain(chain).verdict(verdict);
+        if !self.attachment().is_empty() {
+            resolved.opaque.trailing = &[];
+        }
         resolved.sample_type = Attr::resolved_sample_type(self.sample_type);
         if let (Some((Mode::User, _)), Some(leaf)) = (self.ip, leaf) {
             resolved.ip = leaf;

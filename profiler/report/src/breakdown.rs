@@ -92,7 +92,7 @@ pub(crate) fn breakdowns(view: &View) -> FxHashMap<u32, Breakdown> {
         if is_in_kernel && view.function(function).kind != FunctionKind::Code(FrameKind::Kernel) {
             breakdown.add(Part::Kernel, amount);
         }
-        if sample.state != State::Running {
+        if matches!(sample.state, State::Blocked | State::Preempted) {
             breakdown.add(Part::Waiting(sample.state), amount);
         }
     }

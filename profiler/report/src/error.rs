@@ -10,7 +10,7 @@ use crate::Format;
 pub enum Error {
     /// A filter matches no sample.
     NoMatch {
-        /// `process`, `thread`, `event` or `function`.
+        /// `process`, `thread`, `task`, `event` or `function`.
         kind: &'static str,
         /// What was asked for.
         wanted: String,

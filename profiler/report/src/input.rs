@@ -26,17 +26,22 @@ impl Input {
 
     /// A pprof file has no time for each sample, so it counts as a whole if its middle lies in the window.
     pub fn read(path: &Path, options: &ReadOptions, wanted: Wanted) -> Result<Self, Error> {
-        let input = if is_gzip_file(path) {
-            periods::read(&[path.to_owned()], wanted.window)?
-        } else if path.is_dir() && !is_recording_folder(path) {
-            Self::read_folder(path, wanted.window)?
-        } else {
+        let input = if !Self::is_pprof(path) {
             let (stacks, summary) = read_stacks(path, options, wanted).map_err(Error::Recording)?;
             Self { stacks, summary: summary.to_string() }
+        } else if path.is_dir() {
+            Self::read_folder(path, wanted.window)?
+        } else {
+            periods::read(&[path.to_owned()], wanted.window)?
         };
         check_window(&input.stacks, wanted.window)
             .map_err(|cause| Error::Read(path.to_owned(), cause.into()))?;
         Ok(input)
+    }
+
+    /// Whether a path is a pprof file, or a folder of those.
+    pub fn is_pprof(path: &Path) -> bool {
+        is_gzip_file(path) || (path.is_dir() && !is_recording_folder(path))
     }
 
     fn read_folder(path: &Path, window: Window) -> Result<Self, Error> {

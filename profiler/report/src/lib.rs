@@ -47,7 +47,7 @@ pub use diff::Diff;
 pub use error::Error;
 pub use format::Format;
 pub use input::Input;
-pub use options::ReportOptions;
+pub use options::{ReportOptions, Subject};
 pub use output::replace;
 pub use periods::{period_files, period_name};
 pub use report::Report;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jitperf_stacks::State;
 
@@ -14,9 +15,11 @@ pub struct ReportOptions {
     pub processes: Vec<String>,
     /// Only the threads with these ids or names. Empty means all.
     pub threads: Vec<String>,
+    /// Only the tasks with these names, and the tasks that those await. A `*` stands for any text. Empty means all.
+    pub tasks: Vec<String>,
     /// The event to report on. By default, the first that has samples.
     pub event: Option<String>,
-    /// Only the samples in these states. Empty means all.
+    /// Only the samples in these states. Empty means the states of threads, in which each thread's time counts once.
     pub states: Vec<State>,
     /// Counts the waiting of threads that do nothing else.
     pub idle: bool,
@@ -36,6 +39,8 @@ pub struct ReportOptions {
     /// Starts each stack at this function.
     pub callees: Option<String>,
 
+    /// What the tables have rows for.
+    pub subject: Subject,
     /// Sorts functions by their total time, which includes their callees'.
     pub sort_by_total: bool,
     /// The most rows in each table.
@@ -51,11 +56,33 @@ pub struct ReportOptions {
     pub source_maps: Arc<SourceMaps>,
 }
 
+/// What the tables of a report are about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// Functions and lines, and the calls in tasks and the holders of locks if there are any.
+    Functions,
+    /// Each thread's time in each state.
+    Threads,
+    /// The same for tasks, by their names.
+    Tasks,
+    /// The stalls of event loops. Their stacks need [`Keep::EachSample`](jitperf_stacks::Keep).
+    Stalls {
+        /// Shorter ones are left out.
+        threshold: Duration,
+    },
+}
+
+impl Subject {
+    /// The threshold of stalls, unless the user gives one.
+    pub const USUAL_THRESHOLD: Duration = Duration::from_millis(50);
+}
+
 impl Default for ReportOptions {
     fn default() -> Self {
         Self {
             processes: Vec::new(),
             threads: Vec::new(),
+            tasks: Vec::new(),
             event: None,
             states: Vec::new(),
             idle: false,
@@ -66,6 +93,7 @@ impl Default for ReportOptions {
             fold_interpreter: false,
             callers: None,
             callees: None,
+            subject: Subject::Functions,
             sort_by_total: false,
             rows: 25,
             title: None,

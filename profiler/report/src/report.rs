@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-use jitperf_stacks::{StackSample, Stacks};
+use jitperf_stacks::{StackSample, Stacks, State};
 
 use crate::select::{self, Selection};
 use crate::{Amount, Error, Format, ReportOptions, View, output};
@@ -71,8 +71,14 @@ impl<'a> Report<'a> {
         amounts.into_iter().max_by_key(|&(_, amount)| amount).map_or("no samples", |(name, _)| name)
     }
 
-    /// The samples of the chosen event and threads.
+    /// The chosen samples of the threads' own time, and of any other state that was asked for.
     pub(crate) fn samples(&self) -> impl Iterator<Item = &StackSample> {
+        let is_counted = |state: State| state.is_of_thread() || self.options.states.contains(&state);
+        self.samples_in_any_state().filter(move |sample| is_counted(sample.state))
+    }
+
+    /// The samples of the chosen event, threads and tasks.
+    pub(crate) fn samples_in_any_state(&self) -> impl Iterator<Item = &StackSample> {
         self.stacks.samples.iter().filter(|sample| self.selection.has(sample))
     }
 

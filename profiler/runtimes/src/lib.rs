@@ -41,11 +41,12 @@ pub use interface::attach::{Attachment, FoundWalker, OutsideWalker, PreloadLibra
 pub use interface::detection::{
     BinaryContents, LoadedRuntime, file_stem, for_engine, in_file_named, in_process, that_names,
 };
-pub use interface::locks::{BlockedThread, KnownThread, LockReader, LockWait};
+pub use interface::locks::{BlockedThread, LockReader, LockWait, find_lock_reader};
+pub use interface::loops::{EventLoop, EventLoops, LoopActivity, TaskReader, find_event_loops};
 pub use interface::names::{Author, Service, SourceName, SourcePath, SymbolRole, Tier, path_in_url};
 pub use interface::switch::{Condition, Switch, Variable};
 pub use jitperf_engine::RuntimeId;
-pub use jitperf_sampler::WalkRefusal;
+pub use jitperf_sampler::{KnownThread, WalkRefusal};
 
 /// Every runtime. A binary has the first one that detects it, and a name is read by the first one that can read it.
 pub static ALL: &[&dyn Runtime] = &[

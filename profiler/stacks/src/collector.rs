@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use jitperf_code::text::printable_bytes;
 use jitperf_code::{Detail, KernelSymbols};
 use jitperf_engine::{NamedThread, Sink, Unwound};
-use jitperf_perf_data::{Features, Sample, Schema, State};
+use jitperf_perf_data::{Event, Features, Record, Sample, Schema, State};
 use rustc_hash::FxBuildHasher;
 
 use crate::builder::StackBuilder;
@@ -103,8 +103,11 @@ impl Collector {
     }
 
     fn is_in_window(&mut self, time: u64) -> bool {
-        let epoch_offset = self.empty.epoch_offset.unwrap_or(0);
-        self.times.get_or_insert_with(|| self.wanted.window.on_clock(time, epoch_offset)).contains(&time)
+        let times = self.times.get_or_insert_with(|| {
+            self.period.builder.stacks.origin = time;
+            self.wanted.window.on_clock(time, self.empty.epoch_offset.unwrap_or(0))
+        });
+        times.contains(&time)
     }
 
     fn count_copy(&mut self, sample: &Sample<'_>) {
@@ -136,7 +139,9 @@ impl Sink for Collector {
     fn sample(&mut self, unwound: &Unwound<'_>) {
         let Unwound { sample, thread, process, .. } = unwound;
         let time = if self.is_timed { sample.time } else { 0 };
-        if !self.is_in_window(time) {
+        // Such a sample means something only with its time.
+        let is_useless = sample.origin.state == State::Stalled && self.wanted.keep != Keep::EachSample;
+        if is_useless || !self.is_in_window(time) {
             return;
         }
         if !sample.origin.is_unsampled && sample.origin.state == State::Running {
@@ -155,6 +160,14 @@ impl Sink for Collector {
             state: sample.origin.state,
         };
         self.period.add(sample, self.wanted.keep);
+    }
+
+    fn record(&mut self, _: &Record, event: &Event<'_>) {
+        if let Event::Stall(stall) = *event
+            && (self.is_in_window(stall.start) || self.is_in_window(stall.end()))
+        {
+            self.period.builder.stacks.stalls.push(stall);
+        }
     }
 }
 
@@ -178,7 +191,9 @@ impl OpenPeriod {
 
     fn add(&mut self, sample: StackSample, keep: Keep) {
         let stacks = &mut self.builder.stacks;
-        stacks.observe(&sample);
+        if sample.state != State::Stalled {
+            stacks.observe(&sample);
+        }
         match keep {
             Keep::EachSample => stacks.samples.push(sample),
             Keep::Totals => stacks.add_to_totals(sample, &mut self.totals),

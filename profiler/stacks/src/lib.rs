@@ -17,8 +17,8 @@ pub use collector::{Collector, Keep, Wanted};
 pub use jitperf_code::Detail;
 pub use jitperf_perf_data::Unit;
 pub use model::{
-    Frame, FrameKind, Routine, RoutineOffset, SampleCopies, SampleKey, SampledEvent, SampledThread, StackId,
-    StackSample, Stacks, State,
+    Frame, FrameKind, FrameLabel, Routine, RoutineOffset, SampleCopies, SampleKey, SampledEvent,
+    SampledThread, StackId, StackSample, Stacks, Stall, State,
 };
 pub use naming::frames_at;
 pub use tree::{Edge, Node, ROOT, Tree, Visit};

@@ -1,7 +1,7 @@
 //! Writes messages, without allocating.
 
 use super::{
-    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, LABEL, LARGEST_MESSAGE, RECORD_KIND, THREAD_NAME, WALK,
     WalkEntry, WalkOutcome,
 };
 use crate::{SampleMoment, SampledThread, SendMessage};
@@ -39,6 +39,16 @@ impl MessageBuilder {
             send(self.finish())?;
         }
         Some(())
+    }
+
+    /// Makes a [`Label`](super::Label). `name` has code points of `width` bytes each, and may be empty.
+    pub fn label(&mut self, id: u64, kind: &str, width: u8, name: &[u8]) -> &[u8] {
+        self.start(LABEL, &[id]);
+        for (width, text) in [(1, kind.as_bytes()), (width, name)] {
+            let room = self.add_array(width, (text.len() / usize::from(width)) as u64);
+            room.copy_from_slice(&text[..room.len()]);
+        }
+        self.finish()
     }
 
     /// Starts a message that names a thread. Add one array: the name.

@@ -13,12 +13,15 @@ const STYLE: u32 = 2;
 const RUN: u32 = 3;
 const IN_LOGGED_CODE: u32 = 4;
 const AT_LOGGED_POSITION: u32 = 5;
+const SUSPENDED: u32 = 6;
 
 /// One step of a walk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WalkEntry {
     /// An interpreted frame: the id of its code, and the offset of its position in that code.
     Frame { code: u64, offset: u32 },
+    /// As `Frame`, for a frame that is not on the thread's stack: a suspended coroutine's, or a [label](super::Label).
+    Suspended { code: u64, offset: u32 },
     /// An interpreted frame in bytecode that the VM has logged at the address `start`.
     InLoggedCode { start: u64, offset: u32 },
     /// An interpreted frame of which only the address of its position is known. The VM has logged the bytecode there.
@@ -32,7 +35,7 @@ pub enum WalkEntry {
 }
 
 /// How to read a walk that has runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ChainStyle {
     /// The address of the function that runs bytecode, or 0 if the runtime's frame reader knows that function.
     pub dispatch_loop: u64,
@@ -49,6 +52,7 @@ impl WalkEntry {
     pub(super) fn encode(self) -> [u8; ENTRY_SIZE] {
         let (kind, word, offset) = match self {
             Self::Frame { code, offset } => (FRAME, code, offset),
+            Self::Suspended { code, offset } => (SUSPENDED, code, offset),
             Self::InLoggedCode { start, offset } => (IN_LOGGED_CODE, start, offset),
             Self::AtLoggedPosition(address) => (AT_LOGGED_POSITION, address, 0),
             Self::Anchor(address) => (ANCHOR, address, 0),
@@ -74,6 +78,7 @@ impl WalkEntry {
         let offset = rest & NO_OFFSET;
         Some(match rest >> OFFSET_BITS {
             FRAME => Self::Frame { code: word, offset },
+            SUSPENDED => Self::Suspended { code: word, offset },
             IN_LOGGED_CODE => Self::InLoggedCode { start: word, offset },
             AT_LOGGED_POSITION => Self::AtLoggedPosition(word),
             ANCHOR => Self::Anchor(word),
@@ -95,6 +100,7 @@ fn each_kind_reads_back() {
     let entries = [
         WalkEntry::Frame { code: u64::MAX, offset: NO_OFFSET },
         WalkEntry::InLoggedCode { start: 1, offset: 2 },
+        WalkEntry::Suspended { code: 8, offset: 9 },
         WalkEntry::AtLoggedPosition(3),
         WalkEntry::Anchor(4),
         WalkEntry::Run(5),

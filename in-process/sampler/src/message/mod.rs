@@ -8,6 +8,7 @@
 //! | Code | id, runtime, format of the line table, first line, last line, address and size of the bytecode | Three arrays: name, file, line table |
 //! | Walk | tid, end time, time, instruction pointer, stack pointer, outcome | Entries |
 //! | Piece of a dump | pid, time, the offset of the piece, the size of the dump | One array: the bytes |
+//! | Label | id | Two arrays: the kind and the name |
 //! | Thread name | pid, tid, time | One array: the name |
 //!
 //! Pieces of stacks and the messages of timers have the same header. Their last word is a count of bytes, which follow.
@@ -21,7 +22,7 @@ mod parse;
 
 pub use build::MessageBuilder;
 pub use entry::{ChainStyle, NO_OFFSET, WalkEntry};
-pub use parse::{CodeDescription, DumpPiece, Walk, WalkerMessage};
+pub use parse::{CodeDescription, DumpPiece, Label, Walk, WalkerMessage, text_of};
 
 /// The type in the header of every message. Neither the kernel nor perf has a record of this type.
 pub const RECORD_KIND: u32 = u32::from_le_bytes(*b"jPy1");
@@ -46,6 +47,7 @@ pub(crate) const STACK_PIECE: u16 = 3;
 pub(crate) const TICK: u16 = 4;
 pub(crate) const NOTICE: u16 = 5;
 const DUMP_PIECE: u16 = 6;
+const LABEL: u16 = 7;
 
 /// The header of a message of `size` bytes.
 pub(crate) fn header(variant: u16, size: u16) -> u64 {

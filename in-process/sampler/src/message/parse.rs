@@ -1,17 +1,26 @@
 //! Reads messages. A profiled process can send any bytes at all.
 
 use super::{
-    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, ENTRY_SIZE, HEADER_SIZE, RECORD_KIND, THREAD_NAME, WALK,
-    WalkEntry, WalkOutcome,
+    ARRAY_HEADER_SIZE, CODE, CodeHeader, DUMP_PIECE, ENTRY_SIZE, HEADER_SIZE, LABEL, RECORD_KIND,
+    THREAD_NAME, WALK, WalkEntry, WalkOutcome,
 };
 use crate::SampleMoment;
 
 /// One message from a walker.
 pub enum WalkerMessage<'a> {
     Code(CodeDescription<'a>),
+    Label(Label),
     Walk(Walk<'a>),
     ThreadName { pid: u32, tid: u32, time: u64, name: String },
     DumpPiece(DumpPiece<'a>),
+}
+
+/// Describes a frame that runs no code, such as `[task checkout]` or `[GIL]`. Walks refer to it by its id.
+pub struct Label {
+    pub id: u64,
+    pub kind: String,
+    /// It is empty if the frame has only its kind.
+    pub name: String,
 }
 
 /// A part of a jitdump, in which a walker describes code that the process has not logged.
@@ -71,6 +80,11 @@ impl<'a> WalkerMessage<'a> {
                 offset: body.word()?,
                 size_of_dump: body.word()?,
                 bytes: body.array()?.bytes,
+            })),
+            LABEL => Some(Self::Label(Label {
+                id: body.word()?,
+                kind: body.array()?.to_text(),
+                name: body.array()?.to_text(),
             })),
             CODE => CodeDescription::parse(body).map(Self::Code),
             _ => None,
@@ -167,13 +181,17 @@ struct Array<'a> {
 }
 
 impl Array<'_> {
-    /// Reads each element as a code point.
     fn to_text(&self) -> String {
-        let mut text = String::new();
-        for element in self.bytes.chunks(self.element_width.max(1).into()) {
-            let code_point = element.iter().rev().fold(0, |number, &byte| number << 8 | u32::from(byte));
-            text.push(char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER));
-        }
-        text
+        text_of(self.element_width, self.bytes)
     }
+}
+
+/// Reads code points of `width` bytes each.
+pub fn text_of(width: u8, bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for element in bytes.chunks(width.max(1).into()) {
+        let code_point = element.iter().rev().fold(0, |number, &byte| number << 8 | u32::from(byte));
+        text.push(char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER));
+    }
+    text
 }

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use jitperf_perf_data::{Record, Sample};
+use jitperf_perf_data::{Record, Sample, State};
 
 use super::Engine;
 use super::order::{Application, Wait};
 use crate::backlog::Awaited;
 use crate::stack::SampleInput;
-use crate::walks::{Join, SampledProcess};
-use crate::{ProcessAt, Sink, Unwound};
+use crate::walks::{Join, SampledProcess, Walks};
+use crate::{ProcessAt, Sink, Stack, Unwound};
 
 impl Engine {
     pub(super) fn apply_sample(
@@ -20,6 +20,11 @@ impl Engine {
         sink: &mut dyn Sink,
     ) -> Application {
         let Sample { pid, time, .. } = *sample;
+        if self.settings.is_live() && sample.origin.state == State::Awaiting {
+            self.read_suspended_task(sample);
+            self.deliver(record, sample, sink);
+            return Application::Done;
+        }
         let deferred_chain = match self.lookahead.deferred_chain(sample) {
             Some(chain) => chain,
             None if self.may_wait(wait, Awaited::CallChain, time) => return Application::Waits { pid },
@@ -44,13 +49,17 @@ impl Engine {
             }
             self.splice_walked_frames(sample);
         }
+        self.deliver(record, sample, sink);
+        Application::Done
+    }
 
-        let process = self.processes.get(pid);
+    /// Passes the sample on with `self.stack`.
+    fn deliver(&mut self, record: &Record, sample: &Sample<'_>, sink: &mut dyn Sink) {
+        let process = self.processes.get(sample.pid);
         let thread = Rc::clone(process.threads.get_or_add(sample.tid));
         let unwound = Unwound { record, sample, stack: &self.stack, thread: &thread, process };
         self.census.count(&unwound, &self.runtimes);
         sink.sample(&unwound);
-        Application::Done
     }
 
     /// Brings the sample's process up to its time, and fills `self.stack`.
@@ -83,7 +92,28 @@ impl Engine {
         }
     }
 
+    /// A sample of a wait for a lock, or of its holder, has the lock's label as its attachment.
     fn splice_walked_frames(&mut self, sample: &Sample<'_>) {
+        self.with_process(sample, |walks, stack, process| {
+            walks.splice(sample.tid, stack, process);
+            if let Some(lock) = walks.label_in(sample.attachment(), process) {
+                stack.frames.insert(0, lock);
+            }
+        });
+    }
+
+    /// The sample has the task's walk as its attachment.
+    fn read_suspended_task(&mut self, sample: &Sample<'_>) {
+        self.with_process(sample, |walks, stack, process| {
+            *stack = Stack::of_frames(walks.frames_in(sample.attachment(), process).unwrap_or_default());
+        });
+    }
+
+    fn with_process(
+        &mut self,
+        sample: &Sample<'_>,
+        work: impl FnOnce(&mut Walks, &mut Stack, &SampledProcess<'_>),
+    ) {
         let process = SampledProcess {
             process: self.processes.get(sample.pid),
             time: sample.time,
@@ -91,6 +121,6 @@ impl Engine {
             runtimes: &self.runtimes,
             read_source: &|path| self.files.read_source(sample.pid, path),
         };
-        self.walks.splice(sample.tid, &mut self.stack, &process);
+        work(&mut self.walks, &mut self.stack, &process);
     }
 }

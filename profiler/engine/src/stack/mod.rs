@@ -12,7 +12,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use jitperf_cfi::Register;
-use jitperf_perf_data::{Attr, Mode, Sample, State, Verdict};
+use jitperf_perf_data::{Attr, Mode, Sample, Verdict};
 use jitperf_unwind::{Machine, Registers, StackCopy};
 
 pub(crate) use self::fibers::is_known_root;
@@ -87,9 +87,8 @@ impl SampleInput<'_> {
     #[inline]
     fn thread_copy(&self) -> Option<ThreadCopy<'_>> {
         let user = self.sample.user?;
-        // Only a few registers of a blocked thread are known, and its sample has 0 for the others.
-        let is_blocked = self.sample.origin.state == State::Blocked;
-        let value_of = |number| user.register(number).filter(|&value| value != 0 || !is_blocked);
+        let is_zero_unknown = self.sample.origin.state.may_lack_registers();
+        let value_of = |number| user.register(number).filter(|&value| value != 0 || !is_zero_unknown);
         let registers = Registers::sampled(self.machine.arch(user.is_32_bit)?, value_of)?;
         let (bytes, full_size) = match self.long_stack {
             Some(bytes) => (bytes, jitperf_sampler::LONGEST_STACK),
@@ -141,6 +140,12 @@ impl Stack {
         let mut stack = Self { stack_pointer: thread.stack.start, keeps_registers: true, ..Self::default() };
         stack.verdict = Some(stack.unwind_copy(thread, process, runtimes));
         stack
+    }
+
+    /// A stack that no thread has, such as a suspended task's. Without frames, it stands for one that was not read.
+    pub(crate) fn of_frames(frames: Vec<Rc<Location>>) -> Self {
+        let verdict = (!frames.is_empty()).then_some(Verdict { is_whole: true, ..Verdict::default() });
+        Self { frames, verdict, walk: WalkState::Spliced, ..Self::default() }
     }
 
     /// The value that the frame pointer has in a physical frame, if the unwinder knows it.

@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use jitperf_code::{JitFunction, Module, ModuleId};
-use jitperf_sampler::{EPOCH, WalkerMessage};
+use jitperf_sampler::{EPOCH, Label, WalkerMessage};
 use rustc_hash::FxHashMap;
 
 use super::WalkedProcess;
+use super::labels::LabelNames;
 use crate::{InterpretedFunction, Location, Placement};
 
 /// Bounds the memory for a VM that goes on logging new bytecode.
@@ -102,6 +103,7 @@ pub(super) struct KnownCode {
     described: FxHashMap<u64, Described>,
     logged: FxHashMap<ModuleId, Rc<KnownFunction>>,
     functions: Functions,
+    label_names: LabelNames,
     swept_at: u64,
 }
 
@@ -135,12 +137,25 @@ impl KnownCode {
         let described = self.described.get_mut(&id)?;
         if described.decoded.is_none() {
             let message = std::mem::take(&mut described.message);
-            let WalkerMessage::Code(code) = WalkerMessage::parse(&message)? else { return None };
-            let function = self.functions.intern(process.read_bytecode(&code)?, process);
-            described.decoded =
-                Some(PlacedFunction { function, start: code.header.start, size: code.header.size });
+            let decoded = match WalkerMessage::parse(&message)? {
+                WalkerMessage::Code(code) => {
+                    let function = self.functions.intern(process.read_bytecode(&code)?, process);
+                    PlacedFunction { function, start: code.header.start, size: code.header.size }
+                }
+                WalkerMessage::Label(label) => {
+                    PlacedFunction { function: self.label(&label, process), start: 0, size: 0 }
+                }
+                _ => return None,
+            };
+            self.described.get_mut(&id)?.decoded = Some(decoded);
         }
-        described.decoded.clone()
+        self.described.get(&id)?.decoded.clone()
+    }
+
+    /// A function without lines that stands for a label.
+    pub(super) fn label(&mut self, label: &Label, process: &dyn WalkedProcess) -> Rc<KnownFunction> {
+        let name = self.label_names.frame_name(label);
+        self.functions.intern(Bytecode { name, file: String::new(), lines: Vec::new() }, process)
     }
 
     /// The function whose logged bytecode has this address.

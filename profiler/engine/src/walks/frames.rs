@@ -28,6 +28,8 @@ pub(super) struct WalkedFrame {
     pub(super) offset: Option<u32>,
     /// Whether machine code from the runtime's JIT runs the function.
     pub(super) is_compiled: bool,
+    /// Whether the frame is not on the thread's stack, so that no dispatch loop runs it.
+    pub(super) is_suspended: bool,
 }
 
 /// Ties the walked frames since the last anchor to the physical frame that runs them.
@@ -94,6 +96,15 @@ impl WalkedFrames {
                     let code = known.described(code, process)?;
                     self.push(code, Some(offset).filter(|&offset| offset != NO_OFFSET));
                 }
+                WalkEntry::Suspended { code, offset } => {
+                    let code = known.described(code, process)?;
+                    self.frames.push(WalkedFrame {
+                        code,
+                        offset: Some(offset),
+                        is_compiled: false,
+                        is_suspended: true,
+                    });
+                }
                 WalkEntry::InLoggedCode { .. } | WalkEntry::AtLoggedPosition(_) => {
                     match self.push_logged(entry, is_innermost, known, process) {
                         Some(()) => {}
@@ -135,7 +146,7 @@ impl WalkedFrames {
     }
 
     fn push(&mut self, code: PlacedFunction, offset: Option<u32>) {
-        self.frames.push(WalkedFrame { code, offset, is_compiled: false });
+        self.frames.push(WalkedFrame { code, offset, is_compiled: false, is_suspended: false });
     }
 
     /// The frames of one run.

@@ -7,6 +7,7 @@ mod dumps;
 mod frames;
 pub(crate) mod gaps;
 mod hosts;
+mod labels;
 mod position;
 mod process;
 mod runs;
@@ -15,6 +16,7 @@ mod splice;
 mod tests;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use jitperf_perf_data::{Record, Sample};
 use jitperf_sampler::{Walk, WalkEntry, WalkOutcome, WalkerMessage};
@@ -94,6 +96,7 @@ impl Walks {
     pub(crate) fn receive(&mut self, record: &Record, now: u64) {
         match WalkerMessage::parse(&record.bytes) {
             Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, &record.bytes, now),
+            Some(WalkerMessage::Label(label)) => self.code.add(label.id, &record.bytes, now),
             Some(WalkerMessage::DumpPiece(piece)) => self.found_code.receive(&piece),
             Some(WalkerMessage::Walk(walk)) if self.kept_bytes < MOST_KEPT_BYTES && walk.end_time <= now => {
                 self.kept_bytes += record.bytes.len() + OVERHEAD;
@@ -113,6 +116,7 @@ impl Walks {
         for message in messages {
             match WalkerMessage::parse(message) {
                 Some(WalkerMessage::Code(code)) => self.code.add(code.header.id, message, 0),
+                Some(WalkerMessage::Label(label)) => self.code.add(label.id, message, 0),
                 Some(WalkerMessage::DumpPiece(piece)) => self.found_code.receive(&piece),
                 Some(WalkerMessage::Walk(walk)) => {
                     self.entries = walk.entries().collect();
@@ -239,6 +243,33 @@ impl Walks {
         }
     }
 
+    /// The frame for a message that is a label.
+    pub(crate) fn label_in(&mut self, message: &[u8], process: &dyn WalkedProcess) -> Option<Rc<Location>> {
+        let WalkerMessage::Label(label) = WalkerMessage::parse(message)? else { return None };
+        Some(self.code.label(&label, process).interpreted_at(0))
+    }
+
+    /// The frames of a message that is a walk, by themselves.
+    pub(crate) fn frames_in(
+        &mut self,
+        message: &[u8],
+        process: &dyn WalkedProcess,
+    ) -> Option<Vec<Rc<Location>>> {
+        let WalkerMessage::Walk(walk) = WalkerMessage::parse(message)? else { return None };
+        self.frames_of(&Vec::from_iter(walk.entries()), process)
+    }
+
+    /// The frames for these entries, by themselves. `None` if a function has not been described.
+    pub(crate) fn frames_of(
+        &mut self,
+        entries: &[WalkEntry],
+        process: &dyn WalkedProcess,
+    ) -> Option<Vec<Rc<Location>>> {
+        self.frames.clear();
+        self.frames.fill(entries, &mut self.code, process)?;
+        Some(self.frames.locations())
+    }
+
     fn splice_entries(
         &mut self,
         outcome: WalkOutcome,
@@ -266,7 +297,7 @@ fn drop_walks_before(walks: &mut VecDeque<KeptWalk>, time: u64) {
 
 fn is_described(walk: &Walk<'_>, known: &KnownCode) -> bool {
     walk.entries().all(|entry| match entry {
-        WalkEntry::Frame { code, .. } => known.has(code),
+        WalkEntry::Frame { code, .. } | WalkEntry::Suspended { code, .. } => known.has(code),
         _ => true,
     })
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jitperf_sampler::WalkOutcome;
 
-use super::frames::{WalkAnchor, WalkedFrames};
+use super::frames::{WalkAnchor, WalkedFrame, WalkedFrames};
 use super::{WalkedProcess, gaps};
 use crate::{FrameRole, Location, Stack, WalkState};
 
@@ -37,7 +37,7 @@ pub(super) fn splice(
     let physical = PhysicalFrames { stack, roles, both_are_whole };
     let locations = walked.locations();
     let mut merged = if walked.anchors.is_empty() {
-        physical.merge_by_count(&locations)
+        physical.merge_by_count(&locations, &walked.frames)
     } else {
         physical.merge_by_address(&locations, &walked.anchors)
     };
@@ -118,17 +118,27 @@ impl PhysicalFrames<'_> {
     }
 
     /// For an interpreter without anchors, in which each function has a dispatch loop of its own.
-    fn merge_by_count(&self, walked: &[Rc<Location>]) -> Vec<Rc<Location>> {
+    fn merge_by_count(&self, walked: &[Rc<Location>], frames: &[WalkedFrame]) -> Vec<Rc<Location>> {
         let physical = &self.stack.frames;
+        let on_stack = frames.iter().filter(|frame| !frame.is_suspended).count();
         let loops: Vec<_> = (0..physical.len()).filter(|&depth| self.is_loop(depth)).collect();
         // The innermost loop may not have begun its function yet.
         if self.both_are_whole
-            && let Some(idle_loops @ 0..=1) = loops.len().checked_sub(walked.len())
+            && let Some(idle_loops @ 0..=1) = loops.len().checked_sub(on_stack)
         {
-            let mut merged = physical.clone();
-            for (&index, frame) in loops[idle_loops..].iter().zip(walked) {
-                merged[index] = Rc::clone(frame);
+            let mut merged = Vec::with_capacity(physical.len() + walked.len());
+            let mut busy_loops = loops[idle_loops..].iter();
+            let mut next_physical = 0;
+            for (location, frame) in walked.iter().zip(frames) {
+                if !frame.is_suspended
+                    && let Some(&host) = busy_loops.next()
+                {
+                    merged.extend_from_slice(&physical[next_physical..host]);
+                    next_physical = host + 1;
+                }
+                merged.push(Rc::clone(location));
             }
+            merged.extend_from_slice(&physical[next_physical..]);
             return merged;
         }
         // It is not known which physical frames lie between which walked ones, so those are left out.

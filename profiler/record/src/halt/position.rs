@@ -7,15 +7,50 @@ use jitperf_target::procfs;
 
 use crate::clock;
 
-/// The thread's instruction pointer and stack pointer. `None` if the thread can run, or if we may not see them.
-pub fn position(tid: u32) -> Option<SampleMoment> {
+/// Where a thread stands still.
+#[derive(Clone, Copy)]
+pub struct Standstill {
+    /// Its instruction pointer and stack pointer.
+    pub position: SampleMoment,
+    /// The address on which it waits, if it is in `futex`.
+    pub futex: Option<u64>,
+    /// Whether it waits for any of several descriptors, as an idle event loop does.
+    pub is_polling: bool,
+}
+
+/// The numbers of the system calls that wait for any of several descriptors.
+const POLLING_CALLS: &[libc::c_long] = &[
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+    libc::SYS_ppoll,
+    libc::SYS_pselect6,
+    #[cfg(not(target_arch = "aarch64"))]
+    libc::SYS_epoll_wait,
+    #[cfg(not(target_arch = "aarch64"))]
+    libc::SYS_poll,
+    #[cfg(not(target_arch = "aarch64"))]
+    libc::SYS_select,
+];
+
+/// `None` if the thread can run, or if we may not see where it is.
+pub fn standstill(tid: u32) -> Option<Standstill> {
     let time = clock::now();
     let line = procfs::system_call(tid).ok()?;
-    // The line ends with the stack pointer and the instruction pointer.
-    let mut words = line.split_whitespace().rev();
-    let instruction_pointer = parse_address(words.next()?)?;
-    let stack_pointer = parse_address(words.next()?)?;
-    Some(SampleMoment { time, instruction_pointer, stack_pointer })
+    // The line has the call's number, its arguments, the stack pointer and the instruction pointer.
+    let mut words = line.split_whitespace();
+    let instruction_pointer = parse_address(words.next_back()?)?;
+    let stack_pointer = parse_address(words.next_back()?)?;
+    let call: libc::c_long = words.next()?.parse().ok()?;
+    Some(Standstill {
+        position: SampleMoment { time, instruction_pointer, stack_pointer },
+        futex: words.next().filter(|_| call == libc::SYS_futex).and_then(parse_address),
+        is_polling: POLLING_CALLS.contains(&call),
+    })
+}
+
+/// The thread's instruction pointer and stack pointer. `None` if the thread can run, or if we may not see them.
+pub fn position(tid: u32) -> Option<SampleMoment> {
+    Some(standstill(tid)?.position)
 }
 
 fn parse_address(word: &str) -> Option<u64> {

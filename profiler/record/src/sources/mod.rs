@@ -6,6 +6,7 @@
 //!
 //! Sources share what they learn through a [`Round`] and through [`Tasks`], and what they have opened through [`Opening`].
 
+mod loops;
 mod perf;
 mod signalled;
 mod timer;
@@ -17,7 +18,9 @@ mod interpreter;
 mod mailbox;
 mod pace;
 mod round;
+mod runtime_search;
 mod sampler;
+mod snapshot;
 mod tasks;
 mod timed_threads;
 mod tracer_thread;
@@ -46,7 +49,8 @@ type OpenSource = fn(&mut Opening<'_>, &mut Messages) -> Result<Option<Box<dyn S
 
 /// The first source that opens defines the recording's one event, and must report processes and their mappings too.
 /// Later sources add samples to that event, so they must have its unit.
-const SOURCES: &[OpenSource] = &[perf::open, timer::open, signalled::open, waiting::open, unsampled::open];
+const SOURCES: &[OpenSource] =
+    &[perf::open, timer::open, signalled::open, waiting::open, loops::open, unsampled::open];
 
 /// One way to get samples. All methods run on the thread that drains the rings, so none may wait for a disk.
 trait Source {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jitperf_perf_data::{State, Task};
 
 use super::mailbox::TimerMessage;
+use crate::clock;
 
 /// One pass over all sources. A source sees what the sources before it in the list have added.
 #[derive(Default)]
@@ -58,5 +59,10 @@ pub(super) struct Wakeups<'a> {
 impl Wakeups<'_> {
     pub(super) fn no_later_than(&mut self, timeout: Duration) {
         self.timeout = self.timeout.min(timeout);
+    }
+
+    /// Asks for a round at this time on the samples' clock.
+    pub(super) fn at(&mut self, time: u64) {
+        self.no_later_than(Duration::from_nanos(time.saturating_sub(clock::now())));
     }
 }

@@ -68,6 +68,10 @@ impl Tasks {
         self.processes.entry(task.pid).or_default().threads.insert(task.tid);
     }
 
+    pub(super) fn has_ended(&self, pid: u32) -> bool {
+        !self.processes.contains_key(&pid)
+    }
+
     /// The threads of all processes.
     pub(super) fn all(&self) -> impl Iterator<Item = Task> {
         self.processes

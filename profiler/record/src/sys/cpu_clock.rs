@@ -21,6 +21,15 @@ pub(crate) fn cpu_time_of(pid: u32) -> Option<u64> {
     }
 }
 
+pub(crate) fn cpu_time_of_this_thread() -> u64 {
+    // SAFETY: zeros are a valid time, and the pointer is valid for the call.
+    unsafe {
+        let mut time = mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+        nanoseconds(time)
+    }
+}
+
 /// The nanoseconds from one of the kernel's ticks to the next. No timer on a CPU clock can expire more often.
 pub(crate) fn tick_length() -> u64 {
     const SHORTEST: u64 = SECOND / 1000;

@@ -13,7 +13,7 @@ mod signal_probe;
 mod signals;
 
 pub(crate) use children::ended_child;
-pub(crate) use cpu_clock::{cpu_time_of, tick_length, try_timer};
+pub(crate) use cpu_clock::{cpu_time_of, cpu_time_of_this_thread, tick_length, try_timer};
 pub(crate) use event::{Attributes, OWN_THREAD, PerfEvent};
 pub(crate) use inheritance::pass_on_pid_variables;
 pub use inheritance::release_inherited_streams;

@@ -43,7 +43,7 @@ pub(crate) struct FunctionStart {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum FunctionKind {
     Code(FrameKind),
-    /// Garbage collection or compilation as a whole.
+    /// Garbage collection or compilation as a whole, or a frame that [runs no code](Frame::label).
     Service,
 }
 
@@ -97,7 +97,8 @@ impl FrameNames {
             names.places.push(FramePlace { source, is_inlined: frame.is_inlined, ..function.clone() });
         }
         for (service, name) in SERVICES {
-            names.add_service(service, name);
+            let place = names.place_without_code(name, Role::Service(service));
+            names.places.push(place);
         }
         names
     }
@@ -110,6 +111,9 @@ impl FrameNames {
         hosts: &Hosts,
         runtimes: RuntimeSet,
     ) -> FramePlace {
+        if frame.label().is_some() {
+            return self.place_without_code(&frame.function, Role::Language);
+        }
         let own = own_function(frame, &name);
         let logged = logged_function(frame, own.author);
         let (own, logged) = (self.intern(own), self.intern(logged));
@@ -128,24 +132,24 @@ impl FrameNames {
         }
     }
 
-    fn add_service(&mut self, service: Service, name: &str) {
+    fn place_without_code(&mut self, name: &str, role: Role) -> FramePlace {
         let function = self.intern(ShownFunction {
-            name: name.into(),
+            name: shown(name),
             home: String::new(),
             start: FunctionStart::default(),
             kind: FunctionKind::Service,
             author: Author::Standard,
         });
-        self.places.push(FramePlace {
+        FramePlace {
             own: function,
             logged: function,
             tier: None,
-            role: Role::Service(service),
+            role,
             is_dispatch_loop: false,
             is_in_host: false,
             source: None,
             is_inlined: false,
-        });
+        }
     }
 
     fn intern(&mut self, function: ShownFunction) -> u32 {
@@ -178,6 +182,14 @@ impl FrameNames {
     /// A place's function as it reads in the source.
     pub(crate) fn own(&self, place: u32) -> &ShownFunction {
         self.function(self.place(place).own)
+    }
+
+    /// Who wrote a place's function, if that is in the program's language.
+    pub(crate) fn author(&self, place: u32) -> Option<Author> {
+        let function = self.own(place);
+        let is_in_language =
+            self.place(place).role == Role::Language && function.kind != FunctionKind::Service;
+        is_in_language.then_some(function.author)
     }
 
     pub(crate) fn place_of(&self, service: Service) -> u32 {

@@ -81,7 +81,9 @@ impl Hosts {
     pub(super) fn find(stacks: &Stacks, runtimes: &[RuntimeSet]) -> Self {
         let mut calls_jit_code = vec![false; stacks.frames.len()];
         for call in stacks.tree().edges() {
-            if stacks.frame(call.value).kind == FrameKind::Jit
+            let callee = stacks.frame(call.value);
+            if callee.kind == FrameKind::Jit
+                && callee.label().is_none()
                 && let Some(caller) = stacks.tree().value(call.parent)
             {
                 calls_jit_code[caller as usize] = true;

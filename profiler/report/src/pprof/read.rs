@@ -64,24 +64,34 @@ struct ValueColumns {
     weight: usize,
     /// Without this column, each sample counts once.
     count: Option<usize>,
+    /// The states whose time comes on top of the threads', each with the column of its weight.
+    on_top: Vec<(State, usize)>,
 }
 
 impl ValueColumns {
     fn new(profile: &messages::Profile, strings: &PprofStrings) -> Self {
-        let is_count =
-            |column: &messages::ValueType| strings.get(column.r#type).is_ok_and(|name| &**name == "samples");
+        let column_named = |wanted: &str| {
+            let has_name =
+                |column: &messages::ValueType| strings.get(column.r#type).is_ok_and(|name| &**name == wanted);
+            profile.sample_type.iter().position(has_name)
+        };
+        let states_on_top = State::ALL.into_iter().filter(|state| !state.is_of_thread());
+        let on_top: Vec<_> =
+            states_on_top.filter_map(|state| Some((state, column_named(state.name())?))).collect();
+        let wall = column_named("wall").filter(|_| !on_top.is_empty());
         // pprof's convention is that the last value is the one to show.
-        Self { weight: profile.sample_type.len() - 1, count: profile.sample_type.iter().position(is_count) }
+        Self { weight: wall.unwrap_or(profile.sample_type.len() - 1), count: column_named("samples"), on_top }
     }
 
     /// Returns `None` if a value is missing or negative.
-    fn amount_of(&self, sample: &messages::Sample) -> Option<Amount> {
+    fn amount_of(&self, sample: &messages::Sample, state: State) -> Option<Amount> {
         let value = |column: usize| u64::try_from(*sample.value.get(column)?).ok();
         let samples = match self.count {
             Some(column) => value(column)?,
             None => 1,
         };
-        Some(Amount { weight: value(self.weight)?, samples })
+        let own_column = self.on_top.iter().find(|(other, _)| *other == state);
+        Some(Amount { weight: value(own_column.map_or(self.weight, |&(_, column)| column))?, samples })
     }
 }
 
@@ -134,8 +144,9 @@ impl Merger {
         let mut samples = Vec::new();
         for (index, sample) in file.samples().enumerate() {
             let sample = sample?;
+            let (thread, state) = read_labels(&sample, &strings)?;
             let amount = columns
-                .amount_of(&sample)
+                .amount_of(&sample, state)
                 .ok_or_else(|| format!("sample {index} has a missing or negative value"))?;
             let mut stack = StackId::EMPTY;
             for id in sample.location_id.iter().rev() {
@@ -146,7 +157,6 @@ impl Merger {
                     return Err(format!("its stacks have more than {MOST_CALLS} distinct calls"));
                 }
             }
-            let (thread, state) = read_labels(&sample, &strings)?;
             for id in &sample.location_id {
                 if let Some(&runtime) = runtimes_by_location.get(id) {
                     self.stacks.runtimes.insert((thread.pid, runtime));

@@ -15,6 +15,9 @@ use super::runtimes;
 use crate::names::Tier;
 use crate::{Amount, Shape, View, output};
 
+/// Each of these has a column under its name, if it has samples.
+const STATES_ON_TOP: [State; 2] = [State::Awaiting, State::Holding];
+
 pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     output::gzip(out, |out| {
         let mut out = io::BufWriter::new(out);
@@ -34,7 +37,10 @@ struct SampleGroup {
 fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
     let mut groups = BTreeMap::<SampleGroup, Amount>::new();
     let mut running = Amount::default();
-    for (sample, node) in view.samples() {
+    // The time that comes on top of the threads' has columns of its own, so it need not be asked for.
+    let is_on_top = |state| STATES_ON_TOP.contains(&state) && view.report.options.states.is_empty();
+    let on_top = view.samples_in_any_state().filter(|(sample, _)| is_on_top(sample.state));
+    for (sample, node) in view.samples().chain(on_top) {
         let amount = Amount::recorded(sample);
         *groups.entry(SampleGroup { thread: sample.thread, node, state: sample.state }).or_default() +=
             amount;
@@ -44,6 +50,9 @@ fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
     }
 
     let mut builder = PprofBuilder::new(view);
+    builder
+        .states_on_top
+        .extend(STATES_ON_TOP.iter().filter(|&&state| groups.keys().any(|group| group.state == state)));
     let sample_types = builder.sample_types();
     let mut bytes = Vec::new();
     for (group, amount) in groups {
@@ -98,6 +107,7 @@ struct PprofBuilder<'a> {
     functions: Ids<FunctionKey>,
     /// The processes that have samples.
     pids: BTreeSet<u32>,
+    states_on_top: Vec<State>,
 }
 
 impl<'a> PprofBuilder<'a> {
@@ -110,6 +120,7 @@ impl<'a> PprofBuilder<'a> {
             mappings: Ids::default(),
             functions: Ids::default(),
             pids: BTreeSet::new(),
+            states_on_top: Vec::new(),
         }
     }
 
@@ -136,6 +147,9 @@ impl<'a> PprofBuilder<'a> {
         if selection.has_waits {
             types.push(self.value_type("wall", "nanoseconds"));
         }
+        for state in self.states_on_top.clone() {
+            types.push(self.value_type(state.name(), "nanoseconds"));
+        }
         types
     }
 
@@ -147,11 +161,14 @@ impl<'a> PprofBuilder<'a> {
             view.physical_frames(&places).map(|places| self.locations.id_of(places.to_vec())).collect();
 
         let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
-        let running_weight = if group.state == State::Running { amount.weight } else { 0 };
-        let mut value = vec![signed(amount.samples), signed(running_weight)];
+        let weight_if = |is_counted: bool| if is_counted { signed(amount.weight) } else { 0 };
+        let is_of_thread = group.state.is_of_thread();
+        let samples = if is_of_thread { signed(amount.samples) } else { 0 };
+        let mut value = vec![samples, weight_if(group.state == State::Running)];
         if has_waits {
-            value.push(signed(amount.weight));
+            value.push(weight_if(is_of_thread));
         }
+        value.extend(self.states_on_top.iter().map(|&state| weight_if(state == group.state)));
 
         let thread = &view.report.stacks.threads[group.thread as usize];
         self.pids.insert(thread.pid);
@@ -222,6 +239,11 @@ impl<'a> PprofBuilder<'a> {
         let sampled_runtimes = stacks.runtimes.iter().copied().filter(|(pid, _)| self.pids.contains(pid));
         let comment =
             runtimes::comments(sampled_runtimes).iter().map(|comment| self.string(comment)).collect();
+        // Without this, readers show the last column.
+        let default_sample_type = match self.view.report.options.states[..] {
+            [] if !self.states_on_top.is_empty() => self.string("wall"),
+            _ => 0,
+        };
         // The flags tell readers not to look for the binary.
         let mappings = self.mappings.into_entries().map(|(id, key)| messages::Mapping {
             id,
@@ -243,6 +265,7 @@ impl<'a> PprofBuilder<'a> {
             period_type: Some(sample_type[1]),
             period: mean_period as i64,
             sample_type,
+            default_sample_type,
             mapping: mappings.collect(),
             location,
             comment,

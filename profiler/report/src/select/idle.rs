@@ -1,6 +1,6 @@
 //! Finds the threads whose waiting says nothing about the program.
 
-use jitperf_stacks::{StackId, State};
+use jitperf_stacks::{FrameLabel, StackId, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Report;
@@ -25,6 +25,8 @@ struct ThreadActivity {
     longest_wait: f64,
     /// Whether it has a frame of the program's language beyond the standard library.
     runs_the_program: bool,
+    /// Such a wait says much about the program, however long it is.
+    waits_for_lock: bool,
 }
 
 impl ThreadActivity {
@@ -55,7 +57,8 @@ pub(crate) fn idle_threads(report: &Report, names: &FrameNames) -> Vec<bool> {
         let is_main = thread.tid == thread.pid;
         let is_helper =
             !is_main && !activity.runs_the_program && pids_running_the_program.contains(&thread.pid);
-        let is_idle = activity.longest_wait > 0.0 && (activity.is_parked() || is_helper);
+        let is_parked = activity.is_parked() && !activity.waits_for_lock;
+        let is_idle = activity.longest_wait > 0.0 && (is_parked || is_helper);
         any_works |= !is_idle && activity.time > 0.0;
         idle.push(is_idle);
     }
@@ -73,7 +76,7 @@ fn activities(report: &Report, names: &FrameNames) -> Vec<ThreadActivity> {
 
     let mut activities = vec![ThreadActivity::default(); report.stacks.threads.len()];
     let mut waits = FxHashMap::<(u32, StackId), f64>::default();
-    for sample in report.samples().filter(|sample| sample.state != State::Preempted) {
+    for sample in report.samples().filter(|sample| matches!(sample.state, State::Running | State::Blocked)) {
         let activity = &mut activities[sample.thread as usize];
         let weight = sample.weight as f64;
         activity.time += weight;
@@ -82,6 +85,10 @@ fn activities(report: &Report, names: &FrameNames) -> Vec<ThreadActivity> {
             let wait = waits.entry((sample.thread, sample.stack)).or_default();
             *wait += weight;
             activity.longest_wait = activity.longest_wait.max(*wait);
+            let leaf = report.stacks.frames_of(sample.stack).next();
+            let is_for_lock =
+                leaf.is_some_and(|leaf| report.stacks.frame(leaf).label() == Some(FrameLabel::Lock));
+            activity.waits_for_lock |= is_for_lock && *wait > LONGEST_TICK;
         } else {
             activity.running_time += weight;
             activity.running_samples += u64::from(sample.count);

@@ -1,6 +1,7 @@
-//! Chooses samples by event, process and thread.
+//! Chooses samples by event, process, thread and task.
 
 mod idle;
+mod tasks;
 
 use std::collections::BTreeSet;
 
@@ -20,6 +21,8 @@ pub(crate) struct Selection {
     events: Vec<bool>,
     /// For each thread, whether it is chosen.
     threads: Vec<bool>,
+    /// For each stack, whether it is in a chosen task. `None` if no task was asked for.
+    stacks: Option<Vec<bool>>,
 }
 
 impl Selection {
@@ -31,14 +34,25 @@ impl Selection {
         Ok(Self {
             event: merge_events_named(stacks, name),
             has_waits: options.has_waits
-                || stacks.samples.iter().any(|sample| sample.state != State::Running),
+                || stacks
+                    .samples
+                    .iter()
+                    .any(|sample| !matches!(sample.state, State::Running | State::Stalled)),
             events: stacks.events.iter().map(|other| other.name == name).collect(),
             threads,
+            stacks: tasks::stacks_in_tasks(stacks, &options.tasks)?,
         })
     }
 
     pub(crate) fn has(&self, sample: &StackSample) -> bool {
-        self.events[sample.event as usize] && self.threads[sample.thread as usize]
+        self.events[sample.event as usize]
+            && self.threads[sample.thread as usize]
+            && self.stacks.as_ref().is_none_or(|stacks| stacks[sample.stack.index()])
+    }
+
+    /// The threads that are chosen, each with its index.
+    pub(crate) fn threads<'a>(&self, stacks: &'a Stacks) -> impl Iterator<Item = (u32, &'a SampledThread)> {
+        (0..).zip(&stacks.threads).filter(|&(index, _)| self.threads[index as usize])
     }
 }
 

@@ -1,13 +1,19 @@
-//! Tables of functions, source lines, callers and callees.
+//! Tables of functions, source lines, callers and callees, and of threads, tasks, locks and stalls.
 
 mod functions;
+mod holders;
 mod lines;
 mod neighbours;
+mod stalls;
+mod state_times;
+mod task_calls;
+mod tasks;
+mod threads;
 
 use std::io::{self, Write};
 
 use self::neighbours::Direction;
-use crate::{Format, Report, View};
+use crate::{Format, Report, Subject, View};
 
 /// A table as text.
 pub struct Table {
@@ -52,10 +58,24 @@ fn caption(view: &View) -> String {
 }
 
 pub(crate) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
+    match view.report.options.subject {
+        Subject::Functions => write_functions(view, out),
+        Subject::Threads => threads::write(view, out),
+        Subject::Tasks => tasks::write(view, out),
+        Subject::Stalls { threshold } => stalls::write(view, threshold, out),
+    }
+}
+
+fn write_functions(view: &View, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", caption(view))?;
     if view.callers_of.is_empty() && view.callees_of.is_empty() {
+        if view.report.options.states.is_empty() {
+            task_calls::write(view, out)?;
+            holders::write(view, out)?;
+        }
         functions::table(view).write(out)?;
-        return lines::table(view).write(out);
+        lines::table(view).write(out)?;
+        return stalls::mention(view.report, out);
     }
     for direction in [Direction::Callers, Direction::Callees] {
         for table in neighbours::tables(view, direction) {

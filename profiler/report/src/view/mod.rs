@@ -10,7 +10,7 @@ mod shapes;
 use std::cmp::Reverse;
 
 use jitperf_code::text::{counted, printable};
-use jitperf_stacks::{Frame, Node, ROOT, StackSample, State, Tree};
+use jitperf_stacks::{Frame, FrameLabel, Node, ROOT, StackSample, State, Tree};
 
 pub(crate) use self::filters::Chosen;
 pub(crate) use self::shapes::Shape;
@@ -136,10 +136,21 @@ impl<'a> View<'a> {
         self.report.samples().filter_map(|sample| Some((sample, self.node_of(sample)?)))
     }
 
+    /// As [`Self::samples`], whichever states were asked for, and with those of idle threads.
+    pub(crate) fn samples_in_any_state(&self) -> impl Iterator<Item = (&'a StackSample, Node)> {
+        self.report
+            .samples_in_any_state()
+            .filter_map(|sample| Some((sample, self.nodes[sample.stack.index()]?)))
+    }
+
+    pub(crate) fn is_idle(&self, thread: u32) -> bool {
+        self.idle[thread as usize]
+    }
+
     fn node_of(&self, sample: &StackSample) -> Option<Node> {
         let states = &self.report.options.states;
         let is_in_wanted_state = states.is_empty() || states.contains(&sample.state);
-        let is_idle = sample.state == State::Blocked && self.idle[sample.thread as usize];
+        let is_idle = sample.state == State::Blocked && self.is_idle(sample.thread);
         if is_in_wanted_state && !is_idle { self.nodes[sample.stack.index()] } else { None }
     }
 
@@ -158,6 +169,11 @@ impl<'a> View<'a> {
     /// The frame that a place was made from. The place of a service has none.
     pub(crate) fn recorded_frame(&self, place: u32) -> Option<&'a Frame> {
         self.report.stacks.frames.get_index(place as usize)
+    }
+
+    /// What a place stands for, if it runs no code.
+    pub(crate) fn label(&self, place: u32) -> Option<FrameLabel<'a>> {
+        self.recorded_frame(place)?.label()
     }
 
     pub(crate) fn function(&self, function: u32) -> &ShownFunction {
@@ -211,10 +227,14 @@ impl<'a> View<'a> {
     }
 
     fn summary_of_wall_time(&self) -> String {
-        let times = State::ALL.map(|state| format!("{:.2} s {}", self.seconds_in(state), state.name()));
+        let wanted = &self.report.options.states;
+        let are_of_threads = wanted.iter().all(|state| state.is_of_thread());
+        let states = if are_of_threads { &State::OF_THREADS[..] } else { wanted };
+        let times: Vec<_> =
+            states.iter().map(|&state| format!("{:.2} s {}", self.seconds_in(state), state.name())).collect();
         let mut summary = format!("{} samples of wall time: {}", self.total().samples, times.join(", "));
         let idle_threads = self.idle.iter().filter(|&&is_idle| is_idle).count();
-        if idle_threads > 0 {
+        if idle_threads > 0 && are_of_threads {
             summary += &format!("; without {} (see --idle)", counted(idle_threads as u64, "idle thread"));
         }
         summary

@@ -2,15 +2,19 @@
 
 mod frames;
 mod names;
+mod waits;
 mod walker;
 
 use std::sync::Arc;
 
+use jitperf_cpython::AsyncioReader;
 use jitperf_engine::{FrameReader, RuntimeId};
+use jitperf_sampler::MemoryReader;
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
+    BinaryContents, EventLoops, LoadedRuntime, LockReader, OutsideWalker, Runtime, SourceName, SourcePath,
+    SymbolRole, WalkRefusal,
 };
 
 const ID: RuntimeId = RuntimeId::new(jitperf_cpython::ID);
@@ -56,6 +60,20 @@ impl Runtime for Python {
 
     fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
         walker::find(loaded)
+    }
+
+    fn lock_reader(&self, loaded: &LoadedRuntime) -> Option<Box<dyn LockReader>> {
+        let python = walker::identify(loaded)?.ok()?;
+        Some(Box::new(waits::GilReader {
+            python,
+            space: loaded.space.clone(),
+            memory: MemoryReader::default(),
+        }))
+    }
+
+    fn event_loops(&self, loaded: &LoadedRuntime, pid: u32) -> Option<Box<dyn EventLoops>> {
+        let python = walker::identify(loaded)?.ok()?;
+        Some(Box::new(AsyncioReader::new(python, loaded.space.clone(), pid)))
     }
 
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {

@@ -1,6 +1,7 @@
 //! Tells which runtime a binary holds. This is the only place that decides it.
 
 use std::ffi::CStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -169,9 +170,31 @@ impl LoadedRuntime {
         format!("{} gets no {} frames: {cause}", printable_path(&self.path), self.runtime.name())
     }
 
+    /// Another library of the running process with this id, by its [stem](file_stem).
+    pub(crate) fn library_of_process(&self, pid: u32, stem: &str) -> Option<Self> {
+        let mappings = procfs::mappings(pid).ok()?;
+        let has_stem = |path: &Path| file_stem(&path.to_string_lossy()) == stem;
+        let first = first_mappings_of_binaries(&mappings)
+            .into_iter()
+            .find(|first| procfs::path_of(first).is_some_and(has_stem))?;
+        Some(Self {
+            runtime: self.runtime,
+            space: self.space.clone(),
+            path: procfs::path_of(first)?.to_owned(),
+            start: first.address.0,
+            bytes: read_listed_binary(&Target::of(pid)?, first),
+            program: None,
+        })
+    }
+
+    /// As [`Self::binary`], with only the symbols that it exports. That is much quicker for a large program.
+    pub(crate) fn exporting_binary(&self) -> Option<MappedBinary<'_>> {
+        MappedBinary::at(self.bytes.as_deref().ok()?, self.start)
+    }
+
     /// `None` if the binary cannot be read.
     pub(crate) fn binary(&self) -> Option<MappedBinary<'_>> {
-        let mut binary = MappedBinary::at(self.bytes.as_deref().ok()?, self.start)?;
+        let mut binary = self.exporting_binary()?;
         binary.contents.add_hidden_symbols_of_program();
         // A program that uses a variable of a library has a copy of it, and the library then uses that copy too.
         if let Some(program) =
@@ -216,6 +239,16 @@ impl<'a> MappedBinary<'a> {
             .ok()?
             .data_range(symbol.address(), symbol.size())
             .ok()?
+    }
+
+    /// The addresses of the binary's variables.
+    pub(crate) fn writable_segments(&self) -> Vec<Range<u64>> {
+        let mut ranges = Vec::new();
+        for segment in self.contents.file.segments().filter(|segment| segment.permissions().writable()) {
+            let start = segment.address().wrapping_add(self.bias);
+            ranges.push(start..start.saturating_add(segment.size()));
+        }
+        ranges
     }
 
     pub(crate) fn section(&self, name: &str) -> Option<u64> {

@@ -1,6 +1,13 @@
 //! What a runtime tells of the locks for which its threads wait.
 
-use jitperf_sampler::SampledThread;
+use jitperf_sampler::{KnownThread, SampledThread};
+
+use crate::LoadedRuntime;
+
+/// The reader of the first of a process's runtimes that has one.
+pub fn find_lock_reader(all_loaded: &[LoadedRuntime]) -> Option<Box<dyn LockReader>> {
+    all_loaded.iter().find_map(|loaded| loaded.runtime.lock_reader(loaded))
+}
 
 /// Reads from outside which lock a thread waits for. It stops no thread.
 ///
@@ -23,17 +30,8 @@ pub struct BlockedThread {
 /// A lock for which a thread waits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockWait {
-    /// What reports call the lock, such as `GIL`. All locks of one class have the same name.
+    /// What reports call the lock, which is `GIL`, `monitor CLASS` or `lock CLASS`.
     pub name: String,
     /// `None` if the lock has no one holder, or if the holder is not known.
     pub holder: Option<KnownThread>,
-}
-
-/// A thread as its runtime knows it. Compare it with [`SampledThread::is`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct KnownThread {
-    /// What `pthread_self` returns in the thread.
-    pub pthread_self: u64,
-    /// The thread's id in its own pid namespace, or 0 if the runtime does not keep that.
-    pub tid: u64,
 }

@@ -3,6 +3,7 @@
 pub(crate) mod attach;
 pub(crate) mod detection;
 pub(crate) mod locks;
+pub(crate) mod loops;
 pub(crate) mod names;
 pub(crate) mod switch;
 
@@ -12,8 +13,8 @@ use anyhow::Result;
 use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::{
-    Attachment, BinaryContents, LoadedRuntime, LockReader, OutsideWalker, PreloadLibrary, SourceName,
-    SourcePath, Switch, SymbolRole, WalkRefusal,
+    Attachment, BinaryContents, EventLoops, LoadedRuntime, LockReader, OutsideWalker, PreloadLibrary,
+    SourceName, SourcePath, Switch, SymbolRole, WalkRefusal,
 };
 
 /// One runtime. Only the first three methods are required.
@@ -64,6 +65,11 @@ pub trait Runtime: Sync {
 
     /// Prepares to read for which locks the threads of a running process wait. `None` if this runtime has no such reader.
     fn lock_reader(&self, _loaded: &LoadedRuntime) -> Option<Box<dyn LockReader>> {
+        None
+    }
+
+    /// Prepares to read the event loops of the process with this id. `None` if this runtime has no such reader.
+    fn event_loops(&self, _loaded: &LoadedRuntime, _pid: u32) -> Option<Box<dyn EventLoops>> {
         None
     }
 

@@ -1,6 +1,7 @@
 //! V8, and the runtimes that are built on it. They differ only in how they are detected and switched on.
 
 mod frames;
+mod libuv;
 mod names;
 mod outside;
 
@@ -10,7 +11,8 @@ use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    BinaryContents, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole, WalkRefusal,
+    BinaryContents, EventLoops, LoadedRuntime, OutsideWalker, Runtime, SourceName, SourcePath, SymbolRole,
+    WalkRefusal,
 };
 
 /// Without the namespace `v8::internal`.
@@ -124,6 +126,10 @@ impl Runtime for Embedder {
 
     fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
         if self.id == NODE.id { outside::find(loaded) } else { None }
+    }
+
+    fn event_loops(&self, loaded: &LoadedRuntime, pid: u32) -> Option<Box<dyn EventLoops>> {
+        if self.id == NODE.id { Some(Box::new(libuv::NodeLoops::new(loaded, pid)?)) } else { None }
     }
 
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {

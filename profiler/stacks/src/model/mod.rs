@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_engine::RuntimeId;
-pub use jitperf_perf_data::State;
 use jitperf_perf_data::Unit;
+pub use jitperf_perf_data::{Stall, State};
 use jitperf_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -30,8 +30,12 @@ pub struct Stacks {
     /// Each distinct stack. The values are indices into `frames`.
     tree: Tree,
     pub samples: Vec<StackSample>,
+    /// The stalls of event loops, in the order in which they ended.
+    pub stalls: Vec<Stall>,
     /// The times of the first and the last sample.
     pub span: Option<RangeInclusive<u64>>,
+    /// The time of the recording's first sample, even if that is outside the window.
+    pub origin: u64,
     /// What to add to a time to get nanoseconds since 1970.
     pub epoch_offset: Option<u64>,
     /// The build id of each [`Frame::module`] that has one, in hexadecimal.
@@ -193,6 +197,29 @@ impl Frame {
     pub const UNSAMPLED: &str = "[unsampled]";
     /// The name of a frame that stands for calls which were too rare to keep.
     pub const RARE_CALLS: &str = "[rare calls]";
+
+    /// What the frame stands for, if it runs no code.
+    pub fn label(&self) -> Option<FrameLabel<'_>> {
+        let text =
+            self.function.strip_prefix('[')?.strip_suffix(']').filter(|_| self.kind == FrameKind::Jit)?;
+        match text.split_once(' ').unwrap_or((text, "")) {
+            ("task", name) => Some(FrameLabel::Task(name)),
+            ("unread", "tasks") => Some(FrameLabel::UnreadTasks),
+            ("GIL" | "monitor" | "lock", _) => Some(FrameLabel::Lock),
+            _ => None,
+        }
+    }
+}
+
+/// A frame that runs no code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameLabel<'a> {
+    /// The root of a task's frames. The name is empty unless the program has given one.
+    Task(&'a str),
+    /// Stands for the tasks that await the next one, and could not be read.
+    UnreadTasks,
+    /// The innermost frame of a wait for a lock, and of its holder meanwhile.
+    Lock,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -268,7 +295,9 @@ impl Stacks {
             events: self.events.clone(),
             threads: self.threads.clone(),
             runtimes: self.runtimes.clone(),
+            stalls: self.stalls.clone(),
             span: self.span.clone(),
+            origin: self.origin,
             epoch_offset: self.epoch_offset,
             build_ids: self.build_ids.clone(),
             routines: self.routines.clone(),

@@ -3,22 +3,24 @@
 //! The kernel reports every context switch, so each thread's time is known exactly. At each tick, we read from outside
 //! where the blocked threads wait. Without perf, the switches are [inferred](inferred_switches) at each tick.
 
+mod holders;
 mod inferred_switches;
-mod snapshot;
 mod timeline;
 
 use std::io;
-use std::time::Duration;
 
 use anyhow::Result;
 use jitperf_engine::SECOND;
 use jitperf_perf_data::{Event, Origin, SampleBuilder, State, Task, Unit};
+use jitperf_runtimes::LockReader;
 use rustc_hash::FxHashMap;
 
+use self::holders::Holders;
 use self::inferred_switches::InferredSwitches;
-use self::snapshot::StackReader;
 use self::timeline::{Timeline, WaitStack, WaitWriter};
 use super::round::{Round, RunningSample, Wakeups};
+use super::runtime_search::RuntimeSearch;
+use super::snapshot::{StackReader, ThreadReaders};
 use super::tasks::{TaskEvent, Tasks};
 use super::{EventDescription, Opening, SharedState, Source};
 use crate::halt::position::{position, refusal};
@@ -28,6 +30,8 @@ use crate::{Messages, attach, clock, machine};
 const SHORTEST_TICK: u64 = 1_000_000;
 /// A longer wait is written in parts, since reports and periods go by a sample's time.
 const LONGEST_PART: u64 = SECOND / 2;
+/// The holder of a lock has so many ticks in which to get a sample while it holds the lock.
+const TICKS_TO_PAY: u64 = 1000;
 
 struct WaitingSource {
     event: EventDescription,
@@ -42,6 +46,8 @@ struct WaitingSource {
     /// Only a recording without perf has this.
     inferred_switches: Option<InferredSwitches>,
     stack_reader: StackReader,
+    lock_readers: RuntimeSearch<Box<dyn LockReader>>,
+    holders: Holders,
     /// Room for a sample that is being copied.
     buffer: Vec<u8>,
 }
@@ -73,6 +79,7 @@ impl Source for WaitingSource {
     /// A thread that is blocked already may never switch, so its wait starts now.
     fn attach(&mut self, processes: &[u32], shared: &mut SharedState) -> io::Result<()> {
         for &pid in processes {
+            self.lock_readers.plan(pid, 0);
             if let Some(error) = refusal(pid) {
                 shared.warnings.cannot_read("the stacks of waiting threads", pid, &error);
             }
@@ -90,8 +97,7 @@ impl Source for WaitingSource {
     }
 
     fn request_wakeups(&self, _: &Tasks, wakeups: &mut Wakeups<'_>) {
-        let next_tick = self.last_tick + self.tick;
-        wakeups.no_later_than(Duration::from_nanos(next_tick.saturating_sub(clock::now())));
+        wakeups.at(self.last_tick + self.tick);
     }
 
     fn drain(&mut self, round: &mut Round, shared: &mut SharedState, out: &mut Vec<u8>) {
@@ -122,15 +128,21 @@ impl Source for WaitingSource {
         self.apply_changes(round.now, out);
         if is_tick {
             self.last_tick = round.now;
+            self.lock_readers.run(round.now, |_, loaded| jitperf_runtimes::find_lock_reader(loaded));
             self.look_at_threads(round.now, &shared.tasks, out);
+        }
+        if is_tick || round.running_samples.iter().any(|sample| self.holders.owes(sample.task.tid)) {
+            self.charge_holders(round, out);
         }
         if round.is_last {
             self.end_all_waits(clock::now(), out);
         }
     }
 
-    fn observe(&mut self, event: &TaskEvent<'_>, _: &mut SharedState) {
+    fn observe(&mut self, event: &TaskEvent<'_>, shared: &mut SharedState) {
+        self.lock_readers.observe(event, |pid| shared.tasks.has_ended(pid));
         if let Event::Exit(task) = event.event {
+            self.holders.forget_thread(task.tid);
             self.changes.push(StateChange { task, time: event.time, new_state: None });
         }
     }
@@ -138,14 +150,17 @@ impl Source for WaitingSource {
 
 impl WaitingSource {
     fn new(event: &EventDescription) -> Self {
+        let tick = (SECOND / u64::from(event.frequency)).max(SHORTEST_TICK);
         Self {
             event: event.clone(),
-            tick: (SECOND / u64::from(event.frequency)).max(SHORTEST_TICK),
+            tick,
             last_tick: 0,
             changes: Vec::new(),
             timelines: FxHashMap::default(),
             inferred_switches: event.without_perf.map(|_| InferredSwitches::default()),
             stack_reader: StackReader::new(event.attr.stack_size()),
+            lock_readers: RuntimeSearch::new(),
+            holders: Holders::new(TICKS_TO_PAY * tick),
             buffer: Vec::new(),
         }
     }
@@ -193,13 +208,26 @@ impl WaitingSource {
             timeline.write_time_without_stack(now, LONGEST_PART, writer);
             if timeline.state == State::Blocked && matches!(timeline.stack, WaitStack::Unread) {
                 let task = timeline.task;
-                let snapshot = self.stack_reader.read(task, tasks.interpreter(task.pid), writer.out);
+                let readers = ThreadReaders {
+                    interpreter: tasks.interpreter(task.pid),
+                    locks: self.lock_readers.found.get_mut(&task.pid),
+                };
+                let snapshot = self.stack_reader.read(task, readers, writer.out);
                 // The time of an inferred switch is too rough to show whether the thread has run during the copy.
                 let is_sure =
                     self.inferred_switches.as_ref().is_none_or(|inferred| inferred.has_not_run(task.tid));
                 timeline.stack = snapshot.filter(|_| is_sure).map_or(WaitStack::Unreadable, WaitStack::Read);
             }
         }
+    }
+
+    fn charge_holders(&mut self, round: &Round, out: &mut Vec<u8>) {
+        let writer = &mut WaitWriter { attr: &self.event.attr, out };
+        self.holders.look(round.now, &mut self.timelines, &mut self.lock_readers.found);
+        for sample in &round.running_samples {
+            self.holders.pay(sample, writer);
+        }
+        self.holders.write_old_debts(round.now, round.is_last, writer);
     }
 
     fn end_all_waits(&mut self, now: u64, out: &mut Vec<u8>) {

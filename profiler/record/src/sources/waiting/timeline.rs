@@ -3,8 +3,9 @@
 use std::mem;
 
 use jitperf_perf_data::{Attr, Origin, SampleBuilder, State, Task};
+use rustc_hash::FxHashMap;
 
-use super::snapshot::Snapshot;
+use crate::sources::snapshot::{LockLabel, Snapshot, SnapshotSample};
 
 /// A wait of fewer ticks than this is easily missed. The brief waits that are caught stand for the missed ones too.
 const BRIEF_TICKS: u64 = 4;
@@ -35,6 +36,8 @@ pub(super) struct Timeline {
     missed: u64,
     /// The time without a CPU that a copy of the thread's next running sample is to stand for.
     preempted: u64,
+    /// For each lock, how long other threads have waited for it during the wait that is going on.
+    held: FxHashMap<LockLabel, u64>,
 }
 
 impl Timeline {
@@ -47,6 +50,7 @@ impl Timeline {
             tick,
             missed: 0,
             preempted: 0,
+            held: FxHashMap::default(),
         }
     }
 
@@ -60,9 +64,9 @@ impl Timeline {
             _ => None,
         };
         match self.state {
-            State::Running => {}
             State::Preempted => self.preempted += duration,
             State::Blocked => self.end_wait(time, duration, snapshot, writer),
+            _ => {}
         }
     }
 
@@ -74,16 +78,41 @@ impl Timeline {
         writer: &mut WaitWriter<'_>,
     ) {
         let is_brief = duration < BRIEF_TICKS * self.tick;
+        let held = mem::take(&mut self.held);
         match snapshot {
-            Some(snapshot) => {
+            Some(mut snapshot) => {
                 if is_brief {
                     duration += mem::take(&mut self.missed);
                 }
-                snapshot.write(self.task, time, duration, writer);
+                snapshot.write_walk(time, writer.out);
+                let wait = SnapshotSample {
+                    state: State::Blocked,
+                    time,
+                    period: duration,
+                    lock: snapshot.lock.as_ref(),
+                };
+                snapshot.write_sample(writer.attr, wait, writer.out);
+                for (lock, period) in held {
+                    let hold = SnapshotSample { state: State::Holding, time, period, lock: Some(&lock) };
+                    snapshot.write_sample(writer.attr, hold, writer.out);
+                }
             }
             None if is_brief => self.missed += duration,
             None => writer.write_without_stack(self.task, State::Blocked, time, duration),
         }
+    }
+
+    /// The snapshot of the wait that is going on.
+    pub(super) fn snapshot(&self) -> Option<&Snapshot> {
+        match &self.stack {
+            WaitStack::Read(snapshot) if self.state == State::Blocked => Some(snapshot),
+            _ => None,
+        }
+    }
+
+    /// Notes that others have waited for a lock that the thread holds during the wait that is going on.
+    pub(super) fn add_hold(&mut self, lock: LockLabel, duration: u64) {
+        *self.held.entry(lock).or_default() += duration;
     }
 
     /// Takes the time in which the thread was preempted, once that has reached a tick.
