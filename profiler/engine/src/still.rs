@@ -10,6 +10,7 @@ use bytes::Bytes;
 use jitperf_cfi::Frame;
 use jitperf_code::{Change, CodeLog};
 use jitperf_perf_data::Mmap;
+use jitperf_sampler::WalkEntry;
 use jitperf_unwind::{CodeAddress, Machine, Registers, Rule, StackCopy};
 
 use crate::backlog::Backlog;
@@ -166,6 +167,18 @@ impl StillProcess {
     /// Takes the descriptions of code from a walk that has no stack to go with it.
     pub fn note_code_in(&mut self, walk: &[Vec<u8>]) {
         self.walks.take_as_joined(walk);
+    }
+
+    /// The frames of a suspended task. `None` if [`Self::note_code_in`] has not had the description of one.
+    pub fn frames_of(&mut self, entries: &[WalkEntry]) -> Option<Vec<Rc<Location>>> {
+        let sampled = SampledProcess {
+            process: self.processes.get(self.pid),
+            time: self.time,
+            machine: self.machine,
+            runtimes: &self.runtimes,
+            read_source: &*self.read_source,
+        };
+        self.walks.frames_of(entries, &sampled)
     }
 
     /// What a stack from [`Self::unwind`] lacks, as far as the process's runtimes can tell.

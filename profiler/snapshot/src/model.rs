@@ -8,6 +8,9 @@ pub struct Snapshot {
     pub(crate) command: String,
     /// The thread that has crashed, if one has, is first.
     pub(crate) threads: Vec<Thread>,
+    /// In each of these, every thread waits for a lock that the next one holds, and the last for the first's.
+    pub(crate) deadlocks: Vec<Vec<u32>>,
+    pub(crate) tasks: Vec<Task>,
     /// What is missing, each with its cause and its remedy.
     pub warnings: Vec<String>,
 }
@@ -17,6 +20,49 @@ pub(crate) struct Thread {
     pub(crate) name: Option<String>,
     pub(crate) state: ThreadState,
     pub(crate) stack: ThreadStack,
+    pub(crate) lock: Option<AwaitedLock>,
+}
+
+#[derive(Clone)]
+pub(crate) struct AwaitedLock {
+    /// Such as `GIL` or `monitor shop.Ledger`.
+    pub(crate) name: String,
+    /// The tid of the thread that holds it.
+    pub(crate) holder: Option<u32>,
+}
+
+/// A task of an event loop.
+pub(crate) struct Task {
+    pub(crate) name: String,
+    /// The thread that runs its loop, unless the loop stands still.
+    pub(crate) tid: Option<u32>,
+    /// The index of the task that awaits it. Following these always leads to a task that has none.
+    pub(crate) awaiter: Option<usize>,
+    pub(crate) state: TaskState,
+    /// Its own frames, innermost first. Only a suspended task has any.
+    pub(crate) frames: Vec<ThreadFrame>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum TaskState {
+    Suspended,
+    /// Its frames are on its thread's stack.
+    Running,
+    /// It is suspended in a circle of tasks that await each other.
+    Deadlocked,
+    /// It has changed during each reading.
+    Unread,
+}
+
+impl TaskState {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Suspended => "suspended",
+            Self::Running => "running",
+            Self::Deadlocked => "deadlocked",
+            Self::Unread => "unread",
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +116,8 @@ pub(crate) enum CodeKind {
     Native,
     Jit,
     Interpreted,
+    /// The frame runs no code, but stands for a task or a lock.
+    Label,
     Unknown,
 }
 
@@ -81,6 +129,21 @@ impl Snapshot {
             groups.entry(&thread.stack).or_default().push(thread);
         }
         groups
+    }
+}
+
+impl ThreadFrame {
+    pub(crate) fn label(text: String) -> Self {
+        Self {
+            function: text,
+            kind: CodeKind::Label,
+            is_inlined: false,
+            file: None,
+            line: None,
+            first_line: None,
+            module: None,
+            address: None,
+        }
     }
 }
 
@@ -123,6 +186,7 @@ impl CodeKind {
             Self::Native => "native",
             Self::Jit => "jit",
             Self::Interpreted => "interpreted",
+            Self::Label => "label",
             Self::Unknown => "unknown",
         }
     }

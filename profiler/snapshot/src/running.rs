@@ -16,16 +16,16 @@ use jitperf_engine::{ProcessFiles, StillProcess};
 use jitperf_profile::ReadOptions;
 use jitperf_record::halt::{Halter, position, with_halter};
 use jitperf_record::{AwakeProcess, Messages, as_mmap, clock};
-use jitperf_runtimes::OutsideWalker;
+use jitperf_runtimes::{BlockedThread, LockReader, OutsideWalker};
 use jitperf_sampler::{AddressSpace, SampledThread};
 use jitperf_target::procfs::{self, MMPermissions, MemoryMap};
 use jitperf_target::{Target, memory};
 use jitperf_unwind::{Machine, Registers};
 
-use crate::Snapshot;
 use crate::cpu::{self, RegisterLayout};
 use crate::model::ThreadState;
 use crate::unwinding::{self, CapturedThread, LARGEST_STACK, Shortfalls};
+use crate::{Snapshot, locks, tasks};
 
 /// How often to try a thread that has run while it was read.
 const MOST_TRIES: usize = 50;
@@ -77,6 +77,8 @@ struct LiveThread {
     stack: Bytes,
     /// How often the thread had got a CPU when it was read.
     turns: Option<u64>,
+    /// Whether it was still where it had been read when all threads had been read.
+    has_stayed: bool,
 }
 
 impl RunningProcess {
@@ -116,9 +118,17 @@ impl RunningProcess {
     fn snapshot(&mut self) -> Result<Attempt> {
         let pid = self.pid;
         let mut warnings = Vec::new();
-        let walker = unwinding::find_walker(&jitperf_runtimes::in_process(pid), &mut warnings);
-        let reader = ThreadReader { pid, machine: self.machine, walker: walker.as_deref() };
-        let (time, live_threads) = with_halter(|halter| reader.read_all(halter, &mut warnings))?;
+        let loaded = jitperf_runtimes::in_process(pid);
+        let walker = unwinding::find_walker(&loaded, &mut warnings);
+        let tids = procfs::threads(pid).with_context(|| format!("process {pid} has ended"))?;
+        let mut reader = ThreadReader {
+            machine: self.machine,
+            threads: tids.into_iter().map(|tid| SampledThread::of_another_process(pid, tid)).collect(),
+            walker: walker.as_deref(),
+            locks: jitperf_runtimes::find_lock_reader(&loaded),
+        };
+        let (time, live_threads) = with_halter(|halter| reader.read_all(pid, halter, &mut warnings));
+        let all_threads = reader.threads;
         self.read_code(time)?;
 
         let mut shortfalls = Shortfalls::default();
@@ -132,7 +142,13 @@ impl RunningProcess {
             warnings.push(format!("{} cannot be read, so its frames have no names", printable_path(&path)));
         }
         let command = printable_bytes(&procfs::command_line(pid).join(&b' ')).into_owned();
-        let snapshot = Snapshot { pid, command, threads, warnings };
+        let mut deadlocks = locks::deadlocks(&threads);
+        // The threads of a circle may have been read at different times.
+        let stands_still =
+            |tid: &u32| live_threads.iter().any(|live| live.captured.tid == *tid && live.has_stayed);
+        deadlocks.retain(|circle| circle.iter().all(stands_still));
+        let tasks = tasks::read(&mut self.still, &loaded, &all_threads, &mut warnings).unwrap_or_default();
+        let snapshot = Snapshot { pid, command, threads, deadlocks, tasks, warnings };
         let Shortfalls { has_nameless_code, lacks_declared_frames, .. } = shortfalls;
         Ok(Attempt { snapshot, has_nameless_code, needs_log: has_nameless_code || lacks_declared_frames })
     }
@@ -154,16 +170,21 @@ impl RunningProcess {
 }
 
 struct ThreadReader<'a> {
-    pid: u32,
     machine: Machine,
+    threads: Vec<SampledThread>,
     walker: Option<&'a dyn OutsideWalker>,
+    locks: Option<Box<dyn LockReader>>,
 }
 
 impl ThreadReader<'_> {
     /// Returns the time at which the threads stood still, too.
-    fn read_all(&self, halter: &mut Halter, warnings: &mut Vec<String>) -> Result<(u64, Vec<LiveThread>)> {
-        let pid = self.pid;
-        let tids = procfs::threads(pid).with_context(|| format!("process {pid} has ended"))?;
+    fn read_all(
+        &mut self,
+        pid: u32,
+        halter: &mut Halter,
+        warnings: &mut Vec<String>,
+    ) -> (u64, Vec<LiveThread>) {
+        let tids: Vec<u32> = self.threads.iter().map(|thread| thread.tid).collect();
         // A stop changes the state that the kernel gives.
         let stats: BTreeMap<_, _> = tids.iter().filter_map(|&tid| Some((tid, procfs::stat(tid)?))).collect();
         halter.halt(&tids);
@@ -172,11 +193,12 @@ impl ThreadReader<'_> {
         let mut threads = Vec::new();
         for (tid, stat) in stats {
             let name = Some(printable(&stat.comm).into_owned());
-            let captured =
-                CapturedThread { tid, name, state: state_of(stat.state), registers: None, walk: Vec::new() };
-            let mut thread = LiveThread { captured, stack: Bytes::new(), turns: None };
+            let state = state_of(stat.state);
+            let captured = CapturedThread { tid, name, state, registers: None, walk: Vec::new(), lock: None };
+            let mut thread = LiveThread { captured, stack: Bytes::new(), turns: None, has_stayed: false };
             let has_ended = thread.captured.state == ThreadState::Ended;
-            let is_read = has_ended || (0..MOST_TRIES).any(|_| self.read(&mut thread, halter, &mappings));
+            let is_read =
+                has_ended || (0..MOST_TRIES).any(|_| self.read(pid, &mut thread, halter, &mappings));
             if !is_read && procfs::stat(tid).is_some() {
                 warnings.push(match &halter.refusal {
                     Some(error) => format!("thread {tid} is running, and cannot be stopped: {error}; a debugger or `jitperf record` may be tracing it"),
@@ -185,12 +207,21 @@ impl ThreadReader<'_> {
             }
             threads.push(thread);
         }
+        for thread in &mut threads {
+            thread.has_stayed = thread.is_still_blocked();
+        }
         threads.sort_by_key(|thread| thread.captured.tid != pid);
-        Ok((clock::now(), threads))
+        (clock::now(), threads)
     }
 
     /// Returns false if the thread has not stood still.
-    fn read(&self, thread: &mut LiveThread, halter: &mut Halter, mappings: &[MemoryMap]) -> bool {
+    fn read(
+        &mut self,
+        pid: u32,
+        thread: &mut LiveThread,
+        halter: &mut Halter,
+        mappings: &[MemoryMap],
+    ) -> bool {
         let tid = thread.captured.tid;
         halter.halt(&[tid]);
         thread.turns = turns_of(tid);
@@ -202,13 +233,18 @@ impl ThreadReader<'_> {
 
         thread.captured.registers = Some(registers);
         thread.stack = read_stack(tid, registers.stack_pointer(), mappings);
+        let sampled = SampledThread::of_another_process(pid, tid);
         if let Some(walker) = self.walker {
-            let sampled = SampledThread::of_another_process(self.pid, tid);
             thread.captured.walk_with(walker, AddressSpace::OfThread(tid), sampled);
+        }
+        if let (Some(locks), Some(standstill)) = (&mut self.locks, position::standstill(tid)) {
+            let blocked = BlockedThread { thread: sampled, futex: standstill.futex };
+            thread.captured.lock = locks::awaited_by(&mut **locks, blocked, &self.threads);
         }
         let has_stood_still = of_stopped.is_some() || thread.is_still_blocked();
         if !has_stood_still {
             thread.captured.registers = None;
+            thread.captured.lock = None;
         }
         has_stood_still
     }

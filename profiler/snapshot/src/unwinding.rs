@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use jitperf_sampler::{AddressSpace, SampleMoment, SampledThread, WalkerMessage};
 use jitperf_stacks::{Frame, FrameKind};
 use jitperf_unwind::Registers;
 
-use crate::model::{CodeKind, Thread, ThreadFrame, ThreadStack, ThreadState};
+use crate::model::{AwaitedLock, CodeKind, Thread, ThreadFrame, ThreadStack, ThreadState};
 
 /// No more of a stack is read. A fiber's stack may lie in a heap that is far larger.
 pub(crate) const LARGEST_STACK: u64 = 16 << 20;
@@ -27,6 +28,7 @@ pub(crate) struct CapturedThread {
     pub(crate) registers: Option<Registers>,
     /// The messages of the interpreter's walker.
     pub(crate) walk: Vec<Vec<u8>>,
+    pub(crate) lock: Option<AwaitedLock>,
 }
 
 impl CapturedThread {
@@ -92,7 +94,9 @@ pub(crate) fn unwind(
     shortfalls: &mut Shortfalls,
 ) -> Thread {
     let name = captured.name_from_walker().or_else(|| captured.name.clone());
-    let mut thread = Thread { tid: captured.tid, name, state: captured.state, stack: ThreadStack::default() };
+    let lock = captured.lock.clone();
+    let mut thread =
+        Thread { tid: captured.tid, name, state: captured.state, stack: ThreadStack::default(), lock };
     let Some(registers) = captured.registers else {
         process.note_code_in(&captured.walk);
         return thread;
@@ -102,8 +106,6 @@ pub(crate) fn unwind(
     for gap in process.gaps_in(&stack) {
         shortfalls.warnings.insert(format!("some threads {}", gap.what));
     }
-    let runtimes: Vec<_> =
-        process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str())).collect();
     shortfalls.lacks_declared_frames |= stack.lacks_declared_frames();
     for location in &stack.frames {
         shortfalls.has_nameless_code |= location.is_unlogged();
@@ -114,10 +116,9 @@ pub(crate) fn unwind(
         {
             shortfalls.unread_binaries.insert(mapping.file.path.clone());
         }
-        for frame in jitperf_stacks::frames_at(location, Detail::Lines) {
-            thread.stack.frames.push(describe(frame, location, &runtimes));
-        }
     }
+    thread.stack.frames.extend(thread.lock.iter().map(|lock| ThreadFrame::label(format!("[{}]", lock.name))));
+    thread.stack.frames.extend(frames_at(process, &stack.frames));
     if let Some(verdict) = stack.verdict {
         thread.stack.is_whole = verdict.is_whole;
         thread.stack.is_searched = verdict.is_inferred;
@@ -125,7 +126,22 @@ pub(crate) fn unwind(
     thread
 }
 
+pub(crate) fn frames_at(process: &mut StillProcess, locations: &[Rc<Location>]) -> Vec<ThreadFrame> {
+    let runtimes: Vec<_> =
+        process.runtimes().iter().filter_map(|id| jitperf_runtimes::with_id(id.as_str())).collect();
+    let mut frames = Vec::new();
+    for location in locations {
+        for frame in jitperf_stacks::frames_at(location, Detail::Lines) {
+            frames.push(describe(frame, location, &runtimes));
+        }
+    }
+    frames
+}
+
 fn describe(frame: Frame, location: &Location, runtimes: &[&dyn Runtime]) -> ThreadFrame {
+    if frame.label().is_some() {
+        return ThreadFrame::label(frame.function.to_string());
+    }
     let kind = match frame.kind {
         FrameKind::Jit if frame.is_interpreted => CodeKind::Interpreted,
         FrameKind::Jit => CodeKind::Jit,

@@ -19,7 +19,7 @@ use jitperf_engine::live::LARGEST_SOURCE;
 use jitperf_perf_data::FileIdentity;
 use jitperf_profile::ReadOptions;
 use jitperf_record::Size;
-use jitperf_runtimes::LoadedRuntime;
+use jitperf_runtimes::{BlockedThread, LoadedRuntime};
 use jitperf_sampler::{AddressSpace, SampledThread};
 use jitperf_target::contents;
 
@@ -28,9 +28,9 @@ use self::file::CoreFile;
 use self::logs::LogSearch;
 use self::memory::CoreMemory;
 use self::notes::NotedThread;
-use crate::Snapshot;
 use crate::model::ThreadState;
 use crate::unwinding::{self, CapturedThread, LARGEST_STACK, Shortfalls};
+use crate::{Snapshot, locks, tasks};
 
 /// After an overflow, the stack pointer is at most this far below its stack.
 const LARGEST_OVERSHOOT: u64 = 1 << 20;
@@ -94,28 +94,48 @@ impl SavedProcess {
     fn snapshot(mut self) -> Snapshot {
         let core = Arc::clone(&self.core);
         let space = AddressSpace::Saved(Arc::new(CoreMemory::new(Arc::clone(&core), &self.mappings)));
-        let walker = unwinding::find_walker(&self.loaded_runtimes(&space), &mut self.warnings);
+        let loaded = self.loaded_runtimes(&space);
+        let walker = unwinding::find_walker(&loaded, &mut self.warnings);
+        let mut lock_reader = jitperf_runtimes::find_lock_reader(&loaded);
+        let as_sampled = |noted: &NotedThread| SampledThread {
+            pid: self.pid,
+            tid: noted.tid,
+            descriptor: noted.thread_pointer.unwrap_or(0),
+        };
+        let all_threads: Vec<_> = core.notes.threads.iter().map(as_sampled).collect();
 
         let mut shortfalls = Shortfalls::default();
         let mut threads = Vec::new();
         for (index, noted) in core.notes.threads.iter().enumerate() {
             let mut captured = self.capture(noted, index == 0);
             if let Some(walker) = &walker {
-                let descriptor = noted.thread_pointer.unwrap_or(0);
-                captured.walk_with(
-                    &**walker,
-                    space.clone(),
-                    SampledThread { pid: self.pid, tid: noted.tid, descriptor },
-                );
+                captured.walk_with(&**walker, space.clone(), all_threads[index]);
+            }
+            if let Some(reader) = &mut lock_reader
+                && captured.state == ThreadState::Waiting
+            {
+                let blocked =
+                    BlockedThread { thread: all_threads[index], futex: core.layout.futex(&noted.registers) };
+                captured.lock = locks::awaited_by(&mut **reader, blocked, &all_threads);
             }
             let stack_at = |pointer| stack_at(&core, pointer);
             threads.push(unwinding::unwind(&mut self.still, &captured, &stack_at, &mut shortfalls));
         }
 
+        let deadlocks = locks::deadlocks(&threads);
+        let tasks =
+            tasks::read(&mut self.still, &loaded, &all_threads, &mut self.warnings).unwrap_or_default();
         self.warn_of(shortfalls);
         let findings = self.still.into_findings().into_iter().map(jitperf_profile::of_engine);
         self.warnings.extend(findings.filter(|finding| finding.is_fault).map(|fault| fault.to_string()));
-        Snapshot { pid: self.pid, command: core.notes.command.clone(), threads, warnings: self.warnings }
+        Snapshot {
+            pid: self.pid,
+            command: core.notes.command.clone(),
+            threads,
+            deadlocks,
+            tasks,
+            warnings: self.warnings,
+        }
     }
 
     fn loaded_runtimes(&self, space: &AddressSpace) -> Vec<LoadedRuntime> {
@@ -154,6 +174,7 @@ impl SavedProcess {
             state,
             registers: layout.registers(&noted.registers),
             walk: Vec::new(),
+            lock: None,
         }
     }
 

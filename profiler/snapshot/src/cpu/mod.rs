@@ -17,6 +17,8 @@ pub(crate) struct RegisterLayout {
     thread_pointer: u8,
     /// The place of the number of the system call that is under way.
     system_call: u8,
+    /// The number of the system call `futex`, and the place of its first argument.
+    futex: Option<(u64, u8)>,
 }
 
 const NONE: u8 = u8::MAX;
@@ -33,6 +35,7 @@ const LAYOUTS: [RegisterLayout; 3] = [
         ],
         thread_pointer: 21,
         system_call: 15,
+        futex: Some((202, 14)),
     },
     RegisterLayout {
         machine: "i686",
@@ -42,6 +45,7 @@ const LAYOUTS: [RegisterLayout; 3] = [
         places: &[6, 0, 1, 2, 3, 4, 5, 15, 12],
         thread_pointer: NONE,
         system_call: 11,
+        futex: None,
     },
     RegisterLayout {
         machine: "aarch64",
@@ -54,6 +58,7 @@ const LAYOUTS: [RegisterLayout; 3] = [
         ],
         thread_pointer: NONE,
         system_call: NONE,
+        futex: None,
     },
 ];
 
@@ -82,6 +87,12 @@ impl RegisterLayout {
 
     pub(crate) fn thread_pointer(&self, bytes: &[u8]) -> Option<u64> {
         self.word(bytes, self.thread_pointer)
+    }
+
+    /// The address on which the thread waits, if it is in `futex`.
+    pub(crate) fn futex(&self, bytes: &[u8]) -> Option<u64> {
+        let (number, first_argument) = self.futex?;
+        self.word(bytes, first_argument).filter(|_| self.word(bytes, self.system_call) == Some(number))
     }
 
     /// Outside a call, the register has all its bits set.

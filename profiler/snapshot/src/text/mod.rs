@@ -1,5 +1,8 @@
 //! A snapshot as text for people.
 
+mod task_tree;
+
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jitperf_code::text::counted;
@@ -20,22 +23,36 @@ impl Snapshot {
             counted(self.threads.len() as u64, "thread"),
             self.command
         )?;
+        let by_tid: ThreadsByTid<'_> = self.threads.iter().map(|thread| (thread.tid, thread)).collect();
+        for circle in &self.deadlocks {
+            writeln!(out, "\nDeadlock:")?;
+            for tid in circle {
+                write!(out, "  ")?;
+                write_heading(by_tid[tid], &by_tid, out)?;
+            }
+        }
         for (stack, threads) in self.groups() {
             writeln!(out)?;
             for thread in threads {
-                write_heading(thread, out)?;
+                write_heading(thread, &by_tid, out)?;
             }
             write_stack(stack, out)?;
         }
-        Ok(())
+        task_tree::write(&self.tasks, out)
     }
 }
 
-fn write_heading(thread: &Thread, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "Thread {}", thread.tid)?;
-    if let Some(name) = &thread.name {
-        write!(out, " \"{name}\"")?;
+type ThreadsByTid<'a> = BTreeMap<u32, &'a Thread>;
+
+fn tid_and_name(thread: &Thread) -> String {
+    match &thread.name {
+        Some(name) => format!("{} \"{name}\"", thread.tid),
+        None => thread.tid.to_string(),
     }
+}
+
+fn write_heading(thread: &Thread, by_tid: &ThreadsByTid<'_>, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "Thread {}", tid_and_name(thread))?;
     if thread.state != ThreadState::Unknown {
         write!(out, ", {}", thread.state.name())?;
     }
@@ -45,6 +62,13 @@ fn write_heading(thread: &Thread, out: &mut dyn Write) -> io::Result<()> {
             write!(out, " at {address:#x}")?;
         }
     }
+    if let Some(lock) = &thread.lock {
+        let verb = if thread.state == ThreadState::Waiting { "" } else { ", waiting" };
+        write!(out, "{verb} for [{}]", lock.name)?;
+        if let Some(holder) = lock.holder.and_then(|tid| by_tid.get(&tid)) {
+            write!(out, ", held by thread {}", tid_and_name(holder))?;
+        }
+    }
     writeln!(out)
 }
 
@@ -52,14 +76,7 @@ fn write_stack(stack: &ThreadStack, out: &mut dyn Write) -> io::Result<()> {
     if stack.frames.is_empty() {
         return writeln!(out, "  (no stack)");
     }
-    for run in stack.frames.chunk_by(|inner, outer| inner == outer) {
-        if run.len() < SHORTEST_FOLDED_RUN {
-            run.iter().try_for_each(|frame| write_frame(frame, out))?;
-        } else {
-            write_frame(&run[0], out)?;
-            writeln!(out, "  (and {} more times)", run.len() - 1)?;
-        }
-    }
+    write_frames(&stack.frames, "", out)?;
     if stack.is_searched {
         writeln!(out, "  (some callers were found by a search of the stack)")?;
     }
@@ -69,8 +86,20 @@ fn write_stack(stack: &ThreadStack, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_frame(frame: &ThreadFrame, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "  {:11}  {}", frame.kind.name(), frame.function)?;
+fn write_frames(frames: &[ThreadFrame], indent: &str, out: &mut dyn Write) -> io::Result<()> {
+    for run in frames.chunk_by(|inner, outer| inner == outer) {
+        if run.len() < SHORTEST_FOLDED_RUN {
+            run.iter().try_for_each(|frame| write_frame(frame, indent, out))?;
+        } else {
+            write_frame(&run[0], indent, out)?;
+            writeln!(out, "{indent}  (and {} more times)", run.len() - 1)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_frame(frame: &ThreadFrame, indent: &str, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{indent}  {:11}  {}", frame.kind.name(), frame.function)?;
     if frame.is_inlined {
         write!(out, " (inlined)")?;
     }
