@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jitperf_profile::read_stacks;
-use jitperf_stacks::{Detail, Frame, Keep, Wanted};
+use jitperf_stacks::{Detail, Frame, Keep, State, Wanted};
 
 /// One sample of a recording, with its stack spelled out.
 #[derive(Clone, Debug)]
@@ -14,6 +14,8 @@ pub struct RecordedSample {
     pub weight: u64,
     /// A number that only the samples of one thread share.
     pub thread: u32,
+    /// What the time was spent on.
+    pub state: State,
     /// The frames from the root to the leaf, without the marker of a truncated stack.
     pub frames: Vec<Frame>,
     /// Whether the stack lacks its outer frames.
@@ -24,10 +26,16 @@ impl RecordedSample {
     /// The samples of a raw or a converted recording, in the order of the file. Time without a sample is left out.
     #[track_caller]
     pub fn read_all(recording: &Path, detail: Detail) -> Vec<Self> {
+        Self::read_in(&State::OF_THREADS, recording, detail)
+    }
+
+    /// As [`Self::read_all`], for these states.
+    #[track_caller]
+    pub fn read_in(states: &[State], recording: &Path, detail: Detail) -> Vec<Self> {
         let wanted = Wanted::new(detail, Keep::EachSample);
         let (stacks, _summary) = read_stacks(recording, &Default::default(), wanted).expect("a recording");
         let mut samples = Vec::new();
-        for sample in &stacks.samples {
+        for sample in stacks.samples.iter().filter(|sample| states.contains(&sample.state)) {
             let mut frames: Vec<Frame> =
                 stacks.frames_of(sample.stack).map(|index| stacks.frames[index as usize].clone()).collect();
             let is_truncated = frames.pop_if(|root| &*root.function == Frame::TRUNCATED).is_some();
@@ -39,6 +47,7 @@ impl RecordedSample {
                 time: sample.time,
                 weight: sample.weight,
                 thread: sample.thread,
+                state: sample.state,
                 frames,
                 is_truncated,
             });

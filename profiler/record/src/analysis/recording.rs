@@ -67,6 +67,7 @@ impl Sink for RecordingWriter<'_> {
 
     fn record(&mut self, record: &Record, event: &Event<'_>) {
         self.converter.record(record, event);
+        self.collector.record(record, event);
     }
 
     fn settled(&mut self, time: u64) {

@@ -6,21 +6,20 @@ use jitperf_stacks::{StackSample, State};
 
 use crate::Report;
 
+/// Fewer nanoseconds would be shown as zero.
+pub(super) const LEAST_SHOWN: u64 = 5_000_000;
+
 /// The weight of something's samples in each state.
 #[derive(Clone, Copy, Default)]
 pub(super) struct StateTimes([u64; State::ALL.len()]);
 
 impl StateTimes {
     pub(super) fn add(&mut self, sample: &StackSample) {
-        self.set(sample.state, self.of(sample.state).saturating_add(sample.weight));
+        self.0[sample.state as usize] = self.of(sample.state).saturating_add(sample.weight);
     }
 
     pub(super) fn of(&self, state: State) -> u64 {
         self.0[state as usize]
-    }
-
-    pub(super) fn set(&mut self, state: State, weight: u64) {
-        self.0[state as usize] = weight;
     }
 
     pub(super) fn sum(&self) -> u64 {

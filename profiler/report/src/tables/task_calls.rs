@@ -1,7 +1,7 @@
 //! The program's own chains of calls in tasks, such as its endpoints, with their time in each state.
 //!
-//! A row's thread time includes all that its last function calls or awaits. Its time of awaiting is that of its own task
-//! alone, since a task and the tasks that it awaits wait during the same seconds.
+//! A row has the time of its last function with its callees, but without the other tasks that it awaits. Those have their
+//! time during the same seconds, so the row's total is what the function would measure itself.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use jitperf_stacks::{FrameLabel, Node, ROOT, State, Tree};
 use rustc_hash::FxHashSet;
 
-use super::state_times::{StateColumns, StateTimes};
+use super::state_times::{LEAST_SHOWN, StateColumns, StateTimes, seconds};
 use super::tasks::STATES_OF_TASKS;
 use crate::View;
 use crate::names::Author;
@@ -21,8 +21,6 @@ const LONGEST_CHAIN: usize = 24;
 const MOST_SHOWN_CALLS: usize = 6;
 /// A call has no row if one of its callees has the same times, within this share of their sum.
 const SAME_SHARE: f64 = 0.03;
-/// Less would be shown as zero.
-const LEAST_NANOSECONDS: u64 = 5_000_000;
 
 /// Where a stack is in the tree of chains.
 #[derive(Clone, Copy)]
@@ -56,9 +54,16 @@ pub(super) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     let rows = chains.notable(view.report.options.rows.min(MOST_ROWS));
     if !rows.is_empty() {
         let columns = StateColumns::new(view.report, &STATES_OF_TASKS);
-        writeln!(out, "\n{}Calls in tasks, and in other threads", columns.heading())?;
+        writeln!(out, "\n     Total  {}Calls in tasks, and in other threads", columns.heading())?;
         for node in rows {
-            writeln!(out, "{}{}", columns.row(&chains.times[node.index()]), chains.caption(view, node))?;
+            let times = &chains.times[node.index()];
+            writeln!(
+                out,
+                "{:>10}  {}{}",
+                seconds(times.sum()),
+                columns.row(times),
+                chains.caption(view, node)
+            )?;
         }
     }
     write_unread_share(view, out)
@@ -118,12 +123,11 @@ impl Chains {
         for (sample, node) in view.samples_in_any_state() {
             let chain = of_nodes[node.index()];
             let counted_calls = match sample.state {
-                State::Awaiting => chain.in_task.unwrap_or(0),
                 State::Holding | State::Stalled => 0,
-                _ if chain.in_task.is_some() => chain.length,
-                // A framework may hand a request to a pool of threads. The loop's own work belongs to no request.
-                _ if !loop_threads.contains(&sample.thread) && !view.is_idle(sample.thread) => chain.length,
-                _ => 0,
+                _ if loop_threads.contains(&sample.thread) => chain.in_task.unwrap_or(0),
+                _ if view.is_idle(sample.thread) => 0,
+                // A framework may hand a request to a pool of threads.
+                _ => chain.length,
             };
             for call in tree.edges_above(chain.node).take(counted_calls) {
                 times[call.node.index()].add(sample);
@@ -145,7 +149,7 @@ impl Chains {
         for state in [State::Awaiting, State::Running, State::Blocked].into_iter().cycle().take(3 * most) {
             let time_of = |node: &Node| self.times[node.index()].of(state);
             let largest = candidates.iter().copied().filter(|node| !rows.contains(node)).max_by_key(time_of);
-            rows.extend(largest.filter(|node| time_of(node) >= LEAST_NANOSECONDS));
+            rows.extend(largest.filter(|node| time_of(node) >= LEAST_SHOWN));
         }
         rows.truncate(most);
         rows.sort_by_key(|node| Reverse(self.times[node.index()].sum()));

@@ -7,7 +7,7 @@ use jitperf_code::text::{counted, printable};
 use jitperf_stacks::{FrameLabel, State};
 use rustc_hash::FxHashMap;
 
-use super::state_times::{StateColumns, StateTimes, seconds};
+use super::state_times::{LEAST_SHOWN, StateColumns, StateTimes, seconds};
 use crate::View;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(super) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
         let thread = &report.stacks.threads[*index as usize];
         let name = printable(&thread.name);
         write!(out, "{}{:8} {:8}  {name}", columns.row(&times.by_state), thread.pid, thread.tid)?;
-        if times.for_locks > 0 {
+        if times.for_locks >= LEAST_SHOWN {
             write!(out, "  [{} blocked for locks]", seconds(times.for_locks))?;
         }
         writeln!(out, "{}", if view.is_idle(*index) { "  [idle]" } else { "" })?;

@@ -30,6 +30,8 @@ pub(super) struct StallWatcher {
     pub(super) next_look: u64,
     /// By tid.
     turns: FxHashMap<u32, Turn>,
+    /// The loops that have been seen between two turns. Their waits for events are never taken for turns.
+    seen_between_turns: Vec<EventLoop>,
 }
 
 /// Where stalls and their samples go.
@@ -66,6 +68,7 @@ impl StallWatcher {
             last_look: 0,
             next_look: 0,
             turns: FxHashMap::default(),
+            seen_between_turns: Vec::new(),
         }
     }
 
@@ -84,8 +87,14 @@ impl StallWatcher {
         let now = clock::now();
         let margin = ((now - self.last_look) / 2).min(LONGEST_MARGIN);
         let mut ended = std::mem::take(&mut self.turns);
+        self.seen_between_turns.retain(|seen| loops.contains(seen));
         for event_loop in loops {
-            let Some(number) = reader.turn(event_loop) else { continue };
+            let Some(number) = reader.turn(event_loop) else {
+                if !self.seen_between_turns.contains(event_loop) {
+                    self.seen_between_turns.push(*event_loop);
+                }
+                continue;
+            };
             let tid = event_loop.tid;
             let turn = if ended.get(&tid).is_some_and(|turn| turn.number == number)
                 && let Some(mut turn) = ended.remove(&tid)
@@ -130,7 +139,11 @@ impl StallWatcher {
         if reader.turn(event_loop) != Some(turn.number) {
             return;
         }
-        turn.is_idle = activity == LoopActivity::Ended || (activity == LoopActivity::Unsure && is_polling);
+        turn.is_idle = match activity {
+            LoopActivity::Held => false,
+            LoopActivity::Unsure => is_polling && !self.seen_between_turns.contains(event_loop),
+            LoopActivity::Ended => true,
+        };
         turn.looks += 1;
         turn.blocked_looks += u64::from(standstill.is_some());
         if let Some(schedstat) = procfs::schedstat(tid) {

@@ -4,10 +4,11 @@
 //! stand for the others. New tasks are drawn apart from old ones, so that thousands that sleep for good do not crowd out the
 //! few that serve requests.
 
+use jitperf_engine::SECOND;
 use jitperf_perf_data::{Attr, Origin, SampleBuilder, State, Task};
 use jitperf_runtimes::{EventLoop, TaskReader};
 use jitperf_sampler::{MOST_LISTED_TASKS, MessageBuilder, SampleMoment, TaskReading, WalkEntry, WalkOutcome};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::sources::round::Round;
 use crate::sources::warnings::Warnings;
@@ -15,13 +16,16 @@ use crate::sys;
 
 /// In nanoseconds, on average.
 const SHORTEST_INTERVAL: u64 = 10_000_000;
-/// The looks take one part in so many of a CPU, at most.
-const INVERSE_SHARE: u64 = 80;
+/// Each nanosecond of CPU time that a look takes adds so many to the interval. New tasks are worth more, since they change.
+const PAUSE_FOR_NEW: u64 = 30;
+const PAUSE_FOR_THE_REST: u64 = 120;
+/// The interval is the mean of what about so many looks have asked for. If it followed the last one, looks would be rarer just
+/// while many tasks wait, and the ends of those waits would be missed.
+const LOOKS_IN_THE_MEAN: u64 = 32;
 /// So many new tasks are read at one look, and so many old ones.
-const MOST_NEW: usize = 64;
-const MOST_OLD: usize = 32;
-/// A task is old once it has been in so many lists in a row.
-const LOOKS_UNTIL_OLD: u8 = 8;
+const MOST_NEW: usize = 24;
+const MOST_OLD: usize = 16;
+const TIME_UNTIL_OLD: u64 = 2 * SECOND;
 
 /// The tasks of one process.
 pub(super) struct SuspendedTasks {
@@ -29,8 +33,16 @@ pub(super) struct SuspendedTasks {
     /// `None` while no loop runs.
     last_look: Option<u64>,
     pub(super) next_look: u64,
-    /// By handle, in how many lists in a row each task has been.
-    ages: FxHashMap<u64, u8>,
+    interval: u64,
+    /// By handle, the time from which each task has been in every list.
+    first_seen: FxHashMap<u64, u64>,
+}
+
+/// The handles of one list.
+#[derive(Default)]
+struct TasksByAge {
+    new: Vec<u64>,
+    old: Vec<u64>,
 }
 
 /// Equal chains of one look become one sample.
@@ -52,7 +64,13 @@ pub(super) struct TaskLook<'a> {
 
 impl SuspendedTasks {
     pub(super) fn new(pid: u32) -> Self {
-        Self { pid, last_look: None, next_look: 0, ages: FxHashMap::default() }
+        Self {
+            pid,
+            last_look: None,
+            next_look: 0,
+            interval: SHORTEST_INTERVAL,
+            first_seen: FxHashMap::default(),
+        }
     }
 
     pub(super) fn look_if_due(&mut self, round: &Round, mut look: TaskLook<'_>) {
@@ -70,52 +88,46 @@ impl SuspendedTasks {
             return;
         }
         let cpu_time_before = sys::cpu_time_of_this_thread();
+        let mut cost_of_new = 0;
         // If the list cannot be read, the next look stands for this one's time too.
         if let Some(handles) = look.reader.list() {
             if handles.len() >= MOST_LISTED_TASKS {
+                let pid = self.pid;
                 look.warnings.add(format!(
-                    "process {} has more than {MOST_LISTED_TASKS} tasks; the time of the rest is left out",
-                    self.pid
+                    "process {pid} has more than {MOST_LISTED_TASKS} tasks; the time of the rest is left out"
                 ));
             }
-            let chains = self.read_some(handles, now - last_look, &mut look);
+            let tasks = self.sort_by_age(handles, now);
+            let mut chains = FxHashMap::default();
+            let before_new = sys::cpu_time_of_this_thread();
+            read_some(&tasks.new, MOST_NEW, now - last_look, &mut chains, &mut look);
+            cost_of_new = sys::cpu_time_of_this_thread() - before_new;
+            read_some(&tasks.old, MOST_OLD, now - last_look, &mut chains, &mut look);
             self.write(chains, now, &mut look);
             self.last_look = Some(now);
         }
-        let cost = sys::cpu_time_of_this_thread() - cpu_time_before;
-        let interval = (cost * INVERSE_SHARE).max(SHORTEST_INTERVAL);
+        let other_cost = sys::cpu_time_of_this_thread() - cpu_time_before - cost_of_new;
+        let asked = (cost_of_new * PAUSE_FOR_NEW + other_cost * PAUSE_FOR_THE_REST).max(SHORTEST_INTERVAL);
+        self.interval = (self.interval * (LOOKS_IN_THE_MEAN - 1) + asked) / LOOKS_IN_THE_MEAN;
         // Looks at even intervals could fall into step with the program's timers.
-        self.next_look = now + fastrand::u64(interval * 3 / 4..=interval * 5 / 4);
+        self.next_look = now + fastrand::u64(self.interval * 3 / 4..=self.interval * 5 / 4);
     }
 
-    /// Returns the time of each chain.
-    fn read_some(
-        &mut self,
-        handles: Vec<u64>,
-        elapsed: u64,
-        look: &mut TaskLook<'_>,
-    ) -> FxHashMap<Chain, u64> {
+    fn sort_by_age(&mut self, handles: Vec<u64>, now: u64) -> TasksByAge {
         // The tasks of the first list have been there for who knows how long.
-        let age_of_unknown = if self.ages.is_empty() { LOOKS_UNTIL_OLD } else { 0 };
-        let age_of = |handle| self.ages.get(handle).map_or(age_of_unknown, |age| age.saturating_add(1));
-        let ages: FxHashMap<u64, u8> = handles.iter().map(|handle| (*handle, age_of(handle))).collect();
-        let (mut old, mut new) = (Vec::new(), Vec::new());
-        for (&handle, &age) in &ages {
-            if age >= LOOKS_UNTIL_OLD { old.push(handle) } else { new.push(handle) }
-        }
-        self.ages = ages;
-
-        let mut chains = FxHashMap::default();
-        for (group, most) in [(new, MOST_NEW), (old, MOST_OLD)] {
-            let drawn = fastrand::choose_multiple(&group, most);
-            let time = elapsed * group.len() as u64 / drawn.len().max(1) as u64;
-            for &handle in drawn {
-                if let Some(chain) = read_chain(handle, look) {
-                    *chains.entry(chain).or_default() += time;
-                }
+        let start_of_unknown = if self.first_seen.is_empty() { 0 } else { now };
+        let mut first_seen = FxHashMap::with_capacity_and_hasher(handles.len(), FxBuildHasher);
+        let mut tasks = TasksByAge::default();
+        for handle in handles {
+            let start = self.first_seen.get(&handle).copied().unwrap_or(start_of_unknown);
+            // A list that changes while it is read may have a task twice.
+            if first_seen.insert(handle, start).is_none() {
+                let group = if now - start < TIME_UNTIL_OLD { &mut tasks.new } else { &mut tasks.old };
+                group.push(handle);
             }
         }
-        chains
+        self.first_seen = first_seen;
+        tasks
     }
 
     fn write(&self, chains: FxHashMap<Chain, u64>, now: u64, look: &mut TaskLook<'_>) {
@@ -130,6 +142,23 @@ impl SuspendedTasks {
                 .origin(Origin { state: State::Awaiting, ..Origin::default() })
                 .attachment(walk.finish())
                 .write(look.out);
+        }
+    }
+}
+
+/// Reads at `most` of these tasks, and shares the time that all of them have waited among the chains that it finds.
+fn read_some(
+    handles: &[u64],
+    most: usize,
+    elapsed: u64,
+    chains: &mut FxHashMap<Chain, u64>,
+    look: &mut TaskLook<'_>,
+) {
+    let drawn = fastrand::choose_multiple(handles, most);
+    let time = elapsed.saturating_mul(handles.len() as u64) / drawn.len().max(1) as u64;
+    for &handle in drawn {
+        if let Some(chain) = read_chain(handle, look) {
+            *chains.entry(chain).or_default() += time;
         }
     }
 }
