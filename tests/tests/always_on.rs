@@ -126,7 +126,9 @@ fn a_folder_keeps_the_newest_periods_and_reads_as_one_profile() {
         "{all}"
     );
     assert!(report("report -i p --from 0.2 --to 0.6").contains("\n2 periods"));
-    assert!(report("diff p --split 0.4").contains("noise    toy::squeeze"));
+    // Two periods are compared with three, by the second.
+    let compared = report("diff p --split 0.4");
+    assert!(compared.contains(" ms/s before") && compared.contains("toy::squeeze"), "{compared}");
 
     // Parca refuses ids with gaps, and a profile with no time.
     report("report -i p --ignore toy::mix -o some.pb.gz");

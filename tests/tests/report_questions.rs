@@ -16,7 +16,9 @@ fn ask(scratch: &Scratch, arguments: &str) -> (String, String) {
 
 /// The rows of the first table.
 fn rows(text: &str) -> Vec<&str> {
-    let is_row = |line: &&str| line.split_whitespace().next().is_some_and(|word| word.ends_with('%'));
+    let is_row = |line: &&str| {
+        line.starts_with([' ', '1']) && line.trim_start().starts_with(|first: char| first.is_ascii_digit())
+    };
     text.lines().skip_while(|line| !is_row(line)).take_while(is_row).collect()
 }
 
@@ -205,13 +207,14 @@ fn diff_finds_a_planted_regression_and_nothing_else() {
         fs::rename(scratch.compile("tests/workloads/shares.c", flags), scratch.path(name)).unwrap();
         ask(&scratch, &format!("record -F 9999 --user-only -o {name}.data -- ./{name}"));
     }
-    let is_unchanged = |row: &&str| row.contains(" noise ") || row.contains(" unknown  [unsampled]");
+    let is_unchanged = |row: &&str| {
+        [" noise ", " alike ", " unknown  [unsampled]"].iter().any(|verdict| row.contains(verdict))
+    };
     let same = ask(&scratch, "diff a.data b.data").0;
     assert!(rows(&same).len() >= 4 && rows(&same).iter().all(is_unchanged), "{same}");
     let changed = ask(&scratch, "diff a.data slower.data").0;
     let found: Vec<_> = rows(&changed).into_iter().filter(|row| !is_unchanged(row)).collect();
     assert!(matches!(found[..], [row] if row.contains(" slower   encode")), "{changed}");
-    assert!((share(&changed, "encode", 0) - 5.0).abs() < 2.0, "{changed}");
 
     ask(&scratch, "diff a.data slower.data -o diff.svg");
     let mut browse = scratch.command("node");
@@ -280,4 +283,41 @@ fn diff_does_not_take_the_copies_of_a_timers_tick_for_evidence() {
     }
     let same = ask(&scratch, "diff a b").0;
     assert!(rows(&same).len() >= 4 && !same.contains(" slower ") && !same.contains(" faster "), "{same}");
+}
+
+#[test]
+fn diff_gives_the_measured_times_when_most_or_all_of_a_profile_has_grown() {
+    let scratch = Scratch::new();
+    let program = project("tests/programs/python/three_phases.py");
+    let record = |name: &str, seconds: &str| {
+        scratch
+            .jitperf(&["record", "-o", name, "--", "/usr/bin/python3"])
+            .arg(&program)
+            .args(seconds.split(' '))
+            .succeed();
+    };
+    for (name, seconds) in [
+        ("base", "0.6 0.3 0.3"),
+        ("most", "1.2 0.6 0.3"),
+        ("all", "1.2 0.6 0.6"),
+        ("one", "0.3"),
+        ("tripled", "0.9"),
+    ] {
+        record(name, seconds);
+    }
+    let check = |question: &str, expected: &[(&str, f64)]| {
+        let table = ask(&scratch, question).0;
+        for &(verdict_and_function, ratio) in expected {
+            let row = table.lines().find(|row| row.contains(verdict_and_function)).expect(&table);
+            let shown: f64 = row.split_whitespace().nth(4).unwrap().trim_end_matches('x').parse().unwrap();
+            assert!((shown / ratio - 1.0).abs() < 0.25, "{table}");
+        }
+        table
+    };
+    check("diff base most", &[("slower   parse", 2.0), ("slower   validate", 2.0), ("noise    render", 1.0)]);
+    check("diff one tripled", &[("slower   parse", 3.0)]);
+    let alike = check("diff base all", &[("alike    parse", 2.0), ("alike    render", 2.0)]);
+    assert!(alike.contains("All functions changed alike") && alike.contains("--scale"), "{alike}");
+    check("diff base all --scale", &[("noise    parse", 1.0), ("noise    render", 1.0)]);
+    assert!(check("diff base --to 0.5 --from 0.1 --split 0.2", &[]).contains(" ms/s before"));
 }

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Error, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jitperf_report::{Diff, Format, Report};
-use jitperf_stacks::{Detail, Keep, TimeBound, Wanted};
+use jitperf_report::{Diff, DiffOptions, Format, Input, Report};
+use jitperf_stacks::{Detail, Keep, State, TimeBound, Wanted};
 
 use crate::time::time_bound;
 use crate::view::{RecordedViewArgs, warn};
@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Compare the samples before this time with those from then on
     #[arg(long, value_name = "TIME", value_parser = time_bound, conflicts_with = "after")]
     split: Option<TimeBound>,
+    /// Divide the times after by the ratio of the typical function, to take out a longer run or a slower machine
+    #[arg(long)]
+    scale: bool,
     /// [default: by the ending of --output, or else top]
     #[arg(long, value_parser = PossibleValuesParser::new(format_names()).try_map(|name| name.parse::<Format>()))]
     format: Option<Format>,
@@ -55,6 +58,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.sort_by_total |= args.callers.is_some();
     options.callers = args.callers;
     options.callees = args.callees;
+    if options.states.is_empty() {
+        // Time without a CPU is the machine's doing.
+        options.states = vec![State::Running, State::Blocked];
+    }
+    let are_periods = |after: &PathBuf| Input::is_of_periods(&args.before) && Input::is_of_periods(after);
+    let diff_options =
+        DiffOptions { by_the_second: args.after.as_ref().is_none_or(are_periods), scales: args.scale };
 
     let wanted = Wanted::new(Detail::Names, Keep::Totals);
     // With `--split`, the first window ends there and the second starts there.
@@ -66,7 +76,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     reader.window.from = args.split.or(window.from);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
     let after = Report::new(&after, &options)?;
-    let diff = Diff::new(&before, &after).map_err(Error::msg)?;
+    let diff = Diff::new(&before, &after, diff_options).map_err(Error::msg)?;
     match output {
         Some(path) => diff.save(format, &path)?,
         None => diff.write(format, io::stdout().lock())?,

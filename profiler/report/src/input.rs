@@ -44,6 +44,11 @@ impl Input {
         is_gzip_file(path) || (path.is_dir() && !is_recording_folder(path))
     }
 
+    /// Whether a path is a folder of periods, or one period under the name that it was given.
+    pub fn is_of_periods(path: &Path) -> bool {
+        Self::is_pprof(path) && (path.is_dir() || periods::start_in_name(path).is_some())
+    }
+
     fn read_folder(path: &Path, window: Window) -> Result<Self, Error> {
         let failed = |cause: String| Error::Read(path.to_owned(), cause);
         let files = periods::pprof_files(path).map_err(|error| failed(error.to_string()))?;

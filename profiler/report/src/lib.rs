@@ -43,7 +43,7 @@ mod output;
 
 use amount::Amount;
 pub use annotate::{Annotation, annotate};
-pub use diff::Diff;
+pub use diff::{Diff, DiffOptions};
 pub use error::Error;
 pub use format::Format;
 pub use input::Input;

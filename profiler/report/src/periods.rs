@@ -19,7 +19,7 @@ pub fn period_name(start: SystemTime) -> String {
     format!("{}{ENDING}", humantime::format_rfc3339_millis(start)).replace(':', "-")
 }
 
-fn start_in_name(path: &Path) -> Option<SystemTime> {
+pub(crate) fn start_in_name(path: &Path) -> Option<SystemTime> {
     let (date, time) = path.file_name()?.to_str()?.strip_suffix(ENDING)?.split_once('T')?;
     humantime::parse_rfc3339(&format!("{date}T{}", time.replace('-', ":"))).ok()
 }

@@ -103,10 +103,13 @@ impl Collector {
     }
 
     fn is_in_window(&mut self, time: u64) -> bool {
+        let stacks = &mut self.period.builder.stacks;
         let times = self.times.get_or_insert_with(|| {
-            self.period.builder.stacks.origin = time;
+            stacks.origin = time;
             self.wanted.window.on_clock(time, self.empty.epoch_offset.unwrap_or(0))
         });
+        stacks.covered =
+            stacks.covered.max(time.min(times.end).saturating_sub(stacks.origin.max(times.start)));
         times.contains(&time)
     }
 

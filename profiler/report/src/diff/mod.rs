@@ -3,52 +3,74 @@
 mod noise;
 mod pairing;
 mod sides;
+mod table;
+mod verdicts;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{Frame, SampledEvent};
+use jitperf_stacks::{Frame, SampledEvent, State};
 
-use self::noise::Measure;
-pub(crate) use self::noise::NoiseModel;
+use self::noise::NoiseModel;
+pub(crate) use self::noise::Weights;
 use self::pairing::Pairs;
 pub(crate) use self::sides::{Side, Sides};
+pub(crate) use self::verdicts::Judge;
 use crate::{Amount, Error, Format, Report, View, output};
+
+/// What counts as no change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DiffOptions {
+    /// Divides each side's times by the time that it covers, as periods need.
+    pub by_the_second: bool,
+    /// Divides the later times by the ratio of the typical function.
+    pub scales: bool,
+}
 
 /// Two reports, with their functions paired up.
 pub struct Diff<'a> {
     pub(crate) views: Sides<View<'a>>,
     pub(crate) pairs: Pairs,
-    pub(crate) noise: NoiseModel,
+    pub(crate) judge: Judge,
+    options: DiffOptions,
     /// For each pair of functions, their own time.
-    own: Vec<Sides<Measure>>,
+    own: Vec<Weights>,
 }
 
 impl<'a> Diff<'a> {
     /// Both reports must have samples, and of the same kind of event.
-    pub fn new(before: &'a Report<'a>, after: &'a Report<'a>) -> Result<Self, String> {
+    pub fn new(before: &'a Report<'a>, after: &'a Report<'a>, options: DiffOptions) -> Result<Self, String> {
         require_comparable(&before.selection.event, &after.selection.event)?;
         // The table compares the same stacks as the graph.
         let views = Sides { before: View::new(before, Format::Svg), after: View::new(after, Format::Svg) };
-        if views.before.total().is_zero() {
-            return Err("BEFORE has no samples to compare".into());
-        }
-        if views.after.total().is_zero() {
-            return Err("AFTER has no samples to compare".into());
+        match (views.before.total().is_zero(), views.after.total().is_zero()) {
+            // A function that was chosen may have appeared or vanished.
+            (true, true) => return Err("neither side has samples to compare".into()),
+            (true, _) if before.samples().next().is_none() => {
+                return Err("BEFORE has no samples to compare".into());
+            }
+            (_, true) if after.samples().next().is_none() => {
+                return Err("AFTER has no samples to compare".into());
+            }
+            _ => {}
         }
         let pairs = Pairs::new(&views);
-        let mut own = vec![Sides::<Measure>::default(); pairs.functions.len()];
+        let mut own = vec![Weights::default(); pairs.functions.len()];
         for side in Side::BOTH {
             for (sample, node) in views[side].samples() {
                 if let Some(function) = views[side].function_at(node) {
-                    own[pairs.index_of(side, function)][side] += Amount::recorded(sample).into();
+                    own[pairs.index_of(side, function)][side] += sample.weight as f64;
                 }
             }
         }
-        let variance_factors =
-            Sides::from_fn(|side| views[side].report.selection.event.copies.variance_factor());
-        Ok(Self { noise: NoiseModel::new(&own, variance_factors), views, pairs, own })
+        let sampled =
+            own.iter().zip(&pairs.functions).filter(|(_, function)| function.name != Frame::UNSAMPLED);
+        let sampled: Vec<Weights> = sampled.map(|(&weights, _)| weights).collect();
+        let noise = NoiseModel::new(&sampled, Sides::from_fn(|side| mean_period(views[side].report)));
+        let unchanged =
+            if options.by_the_second { covered_seconds(after) / covered_seconds(before) } else { 1.0 };
+        Ok(Self { judge: Judge::new(&sampled, noise, unchanged, options.scales), views, pairs, options, own })
     }
 
     /// Writes the comparison. It is an error unless the format [can compare](Format::can_compare).
@@ -63,85 +85,26 @@ impl<'a> Diff<'a> {
     pub fn save(&self, format: Format, path: &Path) -> Result<(), Error> {
         output::save_as(format, path, |out| self.write(format, out))
     }
+}
 
-    fn with_unit(&self, weight: f64) -> String {
-        if self.views.before.report.selection.event.counts_time() {
-            format!("{:.3} s", weight / 1e9)
-        } else {
-            format!("{:.1} M", weight / 1e6)
-        }
+fn covered_seconds(report: &Report) -> f64 {
+    report.stacks.covered.max(1) as f64 / 1e9
+}
+
+/// The weight for which one independent sample stands. The samples of running threads set it, unless they are not compared.
+fn mean_period(report: &Report) -> f64 {
+    let sum_in = |is_counted: &dyn Fn(State) -> bool| -> Amount {
+        report.samples().filter(|sample| is_counted(sample.state)).map(Amount::recorded).sum()
+    };
+    let mut amount = sum_in(&|state| !state.is_of_thread());
+    if amount.is_zero() {
+        amount = sum_in(&|state| state == State::Running);
     }
-
-    fn whole_weight(&self, side: Side) -> f64 {
-        self.own.iter().map(|measures| measures[side].weight).sum()
+    if amount.is_zero() {
+        amount = sum_in(&|_| true);
     }
-
-    pub(crate) fn summary(&self) -> String {
-        let before = self.whole_weight(Side::Before);
-        let after = self.whole_weight(Side::After);
-        format!(
-            "{} before, {} after ({:+.1}%); the typical function took {:.2} times as long",
-            self.with_unit(before),
-            self.with_unit(after),
-            100.0 * (after / before - 1.0),
-            self.noise.scale,
-        )
-    }
-
-    /// For each pair of functions, their time with their callees'.
-    fn totals(&self) -> Vec<Sides<Measure>> {
-        let mut totals = vec![Sides::<Measure>::default(); self.own.len()];
-        for side in Side::BOTH {
-            let view = &self.views[side];
-            let mut of_nodes = vec![Measure::default(); view.tree.size()];
-            for (sample, node) in view.samples() {
-                of_nodes[node.index()] += Amount::recorded(sample).into();
-            }
-            // For each pair, the last stack that counted for it. So a recursive function counts once.
-            let mut last_counted = vec![None; totals.len()];
-            for (node, measure) in view.tree.nodes().zip(of_nodes).filter(|(_, measure)| measure.weight > 0.0)
-            {
-                for place in view.tree.path(node) {
-                    let pair = self.pairs.index_of(side, view.function_of(place));
-                    if last_counted[pair] != Some(node) {
-                        last_counted[pair] = Some(node);
-                        totals[pair][side] += measure;
-                    }
-                }
-            }
-        }
-        totals
-    }
-
-    pub(crate) fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        let report = self.views.after.report;
-        let measures = if report.options.sort_by_total { self.totals() } else { self.own.clone() };
-        let mut rows: Vec<_> = measures.into_iter().zip(&self.pairs.functions).collect();
-        rows.retain(|(measures, _)| measures.before.weight + measures.after.weight > 0.0);
-        let size_of_change = |measures| self.noise.change(measures).abs();
-        rows.sort_by(|&(left, _), &(right, _)| size_of_change(right).total_cmp(&size_of_change(left)));
-
-        writeln!(out, "{}: {}", report.title(), self.summary())?;
-        writeln!(out, "A change is what goes beyond that, as a share of all the time before.")?;
-        writeln!(out, "\n Change     Before      After  Verdict  Function")?;
-        let whole = self.whole_weight(Side::Before);
-        for (measures, function) in rows.into_iter().take(report.options.rows) {
-            let change = 100.0 * self.noise.change(measures) / whole;
-            let verdict = if function.caption() == Frame::UNSAMPLED {
-                "unknown"
-            } else if !self.noise.is_significant(measures) {
-                "noise"
-            } else if change > 0.0 {
-                "slower"
-            } else {
-                "faster"
-            };
-            let before = self.with_unit(measures.before.weight);
-            let after = self.with_unit(measures.after.weight);
-            writeln!(out, "{change:+6.1}% {before:>10} {after:>10}  {verdict:7}  {}", function.caption())?;
-        }
-        Ok(())
-    }
+    report.selection.event.copies.variance_factor() * amount.weight.max(1) as f64
+        / amount.samples.max(1) as f64
 }
 
 /// Events can be compared if both count time, or if they differ only in modifiers such as `:u`.

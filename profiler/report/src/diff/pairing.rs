@@ -42,7 +42,8 @@ impl Pairs {
         }
 
         let mut pairs = Self { functions: Vec::new(), indices: Sides::default() };
-        for (index, group) in groups.into_values().enumerate() {
+        for (index, group) in groups.into_values().flat_map(|group| split_by_start(group, views)).enumerate()
+        {
             let shown_side = if group.after.is_empty() { Side::Before } else { Side::After };
             let mut shown = views[shown_side].function(group[shown_side][0]).clone();
             let has_namesakes = group.before.len() > 1 || group.after.len() > 1;
@@ -62,6 +63,23 @@ impl Pairs {
     /// The pair that a view's function belongs to.
     pub(crate) fn index_of(&self, side: Side, function: u32) -> usize {
         self.indices[side][&function]
+    }
+}
+
+/// Namesakes in one file are told apart by where they start, unless those places have moved.
+fn split_by_start(group: Sides<Vec<u32>>, views: &Sides<View>) -> Vec<Sides<Vec<u32>>> {
+    let mut by_start = BTreeMap::<_, Sides<Vec<u32>>>::new();
+    for side in Side::BOTH {
+        for &function in &group[side] {
+            by_start.entry(views[side].function(function).start).or_default()[side].push(function);
+        }
+    }
+    let has_start_of_its_own =
+        |side: Side| by_start.values().any(|functions| functions[side.other()].is_empty());
+    if Side::BOTH.into_iter().all(has_start_of_its_own) {
+        vec![group]
+    } else {
+        by_start.into_values().collect()
     }
 }
 

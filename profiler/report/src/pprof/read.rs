@@ -126,6 +126,7 @@ impl Merger {
             sum.weight = sum.weight.saturating_add(sample.weight);
             sum.count = sum.count.saturating_add(sample.count);
         }
+        self.stacks.covered = self.stacks.covered.saturating_add(times.end - times.start);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use self::building::{graph_of_diff, graph_of_profile};
 use self::graph::Graph;
 use self::labels::Labels;
 use self::picture::Picture;
-use crate::diff::{Diff, NoiseModel};
+use crate::diff::{Diff, Judge};
 use crate::{Report, Shape, View};
 
 // The layout, in pixels.
@@ -57,7 +57,7 @@ struct Page<'a> {
     graphs: Vec<Graph>,
     has_all_frames_first: bool,
     /// Only a comparison has one.
-    noise: Option<&'a NoiseModel>,
+    noise: Option<&'a Judge>,
 }
 
 pub(crate) fn write_profile(view: View, out: &mut dyn Write) -> io::Result<()> {
@@ -82,7 +82,7 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         labels,
         graphs: vec![graph],
         has_all_frames_first: false,
-        noise: Some(&diff.noise),
+        noise: Some(&diff.judge),
     };
     page.write(out)
 }
@@ -127,9 +127,9 @@ impl Page<'_> {
         let packed = packing::pack(&self.labels, &self.graphs)?;
         let noise = self.noise.map(|noise| {
             json!({
-                "scale": noise.scale,
-                "threshold": noise.threshold,
-                "periods": [noise.periods.before, noise.periods.after],
+                "scale": noise.expected,
+                "threshold": noise.noise.threshold,
+                "periods": [noise.noise.periods.before, noise.noise.periods.after],
             })
         });
         Ok(json!({

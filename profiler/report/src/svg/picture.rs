@@ -9,7 +9,7 @@ use super::graph::Graph;
 use super::labels::Labels;
 use super::{HEADER_HEIGHT, LETTER_WIDTH, MARGIN, NARROWEST, ROW_HEIGHT, WIDTH, XmlText};
 use crate::amount::NodeTotals;
-use crate::diff::{NoiseModel, Sides};
+use crate::diff::{Judge, Weights};
 
 /// Only this many of the widest boxes are drawn.
 const MOST_BOXES: usize = 2000;
@@ -27,7 +27,7 @@ pub(super) struct Picture<'a> {
     graph: &'a Graph,
     labels: &'a Labels,
     /// Only a comparison has one.
-    noise: Option<&'a NoiseModel>,
+    noise: Option<&'a Judge>,
     /// The totals that set the widths. In a comparison they are those of the later run.
     totals: NodeTotals<'a>,
     totals_before: NodeTotals<'a>,
@@ -37,7 +37,7 @@ pub(super) struct Picture<'a> {
 }
 
 impl<'a> Picture<'a> {
-    pub(super) fn new(graph: &'a Graph, labels: &'a Labels, noise: Option<&'a NoiseModel>) -> Self {
+    pub(super) fn new(graph: &'a Graph, labels: &'a Labels, noise: Option<&'a Judge>) -> Self {
         let totals = graph.totals(|series| !series.is_before);
         let pixels_per_weight = (WIDTH - 2.0 * MARGIN) / totals.at(ROOT).weight.max(1) as f64;
         let ranks = labels.ranks();
@@ -121,8 +121,10 @@ impl<'a> Picture<'a> {
 
     /// `slower1` to `slower3`, or `faster1` to `faster3`, if the node's time has changed beyond the noise.
     fn class_of_change(&self, node: Node) -> Option<String> {
-        let growth =
-            self.noise?.growth(Sides { before: self.totals_before.at(node), after: self.totals.at(node) });
+        let growth = self.noise?.growth(Weights {
+            before: self.totals_before.at(node).weight as f64,
+            after: self.totals.at(node).weight as f64,
+        });
         if growth == 0.0 {
             return None;
         }

@@ -162,6 +162,11 @@ impl<'a> View<'a> {
         NodeAmounts::new(&self.tree, self.samples().map(|(sample, node)| (node, self.report.amount(sample))))
     }
 
+    /// As [`Self::amounts`], with weights in the unit of the event even if all periods are equal.
+    pub(crate) fn recorded_amounts(&self) -> NodeAmounts<'_> {
+        NodeAmounts::new(&self.tree, self.samples().map(|(sample, node)| (node, Amount::recorded(sample))))
+    }
+
     pub(crate) fn place(&self, place: u32) -> &FramePlace {
         self.names.place(place)
     }

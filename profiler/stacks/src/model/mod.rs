@@ -36,6 +36,8 @@ pub struct Stacks {
     pub span: Option<RangeInclusive<u64>>,
     /// The time of the recording's first sample, even if that is outside the window.
     pub origin: u64,
+    /// The nanoseconds of the recording, or of the periods, that the samples are from.
+    pub covered: u64,
     /// What to add to a time to get nanoseconds since 1970.
     pub epoch_offset: Option<u64>,
     /// The build id of each [`Frame::module`] that has one, in hexadecimal.
@@ -298,6 +300,7 @@ impl Stacks {
             stalls: self.stalls.clone(),
             span: self.span.clone(),
             origin: self.origin,
+            covered: self.covered,
             epoch_offset: self.epoch_offset,
             build_ids: self.build_ids.clone(),
             routines: self.routines.clone(),
