@@ -2,6 +2,7 @@
 
 mod attach;
 mod frames;
+mod locks;
 mod names;
 mod registers;
 
@@ -10,7 +11,8 @@ use jitperf_engine::{FrameReader, RuntimeId};
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    Attachment, BinaryContents, Condition, PreloadLibrary, Runtime, SourceName, Switch, SymbolRole, Variable,
+    Attachment, BinaryContents, Condition, LoadedRuntime, LockReader, PreloadLibrary, Runtime, SourceName,
+    Switch, SymbolRole, Variable,
 };
 
 const ID: RuntimeId = RuntimeId::new("hotspot");
@@ -81,6 +83,10 @@ impl Runtime for HotSpot {
 
     fn attach(&self, pid: u32, library: &dyn PreloadLibrary) -> Option<Result<Box<dyn Attachment>>> {
         Some(attach::attach(pid, library))
+    }
+
+    fn lock_reader(&self, loaded: &LoadedRuntime) -> Option<Box<dyn LockReader>> {
+        Some(Box::new(locks::HotSpotLocks::new(loaded)?))
     }
 
     fn frame_reader(&self) -> Option<Box<dyn FrameReader>> {

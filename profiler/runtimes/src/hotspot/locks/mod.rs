@@ -1,0 +1,130 @@
+//! Tells from outside for which lock a Java thread waits, and which thread holds that lock. It needs no agent.
+//!
+//! `roster` finds the JVM's structure for a thread. `monitors` reads a wait for `synchronized` from that structure, and
+//! `parking` a wait for a lock of `java.util.concurrent` from the heap.
+
+mod class_names;
+mod monitors;
+mod parking;
+mod roster;
+
+use jitperf_chain::LoadedBinary;
+use jitperf_hotspot::{Classes, Heap, JavaThread, ReadValues, TableSymbols, Tables, Threads};
+use jitperf_sampler::AddressSpace;
+
+use self::monitors::Monitors;
+use self::parking::Parking;
+use self::roster::Roster;
+use crate::{BlockedThread, LoadedRuntime, LockReader, LockWait};
+
+/// The tables are read at most so often while they are incomplete. Each try may take milliseconds.
+const MOST_TRIES: u32 = 100;
+
+pub(super) struct HotSpotLocks {
+    space: AddressSpace,
+    symbols: TableSymbols,
+    stage: Stage,
+}
+
+enum Stage {
+    /// The library is mapped, but may not have filled its tables in.
+    Loading {
+        tries: u32,
+    },
+    /// The JVM has not chosen its collector yet. `thread_count` is the address of the number of its threads.
+    Starting {
+        thread_count: u64,
+    },
+    Running(Box<RunningJvm>),
+    /// The tables lack something that is needed.
+    Unknown,
+}
+
+/// What both kinds of locks are read with.
+struct Jvm {
+    space: AddressSpace,
+    threads: Threads,
+    classes: Classes,
+    /// `None` if the collector allows no reads of the heap.
+    heap: Option<Heap>,
+}
+
+struct RunningJvm {
+    jvm: Jvm,
+    roster: Roster,
+    monitors: Monitors,
+    parking: Parking,
+}
+
+/// A [`LockWait`] in the JVM's terms.
+struct JavaWait {
+    name: String,
+    holder: Option<JavaThread>,
+}
+
+impl HotSpotLocks {
+    /// `None` for a binary other than the library of a 64-bit HotSpot, such as the launcher.
+    pub(super) fn new(loaded: &LoadedRuntime) -> Option<Self> {
+        let binary = loaded.binary().filter(|binary| binary.is_64_bit())?;
+        let symbols = TableSymbols::find(&|name| binary.symbol(name))?;
+        Some(Self { space: loaded.space.clone(), symbols, stage: Stage::Loading { tries: 0 } })
+    }
+
+    /// Goes through as many stages as the JVM has.
+    fn follow_start(&mut self) {
+        if let Stage::Loading { tries } = self.stage {
+            let tables = Tables::read(&self.space, &self.symbols);
+            self.stage = match tables.and_then(|tables| tables.address(Threads::COUNT)) {
+                Some(thread_count) => Stage::Starting { thread_count },
+                None if tries < MOST_TRIES => Stage::Loading { tries: tries + 1 },
+                None => Stage::Unknown,
+            };
+        }
+        // Java code starts the second thread, so the heap and the first classes are there by then.
+        if let Stage::Starting { thread_count } = self.stage
+            && self.space.int(thread_count, 0).is_some_and(|count| count >= 2)
+        {
+            self.stage = match RunningJvm::new(&self.space, &self.symbols) {
+                Some(running) => Stage::Running(Box::new(running)),
+                None => Stage::Unknown,
+            };
+        }
+    }
+}
+
+impl LockReader for HotSpotLocks {
+    fn wait_of(&mut self, blocked: &BlockedThread) -> Option<LockWait> {
+        // The JVM waits for both kinds of locks on a condition variable.
+        blocked.futex?;
+        self.follow_start();
+        let Stage::Running(running) = &mut self.stage else { return None };
+        running.wait_of(blocked)
+    }
+}
+
+impl RunningJvm {
+    fn new(space: &AddressSpace, symbols: &TableSymbols) -> Option<Self> {
+        let tables = Tables::read(space, symbols)?;
+        let jvm = Jvm {
+            space: space.clone(),
+            threads: Threads::new(&tables)?,
+            classes: Classes::new(&tables)?,
+            heap: Heap::new(space, &tables),
+        };
+        let monitors = Monitors::new(space, &tables)?;
+        Some(Self { jvm, roster: Roster::default(), monitors, parking: Parking::default() })
+    }
+
+    fn wait_of(&mut self, blocked: &BlockedThread) -> Option<LockWait> {
+        let Self { jvm, roster, monitors, parking } = self;
+        let thread = roster.find(jvm, blocked.thread)?;
+        let wait = match monitors.awaited_by(jvm, thread) {
+            Some(monitor) => monitors.describe(jvm, roster, monitor),
+            None => parking.wait_of(jvm, thread)?,
+        };
+        // A thread that has just got the lock has not noted that yet. A lock that is not reentrant can be awaited by its
+        // holder, but the two cases look the same.
+        let holder = wait.holder.filter(|&holder| holder != thread);
+        Some(LockWait { name: wait.name, holder: holder.and_then(|holder| roster.identify(holder)) })
+    }
+}
