@@ -217,6 +217,23 @@ impl Location {
         })
     }
 
+    /// For a caller, how far its own caller's stack pointer is above its own. `None` unless the code tells that, and has a
+    /// call here.
+    pub fn frame_size_at_call(&self, arch: &Arch) -> Option<u64> {
+        if !matches!(self.preceding_call(arch.cpu), PrecedingCall::Direct(_) | PrecedingCall::Indirect) {
+            return None;
+        }
+        let Cfa::Offset(base, offset) = self.rule(arch)?.cfa else { return None };
+        let size = if base == arch.cpu.stack_pointer() {
+            offset
+        } else if base == arch.cpu.frame_pointer() {
+            offset.checked_add(self.frame_pointer_height(arch)?)?
+        } else {
+            return None;
+        };
+        size.try_into().ok()
+    }
+
     #[inline]
     pub(crate) fn is_native(&self) -> bool {
         matches!(self.code, LocatedCode::Native(..))

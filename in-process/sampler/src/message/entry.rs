@@ -14,6 +14,7 @@ const RUN: u32 = 3;
 const IN_LOGGED_CODE: u32 = 4;
 const AT_LOGGED_POSITION: u32 = 5;
 const SUSPENDED: u32 = 6;
+const WORD: u32 = 7;
 
 /// One step of a walk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +33,8 @@ pub enum WalkEntry {
     Style(ChainStyle),
     /// The frames from here to the next such entry have one call of the dispatch loop. This has the address of the first.
     Run(u64),
+    /// A word of frames that the runtime has moved from the stack to its heap. Its frame reader decodes those.
+    Word(u64),
 }
 
 /// How to read a walk that has runs.
@@ -57,6 +60,7 @@ impl WalkEntry {
             Self::AtLoggedPosition(address) => (AT_LOGGED_POSITION, address, 0),
             Self::Anchor(address) => (ANCHOR, address, 0),
             Self::Run(address) => (RUN, address, 0),
+            Self::Word(word) => (WORD, word, 0),
             Self::Style(style) => {
                 let flags = u32::from(style.position_is_next)
                     | u32::from(style.keeps_position_in_register) << 1
@@ -83,6 +87,7 @@ impl WalkEntry {
             AT_LOGGED_POSITION => Self::AtLoggedPosition(word),
             ANCHOR => Self::Anchor(word),
             RUN => Self::Run(word),
+            WORD => Self::Word(word),
             STYLE => Self::Style(ChainStyle {
                 dispatch_loop: word,
                 position_is_next: offset & 1 != 0,
@@ -104,6 +109,7 @@ fn each_kind_reads_back() {
         WalkEntry::AtLoggedPosition(3),
         WalkEntry::Anchor(4),
         WalkEntry::Run(5),
+        WalkEntry::Word(6),
         WalkEntry::Style(style),
     ];
     assert_eq!(entries.map(|entry| WalkEntry::decode(entry.encode())), entries.map(Some));

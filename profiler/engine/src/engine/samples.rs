@@ -78,6 +78,12 @@ impl Engine {
         let long_stack = self.long_stacks.get(sample.tid, self.walks.time_of_joined().unwrap_or(sample.time));
         let input = SampleInput { sample, attr, machine: self.settings.machine, deferred_chain, long_stack };
         self.stack.keeps_registers = self.walks.needs_registers();
+        self.stack.heap_words.clear();
+        if self.walks.has_words()
+            && let Some(stack_pointer) = input.stack_pointer()
+        {
+            self.stack.heap_words.extend(self.walks.words_at(stack_pointer));
+        }
         let mut process_at = ProcessAt::new(process, sample.time);
         loop {
             self.stack.unwind(&input, &mut process_at, &mut self.runtimes);

@@ -60,6 +60,8 @@ impl Stack {
         }
         if self.cause_of_early_end.is_some() {
             end = End::Lost;
+        } else if self.ends_at_fiber_root {
+            end = End::Root;
         }
         if is_inferred {
             self.insert_hosts();

@@ -33,6 +33,8 @@ pub struct Stack {
     pub as_recorded: Vec<Rc<Location>>,
     /// Whether the stack has the frames of an interpreter's walker.
     pub walk: WalkState,
+    /// What a walker has copied of frames that are in the heap. Only its runtime's frame reader can decode them.
+    pub heap_words: Vec<u64>,
     /// For each frame that the unwinder found in a copy of the stack, where it lies.
     pub(crate) positions: Vec<FramePosition>,
     /// Why a runtime has ended the stack before its root.
@@ -81,6 +83,10 @@ impl SampleInput<'_> {
         let sampled_address = if has_chain { None } else { self.sample.ip };
         let deferred = self.deferred_chain.iter().map(|&address| (Mode::User, address));
         self.sample.chain().chain(sampled_address).chain(deferred)
+    }
+
+    pub(crate) fn stack_pointer(&self) -> Option<u64> {
+        Some(self.thread_copy()?.stack.start)
     }
 
     /// `None` if the sample has no registers that can be unwound from.
@@ -174,6 +180,22 @@ impl Stack {
     pub fn end_early(&mut self, frames: usize, cause: &'static Gap) {
         self.truncate(frames);
         self.cause_of_early_end = Some(cause);
+    }
+
+    /// Keeps only so many of the innermost frames, of which the last is the root of a fiber.
+    pub fn end_at_root(&mut self, frames: usize) {
+        self.truncate(frames);
+        self.cause_of_early_end = None;
+        self.ends_at_fiber_root = true;
+    }
+
+    /// Puts callers that are not on the stack in place of the frames from `depth` on.
+    pub fn replace_from(&mut self, depth: usize, callers: Vec<Rc<Location>>) {
+        let position =
+            FramePosition { stack_pointer: self.positions[depth].stack_pointer, ..Default::default() };
+        self.truncate(depth);
+        self.frames.extend(callers);
+        self.positions.resize(self.frames.len(), position);
     }
 
     /// Drops the innermost frame, and puts `location` in place of its caller. The stack must have both.

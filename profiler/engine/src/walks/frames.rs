@@ -92,6 +92,7 @@ impl WalkedFrames {
                 }
                 WalkEntry::Run(address) => self.runs.push(Run { address, start: self.frames.len() }),
                 WalkEntry::Style(style) => self.style = Some(style),
+                WalkEntry::Word(_) => {}
                 WalkEntry::Frame { code, offset } => {
                     let code = known.described(code, process)?;
                     self.push(code, Some(offset).filter(|&offset| offset != NO_OFFSET));

@@ -204,6 +204,19 @@ impl Walks {
         matches!(self.entries.first(), Some(WalkEntry::Style(_)))
     }
 
+    pub(crate) fn has_words(&self) -> bool {
+        matches!(self.entries.first(), Some(WalkEntry::Word(_)))
+    }
+
+    /// The words in the walk that has been joined, if that walk was made at this stack pointer.
+    pub(crate) fn words_at(&self, stack_pointer: u64) -> impl Iterator<Item = u64> {
+        let entries = if stack_pointer == self.stack_pointer { &self.entries[..] } else { &[] };
+        entries.iter().map_while(|entry| match *entry {
+            WalkEntry::Word(word) => Some(word),
+            _ => None,
+        })
+    }
+
     /// Whether the walk that has been joined has a frame in bytecode that `is_logged` does not know.
     pub(crate) fn has_unlogged_bytecode(&self, is_logged: impl Fn(u64) -> bool) -> bool {
         self.entries.iter().any(|entry| match *entry {
