@@ -1,48 +1,31 @@
-//! HotSpot's interpreted frames, which are all in the copy of the stack.
+//! HotSpot's interpreted frames, as far as they are in the copy of the stack.
 //!
 //! The preload library logs each `Method` and its bytecode as if they were code. An interpreted frame has a pointer to
 //! both, so the dump gives the frame its name and its line.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use jitperf_cfi::{Cfa, Frame, Saved};
-use jitperf_code::{JitFunction, Module, ModuleId};
-use jitperf_engine::{
-    FrameReader, FrameRole, Gap, InterpretedFunction, LocatedCode, Location, ProcessAt, Stack, ThreadCopy,
-};
+use jitperf_engine::{FrameReader, FrameRole, Gap, Location, ProcessAt, Stack, ThreadCopy};
 use jitperf_unwind::{Memory, Rule};
-use rustc_hash::FxHashMap;
 
-use super::{ID, INTERPRETER, registers};
-use crate::interface::names::starts_with_any;
+use super::methods::Methods;
+use super::registers::{self, METHOD_SLOT};
+use super::roles::{is_interpreter, role_of};
+use super::virtual_threads;
 
-/// How the names start of the stub that a resumed virtual thread returns to, and of the stub before it.
-const RETURN_BARRIERS: &[&str] =
-    &["cont_thaw", "cont_returnBarrier", "Cont thaw", "StubRoutines (continuation"];
-/// Where an interpreted frame has its `Method`, in words below the frame pointer.
-const METHOD_SLOT: u64 = 3;
 /// No method's arguments and locals take this many bytes.
 const LARGEST_FRAME: u64 = 1 << 20;
-/// Bounds the memory for a program that goes on making classes.
-const MOST_METHODS: usize = 100_000;
 
 static UNKNOWN_METHODS: Gap = Gap {
     what: "have interpreted Java frames whose methods are not known",
     remedy: "give the JVM -Xcomp, which compiles every method; docs/runtimes.md says where they get names",
     fault_from_percent: Some(1),
 };
-static FROZEN_FRAMES: Gap = Gap {
-    what: "are of resumed virtual threads, whose outer frames were in the heap and are missing",
-    remedy: "for whole stacks, run the same code in platform threads",
-    fault_from_percent: Some(1),
-};
 
 #[derive(Default)]
 pub(super) struct HotSpotFrames {
-    /// The methods that have been sampled, by their logged `Method` or their logged bytecode, and by file. A method has
-    /// lines in several files if Kotlin has inlined functions into it.
-    methods: FxHashMap<(ModuleId, Arc<str>), Rc<InterpretedFunction>>,
+    methods: Methods,
 }
 
 impl FrameReader for HotSpotFrames {
@@ -59,7 +42,7 @@ impl FrameReader for HotSpotFrames {
         if !is_interpreter(&process.locate(registers.pc.inside())) {
             return None;
         }
-        let method = self.method_at(process, registers.get(on_entry.method)?)?;
+        let method = self.methods.at(process, registers.get(on_entry.method)?)?;
         let stack_pointer = registers.stack_pointer();
         let callers_stack_pointer = registers.get(on_entry.callers_stack_pointer)?;
         // At any other time, that register holds no address of the stack.
@@ -83,7 +66,7 @@ impl FrameReader for HotSpotFrames {
 
     fn expand(&mut self, stack: &mut Stack, thread: &ThreadCopy<'_>, process: &mut ProcessAt<'_>) {
         self.name_interpreted_frames(stack, thread, process);
-        end_at_frozen_frames(stack);
+        virtual_threads::complete(stack, thread.registers.arch, &mut self.methods, process);
     }
 
     fn gap_in(&self, stack: &Stack) -> Option<&'static Gap> {
@@ -112,7 +95,7 @@ impl HotSpotFrames {
                 let address = frame_pointer.checked_sub(slot * u64::from(cpu.word_size()))?;
                 thread.stack.word(address, cpu.word_size()).ok()
             };
-            let Some(method) = read_slot(METHOD_SLOT).and_then(|address| self.method_at(process, address))
+            let Some(method) = read_slot(METHOD_SLOT).and_then(|address| self.methods.at(process, address))
             else {
                 continue;
             };
@@ -123,72 +106,7 @@ impl HotSpotFrames {
             } else {
                 layout.bytecode_slots.map(read_slot)
             };
-            let mut pointers = bytecode_pointers.into_iter().flatten();
-            let with_line = pointers.find_map(|address| self.frame_at_bytecode(process, &method, address));
-            stack.frames[depth] = with_line.unwrap_or_else(|| method.at_line(0));
+            stack.frames[depth] = self.methods.frame(process, &method, bytecode_pointers);
         }
     }
-
-    /// The method whose `Method` is at this address.
-    fn method_at(&mut self, process: &ProcessAt<'_>, address: u64) -> Option<Rc<InterpretedFunction>> {
-        let logged = process.bytecode_at(address).filter(|logged| logged.start == address)?;
-        let (file, _) = logged.function.line_at(0).unwrap_or_default();
-        Some(self.method_of(&logged.function, file))
-    }
-
-    /// The frame with the line of the bytecode at `address`, if that bytecode is the method's.
-    fn frame_at_bytecode(
-        &mut self,
-        process: &ProcessAt<'_>,
-        method: &InterpretedFunction,
-        address: u64,
-    ) -> Option<Rc<Location>> {
-        let bytecode = process.bytecode_at(address)?;
-        if bytecode.function.name() != method.name() {
-            return None;
-        }
-        let (file, line) = bytecode.function.line_at((address - bytecode.start) as u32).unwrap_or_default();
-        Some(self.method_of(&bytecode.function, file).at_line(line))
-    }
-
-    fn method_of(&mut self, logged: &Arc<JitFunction>, file: Arc<str>) -> Rc<InterpretedFunction> {
-        if self.methods.len() >= MOST_METHODS {
-            self.methods.clear();
-        }
-        let method = self.methods.entry((logged.id(), file)).or_insert_with_key(|(_, file)| {
-            let rows = logged.lines();
-            let lines = rows.iter().filter(|row| *row.file == **file).map(|row| row.line);
-            Rc::new(InterpretedFunction::new(&logged.name(), file, lines, logged.machine()))
-        });
-        Rc::clone(method)
-    }
-}
-
-/// Ends the stack of a resumed virtual thread where its outer frames are still in the heap. The frames beyond that are
-/// the carrier thread's, which did not call the inner ones.
-fn end_at_frozen_frames(stack: &mut Stack) {
-    for depth in 1..stack.frames.len() {
-        let (callee, caller) = (&stack.frames[depth - 1], &stack.frames[depth]);
-        let is_barrier =
-            matches!(caller.code, LocatedCode::Jit { .. }) && role_of(caller) == FrameRole::ReturnBarrier;
-        if is_barrier && !matches!(callee.code, LocatedCode::Native(..)) {
-            stack.end_early(depth, &FROZEN_FRAMES);
-            return;
-        }
-    }
-}
-
-fn is_interpreter(location: &Location) -> bool {
-    matches!(location.code, LocatedCode::Jit { .. }) && role_of(location) == FrameRole::DispatchLoop
-}
-
-fn role_of(location: &Location) -> FrameRole {
-    if !location.is_generated() {
-        return FrameRole::Ordinary;
-    }
-    location.role_in(ID, || match location.raw_name() {
-        Some(name) if name == INTERPRETER => FrameRole::DispatchLoop,
-        Some(name) if starts_with_any(&name, RETURN_BARRIERS) => FrameRole::ReturnBarrier,
-        _ => FrameRole::Ordinary,
-    })
 }

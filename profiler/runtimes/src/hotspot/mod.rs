@@ -2,9 +2,13 @@
 
 mod attach;
 mod frames;
+mod frozen;
 mod locks;
+mod methods;
 mod names;
 mod registers;
+mod roles;
+mod virtual_threads;
 
 use anyhow::Result;
 use jitperf_engine::{FrameReader, RuntimeId};

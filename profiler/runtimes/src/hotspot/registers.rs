@@ -2,6 +2,9 @@
 
 use jitperf_cfi::{Cpu, Register, aarch64, x86_64};
 
+/// Where an interpreted frame has its `Method`, in words below the frame pointer.
+pub(super) const METHOD_SLOT: u64 = 3;
+
 pub(super) struct InterpreterRegisters {
     /// Points to the bytecode that is being run.
     pub(super) bytecode: Register,

@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 
 use super::compiled::{self, BytecodePosition, CodeRange};
 use super::ffi::{
-    AddressLocation, Callbacks, ClassRef, CompileRecord, InlineRecord, Interface, Jvmti, MethodId, array,
+    self, AddressLocation, Callbacks, ClassRef, CompileRecord, InlineRecord, Interface, Jvmti, MethodId,
+    array,
 };
 use super::internals::MethodLayout;
-use super::{bytecode, stubs, thread_name};
+use super::{bytecode, carriers, stubs, thread_name};
 use crate::guard::as_guest;
 use crate::settings::Hook;
 use crate::sighting;
@@ -37,11 +38,14 @@ fn if_wanted(work: impl FnOnce()) {
     });
 }
 
-extern "C" fn thread_start(jvmti: Jvmti, _jni: Interface, _thread: usize) {
+unsafe extern "C" fn thread_start(jvmti: Jvmti, jni: Interface, thread: usize) {
     if_wanted(|| {
         if let Some(name) = jvmti.current_threads_name() {
             thread_name::announce(&name);
         }
+        // SAFETY: the arguments are the JVM's.
+        let class = unsafe { ffi::class_of_object(jni, thread) };
+        carriers::thread_has_started(jvmti, class);
     });
 }
 

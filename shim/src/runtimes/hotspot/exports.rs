@@ -182,9 +182,7 @@ unsafe fn start_late(vm: Interface, detail: LoggedDetail) {
         // The profiler learns here that the code of the past is coming.
         as_guest(|| Agent::global().map(Agent::wants_replay));
         if detail == LoggedDetail::ForRecord {
-            // SAFETY: `vm` leads to the JVM's table of functions, which lies in its library.
-            let function_table = unsafe { *vm }.addr();
-            log_interpreted_methods(jvmti, function_table);
+            log_interpreted_methods(jvmti);
             let _short_names_will_do = jvmti.follow_threads();
         }
         // This comes last, since the first samples wait only until the interpreter has its name.
@@ -196,9 +194,9 @@ unsafe fn start_late(vm: Interface, detail: LoggedDetail) {
     unsafe { ffi::in_local_frame(vm, log_all) };
 }
 
-/// Logs the methods of all classes, present and to come. `address_in_jvm` is any address in the JVM's library.
-fn log_interpreted_methods(jvmti: Jvmti, address_in_jvm: usize) {
-    let Some(jvm) = LoadedLibrary::at(address_in_jvm) else { return };
+/// Logs the methods of all classes, present and to come.
+fn log_interpreted_methods(jvmti: Jvmti) {
+    let Some(jvm) = LoadedLibrary::at(jvmti.address_in_jvm()) else { return };
     internals::keep_source_maps(&jvm);
     let layout = METHOD_LAYOUT.get_or_init(|| MethodLayout::new(&jvm));
     if layout.is_some() {

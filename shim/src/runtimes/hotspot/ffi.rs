@@ -45,6 +45,7 @@ const GET_ENV: usize = 7;
 // The slots of a `JNIEnv`.
 const PUSH_LOCAL_FRAME: usize = 20;
 const POP_LOCAL_FRAME: usize = 21;
+const GET_OBJECT_CLASS: usize = 32;
 const GET_JAVA_VM: usize = 220;
 
 // The slots of a `jvmtiEnv`.
@@ -176,6 +177,13 @@ pub(super) unsafe fn array<'a, T>(first: *const T, count: i32) -> &'a [T] {
 /// A string that the JVM has allocated, in its own form of UTF-8.
 type JvmString = *mut c_char;
 
+/// `jni` must be this thread's environment, and `object` a reference that is not null.
+pub(super) unsafe fn class_of_object(jni: Interface, object: usize) -> ClassRef {
+    type GetObjectClass = unsafe extern "C" fn(Interface, usize) -> ClassRef;
+    // SAFETY: the caller's promise, and the slot has a function of this type.
+    unsafe { (*(*jni).add(GET_OBJECT_CLASS - 1).cast::<GetObjectClass>())(jni, object) }
+}
+
 impl Jvmti {
     /// Makes a new environment. `vm` must be a JVM.
     pub(super) unsafe fn new(vm: Interface) -> Result<Self, i32> {
@@ -232,6 +240,12 @@ impl Jvmti {
     /// Asks to hear of new threads.
     pub(super) fn follow_threads(self) -> Result<(), i32> {
         self.enable(THREAD_START)
+    }
+
+    /// The address of the table of functions, which lies in the JVM's library.
+    pub(super) fn address_in_jvm(self) -> usize {
+        // SAFETY: the JVM has given out this environment.
+        unsafe { *self.0 }.addr()
     }
 
     pub(super) fn current_threads_name(self) -> Option<String> {

@@ -1,9 +1,10 @@
 //! A JVMTI agent: logs a JVM's compiled methods, its stubs, and the methods that it interprets.
 //!
 //! `exports` starts the agent, and `events` receives the JVM's callbacks. Those hand each method to `compiled` or to
-//! `bytecode`, and each stub to `stubs`.
+//! `bytecode`, and each stub to `stubs`. `carriers` starts the sampler once the program uses virtual threads.
 
 mod bytecode;
+mod carriers;
 mod compiled;
 mod events;
 mod exports;
