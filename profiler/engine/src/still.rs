@@ -147,11 +147,12 @@ impl StillProcess {
         }
 
         let thread = thread_copy(registers, &bytes);
-        let mut stack = Stack::of_copy(&thread, &mut process, &mut self.runtimes);
+        self.walks.set_stack_pointer(thread.stack.start);
+        let heap_words = Vec::from_iter(self.walks.words_at(thread.stack.start));
+        let mut stack = Stack::of_copy(&thread, &heap_words, &mut process, &mut self.runtimes);
         while process.process.detect_runtimes(&self.runtimes, &stack) {
-            stack = Stack::of_copy(&thread, &mut process, &mut self.runtimes);
+            stack = Stack::of_copy(&thread, &heap_words, &mut process, &mut self.runtimes);
         }
-        self.walks.set_stack_pointer(stack.stack_pointer);
         let sampled = SampledProcess {
             process: process.process,
             time: self.time,

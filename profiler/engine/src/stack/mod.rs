@@ -140,10 +140,12 @@ impl Stack {
     /// Unwinds a thread that is in no sample.
     pub(crate) fn of_copy(
         thread: &ThreadCopy<'_>,
+        heap_words: &[u64],
         process: &mut ProcessAt<'_>,
         runtimes: &mut KnownRuntimes,
     ) -> Self {
         let mut stack = Self { stack_pointer: thread.stack.start, keeps_registers: true, ..Self::default() };
+        stack.heap_words.extend(heap_words);
         stack.verdict = Some(stack.unwind_copy(thread, process, runtimes));
         stack
     }
