@@ -9,7 +9,7 @@ use std::iter;
 
 use jitperf_sampler::{AddressSpace, MOST_ENTRIES};
 
-use crate::{Class, Classes, Heap, Object, ReadValues};
+use crate::{Class, Classes, Heap, JavaThread, Object, ReadValues, Tables, Threads};
 
 /// A chunk's copy starts so many words below its innermost frame. Those hold that frame's frame pointer and address.
 pub const LINK_WORDS: usize = 2;
@@ -19,8 +19,10 @@ const MOST_CHUNKS: usize = 256;
 /// flag is set while the JVM takes a thread off its carrier, when the same frames are in the chunk and on the stack.
 const HARMLESS_FLAGS: u8 = 0x1f;
 
-/// The offsets of the fields that lead from a carrier's `java.lang.Thread` to the frames.
-pub(crate) struct ChunkLayout {
+/// The way from a carrier to the frames. The numbers are the offsets of fields.
+pub struct Continuations {
+    pub(crate) threads: Threads,
+    heap: Heap,
     /// In a `Thread`.
     continuation: u64,
     /// In a `Continuation`, its innermost chunk.
@@ -80,8 +82,16 @@ pub fn split_chunks(mut words: &[u64]) -> impl Iterator<Item = (&[u64], usize)> 
     })
 }
 
-impl ChunkLayout {
-    pub(crate) fn new(space: &AddressSpace, classes: &Classes) -> Option<Self> {
+impl Continuations {
+    /// `None` if the JVM has not used virtual threads so far, or if its collector moves objects while the program runs.
+    pub fn new(space: &AddressSpace, tables: &Tables) -> Option<Self> {
+        let classes = Classes::new(tables)?;
+        // The profiler knows the layout of frozen frames only for this CPU.
+        if !cfg!(target_arch = "x86_64")
+            || !classes.is_initialised(space, classes.core_class(space, "java/lang/VirtualThread")?)
+        {
+            return None;
+        }
         let thread_class = classes.core_class(space, "java/lang/Thread")?;
         let continuation_class = classes.core_class(space, "jdk/internal/vm/Continuation")?;
         let chunk_class = classes.core_class(space, "jdk/internal/vm/StackChunk")?;
@@ -91,6 +101,8 @@ impl ChunkLayout {
             None => ChunkEnd::BeforeArguments { size: of_chunk("size")?, arguments: of_chunk("argsize")? },
         };
         Some(Self {
+            threads: Threads::new(tables)?,
+            heap: Heap::new(space, tables).filter(Heap::moves_only_in_pauses)?,
             continuation: classes.field_offset(space, thread_class, "cont")?,
             tail: classes.field_offset(space, continuation_class, "tail")?,
             chunk_class,
@@ -102,14 +114,20 @@ impl ChunkLayout {
         })
     }
 
-    /// The carrier must stand still, and so must the heap. After a failure, `copy` holds nothing of use.
+    /// The carrier must stand still. After a failure, `copy` holds nothing of use.
     pub(crate) fn copy_frames(
         &self,
         space: &AddressSpace,
-        heap: &Heap,
-        carrier: Object,
+        carrier: JavaThread,
         copy: &mut FrozenCopy,
     ) -> Option<()> {
+        // A thread in native code does not hold a collection up.
+        self.heap.while_still(space, || self.copy_chunks(space, carrier, copy))
+    }
+
+    fn copy_chunks(&self, space: &AddressSpace, carrier: JavaThread, copy: &mut FrozenCopy) -> Option<()> {
+        let heap = &self.heap;
+        let carrier = self.threads.platform_object(space, heap, carrier)?;
         let continuation = heap.field(space, carrier, self.continuation)?;
         let tail = heap.field(space, continuation, self.tail);
         for chunk in iter::successors(tail, |&chunk| heap.field(space, chunk, self.parent)).take(MOST_CHUNKS)

@@ -23,6 +23,9 @@ pub struct Classes {
     name: u64,
     superclass: u64,
     layout_helper: u64,
+    state: u64,
+    /// The value of the state once the static initialiser has run.
+    initialised: u64,
     constant_pool: u64,
     /// The entries of a constant pool follow its header.
     pool_header_size: u64,
@@ -41,6 +44,8 @@ impl Classes {
             name: tables.offset("Klass::_name")?,
             superclass: tables.offset("Klass::_super")?,
             layout_helper: tables.offset("Klass::_layout_helper")?,
+            state: tables.offset("InstanceKlass::_init_state")?,
+            initialised: tables.constant("InstanceKlass::fully_initialized")?,
             constant_pool: tables.offset("InstanceKlass::_constants")?,
             pool_header_size: tables.size_of("ConstantPool")?,
             symbol_length: tables.offset("Symbol::_length")?,
@@ -70,6 +75,11 @@ impl Classes {
         let mut classes =
             (0..MOST_CORE_CLASSES).filter_map(|index| space.pointer(list, index * 8).map(Class));
         classes.find(|&class| self.name(space, class).as_deref() == Some(name))
+    }
+
+    /// Whether the program has used the class, so that its static initialiser has run.
+    pub fn is_initialised(&self, space: &AddressSpace, class: Class) -> bool {
+        space.bytes(class.0, self.state).is_some_and(|[state]| u64::from(state) == self.initialised)
     }
 
     /// The size of an instance in bytes, without any part of variable size.

@@ -8,6 +8,7 @@
 #![allow(missing_docs, reason = "an item whose name says it all has no comment")]
 #![cfg(target_os = "linux")]
 
+mod carriers;
 mod chunks;
 mod classes;
 mod fields;
@@ -17,10 +18,11 @@ mod tables;
 mod threads;
 mod walker;
 
-pub use chunks::{LINK_WORDS, split_chunks};
+pub use carriers::Carriers;
+pub use chunks::{Continuations, LINK_WORDS, split_chunks};
 pub use classes::{Class, Classes};
 pub use heap::{Heap, Object};
 pub use memory::ReadValues;
 pub use tables::{TableSymbols, Tables};
 pub use threads::{JavaThread, ThreadIds, Threads};
-pub use walker::{Carriers, FrozenFrameWalker};
+pub use walker::FrozenFrameWalker;

@@ -19,7 +19,8 @@ type FindSymbol<'a> = dyn Fn(&CStr) -> Option<u64> + 'a;
 pub struct TableSymbols {
     fields: OneTable<5>,
     types: OneTable<2>,
-    constants: OneTable<2>,
+    short_constants: OneTable<2>,
+    long_constants: OneTable<2>,
 }
 
 /// The variables that hold the address of a table's first row, the size of a row, and the offsets of `N` columns.
@@ -39,7 +40,8 @@ impl TableSymbols {
                 ["TypeName", "FieldName", "TypeString", "Offset", "Address"],
             )?,
             types: OneTable::find(symbol, "Type", ["TypeName", "Size"])?,
-            constants: OneTable::find(symbol, "LongConstant", ["Name", "Value"])?,
+            short_constants: OneTable::find(symbol, "IntConstant", ["Name", "Value"])?,
+            long_constants: OneTable::find(symbol, "LongConstant", ["Name", "Value"])?,
         })
     }
 }
@@ -108,7 +110,10 @@ impl Tables {
         for [name, size] in symbols.types.rows(memory)? {
             tables.sizes.insert(read_name(memory, name)?, size);
         }
-        for [name, value] in symbols.constants.rows(memory)? {
+        for [name, value] in symbols.short_constants.rows(memory)? {
+            tables.constants.insert(read_name(memory, name)?, (value as u32).into());
+        }
+        for [name, value] in symbols.long_constants.rows(memory)? {
             tables.constants.insert(read_name(memory, name)?, value);
         }
         tables.flags = ["JVMFlag", "Flag"].into_iter().find_map(|class| tables.read_flags(memory, class))?;

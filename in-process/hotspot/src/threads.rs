@@ -22,6 +22,7 @@ pub struct ThreadIds {
 }
 
 /// Where the list is, and where a `JavaThread` has its parts.
+#[derive(Clone, Copy)]
 pub struct Threads {
     list: List,
     /// The address of the number of threads.
@@ -34,6 +35,7 @@ pub struct Threads {
     current_object: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
 enum List {
     /// From JDK 10 on, `variable` points to a structure with an array, which has the newest thread last.
     Array { variable: u64, length: u64, elements: u64 },

@@ -1,4 +1,4 @@
-//! Unwinds the preload library's copy of a virtual thread's frozen frames, on x86-64.
+//! Unwinds a walker's copy of a virtual thread's frozen frames, on x86-64.
 //!
 //! A frozen frame has the layout that it had on the stack. But where an interpreted frame had an address of the stack, it
 //! has a distance in words, so that the collector can move it. All positions here are indices into one chunk's words.

@@ -6,17 +6,23 @@ mod frozen;
 mod locks;
 mod methods;
 mod names;
+mod outside;
 mod registers;
 mod roles;
+mod roster;
 mod virtual_threads;
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use jitperf_chain::LoadedBinary;
 use jitperf_engine::{FrameReader, RuntimeId};
+use jitperf_hotspot::TableSymbols;
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    Attachment, BinaryContents, Condition, LoadedRuntime, LockReader, PreloadLibrary, Runtime, SourceName,
-    Switch, SymbolRole, Variable,
+    Attachment, BinaryContents, Condition, LoadedRuntime, LockReader, OutsideWalker, PreloadLibrary, Runtime,
+    SourceName, Switch, SymbolRole, Variable, WalkRefusal,
 };
 
 const ID: RuntimeId = RuntimeId::new("hotspot");
@@ -89,6 +95,10 @@ impl Runtime for HotSpot {
         Some(attach::attach(pid, library))
     }
 
+    fn walker(&self, loaded: &LoadedRuntime) -> Option<Result<Arc<dyn OutsideWalker>, WalkRefusal>> {
+        Some(Ok(Arc::new(outside::FrozenFramesFromOutside::new(loaded)?)))
+    }
+
     fn lock_reader(&self, loaded: &LoadedRuntime) -> Option<Box<dyn LockReader>> {
         Some(Box::new(locks::HotSpotLocks::new(loaded)?))
     }
@@ -104,4 +114,10 @@ impl Runtime for HotSpot {
     fn role(&self, symbol: &str) -> Option<SymbolRole> {
         ROLES.role_of(symbol)
     }
+}
+
+/// `None` for a binary other than the library of a 64-bit HotSpot, such as the launcher.
+fn table_symbols(loaded: &LoadedRuntime) -> Option<TableSymbols> {
+    let binary = loaded.binary().filter(|binary| binary.is_64_bit())?;
+    TableSymbols::find(&|name| binary.symbol(name))
 }

@@ -1,7 +1,7 @@
 //! Gives a virtual thread's sample that thread's own stack.
 //!
 //! The stack of a resumed thread has only the innermost frames, and then a return barrier. The outer frames are frozen in
-//! the heap, from where the preload library copies them. The frames of the carrier are left out, as in Java's own stack
+//! the heap, from where a walker copies them. The frames of the carrier are left out, as in Java's own stack
 //! traces, so that a thread has the same root whether it has been resumed or not.
 
 use std::rc::Rc;
@@ -21,7 +21,7 @@ const FRAME_MOVERS: &[&str] = &["freeze", "Freeze", "thaw", "Thaw", "try_preempt
 
 static FROZEN_FRAMES: Gap = Gap {
     what: "are of resumed virtual threads, whose outer frames were in the heap and are missing",
-    remedy: "start the JVM under `jitperf record`, with G1, Parallel or Serial; docs/runtimes.md says what is left",
+    remedy: "use the collector G1, Parallel or Serial; docs/runtimes.md has the other conditions",
     fault_from_percent: Some(1),
 };
 static SWITCHING: Gap = Gap {

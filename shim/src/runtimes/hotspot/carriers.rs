@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use jitperf_chain::LoadedBinary;
-use jitperf_hotspot::{Carriers, FrozenFrameWalker, TableSymbols, Tables};
+use jitperf_hotspot::{Carriers, Continuations, FrozenFrameWalker, TableSymbols, Tables};
 
 use super::ffi::{ClassRef, Jvmti};
 use crate::sampler::{self, Rank};
@@ -18,8 +18,7 @@ static CARRIERS: OnceLock<Option<Carriers>> = OnceLock::new();
 
 /// Runs in each new Java thread. `class` is the class of its `Thread` object.
 pub(super) fn thread_has_started(jvmti: Jvmti, class: ClassRef) -> Option<()> {
-    // The profiler knows the layout of frozen frames only for this CPU.
-    if !cfg!(target_arch = "x86_64") || jvmti.descriptor(class)? != CARRIER_CLASS {
+    if jvmti.descriptor(class)? != CARRIER_CLASS {
         return None;
     }
     sampler::mailbox_address()?;
@@ -39,5 +38,5 @@ fn read_layout(jvmti: Jvmti) -> Option<Carriers> {
     let jvm = LoadedLibrary::at(jvmti.address_in_jvm())?;
     let symbols = TableSymbols::find(&|name| LoadedBinary::symbol(&jvm, name))?;
     let space = sampler::own_space();
-    Carriers::new(&space, &Tables::read(&space, &symbols)?)
+    Continuations::new(&space, &Tables::read(&space, &symbols)?).map(Carriers::new)
 }

@@ -1,20 +1,18 @@
 //! Tells from outside for which lock a Java thread waits, and which thread holds that lock. It needs no agent.
 //!
-//! `roster` finds the JVM's structure for a thread. `monitors` reads a wait for `synchronized` from that structure, and
+//! The [`Roster`] finds the JVM's structure for a thread. `monitors` reads a wait for `synchronized` from that structure, and
 //! `parking` a wait for a lock of `java.util.concurrent` from the heap.
 
 mod class_names;
 mod monitors;
 mod parking;
-mod roster;
 
-use jitperf_chain::LoadedBinary;
 use jitperf_hotspot::{Classes, Heap, JavaThread, ReadValues, TableSymbols, Tables, Threads};
 use jitperf_sampler::AddressSpace;
 
 use self::monitors::Monitors;
 use self::parking::Parking;
-use self::roster::Roster;
+use super::roster::Roster;
 use crate::{BlockedThread, LoadedRuntime, LockReader, LockWait};
 
 /// The tables are read at most so often while they are incomplete. Each try may take milliseconds.
@@ -63,10 +61,8 @@ struct JavaWait {
 }
 
 impl HotSpotLocks {
-    /// `None` for a binary other than the library of a 64-bit HotSpot, such as the launcher.
     pub(super) fn new(loaded: &LoadedRuntime) -> Option<Self> {
-        let binary = loaded.binary().filter(|binary| binary.is_64_bit())?;
-        let symbols = TableSymbols::find(&|name| binary.symbol(name))?;
+        let symbols = super::table_symbols(loaded)?;
         Some(Self { space: loaded.space.clone(), symbols, stage: Stage::Loading { tries: 0 } })
     }
 
@@ -112,12 +108,13 @@ impl RunningJvm {
             heap: Heap::new(space, &tables),
         };
         let monitors = Monitors::new(space, &tables)?;
-        Some(Self { jvm, roster: Roster::default(), monitors, parking: Parking::default() })
+        let roster = Roster::new(space.clone(), jvm.threads);
+        Some(Self { jvm, roster, monitors, parking: Parking::default() })
     }
 
     fn wait_of(&mut self, blocked: &BlockedThread) -> Option<LockWait> {
         let Self { jvm, roster, monitors, parking } = self;
-        let thread = roster.find(jvm, blocked.thread)?;
+        let thread = roster.find(blocked.thread)?;
         let wait = match monitors.awaited_by(jvm, thread) {
             Some(monitor) => monitors.describe(jvm, roster, monitor),
             None => parking.wait_of(jvm, thread)?,

@@ -3,8 +3,8 @@
 use jitperf_hotspot::{Class, JavaThread, Object, ReadValues, Tables};
 use jitperf_sampler::{AddressSpace, Fields};
 
-use super::roster::Roster;
 use super::{JavaWait, Jvm, class_names};
+use crate::hotspot::roster::Roster;
 
 /// The owner that a monitor has if its holder took the lock before there was contention, and so before the monitor existed.
 const ANONYMOUS_OWNER: u64 = 1;
@@ -97,27 +97,27 @@ impl Monitors {
         if owner == ANONYMOUS_OWNER {
             self.anonymous_holder(jvm, roster, monitor)
         } else if let Some(owner_id) = self.owner_id {
-            roster.search(jvm, owner_id, 8, |id| id.word(0) == owner)
+            roster.search(owner_id, 8, |id| id.word(0) == owner)
         } else if roster.has(JavaThread(owner)) {
             Some(JavaThread(owner))
         } else {
-            self.thread_with_stack_around(jvm, roster, owner)
+            self.thread_with_stack_around(roster, owner)
         }
     }
 
     fn anonymous_holder(&self, jvm: &Jvm, roster: &mut Roster, monitor: Monitor) -> Option<JavaThread> {
         if let Some(address) = self.stack_locker.and_then(|offset| jvm.space.pointer(monitor.0, offset)) {
-            return self.thread_with_stack_around(jvm, roster, address);
+            return self.thread_with_stack_around(roster, address);
         }
         let heap = jvm.heap.as_ref().filter(|heap| heap.moves_only_in_pauses())?;
         heap.while_still(&jvm.space, || {
-            self.lock_stack?.thread_with(jvm, roster, heap.root(&jvm.space, monitor.0, self.object)?)
+            self.lock_stack?.thread_with(roster, heap.root(&jvm.space, monitor.0, self.object)?)
         })
     }
 
-    fn thread_with_stack_around(&self, jvm: &Jvm, roster: &mut Roster, address: u64) -> Option<JavaThread> {
+    fn thread_with_stack_around(&self, roster: &mut Roster, address: u64) -> Option<JavaThread> {
         let size_offset = self.stack_size.checked_sub(self.stack_base).filter(|&it| it < LARGEST_BLOCK)?;
-        roster.search(jvm, self.stack_base, size_offset as usize + 8, |fields| {
+        roster.search(self.stack_base, size_offset as usize + 8, |fields| {
             // The base of a stack is its upper end.
             let base = fields.word(0);
             (base.saturating_sub(fields.word(size_offset))..base).contains(&address)
@@ -134,13 +134,13 @@ impl LockStack {
         })
     }
 
-    fn thread_with(self, jvm: &Jvm, roster: &mut Roster, object: Object) -> Option<JavaThread> {
+    fn thread_with(self, roster: &mut Roster, object: Object) -> Option<JavaThread> {
         let header_size = self.first_slot.checked_sub(self.top).filter(|&size| size < LARGEST_BLOCK)?;
         let has_object = |fields: Fields<'_>| {
             let used_slots = u64::from(fields.int(0) as u32).saturating_sub(self.first_slot) / 8;
             (0..used_slots.min(LOCK_STACK_CAPACITY))
                 .any(|slot| fields.word(header_size + slot * 8) == object.0)
         };
-        roster.search(jvm, self.top, (header_size + LOCK_STACK_CAPACITY * 8) as usize, has_object)
+        roster.search(self.top, (header_size + LOCK_STACK_CAPACITY * 8) as usize, has_object)
     }
 }
