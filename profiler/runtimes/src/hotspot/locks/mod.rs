@@ -4,12 +4,14 @@
 //! `parking` a wait for a lock of `java.util.concurrent` from the heap.
 
 mod class_names;
+mod last_answer;
 mod monitors;
 mod parking;
 
 use jitperf_hotspot::{Classes, Heap, JavaThread, ReadValues, TableSymbols, Tables, Threads};
 use jitperf_sampler::AddressSpace;
 
+use self::last_answer::LastAnswer;
 use self::monitors::Monitors;
 use self::parking::Parking;
 use super::roster::Roster;
@@ -52,9 +54,11 @@ struct RunningJvm {
     roster: Roster,
     monitors: Monitors,
     parking: Parking,
+    last_answer: LastAnswer,
 }
 
 /// A [`LockWait`] in the JVM's terms.
+#[derive(Clone)]
 struct JavaWait {
     name: String,
     holder: Option<JavaThread>,
@@ -109,15 +113,17 @@ impl RunningJvm {
         };
         let monitors = Monitors::new(space, &tables)?;
         let roster = Roster::new(space.clone(), jvm.threads);
-        Some(Self { jvm, roster, monitors, parking: Parking::default() })
+        Some(Self { jvm, roster, monitors, parking: Parking::default(), last_answer: LastAnswer::default() })
     }
 
     fn wait_of(&mut self, blocked: &BlockedThread) -> Option<LockWait> {
-        let Self { jvm, roster, monitors, parking } = self;
+        let Self { jvm, roster, monitors, parking, last_answer } = self;
         let thread = roster.find(blocked.thread)?;
         let wait = match monitors.awaited_by(jvm, thread) {
-            Some(monitor) => monitors.describe(jvm, roster, monitor),
-            None => parking.wait_of(jvm, thread)?,
+            Some(monitor) => {
+                last_answer.or_read(monitor.0, || Some(monitors.describe(jvm, roster, monitor)))?
+            }
+            None => parking.wait_of(jvm, thread, last_answer)?,
         };
         // A thread that has just got the lock has not noted that yet. A lock that is not reentrant can be awaited by its
         // holder, but the two cases look the same.

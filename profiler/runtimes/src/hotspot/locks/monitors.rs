@@ -15,7 +15,7 @@ const LARGEST_BLOCK: u64 = 256;
 
 /// The address of an `ObjectMonitor`.
 #[derive(Clone, Copy)]
-pub(super) struct Monitor(u64);
+pub(super) struct Monitor(pub(super) u64);
 
 /// The offsets of the fields that lead from a thread to a monitor, and from there to the holder.
 pub(super) struct Monitors {

@@ -3,7 +3,7 @@
 use jitperf_hotspot::{Class, Heap, JavaThread, Object, ReadValues};
 use rustc_hash::FxHashMap;
 
-use super::{JavaWait, Jvm, class_names};
+use super::{JavaWait, Jvm, LastAnswer, class_names};
 
 /// The JDK's locks. The blocker is such a lock, or of a class that is nested in it.
 const LOCKS: &[&str] = &[
@@ -42,7 +42,12 @@ struct CarrierField {
 }
 
 impl Parking {
-    pub(super) fn wait_of(&mut self, jvm: &Jvm, thread: JavaThread) -> Option<JavaWait> {
+    pub(super) fn wait_of(
+        &mut self,
+        jvm: &Jvm,
+        thread: JavaThread,
+        last_answer: &mut LastAnswer,
+    ) -> Option<JavaWait> {
         let heap = jvm.heap.as_ref()?;
         if self.thread_fields.is_none() {
             self.thread_fields = ThreadFields::learn(jvm, heap, thread);
@@ -51,7 +56,7 @@ impl Parking {
         heap.while_still(&jvm.space, || {
             let object = jvm.threads.current_object(&jvm.space, heap, thread)?;
             let blocker = heap.field(&jvm.space, object, fields.park_blocker)?;
-            self.describe(jvm, heap, fields, blocker)
+            last_answer.or_read(blocker.0, || self.describe(jvm, heap, fields, blocker))
         })
     }
 
