@@ -1,7 +1,8 @@
 import java.util.concurrent.locks.LockSupport;
 
 // Virtual threads that switch all the time, each in one of three chains of calls, while the collector moves their frames.
-// A method's letter is its chain, and its digit is its depth. The argument is the time to run, in milliseconds.
+// A method's letter is its chain, and its digit is its depth.
+// The argument is the time to run, in milliseconds.
 public class Churn {
     static final int ROUNDS = Integer.getInteger("rounds", 300);
     static final Object[] MONITORS = {new Object(), new Object()};

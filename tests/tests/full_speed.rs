@@ -161,9 +161,10 @@ fn unloaded_code_does_not_lend_its_name() {
 }
 
 #[test]
-fn a_resumed_virtual_thread_is_not_called_whole_and_switches_at_no_extra_cost() {
+fn a_resumed_virtual_thread_is_not_called_whole_under_zgc_and_switches_at_no_extra_cost() {
     let scratch = with_classes(2, &["tests/programs/Resumed.java"]);
-    let messages = record(&scratch, &[]).arg(&jdks("java")[2]).arg("Resumed").finish().stderr;
+    let messages =
+        record(&scratch, &[]).arg(&jdks("java")[2]).args(["-XX:+UseZGC", "Resumed"]).finish().stderr;
     assert!(String::from_utf8_lossy(&messages).contains("resumed virtual threads"));
     let samples = scratch.stacks("perf.data");
     let at_work = samples.iter().filter(|sample| function_of(&sample.frames[0]) == "work");
