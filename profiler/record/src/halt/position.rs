@@ -12,7 +12,7 @@ use crate::clock;
 pub struct Standstill {
     /// Its instruction pointer and stack pointer.
     pub position: SampleMoment,
-    /// The address on which it waits, if it is in `futex`.
+    /// The address on which it waits, if it is in `futex`. For a call that has been restarted, it may be any number.
     pub futex: Option<u64>,
     /// Whether it waits for any of several descriptors, as an idle event loop does.
     pub is_polling: bool,
@@ -41,9 +41,11 @@ pub fn standstill(tid: u32) -> Option<Standstill> {
     let instruction_pointer = parse_address(words.next_back()?)?;
     let stack_pointer = parse_address(words.next_back()?)?;
     let call: libc::c_long = words.next()?.parse().ok()?;
+    // After a stop, a wait with a timeout goes on as `restart_syscall`, with the same arguments in the registers.
+    let may_be_futex = call == libc::SYS_futex || call == libc::SYS_restart_syscall;
     Some(Standstill {
         position: SampleMoment { time, instruction_pointer, stack_pointer },
-        futex: words.next().filter(|_| call == libc::SYS_futex).and_then(parse_address),
+        futex: words.next().filter(|_| may_be_futex).and_then(parse_address),
         is_polling: POLLING_CALLS.contains(&call),
     })
 }

@@ -23,7 +23,7 @@ pub trait LockReader: Send {
 pub struct BlockedThread {
     /// The thread.
     pub thread: SampledThread,
-    /// The address on which it waits, if the call is `futex`.
+    /// The address on which it waits, if the call is `futex`. For a call that has been restarted, it may be any number.
     pub futex: Option<u64>,
 }
 
