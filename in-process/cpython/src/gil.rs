@@ -17,18 +17,33 @@ pub struct Gil {
 impl Gil {
     /// The GIL to which the address belongs on which a thread waits in `futex`.
     pub fn with_futex(python: &Cpython, space: &AddressSpace, futex: u64) -> Option<Self> {
+        let first_lock = python.layout.gil.first_lock;
+        Self::find(python, space, |gil| {
+            futex.wrapping_sub(gil.address).wrapping_sub(first_lock) < SIZE_OF_LOCKS
+        })
+    }
+
+    /// Whether a thread other than the one with this state holds a GIL.
+    pub(crate) fn is_held_by_another(python: &Cpython, space: &AddressSpace, state: u64) -> bool {
+        let offsets = python.layout.gil;
+        let is_held = |gil: &Self| {
+            space.word(gil.address, offsets.holder) != Some(state)
+                && space.word(gil.address, offsets.locked).is_some_and(|word| word as u32 == 1)
+        };
+        Self::find(python, space, is_held).is_some()
+    }
+
+    fn find(python: &Cpython, space: &AddressSpace, is_wanted: impl Fn(&Self) -> bool) -> Option<Self> {
         let layout = &python.layout;
-        let if_within = |owner: u64| {
-            let address = owner.wrapping_add(layout.interpreter.gil);
-            let offset = futex.wrapping_sub(address).wrapping_sub(layout.gil.first_lock);
-            (offset < SIZE_OF_LOCKS).then_some(Self { address })
+        let if_wanted = |owner: u64| {
+            Some(Self { address: owner.wrapping_add(layout.interpreter.gil) }).filter(&is_wanted)
         };
         if layout.minor < 12 {
-            return if_within(python.runtime);
+            return if_wanted(python.runtime);
         }
         let mut interpreter = space.word(python.runtime, layout.lists.interpreters)?;
         for _ in 0..MOST_INTERPRETERS {
-            if let Some(gil) = if_within(interpreter) {
+            if let Some(gil) = if_wanted(interpreter) {
                 return Some(gil);
             }
             interpreter = space.word(interpreter, layout.lists.next_interpreter).filter(|&next| next != 0)?;

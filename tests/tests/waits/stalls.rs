@@ -56,3 +56,14 @@ fn a_threshold_that_was_not_recorded_and_a_file_without_times_are_refused() {
         assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains(cause));
     }
 }
+
+#[test]
+fn a_loop_without_the_gil_is_stalled_and_an_eager_task_has_its_maker() {
+    let report = Recording::of(&[], python("3.13"), "locked_out.py", &[]).report(&["--stalls", "150ms"]);
+    let stalls = Vec::from_iter(report.split("\nAt ").skip(1));
+    assert!(matches!(stalls[..], [gil, _] if gil.contains("\n    [GIL]")), "{report}");
+    assert!(
+        ["child", "parent", "main"].iter().all(|name| stalls[1].contains(&format!("\n    {name} "))),
+        "{report}"
+    );
+}

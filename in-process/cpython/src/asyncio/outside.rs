@@ -14,7 +14,7 @@ use super::task::PyTask;
 use super::task_chain::{LONGEST_NAME, TaskChain};
 use crate::code::CodeObjects;
 use crate::text::PyStr;
-use crate::{Cpython, threads};
+use crate::{Cpython, Gil, threads};
 
 /// Short waits are the likeliest to end during a reading, so giving up at once would lose just those.
 const MOST_READINGS: usize = 6;
@@ -121,6 +121,14 @@ impl AsyncioReader {
         let is_entered =
             context != 0 && self.space.word(context, layout.builtins.header + IS_ENTERED)? as u32 == 1;
         is_entered.then_some(changes)
+    }
+
+    /// The same number, between two callbacks. `None` unless another thread holds the GIL.
+    pub fn callback_number_without_gil(&self, state: u64) -> Option<u64> {
+        if !Gil::is_held_by_another(&self.python, &self.space, state) {
+            return None;
+        }
+        self.space.word(state, self.python.layout.event_loop.context + 8)
     }
 
     /// Whether the thread with this state is running a task of the loop with this address.

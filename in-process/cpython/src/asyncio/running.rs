@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::coroutines::Awaited;
 use super::heap::{Heap, KnownClasses};
 use super::module::ModuleSearch;
-use super::task_chain::TaskChain;
+use super::task_chain::{TASK_LABEL, TaskChain};
 use crate::Cpython;
 use crate::chain::Link;
 use crate::code::CodeObjects;
@@ -84,8 +84,15 @@ impl RunningTasks {
             self.chain.is_cut = !links.iter().any(|link| link.frame == coroutine.frame);
         }
         self.chain.name(python, memory, codes, send)?;
-        if links.len() + self.chain.links.len() > MOST_ENTRIES {
+        if links.len() + self.chain.links.len() >= MOST_ENTRIES {
             return None;
+        }
+        // Coroutines further out belong to a task in which this one has started eagerly.
+        if let Some(of_maker) =
+            links.iter().rposition(|link| link.is_coroutine).filter(|&index| index > outermost)
+        {
+            links.push(codes.label(TASK_LABEL, 1, &[], send)?);
+            links[of_maker + 1..].rotate_right(1);
         }
         links.extend_from_slice(&self.chain.links);
         links[outermost + 1..].rotate_right(self.chain.links.len());

@@ -17,7 +17,7 @@ const MOST_TASKS: usize = 64;
 /// A task's name is cut after so many bytes.
 pub(super) const LONGEST_NAME: usize = 128;
 
-const TASK_LABEL: &str = "task";
+pub(super) const TASK_LABEL: &str = "task";
 /// The root of a chain that lacks some of its ancestors.
 const UNREAD_LABEL: &str = "unread tasks";
 

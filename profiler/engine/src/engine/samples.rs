@@ -103,6 +103,7 @@ impl Engine {
         self.with_process(sample, |walks, stack, process| {
             walks.splice(sample.tid, stack, process);
             if let Some(lock) = walks.label_in(sample.attachment(), process) {
+                stack.kernel.clear();
                 stack.frames.insert(0, lock);
             }
         });

@@ -34,11 +34,12 @@ impl<T> RuntimeSearch<T> {
 
     /// `has_ended` says whether the process with this id has no thread left. Returns what was made of a program that has ended.
     pub(super) fn observe(&mut self, event: &TaskEvent<'_>, has_ended: impl Fn(u32) -> bool) -> Option<T> {
+        let has_usual_name = |path| jitperf_runtimes::in_file_named(&String::from_utf8_lossy(path)).is_some();
         match &event.event {
-            Event::Mmap(mmap) if mmap.executable && !self.found.contains_key(&mmap.pid) => {
-                if jitperf_runtimes::in_file_named(&String::from_utf8_lossy(mmap.path)).is_some() {
-                    self.plan(mmap.pid, event.time + AFTER_USUAL_NAME);
-                }
+            Event::Mmap(mmap)
+                if mmap.executable && !self.found.contains_key(&mmap.pid) && has_usual_name(mmap.path) =>
+            {
+                self.plan(mmap.pid, event.time + AFTER_USUAL_NAME);
             }
             Event::Fork { child, parent, .. } if child.pid != parent.pid => {
                 let has_runtime = self.found.contains_key(&parent.pid) || self.due.contains_key(&parent.pid);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use jitperf_stacks::{FrameLabel, Node, State};
+use jitperf_stacks::{Frame, FrameLabel, Node, State};
 
 use super::state_times::seconds;
 use crate::View;
@@ -57,6 +57,8 @@ pub(super) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
 fn hold_at(view: &View, node: Node) -> Option<Hold> {
     let mut places = view.tree.path(node);
     let lock = places.next().filter(|&leaf| view.label(leaf) == Some(FrameLabel::Lock))?;
+    let places =
+        places.filter(|&place| ![Frame::UNKNOWN, Frame::TRUNCATED].contains(&&*view.names.own(place).name));
     let is_of_program =
         |&place: &u32| view.names.author(place).is_some_and(|author| author != Author::Standard);
     let has_program = places.clone().any(|place| is_of_program(&place));
@@ -65,7 +67,9 @@ fn hold_at(view: &View, node: Node) -> Option<Hold> {
 }
 
 fn caption(view: &View, hold: &Hold) -> String {
-    let Some((&innermost, callers)) = hold.calls.split_first() else { return "[no stack]".to_owned() };
+    let Some((&innermost, callers)) = hold.calls.split_first() else {
+        return "[no stack, as for holds that are too short]".to_owned();
+    };
     let mut names: Vec<String> =
         callers.iter().rev().map(|&caller| view.function(caller).name.clone()).collect();
     names.push(view.function(innermost).caption());

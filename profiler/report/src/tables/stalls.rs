@@ -83,6 +83,9 @@ pub(super) fn write(view: &View, threshold: Duration, out: &mut dyn Write) -> io
     for (stall, thread, node) in listed {
         write!(out, "\n{}, {}", moment(report, stall.start), lengths(&stall))?;
         write!(out, ", thread {} ({})", thread.tid, printable(&thread.name))?;
+        if thread.pid != thread.tid {
+            write!(out, " of process {}", thread.pid)?;
+        }
         if let Some(task) = node.and_then(|node| tasks[node.index()]) {
             write!(out, ", task {}", task.caption(view))?;
         }

@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use indexmap::IndexSet;
 use jitperf_stacks::{FrameLabel, Node, ROOT, State, Tree};
 use rustc_hash::FxHashSet;
 
@@ -14,7 +15,8 @@ use super::tasks::STATES_OF_TASKS;
 use crate::View;
 use crate::names::Author;
 
-const MOST_ROWS: usize = 12;
+/// The table gets half of the rows that were asked for, so that the functions stay on the first screen, but at least these.
+const FEWEST_ROWS: usize = 5;
 /// Deeper calls count for the function at this depth.
 const LONGEST_CHAIN: usize = 24;
 /// Of a longer chain, the middle is left out.
@@ -51,7 +53,12 @@ pub(super) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
     if chains.times.iter().all(|times| times.of(State::Awaiting) == 0) {
         chains = Chains::of(view, Author::Package, &loop_threads);
     }
-    let rows = chains.notable(view.report.options.rows.min(MOST_ROWS));
+    let asked = view.report.options.rows;
+    let most = (asked / 2).max(asked.min(FEWEST_ROWS));
+    let mut rows = chains.notable(most + 1);
+    let has_more = rows.len() > most;
+    rows.truncate(most);
+    rows.sort_by_key(|node| Reverse(chains.times[node.index()].sum()));
     if !rows.is_empty() {
         let columns = StateColumns::new(view.report, &STATES_OF_TASKS);
         writeln!(out, "\n     Total  {}Calls in tasks, and in other threads", columns.heading())?;
@@ -65,6 +72,9 @@ pub(super) fn write(view: &View, out: &mut dyn Write) -> io::Result<()> {
                 chains.caption(view, node)
             )?;
         }
+    }
+    if has_more {
+        writeln!(out, "and more; see --rows")?;
     }
     write_unread_share(view, out)
 }
@@ -145,15 +155,21 @@ impl Chains {
         let candidates: Vec<Node> =
             self.tree.nodes().skip(1).filter(|node| !has_equal_callee[node.index()]).collect();
 
-        let mut rows = Vec::new();
-        for state in [State::Awaiting, State::Running, State::Blocked].into_iter().cycle().take(3 * most) {
+        let mut rankings = [State::Awaiting, State::Running, State::Blocked].map(|state| {
             let time_of = |node: &Node| self.times[node.index()].of(state);
-            let largest = candidates.iter().copied().filter(|node| !rows.contains(node)).max_by_key(time_of);
-            rows.extend(largest.filter(|node| time_of(node) >= LEAST_SHOWN));
+            let mut ranking: Vec<Node> =
+                candidates.iter().copied().filter(|node| time_of(node) >= LEAST_SHOWN).collect();
+            ranking.sort_by_key(|node| Reverse(time_of(node)));
+            ranking.into_iter()
+        });
+        let mut rows = IndexSet::new();
+        for _ in 0..most.min(candidates.len()) {
+            for ranking in &mut rankings {
+                let largest = ranking.find(|node| !rows.contains(node));
+                rows.extend(largest);
+            }
         }
-        rows.truncate(most);
-        rows.sort_by_key(|node| Reverse(self.times[node.index()].sum()));
-        rows
+        rows.into_iter().take(most).collect()
     }
 
     fn are_alike(&self, caller: Node, callee: Node) -> bool {

@@ -34,6 +34,10 @@ impl EventLoops for AsyncioReader {
         self.callback_number(event_loop.counters)
     }
 
+    fn turn_if_locked_out(&mut self, event_loop: &EventLoop) -> Option<u64> {
+        self.callback_number_without_gil(event_loop.counters)
+    }
+
     /// A whole loop may run inside a `Context`, as it does in any new thread from 3.14 on. Outside a task, its wait for
     /// events then looks like a callback.
     fn activity(&mut self, event_loop: &EventLoop) -> LoopActivity {

@@ -19,6 +19,11 @@ pub trait EventLoops: Send {
     /// The recorder asks hundreds of times a second, so this should take only a few reads of memory.
     fn turn(&mut self, event_loop: &EventLoop) -> Option<u64>;
 
+    /// As [`Self::turn`], between two turns. `None` unless another thread holds a lock without which the loop cannot go on.
+    fn turn_if_locked_out(&mut self, _: &EventLoop) -> Option<u64> {
+        None
+    }
+
     /// What a loop is doing whose turn has lasted for a while.
     fn activity(&mut self, _: &EventLoop) -> LoopActivity {
         LoopActivity::Held

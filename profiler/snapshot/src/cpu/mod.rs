@@ -17,8 +17,10 @@ pub(crate) struct RegisterLayout {
     thread_pointer: u8,
     /// The place of the number of the system call that is under way.
     system_call: u8,
-    /// The number of the system call `futex`, and the place of its first argument.
-    futex: Option<(u64, u8)>,
+    /// The numbers of `futex` and of `restart_syscall`, as which a timed wait goes on after a stop.
+    futex_calls: &'static [u64],
+    /// The place of a system call's first argument.
+    first_argument: u8,
 }
 
 const NONE: u8 = u8::MAX;
@@ -35,7 +37,8 @@ const LAYOUTS: [RegisterLayout; 3] = [
         ],
         thread_pointer: 21,
         system_call: 15,
-        futex: Some((202, 14)),
+        futex_calls: &[202, 219],
+        first_argument: 14,
     },
     RegisterLayout {
         machine: "i686",
@@ -45,7 +48,8 @@ const LAYOUTS: [RegisterLayout; 3] = [
         places: &[6, 0, 1, 2, 3, 4, 5, 15, 12],
         thread_pointer: NONE,
         system_call: 11,
-        futex: None,
+        futex_calls: &[],
+        first_argument: NONE,
     },
     RegisterLayout {
         machine: "aarch64",
@@ -58,7 +62,8 @@ const LAYOUTS: [RegisterLayout; 3] = [
         ],
         thread_pointer: NONE,
         system_call: NONE,
-        futex: None,
+        futex_calls: &[],
+        first_argument: NONE,
     },
 ];
 
@@ -91,8 +96,8 @@ impl RegisterLayout {
 
     /// The address on which the thread waits, if it is in `futex`.
     pub(crate) fn futex(&self, bytes: &[u8]) -> Option<u64> {
-        let (number, first_argument) = self.futex?;
-        self.word(bytes, first_argument).filter(|_| self.word(bytes, self.system_call) == Some(number))
+        let call = self.word(bytes, self.system_call)?;
+        self.word(bytes, self.first_argument).filter(|_| self.futex_calls.contains(&call))
     }
 
     /// Outside a call, the register has all its bits set.

@@ -3,7 +3,8 @@
 //! The thread's ordinary samples show where it computed meanwhile. Where it is blocked, samples without weight are added.
 
 use jitperf_perf_data::{Schema, Stall, State, Task};
-use jitperf_runtimes::{EventLoop, EventLoops, LoadedRuntime, LockReader, LoopActivity};
+use jitperf_runtimes::{BlockedThread, EventLoop, EventLoops, LoadedRuntime, LockReader, LoopActivity};
+use jitperf_sampler::SampledThread;
 use jitperf_target::procfs;
 use rustc_hash::FxHashMap;
 
@@ -89,12 +90,7 @@ impl StallWatcher {
         let mut ended = std::mem::take(&mut self.turns);
         self.seen_between_turns.retain(|seen| loops.contains(seen));
         for event_loop in loops {
-            let Some(number) = reader.turn(event_loop) else {
-                if !self.seen_between_turns.contains(event_loop) {
-                    self.seen_between_turns.push(*event_loop);
-                }
-                continue;
-            };
+            let Some(number) = self.turn_of(reader, event_loop) else { continue };
             let tid = event_loop.tid;
             let turn = if ended.get(&tid).is_some_and(|turn| turn.number == number)
                 && let Some(mut turn) = ended.remove(&tid)
@@ -110,6 +106,20 @@ impl StallWatcher {
             self.write(tid, &turn, self.last_look + margin, writer.schema, writer.out);
         }
         self.last_look = now;
+    }
+
+    /// A loop that has work, and waits for a lock such as the GIL, is held as well.
+    fn turn_of(&mut self, reader: &mut dyn EventLoops, event_loop: &EventLoop) -> Option<u64> {
+        if let Some(number) = reader.turn(event_loop) {
+            return Some(number);
+        }
+        if !self.seen_between_turns.contains(event_loop) {
+            self.seen_between_turns.push(*event_loop);
+        }
+        let number = reader.turn_if_locked_out(event_loop)?;
+        let futex = standstill(event_loop.tid)?.futex?;
+        let thread = SampledThread::of_another_process(self.pid, event_loop.tid);
+        self.locks.as_mut()?.wait_of(&BlockedThread { thread, futex: Some(futex) }).map(|_| number)
     }
 
     /// Ends the turns that are going on, since the process or the recording ends.
@@ -136,7 +146,7 @@ impl StallWatcher {
         let is_polling = standstill.is_some_and(|standstill| standstill.is_polling);
         let activity = reader.activity(event_loop);
         // If the turn has just ended, these answers are about the next one.
-        if reader.turn(event_loop) != Some(turn.number) {
+        if self.turn_of(reader, event_loop) != Some(turn.number) {
             return;
         }
         turn.is_idle = match activity {

@@ -15,16 +15,18 @@ use crate::sources::warnings::Warnings;
 use crate::sys;
 
 /// In nanoseconds, on average.
-const SHORTEST_INTERVAL: u64 = 10_000_000;
-/// Each nanosecond of CPU time that a look takes adds so many to the interval. New tasks are worth more, since they change.
-const PAUSE_FOR_NEW: u64 = 30;
-const PAUSE_FOR_THE_REST: u64 = 120;
+const SHORTEST_INTERVAL: u64 = 5_000_000;
+/// Each nanosecond of CPU time that a look takes adds so many to the interval. A long list is mostly of tasks that sleep on.
+const PAUSE_FOR_READING: u64 = 30;
+const PAUSE_FOR_LISTING: u64 = 120;
 /// The interval is the mean of what about so many looks have asked for. If it followed the last one, looks would be rarer just
 /// while many tasks wait, and the ends of those waits would be missed.
 const LOOKS_IN_THE_MEAN: u64 = 32;
-/// So many new tasks are read at one look, and so many old ones.
-const MOST_NEW: usize = 24;
-const MOST_OLD: usize = 16;
+/// So many new tasks are read at one look, and as many old ones. Tasks often move in step, so many short looks tell more than a
+/// few long ones. A short look also loses fewer of the tasks that end while it lasts.
+const FEWEST_DRAWN: usize = 3;
+/// A long list makes looks rare, so one more task is drawn for each so many.
+const LISTED_FOR_ONE_MORE: usize = 1000;
 const TIME_UNTIL_OLD: u64 = 2 * SECOND;
 
 /// The tasks of one process.
@@ -88,7 +90,7 @@ impl SuspendedTasks {
             return;
         }
         let cpu_time_before = sys::cpu_time_of_this_thread();
-        let mut cost_of_new = 0;
+        let mut cost_of_reading = 0;
         // If the list cannot be read, the next look stands for this one's time too.
         if let Some(handles) = look.reader.list() {
             if handles.len() >= MOST_LISTED_TASKS {
@@ -99,15 +101,18 @@ impl SuspendedTasks {
             }
             let tasks = self.sort_by_age(handles, now);
             let mut chains = FxHashMap::default();
-            let before_new = sys::cpu_time_of_this_thread();
-            read_some(&tasks.new, MOST_NEW, now - last_look, &mut chains, &mut look);
-            cost_of_new = sys::cpu_time_of_this_thread() - before_new;
-            read_some(&tasks.old, MOST_OLD, now - last_look, &mut chains, &mut look);
+            let most = FEWEST_DRAWN + self.first_seen.len() / LISTED_FOR_ONE_MORE;
+            let before_reading = sys::cpu_time_of_this_thread();
+            for group in [&tasks.new, &tasks.old] {
+                read_some(group, most, now - last_look, &mut chains, &mut look);
+            }
+            cost_of_reading = sys::cpu_time_of_this_thread() - before_reading;
             self.write(chains, now, &mut look);
             self.last_look = Some(now);
         }
-        let other_cost = sys::cpu_time_of_this_thread() - cpu_time_before - cost_of_new;
-        let asked = (cost_of_new * PAUSE_FOR_NEW + other_cost * PAUSE_FOR_THE_REST).max(SHORTEST_INTERVAL);
+        let cost_of_listing = sys::cpu_time_of_this_thread() - cpu_time_before - cost_of_reading;
+        let asked = (cost_of_reading * PAUSE_FOR_READING + cost_of_listing * PAUSE_FOR_LISTING)
+            .max(SHORTEST_INTERVAL);
         self.interval = (self.interval * (LOOKS_IN_THE_MEAN - 1) + asked) / LOOKS_IN_THE_MEAN;
         // Looks at even intervals could fall into step with the program's timers.
         self.next_look = now + fastrand::u64(self.interval * 3 / 4..=self.interval * 5 / 4);
