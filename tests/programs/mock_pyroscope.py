@@ -2,9 +2,11 @@
 
 Usage: mock_pyroscope.py [CERTIFICATE KEY]. It listens at the port in the file `port`, or else picks one and
 writes that file. While the file `answer` holds a status or `hang`, that is its answer. It saves what it
-accepts in `received/`, with a line of JSON in `requests`.
+accepts in `received/`, with a line of JSON in `requests`. It has Pyroscope's limit on the size of a request,
+and its answer during an `outage`.
 """
 
+import gzip
 import json
 import ssl
 import sys
@@ -23,6 +25,13 @@ class Ingest(BaseHTTPRequestHandler):
             while Path("answer").exists():
                 time.sleep(0.05)
             return
+        if answer == "outage":
+            self.send_response(422)
+            self.end_headers()
+            self.wfile.write(b'{"code":"unavailable","message":"no ingester is ready"}')
+            return
+        if len(gzip.decompress(body)) > 2_000_000:
+            answer = "429"
         if answer == "200":
             Path(f"received/{time.time_ns()}.pb.gz").write_bytes(body)
             url, headers = urlsplit(self.path), {name.lower(): value for name, value in self.headers.items()}

@@ -174,12 +174,7 @@ fn a_server_that_goes_away_refuses_or_hangs_gets_every_period_in_the_end() {
     assert!(messages.contains("401 Unauthorized") && !messages.contains(SECRET), "{messages}");
     assert_eq!(messages.matches(" delivered, 0 dropped").count(), 2, "{messages}");
 
-    // Only a period without samples is not sent.
-    let received: BTreeSet<_> =
-        periods(&scratch, "received").iter().map(|file| fs::read(file).unwrap()).collect();
-    for file in periods(&scratch, "p").iter().filter(|file| !received.contains(&fs::read(file).unwrap())) {
-        assert!(scratch.jitperf(&["report", "-i"]).arg(file).succeed().contains(": 0 samples"), "{file:?}");
-    }
+    assert_eq!(sample_count(&scratch, "received"), sample_count(&scratch, "p"));
     let request: Value =
         serde_json::from_str(fs::read_to_string(scratch.path("requests")).unwrap().lines().next().unwrap())
             .unwrap();
@@ -224,4 +219,49 @@ fn tls_is_verified_and_what_cannot_be_sent_is_counted() {
                 .unwrap();
         assert!(refusal.contains(cause) && !refusal.contains(SECRET), "{refusal}");
     }
+}
+
+fn sample_count(scratch: &Scratch, folder: &str) -> u64 {
+    let heading = scratch.jitperf(&["report", "-n", "0", "-i", folder]).succeed();
+    heading.split_once(": ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_large_period_arrives_in_parts_with_its_leaves_and_few_labels() {
+    let scratch = Scratch::new();
+    let (_server, port) = server(&scratch, &[]);
+    let url = format!("http://127.0.0.1:{port}");
+    let mut command =
+        scratch.jitperf(&["record", "-F", "999", "--every", "1h", "-o", "p", "--push", &url, "--"]);
+    command.arg("/usr/bin/python3").arg(project("tests/programs/python/many_stacks.py"));
+    // This proxy is for other URLs.
+    let output = command.env("HTTPS_PROXY", &url).env_remove("NO_PROXY").env_remove("no_proxy").finish();
+    let messages = String::from_utf8_lossy(&output.stderr);
+    assert!(messages.contains("periods last 50 minutes") && !messages.contains("answers"), "{messages}");
+
+    assert!(periods(&scratch, "received").len() > 1);
+    assert_eq!(sample_count(&scratch, "received"), sample_count(&scratch, "p"));
+    let stacks = scratch.stacks("received");
+    assert!(stacks.iter().all(|stack| stack.frames.len() <= 1000));
+    assert!(stacks.iter().any(|stack| stack.has("py::leaf") && stack.frames.len() >= 999));
+    let threads = scratch.jitperf(&["report", "--by", "thread", "-i", "received"]).succeed();
+    assert!(threads.contains("Thread-* (work)") && threads.lines().count() < 8, "{threads}");
+}
+
+#[test]
+fn an_outage_that_is_answered_with_422_is_shown_and_loses_nothing() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("answer"), "outage").unwrap();
+    let (_server, port) = server(&scratch, &[]);
+    let recorder =
+        Background::start(&mut recorder(&scratch, &format!("-o p --push http://127.0.0.1:{port}")));
+    wait_for(|| scratch.path("answered-outage").exists().then_some(()));
+    wait_for_more(&scratch, "p", 3);
+    fs::remove_file(scratch.path("answer")).unwrap();
+    let messages = stop(recorder);
+    assert!(
+        messages.contains("(no ingester is ready)") && messages.matches(", 0 dropped").count() == 2,
+        "{messages}"
+    );
+    assert_eq!(sample_count(&scratch, "received"), sample_count(&scratch, "p"));
 }

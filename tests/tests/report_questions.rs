@@ -123,9 +123,8 @@ fn callers_callees_and_filters_work_in_each_format() {
 fn waiting_is_charged_to_the_function_and_idle_threads_stay_out() {
     let scratch = Scratch::new();
     let script = "import threading, time
-def parked(): threading.Event().wait()
 def call_backend(): time.sleep(0.1)
-for _ in range(8): threading.Thread(target=parked, daemon=True).start()
+for _ in range(8): threading.Thread(target=threading.Event().wait, daemon=True).start()
 for _ in range(20): call_backend(); sum(range(100000))";
     scratch
         .jitperf(&["record", "--wall", "--"])

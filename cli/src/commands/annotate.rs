@@ -36,6 +36,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let wanted = Wanted { machine_code: args.asm, ..Wanted::new(Detail::Lines, Keep::Totals) };
     let stacks = reader.read(&args.input, wanted)?;
     let report = Report::new(&stacks, &options)?;
+    report.require_matches(jitperf_report::Format::Top)?;
     let annotation = Annotation { function: &args.function, with_machine_code: args.asm };
     let is_found = annotate(&report, &annotation, io::stdout().lock())?;
     warn(&[&report]);

@@ -76,6 +76,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     reader.window.from = args.split.or(window.from);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
     let after = Report::new(&after, &options)?;
+    // A function may be new, or gone.
+    before.require_matches(format).or_else(|_| after.require_matches(format))?;
     let diff = Diff::new(&before, &after, diff_options).map_err(Error::msg)?;
     match output {
         Some(path) => diff.save(format, &path)?,

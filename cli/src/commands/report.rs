@@ -114,6 +114,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let stacks = reader.read(&args.input, wanted)?;
     let report = Report::new(&stacks, &options)?;
+    report.require_matches(format)?;
     match output {
         Some(path) => report.save(format, &path)?,
         None => report.write(format, io::stdout().lock())?,

@@ -36,6 +36,22 @@ pub fn printable_path(path: &Path) -> Cow<'_, str> {
     printable_bytes(path.as_os_str().as_bytes())
 }
 
+/// The name with a `*` for each number, decimal or hexadecimal.
+pub fn without_numbers(name: &str) -> String {
+    let mut form = String::new();
+    for piece in name.split_inclusive(|letter: char| !letter.is_alphanumeric()) {
+        let word = piece.trim_end_matches(|letter: char| !letter.is_alphanumeric());
+        let is_hexadecimal = word.len() >= 4 && word.chars().all(|letter| letter.is_ascii_hexdigit());
+        match word.find(|letter: char| letter.is_ascii_digit()) {
+            _ if is_hexadecimal => form.push('*'),
+            Some(first_digit) => form.extend([&word[..first_digit], "*"]),
+            None => form.push_str(word),
+        }
+        form.push_str(&piece[word.len()..]);
+    }
+    form
+}
+
 /// A Rust, C++ or Numba name as its author wrote it, without parameters. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
     let demangled =

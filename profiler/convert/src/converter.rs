@@ -298,7 +298,10 @@ impl Sink for Converter {
         viewer.marked_runtimes = process.runtimes().len();
 
         self.chain.clear();
-        self.chain.extend(sample.chain_outside_user());
+        // The frame of a lock is innermost, so the engine has dropped the kernel's.
+        if sample.attachment().is_empty() {
+            self.chain.extend(sample.chain_outside_user());
+        }
         if self.chain.is_empty() && !stack.kernel.is_empty() {
             self.chain.push(CONTEXT_KERNEL);
             self.chain.extend(&stack.kernel);

@@ -38,8 +38,8 @@ pub struct Census {
     pub without_symbols: BTreeMap<PathBuf, u64>,
     /// A runtime has found something lacking in the stack. These samples are counted by what they lack.
     pub gaps: BTreeMap<&'static Gap, u64>,
-    /// A runtime has ended the stack before its root, or its frames are missing. `gaps` has the causes.
-    pub ended_by_runtime: u64,
+    /// The stack ends before its root, for no cause that `cut_short` or `gaps` has. These samples are counted by where it ends.
+    pub early_ends: BTreeMap<EarlyEnd, u64>,
     /// A frame is in code that was logged only afterwards.
     pub early: u64,
     /// The registers are of a CPU that cannot be unwound.
@@ -60,6 +60,16 @@ pub struct Census {
     pub(crate) malformed: Occurrences,
     /// The functions whose descriptions have been checked.
     checked_functions: FxHashSet<ModuleId>,
+}
+
+/// Where a stack ends that does not reach its root.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EarlyEnd {
+    /// The sample is of a wait, whose stack the recorder has not caught.
+    Uncaught,
+    /// In the generated code of a VM that is no known runtime, and whose author may well be the reader.
+    InOwnVm,
+    Elsewhere,
 }
 
 impl Census {
@@ -89,7 +99,10 @@ impl Census {
         for gap in gaps.chain(stack.own_gaps()) {
             *self.gaps.entry(gap).or_default() += 1;
         }
-        if let Some(verdict) = stack.verdict {
+        if sample.origin.state != State::Running && sample.ip.is_some_and(|(_, address)| address == 0) {
+            self.with_stack += 1;
+            *self.early_ends.entry(EarlyEnd::Uncaught).or_default() += 1;
+        } else if let Some(verdict) = stack.verdict {
             self.count_verdict(verdict, unwound);
         } else if sample.user.is_some() {
             self.foreign += 1;
@@ -170,8 +183,13 @@ impl Census {
                 _ => u64::MAX,
             };
             self.deepest_cut = self.deepest_cut.max(size);
-        } else if !verdict.is_whole && (stack.cause_of_early_end.is_some() || stack.lacks_walked_frames) {
-            self.ended_by_runtime += 1;
+        } else if !verdict.is_whole && stack.cause_of_early_end.is_none() && !stack.lacks_walked_frames {
+            let is_in_own_vm =
+                process.runtimes().is_empty() && stack.frames.last().is_some_and(|last| last.is_generated());
+            *self
+                .early_ends
+                .entry(if is_in_own_vm { EarlyEnd::InOwnVm } else { EarlyEnd::Elsewhere })
+                .or_default() += 1;
         }
     }
 

@@ -39,7 +39,7 @@ mod thread_names;
 mod vdso;
 mod walks;
 
-pub use census::Census;
+pub use census::{Census, EarlyEnd};
 pub use engine::{Engine, EngineSettings, RecordingState};
 pub use files::{MappingFiles, ProcessFiles};
 pub use interpreted::InterpretedFunction;

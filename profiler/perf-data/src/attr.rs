@@ -104,6 +104,12 @@ impl Attr {
         self.word(BRANCH_SAMPLE_TYPE_AT)
     }
 
+    /// Whether the branches of a sample are the CPU's record of its calls in user space, as with `--call-graph lbr`.
+    pub fn has_call_stacks(&self) -> bool {
+        const CALL_STACK: u64 = 1 << 11;
+        self.has(BRANCH_STACK) && self.branch_sample_type() & CALL_STACK != 0
+    }
+
     pub(crate) fn register_mask(&self) -> u64 {
         self.word(REGS_USER_AT)
     }

@@ -200,6 +200,11 @@ impl<'a> Sample<'a> {
         (context == CONTEXT_USER_DEFERRED).then_some(cookie)
     }
 
+    /// The addresses of the calls that are under way, innermost first, if the event [has those](Attr::has_call_stacks).
+    pub fn call_sites(&self) -> impl Iterator<Item = u64> {
+        self.branches.chunks_exact(3).map(|branch| u64::from_le_bytes(branch[0]))
+    }
+
     /// The sources and targets of the recorded branches.
     pub fn branch_addresses(&self) -> impl Iterator<Item = u64> {
         self.branches.chunks_exact(3).flat_map(|branch| &branch[..2]).map(|word| u64::from_le_bytes(*word))

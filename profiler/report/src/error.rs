@@ -17,6 +17,10 @@ pub enum Error {
         /// What the recording has.
         present: Vec<String>,
     },
+    /// No sample passes all filters.
+    NothingLeft,
+    /// A state was asked for that only `--wall` records.
+    NoWaiting,
     /// No format has this name.
     UnknownFormat(String),
     /// The output would replace a recording.
@@ -44,6 +48,8 @@ impl fmt::Display for Error {
                 }
                 Ok(())
             }
+            Self::NothingLeft => f.write_str("no sample passes the filters"),
+            Self::NoWaiting => f.write_str("the recording has no waiting time; record with --wall"),
             Self::UnknownFormat(name) => {
                 write!(f, "`{}` is not one of {}", printable(name), Format::ALL.map(Format::name).join(", "))
             }

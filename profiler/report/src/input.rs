@@ -8,9 +8,8 @@ use std::time::Duration;
 use jitperf_profile::{ReadOptions, read_stacks};
 use jitperf_stacks::{Stacks, TimeBound, Wanted, Window};
 
+use crate::pprof::PprofFile;
 use crate::{Error, periods};
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// What was read.
 pub struct Input {
@@ -41,7 +40,7 @@ impl Input {
 
     /// Whether a path is a pprof file, or a folder of those.
     pub fn is_pprof(path: &Path) -> bool {
-        is_gzip_file(path) || (path.is_dir() && !is_recording_folder(path))
+        is_pprof_file(path) || (path.is_dir() && !is_recording_folder(path))
     }
 
     /// Whether a path is a folder of periods, or one period under the name that it was given.
@@ -63,11 +62,11 @@ impl Input {
 }
 
 /// A pipe is not looked into, since that would use up its first bytes.
-fn is_gzip_file(path: &Path) -> bool {
-    let mut magic = [0; 2];
+fn is_pprof_file(path: &Path) -> bool {
+    let mut start = [0; 8];
     path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == GZIP_MAGIC
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && PprofFile::may_start_with(start)
 }
 
 /// `perf record` can write a folder, whose main file has this name.

@@ -105,6 +105,15 @@ impl Default for ReportOptions {
 }
 
 impl ReportOptions {
+    /// The values of the options that choose samples by a function.
+    pub(crate) fn chosen_functions(&self) -> impl Iterator<Item = &String> {
+        self.focus.iter().chain(&self.callers).chain(&self.callees)
+    }
+
+    pub(crate) fn names_functions(&self) -> bool {
+        self.chosen_functions().next().is_some()
+    }
+
     /// Which frames a report in this format shows.
     pub(crate) fn shape(&self, format: Format) -> Shape {
         if self.fold_interpreter {

@@ -29,6 +29,24 @@ impl<'a> Report<'a> {
         Ok(Self { stacks, options, selection, warnings: Mutex::default() })
     }
 
+    /// Fails if the filters leave nothing to show in this format, or if a function that they choose has no sample.
+    pub fn require_matches(&self, format: Format) -> Result<(), Error> {
+        let options = self.options;
+        if !options.names_functions() && options.ignore.is_empty() && options.states.is_empty() {
+            return Ok(());
+        }
+        let view = View::new(self, format);
+        if let Some(wanted) = options.chosen_functions().find(|wanted| view.names.search(wanted).is_empty()) {
+            return Err(Error::NoMatch { kind: "function", wanted: wanted.clone(), present: Vec::new() });
+        }
+        if view.samples().next().is_none() {
+            let needs_wall = !self.selection.has_waits
+                && options.states.first().is_some_and(|&state| state != State::Running);
+            return Err(if needs_wall { Error::NoWaiting } else { Error::NothingLeft });
+        }
+        Ok(())
+    }
+
     /// Every warning so far. Most come up only while the report is written.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -62,7 +80,7 @@ impl<'a> Report<'a> {
         printable(self.options.title.as_deref().unwrap_or_else(|| self.busiest_process()))
     }
 
-    fn busiest_process(&self) -> &str {
+    pub(crate) fn busiest_process(&self) -> &str {
         let mut amounts = BTreeMap::<&str, Amount>::new();
         for sample in self.samples() {
             let thread = &self.stacks.threads[sample.thread as usize];

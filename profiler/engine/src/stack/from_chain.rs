@@ -8,6 +8,13 @@ use crate::{LocatedCode, Location, ProcessAt};
 
 impl Stack {
     pub(super) fn locate_chain(&mut self, input: &SampleInput<'_>, process: &mut ProcessAt<'_>) {
+        if input.attr.has_call_stacks() && !input.attr.is_resolved() {
+            // Beyond its first address in user space, the kernel's chain goes by frame pointers that the program may not have.
+            let leaf = input.chain().find(|&(mode, _)| mode == Mode::User).map(|(_, address)| address);
+            let addresses = leaf.into_iter().chain(input.sample.call_sites());
+            self.frames.extend(addresses.map(|address| process.locate(address)));
+            return;
+        }
         // In a chain that jitperf has written, every address is inside its instruction already.
         let has_return_addresses = !input.attr.is_resolved();
         for (mode, address) in input.chain() {
@@ -29,10 +36,10 @@ impl Stack {
         if !input.attr.is_resolved() {
             return None;
         }
-        let outermost = self.frames.last()?;
         if input.sample.verdict.is_some() {
             return input.sample.verdict;
         }
+        let outermost = self.frames.last()?;
         // Release 0.1.0 did not keep its verdict.
         Some(Verdict { is_whole: is_root(outermost, input.machine), ..Verdict::default() })
     }

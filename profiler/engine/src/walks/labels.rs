@@ -3,6 +3,7 @@
 //! A program may give each of a million tasks a name of its own. So only the first few names of one form are kept as they
 //! are, and the later ones become that form: `request-*`.
 
+use jitperf_code::text::without_numbers;
 use jitperf_sampler::Label;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,7 +24,7 @@ impl LabelNames {
     }
 
     fn bounded(&mut self, name: &str) -> String {
-        let form = form_of(name);
+        let form = without_numbers(name);
         if self.0.len() == MOST_FORMS && !self.0.contains_key(&form) {
             return "*".to_owned();
         }
@@ -35,22 +36,6 @@ impl LabelNames {
     }
 }
 
-/// The name with a `*` for each number, decimal or hexadecimal.
-fn form_of(name: &str) -> String {
-    let mut form = String::new();
-    for piece in name.split_inclusive(|letter: char| !letter.is_alphanumeric()) {
-        let word = piece.trim_end_matches(|letter: char| !letter.is_alphanumeric());
-        let is_hexadecimal = word.len() >= 4 && word.chars().all(|letter| letter.is_ascii_hexdigit());
-        match word.find(|letter: char| letter.is_ascii_digit()) {
-            _ if is_hexadecimal => form.push('*'),
-            Some(first_digit) => form.extend([&word[..first_digit], "*"]),
-            None => form.push_str(word),
-        }
-        form.push_str(&piece[word.len()..]);
-    }
-    form
-}
-
 #[test]
 fn names_do_not_grow_with_the_number_of_tasks() {
     let mut names = LabelNames::default();
@@ -58,7 +43,7 @@ fn names_do_not_grow_with_the_number_of_tasks() {
     let numbered: FxHashSet<_> = (0..1000).map(|number| name(format!("worker{number} of /a"))).collect();
     assert_eq!(numbered.len(), MOST_NAMES_OF_A_FORM + 1);
     assert!(numbered.contains("[task worker3 of /a]") && numbered.contains("[task worker* of /a]"));
-    assert_eq!(form_of("GET f81d4fae-7dec-abcd-a765-00a0c91e6bf6"), "GET *-*-*-*-*");
+    assert_eq!(without_numbers("GET f81d4fae-7dec-abcd-a765-00a0c91e6bf6"), "GET *-*-*-*-*");
 
     let unlike: FxHashSet<_> = (1..1000).map(|length| name("x".repeat(length))).collect();
     assert!(unlike.len() == MOST_FORMS && unlike.contains("[task *]"));

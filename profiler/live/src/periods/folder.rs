@@ -69,15 +69,15 @@ impl Outlet for PeriodFolder {
     }
 
     /// An old period is removed only once a new period is on the disk.
-    fn deliver(&mut self, period: &EncodedPeriod) -> Result<(), DeliveryFailure> {
-        self.claim().map_err(|error| DeliveryFailure::Temporary(error.root_cause().to_string()))?;
+    fn deliver(&mut self, period: &EncodedPeriod, pprof: &[u8]) -> Result<(), DeliveryFailure> {
+        self.claim().map_err(|error| DeliveryFailure::unreachable(&error.root_cause().to_string()))?;
         let path = self.path.join(period_name(period.start));
         let write_and_sync = |file: &mut File| {
-            file.write_all(&period.pprof)?;
+            file.write_all(pprof)?;
             file.sync_all()
         };
         jitperf_target::whole_file::write(&path, PARTIAL, 0o666, write_and_sync)
-            .map_err(|error| DeliveryFailure::Temporary(error.to_string()))?;
+            .map_err(|error| DeliveryFailure::unreachable(&error.to_string()))?;
         if let Some(most) = self.keep {
             self.kept.push_back(path);
             for old in self.kept.drain(..self.kept.len().saturating_sub(most)) {

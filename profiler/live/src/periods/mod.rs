@@ -4,10 +4,10 @@ mod folder;
 mod outbox;
 mod push;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -18,7 +18,7 @@ use jitperf_stacks::Stacks;
 use self::folder::PeriodFolder;
 use self::outbox::Outbox;
 pub use self::push::PushOptions;
-use self::push::Server;
+use self::push::{PeriodSplitter, Server};
 use super::{CutterOptions, WarningChannel};
 
 /// A prime number, which shares no rhythm with a program's timers.
@@ -43,20 +43,49 @@ pub struct PeriodOptions {
 struct EncodedPeriod {
     start: SystemTime,
     end: SystemTime,
-    is_empty: bool,
-    pprof: Vec<u8>,
+    /// Gzipped pprof files, which add up to the period.
+    parts: Vec<Vec<u8>>,
 }
 
 impl EncodedPeriod {
-    fn of(stacks: &Stacks, options: &RecordOptions) -> Result<Self> {
+    fn new(stacks: &Stacks, parts: Vec<Vec<u8>>) -> Self {
         let span = stacks.span.clone().unwrap_or(0..=0);
         let epoch_offset = stacks.epoch_offset.unwrap_or(0);
         let date = |time: u64| SystemTime::UNIX_EPOCH + Duration::from_nanos(epoch_offset.wrapping_add(time));
-        let (start, end) = (date(*span.start()), date(*span.end()));
-        let mut period = Self { start, end, is_empty: stacks.samples.is_empty(), pprof: Vec::new() };
-        let view = jitperf_report::ReportOptions { has_waits: options.wall, ..Default::default() };
-        Report::new(stacks, &view)?.write(Format::Pprof, &mut period.pprof)?;
-        Ok(period)
+        Self { start: date(*span.start()), end: date(*span.end()), parts }
+    }
+
+    fn size(&self) -> usize {
+        self.parts.iter().map(Vec::len).sum()
+    }
+}
+
+fn as_pprof(stacks: &Stacks, options: &RecordOptions) -> io::Result<Vec<u8>> {
+    let view = jitperf_report::ReportOptions { has_waits: options.wall, ..Default::default() };
+    let mut pprof = Vec::new();
+    Report::new(stacks, &view).map_err(io::Error::other)?.write(Format::Pprof, &mut pprof)?;
+    Ok(pprof)
+}
+
+#[derive(Default)]
+struct Outboxes {
+    folder: Option<Outbox>,
+    server: Option<Outbox>,
+    splitter: Mutex<PeriodSplitter>,
+}
+
+impl Outboxes {
+    fn add(&self, stacks: Stacks, options: &RecordOptions) -> io::Result<()> {
+        if let Some(folder) = &self.folder {
+            folder.add(EncodedPeriod::new(&stacks, vec![as_pprof(&stacks, options)?]));
+        }
+        if let Some(server) = &self.server {
+            let mut period = EncodedPeriod::new(&stacks, Vec::new());
+            let mut splitter = self.splitter.lock().unwrap_or_else(PoisonError::into_inner);
+            period.parts = splitter.split(stacks, |part| as_pprof(part, options))?;
+            server.add(period);
+        }
+        Ok(())
     }
 }
 
@@ -115,9 +144,9 @@ fn open_outboxes(
     periods: &PeriodOptions,
     warnings: &WarningChannel,
     messages: &mut Messages,
-) -> Result<Vec<Outbox>> {
+) -> Result<Outboxes> {
     let is_service = options.attach.is_empty();
-    let mut outboxes = Vec::new();
+    let mut outboxes = Outboxes::default();
     if let Some(path) = &periods.folder {
         let mut folder = PeriodFolder::new(path, periods.keep);
         match folder.claim() {
@@ -127,12 +156,12 @@ fn open_outboxes(
             }
             Err(error) => return Err(error),
         }
-        outboxes.push(Outbox::start(folder, &warnings.sender)?);
+        outboxes.folder = Some(Outbox::start(folder, &warnings.sender)?);
     }
     if let Some(push) = &periods.push {
         match Server::new(push, options, messages) {
-            Ok(server) => outboxes.push(Outbox::start(server, &warnings.sender)?),
-            Err(error) if is_service && !outboxes.is_empty() => {
+            Ok(server) => outboxes.server = Some(Outbox::start(server, &warnings.sender)?),
+            Err(error) if is_service && outboxes.folder.is_some() => {
                 messages.warn(format_args!("nothing is pushed: {error:#}"))
             }
             Err(error) => return Err(error),
@@ -152,21 +181,24 @@ fn profile(
     let outboxes = open_outboxes(options, periods, &warnings, messages)?;
 
     let sender = warnings.sender.clone();
-    let deliver = |stacks| match EncodedPeriod::of(&stacks, options) {
-        Ok(period) => {
-            let period = Arc::new(period);
-            for outbox in &outboxes {
-                outbox.add(Arc::clone(&period));
-            }
-        }
-        Err(error) => {
-            let _ = sender.send(format!("a period is lost: {error:#}"));
+    let deliver = |stacks| {
+        if let Err(error) = outboxes.add(stacks, options) {
+            let _ = sender.send(format!("a period is lost: {error}"));
         }
     };
-    let cutter_options = CutterOptions { length: periods.every, reset: None, deliver: &deliver };
+    let mut length = periods.every;
+    if outboxes.server.is_some() && length > push::LONGEST_PERIOD {
+        length = push::LONGEST_PERIOD;
+        messages.warn(format_args!(
+            "periods last {} minutes, since Pyroscope refuses what is an hour old",
+            length.as_secs() / 60
+        ));
+    }
+    let cutter_options = CutterOptions { length, reset: None, deliver: &deliver };
     let hooks = Hooks { adapt: &hide_credentials, started: &leave_streams_to_service, ..Hooks::default() };
     let exit = super::sample(&mut run, wrapper, cutter_options, &warnings, hooks, messages);
 
+    let outboxes: Vec<Outbox> = outboxes.folder.into_iter().chain(outboxes.server).collect();
     for outbox in &outboxes {
         outbox.close();
     }

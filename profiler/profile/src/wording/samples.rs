@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jitperf_code::text::counted;
-use jitperf_engine::{Backing, Census};
+use jitperf_engine::{Backing, Census, EarlyEnd};
 use jitperf_perf_data::{Attr, Schema};
 use jitperf_target::contents;
 
@@ -126,14 +126,29 @@ impl FindingList<'_> {
     }
 
     fn add_incomplete_stacks(&mut self, attrs: &[Attr]) {
-        let Census { samples, with_stack, whole, cut_short, foreign, ended_by_runtime, .. } = *self.census;
+        let Census { samples, with_stack, foreign, .. } = *self.census;
         self.add_cut_stacks(attrs);
-        self.add(
-            with_stack - whole - cut_short - ended_by_runtime,
-            FaultFrom::Percent(5),
-            "have stacks that end before the root",
-            "log unwind info for the code in which they end",
-        );
+        for (end, &count) in &self.census.early_ends {
+            let (fault_from, what, remedy) = match end {
+                EarlyEnd::Uncaught => (
+                    FaultFrom::Never,
+                    "are waits whose stacks were not caught, and are the row [unknown]",
+                    "record on a machine that has a CPU to spare for the recorder",
+                ),
+                EarlyEnd::InOwnVm => (
+                    FaultFrom::Percent(5),
+                    "have stacks that end before the root, in generated code",
+                    "if the VM is yours, log unwind info for that code",
+                ),
+                EarlyEnd::Elsewhere => (
+                    FaultFrom::Percent(5),
+                    "have stacks that end before the root",
+                    "their own time is right, and their callers' totals are too low; \
+                     `jitperf report --all-frames --callees truncated` shows where they end",
+                ),
+            };
+            self.add(count, fault_from, what, remedy);
+        }
         self.add(
             foreign,
             USUALLY,

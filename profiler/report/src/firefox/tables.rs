@@ -154,7 +154,8 @@ impl<'a> ThreadTables<'a> {
     pub(super) fn symbol_table(&mut self) -> Value {
         let Self { view, symbols, strings, .. } = self;
         json!({
-            "address": Vec::from_iter(0..symbols.len()),
+            // The viewer takes symbols of different threads for one if they have the same address.
+            "address": column(symbols, |function| function),
             "functionSize": column(symbols, |_| Value::Null),
             "length": symbols.len(),
             "libIndex": column(symbols, |_| 0),

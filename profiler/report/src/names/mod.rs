@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-pub(crate) use jitperf_runtimes::{Author, Tier};
+pub(crate) use jitperf_runtimes::{Author, DullWait, Tier};
 use jitperf_runtimes::{Service, SourceName};
 use jitperf_stacks::{Frame, FrameKind};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -57,6 +57,7 @@ pub(crate) struct FramePlace {
     pub(crate) tier: Option<Tier>,
     pub(crate) role: Role,
     pub(crate) is_dispatch_loop: bool,
+    pub(crate) wait: Option<DullWait>,
     /// Whether its binary calls JIT code or has a dispatch loop.
     pub(crate) is_in_host: bool,
     pub(crate) source: Option<(Arc<str>, u32)>,
@@ -126,6 +127,7 @@ impl FrameNames {
             tier: name.tier,
             role: hosts.role(frame, &name, runtimes),
             is_dispatch_loop: roles::is_dispatch_loop(frame, runtimes),
+            wait: roles::wait_in(frame, &name, runtimes),
             is_in_host: hosts.have(frame),
             source: None,
             is_inlined: false,
@@ -146,6 +148,7 @@ impl FrameNames {
             tier: None,
             role,
             is_dispatch_loop: false,
+            wait: None,
             is_in_host: false,
             source: None,
             is_inlined: false,

@@ -1,10 +1,11 @@
 //! Tells a runtime's frames from the program's and from libraries'.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jitperf_runtimes::{Service, SourceName, SymbolRole, file_stem};
+use jitperf_runtimes::{DullWait, Service, SourceName, SymbolRole, file_stem};
 use jitperf_stacks::{Frame, FrameKind, Stacks};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::runtimes::RuntimeSet;
 
@@ -15,8 +16,9 @@ pub(crate) enum Role {
     Runtime,
     /// Where the runtime starts on work of its own.
     Service(Service),
-    /// The kernel, or a library that everything uses. It works for whoever calls it.
+    /// A library that everything uses. It works for whoever calls it.
     System,
+    Kernel,
     /// Any other code, known or not.
     Library,
     /// The mark at the root of a stack that is not whole.
@@ -71,29 +73,49 @@ pub(super) fn is_dispatch_loop(frame: &Frame, runtimes: RuntimeSet) -> bool {
     symbol_role(frame, runtimes) == Some(SymbolRole::DispatchLoop)
 }
 
+pub(super) fn wait_in(frame: &Frame, name: &SourceName, runtimes: RuntimeSet) -> Option<DullWait> {
+    const JOINS: &[&str] = &["pthread_join", "___pthread_join", "__pthread_clockjoin_ex"];
+    if frame.kind == FrameKind::Native {
+        // A runtime that joins a thread may do so for any reason.
+        return (runtimes == RuntimeSet::default() && JOINS.contains(&&*name.name))
+            .then_some(DullWait::ForWorkers);
+    }
+    runtimes.that_may_know(frame).find_map(|runtime| runtime.wait_in(name))
+}
+
 /// The binaries that run a program's code: they call JIT code, or have a dispatch loop.
 ///
-/// A VM of which jitperf knows nothing gets its own frames folded in this way too.
+/// A VM of which jitperf knows nothing gets its own frames folded in this way too. A known runtime's extensions may call the
+/// program as well, so there only the binary counts that most often calls a stack's outermost function.
 pub(super) struct Hosts(FxHashSet<Arc<str>>);
 
 impl Hosts {
     /// `runtimes` has an entry for each frame.
     pub(super) fn find(stacks: &Stacks, runtimes: &[RuntimeSet]) -> Self {
-        let mut calls_jit_code = vec![false; stacks.frames.len()];
-        for call in stacks.tree().edges() {
-            let callee = stacks.frame(call.value);
-            if callee.kind == FrameKind::Jit
-                && callee.label().is_none()
-                && let Some(caller) = stacks.tree().value(call.parent)
-            {
-                calls_jit_code[caller as usize] = true;
+        let mut binaries = FxHashSet::default();
+        let mut outermost_calls = FxHashMap::<RuntimeSet, BTreeMap<&Arc<str>, usize>>::default();
+        let is_jit =
+            |frame| stacks.frame(frame).kind == FrameKind::Jit && stacks.frame(frame).label().is_none();
+        let has_jit = stacks.tree().descend(false, |caller_has, frame| caller_has || is_jit(frame));
+        for call in stacks.tree().edges().filter(|call| is_jit(call.value)) {
+            let Some(index) = stacks.tree().value(call.parent) else { continue };
+            let (caller, runtimes) = (stacks.frame(index), runtimes[index as usize]);
+            if caller.kind != FrameKind::Native {
+                continue;
+            }
+            if runtimes == RuntimeSet::default() {
+                binaries.insert(Arc::clone(&caller.module));
+            } else if !has_jit[call.parent.index()] {
+                *outermost_calls.entry(runtimes).or_default().entry(&caller.module).or_default() += 1;
             }
         }
-        let mut binaries = FxHashSet::default();
-        for (index, frame) in stacks.frames.iter().enumerate() {
-            if frame.kind == FrameKind::Native
-                && (calls_jit_code[index] || is_dispatch_loop(frame, runtimes[index]))
-            {
+        for counts in outermost_calls.into_values() {
+            binaries.extend(
+                counts.into_iter().max_by_key(|&(_, count)| count).map(|(module, _)| Arc::clone(module)),
+            );
+        }
+        for (frame, &runtimes) in stacks.frames.iter().zip(runtimes) {
+            if frame.kind == FrameKind::Native && is_dispatch_loop(frame, runtimes) {
                 binaries.insert(Arc::clone(&frame.module));
             }
         }
@@ -110,7 +132,7 @@ impl Hosts {
             _ if [Frame::TRUNCATED, Frame::RARE_CALLS].contains(&&*frame.function) => Role::Truncated,
             FrameKind::Jit if name.is_stub => Role::Runtime,
             FrameKind::Jit => Role::Language,
-            FrameKind::Kernel => Role::System,
+            FrameKind::Kernel => Role::Kernel,
             FrameKind::Native => self.native_role(frame, runtimes),
             FrameKind::Unknown => Role::Library,
         }

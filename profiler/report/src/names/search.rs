@@ -55,7 +55,8 @@ impl FrameNames {
         for place in &self.places {
             let is_row_of_service = self.function(place.own).kind == FunctionKind::Service;
             let is_hidden =
-                matches!(place.role, Role::Runtime | Role::Service(_) | Role::System) && !is_row_of_service;
+                matches!(place.role, Role::Runtime | Role::Service(_) | Role::System | Role::Kernel)
+                    && !is_row_of_service;
             candidates.insert(SearchCandidate { own: place.own, logged: place.logged, is_hidden });
         }
         candidates

@@ -1,6 +1,6 @@
 //! Unpacks and decodes one pprof file. A few bytes of it can stand for gigabytes, so each step has a limit.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -11,6 +11,7 @@ use prost::{DecodeError, Message};
 
 use super::messages::{self, SAMPLE_FIELD};
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The most bytes in a file, once it is unpacked.
 const LARGEST_FILE: u64 = 256 << 20;
 /// The most bytes in one sample, location or string.
@@ -38,10 +39,22 @@ struct TopField {
 }
 
 impl PprofFile {
+    /// Whether these may be the first bytes of a pprof file, packed or not. The format has no magic number.
+    pub(crate) fn may_start_with(start: [u8; 8]) -> bool {
+        /// The keys of the fields that writers put first: a type, a sample, a string, the time, or the type of periods.
+        const FIRST_KEYS: [u8; 5] = [0x0a, 0x12, 0x32, 0x48, 0x5a];
+        // Text has such bytes too, and so has the magic number of a big-endian recording.
+        start.starts_with(&GZIP_MAGIC)
+            || (FIRST_KEYS.contains(&start[0]) && !start[1..].iter().all(u8::is_ascii_graphic))
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
-        let file = open_regular(path).map_err(|error| error.to_string())?;
+        let mut file = BufReader::new(open_regular(path).map_err(|error| error.to_string())?);
+        let is_packed = file.fill_buf().map_err(|error| error.to_string())?.starts_with(&GZIP_MAGIC);
+        let contents: Box<dyn Read> =
+            if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         let mut bytes = Vec::new();
-        let read = MultiGzDecoder::new(file).take(LARGEST_FILE + 1).read_to_end(&mut bytes);
+        let read = contents.take(LARGEST_FILE + 1).read_to_end(&mut bytes);
         read.map_err(|error| format!("cannot be unpacked beyond byte {}: {error}", bytes.len()))?;
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(format!("unpacks to more than {} MiB", LARGEST_FILE >> 20));

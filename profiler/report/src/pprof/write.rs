@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-use jitperf_stacks::{Node, State};
+use jitperf_stacks::{Frame, FrameKind, Node, State};
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
@@ -54,6 +54,7 @@ fn write_unpacked(view: &View, out: &mut dyn Write) -> io::Result<()> {
         .states_on_top
         .extend(STATES_ON_TOP.iter().filter(|&&state| groups.keys().any(|group| group.state == state)));
     let sample_types = builder.sample_types();
+    builder.add_mapping_of_program();
     let mut bytes = Vec::new();
     for (group, amount) in groups {
         bytes.clear();
@@ -177,7 +178,9 @@ impl<'a> PprofBuilder<'a> {
         if has_waits {
             label.push(self.text_label("state", group.state.name()));
         }
-        label.extend([self.number_label("pid", thread.pid), self.number_label("tid", thread.tid)]);
+        if thread.pid != 0 {
+            label.extend([self.number_label("pid", thread.pid), self.number_label("tid", thread.tid)]);
+        }
         messages::Sample { location_id, value, label }
     }
 
@@ -193,6 +196,22 @@ impl<'a> PprofBuilder<'a> {
         let mapping_id = self.mapping_id(places[places.len() - 1]);
         let line = places.iter().map(|&place| self.line(place)).collect();
         messages::Location { id, mapping_id, line }
+    }
+
+    /// pprof takes the first mapping for the program. The busiest process's binary may have no sample, as Java's has not.
+    fn add_mapping_of_program(&mut self) {
+        let report = self.view.report;
+        let name = report.busiest_process();
+        let is_program = |frame: &Frame| {
+            let file = frame.module.rsplit('/').next().unwrap_or_default();
+            frame.kind == FrameKind::Native && file.starts_with(name)
+        };
+        if let Some(place) = report.stacks.frames.iter().position(is_program) {
+            self.mapping_id(place as u32);
+        } else {
+            let filename = self.string(name);
+            self.mappings.id_of(MappingKey { filename, build_id: 0 });
+        }
     }
 
     /// Code without a file gets a mapping that is named for its kind, such as `[jit]`.

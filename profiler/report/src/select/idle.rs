@@ -1,10 +1,10 @@
-//! Finds the threads whose waiting says nothing about the program.
+//! Finds the waiting that says nothing about the program: that of idle threads, and of a main thread for its workers.
 
-use jitperf_stacks::{FrameLabel, StackId, State};
-use rustc_hash::{FxHashMap, FxHashSet};
+use jitperf_stacks::{FrameLabel, SampledThread, StackId, StackSample, State};
+use rustc_hash::FxHashMap;
 
 use crate::Report;
-use crate::names::{Author, FrameNames, Role};
+use crate::names::{Author, DullWait, FrameNames};
 
 /// A parked thread runs for less than this share of its time,
 const PARKED_RUNNING_SHARE: f64 = 0.001;
@@ -15,21 +15,130 @@ const LONGEST_TICK: f64 = 1e7;
 /// A parked thread also spends more than this share of its time blocked in one stack.
 const PARKED_WAITING_SHARE: f64 = 0.95;
 
+/// The default has no such waiting.
+#[derive(Default)]
+pub(crate) struct IdleTime {
+    /// For each thread.
+    threads: Vec<Idleness>,
+    /// For each stack.
+    stacks: Vec<StackContents>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Idleness {
+    Never,
+    WhileJoining,
+    Always,
+}
+
+#[derive(Clone, Copy, Default)]
+struct StackContents {
+    /// The author that is nearest to the user, among those of its functions in the program's language.
+    author: Option<Author>,
+    wait: Option<DullWait>,
+    waits_for_lock: bool,
+}
+
 /// How a thread spends its time. Time without a CPU is the machine's doing, and is left out.
 #[derive(Clone, Copy, Default)]
 struct ThreadActivity {
     time: f64,
     running_time: f64,
     running_samples: u64,
-    /// The most time that it is blocked in one stack.
+    /// The most time that it is blocked in one stack, and that stack.
     longest_wait: f64,
-    /// Whether it has a frame of the program's language beyond the standard library.
-    runs_the_program: bool,
-    /// Such a wait says much about the program, however long it is.
-    waits_for_lock: bool,
+    of_longest_wait: StackContents,
+    /// As [`StackContents::author`], for all of its stacks.
+    author: Option<Author>,
+    joining_time: f64,
+}
+
+impl IdleTime {
+    /// If that would leave no thread, nothing counts as idle.
+    pub(crate) fn find(report: &Report, names: &FrameNames) -> Self {
+        let stacks = report.stacks.tree().descend(StackContents::default(), |caller, place| {
+            let author = names.author(place);
+            StackContents {
+                author: nearer(caller.author, author),
+                // A pool's thread that has called the user's code no longer waits for work.
+                wait: caller.wait.filter(|_| author != Some(Author::User)).or(names.place(place).wait),
+                waits_for_lock: report.stacks.frame(place).label() == Some(FrameLabel::Lock),
+            }
+        });
+        let activities = activities(report, &stacks);
+        let mut authors = FxHashMap::<u32, Option<Author>>::default();
+        for (thread, activity) in report.stacks.threads.iter().zip(&activities) {
+            let author = authors.entry(thread.pid).or_default();
+            *author = nearer(*author, activity.author);
+        }
+
+        let mut threads = Vec::new();
+        let mut any_works = false;
+        for (thread, activity) in report.stacks.threads.iter().zip(&activities) {
+            let idleness = activity.idleness(thread, authors[&thread.pid]);
+            any_works |= idleness == Idleness::Never && activity.time > 0.0;
+            threads.push(idleness);
+        }
+        if !any_works {
+            // The main thread then waits for something that is not in the recording, which makes its wait the answer.
+            let has_main = threads.contains(&Idleness::WhileJoining);
+            for idleness in
+                threads.iter_mut().filter(|idleness| !has_main || **idleness == Idleness::WhileJoining)
+            {
+                *idleness = Idleness::Never;
+            }
+        }
+        Self { threads, stacks }
+    }
+
+    pub(crate) fn has(&self, sample: &StackSample) -> bool {
+        match self.threads.get(sample.thread as usize).filter(|_| sample.state == State::Blocked) {
+            Some(Idleness::Always) => true,
+            Some(Idleness::WhileJoining) => {
+                self.stacks[sample.stack.index()].wait == Some(DullWait::ForWorkers)
+            }
+            Some(Idleness::Never) | None => false,
+        }
+    }
+
+    pub(crate) fn is_always_idle(&self, thread: u32) -> bool {
+        self.threads.get(thread as usize) == Some(&Idleness::Always)
+    }
+
+    /// The number of threads of which some waiting is left out.
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.iter().filter(|&&idleness| idleness != Idleness::Never).count()
+    }
+}
+
+fn nearer(one: Option<Author>, other: Option<Author>) -> Option<Author> {
+    one.into_iter().chain(other).min()
 }
 
 impl ThreadActivity {
+    /// `of_program` is the nearest author in the thread's process. A program that is installed as a package has no user's code.
+    fn idleness(&self, thread: &SampledThread, of_program: Option<Author>) -> Idleness {
+        // Java runs its `main` in a second thread.
+        let is_main = thread.tid == thread.pid || thread.name == "main";
+        if self.joining_time > 0.0 && (is_main || thread.name == thread.process_name) {
+            return Idleness::WhileJoining;
+        }
+        // In a native program, nothing tells the program's own waits from others.
+        if self.longest_wait == 0.0 || of_program.is_none() {
+            return Idleness::Never;
+        }
+        // An event loop may wait on the main thread, with no frame of the program's.
+        let is_runtimes_helper = self.author.is_none() && !is_main;
+        let wait = self.of_longest_wait;
+        let waits_in_own_work =
+            wait.waits_for_lock || (wait.author == of_program && wait.wait != Some(DullWait::ForWork));
+        if is_runtimes_helper || (self.is_parked() && !waits_in_own_work) {
+            Idleness::Always
+        } else {
+            Idleness::Never
+        }
+    }
+
     fn is_parked(&self) -> bool {
         let hardly_runs = self.running_time < PARKED_RUNNING_SHARE * self.time
             || self.running_samples <= SAMPLES_OF_A_START
@@ -38,60 +147,28 @@ impl ThreadActivity {
     }
 }
 
-/// For each thread, whether it is idle: parked in one place, or a runtime's helper that never runs the program's
-/// code. If that is true of all threads, none is idle.
-pub(crate) fn idle_threads(report: &Report, names: &FrameNames) -> Vec<bool> {
-    let threads = &report.stacks.threads;
-    let activities = activities(report, names);
-    let mut pids_running_the_program = FxHashSet::default();
-    for (thread, activity) in threads.iter().zip(&activities) {
-        if activity.runs_the_program {
-            pids_running_the_program.insert(thread.pid);
-        }
-    }
-
-    let mut idle = Vec::new();
-    let mut any_works = false;
-    for (thread, activity) in threads.iter().zip(&activities) {
-        // An event loop may wait on the main thread, with no frame of the program's.
-        let is_main = thread.tid == thread.pid;
-        let is_helper =
-            !is_main && !activity.runs_the_program && pids_running_the_program.contains(&thread.pid);
-        let is_parked = activity.is_parked() && !activity.waits_for_lock;
-        let is_idle = activity.longest_wait > 0.0 && (is_parked || is_helper);
-        any_works |= !is_idle && activity.time > 0.0;
-        idle.push(is_idle);
-    }
-    if !any_works {
-        idle.fill(false);
-    }
-    idle
-}
-
-fn activities(report: &Report, names: &FrameNames) -> Vec<ThreadActivity> {
-    let is_of_the_program =
-        |place| names.place(place).role == Role::Language && names.own(place).author != Author::Standard;
-    let has_the_program =
-        report.stacks.tree().descend(false, |caller_has, place| caller_has || is_of_the_program(place));
-
+fn activities(report: &Report, stacks: &[StackContents]) -> Vec<ThreadActivity> {
     let mut activities = vec![ThreadActivity::default(); report.stacks.threads.len()];
     let mut waits = FxHashMap::<(u32, StackId), f64>::default();
     for sample in report.samples().filter(|sample| matches!(sample.state, State::Running | State::Blocked)) {
         let activity = &mut activities[sample.thread as usize];
+        let contents = stacks[sample.stack.index()];
         let weight = sample.weight as f64;
         activity.time += weight;
-        activity.runs_the_program |= has_the_program[sample.stack.index()];
-        if sample.state == State::Blocked {
-            let wait = waits.entry((sample.thread, sample.stack)).or_default();
-            *wait += weight;
-            activity.longest_wait = activity.longest_wait.max(*wait);
-            let leaf = report.stacks.frames_of(sample.stack).next();
-            let is_for_lock =
-                leaf.is_some_and(|leaf| report.stacks.frame(leaf).label() == Some(FrameLabel::Lock));
-            activity.waits_for_lock |= is_for_lock && *wait > LONGEST_TICK;
-        } else {
+        activity.author = nearer(activity.author, contents.author);
+        if sample.state == State::Running {
             activity.running_time += weight;
             activity.running_samples += u64::from(sample.count);
+            continue;
+        }
+        if contents.wait == Some(DullWait::ForWorkers) {
+            activity.joining_time += weight;
+        }
+        let wait = waits.entry((sample.thread, sample.stack)).or_default();
+        *wait += weight;
+        if *wait > activity.longest_wait {
+            activity.longest_wait = *wait;
+            activity.of_longest_wait = contents;
         }
     }
     activities

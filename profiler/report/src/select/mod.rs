@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jitperf_code::text::printable;
 use jitperf_stacks::{SampledEvent, SampledThread, StackSample, Stacks, State, Unit};
 
-pub(crate) use self::idle::idle_threads;
+pub(crate) use self::idle::IdleTime;
 use crate::{Error, ReportOptions};
 
 #[derive(Debug)]

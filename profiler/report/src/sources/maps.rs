@@ -73,6 +73,7 @@ impl SourceMaps {
     pub(crate) fn carried(&self, file: &str) -> Option<String> {
         let loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut maps = loaded.maps.values().filter_map(|map| map.as_ref().ok()?.as_ref());
-        maps.find_map(|map| map.text_of(file)).map(str::to_owned)
+        maps.find_map(|map| map.text_of(file))
+            .map(|text| super::with_plain_line_ends(text.trim_start_matches('\u{feff}')))
     }
 }

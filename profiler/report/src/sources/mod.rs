@@ -42,8 +42,14 @@ pub(crate) fn read(path: &Path) -> Result<String, String> {
 }
 
 /// Reads no further than the file's size, since reading a file of the kernel's may never end.
+/// Compilers take a lone carriage return for the end of a line too.
 fn text_of(file: &File) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&contents::copy(file, LARGEST_FILE)?).into())
+    let bytes = contents::copy(file, LARGEST_FILE)?;
+    Ok(with_plain_line_ends(&encoding_rs::UTF_8.decode(&bytes).0))
+}
+
+fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub(crate) fn modified(path: &Path) -> Option<SystemTime> {

@@ -16,7 +16,7 @@ pub(super) fn choose(report: &Report, names: &FrameNames, option: &str, values: 
     for wanted in values {
         let found = names.search(wanted);
         if found.is_empty() {
-            report.warn(&format!("no sampled function matches `{wanted}`, so {option} has no effect"));
+            report.warn(&format!("no sampled function matches {option} `{wanted}`"));
         }
         if let Some(warning) = names.ambiguity(wanted, &found) {
             report.warn(&warning);

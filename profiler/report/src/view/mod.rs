@@ -16,7 +16,7 @@ pub(crate) use self::filters::Chosen;
 pub(crate) use self::shapes::Shape;
 use crate::amount::{NodeAmounts, NodeTotals};
 use crate::names::{FrameNames, FramePlace, ShownFunction};
-use crate::select::idle_threads;
+use crate::select::IdleTime;
 use crate::{Amount, Format, Report};
 
 pub(crate) struct View<'a> {
@@ -31,8 +31,8 @@ pub(crate) struct View<'a> {
     pub(crate) callees_of: Chosen,
     /// The node of each stack, unless a filter leaves the stack out.
     nodes: Vec<Option<Node>>,
-    /// For each thread, whether its waiting is left out.
-    idle: Vec<bool>,
+    /// The waiting that is left out.
+    idle: IdleTime,
 }
 
 /// A function, and the amount of the stacks that have it.
@@ -50,7 +50,7 @@ impl<'a> View<'a> {
         let source_maps = follows_source_maps.then_some(&*report.options.source_maps);
         let mut view = Self::uncut(report, shape, FrameNames::new(report, source_maps), &Chosen::new());
         if spec.keeps_idle_threads {
-            view.idle.fill(false);
+            view.idle = IdleTime::default();
         }
         if spec.cuts_stacks {
             view.cut();
@@ -73,21 +73,23 @@ impl<'a> View<'a> {
         };
         let (tree, shown) = shape.apply(report.stacks, &names, is_pinned);
         let matches = filters::match_stacks(report.stacks, &names, &focus, &ignore);
+        // A choice of functions that are not there leaves no stack.
+        let lacks_choice = (!options.focus.is_empty() && focus.is_empty())
+            || (options.callers.is_some() && callers_of.is_empty())
+            || (options.callees.is_some() && callees_of.is_empty());
         let nodes = shown
             .into_iter()
             .zip(matches)
-            .map(|(node, matches)| matches.lets_stack_pass().then_some(node))
+            .map(|(node, matches)| (matches.lets_stack_pass() && !lacks_choice).then_some(node))
             .collect();
 
         let has_waits = report.selection.has_waits;
-        let idle = if has_waits && !options.idle && options.threads.is_empty() {
-            idle_threads(report, &names)
-        } else {
-            vec![false; report.stacks.threads.len()]
-        };
+        let hides_idle_time =
+            has_waits && !options.idle && options.threads.is_empty() && !options.names_functions();
+        let idle = if hides_idle_time { IdleTime::find(report, &names) } else { IdleTime::default() };
         let wants_only_waits = !options.states.is_empty() && !options.states.contains(&State::Running);
         if wants_only_waits && !has_waits {
-            report.warn("the recording has no waiting time; record with --wall");
+            report.warn(&crate::Error::NoWaiting.to_string());
         }
         Self { report, shape, names, tree, callers_of, callees_of, nodes, idle }
     }
@@ -144,14 +146,13 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn is_idle(&self, thread: u32) -> bool {
-        self.idle[thread as usize]
+        self.idle.is_always_idle(thread)
     }
 
     fn node_of(&self, sample: &StackSample) -> Option<Node> {
         let states = &self.report.options.states;
         let is_in_wanted_state = states.is_empty() || states.contains(&sample.state);
-        let is_idle = sample.state == State::Blocked && self.is_idle(sample.thread);
-        if is_in_wanted_state && !is_idle { self.nodes[sample.stack.index()] } else { None }
+        if is_in_wanted_state && !self.idle.has(sample) { self.nodes[sample.stack.index()] } else { None }
     }
 
     pub(crate) fn total(&self) -> Amount {
@@ -238,7 +239,7 @@ impl<'a> View<'a> {
         let times: Vec<_> =
             states.iter().map(|&state| format!("{:.2} s {}", self.seconds_in(state), state.name())).collect();
         let mut summary = format!("{} samples of wall time: {}", self.total().samples, times.join(", "));
-        let idle_threads = self.idle.iter().filter(|&&is_idle| is_idle).count();
+        let idle_threads = self.idle.thread_count();
         if idle_threads > 0 && are_of_threads {
             summary += &format!("; without {} (see --idle)", counted(idle_threads as u64, "idle thread"));
         }

@@ -29,7 +29,8 @@ impl Shape {
         let mut roles = Vec::new();
         for (place, frame) in (0..).zip(&stacks.frames) {
             let role = self.role_of(names.place(place), frame);
-            let may_be_hidden = matches!(role, Role::Runtime | Role::Service(_) | Role::System);
+            let may_be_hidden =
+                matches!(role, Role::Runtime | Role::Service(_) | Role::System | Role::Kernel);
             roles.push(if may_be_hidden && is_pinned(place) { self.pinned_role_of(frame) } else { role });
         }
         let mut tree = Tree::default();
@@ -82,6 +83,8 @@ enum Inside {
     Runtime,
     Service,
     Library,
+    /// The stack has started in the kernel.
+    Kernel,
 }
 
 impl ShapedStack {
@@ -114,6 +117,13 @@ impl ShapedStack {
                 Self { shown: tree.push(self.kept, names.place_of(service)), inside: Inside::Service, ..self }
             }
             (Role::Service(_), _) | (_, Inside::Service) => self,
+            // The kernel works for the frame that has entered it. Only its own threads have none.
+            (Role::Kernel, Inside::Start | Inside::Kernel)
+                if self.shown == ROOT || self.inside == Inside::Kernel =>
+            {
+                self.enter(tree, place, Inside::Kernel)
+            }
+            (Role::Kernel, _) => self,
             // A stack without a frame of the language is shown whole.
             (Role::Library | Role::Truncated, Inside::Start) => self.keep(tree, place),
             (_, Inside::Start) => self.show(tree, place),

@@ -28,7 +28,7 @@ impl FrameReader for CpythonFrames {
     ) -> Option<Bytecode> {
         let file = code.file();
         let lines = Lines::decode(code).runs().map(|(end, line)| LineRun { end, line }).collect();
-        Some(Bytecode { name: names::make(&code.name(), &file), file, lines })
+        Some(Bytecode { name: names::make(&code.name(), &file, code.header.first_line), file, lines })
     }
 
     fn role_among_walked_frames(&self, location: &Location) -> FrameRole {

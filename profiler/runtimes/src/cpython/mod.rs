@@ -13,8 +13,8 @@ use jitperf_sampler::MemoryReader;
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    BinaryContents, EventLoops, LoadedRuntime, LockReader, OutsideWalker, Runtime, SourceName, SourcePath,
-    SymbolRole, WalkRefusal,
+    BinaryContents, DullWait, EventLoops, LoadedRuntime, LockReader, OutsideWalker, Runtime, SourceName,
+    SourcePath, SymbolRole, WalkRefusal,
 };
 
 const ID: RuntimeId = RuntimeId::new(jitperf_cpython::ID);
@@ -82,6 +82,10 @@ impl Runtime for Python {
 
     fn read_name(&self, logged: &str) -> Option<SourceName> {
         names::read(logged)
+    }
+
+    fn wait_in(&self, function: &SourceName) -> Option<DullWait> {
+        names::wait_in(function)
     }
 
     fn tags_its_names(&self) -> bool {

@@ -1,23 +1,49 @@
-//! Python's names: `py::QUALNAME:FILE`, as CPython's own trampolines have them.
+//! Python's names: `py::QUALNAME:FILE`, as CPython's own trampolines have them. A function without a name has `:LINE` too.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::{Author, SourceName, SourcePath, Tier};
+use crate::{Author, DullWait, SourceName, SourcePath, Tier};
 
 pub(super) const TAG: &str = "py::";
 
 static STANDARD_LIBRARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"/lib(64)?/python\d\.\d+t?/").expect("a valid pattern"));
 
-pub(super) fn make(name: &str, file: &str) -> String {
-    format!("{TAG}{name}:{file}")
+/// The functions in which a thread waits for its workers, by the ends of their files.
+const JOINS: &[(&str, &[&str])] = &[
+    ("/threading.py", &["join", "_shutdown"]),
+    ("/concurrent/futures/_base.py", &["result", "wait", "as_completed"]),
+    ("/multiprocessing/process.py", &["join"]),
+    ("/multiprocessing/pool.py", &["get", "next"]),
+    ("/queue.py", &["join"]),
+];
+
+pub(super) fn make(name: &str, file: &str, first_line: i32) -> String {
+    if is_anonymous(name) {
+        format!("{TAG}{name}:{file}:{first_line}")
+    } else {
+        format!("{TAG}{name}:{file}")
+    }
+}
+
+/// Such as `<lambda>` and `<genexpr>`, of which a file may have many.
+fn is_anonymous(name: &str) -> bool {
+    name.ends_with('>') && name != "<module>"
 }
 
 pub(super) fn read(logged: &str) -> Option<SourceName> {
-    let (name, file) = logged.strip_prefix(TAG)?.split_once(':')?;
-    Some(SourceName { home: file.into(), tier: Some(Tier::INTERPRETED), ..SourceName::plain(name) })
+    let (name, place) = logged.strip_prefix(TAG)?.split_once(':')?;
+    let with_line = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+    let (file, line) = with_line.filter(|_| is_anonymous(name)).unwrap_or((place, 0));
+    Some(SourceName { home: file.into(), line, tier: Some(Tier::INTERPRETED), ..SourceName::plain(name) })
+}
+
+pub(super) fn wait_in(function: &SourceName) -> Option<DullWait> {
+    let (_, joins) = JOINS.iter().find(|(file, _)| function.home.ends_with(file))?;
+    let method = function.name.rsplit('.').next()?;
+    (joins.contains(&method) && STANDARD_LIBRARY.is_match(&function.home)).then_some(DullWait::ForWorkers)
 }
 
 pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {
@@ -31,8 +57,12 @@ pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {
 #[test]
 fn names_read_as_in_the_source() {
     assert_eq!(
-        read(&make("View.get", "/srv/a:b.py")).unwrap().summary(),
+        read(&make("View.get", "/srv/a:b.py", 3)).unwrap().summary(),
         "View.get|/srv/a:b.py|0|interpreted"
+    );
+    assert_eq!(
+        read(&make("f.<locals>.<lambda>", "a.py", 3)).unwrap().summary(),
+        "f.<locals>.<lambda>|a.py|3|interpreted"
     );
     let package = read_path("/usr/lib/python3.13/site-packages/django/views.py").unwrap();
     assert_eq!((package.author, package.short), (Author::Package, "django/views.py"));

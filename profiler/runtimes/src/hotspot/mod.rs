@@ -111,6 +111,10 @@ impl Runtime for HotSpot {
         Some(names::read(logged))
     }
 
+    fn wait_in(&self, function: &SourceName) -> Option<crate::DullWait> {
+        names::wait_in(function)
+    }
+
     fn role(&self, symbol: &str) -> Option<SymbolRole> {
         ROLES.role_of(symbol)
     }

@@ -6,7 +6,7 @@ use regex_lite::Regex;
 
 use super::INTERPRETER;
 use crate::interface::names::starts_with_any;
-use crate::{Author, SourceName};
+use crate::{Author, DullWait, SourceName};
 
 const STANDARD_PACKAGES: &[&str] = &["java.", "javax.", "jdk.", "sun.", "kotlin.", "scala."];
 /// Nothing says which classes are the user's, so these are only the most common of the others.
@@ -42,6 +42,21 @@ pub(super) fn read(logged: &str) -> SourceName {
         _ => ("", &name[start..]),
     };
     SourceName { home: package.into(), author: author_of(&method[start..]), ..SourceName::plain(short_name) }
+}
+
+pub(super) fn wait_in(method: &SourceName) -> Option<DullWait> {
+    const JOINS: &[&str] = &[
+        "Thread.join(",
+        "ThreadPoolExecutor.awaitTermination(",
+        "ForkJoinPool.awaitTermination(",
+        "FutureTask.get(",
+        "CountDownLatch.await(",
+    ];
+    if starts_with_any(&method.name, JOINS) {
+        return Some(DullWait::ForWorkers);
+    }
+    // Tomcat has a copy of this class.
+    method.name.starts_with("ThreadPoolExecutor.getTask(").then_some(DullWait::ForWork)
 }
 
 fn author_of(method: &str) -> Option<Author> {

@@ -47,6 +47,11 @@ pub trait Runtime: Sync {
         &[]
     }
 
+    /// What a thread waits for that is blocked in this function of a library.
+    fn wait_in(&self, _function: &SourceName) -> Option<names::DullWait> {
+        None
+    }
+
     /// The variables that make it describe its code. Every recorded command gets them, since it may start any runtime.
     fn switches(&self) -> &'static [Switch] {
         &[]

@@ -113,6 +113,15 @@ pub enum SymbolRole {
     EntryOf(Service),
 }
 
+/// A wait that says nothing about the program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DullWait {
+    /// The thread waits for other threads or processes, whose own time tells more.
+    ForWorkers,
+    /// A pool's thread waits for its next job.
+    ForWork,
+}
+
 /// Work that a runtime does beside the program's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {

@@ -1,8 +1,13 @@
 //! Sends periods to Pyroscope's `/ingest`.
 //!
-//! No message may hold a credential. So none repeats a refused URL, a variable's value or a server's answer.
+//! No message may hold a credential. So none repeats a refused URL or a variable's value.
+
+mod answer;
+mod parts;
+mod proxy;
 
 use std::env::{self, VarError};
+use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -11,11 +16,12 @@ use anyhow::{Context, Result, bail, ensure};
 use jitperf_code::text::printable;
 use jitperf_record::{Messages, RecordOptions};
 use jitperf_target::procfs;
-use ureq::Agent;
 use ureq::http::{HeaderValue, Uri};
 #[cfg(feature = "tls")]
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
 
+pub(super) use self::parts::PeriodSplitter;
 use super::EncodedPeriod;
 use super::outbox::{DeliveryFailure, Outlet};
 
@@ -26,8 +32,10 @@ const TENANT: &str = "JITPERF_PUSH_TENANT";
 pub(super) const VARIABLES: [&str; 4] = [TOKEN, USER, PASSWORD, TENANT];
 
 const LONGEST_REQUEST: Duration = Duration::from_secs(15);
-/// These statuses reject the period itself. Any other fault may be mended while the period waits.
-const BAD_PERIOD: [u16; 4] = [400, 413, 415, 422];
+/// No more of an answer is read.
+const LONGEST_ANSWER: u64 = 64 << 10;
+/// Pyroscope refuses a profile that has started over an hour ago, and a period may have to wait for it.
+pub(super) const LONGEST_PERIOD: Duration = Duration::from_mins(50);
 
 /// Where to send periods, and under which name.
 pub struct PushOptions {
@@ -46,6 +54,7 @@ pub(super) struct Server {
     series: String,
     authorization: Option<HeaderValue>,
     tenant: Option<HeaderValue>,
+    secrets: Vec<String>,
 }
 
 impl Server {
@@ -69,7 +78,17 @@ impl Server {
             cfg!(feature = "tls") || uri.scheme_str() == Some("http"),
             "this jitperf was built without the feature `tls`, as by scripts/demo and scripts/test; run `cargo build --release`"
         );
+        let proxy = proxy::choose(uri.scheme_str() == Some("https"), host, |name| env::var(name).ok())
+            .map(|(name, url)| {
+                Proxy::new(&url).ok().with_context(|| format!("{name} is not the URL of a proxy"))
+            })
+            .transpose()?;
+        let encoded = authorization
+            .as_ref()
+            .and_then(|header| Some(header.to_str().ok()?.split_once(' ')?.1.to_owned()));
+        let secrets = [encoded, variable(TOKEN)?, variable(PASSWORD)?].into_iter().flatten().collect();
         let config = Agent::config_builder()
+            .proxy(proxy)
             .timeout_global(Some(LONGEST_REQUEST))
             .http_status_as_error(false)
             .max_redirects(0)
@@ -77,7 +96,7 @@ impl Server {
         #[cfg(feature = "tls")]
         let config = config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let url = format!("{}/ingest", push.url.trim_end_matches('/').trim_end_matches("/ingest"));
-        Ok(Self { agent: config.build().into(), url, series, authorization, tenant })
+        Ok(Self { agent: config.build().into(), url, series, authorization, tenant, secrets })
     }
 }
 
@@ -161,10 +180,7 @@ impl Outlet for Server {
         self.url.clone()
     }
 
-    fn deliver(&mut self, period: &EncodedPeriod) -> Result<(), DeliveryFailure> {
-        if period.is_empty {
-            return Ok(());
-        }
+    fn deliver(&mut self, period: &EncodedPeriod, pprof: &[u8]) -> Result<(), DeliveryFailure> {
         let seconds =
             |date: SystemTime| date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let from = seconds(period.start).to_string();
@@ -184,18 +200,13 @@ impl Outlet for Server {
         if let Some(tenant) = &self.tenant {
             request = request.header("x-scope-orgid", tenant);
         }
-        let status = match request.send(&period.pprof[..]) {
-            Ok(response) => response.status(),
-            Err(error) => return Err(DeliveryFailure::Temporary(printable(&error.to_string()).into())),
-        };
-        if status.is_success() {
-            return Ok(());
-        }
-        let cause = format!("the server answers {status}");
-        if BAD_PERIOD.contains(&status.as_u16()) {
-            Err(DeliveryFailure::Permanent(cause))
-        } else {
-            Err(DeliveryFailure::Temporary(cause))
-        }
+        let response = request
+            .send(pprof)
+            .map_err(|error| DeliveryFailure::unreachable(&printable(&error.to_string())))?;
+        let status = response.status();
+        // The connection is used again only if the answer has been read. What can be read of a broken one must do.
+        let mut body = Vec::new();
+        let _ = response.into_body().into_reader().take(LONGEST_ANSWER).read_to_end(&mut body);
+        if status.is_success() { Ok(()) } else { Err(answer::failure(status, &body, &self.secrets)) }
     }
 }
