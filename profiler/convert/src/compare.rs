@@ -147,6 +147,10 @@ fn parse_script(output: impl BufRead) -> io::Result<ScriptStacks> {
 fn parse_frame(line: &str) -> Option<ScriptFrame> {
     let (address, name) = line.trim().split_once(' ')?;
     let (name, offset) = name.rsplit_once("+0x").unwrap_or((name, address));
+    // Only the frames in user space are unwound, and perf may leave the kernel's out.
+    if u64::from_str_radix(address, 16).ok()?.cast_signed() < 0 {
+        return None;
+    }
     // libunwind ends a stack with an address of -1.
     let offset = u64::from_str_radix(offset, 16).ok().filter(|&offset| offset != u64::MAX)?;
     Some(ScriptFrame { name: name.to_owned(), offset })

@@ -13,16 +13,16 @@ def leaf():
 
 
 def left(depth, turns):
-    return (left if turns >> depth % 24 & 1 else right)(depth - 1, turns) if depth else leaf()
+    return (left if turns >> depth & 1 else right)(depth - 1, turns) if depth else leaf()
 
 
 def right(depth, turns):
-    return (left if turns >> depth % 24 & 1 else right)(depth - 1, turns) if depth else leaf()
+    return (left if turns >> depth & 1 else right)(depth - 1, turns) if depth else leaf()
 
 
 def work():
     while time.thread_time() < 0.08:
-        left(1100, random.getrandbits(24))
+        left(1100, random.getrandbits(16))
 
 
 for _ in range(40):

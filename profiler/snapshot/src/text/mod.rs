@@ -81,7 +81,7 @@ fn write_stack(stack: &ThreadStack, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "  (some callers were found by a search of the stack)")?;
     }
     if !stack.is_whole {
-        writeln!(out, "  (the outer frames are missing)")?;
+        writeln!(out, "  (some frames are missing)")?;
     }
     Ok(())
 }

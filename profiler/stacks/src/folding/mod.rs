@@ -192,7 +192,7 @@ fn tail_length(stacks: &Stacks, innermost: &[u32], tail: Tail) -> usize {
             let in_jit_code =
                 (0..innermost.len()).filter(|&index| kind_at(index) == FrameKind::Jit).take(2).last();
             let in_user_space = (0..innermost.len()).find(|&index| kind_at(index) != FrameKind::Kernel);
-            in_jit_code.or(in_user_space).unwrap_or(0) + 1
+            in_jit_code.or(in_user_space).map_or(innermost.len(), |index| index + 1)
         }
         Tail::Leaf => 1,
         Tail::None => 0,
