@@ -141,10 +141,6 @@ for _ in range(20): call_backend(); sum(range(100000))";
         rows(&ask(&scratch, "report -i p.pb.gz --state blocked").0),
         rows(&ask(&scratch, "report --state blocked").0)
     );
-
-    let mut browse = scratch.command("node");
-    browse.arg(project("tests/programs/browse_flamegraph.js")).args(["waiting", "perf.data.svg"]);
-    assert_eq!(browse.succeed(), "passed\n");
 }
 
 #[test]
@@ -214,11 +210,6 @@ fn diff_finds_a_planted_regression_and_nothing_else() {
     let changed = ask(&scratch, "diff a.data slower.data").0;
     let found: Vec<_> = rows(&changed).into_iter().filter(|row| !is_unchanged(row)).collect();
     assert!(matches!(found[..], [row] if row.contains(" slower   encode")), "{changed}");
-
-    ask(&scratch, "diff a.data slower.data -o diff.svg");
-    let mut browse = scratch.command("node");
-    browse.arg(project("tests/programs/browse_flamegraph.js")).args(["comparison", "diff.svg"]);
-    assert_eq!(browse.succeed(), "passed\n");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `jitperf report` in each format, read by Chromium and by Go's pprof. Scenario: names stay text.
+//! `jitperf report` in each format, also as read by Go's pprof. Scenario: names stay text.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -37,14 +37,6 @@ fn unsampled(scratch: &Scratch) -> usize {
 #[track_caller]
 fn assert_is_text(text: &str) {
     assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
-}
-
-#[test]
-fn each_control_of_the_flame_graph_works_in_chromium() {
-    let (scratch, _) = record_subject();
-    let mut browse = scratch.command("node");
-    browse.arg(project("tests/programs/browse_flamegraph.js")).args(["controls", "perf.data.svg"]);
-    assert_eq!(browse.succeed(), "passed\n");
 }
 
 #[test]

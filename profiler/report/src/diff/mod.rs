@@ -13,10 +13,10 @@ use jitperf_code::text::printable;
 use jitperf_stacks::{Frame, SampledEvent, State};
 
 use self::noise::NoiseModel;
-pub(crate) use self::noise::Weights;
+pub(crate) use self::noise::{FEWEST_SAMPLES, Weights};
 use self::pairing::Pairs;
 pub(crate) use self::sides::{Side, Sides};
-pub(crate) use self::verdicts::Judge;
+use self::verdicts::Judge;
 use crate::{Amount, Error, Format, Report, View, output};
 
 /// What counts as no change.

@@ -8,7 +8,7 @@ use super::Sides;
 /// The share of comparisons in which sampling alone may make some change look significant.
 const FALSE_ALARMS: f64 = 0.002;
 /// A function with fewer samples in both runs together cannot be judged.
-const FEWEST_SAMPLES: f64 = 20.0;
+pub(crate) const FEWEST_SAMPLES: f64 = 20.0;
 
 /// The weight of something in both runs, as it was measured.
 pub(crate) type Weights = Sides<f64>;

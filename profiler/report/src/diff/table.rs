@@ -7,18 +7,32 @@ use jitperf_stacks::Frame;
 use super::verdicts::Verdict;
 use super::{Diff, Side, Weights, covered_seconds};
 
+/// How a comparison writes a weight.
+pub(crate) struct ShownUnit {
+    pub(crate) divisor: f64,
+    pub(crate) decimals: usize,
+    pub(crate) suffix: &'static str,
+}
+
 impl Diff<'_> {
+    pub(crate) fn unit(&self) -> ShownUnit {
+        let report = self.views.before.report;
+        match (report.selection.event.counts_time(), self.options.by_the_second) {
+            (true, false) => ShownUnit { divisor: 1e9, decimals: 3, suffix: " s" },
+            (true, true) => {
+                ShownUnit { divisor: 1e6 * covered_seconds(report), decimals: 1, suffix: " ms/s" }
+            }
+            (false, false) => ShownUnit { divisor: 1.0, decimals: 0, suffix: "" },
+            (false, true) => ShownUnit { divisor: covered_seconds(report), decimals: 0, suffix: "/s" },
+        }
+    }
+
     /// A weight as the user reads it.
     fn shown(&self, side: Side, weights: Weights) -> String {
         let is_later = side == Side::After;
         let weight = if is_later { weights.after / self.judge.unchanged } else { weights.before };
-        let report = self.views.before.report;
-        match (report.selection.event.counts_time(), self.options.by_the_second) {
-            (true, false) => format!("{:.3} s", weight / 1e9),
-            (true, true) => format!("{:.1} ms/s", weight / 1e6 / covered_seconds(report)),
-            (false, false) => format!("{weight:.0}"),
-            (false, true) => format!("{:.0}/s", weight / covered_seconds(report)),
-        }
+        let ShownUnit { divisor, decimals, suffix } = self.unit();
+        format!("{:.decimals$}{suffix}", weight / divisor)
     }
 
     fn shown_ratio(&self, weights: Weights) -> String {
@@ -31,10 +45,18 @@ impl Diff<'_> {
         }
     }
 
+    /// A text such as `0.300 s before, 0.600 s after (2.00x)`.
+    pub(crate) fn shown_change(&self, weights: Weights) -> String {
+        let [before, after] = Side::BOTH.map(|side| self.shown(side, weights));
+        format!("{before} before, {after} after ({})", self.shown_ratio(weights))
+    }
+
+    pub(crate) fn shown_verdict(&self, function: &str, weights: Weights) -> &'static str {
+        if function == Frame::UNSAMPLED { "unknown" } else { self.judge.verdict(weights).name() }
+    }
+
     pub(crate) fn summary(&self) -> String {
-        let all = Weights::sum_of(self.own.iter().copied());
-        let [before, after] = Side::BOTH.map(|side| self.shown(side, all));
-        format!("{before} before, {after} after ({})", self.shown_ratio(all))
+        self.shown_change(Weights::sum_of(self.own.iter().copied()))
     }
 
     /// Says once what holds for all functions.
@@ -90,11 +112,7 @@ impl Diff<'_> {
         }
         writeln!(out, "\n      Before        After    Ratio  Verdict  Function")?;
         for (weights, function) in rows.into_iter().take(report.options.rows) {
-            let verdict = if function.name == Frame::UNSAMPLED {
-                "unknown"
-            } else {
-                self.judge.verdict(weights).name()
-            };
+            let verdict = self.shown_verdict(&function.name, weights);
             let [before, after] = Side::BOTH.map(|side| self.shown(side, weights));
             let ratio = self.shown_ratio(weights);
             writeln!(out, "{before:>12} {after:>12} {ratio:>8}  {verdict:7}  {}", function.caption())?;

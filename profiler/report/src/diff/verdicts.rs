@@ -84,7 +84,7 @@ impl Judge {
         stayed as f64 > if may_be_drift { SHARE_OUT_OF_A_DRIFT * judged as f64 } else { 0.0 }
     }
 
-    /// `Slower` and `Faster` never contradict the measured times.
+    /// `Slower` and `Faster` never contradict the measured times. The flame graph's `comparison.js` repeats these steps.
     pub(crate) fn verdict(&self, weights: Weights) -> Verdict {
         let has_changed = self.noise.differs(weights, self.unchanged);
         if !self.noise.differs(weights, self.expected) {

@@ -1,6 +1,7 @@
 //! Makes the [`Graph`] of a profile or of a comparison.
 
-use jitperf_stacks::{Node, ROOT, StackSample, State};
+use jitperf_runtimes::Service;
+use jitperf_stacks::{Node, ROOT, StackSample};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Series};
@@ -8,6 +9,7 @@ use super::labels::{BoxLabel, Labels};
 use crate::amount::NodeTotals;
 use crate::breakdown::{Breakdown, breakdowns};
 use crate::diff::{Diff, Side};
+use crate::names::Role;
 use crate::{Amount, View};
 
 /// If the samples are of programs with different names, each program gets a box above its stacks.
@@ -16,7 +18,12 @@ pub(super) fn graph_of_profile(view: &View, labels: &mut Labels) -> Graph {
     let label_of = |place| {
         let function = view.function_of(place);
         let note = breakdowns.get(&function).map(Breakdown::describe).unwrap_or_default();
-        BoxLabel::of_function(view.function(function), view.place(place).role, note)
+        let place = view.place(place);
+        BoxLabel {
+            note,
+            function: Some(place.own),
+            ..BoxLabel::of_function(view.function(function), place.role)
+        }
     };
     let mut graph = Graph::default();
     let mut builder = GraphBuilder::new(view, &mut graph, labels, &label_of);
@@ -53,6 +60,17 @@ fn has_several_programs(view: &View) -> bool {
     programs.any(|program| Some(program) != first)
 }
 
+/// For each recorded stack, the service that is at work at its end. The recorded frames decide, so that the same samples
+/// are hidden with and without "All frames".
+fn services_of_stacks(view: &View) -> Vec<Option<Service>> {
+    view.report.stacks.tree().descend(None, |of_caller, place| match view.place(place).role {
+        // A collector may call back into the program, as for a finalizer.
+        Role::Language => None,
+        Role::Service(service) if of_caller.is_none() || service == Service::Profiling => Some(service),
+        _ => of_caller,
+    })
+}
+
 /// Where a thread's samples go.
 #[derive(Clone, Copy)]
 struct ThreadInGraph {
@@ -66,6 +84,7 @@ struct ThreadInGraph {
 struct GraphBuilder<'a> {
     view: &'a View<'a>,
     totals: NodeTotals<'a>,
+    services_of_stacks: Vec<Option<Service>>,
     graph: &'a mut Graph,
     labels: &'a mut Labels,
     label_of_place: &'a dyn Fn(u32) -> BoxLabel,
@@ -87,6 +106,7 @@ impl<'a> GraphBuilder<'a> {
         Self {
             view,
             totals: view.amounts().into_totals(),
+            services_of_stacks: services_of_stacks(view),
             graph,
             labels,
             label_of_place,
@@ -101,9 +121,11 @@ impl<'a> GraphBuilder<'a> {
     fn add(&mut self, sample: &StackSample, node: Node, amount: Amount) {
         let thread = self.thread(sample.thread);
         let leaf = self.copy(thread.root, node);
+        let service = self.services_of_stacks[sample.stack.index()];
         let series = Series {
             thread: thread.choice,
-            waits: sample.state != State::Running,
+            state: sample.state,
+            is_service: matches!(service, Some(Service::Collection | Service::Compilation)),
             is_before: self.is_before,
         };
         self.graph.add_leaf(leaf, series, amount);

@@ -1,8 +1,8 @@
 //! A call tree of labels, small enough for a browser.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jitperf_stacks::{Node, ROOT, Tree};
+use jitperf_stacks::{Node, ROOT, State, Tree};
 use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
@@ -17,14 +17,15 @@ const LARGEST: usize = 150_000;
 pub(super) struct Series {
     /// An index into [`Labels::threads`].
     pub(super) thread: u32,
-    pub(super) waits: bool,
+    pub(super) state: State,
+    /// Whether the samples are of garbage collection or compilation.
+    pub(super) is_service: bool,
     /// Whether the samples are from the earlier run of a comparison.
     pub(super) is_before: bool,
 }
 
 impl Series {
-    const FIRST: Self = Self { thread: 0, waits: false, is_before: false };
-    const LAST: Self = Self { thread: u32::MAX, waits: true, is_before: true };
+    const FIRST: Self = Self { thread: 0, state: State::Running, is_service: false, is_before: false };
 }
 
 #[derive(Default)]
@@ -44,8 +45,18 @@ impl Graph {
 
     /// The amount of each series that has stacks which end in this node.
     pub(super) fn leaves_at(&self, node: Node) -> impl Iterator<Item = (Series, Amount)> + Clone {
-        let leaves = self.leaves.range((node, Series::FIRST)..=(node, Series::LAST));
+        let leaves =
+            self.leaves.range((node, Series::FIRST)..).take_while(move |&(&(leaf, _), _)| leaf == node);
         leaves.map(|(&(_, series), &amount)| (series, amount))
+    }
+
+    /// The states that have samples.
+    pub(super) fn states(&self) -> BTreeSet<State> {
+        self.leaves.keys().map(|(_, series)| series.state).collect()
+    }
+
+    pub(super) fn has_services(&self) -> bool {
+        self.leaves.keys().any(|(_, series)| series.is_service)
     }
 
     pub(super) fn label_of(&self, node: Node) -> u32 {

@@ -21,20 +21,32 @@ pub(super) struct BoxLabel {
     pub(super) class: &'static str,
     /// How the function's own time was spent.
     pub(super) note: String,
+    /// Whether the switch "Fold libraries" applies to it.
+    pub(super) is_library: bool,
+    /// A number that all labels of one function share, so that a zoom survives the switch "All frames".
+    pub(super) function: Option<u32>,
 }
 
 impl BoxLabel {
     /// For a box that is no function, such as a program's.
     pub(super) fn of_group(name: &str) -> Self {
-        Self { name: printable(name).into(), location: String::new(), class: "group", note: String::new() }
+        Self {
+            name: printable(name).into(),
+            location: String::new(),
+            class: "group",
+            note: String::new(),
+            is_library: false,
+            function: None,
+        }
     }
 
     /// For a function in a comparison. Its box changes colour only where its time has changed.
     pub(super) fn of_compared(function: &ShownFunction) -> Self {
-        Self { location: function.location(), class: "same", ..Self::of_group(&function.name) }
+        // The role must not depend on the side, or the two sides would get different labels.
+        Self { class: "same", ..Self::of_function(function, Role::Library) }
     }
 
-    pub(super) fn of_function(function: &ShownFunction, role: Role, note: String) -> Self {
+    pub(super) fn of_function(function: &ShownFunction, role: Role) -> Self {
         let class = match function.kind {
             _ if role == Role::Truncated => "unknown",
             FunctionKind::Code(FrameKind::Jit) if function.author == Author::User => "user",
@@ -47,7 +59,14 @@ impl BoxLabel {
             }
             kind => kind.name(),
         };
-        Self { name: function.name.clone(), location: function.location(), class, note }
+        Self {
+            name: function.name.clone(),
+            location: function.location(),
+            class,
+            note: String::new(),
+            is_library: matches!(class, "library" | "native" | "kernel"),
+            function: None,
+        }
     }
 
     /// One of four shades, so that neighbours differ and a function looks the same everywhere.

@@ -2,52 +2,63 @@
 //!
 //! The file holds a still picture, for viewers that run no scripts, and the call trees, from which the scripts
 //! draw again. Names only ever appear as XML text, never inside a script.
+//!
+//! The scripts share one scope. Whatever the reader does changes the `view` in `view.js`, from which both the picture and
+//! the address follow.
 
 mod building;
+mod figures;
 mod graph;
+mod header;
 mod labels;
 mod packing;
 mod picture;
 
 use std::fmt::{self, Write as _};
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 
+use jitperf_stacks::State;
+use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
 use self::building::{graph_of_diff, graph_of_profile};
+use self::figures::Figures;
 use self::graph::Graph;
+use self::header::Header;
 use self::labels::Labels;
 use self::picture::Picture;
-use crate::diff::{Diff, Judge};
+use crate::diff::Diff;
 use crate::{Report, Shape, View};
 
 // The layout, in pixels.
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
-const HEADER_HEIGHT: u32 = 112;
+/// This holds for the still picture. The scripts measure their own header, whose lines wrap.
+const HEADER_HEIGHT: u32 = 76;
 const ROW_HEIGHT: u32 = 18;
+/// The bar for blocked time lies along a box's top edge, where it hides no underscore.
+const BAR_HEIGHT: u32 = 3;
 /// The advance of the style sheet's font.
 const LETTER_WIDTH: f64 = 7.25;
 /// Narrower boxes are drawn only after zooming in.
 const NARROWEST: f64 = 2.0;
 
 const STYLE: &str = include_str!("flamegraph.css");
-const SCRIPT: &str =
-    concat!(include_str!("calls.js"), include_str!("drawing.js"), include_str!("controls.js"));
-
-// Each entry of a legend is a class of the style sheet, and what its colour means.
-const PROFILE_LEGEND: &[(&str, &str)] = &[
-    ("user", "Your code"),
-    ("library", "Libraries"),
-    ("native", "Native"),
-    ("kernel", "Kernel"),
-    ("runtime", "Runtime's work"),
-    ("unknown", "Unknown"),
-    ("group inlined", "Inlined"),
-    ("waiting", "Waiting"),
-];
-const DIFF_LEGEND: &[(&str, &str)] =
-    &[("slower3", "Slower"), ("faster3", "Faster"), ("same", "Within the noise")];
+const SCRIPT: &str = concat!(
+    include_str!("scripts/data.js"),
+    include_str!("scripts/trees.js"),
+    include_str!("scripts/boxes.js"),
+    include_str!("scripts/comparison.js"),
+    include_str!("scripts/figures.js"),
+    include_str!("scripts/address.js"),
+    include_str!("scripts/zoom.js"),
+    include_str!("scripts/search.js"),
+    include_str!("scripts/view.js"),
+    include_str!("scripts/drawing.js"),
+    include_str!("scripts/keys.js"),
+    include_str!("scripts/controls.js"),
+);
 
 struct Page<'a> {
     report: &'a Report<'a>,
@@ -56,20 +67,19 @@ struct Page<'a> {
     /// The first is shown at the start. The switch "All frames" changes to the second, if there is one.
     graphs: Vec<Graph>,
     has_all_frames_first: bool,
-    /// Only a comparison has one.
-    noise: Option<&'a Judge>,
+    figures: Figures<'a>,
 }
 
 pub(crate) fn write_profile(view: View, out: &mut dyn Write) -> io::Result<()> {
     let report = view.report;
     let subtitle = view.summary();
+    let figures = Figures::of_profile(&view);
     let has_all_frames_first = view.shape == Shape::All;
     let other_shape = if has_all_frames_first { Shape::Own } else { Shape::All };
     let mut labels = Labels::new(&[&view]);
     let first = graph_of_profile(&view, &mut labels);
     let second = graph_of_profile(&view.reshaped(other_shape), &mut labels);
-    let page =
-        Page { report, subtitle, labels, graphs: vec![first, second], has_all_frames_first, noise: None };
+    let page = Page { report, subtitle, labels, graphs: vec![first, second], has_all_frames_first, figures };
     page.write(out)
 }
 
@@ -82,7 +92,7 @@ pub(crate) fn write_diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         labels,
         graphs: vec![graph],
         has_all_frames_first: false,
-        noise: Some(&diff.judge),
+        figures: Figures::Comparison(diff),
     };
     page.write(out)
 }
@@ -96,7 +106,7 @@ impl Page<'_> {
         let title = self.report.title();
         let first = &self.graphs[0];
         let drawn = if self.starts_inverted() { &first.inverted() } else { first };
-        let picture = Picture::new(drawn, &self.labels, self.noise);
+        let picture = Picture::new(drawn, &self.labels, &self.figures);
         let height = HEADER_HEIGHT + ROW_HEIGHT * (picture.depth() + 2);
 
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
@@ -107,14 +117,13 @@ impl Page<'_> {
         writeln!(out, r#"<rect class="paper" width="100%" height="100%"/><g id="frames">"#)?;
         picture.write(out)?;
         writeln!(out, "</g>")?;
-        write!(
-            out,
-            include_str!("header.xml"),
-            height = HEADER_HEIGHT - 4,
-            title = XmlText(&title),
-            subtitle = XmlText(&self.subtitle),
-            legend = self.legend(),
-        )?;
+        let header = Header {
+            title: &title,
+            subtitle: &self.subtitle,
+            figures: &self.figures,
+            has_bars: picture::has_bars(first),
+        };
+        header.write(out)?;
         writeln!(
             out,
             r#"<metadata id="data">{}</metadata>"#,
@@ -125,46 +134,28 @@ impl Page<'_> {
 
     fn data_for_scripts(&self) -> io::Result<Value> {
         let packed = packing::pack(&self.labels, &self.graphs)?;
-        let noise = self.noise.map(|noise| {
-            json!({
-                "scale": noise.expected,
-                "threshold": noise.noise.threshold,
-                "periods": [noise.noise.periods.before, noise.noise.periods.after],
-            })
-        });
-        Ok(json!({
+        let graph = &self.graphs[0];
+        let mut data = json!({
             "labels": packed.labels,
             "threads": self.labels.threads(),
             "trees": packed.trees,
             "hasAllFramesFirst": self.has_all_frames_first,
             "isInverted": self.starts_inverted(),
-            "hasWaits": self.report.selection.has_waits,
-            "yardstick": noise,
+            "hasServices": graph.has_services(),
+            "stateNames": State::ALL.map(State::name),
+            "states": Vec::from_iter(graph.states().into_iter().map(State::name)),
+            "figures": self.figures.for_scripts(),
             "layout": {
                 "margin": MARGIN,
-                "header": HEADER_HEIGHT,
                 "row": ROW_HEIGHT,
+                "bar": BAR_HEIGHT,
                 "letter": LETTER_WIDTH,
                 "narrowest": NARROWEST,
             },
-        }))
-    }
-
-    fn legend(&self) -> String {
-        const SWATCH: &str = r#"<rect width="14" height="14" rx="2"/>"#;
-        let entries = if self.noise.is_some() { DIFF_LEGEND } else { PROFILE_LEGEND };
-        let mut legend = String::new();
-        let mut x = 0;
-        for &(class, meaning) in entries {
-            if class == "waiting" && !self.report.selection.has_waits {
-                continue;
-            }
-            let text = format!(r#"<text x="19" y="11">{meaning}</text>"#);
-            legend += &format!(r#"<g class="{class}" transform="translate({x})">{SWATCH}{text}</g>"#);
-            // The swatch and the gaps take 44 pixels, and each letter about 7.
-            x += 44 + 7 * meaning.len();
-        }
-        legend
+        });
+        // An address names labels and threads by their numbers, which mean something else in another graph.
+        data["id"] = format!("{:08x}", FxBuildHasher.hash_one(data.to_string()) as u32).into();
+        Ok(data)
     }
 }
 

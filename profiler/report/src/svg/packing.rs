@@ -1,12 +1,13 @@
-//! The form in which the scripts get the call trees. `calls.js` reads it.
+//! The form in which the scripts get the call trees. `data.js` reads it.
 //!
 //! A tree is base64 of gzip of LEB128 numbers. Each node comes before its callees, and has:
 //!
 //! 1. the number of levels to go up, from the previous node to this node's caller;
 //! 2. twice the index of its label, plus 1 if it is inlined;
 //! 3. the number of its leaves;
-//! 4. for each leaf, its series, its weight and its number of samples. A series is four times the thread, plus 2 if
-//!    the samples wait, plus 1 if they are from the earlier of two runs.
+//! 4. for each leaf, its series, its weight and its number of samples. A series is 32 times the thread, plus 4 times
+//!    the index of the state in `State::ALL`, plus 2 for garbage collection or compilation, plus 1 for the earlier of two
+//!    runs.
 
 use std::io;
 
@@ -16,7 +17,7 @@ use prost::encoding::encode_varint;
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
-use super::graph::Graph;
+use super::graph::{Graph, Series};
 use super::labels::Labels;
 use crate::output;
 
@@ -38,9 +39,21 @@ pub(super) fn pack(labels: &Labels, graphs: &[Graph]) -> io::Result<PackedGraphs
     }
     for label in used_labels {
         let label = labels.get(label);
-        packed.labels.push(json!([label.name, label.location, label.class, label.shade(), label.note]));
+        packed.labels.push(json!([
+            label.name,
+            label.location,
+            label.class,
+            label.shade(),
+            label.note,
+            label.is_library,
+            label.function
+        ]));
     }
     Ok(packed)
+}
+
+fn number_of(Series { thread, state, is_service, is_before }: Series) -> u64 {
+    32 * u64::from(thread) + 4 * state as u64 + 2 * u64::from(is_service) + u64::from(is_before)
 }
 
 fn encode(graph: &Graph, ranks: &[u32], used_labels: &mut IndexSet<u32, FxBuildHasher>) -> Vec<u8> {
@@ -54,7 +67,7 @@ fn encode(graph: &Graph, ranks: &[u32], used_labels: &mut IndexSet<u32, FxBuildH
         put(2 * label as u64 + u64::from(graph.is_inlined(node)));
         put(leaves.clone().count() as u64);
         for (series, amount) in leaves {
-            put(4 * u64::from(series.thread) + 2 * u64::from(series.waits) + u64::from(series.is_before));
+            put(number_of(series));
             put(amount.weight);
             put(amount.samples);
         }

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use jitperf_stacks::{Node, ROOT, Visit};
+use jitperf_stacks::{Node, ROOT, State, Visit};
 
+use super::figures::{BoxAmounts, Figures};
 use super::graph::Graph;
 use super::labels::Labels;
-use super::{HEADER_HEIGHT, LETTER_WIDTH, MARGIN, NARROWEST, ROW_HEIGHT, WIDTH, XmlText};
+use super::{BAR_HEIGHT, HEADER_HEIGHT, LETTER_WIDTH, MARGIN, NARROWEST, ROW_HEIGHT, WIDTH, XmlText};
 use crate::amount::NodeTotals;
-use crate::diff::{Judge, Weights};
 
 /// Only this many of the widest boxes are drawn.
 const MOST_BOXES: usize = 2000;
@@ -26,18 +26,18 @@ struct PlacedBox {
 pub(super) struct Picture<'a> {
     graph: &'a Graph,
     labels: &'a Labels,
-    /// Only a comparison has one.
-    noise: Option<&'a Judge>,
+    figures: &'a Figures<'a>,
     /// The totals that set the widths. In a comparison they are those of the later run.
     totals: NodeTotals<'a>,
     totals_before: NodeTotals<'a>,
-    totals_waiting: NodeTotals<'a>,
+    /// The blocked time that gets a bar.
+    totals_blocked: NodeTotals<'a>,
     pixels_per_weight: f64,
     boxes: Vec<PlacedBox>,
 }
 
 impl<'a> Picture<'a> {
-    pub(super) fn new(graph: &'a Graph, labels: &'a Labels, noise: Option<&'a Judge>) -> Self {
+    pub(super) fn new(graph: &'a Graph, labels: &'a Labels, figures: &'a Figures<'a>) -> Self {
         let totals = graph.totals(|series| !series.is_before);
         let pixels_per_weight = (WIDTH - 2.0 * MARGIN) / totals.at(ROOT).weight.max(1) as f64;
         let ranks = labels.ranks();
@@ -56,13 +56,15 @@ impl<'a> Picture<'a> {
         }
         boxes.sort_by_key(|placed| (Reverse(totals.at(placed.node).weight), placed.depth));
         boxes.truncate(MOST_BOXES);
+        let has_bars = has_bars(graph);
         Self {
             graph,
             labels,
-            noise,
+            figures,
             totals,
             totals_before: graph.totals(|series| series.is_before),
-            totals_waiting: graph.totals(|series| series.waits && !series.is_before),
+            totals_blocked: graph
+                .totals(|series| has_bars && series.state == State::Blocked && !series.is_before),
             pixels_per_weight,
             boxes,
         }
@@ -90,17 +92,19 @@ impl<'a> Picture<'a> {
         let y = HEADER_HEIGHT + depth * ROW_HEIGHT;
         let width = self.pixels(amount.weight);
 
-        let class = self.class_of_change(node).unwrap_or_else(|| label.class.to_owned());
+        let amounts = BoxAmounts { amount, before: self.totals_before.at(node), whole: self.totals.at(ROOT) };
+        let class = self.figures.class_of(label, amounts);
         let inlined = if self.graph.is_inlined(node) { " inlined" } else { "" };
         write!(out, r#"<g class="frame {class} shade{}{inlined}">"#, label.shade())?;
-        let share = amount.percent_of(self.totals.at(ROOT));
-        write!(out, "<title>{} ({} samples, {share:.2}%)</title>", XmlText(&label.name), amount.samples)?;
+        write!(out, "<title>{} ({})</title>", XmlText(&label.name), self.figures.describe(label, amounts))?;
         write!(out, r#"<rect x="{x:.1}" y="{y}" width="{width:.1}" height="{}" rx="2"/>"#, ROW_HEIGHT - 1)?;
 
-        let waiting = self.pixels(self.totals_waiting.at(node).weight);
-        if waiting >= NARROWEST {
-            let y = y + ROW_HEIGHT - 4;
-            write!(out, r#"<rect class="wait" x="{x:.1}" y="{y}" width="{waiting:.1}" height="3"/>"#)?;
+        let blocked = self.pixels(self.totals_blocked.at(node).weight);
+        if blocked >= NARROWEST {
+            write!(
+                out,
+                r#"<rect class="bar" x="{x:.1}" y="{y}" width="{blocked:.1}" height="{BAR_HEIGHT}"/>"#
+            )?;
         }
         let letters = ((width - 2.0 * PADDING) / LETTER_WIDTH) as usize;
         if let Some(text) = shortened(&label.name, letters) {
@@ -118,20 +122,12 @@ impl<'a> Picture<'a> {
     fn pixels(&self, weight: u64) -> f64 {
         weight as f64 * self.pixels_per_weight
     }
+}
 
-    /// `slower1` to `slower3`, or `faster1` to `faster3`, if the node's time has changed beyond the noise.
-    fn class_of_change(&self, node: Node) -> Option<String> {
-        let growth = self.noise?.growth(Weights {
-            before: self.totals_before.at(node).weight as f64,
-            after: self.totals.at(node).weight as f64,
-        });
-        if growth == 0.0 {
-            return None;
-        }
-        let direction = if growth > 0.0 { "slower" } else { "faster" };
-        let strength = (growth.abs() * 6.0).ceil().min(3.0);
-        Some(format!("{direction}{strength}"))
-    }
+/// Whether frames get a bar for their blocked time. A bar would say nothing if all the time were blocked.
+pub(super) fn has_bars(graph: &Graph) -> bool {
+    let states = graph.states();
+    states.contains(&State::Blocked) && states.len() > 1
 }
 
 /// The name in at most so many letters, or nothing if too little of it would be left.
