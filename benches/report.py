@@ -47,7 +47,9 @@ def main() -> None:
         print(f"flame graph: {cost([*report, '-o', graph])}; a file of {graph.stat().st_size / 1e6:.2f} MB")
         browse = [TOOLS / "node-24/bin/node", PROJECT / "tests/programs/flame_graph/browse.js"]
         environment = {**os.environ, "NODE_PATH": str(TOOLS / "puppeteer/node_modules")}
-        printed = subprocess.check_output([*browse, "chromium", "timing"], cwd=name, env=environment, text=True)
+        printed = subprocess.check_output(
+            [*browse, "chromium", "timing"], cwd=name, env=environment, text=True
+        )
         drawn, inverted = printed.split()
         print(f"Chromium: drawn after {drawn} ms, inverted in {inverted} ms")
 

@@ -15,6 +15,7 @@ const BROWSERS = {
     browser: "chrome",
     executablePath: "/usr/bin/chromium",
     pipe: true,
+    ignoreDefaultArgs: ["--hide-scrollbars"],
     args: ["--no-sandbox", "--disable-gpu", "--disable-component-update", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"],
   },
   firefox: {

@@ -95,7 +95,10 @@ function placePanels() {
 
 function draw() {
   placePanels();
+  const width = graphWidth();
   drawBoxes(scrollY);
+  // A scroll bar comes and goes with the height of the page, and no event tells of that.
+  if (graphWidth() !== width) drawBoxes(scrollY);
 }
 
 // Writing a text again would drop the reader's selection in it.
