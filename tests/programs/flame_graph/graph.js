@@ -8,10 +8,11 @@ function readFrames() {
   return [...document.querySelectorAll(".frame")].map((frame) => {
     const [, name, figures] = /^(.*) \((\d[\d.]*(?: samples,| s,| s before| ms\/s before).*)\)$/.exec(frame.firstChild.textContent);
     const rect = frame.querySelector("rect");
-    // Firefox counts the outline of a frame under the mouse in its bounding rectangle, but not in this box.
-    const box = rect.getBBox();
-    const { width, height } = box;
-    const { x, y } = new DOMPoint(box.x, box.y).matrixTransform(rect.getScreenCTM());
+    // Firefox counts the outline of a frame under the mouse in its bounds, so the size is taken from the shape.
+    const bounds = rect.getBoundingClientRect();
+    const { width, height } = rect.getBBox();
+    const x = Math.round(bounds.x + (bounds.width - width) / 2);
+    const y = Math.round(bounds.y + (bounds.height - height) / 2);
     const bar = frame.querySelector(".bar")?.getBoundingClientRect();
     const isInView = frame.contains(document.elementFromPoint(x + width / 2, y + height / 2));
     const { fill } = getComputedStyle(rect);
