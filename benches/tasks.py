@@ -49,14 +49,18 @@ class Run:
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    return (
+        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
 
 
 def run(python: Path, tasks: int) -> Run:
     command = [str(JITPERF), "record", "--wall", "--", str(python), "-c", PROGRAM, str(tasks)]
     with (
         tempfile.TemporaryDirectory() as directory,
-        subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as recorder,
+        subprocess.Popen(
+            command, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as recorder,
     ):
         assert recorder.stdout
         recorder.stdout.readline()
@@ -66,11 +70,15 @@ def run(python: Path, tasks: int) -> Run:
 
 
 def main(versions: list[str]) -> None:
-    print("| Python | Recorder, no tasks | With 10,000 | The program's time, as a ratio |\n| --- | --- | --- | --- |")
+    print(
+        "| Python | Recorder, no tasks | With 10,000 | The program's time, as a ratio |\n| --- | --- | --- | --- |"
+    )
     for version in versions:
         python = TOOLS / f"python-{version}/bin/python"
         rounds = [[run(python, tasks) for tasks in TASK_COUNTS] for _ in range(RUNS)]
-        few, many = (statistics.median(run.recorder_share for run in runs) for runs in zip(*rounds, strict=True))
+        few, many = (
+            statistics.median(run.recorder_share for run in runs) for runs in zip(*rounds, strict=True)
+        )
         ratio = statistics.median(many.round_seconds / few.round_seconds for few, many in rounds)
         print(f"| {version} | {few:.1%} | {many:.1%} | {ratio:.2f} |", flush=True)
 

@@ -65,7 +65,9 @@ impl Workplace {
     /// Returns the number of lines that were run.
     fn run_page(&self, page: &str) -> usize {
         let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
-        let lines = Vec::from_iter(blocks.flat_map(str::lines).filter(|line| !NOT_RUN.iter().any(|word| line.contains(word))));
+        let lines = Vec::from_iter(
+            blocks.flat_map(str::lines).filter(|line| !NOT_RUN.iter().any(|word| line.contains(word))),
+        );
         let mut script = lines.join("\n");
         for (text, replacement) in &self.replacements {
             script = script.replace(text, replacement);
@@ -86,7 +88,8 @@ fn run(scratch: &Scratch, script: &str) {
 
 fn run_manual(root: &Path) {
     let workplace = Workplace::new(root);
-    let mut pages = Vec::from_iter(fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()));
+    let mut pages =
+        Vec::from_iter(fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()));
     pages.retain(|page| page.extension().unwrap() == "md" && *page != project("docs/commands.md"));
     pages.extend(["README.md", "examples/README.md"].map(|page| root.join(page)));
     pages.sort();

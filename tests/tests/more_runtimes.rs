@@ -40,7 +40,10 @@ fn require_names_from(source: &[&str], runtime: &str, words: &[&str]) {
     let enough = if source.is_empty() { 50 } else { 10 };
     let scratch = Scratch::new();
     let summary = record(&scratch, source, &calls_on(runtime, &scratch));
-    assert!(!summary.contains("none of them names") && !summary.contains("no dump or perf map"), "{summary}");
+    // One tick of a timer may fall into a stub that the runtime does not log, and gives up to ten samples.
+    let unlogged = summary.lines().find(|line| line.contains("no dump or perf map"));
+    let unlogged = unlogged.map_or(0, |line| line.split(['(', ')']).nth(1).unwrap().parse().unwrap());
+    assert!(!summary.contains("none of them names") && unlogged <= 10, "{summary}");
     let count = |samples: Vec<jitperf_tests::ShownSample>, words: &[&str]| {
         let has_all = |frames: &[String]| {
             let mut frames = frames.iter();

@@ -1,9 +1,9 @@
 //! `jitperf record` switches real runtimes on, with no flag from the user and no privilege.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use jitperf_tests::{Chain, Perf, Run, SOURCES, Scratch, ShownSample, built, project, tool};
 
@@ -176,36 +176,4 @@ fn node_keeps_its_output_clean_in_a_read_only_directory() {
     let mut command = record(&scratch, &["-o", scratch.path("perf.data").to_str().unwrap()]);
     let [output, _] = run(command.args(["node", "-p", "6*7"]).current_dir("/proc"));
     assert_eq!(output, "42\n");
-}
-
-/// Runs the pages' shell lines, apart from those that build, need a process id, or clean this machine.
-#[test]
-fn the_manuals_commands_work() {
-    let scratch = Scratch::new();
-    for (name, text) in [("app.py", ""), ("app.js", ""), ("app.rb", ""), ("app.dart", "main() {}")] {
-        fs::write(scratch.path(name), text).unwrap();
-    }
-    fs::write(scratch.path("App.java"), "class App { public static void main(String[] a) {} }").unwrap();
-    scratch.command("sh").args(["-c", "javac App.java && jar cfe app.jar App App.class"]).succeed();
-    let release = built("jitperf").parent().unwrap().to_owned();
-    let folders = [release.clone(), tool("python-3.13/bin"), tool("dart-sdk/bin")];
-    let path =
-        env::join_paths(folders.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
-    fs::create_dir(scratch.path("target")).unwrap();
-    std::os::unix::fs::symlink(release, scratch.path("target/release")).unwrap();
-    for folder in ["capi", "examples"] {
-        std::os::unix::fs::symlink(project(folder), scratch.path(folder)).unwrap();
-    }
-
-    for page in ["examples/README.md", "docs/recording.md", "docs/runtimes.md"] {
-        let text = fs::read_to_string(project(page)).unwrap();
-        let lines =
-            text.split("```sh\n").skip(1).flat_map(|rest| rest.lines().take_while(|line| *line != "```"));
-        let skipped = |line: &str| ["cargo ", "PID", "-p 1234"].iter().any(|word| line.contains(word));
-        let lines: Vec<_> = lines.filter(|line| !skipped(line) && *line != "jitperf clean").collect();
-        assert!(lines.len() >= 5, "{page}");
-        for line in lines {
-            scratch.command("sh").args(["-c", line]).env("PATH", &path).succeed();
-        }
-    }
 }

@@ -10,7 +10,11 @@ const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
 
 fn examples(release: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.command("tar").arg("xmf").arg(project(&format!("tests/fixtures/{release}/examples.tar.gz"))).succeed();
+    scratch
+        .command("tar")
+        .arg("xmf")
+        .arg(project(&format!("tests/fixtures/{release}/examples.tar.gz")))
+        .succeed();
     scratch
 }
 
@@ -53,36 +57,40 @@ fn the_rust_and_the_c_in_the_second_releases_manual_compile() {
     let page = fs::read_to_string(scratch.path("docs/c.md")).unwrap();
     let blocks: String = page.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     fs::write(scratch.path("manual.c"), blocks).unwrap();
-    scratch.command("gcc").args(["-Wall", "-Werror", "-c", "manual.c", "-I"]).arg(project("capi/include")).succeed();
+    scratch
+        .command("gcc")
+        .args(["-Wall", "-Werror", "-c", "manual.c", "-I"])
+        .arg(project("capi/include"))
+        .succeed();
 }
 
 #[test]
 fn the_rust_vm_compiles_and_has_whole_stacks() {
-for release in RELEASES {
-    let (scratch, target) = cargo_on_examples(release, "build --offline -p example-vm");
-    scratch
-        .jitperf(&["record", "--"])
-        .arg(target.join("debug/example-vm"))
-        .args(["--rounds", "200"])
-        .succeed();
-    let chain = Chain::new(&["toy::mix", "toy::block", "toy::checksum"]);
-    chain.score(&scratch.stacks("perf.data")).require(100.0, release);
-}
+    for release in RELEASES {
+        let (scratch, target) = cargo_on_examples(release, "build --offline -p example-vm");
+        scratch
+            .jitperf(&["record", "--"])
+            .arg(target.join("debug/example-vm"))
+            .args(["--rounds", "200"])
+            .succeed();
+        let chain = Chain::new(&["toy::mix", "toy::block", "toy::checksum"]);
+        chain.score(&scratch.stacks("perf.data")).require(100.0, release);
+    }
 }
 
 #[test]
 fn the_c_example_has_whole_stacks_with_either_header_and_any_library() {
     for scratch in RELEASES.map(examples) {
-    for headers in [scratch.path("capi/include"), project("capi/include")] {
-        for library in [None, Some(built("libjitperf.so")), Some(built("libjitperf.a"))] {
-            let mut gcc = scratch.command("gcc");
-            gcc.args("-O2 -Wall -Werror -o vm examples/c/vm.c -I".split(' ')).arg(&headers);
-            gcc.args(library.iter().flat_map(|library| ["-DJITPERF_LINK".as_ref(), library.as_os_str()]));
-            gcc.args(["-lpthread", "-ldl", "-lm"]).succeed();
-            scratch.jitperf(&["record", "--", "./vm", "0.2"]).succeed();
-            let chain = Chain::workload().called_by(&["main"]);
-            chain.score(&scratch.stacks("perf.data")).require(100.0, (&headers, library));
+        for headers in [scratch.path("capi/include"), project("capi/include")] {
+            for library in [None, Some(built("libjitperf.so")), Some(built("libjitperf.a"))] {
+                let mut gcc = scratch.command("gcc");
+                gcc.args("-O2 -Wall -Werror -o vm examples/c/vm.c -I".split(' ')).arg(&headers);
+                gcc.args(library.iter().flat_map(|library| ["-DJITPERF_LINK".as_ref(), library.as_os_str()]));
+                gcc.args(["-lpthread", "-ldl", "-lm"]).succeed();
+                scratch.jitperf(&["record", "--", "./vm", "0.2"]).succeed();
+                let chain = Chain::workload().called_by(&["main"]);
+                chain.score(&scratch.stacks("perf.data")).require(100.0, (&headers, library));
+            }
         }
     }
-}
 }

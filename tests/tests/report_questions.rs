@@ -107,11 +107,8 @@ fn callers_callees_and_filters_work_in_each_format() {
     ask(&scratch, "report -o p.pb.gz");
     assert_eq!(ask(&scratch, "report -i p.pb.gz").0, ask(&scratch, "report").0);
 
-    let (table, warning) = ask(&scratch, "report --callers absent\x1b[2J");
-    assert!(
-        warning.contains("no sampled function matches `absent\\u{1b}[2J`") && table.contains(" hash "),
-        "{warning}"
-    );
+    let (table, warning) = ask(&scratch, "report --ignore absent\x1b[2J");
+    assert!(warning.contains("matches --ignore `absent\\u{1b}[2J`") && table.contains(" hash "), "{warning}");
     let (tables, warning) = ask(&scratch, "report --callers ^(light|heavy)$");
     assert!(
         warning.contains("matches 2 functions") && tables.matches("Callers of").count() == 2,

@@ -67,7 +67,9 @@ async def client(end):
 async def main():
     pathlib.Path("ready").touch()
     end = time.monotonic() + float(sys.argv[1])
-    await asyncio.gather(*(asyncio.create_task(client(end), name=f"client-{number}") for number in range(200)))
+    await asyncio.gather(
+        *(asyncio.create_task(client(end), name=f"client-{number}") for number in range(200))
+    )
 
 
 if "uvloop" in sys.argv:

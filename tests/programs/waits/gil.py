@@ -35,7 +35,9 @@ def contend():
     waits.append(1 - (slept + (int(running) + int(preempted)) / 1e9) / (time.monotonic() - start))
 
 
-threads = [threading.Thread(target=target, name=target.__name__) for target in [hog, hash_freely, contend, contend]]
+threads = [
+    threading.Thread(target=target, name=target.__name__) for target in [hog, hash_freely, contend, contend]
+]
 for thread in threads:
     thread.start()
 pathlib.Path("ready").touch()

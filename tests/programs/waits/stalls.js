@@ -23,7 +23,7 @@ function saturate() {
 }
 
 // Code that is not compiled yet, or a machine that pauses, may stall the loop too.
-let lastTurn = Infinity;
+let lastTurn = performance.now();
 const lines = [];
 function measureTurn() {
   if (performance.now() - lastTurn > 30) lines.push(`saturate ${performance.now() - lastTurn}`);
@@ -34,6 +34,7 @@ function measureTurn() {
 async function main() {
   // A loop that only waits is not stalled.
   await sleep(400);
+  lastTurn = performance.now();
   measureTurn();
   for (let i = 0; i < 10; i++) saturate();
   for (const [planted, milliseconds] of [[compute, 60], [block, 60], [compute, 400], [block, 150], [block, 100]]) {

@@ -26,7 +26,9 @@ async def sleeper():
 
 async def main():
     circle = []
-    circle += [asyncio.create_task(await_other(circle, 1 - index), name=f"circle-{index}") for index in range(2)]
+    circle += [
+        asyncio.create_task(await_other(circle, 1 - index), name=f"circle-{index}") for index in range(2)
+    ]
     sleepers = [asyncio.create_task(sleeper()) for _ in range(int(sys.argv[1]))]
     asyncio.get_running_loop().call_later(0.1, pathlib.Path("ready").touch)
     await asyncio.create_task(checkout(), name="request")
