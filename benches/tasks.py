@@ -3,9 +3,9 @@
 
 Usage: benches/tasks.py [VERSION…]
 
-The program computes in short callbacks, and times them. It runs with no other task and with 10,000 that sleep. The
-recorder's share of a CPU is taken from the kernel, for the seconds in which the program computes. The figures are
-medians of interleaved runs.
+The program computes in short callbacks, and times them. It runs with no other task and with 10,000 that
+sleep. The recorder's share of a CPU is taken from the kernel, for the seconds in which the program computes.
+The figures are medians of interleaved runs.
 """
 
 import os
@@ -70,9 +70,8 @@ def run(python: Path, tasks: int) -> Run:
 
 
 def main(versions: list[str]) -> None:
-    print(
-        "| Python | Recorder, no tasks | With 10,000 | The program's time, as a ratio |\n| --- | --- | --- | --- |"
-    )
+    print("| Python | Recorder, no tasks | With 10,000 | The program's time, as a ratio |")
+    print("| --- | --- | --- | --- |")
     for version in versions:
         python = TOOLS / f"python-{version}/bin/python"
         rounds = [[run(python, tasks) for tasks in TASK_COUNTS] for _ in range(RUNS)]

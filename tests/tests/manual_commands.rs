@@ -73,8 +73,8 @@ impl Workplace {
             script = script.replace(text, replacement);
         }
         // An earlier page may have recorded into any of these.
-        let fresh = "for name in perf.data perf.data.old before.data after.data; do rm -f $name; cp kept.data $name; done";
-        run(&self.scratch, &format!("test -e kept.data || cp slow.data kept.data; {fresh}\n{script}"));
+        let fresh = "for name in perf.data perf.data.old before.data after.data; do rm -f $name; cp seed.data $name; done";
+        run(&self.scratch, &format!("test -e seed.data || cp slow.data seed.data; {fresh}\n{script}"));
         lines.len()
     }
 }
@@ -83,7 +83,12 @@ impl Workplace {
 fn run(scratch: &Scratch, script: &str) {
     let path = format!("PATH={}:$PWD:$PATH", built("").display());
     let mut shell = scratch.command("sh");
-    shell.args(["-exc", &format!("{path}\n{script}")]).envs(CALM).env("no_proxy", "*").succeed();
+    // Into a pipe, `perf record` would write its recording.
+    shell
+        .args(["-exc", &format!("{path}; exec >printed\n{script}")])
+        .envs(CALM)
+        .env("no_proxy", "*")
+        .succeed();
 }
 
 fn run_manual(root: &Path) {

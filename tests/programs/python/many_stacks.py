@@ -9,7 +9,7 @@ sys.setrecursionlimit(2000)
 
 
 def leaf():
-    return sum(range(30_000))
+    return sum(range(60_000))
 
 
 def left(depth, turns):
@@ -21,7 +21,7 @@ def right(depth, turns):
 
 
 def work():
-    while time.thread_time() < 0.08:
+    while time.thread_time() < 0.15:
         left(1100, random.getrandbits(16))
 
 

@@ -19,5 +19,5 @@ def render(end):
         sum(range(50_000))
 
 
-for function, seconds in zip([parse, validate, render], sys.argv[1:]):  # noqa: B905
+for function, seconds in zip([parse, validate, render], sys.argv[1:]):
     function(time.process_time() + float(seconds))

@@ -1,6 +1,7 @@
 """Tasks that start, await each other and end all the time, each in one of three chains.
 
-A function's letter is its chain, and its digit is its depth. The arguments are the seconds to run, and `uvloop` for that loop.
+A function's letter is its chain, and its digit is its depth.
+The arguments are the seconds to run, and `uvloop` for that loop.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Threads that fight over the GIL. It prints the share of their time in which the contenders have waited for it.
+"""Threads that fight over the GIL. It prints the share of the contenders' time that was waiting for it.
 
 `hog` holds the GIL in long calls, and `hash_freely` computes without it. The argument is the seconds to run.
 """

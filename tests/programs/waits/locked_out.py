@@ -1,4 +1,4 @@
-"""A thread keeps the GIL from an idle loop for 0.3 s. Then a task starts eagerly, and blocks before its first await."""
+"""A thread keeps the GIL from an idle loop for 0.3 s. Then an eager task blocks in its first step."""
 
 import asyncio
 import ctypes

@@ -1,4 +1,4 @@
-"""A FastAPI service under load from a child process. It prints the seconds that each endpoint has measured, as JSON.
+"""A FastAPI service under load from a child process. It prints what each endpoint has measured.
 
 The arguments are the loop, `asyncio` or `uvloop`, and the seconds to run.
 """
@@ -23,7 +23,8 @@ def ask(path, pause):
         connection.request("GET", path)
         connection.getresponse().read()
         time.sleep(pause)
-threads = [threading.Thread(target=ask, args=(path, 0.1)) for path in ["/orders"] * 8 + ["/legacy", "/digest"]]
+paths = ["/orders"] * 8 + ["/legacy", "/digest"]
+threads = [threading.Thread(target=ask, args=(path, 0.1)) for path in paths]
 [thread.start() for thread in threads]
 [thread.join() for thread in threads]
 """

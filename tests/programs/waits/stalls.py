@@ -1,4 +1,4 @@
-"""Holds a saturated loop now and then. For each stall, it prints the function and the milliseconds that it has measured.
+"""Holds a saturated loop now and then. It prints the function and the milliseconds of each stall.
 
 The argument is the loop, `asyncio` or `uvloop`.
 """
