@@ -58,6 +58,29 @@ def work(): fetch(); parse()
 }
 
 #[test]
+fn a_pools_waits_are_shown_inside_its_jobs_and_not_between_them() {
+    let scratch = Scratch::new();
+    let script = "import concurrent.futures, socket
+pool = concurrent.futures.ThreadPoolExecutor(2)
+ends = socket.socketpair()
+ends[0].settimeout(0.6)
+for job in pool.submit(ends[0].makefile().readline), pool.submit(sum, range(100)): job.exception()";
+    record_python(&scratch, &["--wall"], script);
+    let table = hottest(&scratch, &["--state", "blocked", "--sort", "total"], 25);
+    let share_of = |function: &str| -> f64 {
+        let row = table.lines().find(|row| row.contains(function)).expect(&table);
+        row.split_whitespace().nth(1).unwrap().trim_end_matches('%').parse().unwrap()
+    };
+    assert!(share_of("SocketIO.readinto") > 70.0, "{table}");
+
+    fs::rename(scratch.path("perf.data"), scratch.path("wall.data")).unwrap();
+    record_python(&scratch, &[], script);
+    let compared = scratch.jitperf(&["diff", "perf.data", "wall.data"]).finish();
+    assert!(String::from_utf8_lossy(&compared.stderr).contains("only the running time"), "{compared:?}");
+    assert!(!String::from_utf8_lossy(&compared.stdout).contains("slower   SocketIO"), "{compared:?}");
+}
+
+#[test]
 fn an_extension_stays_itself_and_two_lambdas_are_two_rows() {
     let scratch = Scratch::new();
     let include = format!("-I{}", tool("python-3.13/include/python3.13").display());

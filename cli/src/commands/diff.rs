@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Error, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jitperf_report::{Diff, DiffOptions, Format, Input, Report};
-use jitperf_stacks::{Detail, Keep, State, TimeBound, Wanted};
+use jitperf_stacks::{Detail, Keep, Stacks, State, TimeBound, Wanted};
 
 use crate::time::time_bound;
 use crate::view::{RecordedViewArgs, warn};
@@ -49,6 +49,15 @@ fn format_names() -> impl Iterator<Item = &'static str> {
     Format::ALL.into_iter().filter(|format| format.can_compare()).map(Format::name)
 }
 
+/// Time without a CPU is the machine's doing, so it is never among them.
+fn states_to_compare(before: &Stacks, after: &Stacks) -> Vec<State> {
+    if before.has_waits() == after.has_waits() {
+        return vec![State::Running, State::Blocked];
+    }
+    eprintln!("warning: only one side was recorded with --wall, so only the running time is compared");
+    vec![State::Running]
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = args.output.filter(|path| path != "-");
     let format = args.format.or_else(|| Format::of_file(output.as_ref()?)).unwrap_or(Format::Top);
@@ -58,10 +67,6 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.sort_by_total |= args.callers.is_some();
     options.callers = args.callers;
     options.callees = args.callees;
-    if options.states.is_empty() {
-        // Time without a CPU is the machine's doing.
-        options.states = vec![State::Running, State::Blocked];
-    }
     let are_periods = |after: &PathBuf| Input::is_of_periods(&args.before) && Input::is_of_periods(after);
     let diff_options =
         DiffOptions { by_the_second: args.after.as_ref().is_none_or(are_periods), scales: args.scale };
@@ -71,10 +76,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let window = reader.window;
     reader.window.to = args.split.or(window.to);
     let before = reader.read(&args.before, wanted)?;
-    let before = Report::new(&before, &options)?;
     reader.window = window;
     reader.window.from = args.split.or(window.from);
     let after = reader.read(args.after.as_ref().unwrap_or(&args.before), wanted)?;
+    if options.states.is_empty() {
+        options.states = states_to_compare(&before, &after);
+    }
+    let before = Report::new(&before, &options)?;
     let after = Report::new(&after, &options)?;
     // A function may be new, or gone.
     before.require_matches(format).or_else(|_| after.require_matches(format))?;

@@ -44,7 +44,7 @@ pub use interface::detection::{
 pub use interface::locks::{BlockedThread, LockReader, LockWait, find_lock_reader};
 pub use interface::loops::{EventLoop, EventLoops, LoopActivity, TaskReader, find_event_loops};
 pub use interface::names::{
-    Author, DullWait, Service, SourceName, SourcePath, SymbolRole, Tier, path_in_url,
+    Author, Service, SourceName, SourcePath, SymbolRole, Tier, WaitHint, path_in_url,
 };
 pub use interface::switch::{Condition, Switch, Variable};
 pub use jitperf_engine::RuntimeId;

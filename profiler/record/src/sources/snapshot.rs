@@ -26,6 +26,8 @@ pub(super) struct Snapshot {
     walk: Vec<u8>,
     /// The lock that the thread waits for.
     pub(super) lock: Option<LockLabel>,
+    /// The number of readers that the process had when the snapshot was taken.
+    pub(super) reader_count: usize,
     /// The snapshot is true only if the thread did not run before this time.
     pub(super) finished_at: u64,
 }
@@ -50,6 +52,12 @@ impl LockLabel {
 pub(super) struct ThreadReaders<'a> {
     pub(super) interpreter: Option<&'a ProcessInterpreter>,
     pub(super) locks: Option<&'a mut Box<dyn LockReader>>,
+}
+
+impl ThreadReaders<'_> {
+    pub(super) fn count(&self) -> usize {
+        usize::from(self.interpreter.is_some()) + usize::from(self.locks.is_some())
+    }
 }
 
 pub(super) struct StackReader {
@@ -82,7 +90,15 @@ impl StackReader {
             });
         }
         let stack = self.buffer[..size / 8 * 8].to_vec();
-        let mut snapshot = Snapshot { task, standstill, stack, walk, lock: None, finished_at: 0 };
+        let mut snapshot = Snapshot {
+            task,
+            standstill,
+            stack,
+            walk,
+            lock: None,
+            reader_count: readers.count(),
+            finished_at: 0,
+        };
         let wait = readers.locks.and_then(|locks| locks.wait_of(&snapshot.blocked_thread()));
         snapshot.lock = wait.map(|wait| LockLabel::new(&wait.name));
         snapshot.finished_at = clock::now();

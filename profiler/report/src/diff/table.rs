@@ -14,6 +14,9 @@ pub(crate) struct ShownUnit {
     pub(crate) suffix: &'static str,
 }
 
+/// In both runs together.
+const FEW_SAMPLES: f64 = 500.0;
+
 impl Diff<'_> {
     pub(crate) fn unit(&self) -> ShownUnit {
         let report = self.views.before.report;
@@ -76,6 +79,8 @@ impl Diff<'_> {
             Some(format!(
                 "Most functions changed to {ratio:.2}x, but not all. If a longer run is the cause, --scale takes that out."
             ))
+        } else if judge.noise.samples(Weights::sum_of(self.own.iter().copied())) < FEW_SAMPLES {
+            Some("The runs have few samples, so only a large change can be told from noise.".to_owned())
         } else {
             None
         }

@@ -6,10 +6,13 @@ use super::noise::{NoiseModel, Weights};
 
 /// A longer run or a slower machine shows in more than the largest function. The others must have this share of the samples.
 const LEAST_SHARE_OF_THE_REST: f64 = 0.1;
+const SHARE_OF_A_LARGE_FUNCTION: f64 = 0.03;
 /// Between two runs of one program, a machine's speed may differ by up to this factor.
 const LARGEST_DRIFT: f64 = 1.25;
 /// So large a share of the functions may stay out of such a drift, since a JIT makes other choices in each run.
 const SHARE_OUT_OF_A_DRIFT: f64 = 0.25;
+/// Fewer functions that change by one ratio are not worth a remark.
+const FEWEST_FOLLOWERS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -39,7 +42,7 @@ pub(crate) struct Judge {
     pub(super) typical: f64,
     /// The ratio from which a function must differ to be singled out: the typical one if all have changed alike.
     pub(crate) expected: f64,
-    /// Whether the functions beside the largest bear the typical ratio out, and that ratio is not the unchanged one.
+    /// Whether most functions have changed by the typical ratio.
     pub(super) have_most_changed: bool,
 }
 
@@ -49,9 +52,11 @@ impl Judge {
         let typical = typical_ratio(functions, &noise, unchanged);
         let unchanged = if scales { typical } else { unchanged };
         let mut judge = Self { noise, unchanged, typical, expected: unchanged, have_most_changed: false };
-        judge.have_most_changed = judge.is_typical_change_widespread(functions);
-        if judge.have_most_changed && !judge.have_some_stayed(functions) {
-            judge.expected = typical;
+        if judge.is_typical_change_widespread(functions) {
+            judge.have_most_changed = judge.are_most_functions_typical(functions);
+            if !judge.have_some_stayed(functions) {
+                judge.expected = typical;
+            }
         }
         judge
     }
@@ -67,21 +72,48 @@ impl Judge {
         typical.sort_by(|&left, &right| noise.samples(right).total_cmp(&noise.samples(left)));
         let rest = Weights::sum_of(typical.iter().copied().skip(1));
         let all = Weights::sum_of(typical);
-        noise.deviations(all, self.unchanged) > noise.threshold / 2.0
+        let everything = Weights::sum_of(functions.iter().copied());
+        all.before.min(all.after / self.typical)
+            >= everything.before.max(everything.after / self.typical) / 2.0
+            && noise.deviations(all, self.unchanged) > noise.threshold / 2.0
             && noise.samples(rest) >= LEAST_SHARE_OF_THE_REST * noise.samples(all)
             && noise.deviations(rest, self.typical) < noise.deviations(rest, self.unchanged)
+            && (self.may_be_drift() || noise.differs(rest, self.unchanged))
+    }
+
+    /// A larger change is more likely the program's, so it takes better evidence to excuse it.
+    fn may_be_drift(&self) -> bool {
+        (1.0 / LARGEST_DRIFT..LARGEST_DRIFT).contains(&(self.typical / self.unchanged))
     }
 
     /// A function that has clearly not followed the others shows that their change is their own.
     fn have_some_stayed(&self, functions: &[Weights]) -> bool {
         let noise = &self.noise;
-        let has_stayed = |&&function: &&Weights| {
-            noise.differs(function, self.typical) && !noise.differs(function, self.unchanged)
+        let judged: Vec<_> =
+            functions.iter().copied().filter(|&function| noise.can_judge(function)).collect();
+        let has_clearly_stayed =
+            |function| noise.differs(function, self.typical) && !noise.differs(function, self.unchanged);
+        if self.may_be_drift() {
+            let stayed = judged.iter().filter(|&&function| has_clearly_stayed(function)).count();
+            return stayed as f64 > SHARE_OUT_OF_A_DRIFT * judged.len() as f64;
+        }
+        // With few samples nothing is clear. A large change is then not excused unless each large function leans towards it.
+        let all = noise.samples(Weights::sum_of(functions.iter().copied()));
+        let may_have_stayed = |function| {
+            noise.samples(function) >= SHARE_OF_A_LARGE_FUNCTION * all
+                && noise.deviations(function, self.unchanged) < noise.deviations(function, self.typical)
         };
-        let stayed = functions.iter().filter(has_stayed).count();
-        let judged = functions.iter().filter(|&&function| noise.can_judge(function)).count();
-        let may_be_drift = (1.0 / LARGEST_DRIFT..LARGEST_DRIFT).contains(&(self.typical / self.unchanged));
-        stayed as f64 > if may_be_drift { SHARE_OUT_OF_A_DRIFT * judged as f64 } else { 0.0 }
+        judged.into_iter().any(|function| has_clearly_stayed(function) || may_have_stayed(function))
+    }
+
+    /// Whether the typical change is that of most functions, and not only of most samples.
+    fn are_most_functions_typical(&self, functions: &[Weights]) -> bool {
+        let judged = functions.iter().copied().filter(|&function| self.noise.can_judge(function));
+        let has_followed = |&function: &Weights| {
+            self.noise.differs(function, self.unchanged) && !self.noise.differs(function, self.typical)
+        };
+        let followers = judged.clone().filter(has_followed).count();
+        followers >= FEWEST_FOLLOWERS && 2 * followers > judged.count()
     }
 
     /// `Slower` and `Faster` never contradict the measured times. The flame graph's `comparison.js` repeats these steps.
@@ -191,6 +223,7 @@ mod tests {
         };
         check(&[1000.0, 400.0, 200.0], &[2000.0, 800.0, 200.0], false, &[Slower, Slower, Noise]);
         check(&[2000.0, 800.0, 200.0], &[1000.0, 400.0, 200.0], false, &[Faster, Faster, Noise]);
+        check(&[150.0, 150.0, 40.0], &[450.0, 450.0, 40.0], false, &[Slower, Slower, Noise]);
         check(&[1000.0], &[3000.0], false, &[Slower]);
         check(&[1000.0, 8.0, 3.0], &[3000.0, 8.0, 3.0], false, &[Slower, Noise, Noise]);
         check(&[1000.0, 1000.0], &[2000.0, 1000.0], false, &[Slower, Noise]);

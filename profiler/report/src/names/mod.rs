@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use jitperf_code::text::printable;
-pub(crate) use jitperf_runtimes::{Author, DullWait, Tier};
+pub(crate) use jitperf_runtimes::{Author, Tier, WaitHint};
 use jitperf_runtimes::{Service, SourceName};
 use jitperf_stacks::{Frame, FrameKind};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -57,7 +57,7 @@ pub(crate) struct FramePlace {
     pub(crate) tier: Option<Tier>,
     pub(crate) role: Role,
     pub(crate) is_dispatch_loop: bool,
-    pub(crate) wait: Option<DullWait>,
+    pub(crate) wait: Option<WaitHint>,
     /// Whether its binary calls JIT code or has a dispatch loop.
     pub(crate) is_in_host: bool,
     pub(crate) source: Option<(Arc<str>, u32)>,

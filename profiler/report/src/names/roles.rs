@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jitperf_runtimes::{DullWait, Service, SourceName, SymbolRole, file_stem};
+use jitperf_runtimes::{Service, SourceName, SymbolRole, WaitHint, file_stem};
 use jitperf_stacks::{Frame, FrameKind, Stacks};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -73,12 +73,10 @@ pub(super) fn is_dispatch_loop(frame: &Frame, runtimes: RuntimeSet) -> bool {
     symbol_role(frame, runtimes) == Some(SymbolRole::DispatchLoop)
 }
 
-pub(super) fn wait_in(frame: &Frame, name: &SourceName, runtimes: RuntimeSet) -> Option<DullWait> {
+pub(super) fn wait_in(frame: &Frame, name: &SourceName, runtimes: RuntimeSet) -> Option<WaitHint> {
     const JOINS: &[&str] = &["pthread_join", "___pthread_join", "__pthread_clockjoin_ex"];
     if frame.kind == FrameKind::Native {
-        // A runtime that joins a thread may do so for any reason.
-        return (runtimes == RuntimeSet::default() && JOINS.contains(&&*name.name))
-            .then_some(DullWait::ForWorkers);
+        return JOINS.contains(&&*name.name).then_some(WaitHint::ForWorkers);
     }
     runtimes.that_may_know(frame).find_map(|runtime| runtime.wait_in(name))
 }

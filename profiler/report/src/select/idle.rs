@@ -1,10 +1,10 @@
 //! Finds the waiting that says nothing about the program: that of idle threads, and of a main thread for its workers.
 
-use jitperf_stacks::{FrameLabel, SampledThread, StackId, StackSample, State};
+use jitperf_stacks::{Frame, FrameLabel, SampledThread, StackId, StackSample, State};
 use rustc_hash::FxHashMap;
 
 use crate::Report;
-use crate::names::{Author, DullWait, FrameNames};
+use crate::names::{Author, FrameNames, WaitHint};
 
 /// A parked thread runs for less than this share of its time,
 const PARKED_RUNNING_SHARE: f64 = 0.001;
@@ -14,6 +14,8 @@ const SAMPLES_OF_A_START: u64 = 2;
 const LONGEST_TICK: f64 = 1e7;
 /// A parked thread also spends more than this share of its time blocked in one stack.
 const PARKED_WAITING_SHARE: f64 = 0.95;
+/// What is left must be this share of the longest life of a thread. Otherwise the program waits for something else.
+const LEAST_SHARE_LEFT: f64 = 0.25;
 
 /// The default has no such waiting.
 #[derive(Default)]
@@ -28,6 +30,7 @@ pub(crate) struct IdleTime {
 enum Idleness {
     Never,
     WhileJoining,
+    BetweenJobs,
     Always,
 }
 
@@ -35,8 +38,9 @@ enum Idleness {
 struct StackContents {
     /// The author that is nearest to the user, among those of its functions in the program's language.
     author: Option<Author>,
-    wait: Option<DullWait>,
+    hint: Option<WaitHint>,
     waits_for_lock: bool,
+    is_unsampled: bool,
 }
 
 /// How a thread spends its time. Time without a CPU is the machine's doing, and is left out.
@@ -51,18 +55,19 @@ struct ThreadActivity {
     /// As [`StackContents::author`], for all of its stacks.
     author: Option<Author>,
     joining_time: f64,
+    time_between_jobs: f64,
 }
 
 impl IdleTime {
-    /// If that would leave no thread, nothing counts as idle.
     pub(crate) fn find(report: &Report, names: &FrameNames) -> Self {
         let stacks = report.stacks.tree().descend(StackContents::default(), |caller, place| {
+            let frame = report.stacks.frame(place);
             let author = names.author(place);
             StackContents {
                 author: nearer(caller.author, author),
-                // A pool's thread that has called the user's code no longer waits for work.
-                wait: caller.wait.filter(|_| author != Some(Author::User)).or(names.place(place).wait),
-                waits_for_lock: report.stacks.frame(place).label() == Some(FrameLabel::Lock),
+                hint: caller.hint_with_callee(author, names.place(place).wait),
+                waits_for_lock: frame.label() == Some(FrameLabel::Lock),
+                is_unsampled: &*frame.function == Frame::UNSAMPLED,
             }
         });
         let activities = activities(report, &stacks);
@@ -73,14 +78,20 @@ impl IdleTime {
         }
 
         let mut threads = Vec::new();
-        let mut any_works = false;
+        let mut time_left = 0.0;
         for (thread, activity) in report.stacks.threads.iter().zip(&activities) {
             let idleness = activity.idleness(thread, authors[&thread.pid]);
-            any_works |= idleness == Idleness::Never && activity.time > 0.0;
+            time_left += match idleness {
+                Idleness::Never => activity.time,
+                Idleness::WhileJoining => activity.time - activity.joining_time,
+                Idleness::BetweenJobs => activity.time - activity.time_between_jobs,
+                Idleness::Always => activity.running_time,
+            };
             threads.push(idleness);
         }
-        if !any_works {
-            // The main thread then waits for something that is not in the recording, which makes its wait the answer.
+        let longest_life = activities.iter().map(|activity| activity.time).fold(0.0, f64::max);
+        if time_left < LEAST_SHARE_LEFT * longest_life {
+            // The main thread's wait is then the answer, or else that of every thread.
             let has_main = threads.contains(&Idleness::WhileJoining);
             for idleness in
                 threads.iter_mut().filter(|idleness| !has_main || **idleness == Idleness::WhileJoining)
@@ -92,11 +103,11 @@ impl IdleTime {
     }
 
     pub(crate) fn has(&self, sample: &StackSample) -> bool {
+        let has_hint = |hint| self.stacks[sample.stack.index()].hint == Some(hint);
         match self.threads.get(sample.thread as usize).filter(|_| sample.state == State::Blocked) {
             Some(Idleness::Always) => true,
-            Some(Idleness::WhileJoining) => {
-                self.stacks[sample.stack.index()].wait == Some(DullWait::ForWorkers)
-            }
+            Some(Idleness::WhileJoining) => has_hint(WaitHint::ForWorkers),
+            Some(Idleness::BetweenJobs) => has_hint(WaitHint::ForWork),
             Some(Idleness::Never) | None => false,
         }
     }
@@ -115,25 +126,44 @@ fn nearer(one: Option<Author>, other: Option<Author>) -> Option<Author> {
     one.into_iter().chain(other).min()
 }
 
+impl StackContents {
+    /// `author` is `None` for a callee in native code.
+    fn hint_with_callee(self, author: Option<Author>, of_callee: Option<WaitHint>) -> Option<WaitHint> {
+        match self.hint {
+            // A runtime may join a thread of its own for any reason.
+            hint if author.is_none() && self.author.is_some() => hint,
+            Some(WaitHint::InJob) => self.hint,
+            _ if of_callee == Some(WaitHint::InJob) || author == Some(Author::User) => of_callee,
+            Some(WaitHint::ForSignal) | None => of_callee,
+            hint => hint,
+        }
+    }
+}
+
 impl ThreadActivity {
     /// `of_program` is the nearest author in the thread's process. A program that is installed as a package has no user's code.
     fn idleness(&self, thread: &SampledThread, of_program: Option<Author>) -> Idleness {
         // Java runs its `main` in a second thread.
         let is_main = thread.tid == thread.pid || thread.name == "main";
-        if self.joining_time > 0.0 && (is_main || thread.name == thread.process_name) {
-            return Idleness::WhileJoining;
-        }
-        // In a native program, nothing tells the program's own waits from others.
-        if self.longest_wait == 0.0 || of_program.is_none() {
-            return Idleness::Never;
-        }
-        // An event loop may wait on the main thread, with no frame of the program's.
-        let is_runtimes_helper = self.author.is_none() && !is_main;
+        // In a native program, nothing tells a helper from the program's own threads. An event loop may wait on the main
+        // thread, with no frame of the program's.
+        let is_runtimes_helper = of_program.is_some() && self.author.is_none() && !is_main;
         let wait = self.of_longest_wait;
-        let waits_in_own_work =
-            wait.waits_for_lock || (wait.author == of_program && wait.wait != Some(DullWait::ForWork));
-        if is_runtimes_helper || (self.is_parked() && !waits_in_own_work) {
+        let is_dull = match wait.hint {
+            Some(WaitHint::ForWork | WaitHint::ForItem) => true,
+            Some(WaitHint::ForSignal) => wait.author != of_program,
+            // The thread has run the language only at its start or its end.
+            None => wait.author.is_none() && of_program.is_some() && !is_main,
+            _ => false,
+        };
+        if self.longest_wait > 0.0
+            && (is_runtimes_helper || (self.is_parked() && is_dull && !wait.waits_for_lock))
+        {
             Idleness::Always
+        } else if self.joining_time > 0.0 && (is_main || thread.name == thread.process_name) {
+            Idleness::WhileJoining
+        } else if self.time_between_jobs > 0.0 {
+            Idleness::BetweenJobs
         } else {
             Idleness::Never
         }
@@ -153,6 +183,10 @@ fn activities(report: &Report, stacks: &[StackContents]) -> Vec<ThreadActivity> 
     for sample in report.samples().filter(|sample| matches!(sample.state, State::Running | State::Blocked)) {
         let activity = &mut activities[sample.thread as usize];
         let contents = stacks[sample.stack.index()];
+        // Such time is of the whole process, and is only filed under its first thread.
+        if contents.is_unsampled {
+            continue;
+        }
         let weight = sample.weight as f64;
         activity.time += weight;
         activity.author = nearer(activity.author, contents.author);
@@ -161,8 +195,10 @@ fn activities(report: &Report, stacks: &[StackContents]) -> Vec<ThreadActivity> 
             activity.running_samples += u64::from(sample.count);
             continue;
         }
-        if contents.wait == Some(DullWait::ForWorkers) {
-            activity.joining_time += weight;
+        match contents.hint {
+            Some(WaitHint::ForWorkers) => activity.joining_time += weight,
+            Some(WaitHint::ForWork) => activity.time_between_jobs += weight,
+            _ => {}
         }
         let wait = waits.entry((sample.thread, sample.stack)).or_default();
         *wait += weight;

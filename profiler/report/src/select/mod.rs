@@ -6,7 +6,7 @@ mod tasks;
 use std::collections::BTreeSet;
 
 use jitperf_code::text::printable;
-use jitperf_stacks::{SampledEvent, SampledThread, StackSample, Stacks, State, Unit};
+use jitperf_stacks::{SampledEvent, SampledThread, StackSample, Stacks, Unit};
 
 pub(crate) use self::idle::IdleTime;
 use crate::{Error, ReportOptions};
@@ -33,11 +33,7 @@ impl Selection {
         let name = choose_event(stacks, options.event.as_deref())?;
         Ok(Self {
             event: merge_events_named(stacks, name),
-            has_waits: options.has_waits
-                || stacks
-                    .samples
-                    .iter()
-                    .any(|sample| !matches!(sample.state, State::Running | State::Stalled)),
+            has_waits: options.has_waits || stacks.has_waits(),
             events: stacks.events.iter().map(|other| other.name == name).collect(),
             threads,
             stacks: tasks::stacks_in_tasks(stacks, &options.tasks)?,

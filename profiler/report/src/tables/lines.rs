@@ -32,11 +32,11 @@ pub(super) fn table(view: &View) -> Table {
 }
 
 /// A sample counts for the line of its leaf. If the leaf has no line, as in a stripped library or the kernel, the
-/// sample counts for the line of its innermost JIT frame.
+/// sample counts for the line of the innermost JIT frame that has one.
 fn amounts_by_line<'a>(view: &'a View) -> BTreeMap<HotLine<'a>, Amount> {
     let innermost_jit_places = view.tree.descend(None, |of_caller, place| {
         let is_jit = view.names.own(place).kind == FunctionKind::Code(FrameKind::Jit);
-        if is_jit { Some(place) } else { of_caller }
+        if is_jit && view.place(place).source.is_some() { Some(place) } else { of_caller }
     });
     let mut amounts = BTreeMap::<HotLine, Amount>::new();
     for (node, amount) in view.amounts().leaves() {

@@ -13,8 +13,8 @@ use jitperf_sampler::MemoryReader;
 
 use crate::interface::names::RolePrefixes;
 use crate::{
-    BinaryContents, DullWait, EventLoops, LoadedRuntime, LockReader, OutsideWalker, Runtime, SourceName,
-    SourcePath, SymbolRole, WalkRefusal,
+    BinaryContents, EventLoops, LoadedRuntime, LockReader, OutsideWalker, Runtime, SourceName, SourcePath,
+    SymbolRole, WaitHint, WalkRefusal,
 };
 
 const ID: RuntimeId = RuntimeId::new(jitperf_cpython::ID);
@@ -84,7 +84,7 @@ impl Runtime for Python {
         names::read(logged)
     }
 
-    fn wait_in(&self, function: &SourceName) -> Option<DullWait> {
+    fn wait_in(&self, function: &SourceName) -> Option<WaitHint> {
         names::wait_in(function)
     }
 

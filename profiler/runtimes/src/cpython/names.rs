@@ -4,20 +4,28 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::{Author, DullWait, SourceName, SourcePath, Tier};
+use crate::{Author, SourceName, SourcePath, Tier, WaitHint};
 
 pub(super) const TAG: &str = "py::";
 
 static STANDARD_LIBRARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"/lib(64)?/python\d\.\d+t?/").expect("a valid pattern"));
 
-/// The functions in which a thread waits for its workers, by the ends of their files.
-const JOINS: &[(&str, &[&str])] = &[
-    ("/threading.py", &["join", "_shutdown"]),
-    ("/concurrent/futures/_base.py", &["result", "wait", "as_completed"]),
-    ("/multiprocessing/process.py", &["join"]),
-    ("/multiprocessing/pool.py", &["get", "next"]),
-    ("/queue.py", &["join"]),
+/// The standard library's functions that tell what a wait is for, by the ends of their files.
+const WAITS: &[(&str, &[&str], WaitHint)] = &[
+    ("/threading.py", &["join", "_shutdown"], WaitHint::ForWorkers),
+    ("/concurrent/futures/_base.py", &["result", "exception", "wait", "as_completed"], WaitHint::ForWorkers),
+    ("/multiprocessing/process.py", &["join"], WaitHint::ForWorkers),
+    ("/multiprocessing/pool.py", &["get", "next"], WaitHint::ForWorkers),
+    ("/queue.py", &["join"], WaitHint::ForWorkers),
+    ("/concurrent/futures/thread.py", &["_worker"], WaitHint::ForWork),
+    ("/multiprocessing/queues.py", &["get"], WaitHint::ForWork),
+    ("/multiprocessing/pool.py", &["_handle_workers", "_handle_tasks", "_handle_results"], WaitHint::ForWork),
+    ("/queue.py", &["get"], WaitHint::ForItem),
+    ("/threading.py", &["wait"], WaitHint::ForSignal),
+    ("/selectors.py", &["select"], WaitHint::ForSignal),
+    ("/socket.py", &["accept"], WaitHint::ForSignal),
+    ("/concurrent/futures/thread.py", &["run"], WaitHint::InJob),
 ];
 
 pub(super) fn make(name: &str, file: &str, first_line: i32) -> String {
@@ -40,10 +48,11 @@ pub(super) fn read(logged: &str) -> Option<SourceName> {
     Some(SourceName { home: file.into(), line, tier: Some(Tier::INTERPRETED), ..SourceName::plain(name) })
 }
 
-pub(super) fn wait_in(function: &SourceName) -> Option<DullWait> {
-    let (_, joins) = JOINS.iter().find(|(file, _)| function.home.ends_with(file))?;
+pub(super) fn wait_in(function: &SourceName) -> Option<WaitHint> {
     let method = function.name.rsplit('.').next()?;
-    (joins.contains(&method) && STANDARD_LIBRARY.is_match(&function.home)).then_some(DullWait::ForWorkers)
+    let (.., hint) =
+        WAITS.iter().find(|(file, methods, _)| function.home.ends_with(file) && methods.contains(&method))?;
+    STANDARD_LIBRARY.is_match(&function.home).then_some(*hint)
 }
 
 pub(super) fn read_path(path: &str) -> Option<SourcePath<'_>> {

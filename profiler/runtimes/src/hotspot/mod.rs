@@ -111,7 +111,7 @@ impl Runtime for HotSpot {
         Some(names::read(logged))
     }
 
-    fn wait_in(&self, function: &SourceName) -> Option<crate::DullWait> {
+    fn wait_in(&self, function: &SourceName) -> Option<crate::WaitHint> {
         names::wait_in(function)
     }
 

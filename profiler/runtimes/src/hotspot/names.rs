@@ -6,7 +6,7 @@ use regex_lite::Regex;
 
 use super::INTERPRETER;
 use crate::interface::names::starts_with_any;
-use crate::{Author, DullWait, SourceName};
+use crate::{Author, SourceName, WaitHint};
 
 const STANDARD_PACKAGES: &[&str] = &["java.", "javax.", "jdk.", "sun.", "kotlin.", "scala."];
 /// Nothing says which classes are the user's, so these are only the most common of the others.
@@ -44,19 +44,18 @@ pub(super) fn read(logged: &str) -> SourceName {
     SourceName { home: package.into(), author: author_of(&method[start..]), ..SourceName::plain(short_name) }
 }
 
-pub(super) fn wait_in(method: &SourceName) -> Option<DullWait> {
-    const JOINS: &[&str] = &[
-        "Thread.join(",
-        "ThreadPoolExecutor.awaitTermination(",
-        "ForkJoinPool.awaitTermination(",
-        "FutureTask.get(",
-        "CountDownLatch.await(",
+pub(super) fn wait_in(method: &SourceName) -> Option<WaitHint> {
+    const WAITS: &[(&[&str], WaitHint)] = &[
+        (&["Thread.join(", "FutureTask.get(", "CountDownLatch.await("], WaitHint::ForWorkers),
+        (&["ThreadPoolExecutor.awaitTermination(", "ForkJoinPool.awaitTermination("], WaitHint::ForWorkers),
+        // Tomcat has a copy of the first class.
+        (&["ThreadPoolExecutor.getTask(", "ForkJoinPool.awaitWork("], WaitHint::ForWork),
+        (&["LinkedBlockingQueue.take(", "ArrayBlockingQueue.take("], WaitHint::ForItem),
+        (&["Object.wait", "Unsafe.park(", "Reference.waitForReferencePendingList("], WaitHint::ForSignal),
+        (&["EPoll.wait(", "EPollArrayWrapper.epollWait(", "Net.accept("], WaitHint::ForSignal),
+        (&["FutureTask.run(", "ForkJoinTask.doExec("], WaitHint::InJob),
     ];
-    if starts_with_any(&method.name, JOINS) {
-        return Some(DullWait::ForWorkers);
-    }
-    // Tomcat has a copy of this class.
-    method.name.starts_with("ThreadPoolExecutor.getTask(").then_some(DullWait::ForWork)
+    WAITS.iter().find(|(starts, _)| starts_with_any(&method.name, starts)).map(|&(_, hint)| hint)
 }
 
 fn author_of(method: &str) -> Option<Author> {

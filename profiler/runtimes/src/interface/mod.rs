@@ -48,7 +48,7 @@ pub trait Runtime: Sync {
     }
 
     /// What a thread waits for that is blocked in this function of a library.
-    fn wait_in(&self, _function: &SourceName) -> Option<names::DullWait> {
+    fn wait_in(&self, _function: &SourceName) -> Option<names::WaitHint> {
         None
     }
 

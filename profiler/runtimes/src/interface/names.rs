@@ -113,13 +113,19 @@ pub enum SymbolRole {
     EntryOf(Service),
 }
 
-/// A wait that says nothing about the program.
+/// What a library's function tells about a thread that is blocked in it, or in its callees.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum DullWait {
+pub enum WaitHint {
     /// The thread waits for other threads or processes, whose own time tells more.
     ForWorkers,
     /// A pool's thread waits for its next job.
     ForWork,
+    /// The thread waits for an item of a queue, which may be its next job.
+    ForItem,
+    /// The thread waits to be woken, and not for a reply. This holds only for the innermost function.
+    ForSignal,
+    /// A pool's thread runs a job, so any wait is the program's.
+    InJob,
 }
 
 /// Work that a runtime does beside the program's.

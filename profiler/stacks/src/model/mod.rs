@@ -246,6 +246,11 @@ impl FrameKind {
 }
 
 impl Stacks {
+    /// Whether it has time off the CPU.
+    pub fn has_waits(&self) -> bool {
+        self.samples.iter().any(|sample| !matches!(sample.state, State::Running | State::Stalled))
+    }
+
     /// Returns the index of the frame, which is added if it is new.
     pub fn add_frame(&mut self, frame: Frame) -> u32 {
         self.frames.insert_full(frame).0 as u32

@@ -206,12 +206,21 @@ impl WaitingSource {
                 timeline.advance_to(now, writer);
             }
             timeline.write_time_without_stack(now, LONGEST_PART, writer);
-            if timeline.state == State::Blocked && matches!(timeline.stack, WaitStack::Unread) {
-                let task = timeline.task;
-                let readers = ThreadReaders {
-                    interpreter: tasks.interpreter(task.pid),
-                    locks: self.lock_readers.found.get_mut(&task.pid),
-                };
+            if timeline.state != State::Blocked {
+                continue;
+            }
+            let task = timeline.task;
+            let readers = ThreadReaders {
+                interpreter: tasks.interpreter(task.pid),
+                locks: self.lock_readers.found.get_mut(&task.pid),
+            };
+            let is_due = match &timeline.stack {
+                WaitStack::Unread => true,
+                WaitStack::Unreadable => false,
+                // A thread may block before its process's interpreter has been found.
+                WaitStack::Read(snapshot) => snapshot.reader_count < readers.count(),
+            };
+            if is_due {
                 let snapshot = self.stack_reader.read(task, readers, writer.out);
                 // The time of an inferred switch is too rough to show whether the thread has run during the copy.
                 let is_sure =
