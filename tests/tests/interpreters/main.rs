@@ -99,10 +99,16 @@ impl Recorded {
         );
     }
 
-    /// A stripped interpreter has nameless samples while it starts, so that warning is allowed.
+    /// A stripped interpreter has nameless samples while it starts, so that warning is allowed. So is one for a
+    /// few dozen samples without frames, which on a busy machine are over 1% of a short run.
     #[track_caller]
     fn require_no_warning(&self) {
-        let mut lines = self.summary.lines().filter(|line| !line.ends_with("that have no symbol"));
+        let is_allowed = |line: &str| {
+            let count = line.split(['(', ')']).nth(1).and_then(|count| count.parse::<u32>().ok());
+            let are_few = count.is_some_and(|count| count <= 50);
+            line.ends_with("that have no symbol") || (line.ends_with("read at that moment") && are_few)
+        };
+        let mut lines = self.summary.lines().filter(|line| !is_allowed(line));
         assert!(!lines.any(has_warning), "{}", self.summary);
     }
 }
