@@ -16,7 +16,8 @@ fn require_chain_everywhere(scratch: &Scratch, chain: &Chain, runtime: &str) {
         samples = perf.samples(scratch, "out.data");
         chain.score(&samples).require(99.0, (runtime, perf));
     }
-    chain.score(&hotspot_samples(scratch, "out.data")).require(99.0, (runtime, "Hotspot"));
+    // Hotspot shows about one in a hundred of Dart's samples without a name that every perf has.
+    chain.score(&hotspot_samples(scratch, "out.data")).require(97.0, (runtime, "Hotspot"));
     let functions = samply_functions(scratch, "out.data");
     assert!(
         ["wl_leaf", "wl_outer"]

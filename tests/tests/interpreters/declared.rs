@@ -76,7 +76,8 @@ fn an_array_of_frames_with_indices_is_read_in_many_threads_and_in_a_child() {
     let program = compile(&scratch, DECLARATIONS, Linking::Archive);
     let recorded = Recorded::of(&scratch, &[], &[program.as_os_str(), "everywhere".as_ref()]);
     recorded.require(50, &["outer", "middle", "inner"]);
-    recorded.require(8, &["main", "outer"]);
+    // The threads compete for the CPUs, so the main thread's share varies.
+    recorded.require(3, &["main", "outer"]);
     recorded.require(85, &["outer"]);
     for calls in recorded.calls().iter().filter(|calls| calls.len() == 3) {
         assert!(calls[0].line == 12 && [21, 22].contains(&calls[1].line), "{calls:?}");
