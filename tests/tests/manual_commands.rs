@@ -15,6 +15,7 @@ const NOT_RUN: &[&str] = &["docker ", "kubectl ", "cargo ", "pip install", "-m j
 const PREPARATION: &str = "cp app.py script.py; cp app.js server.js
     echo '3_000_000.times { |number| number * number }' >app.rb
     echo 'void main() { print(List.generate(99999, (number) => number).length); }' >app.dart
+    echo 'require(`fs`).appendFileSync(`maps`, ` /tmp/perf-${process.pid}.map`)' >note-map.js; touch maps
     javac App.java; jar cfe app.jar App App.class
     printf '#!/bin/sh\\nexec target/release/example-vm --rounds 100' >your-vm; chmod +x your-vm
     jitperf record --wall -o slow.data -- sh -c 'python3 app.py 1.5 & node app.js; sleep 0.6; node app.js; wait'
@@ -54,6 +55,8 @@ impl Workplace {
             ("-p PID", format!("-p {pid} --duration 0.5")),
             ("--from '2h ago' --split '1h ago'", "--from 0 --split 1".to_owned()),
             ("--from 2s", "--from 1s".to_owned()),
+            // Node leaves its perf map in `/tmp`, so the test must learn the name.
+            ("--perf-basic-prof", "--perf-basic-prof --require ./note-map.js".to_owned()),
             // By itself, it would clean the machine's `/tmp` too.
             ("jitperf clean", "jitperf clean .".to_owned()),
             // A real run may well have a fault, such as a library without symbols.
@@ -74,7 +77,12 @@ impl Workplace {
         }
         // An earlier page may have recorded into any of these.
         let fresh = "for name in perf.data perf.data.old before.data after.data; do rm -f $name; cp seed.data $name; done";
-        run(&self.scratch, &format!("test -e seed.data || cp slow.data seed.data; {fresh}\n{script}"));
+        run(
+            &self.scratch,
+            &format!(
+                "test -e seed.data || cp slow.data seed.data; {fresh}\n{script}\nrm -f $(cat maps); : >maps"
+            ),
+        );
         lines.len()
     }
 }
