@@ -197,7 +197,9 @@ impl OutboxState {
 
             match failure.map(|failure| failure.kind) {
                 None if delivered_parts + 1 < period.parts.len() => {
-                    queue.periods.iter_mut().take(1).for_each(|first| first.delivered_parts += 1);
+                    if let Some(first) = queue.periods.front_mut() {
+                        first.delivered_parts += 1;
+                    }
                 }
                 None => {
                     // A period without samples is not sent, and so does not show that the server works.

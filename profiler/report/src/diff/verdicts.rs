@@ -73,12 +73,13 @@ impl Judge {
         let rest = Weights::sum_of(typical.iter().copied().skip(1));
         let all = Weights::sum_of(typical);
         let everything = Weights::sum_of(functions.iter().copied());
-        all.before.min(all.after / self.typical)
-            >= everything.before.max(everything.after / self.typical) / 2.0
-            && noise.deviations(all, self.unchanged) > noise.threshold / 2.0
-            && noise.samples(rest) >= LEAST_SHARE_OF_THE_REST * noise.samples(all)
-            && noise.deviations(rest, self.typical) < noise.deviations(rest, self.unchanged)
-            && (self.may_be_drift() || noise.differs(rest, self.unchanged))
+        let is_half_of_both_runs = all.before.min(all.after / self.typical)
+            >= everything.before.max(everything.after / self.typical) / 2.0;
+        let has_changed = noise.deviations(all, self.unchanged) > noise.threshold / 2.0;
+        let is_rest_large = noise.samples(rest) >= LEAST_SHARE_OF_THE_REST * noise.samples(all);
+        let has_rest_followed = noise.deviations(rest, self.typical) < noise.deviations(rest, self.unchanged);
+        let is_evidence_enough = self.may_be_drift() || noise.differs(rest, self.unchanged);
+        is_half_of_both_runs && has_changed && is_rest_large && has_rest_followed && is_evidence_enough
     }
 
     /// A larger change is more likely the program's, so it takes better evidence to excuse it.
@@ -119,11 +120,16 @@ impl Judge {
     /// `Slower` and `Faster` never contradict the measured times. The flame graph's `comparison.js` repeats these steps.
     pub(crate) fn verdict(&self, weights: Weights) -> Verdict {
         let has_changed = self.noise.differs(weights, self.unchanged);
-        if !self.noise.differs(weights, self.expected) {
-            return if has_changed { Verdict::Alike } else { Verdict::Noise };
+        let stands_out = self.noise.differs(weights, self.expected);
+        if !stands_out && has_changed {
+            return Verdict::Alike;
+        }
+        if !stands_out {
+            return Verdict::Noise;
         }
         let has_grown = weights.after > self.unchanged * weights.before;
         let is_above_expected = weights.after > self.expected * weights.before;
+        // A function that has merely lagged behind the others has not changed for that.
         if !has_changed && has_grown != is_above_expected {
             Verdict::Noise
         } else if has_grown {

@@ -46,9 +46,14 @@ impl Selection {
             && self.stacks.as_ref().is_none_or(|stacks| stacks[sample.stack.index()])
     }
 
-    /// The threads that are chosen, each with its index.
-    pub(crate) fn threads<'a>(&self, stacks: &'a Stacks) -> impl Iterator<Item = (u32, &'a SampledThread)> {
-        (0..).zip(&stacks.threads).filter(|&(index, _)| self.threads[index as usize])
+    /// The threads that are chosen.
+    pub(crate) fn threads<'a>(&self, stacks: &'a Stacks) -> impl Iterator<Item = &'a SampledThread> {
+        stacks
+            .threads
+            .iter()
+            .zip(&self.threads)
+            .filter(|&(_, &is_chosen)| is_chosen)
+            .map(|(thread, _)| thread)
     }
 }
 

@@ -25,7 +25,7 @@ impl<'a> LongStalls<'a> {
     fn new(report: &Report<'a>, threshold: Duration) -> Self {
         let threshold = u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX);
         let threads: FxHashMap<u32, &SampledThread> =
-            report.selection.threads(report.stacks).map(|(_, thread)| (thread.tid, thread)).collect();
+            report.selection.threads(report.stacks).map(|thread| (thread.tid, thread)).collect();
         let mut long = Self { stalls: Vec::new(), starved: 0 };
         for stall in report.stacks.stalls.iter().filter(|stall| stall.length >= threshold) {
             let Some(thread) = threads.get(&stall.tid) else { continue };
