@@ -245,6 +245,14 @@ void epoll_for_ever(void) {
     }
 }
 
+static void *call_epoll_for_ever(void *unused) {
+    epoll_for_ever();
+    return unused;
+}
+
+/* The first thread waits meanwhile, so a tracer can borrow it at any moment to delete the other's timer. */
+void epoll_for_ever_in_a_thread(void) { in_thread(call_epoll_for_ever); }
+
 static void use_a_megabyte(int number) {
     volatile char room[1 << 20];
     for (size_t at = sizeof room; at > 0; at -= PAGE) room[at - 1] = (char)number;

@@ -110,16 +110,18 @@ fn a_go_library_keeps_its_preemption_when_it_is_started_or_attached_to() {
 fn a_wait_that_unblocks_signals_is_not_interrupted_by_attaching_or_detaching() {
     let scratch = Scratch::new();
     scratch.compile("tests/programs/python/touchy.c", &["-shared", "-fPIC", "-pthread"]);
-    let source = "import ctypes; ctypes.CDLL('./touchy').epoll_for_ever()";
-    let target = Background::start(scratch.command(python("3.13")).args(["-c", source]));
-    let_run(target.pid());
-    for source in SOURCES.repeat(12) {
-        scratch
-            .jitperf(&["record", "-F", "999", "-d", "0.2", "-p", &target.pid().to_string()])
-            .args(source)
-            .succeed();
+    for function in ["epoll_for_ever", "epoll_for_ever_in_a_thread"] {
+        let source = format!("import ctypes; ctypes.CDLL('./touchy').{function}()");
+        let target = Background::start(scratch.command(python("3.13")).args(["-c", &source]));
+        let_run(target.pid());
+        for source in SOURCES.repeat(12) {
+            scratch
+                .jitperf(&["record", "-F", "999", "-d", "0.2", "-p", &target.pid().to_string()])
+                .args(source)
+                .succeed();
+        }
+        let_run(target.pid());
     }
-    let_run(target.pid());
 }
 
 #[test]

@@ -19,6 +19,9 @@ pub(crate) use self::remote_calls::{RemoteCalls, repeat_exec};
 /// it. It would not do for timers, which outlast us if we are killed, since some servers shut down when they get it.
 pub(crate) const PERF_SIGNAL: i32 = libc::SIGWINCH;
 
+/// The timers' signal, in a thread's mask.
+pub(crate) const SIGNAL_BIT: u64 = 1 << (jitperf_sampler::SIGNAL - 1);
+
 /// What we send to our own tracing thread. The wrapper leaves this signal alone.
 const WAKE_UP: i32 = libc::SIGTRAP;
 

@@ -1,13 +1,15 @@
 //! Has a stopped thread make system calls for us.
 
 use std::fs::File;
+use std::mem;
 use std::os::unix::fs::FileExt;
 
+use jitperf_sampler::SIGNAL;
 use jitperf_target::procfs;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::cpu::Registers;
-use super::{Stop, interrupt, mask, next_stop, request, set_mask};
+use super::{SIGNAL_BIT, Stop, interrupt, mask, next_stop, request, set_mask};
 
 /// A thread that is borrowed for calls. Dropping this restores the thread, and lets it run into one more
 /// [`Stop::Paused`]. Only on its way from such a stop does the kernel restart a call that the first stop has ended.
@@ -52,6 +54,13 @@ impl<'a> RemoteCalls<'a> {
         }
         Some(Registers::of(self.tid)?.call_result()).filter(|&result| result < HIGHEST_ERROR.wrapping_neg())
     }
+
+    /// Rids the thread of a pending tick. A thread takes its signals on the way to a call, so any call will do.
+    pub(crate) fn discard_tick(&mut self) {
+        set_mask(self.tid, !SIGNAL_BIT);
+        self.call(libc::SYS_gettid, &[]);
+        set_mask(self.tid, u64::MAX);
+    }
 }
 
 impl Drop for RemoteCalls<'_> {
@@ -86,12 +95,18 @@ fn critical_section(tid: u32, memory: &File) -> Option<SavedWord> {
 
 /// Lets a stopped thread run to the next start or end of a call. `None` if it dies first.
 fn run_to_call_stop(tid: u32, has_held_back_sigstop: &mut bool) -> Option<()> {
+    let mut signal_to_pass_on = 0;
     loop {
-        request(libc::PTRACE_SYSCALL as _, tid, 0, 0).ok()?;
+        request(libc::PTRACE_SYSCALL as _, tid, 0, mem::take(&mut signal_to_pass_on)).ok()?;
         match wait_for_thread(tid)? {
             Stop::InCall => return Some(()),
             Stop::Signal { number: libc::SIGSTOP, .. } => *has_held_back_sigstop = true,
-            Stop::Paused | Stop::Suspended => {}
+            // This one is the program's own. The kernel makes it pending again, since the thread now blocks it.
+            Stop::Signal { number: SIGNAL, .. } => {
+                set_mask(tid, u64::MAX)?;
+                signal_to_pass_on = SIGNAL as usize;
+            }
+            Stop::Paused | Stop::Suspended | Stop::Tick { .. } => {}
             _ => return None,
         }
     }

@@ -13,13 +13,12 @@ use rustc_hash::FxHashMap;
 use super::Outlet;
 use super::obstacles::{self, Obstacle, Traits};
 use super::sample::SampleTaker;
-use super::timers::RemoteTimers;
+use super::timers::{BorrowedThread, RemoteTimers};
 use crate::clock;
 use crate::halt::risk::{self, Risk};
 use crate::sources::interpreter::ProcessInterpreter;
-use crate::sys::ptrace::{self, Following, Stop};
+use crate::sys::ptrace::{self, Following, SIGNAL_BIT, Stop};
 
-const SIGNAL_BIT: u64 = 1 << (SIGNAL - 1);
 /// At the end, a busy process soon stops by itself. After so many nanoseconds, a thread is interrupted at any risk.
 const PATIENCE_WHEN_LEAVING: u64 = SECOND / 10;
 /// A new child stops at its first calls, so that it can be let go before it starts a setuid program.
@@ -56,6 +55,8 @@ enum Timer {
     #[default]
     Wanted,
     Running(u32),
+    /// The recording is over, and the timer is still to be deleted.
+    Ending(u32),
     /// It has failed, or has been given up.
     Absent,
 }
@@ -239,7 +240,7 @@ impl TracedProcess {
             }
         }
         if self.leaving_since.is_some() {
-            borrowed.unmap_page();
+            end_timers(&mut borrowed, tid, &mut self.threads);
         }
         // The thread will pause once more, and must not be left before it has.
         self.interrupted = Some(tid);
@@ -247,7 +248,8 @@ impl TracedProcess {
     }
 
     pub(super) fn remove_thread(&mut self, tid: u32, outlet: &Outlet) {
-        if let Some(TracedThread { timer: Timer::Running(id), .. }) = self.threads.remove(&tid) {
+        let timer = self.threads.remove(&tid).map(|thread| thread.timer);
+        if let Some(Timer::Running(id) | Timer::Ending(id)) = timer {
             self.spent_timers.push(id);
         }
         if self.interrupted == Some(tid) {
@@ -266,10 +268,14 @@ impl TracedProcess {
             Some(time) if clock::now() - time < PATIENCE_WHEN_LEAVING => Risk::Nothing,
             Some(_) => Risk::Certain,
         };
-        let any_will_do = self.needs_calls();
+        let needs_calls = self.needs_calls();
+        let any_will_do = needs_calls && !self.threads.values().any(TracedThread::has_ending_timer);
         let is_leaving = self.is_leaving();
         let is_useful = |thread: &TracedThread| {
-            any_will_do || thread.mask == Mask::ToUnblock || (is_leaving && thread.mask.is_changed())
+            any_will_do
+                || (needs_calls && thread.has_ending_timer())
+                || thread.mask == Mask::ToUnblock
+                || (is_leaving && thread.mask.is_changed())
         };
         let useful = self.threads.iter().filter(|(_, thread)| is_useful(thread)).map(|(&tid, _)| tid);
         if let Some((risk, tid)) = risk::safest(useful)
@@ -298,9 +304,10 @@ impl TracedProcess {
     pub(super) fn begin_to_leave(&mut self) {
         self.leaving_since = Some(clock::now());
         for thread in self.threads.values_mut() {
-            if let Timer::Running(id) = mem::replace(&mut thread.timer, Timer::Absent) {
-                self.spent_timers.push(id);
-            }
+            thread.timer = match thread.timer {
+                Timer::Running(id) => Timer::Ending(id),
+                _ => Timer::Absent,
+            };
             if thread.mask == Mask::ToUnblock {
                 thread.mask = Mask::AsSet;
             }
@@ -315,6 +322,10 @@ impl TracedProcess {
 }
 
 impl TracedThread {
+    fn has_ending_timer(&self) -> bool {
+        matches!(self.timer, Timer::Ending(_))
+    }
+
     fn unblock(&mut self, tid: u32) {
         if let Some(mask) = ptrace::mask(tid) {
             ptrace::set_mask(tid, mask & !SIGNAL_BIT);
@@ -332,9 +343,37 @@ impl TracedThread {
     }
 }
 
+/// Has the borrowed thread delete the timers at the end of a recording, and our page after the last of them.
+///
+/// A tick that its thread has blocked stays pending when its timer is deleted, and later makes a call such as
+/// `epoll_pwait` fail with EINTR. Only that thread can discard the tick, so it keeps its timer until it is borrowed too.
+fn end_timers(borrowed: &mut BorrowedThread<'_>, tid: u32, threads: &mut FxHashMap<u32, TracedThread>) {
+    for (&other, thread) in threads.iter_mut() {
+        let Timer::Ending(id) = thread.timer else { continue };
+        if other == tid || !may_get_waiting_tick(other) {
+            borrowed.delete_timer(id);
+            thread.timer = Timer::Absent;
+        }
+    }
+    if has_waiting_tick(tid) {
+        borrowed.discard_tick();
+    }
+    if !threads.values().any(TracedThread::has_ending_timer) {
+        borrowed.unmap_page();
+    }
+}
+
 /// Whether the signal is pending and blocked. A program with a handler for it may rely on that, and is left alone.
 fn has_waiting_tick(tid: u32) -> bool {
     procfs::status(tid).is_some_and(|status| status.sigpnd & status.sigblk & !status.sigcgt & SIGNAL_BIT != 0)
+}
+
+/// As [`has_waiting_tick`], but also if the thread runs with the signal blocked, since its timer may expire at any moment.
+fn may_get_waiting_tick(tid: u32) -> bool {
+    procfs::status(tid).is_some_and(|status| {
+        let is_held_back = status.sigblk & !status.sigcgt & SIGNAL_BIT != 0;
+        is_held_back && (status.sigpnd & SIGNAL_BIT != 0 || status.state.starts_with('R'))
+    })
 }
 
 fn id_in_own_namespace(tid: u32) -> u32 {

@@ -90,6 +90,10 @@ impl BorrowedThread<'_> {
         self.calls.call(libc::SYS_timer_delete, &[id.into()]);
     }
 
+    pub(super) fn discard_tick(&mut self) {
+        self.calls.discard_tick();
+    }
+
     pub(super) fn unmap_page(&mut self) {
         if let Some(page) = self.scratch.take()
             && !self.is_page_inherited
