@@ -88,7 +88,11 @@ impl Chain {
     /// those that have lost their names. Too many samples outside the program are a fault at any score.
     pub fn score(&self, samples: &[ShownSample]) -> Score {
         let is_in_program = |sample: &ShownSample| self.innermost_own_frame(sample).is_some();
-        let is_nameless = |sample: &ShownSample| sample.has_nameless_jit_leaf() || sample.frames == [UNKNOWN];
+        let running = RunningTimes::of(samples.iter().filter(|sample| is_in_program(sample)));
+        // A viewer may take JIT code for part of a binary. But a stripped library's constructor looks just the same.
+        let is_nameless = |sample: &ShownSample| {
+            sample.has_nameless_jit_leaf() || (sample.frames == [UNKNOWN] && running.has(sample))
+        };
         let judged = samples.iter().filter(|sample| is_in_program(sample) || is_nameless(sample));
         let mut score = Score::of(judged, |sample| self.is_right(sample));
 
@@ -97,7 +101,7 @@ impl Chain {
             self.least_share,
             "of all samples in the program",
         );
-        let while_running = Score::of(samples_while_running(samples, is_in_program), is_in_program);
+        let while_running = Score::of(samples.iter().filter(|sample| running.has(sample)), is_in_program);
         score.also_require(&while_running, SHARE_WHILE_RUNNING, "in the program while it runs");
 
         // A stack that lacks only its leaf looks like a right sample in the caller.
@@ -154,17 +158,20 @@ impl Chain {
     }
 }
 
-/// Each thread's samples from its first to its last sample in the program. Folded stacks have no times, and so give none.
-fn samples_while_running(
-    samples: &[ShownSample],
-    is_in_program: impl Fn(&ShownSample) -> bool,
-) -> Vec<&ShownSample> {
-    let mut spans: HashMap<u32, RangeInclusive<u64>> = HashMap::new();
-    for sample in samples.iter().filter(|sample| sample.time != 0 && is_in_program(sample)) {
-        let span = spans.entry(sample.tid).or_insert(sample.time..=sample.time);
-        *span = sample.time.min(*span.start())..=sample.time.max(*span.end());
+/// By tid, the time from a thread's first to its last sample in the program. Folded stacks have no times, and so give none.
+struct RunningTimes(HashMap<u32, RangeInclusive<u64>>);
+
+impl RunningTimes {
+    fn of<'a>(in_program: impl Iterator<Item = &'a ShownSample>) -> Self {
+        let mut spans: HashMap<u32, RangeInclusive<u64>> = HashMap::new();
+        for sample in in_program.filter(|sample| sample.time != 0) {
+            let span = spans.entry(sample.tid).or_insert(sample.time..=sample.time);
+            *span = sample.time.min(*span.start())..=sample.time.max(*span.end());
+        }
+        Self(spans)
     }
-    let is_within =
-        |sample: &&ShownSample| spans.get(&sample.tid).is_some_and(|span| span.contains(&sample.time));
-    samples.iter().filter(is_within).collect()
+
+    fn has(&self, sample: &ShownSample) -> bool {
+        self.0.get(&sample.tid).is_some_and(|span| span.contains(&sample.time))
+    }
 }

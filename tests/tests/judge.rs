@@ -141,6 +141,19 @@ fn perfs_nameless_code_has_lost_its_name_unless_it_is_in_a_binary() {
 }
 
 #[test]
+fn a_lone_nameless_frame_in_a_binary_passes_only_outside_the_programs_run() {
+    let passes = |runs: &[(usize, &str)]| {
+        let mut samples = timed(runs);
+        for sample in &mut samples {
+            sample.leaf_file = Some("/lib/libgcc_s.so.1".into());
+        }
+        chain().score(&samples).check(100.0).is_ok()
+    };
+    assert!(passes(&[(1, "[unknown]"), (99, RIGHT)]));
+    assert!(!passes(&[(50, RIGHT), (1, "[unknown]"), (49, RIGHT)]));
+}
+
+#[test]
 fn perfs_output_is_read_with_or_without_call_chains() {
     let script = "  7/8   1.000000002: \n\t 1f f(void (*)()) (/a (deleted))\n\t 2f g (inlined)\n\n  7/9   2.000000000:   3f h (/b)\n";
     let sample = |tid, time, address, file: &str, frames: &[&str]| ShownSample {

@@ -154,8 +154,9 @@ fn top_shows_hot_functions_and_lines() {
     scratch.jitperf(&["record", "--"]).arg(built("example-vm")).args(["--rounds", "200"]).succeed();
     let samples = stacks(&scratch, "");
     let top = report(&scratch, "--rows 1000");
-    let row: Vec<&str> =
-        top.lines().find(|row| row.ends_with(" toy::mix")).expect(&top).split_whitespace().collect();
+    // A row may go on after the name, with the function's share in the kernel.
+    let mut rows = top.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+    let row = rows.find(|row| row.get(4) == Some(&"toy::mix")).expect(&top);
     // An interrupt's time counts for the function that it struck.
     let innermost =
         samples.iter().filter_map(|sample| sample.frames.iter().find(|it| it.starts_with("toy::")));
@@ -164,7 +165,7 @@ fn top_shows_hot_functions_and_lines() {
         / (samples.len() + unsampled(&scratch)) as f64;
     assert_eq!(row[1..4], [&format!("{total:.1}%"), &own.to_string(), "jit"]);
     let is_in_loop =
-        |row: &str| (16..=19).any(|line| row.ends_with(&format!("checksum.toy:{line}  (toy::squeeze)")));
+        |row: &str| (16..=19).any(|line| row.contains(&format!("checksum.toy:{line}  (toy::squeeze)")));
     assert!(top.lines().any(is_in_loop), "{top}");
 }
 

@@ -107,5 +107,5 @@ fn without_a_terminal_it_prints_a_table_for_each_interval() {
     jitperf_tests::let_run(vm.pid());
     let tables =
         scratch.jitperf(&["top", "--interval", "0.5", "-d", "2", "-p", &vm.pid().to_string()]).succeed();
-    assert!(tables.matches("jit      toy::squeeze\n").count() >= 2 && !tables.contains('\x1b'), "{tables}");
+    assert!(tables.matches("jit      toy::squeeze").count() >= 2 && !tables.contains('\x1b'), "{tables}");
 }

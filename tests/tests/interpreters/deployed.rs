@@ -146,5 +146,8 @@ fn a_lua_function_gets_no_name_from_a_namesake_of_its_file() {
     .unwrap();
     scratch.command("gcc").args(["-shared", "-fPIC", "-o", "move.so", "move.c"]).succeed();
     let recorded = Recorded::of(&scratch, &[], &["sh", "-c", "lua5.4 job.lua"]);
-    recorded.require(50, &["<job.lua:1>"]);
+    // The function has no name while the two directories disagree, and its own once the process has ended.
+    let (nameless, named) = (recorded.count(&["<job.lua:1>"]), recorded.count(&["real"]));
+    assert!(2 * (nameless + named) > recorded.samples.len(), "{}", recorded.summary);
+    assert_eq!(recorded.count(&["impostor"]), 0);
 }
