@@ -4,11 +4,12 @@ use std::process::Stdio;
 
 use jitperf_tests::{Run, Scratch, built, needs_root, tool};
 
-use crate::{Profile, Recorded, program, workplace};
+use crate::{CPUS, Profile, Recorded, program, workplace};
 
 /// The sandbox's writes stay inside it, so it prints all that is needed.
 fn record(scratch: &Scratch, command: &str) -> Recorded {
     needs_root();
+    let _exclusive = CPUS.write();
     let jitperf = built("jitperf").display().to_string();
     let script = format!(
         "{jitperf} record {command} 2>summary; echo ===; cat summary; echo ===; {jitperf} report --format folded"
@@ -37,8 +38,11 @@ fn python_has_its_frames_in_user_space_and_in_the_kernel() {
     let command =
         format!("{} {} 2000", tool("python-3.13/bin/python3").display(), program("split.py").display());
     let recorded = record(&workplace(), &command);
-    recorded.require_share(&["_start", "py::in_user"], 47.0, 12.0);
-    recorded.require_share(&["_start", "py::in_calls"], 47.0, 12.0);
+    // Python's start can take as long as the program here, so its share says nothing. A sample stands for 10 ms.
+    for function in ["py::in_user", "py::in_calls"] {
+        let seconds = recorded.profile.weight(&["_start", function]) / 100.0;
+        assert!((0.75..1.4).contains(&seconds), "{function}: {seconds} s, not 1 s\n{}", recorded.summary);
+    }
 }
 
 #[test]
