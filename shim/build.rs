@@ -11,7 +11,8 @@ const LAZY: &str = "
     pthread_attr_setstacksize pthread_detach pthread_getattr_np pthread_getcpuclockid
     pthread_key_create pthread_key_delete pthread_self pthread_setcancelstate pthread_setname_np
     pthread_setspecific pwritev64 read readlink realloc realpath rmdir sched_yield sigaddset
-    execv memfd_create __fsetlocking flock pread64 stat64 statfs64 strlen syscall sysconf unlink";
+    execv memfd_create __fsetlocking flock pread64 stat64 statfs64 strlen syscall sysconf unlink
+    closedir dirfd opendir readdir64";
 
 fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_default()

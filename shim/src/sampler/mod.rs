@@ -8,11 +8,14 @@
 
 mod interpreter;
 mod mailbox;
+mod other_threads;
 mod own_stack;
 mod signal;
 pub(crate) mod timer;
 
 use std::ffi::OsString;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jitperf_guest::{self as guest, Slot};
 use jitperf_sampler::{
@@ -61,6 +64,15 @@ pub(crate) fn before_sandbox() {
     // The recorder's own signals for an interpreter go on, and must not reach a handler of the program's.
     if WALKERS.get().is_none() {
         signal::give_back();
+    }
+}
+
+/// Waits for the samples that other threads have begun. Call this after [`before_sandbox`], and with the hooks off.
+pub(crate) fn finish_samples() {
+    // A later call may come from inside the sandbox, which may forbid a look at `/proc`.
+    static HAS_WAITED: AtomicBool = AtomicBool::new(false);
+    if LANES.get().is_some() && !guest::is_vfork_child() && !HAS_WAITED.swap(true, Relaxed) {
+        other_threads::wait_until_out_of_our_code();
     }
 }
 

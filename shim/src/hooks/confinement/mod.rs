@@ -20,5 +20,6 @@ fn before_sandbox() {
         if Agent::retire_global() {
             settings::switch_hooks_off();
         }
+        sampler::finish_samples();
     });
 }

@@ -171,6 +171,10 @@ pub(super) fn take_waiting_signal() -> Option<siginfo_t> {
 }
 
 fn sample(trigger: Trigger, context: &mut ucontext_t) {
+    // The kernel may have chosen this handler just before the process made ready for a sandbox.
+    if action::is_given_back() {
+        return;
+    }
     let Some(Installed { take_sample, stacks }) = INSTALLED.get() else { return };
     stacks.run(&mut || {
         // SAFETY: the call takes no argument.

@@ -104,6 +104,17 @@ fn is_in_use() -> bool {
     timer::are_running() || (Hook::Sampler.is_on() && !action::is_given_back())
 }
 
+/// Runs `work` with signals blocked, if [`is_in_use`].
+///
+/// A thread that is about to enter a sandbox waits for those that have all signals blocked. So either it waits for
+/// `work`, or the second look finds that `work` must not run.
+fn while_in_use<T>(work: impl FnOnce() -> T) -> Option<T> {
+    if !is_in_use() {
+        return None;
+    }
+    undisturbed(|| is_in_use().then(work))
+}
+
 /// The size of the own stack of a thread with these attributes.
 fn stack_size(attributes: Option<&pthread_attr_t>) -> usize {
     let mut size = USUAL_OWN_STACK;
@@ -134,9 +145,15 @@ unsafe extern "C-unwind" fn run_thread(thread: *mut c_void) -> *mut c_void {
 #[inline(never)]
 fn begin_thread(thread: &'static ThreadSignalState) {
     thread.own_stack.note_start_of_thread();
-    thread.enter();
-    undisturbed(|| thread.timer.start(News::ThreadStarted));
-    mask::unblock_in_kernel();
+    let has_begun = while_in_use(|| {
+        thread.enter();
+        thread.timer.start(News::ThreadStarted);
+    });
+    if has_begun.is_some() {
+        mask::unblock_in_kernel();
+    } else {
+        mask::restore_in_kernel(thread);
+    }
 }
 
 /// Runs when a thread ends.
@@ -144,13 +161,13 @@ unsafe extern "C" fn end_thread(thread: *mut c_void) {
     // SAFETY: the key has only a `ThreadSignalState` as its value. The stack is unmapped only once the kernel has let go of it.
     unsafe {
         let thread = &*thread.cast::<ThreadSignalState>();
-        if !is_in_use() {
+        let Some(is_released) = while_in_use(|| {
+            thread.timer.end();
+            !thread.is_ours(&kernels_stack()) || real_sigaltstack(&NO_STACK, ptr::null_mut()) == 0
+        }) else {
             return;
-        }
-        undisturbed(|| thread.timer.end());
+        };
         mask::restore_in_kernel(thread);
-        let is_released =
-            !thread.is_ours(&kernels_stack()) || real_sigaltstack(&NO_STACK, ptr::null_mut()) == 0;
         if is_released {
             thread.unmap();
         }
