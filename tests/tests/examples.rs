@@ -70,15 +70,14 @@ fn require_exact(mut samples: Vec<ShownSample>, case: impl std::fmt::Debug) -> V
 #[track_caller]
 fn require_exact_everywhere(example: &str, flags: &str) {
     let scratch = record(Perf::DEBIAN, example, flags);
-    let mut samples = Vec::new();
+    // Under perf, Cranelift writes a perf map of its own.
+    remove_litter(&Perf::DEBIAN.samples(&scratch, "perf.data"));
     for perf in Perf::ALL {
-        samples = require_exact(shown_by(perf, &scratch), (perf, flags));
+        require_exact(shown_by(perf, &scratch), (perf, flags));
     }
     let folded = scratch.jitperf(&["report", "--format", "folded"]).succeed();
     assert!(!folded.lines().any(|stack| stack.starts_with("[unknown] ")), "a sample has no name: {folded}");
     require_exact(ShownSample::from_folded(&folded), ("report on the raw recording", flags));
-    // Under perf, Cranelift writes a perf map of its own.
-    remove_litter(&samples);
 }
 
 #[test]

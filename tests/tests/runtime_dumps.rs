@@ -11,13 +11,12 @@ const OPTIONS: &str = "-k 1 --call-graph dwarf,16384";
 
 #[track_caller]
 fn require_chain_everywhere(scratch: &Scratch, chain: &Chain, runtime: &str) {
-    let mut samples = Vec::new();
+    // The converted recording must not need these files, and a failure must not leave them.
+    remove_litter(&Perf::DEBIAN.samples(scratch, "out.data"));
     for perf in Perf::ALL {
-        samples = perf.samples(scratch, "out.data");
-        chain.score(&samples).require(99.0, (runtime, perf));
+        chain.score(&perf.samples(scratch, "out.data")).require(99.0, (runtime, perf));
     }
-    // Hotspot shows about one in a hundred of Dart's samples without a name that every perf has.
-    chain.score(&hotspot_samples(scratch, "out.data")).require(97.0, (runtime, "Hotspot"));
+    chain.score(&hotspot_samples(scratch, "out.data")).require(99.0, (runtime, "Hotspot"));
     let functions = samply_functions(scratch, "out.data");
     assert!(
         ["wl_leaf", "wl_outer"]
@@ -25,7 +24,6 @@ fn require_chain_everywhere(scratch: &Scratch, chain: &Chain, runtime: &str) {
             .all(|&name| functions.iter().any(|function| function_of(function) == name)),
         "samply lacks {runtime}'s names"
     );
-    remove_litter(&samples);
 }
 
 #[test]

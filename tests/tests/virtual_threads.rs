@@ -42,7 +42,7 @@ fn require_whole_and_possible(scratch: &Scratch, case: &str) {
     let folded = scratch.jitperf(&["report", "--format", "folded", "--all-frames"]).succeed();
     let mut samples = ShownSample::from_folded(&folded);
     samples.retain(|sample| !chain_of(sample).is_empty());
-    Score::of(&samples, is_possible).require(99.9, (case, "possible"));
+    assert_eq!(Score::of(&samples, is_possible).check(99.9), Ok(()), "{case}: impossible stacks");
     let at_work = samples.iter().filter(|sample| function_of(&sample.frames[0]) == "spin");
     Score::of(at_work, |sample| !sample.has("[truncated]")).require(95.0, (case, "whole"));
 }

@@ -96,7 +96,7 @@ fn a_wrong_declaration_gives_a_warning_and_no_invented_frame() {
             recorded.summary
         );
         for calls in recorded.calls() {
-            assert!(calls.len() == 1 && calls[0].name == "outer", "{fault}: {calls:?}");
+            assert!(calls.len() == 1 && calls[0].name == "outer", "{fault}: an impossible stack: {calls:?}");
         }
     }
 }

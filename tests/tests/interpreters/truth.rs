@@ -58,11 +58,9 @@ impl Case {
             impossible.len()
         );
         let examples = Vec::from_iter(impossible.iter().take(6).map(|stack| brief(stack)));
+        assert!(stacks.len() > 50, "{context}");
         // A run of a few thousand samples may have one of the few in a hundred thousand.
-        assert!(
-            stacks.len() > 50 && impossible.len() <= 1 + stacks.len() / 10_000,
-            "{examples:#?}\n{context}"
-        );
+        assert!(impossible.len() <= 1 + stacks.len() / 10_000, "impossible stacks: {examples:#?}\n{context}");
         assert!(dropped <= 2 + stacks.len() / 100, "{dropped} of {}\n{context}", stacks.len());
 
         assert!(truncated <= 2 + stacks.len() / 30, "{truncated} of {}\n{context}", stacks.len());
@@ -146,7 +144,7 @@ fn a_later_lua() {
 #[test]
 fn debians_php() {
     for options in SOURCES {
-        let recorded = Case::new("php", &[], "calls.php", 8000).check_with(options);
+        let recorded = Case::new("php", &[], "calls.php", 24000).check_with(options);
         recorded.require_no_warning();
         recorded.require(0, &["{main}", "driver", "consume", "produce", "yielder"]);
         recorded.require(0, &["{main}", "sorter", "Order::compare"]);
@@ -169,7 +167,7 @@ fn phps_jit() {
 #[test]
 fn debians_ruby() {
     for options in SOURCES {
-        let recorded = Case::new("ruby", &[], "calls.rb", 6000).check_with(options);
+        let recorded = Case::new("ruby", &[], "calls.rb", 24000).check_with(options);
         recorded.require_no_warning();
         recorded.require(0, &["block in consume", "yielder"]);
         recorded.require(0, &["<main>", "sorter", "block in sorter", "key"]);

@@ -65,7 +65,10 @@ fn check_calls(scratch: &Scratch, depth: usize, case: &str) -> Vec<Vec<Frame>> {
         for pair in own.windows(2) {
             let line = pair[0].source.as_ref().map_or("", |(_, line)| lines[*line as usize - 1]);
             let callees = line.split_once("# calls ").unwrap_or_default().1;
-            assert!(callees.split(' ').any(|it| Some(it) == name(pair[1])), "{case}: {pair:#?}");
+            assert!(
+                callees.split(' ').any(|it| Some(it) == name(pair[1])),
+                "{case}: an impossible stack: {pair:#?}"
+            );
         }
     }
     stacks

@@ -32,7 +32,7 @@ fn check_chains(samples: &[RecordedSample], case: &str) {
         // A task that nobody awaits yet is a root.
         let chain = chain(sample);
         let is_possible = CHAINS.iter().any(|known| known.windows(chain.len()).any(|part| part == chain));
-        assert!(is_possible, "{case}: {chain:?}");
+        assert!(is_possible, "{case}: an impossible stack: {chain:?}");
         if chain[0] == "main" {
             rooted += seconds([sample]);
         }
