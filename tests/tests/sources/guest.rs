@@ -70,8 +70,10 @@ fn a_process_that_enters_a_strict_sandbox_runs_on_and_is_said_to_be_unsampled() 
 #[test]
 fn no_sample_and_no_start_of_a_thread_is_under_way_when_a_sandbox_closes() {
     let scratch = workplace();
-    scratch.compile("tests/programs/cpu_time/sandboxed.c", &["-pthread"]);
-    for recorder in [Contained, User] {
-        assert_eq!(recorder.record(&scratch, &["./sandboxed", "300"]).output, "killed: 0\n");
+    for linking in ["-pie", "-static"] {
+        scratch.compile("tests/programs/cpu_time/sandboxed.c", &["-pthread", linking]);
+        for recorder in [Contained, User] {
+            assert_eq!(recorder.record(&scratch, &["./sandboxed", "300"]).output, "killed: 0\n", "{linking}");
+        }
     }
 }

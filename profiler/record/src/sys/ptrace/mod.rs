@@ -11,6 +11,7 @@ use std::thread::JoinHandle;
 use std::{io, mem, ptr};
 
 use jitperf_sampler::timer::SIGNAL_VALUE;
+use jitperf_target::procfs;
 
 pub(crate) use self::remote_calls::{RemoteCalls, repeat_exec};
 
@@ -115,6 +116,20 @@ pub(crate) fn poll_thread(thread: u32) -> Option<Stop> {
     next_stop(libc::P_PID, thread, libc::WNOHANG).map(|(_, stop)| stop)
 }
 
+/// Waits for the next stop of one thread, also after a [`wake`]. `None` if the thread dies or is not traced.
+pub(crate) fn wait_for_thread(tid: u32) -> Option<Stop> {
+    loop {
+        if let Some((_, stop)) = next_stop(libc::P_PID, tid, 0) {
+            return Some(stop);
+        }
+        // We have been woken. The death of a process's first thread is not reported until we have collected the others.
+        let is_in_our_hands = io::Error::last_os_error().raw_os_error() == Some(libc::EINTR);
+        if !is_in_our_hands || procfs::program_unless_ending(tid).is_none() {
+            return None;
+        }
+    }
+}
+
 /// Whether the calling thread traces any thread, stopped or not.
 pub(crate) fn has_tracees() -> bool {
     let options = OWN_TRACEES | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::WNOHANG;
@@ -149,12 +164,21 @@ fn next_stop(kind: libc::idtype_t, id: u32, options: i32) -> Option<(u32, Stop)>
         _ => {
             // After a change of id, no request is taken until the stop is collected.
             collect(thread);
-            let mut former: libc::c_ulong = 0;
-            let _ = request(libc::PTRACE_GETEVENTMSG as _, thread, 0, (&raw mut former).expose_provenance());
-            Stop::Executed { former_tid: former as u32 }
+            Stop::Executed { former_tid: event_message(thread).unwrap_or(0) }
         }
     };
     Some((thread, stop))
+}
+
+/// The id of the thread or the child that a thread in a [`Stop::Cloned`] has started.
+pub(crate) fn new_task(thread: u32) -> Option<u32> {
+    event_message(thread)
+}
+
+fn event_message(thread: u32) -> Option<u32> {
+    let mut message: libc::c_ulong = 0;
+    request(libc::PTRACE_GETEVENTMSG as _, thread, 0, (&raw mut message).expose_provenance()).ok()?;
+    Some(message as u32)
 }
 
 fn signal_stop(thread: u32, number: i32) -> Stop {

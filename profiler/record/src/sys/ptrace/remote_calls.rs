@@ -5,11 +5,10 @@ use std::mem;
 use std::os::unix::fs::FileExt;
 
 use jitperf_sampler::SIGNAL;
-use jitperf_target::procfs;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::cpu::Registers;
-use super::{SIGNAL_BIT, Stop, interrupt, mask, next_stop, request, set_mask};
+use super::{SIGNAL_BIT, Stop, interrupt, mask, request, set_mask, wait_for_thread};
 
 /// A thread that is borrowed for calls. Dropping this restores the thread, and lets it run into one more
 /// [`Stop::Paused`]. Only on its way from such a stop does the kernel restart a call that the first stop has ended.
@@ -108,19 +107,6 @@ fn run_to_call_stop(tid: u32, has_held_back_sigstop: &mut bool) -> Option<()> {
             }
             Stop::Paused | Stop::Suspended | Stop::Tick { .. } => {}
             _ => return None,
-        }
-    }
-}
-
-fn wait_for_thread(tid: u32) -> Option<Stop> {
-    loop {
-        if let Some((_, stop)) = next_stop(libc::P_PID, tid, 0) {
-            return Some(stop);
-        }
-        // We have been woken. The death of a process's first thread is not reported until we have collected the others.
-        let is_in_our_hands = std::io::Error::last_os_error().raw_os_error() == Some(libc::EINTR);
-        if !is_in_our_hands || procfs::program_unless_ending(tid).is_none() {
-            return None;
         }
     }
 }

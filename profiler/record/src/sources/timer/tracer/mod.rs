@@ -128,6 +128,18 @@ impl TimerTracer {
         Some(())
     }
 
+    /// Gives a new thread its timer while the thread that has started it is still stopped.
+    ///
+    /// A program may start a thread and then set a seccomp filter for all threads, which would kill it for our calls.
+    fn serve_new_thread(&mut self, creator: u32) -> Option<()> {
+        let new_tid = ptrace::new_task(creator)?;
+        let pid = self.owner_of(creator)?;
+        if procfs::process_of(new_tid)? == pid && !self.processes.get(&pid)?.has_thread(new_tid) {
+            self.handle(new_tid, ptrace::wait_for_thread(new_tid)?);
+        }
+        Some(())
+    }
+
     fn handle_in_process(&mut self, tid: u32, stop: Stop) {
         let pid = self.owner_of(tid).unwrap_or(tid);
         if !self.processes.contains_key(&pid) {
@@ -197,6 +209,10 @@ impl Tracer for TimerTracer {
                 if self.follow_exec(tid).is_none() {
                     ptrace::detach(tid);
                 }
+            }
+            Stop::Cloned => {
+                self.serve_new_thread(tid);
+                self.handle_in_process(tid, stop);
             }
             _ => self.handle_in_process(tid, stop),
         }

@@ -153,6 +153,11 @@ impl TracedProcess {
         })
     }
 
+    /// Whether the thread has been seized, or has had its first stop.
+    pub(super) fn has_thread(&self, tid: u32) -> bool {
+        self.threads.contains_key(&tid)
+    }
+
     pub(super) fn is_leaving(&self) -> bool {
         self.leaving_since.is_some()
     }
@@ -278,7 +283,10 @@ impl TracedProcess {
                 || (is_leaving && thread.mask.is_changed())
         };
         let useful = self.threads.iter().filter(|(_, thread)| is_useful(thread)).map(|(&tid, _)| tid);
-        if let Some((risk, tid)) = risk::safest(useful)
+        // Of equals the first thread is taken. It is the likeliest to set a seccomp filter, and cannot while we borrow it.
+        let mut useful = Vec::from_iter(useful);
+        useful.sort_by_key(|&tid| tid != self.pid);
+        if let Some((risk, tid)) = risk::safest(useful.into_iter())
             && risk <= acceptable
         {
             ptrace::interrupt(tid);
