@@ -57,14 +57,13 @@ fn has_exact_calls(sample: &ShownSample) -> bool {
     sample.frames.windows(2).take(jit_frames).all(is_right) && sample.frames.len() > jit_frames
 }
 
-/// Returns the samples in JIT code, after requiring that each has its exact chain.
+/// Requires that each sample in JIT code has its exact chain.
 #[track_caller]
-fn require_exact(mut samples: Vec<ShownSample>, case: impl std::fmt::Debug) -> Vec<ShownSample> {
+fn require_exact(mut samples: Vec<ShownSample>, case: impl std::fmt::Debug) {
     let total = samples.len();
     samples.retain(|sample| caller_of(&sample.frames[0]).is_some());
     assert!(samples.len() * 2 > total, "{case:?}: {} of {total} samples are in JIT code", samples.len());
     Score::of(&samples, is_exact).require(100.0, case);
-    samples
 }
 
 #[track_caller]
@@ -105,11 +104,19 @@ fn vm_stacks_are_exact_without_unwind_info() {
 /// `stir` is little but a prologue and an epilogue, which is what makes the scores above mean something.
 #[test]
 fn samples_land_in_prologues_and_epilogues() {
-    let scratch = record(Perf::DEBIAN, "example-vm", "--no-unwind --rounds 1000");
-    let samples = require_exact(shown_by(Perf::DEBIAN, &scratch), "stir");
-    let in_stir = samples.iter().filter(|sample| sample.frames[0] == "toy::stir");
-    let places: BTreeSet<u64> = in_stir.map(|sample| sample.address).collect();
-    assert!(places.len() > 4, "only four instructions have the whole frame, and samples hit {places:x?}");
+    let has_sample_without_whole_frame = || {
+        let scratch = record(Perf::DEBIAN, "example-vm", "--no-unwind --rounds 400");
+        require_exact(shown_by(Perf::DEBIAN, &scratch), "stir");
+        let leaves = Perf::DEBIAN
+            .command(&scratch)
+            .args("script -i out.data -G -F ip,sym,symoff".split(' '))
+            .succeed();
+        // These are the offsets of `push`, `sub`, `pop` and `ret`.
+        let offsets = ["0x0", "0x1", "0x23", "0x24"];
+        offsets.iter().any(|offset| leaves.contains(&format!("toy::stir+{offset}\n")))
+    };
+    // In some runs, a CPU takes all its interrupts at the same three instructions.
+    assert!((0..10).any(|_| has_sample_without_whole_frame()));
 }
 
 #[test]

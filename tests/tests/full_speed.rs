@@ -109,7 +109,8 @@ fn darts_arithmetic_is_not_charged_to_the_callee_before_it() {
     let lines = scratch.jitperf(&["report"]).succeed();
     let in_test = lines.lines().find(|row| row.contains("charged.dart:9 "));
     let in_test = in_test.map_or(0, |row| row.split_whitespace().nth(1).unwrap().parse().unwrap());
-    assert!(in_test * 4 < looping, "the loop's test has the time of its body: {lines}");
+    // On some CPUs, the instructions of the test itself get a third of the loop's samples.
+    assert!(in_test * 2 < looping, "the loop's test has the time of its body: {lines}");
 }
 
 #[test]

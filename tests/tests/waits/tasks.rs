@@ -91,7 +91,7 @@ fn tasks_are_chosen_and_grouped_by_name_and_add_nothing_to_their_thread() {
     assert!((2..=17).contains(&clients.len()), "{tasks}");
     assert!((250.0..1000.0).contains(&row_with(&tasks, "client-*")[0]), "{tasks}");
 
-    let one = clients.iter().rfind(|row| !row.ends_with('*')).unwrap().rsplit(' ').next().unwrap();
+    let one = clients.iter().find(|row| !row.ends_with('*')).unwrap().rsplit(' ').next().unwrap();
     let folded = recording.report(&["--task", one, "--state", "awaiting", "--format", "folded"]);
     assert!(
         folded.lines().count() > 0 && folded.lines().all(|stack| stack.contains(&format!("[task {one}]")))
