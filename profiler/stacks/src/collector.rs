@@ -122,6 +122,11 @@ impl Collector {
         copies.samples += 1;
         // This is what the tick's square grows by.
         copies.sum_of_squares += 2 * tick.samples + 1;
+        match tick.samples {
+            0 => copies.singles += 1,
+            1 => copies.singles = copies.singles.saturating_sub(1),
+            _ => {}
+        }
         tick.samples += 1;
     }
 

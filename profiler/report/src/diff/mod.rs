@@ -67,7 +67,8 @@ impl<'a> Diff<'a> {
         let sampled =
             own.iter().zip(&pairs.functions).filter(|(_, function)| function.name != Frame::UNSAMPLED);
         let sampled: Vec<Weights> = sampled.map(|(&weights, _)| weights).collect();
-        let noise = NoiseModel::new(&sampled, Sides::from_fn(|side| mean_period(views[side].report)));
+        let periods = Sides::from_fn(|side| mean_period(views[side].report));
+        let noise = NoiseModel::new(&sampled, periods, tick_weight(before).max(tick_weight(after)));
         let unchanged =
             if options.by_the_second { covered_seconds(after) / covered_seconds(before) } else { 1.0 };
         Ok(Self { judge: Judge::new(&sampled, noise, unchanged, options.scales), views, pairs, options, own })
@@ -91,8 +92,17 @@ fn covered_seconds(report: &Report) -> f64 {
     report.stacks.covered.max(1) as f64 / 1e9
 }
 
-/// The weight for which one independent sample stands. The samples of running threads set it, unless they are not compared.
+/// The weight for which one independent sample stands.
 fn mean_period(report: &Report) -> f64 {
+    report.selection.event.copies.variance_factor() * mean_weight(report)
+}
+
+fn tick_weight(report: &Report) -> f64 {
+    report.selection.event.copies.samples_in_a_tick() * mean_weight(report)
+}
+
+/// The mean weight of a recorded sample. The samples of running threads set it, unless they are not compared.
+fn mean_weight(report: &Report) -> f64 {
     let sum_in = |is_counted: &dyn Fn(State) -> bool| -> Amount {
         report.samples().filter(|sample| is_counted(sample.state)).map(Amount::recorded).sum()
     };
@@ -103,8 +113,7 @@ fn mean_period(report: &Report) -> f64 {
     if amount.is_zero() {
         amount = sum_in(&|_| true);
     }
-    report.selection.event.copies.variance_factor() * amount.weight.max(1) as f64
-        / amount.samples.max(1) as f64
+    amount.weight.max(1) as f64 / amount.samples.max(1) as f64
 }
 
 /// Events can be compared if both count time, or if they differ only in modifiers such as `:u`.

@@ -197,7 +197,7 @@ mod tests {
             .zip(after)
             .map(|(&before, &after)| Weights { before: sample(before), after: sample(after) })
             .collect();
-        let noise = NoiseModel::new(&functions, Weights { before: 1.0, after: 1.0 });
+        let noise = NoiseModel::new(&functions, Weights { before: 1.0, after: 1.0 }, 0.0);
         let judge = Judge::new(&functions, noise, 1.0, scales);
         functions.into_iter().map(|function| judge.verdict(function)).collect()
     }

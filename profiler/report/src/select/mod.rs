@@ -145,6 +145,7 @@ fn merge_events_named(stacks: &Stacks, name: &str) -> SampledEvent {
     let unit = namesakes.clone().next().map_or(Unit::Count, |event| event.unit);
     let mut merged = SampledEvent::new(name.to_owned(), unit);
     for event in namesakes.clone() {
+        merged.copies.singles += event.copies.singles;
         merged.copies.samples += event.copies.samples;
         merged.copies.sum_of_squares += event.copies.sum_of_squares;
     }

@@ -97,6 +97,7 @@ impl Figures<'_> {
                     "unchanged": judge.unchanged,
                     "expected": judge.expected,
                     "threshold": judge.noise.threshold,
+                    "leastChange": judge.noise.least_change,
                     "periods": [judge.noise.periods.before, judge.noise.periods.after],
                     "fewestSamples": FEWEST_SAMPLES,
                     "unsampled": Frame::UNSAMPLED,

@@ -111,12 +111,19 @@ pub struct SampleCopies {
     pub samples: u64,
     /// For each tick, the square of its number of samples.
     pub sum_of_squares: u64,
+    /// The samples that have no copy.
+    pub singles: u64,
 }
 
 impl SampleCopies {
     /// How many times larger the variance of a count is than if each sample were taken by itself.
     pub fn variance_factor(self) -> f64 {
         if self.samples == 0 { 1.0 } else { self.sum_of_squares as f64 / self.samples as f64 }
+    }
+
+    /// How many samples a tick typically has, among those that have several. It is 0 if none has.
+    pub fn samples_in_a_tick(self) -> f64 {
+        (self.sum_of_squares - self.singles) as f64 / (self.samples - self.singles).max(1) as f64
     }
 }
 

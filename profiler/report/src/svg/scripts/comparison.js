@@ -6,14 +6,15 @@ const isComparison = data.figures.kind === "comparison";
 
 // This repeats NoiseModel::differs.
 function differs(weights, ratio) {
-  const { periods, threshold, fewestSamples } = data.figures;
+  const { periods, threshold, fewestSamples, leastChange } = data.figures;
   const samples = weights[BEFORE] / periods[BEFORE] + weights[AFTER] / periods[AFTER];
   if (samples < fewestSamples) return false;
   const periodBefore = periods[BEFORE];
   const periodAfter = periods[AFTER] / ratio;
   const commonWeight = samples / (1 / periodBefore + 1 / periodAfter);
   const variance = commonWeight * (periodBefore + periodAfter);
-  return Math.abs(weights[AFTER] / ratio - weights[BEFORE]) / Math.sqrt(variance) > threshold;
+  const change = Math.abs(weights[AFTER] / ratio - weights[BEFORE]);
+  return change > leastChange && change / Math.sqrt(variance) > threshold;
 }
 
 // This repeats Diff::shown_verdict and Judge::verdict.
